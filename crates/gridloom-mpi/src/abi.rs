@@ -1,0 +1,124 @@
+//! What differs between the three binary interfaces: the width of handles and the constants.
+
+use std::ffi::c_int;
+use std::fmt;
+
+use crate::Result;
+
+/// The largest `MPI_MAX_ERROR_STRING` or `MPI_MAX_LIBRARY_VERSION_STRING` of any ABI.
+pub(crate) const LONGEST_STRING: usize = 8192;
+
+/// A binary interface of MPI.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    /// Open MPI 3 to 5: handles are addresses of exported objects.
+    OpenMpi,
+    /// MPICH, Intel MPI, MVAPICH and Cray MPICH: handles are integers.
+    Mpich,
+    /// The standard ABI of MPI 5: handles are small numbers of pointer width.
+    Standard,
+}
+
+impl fmt::Display for Abi {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Abi::OpenMpi => "Open MPI ABI",
+            Abi::Mpich => "MPICH ABI",
+            Abi::Standard => "MPI-5 standard ABI",
+        })
+    }
+}
+
+/// Room for a handle of either width, so that MPI can write one through a pointer.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) union Handle {
+    narrow: c_int,
+    wide: usize,
+}
+
+impl Handle {
+    pub(crate) const UNSET: Handle = Handle { wide: 0 };
+
+    pub(crate) fn new(abi: Abi, value: usize) -> Self {
+        let mut handle = Handle::UNSET;
+        match abi {
+            Abi::Mpich => handle.narrow = value as c_int,
+            Abi::OpenMpi | Abi::Standard => handle.wide = value,
+        }
+        handle
+    }
+
+    pub(crate) fn narrow(self) -> c_int {
+        // SAFETY: every handle starts from `UNSET`, so all its bytes are initialized.
+        unsafe { self.narrow }
+    }
+
+    pub(crate) fn wide(self) -> usize {
+        // SAFETY: as in `narrow`.
+        unsafe { self.wide }
+    }
+}
+
+/// The values of `mpi.h` that gridloom needs, each named as there without `MPI_`.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Constants {
+    pub comm_world: usize,
+    pub comm_null: usize,
+    pub byte: usize,
+    pub info_null: usize,
+    pub errors_return: usize,
+    pub comm_null_copy_fn: usize,
+    pub status_ignore: usize,
+    pub any_source: c_int,
+    pub comm_type_shared: c_int,
+    pub thread_serialized: c_int,
+    pub thread_multiple: c_int,
+}
+
+impl Constants {
+    pub(crate) fn of(abi: Abi, address_of: impl Fn(&str) -> Result<usize>) -> Result<Self> {
+        Ok(match abi {
+            Abi::OpenMpi => Constants {
+                comm_world: address_of("ompi_mpi_comm_world")?,
+                comm_null: address_of("ompi_mpi_comm_null")?,
+                byte: address_of("ompi_mpi_byte")?,
+                info_null: address_of("ompi_mpi_info_null")?,
+                errors_return: address_of("ompi_mpi_errors_return")?,
+                comm_null_copy_fn: address_of("OMPI_C_MPI_COMM_NULL_COPY_FN")?,
+                status_ignore: 0,
+                any_source: -1,
+                comm_type_shared: 0,
+                thread_serialized: 2,
+                thread_multiple: 3,
+            },
+            Abi::Mpich => Constants {
+                comm_world: 0x4400_0000,
+                comm_null: 0x0400_0000,
+                byte: 0x4c00_010d,
+                info_null: 0x1c00_0000,
+                errors_return: 0x5400_0001,
+                comm_null_copy_fn: 0,
+                status_ignore: 1,
+                any_source: -2,
+                comm_type_shared: 1,
+                thread_serialized: 2,
+                thread_multiple: 3,
+            },
+            Abi::Standard => Constants {
+                comm_world: 0x101,
+                comm_null: 0x100,
+                byte: 0x247,
+                info_null: 0x130,
+                errors_return: 0x143,
+                comm_null_copy_fn: 0,
+                status_ignore: 0,
+                any_source: -1,
+                comm_type_shared: 221,
+                thread_serialized: 2048,
+                thread_multiple: 4096,
+            },
+        })
+    }
+}

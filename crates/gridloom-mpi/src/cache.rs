@@ -1,0 +1,72 @@
+//! A value kept on the caller's communicator as an MPI attribute. A table keyed by handle would
+//! go stale, since MPI reuses the handles of freed communicators.
+
+use std::any::Any;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::{Arc, OnceLock};
+
+use crate::abi::{Abi, Handle};
+use crate::{Error, Result, Runtime};
+
+type Cached = Arc<dyn Any + Send + Sync>;
+
+static KEY: OnceLock<Result<c_int>> = OnceLock::new();
+
+impl Runtime {
+    /// The value cached on `comm`, made by `create` on first use and released when the
+    /// communicator is freed.
+    ///
+    /// # Safety
+    /// `comm` is a live communicator of this MPI, or its null communicator.
+    pub unsafe fn cached<T: Any + Send + Sync, E: From<Error>>(
+        &self,
+        comm: usize,
+        create: impl FnOnce() -> std::result::Result<T, E>,
+    ) -> std::result::Result<Arc<T>, E> {
+        if comm == 0 || comm == self.library.constants().comm_null {
+            return Err(Error("the communicator is null".into()).into());
+        }
+        let (key, handle) = (self.key()?, self.library.handle(comm));
+        let (mut value, mut found) = (null_mut(), 0);
+        // SAFETY: the caller vouches for the communicator.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_get_attr(handle, key, &mut value, &mut found) })?;
+        if found != 0 {
+            // SAFETY: only the code below stores under this key.
+            let cached = unsafe { &*value.cast::<Cached>() }.clone();
+            return Ok(cached.downcast().expect("one type is cached"));
+        }
+        let created = Arc::new(create()?);
+        if comm == self.world() {
+            // The world's attributes are deleted inside MPI_Finalize, too late for MPI calls.
+            std::mem::forget(created.clone());
+        }
+        let value = Box::into_raw(Box::<Cached>::new(created.clone()));
+        // SAFETY: as above; `release` takes the box back.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_set_attr(handle, key, value.cast()) })?;
+        Ok(created)
+    }
+
+    fn key(&self) -> Result<c_int> {
+        let create = || {
+            let copy = self.library.constants().comm_null_copy_fn;
+            let delete = match self.library.abi() {
+                Abi::Mpich => release::<c_int> as *const () as usize,
+                Abi::OpenMpi | Abi::Standard => release::<Handle> as *const () as usize,
+            };
+            let mut key = 0;
+            // SAFETY: both callbacks have the signatures of this ABI.
+            self.call(|mpi| unsafe {
+                mpi.MPI_Comm_create_keyval(copy, delete, &mut key, null_mut())
+            })?;
+            Ok(key)
+        };
+        KEY.get_or_init(create).clone()
+    }
+}
+
+unsafe extern "C" fn release<H>(_: H, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
+    // SAFETY: MPI hands back, once, the box that `cached` stored.
+    drop(unsafe { Box::from_raw(value.cast::<Cached>()) });
+    0
+}

@@ -1,0 +1,120 @@
+//! The MPI functions in use, declared once and called with the handle width of the loaded ABI.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::transmute;
+
+use crate::Result;
+use crate::abi::{Abi, Handle};
+
+/// An argument as each family of ABIs takes it by value.
+trait Argument: Sized {
+    type Narrow;
+    type Wide;
+    fn into_narrow(self) -> Self::Narrow;
+    fn into_wide(self) -> Self::Wide;
+}
+
+impl Argument for Handle {
+    type Narrow = c_int;
+    type Wide = usize;
+    fn into_narrow(self) -> c_int {
+        self.narrow()
+    }
+    fn into_wide(self) -> usize {
+        self.wide()
+    }
+}
+
+/// An argument that is the same in every ABI.
+trait Plain {}
+impl Plain for c_int {}
+impl Plain for usize {}
+impl<T> Plain for *mut T {}
+impl<T> Plain for *const T {}
+
+impl<T: Plain> Argument for T {
+    type Narrow = T;
+    type Wide = T;
+    fn into_narrow(self) -> T {
+        self
+    }
+    fn into_wide(self) -> T {
+        self
+    }
+}
+
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub(crate) struct Functions {
+            abi: Abi,
+            $($name: usize,)*
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        impl Functions {
+            pub(crate) fn find(
+                abi: Abi,
+                address_of: impl Fn(&str) -> Result<usize>,
+            ) -> Result<Self> {
+                Ok(Functions { abi, $($name: address_of(stringify!($name))?,)* })
+            }
+
+            $(
+                /// # Safety
+                /// As the MPI standard requires of this function's arguments.
+                pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> Returned {
+                    type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
+                    type Wide = unsafe extern "C" fn($(<$type as Argument>::Wide),*) -> c_int;
+                    // SAFETY: the address is that of the C function with this signature.
+                    let code = unsafe {
+                        if self.abi == Abi::Mpich {
+                            transmute::<usize, Narrow>(self.$name)($($argument.into_narrow()),*)
+                        } else {
+                            transmute::<usize, Wide>(self.$name)($($argument.into_wide()),*)
+                        }
+                    };
+                    Returned { function: stringify!($name), code }
+                }
+            )*
+        }
+    };
+}
+
+/// What an MPI function returned.
+#[must_use]
+pub(crate) struct Returned {
+    pub(crate) function: &'static str,
+    pub(crate) code: c_int,
+}
+
+functions! {
+    MPI_Get_library_version(text: *mut c_char, length: *mut c_int);
+    MPI_Error_string(code: c_int, text: *mut c_char, length: *mut c_int);
+    MPI_Initialized(flag: *mut c_int);
+    MPI_Finalized(flag: *mut c_int);
+    MPI_Init_thread(argc: *mut c_int, argv: *mut c_void, required: c_int, provided: *mut c_int);
+    MPI_Query_thread(provided: *mut c_int);
+    MPI_Is_thread_main(flag: *mut c_int);
+    MPI_Finalize();
+
+    MPI_Comm_rank(comm: Handle, rank: *mut c_int);
+    MPI_Comm_size(comm: Handle, size: *mut c_int);
+    MPI_Comm_test_inter(comm: Handle, flag: *mut c_int);
+    MPI_Comm_dup(comm: Handle, copy: *mut Handle);
+    MPI_Comm_split_type(comm: Handle, kind: c_int, key: c_int, info: Handle, part: *mut Handle);
+    MPI_Comm_free(comm: *mut Handle);
+    MPI_Comm_set_errhandler(comm: Handle, handler: Handle);
+    MPI_Comm_create_keyval(copy: usize, delete: usize, key: *mut c_int, state: *mut c_void);
+    MPI_Comm_set_attr(comm: Handle, key: c_int, value: *mut c_void);
+    MPI_Comm_get_attr(comm: Handle, key: c_int, value: *mut *mut c_void, flag: *mut c_int);
+
+    MPI_Isend(data: *const u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
+        comm: Handle, request: *mut Handle);
+    MPI_Irecv(data: *mut u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
+        comm: Handle, request: *mut Handle);
+    MPI_Iprobe(peer: c_int, tag: c_int, comm: Handle, flag: *mut c_int, status: usize);
+    MPI_Test(request: *mut Handle, flag: *mut c_int, status: usize);
+    MPI_Allgather(mine: *const u8, send_count: c_int, send_type: Handle, all: *mut u8,
+        receive_count: c_int, receive_type: Handle, comm: Handle);
+}

@@ -1,0 +1,26 @@
+//! The part of MPI that gridloom uses, loaded at run time so that one binary serves Open MPI,
+//! the MPICH family and the MPI-5 standard ABI.
+//!
+//! This crate is internal to gridloom and changes with it. Programs use the `gridloom` crate.
+
+mod abi;
+mod cache;
+mod comm;
+mod functions;
+mod launcher;
+mod library;
+mod runtime;
+
+pub use abi::{Abi, Constants};
+pub use comm::{Comm, Request};
+pub use launcher::Launcher;
+pub use library::Library;
+pub use runtime::Runtime;
+
+/// MPI could not be loaded, or a call to it failed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// The result of a call that involves MPI.
+pub type Result<T> = std::result::Result<T, Error>;

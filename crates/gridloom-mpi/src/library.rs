@@ -1,0 +1,193 @@
+//! Finding and opening the one MPI library of this process.
+
+use std::error::Error as _;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use libloading::os::unix::{Library as SharedObject, RTLD_GLOBAL, RTLD_LAZY};
+
+use crate::abi::{Abi, Constants, Handle, LONGEST_STRING};
+use crate::functions::{Functions, Returned};
+use crate::launcher::library_candidates;
+use crate::{Error, Result};
+
+static LIBRARY: OnceLock<Library> = OnceLock::new();
+
+/// A loaded MPI library, which need not be initialized. It is never unloaded.
+pub struct Library {
+    object: SharedObject,
+    abi: Abi,
+    constants: Constants,
+    pub(crate) functions: Functions,
+}
+
+impl Library {
+    /// The MPI already in the process, else `chosen`, else the one that matches the launcher.
+    pub fn load(chosen: Option<&Path>) -> Result<&'static Library> {
+        if let Some(library) = Self::already_loaded() {
+            return Ok(library);
+        }
+        let library = Self::inspect(match chosen {
+            Some(path) => open(path, 0)?,
+            None => open_any()?,
+        })?;
+        Ok(LIBRARY.get_or_init(|| library))
+    }
+
+    /// The MPI that the program has linked or opened, if any.
+    pub fn already_loaded() -> Option<&'static Library> {
+        LIBRARY.get().or_else(|| {
+            // Python opens extension modules privately, which hides their MPI from `this`.
+            let private = library_candidates()
+                .into_iter()
+                .filter_map(|path| open(&path, libc::RTLD_NOLOAD).ok());
+            let library = std::iter::once(SharedObject::this())
+                .chain(private)
+                .find_map(|object| Self::inspect(object).ok())?;
+            Some(LIBRARY.get_or_init(|| library))
+        })
+    }
+
+    fn inspect(object: SharedObject) -> Result<Library> {
+        let address = |name: &str| address_of(&object, name);
+        address("MPI_Init_thread")?;
+        let abi = if address("ompi_mpi_comm_world").is_ok() {
+            Abi::OpenMpi
+        } else if standard_abi_version(&object) >= 1 {
+            Abi::Standard
+        } else {
+            Abi::Mpich
+        };
+        Ok(Library {
+            abi,
+            constants: Constants::of(abi, address)?,
+            functions: Functions::find(abi, address)?,
+            object,
+        })
+    }
+
+    /// The library's binary interface.
+    pub fn abi(&self) -> Abi {
+        self.abi
+    }
+
+    /// The library's constants.
+    pub fn constants(&self) -> &Constants {
+        &self.constants
+    }
+
+    /// The library's name and version, as it gives them.
+    pub fn version(&self) -> String {
+        // SAFETY: allowed before initialization; the buffer has room for the longest string.
+        let text =
+            text_from(|text, len| unsafe { self.functions.MPI_Get_library_version(text, len) });
+        let heading = text.split(['\n', ',']).next().unwrap_or_default();
+        heading.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// The file that the library was loaded from.
+    pub fn path(&self) -> String {
+        let inside = address_of(&self.object, "MPI_Init_thread").unwrap_or_default();
+        // SAFETY: `Dl_info` is plain data; on success its name is a string that the loader keeps.
+        unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            if libc::dladdr(inside as *const c_void, &mut found) == 0 {
+                return "an unknown file".into();
+            }
+            CStr::from_ptr(found.dli_fname).to_string_lossy().into()
+        }
+    }
+
+    /// Whether anyone has initialized MPI; stays true after it is finalized.
+    pub fn was_initialized(&self) -> bool {
+        let mut flag = 0;
+        // SAFETY: allowed at any time, from any thread.
+        let _ = unsafe { self.functions.MPI_Initialized(&mut flag) };
+        flag != 0
+    }
+
+    pub(crate) fn was_finalized(&self) -> bool {
+        let mut flag = 0;
+        // SAFETY: allowed at any time, from any thread.
+        let _ = unsafe { self.functions.MPI_Finalized(&mut flag) };
+        flag != 0
+    }
+
+    /// The C handle of a communicator that Fortran knows as `handle`.
+    pub(crate) fn comm_from_fortran(&self, handle: c_int) -> Result<usize> {
+        let name = match self.abi {
+            Abi::Mpich => return Ok(handle as u32 as usize),
+            Abi::OpenMpi => "MPI_Comm_f2c",
+            Abi::Standard => "MPI_Comm_fromint",
+        };
+        type Convert = unsafe extern "C" fn(c_int) -> usize;
+        let address = address_of(&self.object, name)?;
+        // SAFETY: both functions have this signature.
+        Ok(unsafe { std::mem::transmute::<usize, Convert>(address)(handle) })
+    }
+
+    pub(crate) fn handle(&self, value: usize) -> Handle {
+        Handle::new(self.abi, value)
+    }
+
+    pub(crate) fn check(&self, Returned { function, code }: Returned) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: the buffer has room for the longest string.
+        let reason =
+            text_from(|text, len| unsafe { self.functions.MPI_Error_string(code, text, len) });
+        Err(Error(format!("{function} failed: {reason}")))
+    }
+}
+
+fn open(path: &Path, flags: c_int) -> Result<SharedObject> {
+    // SAFETY: an MPI library's initializers have no requirements. Its plug-ins need its symbols,
+    // hence RTLD_GLOBAL.
+    unsafe { SharedObject::open(Some(path), RTLD_LAZY | RTLD_GLOBAL | flags) }.map_err(|error| {
+        let cause = error.source().map_or(error.to_string(), |c| c.to_string());
+        Error(format!("cannot load the MPI library: {cause}"))
+    })
+}
+
+fn open_any() -> Result<SharedObject> {
+    let candidates = library_candidates();
+    let found = candidates.iter().find_map(|path| open(path, 0).ok());
+    found.ok_or_else(|| {
+        let names: Vec<_> = candidates.iter().map(|c| c.to_string_lossy()).collect();
+        Error(format!(
+            "no MPI library found (tried {}); install one (Debian: apt install openmpi-bin), \
+             or set GRIDLOOM_LIBMPI to the path of yours",
+            names.join(", ")
+        ))
+    })
+}
+
+fn address_of(object: &SharedObject, name: &str) -> Result<usize> {
+    // SAFETY: the symbol is taken as a bare address.
+    let symbol = unsafe { object.get::<*mut c_void>(name) };
+    symbol
+        .map(|symbol| symbol.into_raw() as usize)
+        .map_err(|_| Error(format!("the library is not a usable MPI: it lacks {name}")))
+}
+
+/// MPICH 5 has this function in both its libraries, and reports -1 in the traditional one.
+fn standard_abi_version(object: &SharedObject) -> c_int {
+    type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+    let (mut major, mut minor) = (-1, -1);
+    // SAFETY: the standard gives this signature, and allows the call before initialization.
+    unsafe {
+        if let Ok(get_version) = object.get::<GetVersion>("MPI_Abi_get_version") {
+            get_version(&mut major, &mut minor);
+        }
+    }
+    major
+}
+
+fn text_from(fill: impl FnOnce(*mut c_char, *mut c_int) -> Returned) -> String {
+    let mut text = vec![0u8; LONGEST_STRING + 1];
+    let _ = fill(text.as_mut_ptr().cast(), &mut 0);
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();
+    text.to_string_lossy().into()
+}

@@ -1,0 +1,129 @@
+//! A running MPI: who initialized it, and which threads may call it.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::functions::{Functions, Returned};
+use crate::{Error, Launcher, Library, Result};
+
+static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
+
+/// The initialized MPI of this process.
+pub struct Runtime {
+    pub(crate) library: &'static Library,
+    ours: bool,
+    thread_level: c_int,
+    turn: Mutex<()>,
+}
+
+impl Runtime {
+    /// Initializes MPI unless the program has.
+    pub fn start(library: &'static Library) -> Result<&'static Runtime> {
+        let runtime = RUNTIME.get_or_init(|| {
+            refuse_finalized(library)?;
+            let ours = !library.was_initialized();
+            let wanted = library.constants().thread_serialized;
+            let (mpi, mut thread_level) = (&library.functions, 0);
+            // SAFETY: MPI is initialized at most once, and may be without arguments.
+            library.check(unsafe {
+                if ours {
+                    mpi.MPI_Init_thread(null_mut(), null_mut(), wanted, &mut thread_level)
+                } else {
+                    mpi.MPI_Query_thread(&mut thread_level)
+                }
+            })?;
+            let runtime = Runtime {
+                library,
+                ours,
+                thread_level,
+                turn: Mutex::new(()),
+            };
+            if ours {
+                runtime.check_launcher()?;
+            }
+            Ok(runtime)
+        });
+        runtime.as_ref().map_err(Error::clone)
+    }
+
+    /// One MPI's launcher with another's library starts many one-rank jobs and says nothing.
+    fn check_launcher(&self) -> Result<()> {
+        let (world, mut size) = (self.library.handle(self.world()), 0);
+        // SAFETY: the world communicator is valid.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
+        match Launcher::detect() {
+            Some(Launcher {
+                name,
+                ranks: Some(ranks),
+                ..
+            }) if ranks != size as usize => Err(Error(format!(
+                "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
+                 another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
+                 launcher's library",
+                self.library.version(),
+                self.library.path(),
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `start` initialized MPI, so that finalizing it falls to gridloom.
+    pub fn is_ours(&self) -> bool {
+        self.ours
+    }
+
+    /// The handle of `MPI_COMM_WORLD`.
+    pub fn world(&self) -> usize {
+        self.library.constants().comm_world
+    }
+
+    /// The C handle of a communicator that Fortran knows as `handle`.
+    pub fn comm_from_fortran(&self, handle: i32) -> Result<usize> {
+        let _turn = self.enter()?;
+        self.library.comm_from_fortran(handle)
+    }
+
+    /// Finalizes MPI. Collective over the world.
+    pub fn finalize(&self) -> Result<()> {
+        // The lock is not held: finalizing runs callbacks that free communicators.
+        drop(self.enter()?);
+        // SAFETY: MPI is running, and later calls are refused by `enter`.
+        let returned = unsafe { self.library.functions.MPI_Finalize() };
+        self.library.check(returned)
+    }
+
+    /// Makes one call, if this thread may, and turns its failure into an error.
+    pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> Returned) -> Result<()> {
+        let _turn = self.enter()?;
+        self.library.check(call(&self.library.functions))
+    }
+
+    fn enter(&self) -> Result<Option<MutexGuard<'_, ()>>> {
+        let constants = self.library.constants();
+        let turn = (self.thread_level < constants.thread_multiple)
+            .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));
+        refuse_finalized(self.library)?;
+        if self.thread_level < constants.thread_serialized {
+            let mut is_main = 0;
+            // SAFETY: allowed from any thread at any level.
+            let returned = unsafe { self.library.functions.MPI_Is_thread_main(&mut is_main) };
+            self.library.check(returned)?;
+            if is_main == 0 {
+                return Err(Error(
+                    "only the thread that initialized MPI may use it; initialize MPI with \
+                     MPI_THREAD_SERIALIZED or higher to call gridloom from other threads"
+                        .into(),
+                ));
+            }
+        }
+        Ok(turn)
+    }
+}
+
+fn refuse_finalized(library: &Library) -> Result<()> {
+    if library.was_finalized() {
+        return Err(Error("MPI has already been finalized".into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! What gridloom's tests share: MPI launchers, NumPy, timeouts, and skips that say why.
+
+mod mpi;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, panic, thread};
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+pub use mpi::Mpi;
+pub use process::{Finished, run};
+
+/// How long any one test may take before it counts as hung.
+const TIMEOUT: Duration = Duration::from_secs(240);
+
+/// What a test needs and this machine lacks.
+pub struct Missing(pub String);
+
+/// A test that fails if it hangs, and is skipped aloud if it lacks something.
+///
+/// With `GRIDLOOM_TEST_ALL` set, as `scripts/test` does, a skip is a failure.
+pub fn test(
+    name: impl Into<String>,
+    body: impl FnOnce() -> Result<(), Missing> + Send + 'static,
+) -> Trial {
+    Trial::ignorable_test(name, move || {
+        let (alive, ended) = mpsc::channel::<()>();
+        let worker = thread::spawn(move || {
+            let _alive = alive;
+            body()
+        });
+        // Longer than a child process's limit, so that the child is stopped first.
+        if ended.recv_timeout(TIMEOUT + TIMEOUT / 8) == Err(mpsc::RecvTimeoutError::Timeout) {
+            return Err("timed out".into());
+        }
+        match worker.join().unwrap_or_else(|p| panic::resume_unwind(p)) {
+            Ok(()) => Ok(Completion::Completed),
+            Err(Missing(what)) if env::var_os("GRIDLOOM_TEST_ALL").is_some() => {
+                Err(format!("needs {what}").into())
+            }
+            Err(Missing(what)) => Ok(Completion::ignored_with(format!(
+                "needs {what}; scripts/test installs it"
+            ))),
+        }
+    })
+}
+
+/// Runs the tests that the command line selects, and exits.
+pub fn main(tests: Vec<Trial>) -> ! {
+    libtest_mimic::run(&Arguments::from_args(), tests).exit()
+}
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    let crate_folder = Path::new(env!("CARGO_MANIFEST_DIR"));
+    crate_folder.ancestors().nth(2).expect("crates/<name>")
+}
+
+/// The Python environment that `scripts/test` makes, with NumPy and MPICH 5.
+fn environment() -> PathBuf {
+    repository().join("target/test-env")
+}
+
+/// A Python that has NumPy.
+pub fn python() -> Result<Command, Missing> {
+    let has_numpy = |python: &PathBuf| {
+        let output = Command::new(python).args(["-c", "import numpy"]).output();
+        output.is_ok_and(|output| output.status.success())
+    };
+    let candidates = [environment().join("bin/python"), "python3".into()];
+    let found = candidates.into_iter().find(has_numpy);
+    found
+        .map(Command::new)
+        .ok_or(Missing("Python with NumPy".into()))
+}

@@ -1,0 +1,101 @@
+//! The real MPIs that tests run under, launched so that they stay on this host.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{Missing, environment};
+
+/// An MPI installation and the way to launch it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mpi {
+    /// Debian's Open MPI, over shared memory.
+    OpenMpi,
+    /// Debian's Open MPI over loopback TCP, with shared memory off in MPI and in gridloom.
+    OpenMpiTcp,
+    /// Debian's MPICH.
+    Mpich,
+    /// MPICH 5 through its traditional library, found beside its launcher.
+    Mpich5,
+    /// MPICH 5 through the MPI-5 standard ABI.
+    StandardAbi,
+}
+
+impl Mpi {
+    /// One installation for each ABI.
+    pub const ABIS: [Mpi; 3] = [Mpi::OpenMpi, Mpi::Mpich, Mpi::StandardAbi];
+
+    /// The command that starts `program` on `ranks` ranks.
+    pub fn launch(self, ranks: usize, program: impl AsRef<OsStr>) -> Result<Command, Missing> {
+        let mut command = Command::new(self.tool("mpiexec")?);
+        if let Mpi::OpenMpi | Mpi::OpenMpiTcp = self {
+            command
+                .args([
+                    "--allow-run-as-root",
+                    "--oversubscribe",
+                    "--bind-to",
+                    "none",
+                ])
+                .env("OMPI_MCA_mpi_yield_when_idle", "1")
+                .env("OMPI_MCA_pml", "ob1")
+                .env("OMPI_MCA_btl", "self,vader")
+                .env("OMPI_MCA_oob_tcp_if_include", "lo");
+        } else {
+            command
+                .args(["-launcher", "fork", "-hosts", "127.0.0.1"])
+                .env("UCX_TLS", "self,sm")
+                .env("FI_PROVIDER", "shm");
+        }
+        if self == Mpi::OpenMpiTcp {
+            command
+                .env("OMPI_MCA_btl", "self,tcp")
+                .env("OMPI_MCA_btl_tcp_if_include", "lo")
+                .env("GRIDLOOM_RANKS_PER_NODE", "1");
+        }
+        if self == Mpi::StandardAbi {
+            command.env("GRIDLOOM_LIBMPI", self.library());
+        }
+        command.arg("-n").arg(ranks.to_string()).arg(program);
+        Ok(command)
+    }
+
+    /// The C compiler that knows this MPI's header and library.
+    pub fn compiler(self) -> Result<Command, Missing> {
+        let name = match self {
+            Mpi::StandardAbi => "mpicc_abi",
+            _ => "mpicc",
+        };
+        self.tool(name).map(Command::new)
+    }
+
+    /// The library, as `GRIDLOOM_LIBMPI` would name it.
+    pub fn library(self) -> PathBuf {
+        match self {
+            Mpi::OpenMpi | Mpi::OpenMpiTcp => "libmpi.so.40".into(),
+            Mpi::Mpich => "libmpich.so.12".into(),
+            Mpi::Mpich5 => environment().join("lib/libmpi.so.12"),
+            Mpi::StandardAbi => environment().join("lib/libmpi_abi.so.1"),
+        }
+    }
+
+    fn tool(self, name: &str) -> Result<PathBuf, Missing> {
+        let on_path = |suffix| {
+            let path = env::var_os("PATH").unwrap_or_default();
+            let file = format!("{name}.{suffix}");
+            env::split_paths(&path).find_map(|folder| existing(folder.join(&file)))
+        };
+        let (found, package) = match self {
+            Mpi::OpenMpi | Mpi::OpenMpiTcp => (on_path("openmpi"), "Debian's Open MPI"),
+            Mpi::Mpich => (on_path("mpich"), "Debian's MPICH"),
+            Mpi::Mpich5 | Mpi::StandardAbi => {
+                (existing(environment().join("bin").join(name)), "MPICH 5")
+            }
+        };
+        found.ok_or(Missing(package.into()))
+    }
+}
+
+fn existing(path: PathBuf) -> Option<PathBuf> {
+    path.exists().then_some(path)
+}
