@@ -1,0 +1,86 @@
+//! `gridloom fft`: the transform of a file.
+
+use anyhow::{Result, ensure};
+use gridloom::npy::{Reader, Writer};
+use gridloom::{Communicator, Dtype, Element, Layout, Sample};
+
+use crate::arguments::{FftArguments, SampleType, with_sample_type};
+use crate::progress::Progress;
+
+pub fn run(arguments: &FftArguments, comm: &Communicator) -> Result<()> {
+    let reader = Reader::open(&arguments.input, comm)?;
+    let writer = Writer::new(&arguments.output, comm)?;
+    let mut shape = reader.shape().to_vec();
+    if let (Some(length), Some(last)) = (arguments.real_length, shape.last_mut()) {
+        let modes = length.get() / 2 + 1;
+        ensure!(
+            modes == *last,
+            "--real-length {length} needs a last axis of {modes}, but that of {} is {last}",
+            arguments.input.display()
+        );
+        *last = length.get();
+    }
+    let is_real = match arguments.inverse {
+        true => arguments.real_length.is_some(),
+        false => !reader.dtype().is_complex(),
+    };
+    let is_single = matches!(
+        reader.dtype(),
+        Dtype::Float16 | Dtype::Float32 | Dtype::Complex64
+    );
+    let sample_type = match (is_real, is_single) {
+        (true, true) => SampleType::Float32,
+        (true, false) => SampleType::Float64,
+        (false, true) => SampleType::Complex64,
+        (false, false) => SampleType::Complex128,
+    };
+    let job = Job {
+        comm,
+        reader,
+        writer,
+    };
+    Ok(with_sample_type!(
+        sample_type,
+        transform(job, &shape, arguments)
+    )?)
+}
+
+struct Job<'a> {
+    comm: &'a Communicator,
+    reader: Reader,
+    writer: Writer,
+}
+
+fn transform<T: Sample>(
+    job: Job,
+    shape: &[usize],
+    arguments: &FftArguments,
+) -> gridloom::Result<()> {
+    let builder = arguments.plan.builder::<T>(shape, job.comm);
+    let mut fft = builder.norm(arguments.norm).build()?;
+    let (field, spectrum) = (fft.input().clone(), fft.output().clone());
+    // The plan moves into the closure, so that its workspace is freed before the writing.
+    if arguments.inverse {
+        job.run(&spectrum, &field, move |from, to| fft.backward(from, to))
+    } else {
+        job.run(&field, &spectrum, move |from, to| fft.forward(from, to))
+    }
+}
+
+impl Job<'_> {
+    fn run<A: Element, B: Element>(
+        self,
+        from: &Layout,
+        to: &Layout,
+        transform: impl FnOnce(&[A], &mut [B]) -> gridloom::Result<()>,
+    ) -> gridloom::Result<()> {
+        let progress = Progress::new(self.comm, from);
+        let mut output = self.comm.agree(to.zeros())?;
+        let input = self.reader.read(from, progress.phase("reading", 0..30))?;
+        progress.phase("transforming", 30..50)(0.0);
+        transform(&input, &mut output)?;
+        drop(input);
+        self.writer
+            .write(&output, to, progress.phase("writing", 50..100))
+    }
+}

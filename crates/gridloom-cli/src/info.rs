@@ -1,0 +1,33 @@
+//! `gridloom info`: what was found, what is missing, and how to get it.
+
+use anyhow::Result;
+use gridloom::{Communicator, Machine};
+
+use crate::gpu;
+
+/// A world that failed to start is reported like anything else that is missing.
+pub fn report(world: gridloom::Result<Communicator>) -> Result<String> {
+    let machine = Machine::detect(&world.clone().unwrap_or_else(|_| Communicator::solo()))?;
+    let mpi = (machine.mpi)
+        .unwrap_or_else(|why| format!("{why}. Without MPI, gridloom runs in one process"));
+    let ranks = match (world, machine.launcher) {
+        (Err(why), _) => format!("unusable: {why}"),
+        (Ok(world), Some(launcher)) => format!("{}, started by {launcher}", world.size()),
+        (Ok(_), None) => "1; for more, start gridloom with mpirun or give --ranks".into(),
+    };
+    let gpus = match gpu::names().filter(|names| !names.is_empty()) {
+        Some(names) => names.join(", "),
+        None => "none found (needs an NVIDIA GPU and its driver, libcuda.so.1)".into(),
+    };
+    let rows = [
+        ("gridloom", env!("CARGO_PKG_VERSION").into()),
+        ("MPI", mpi),
+        ("ranks", ranks),
+        ("threads per rank", machine.threads.to_string()),
+        ("instruction set", machine.instruction_set),
+        ("GPU", format!("{gpus}; this version computes on CPUs only")),
+    ];
+    Ok(rows
+        .map(|(name, value)| format!("{name:<18}{value}\n"))
+        .concat())
+}

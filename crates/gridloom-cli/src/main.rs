@@ -1,0 +1,78 @@
+//! The `gridloom` command. Exit status 0; 1 with one message; or 2 for a wrong command line.
+
+mod arguments;
+mod bench;
+mod fft;
+mod gpu;
+mod info;
+mod known_answer;
+mod progress;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use gridloom::{Communicator, ErrorKind};
+
+use arguments::{Bench, Command};
+
+fn main() -> ExitCode {
+    // First, so that under mpirun only rank 0 speaks, even about the command line.
+    let world = Communicator::world();
+    let speaks = world.as_ref().map_or(true, |world| world.rank() == 0);
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(usage) => {
+            if speaks {
+                let _ = usage.print();
+            }
+            return ExitCode::from(usage.exit_code() as u8);
+        }
+    };
+    let printed = run(&command, world).and_then(|report| match speaks {
+        true => Ok(std::io::stdout().write_all(report.as_bytes())?),
+        false => Ok(()),
+    });
+    let Err(error) = printed else {
+        return ExitCode::SUCCESS;
+    };
+    // Other ranks may never hear of a failure of MPI; every other error is the same on all.
+    let kind = error.downcast_ref().map(gridloom::Error::kind);
+    if speaks || kind == Some(ErrorKind::Mpi) {
+        eprintln!("gridloom: {error}");
+    }
+    ExitCode::FAILURE
+}
+
+/// Returns what is to be printed.
+fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<String> {
+    match command {
+        Command::Fft(arguments) => on_ranks(arguments.plan.ranks, &world?, |comm| {
+            fft::run(arguments, comm).map(|()| String::new())
+        }),
+        Command::Bench(Bench::Fft(arguments)) => on_ranks(arguments.plan.ranks, &world?, |comm| {
+            bench::run(arguments, comm)
+        }),
+        Command::Info => info::report(world),
+    }
+}
+
+/// Runs `job` on the world, or on threads that act as ranks.
+fn on_ranks(
+    ranks: Option<NonZeroUsize>,
+    world: &Communicator,
+    job: impl Fn(&Communicator) -> Result<String> + Sync,
+) -> Result<String> {
+    let size = world.size();
+    let ranks = ranks.map_or(size, NonZeroUsize::get);
+    if ranks == size {
+        return job(world);
+    }
+    ensure!(
+        size == 1,
+        "--ranks {ranks} does not fit the {size} ranks that MPI started; leave it out"
+    );
+    Communicator::threads(ranks, job)?.swap_remove(0)
+}

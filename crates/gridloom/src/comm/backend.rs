@@ -1,0 +1,62 @@
+//! What a communicator needs from below: byte messages, matched in order by peer and tag, and
+//! notices, which arrive unasked.
+
+use super::mpi::MpiRank;
+use super::threads::{ThreadRank, Ticket};
+use crate::Result;
+use crate::memory::Span;
+
+/// Which way a message goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Send,
+    Receive,
+}
+
+pub(super) enum Backend {
+    Threads(ThreadRank),
+    Mpi(MpiRank),
+}
+
+pub(super) enum Request {
+    Threads(Ticket),
+    Mpi(gridloom_mpi::Request),
+}
+
+impl Backend {
+    /// # Safety
+    /// The memory stays valid, and free of conflicting use, until `test` returns true.
+    pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Result<Request> {
+        // SAFETY: the caller's promise is what both need.
+        Ok(unsafe {
+            match self {
+                Backend::Threads(rank) => Request::Threads(rank.post(way, data, peer, tag)),
+                Backend::Mpi(rank) => Request::Mpi(rank.post(way, data, peer, tag)?),
+            }
+        })
+    }
+
+    pub fn test(&self, request: &mut Request) -> Result<bool> {
+        match (self, request) {
+            (Backend::Threads(rank), Request::Threads(ticket)) => Ok(rank.test(ticket)),
+            (Backend::Mpi(rank), Request::Mpi(request)) => rank.test(request),
+            _ => unreachable!("a request stays with its communicator"),
+        }
+    }
+
+    /// Tells `peers` something without waiting for them, as well as can be done.
+    pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) {
+        match self {
+            Backend::Threads(rank) => peers.for_each(|peer| rank.notify(peer, notice)),
+            Backend::Mpi(rank) => rank.notify(peers, notice),
+        }
+    }
+
+    /// A notice that has come, possibly with zeros after it. Also lets messages make progress.
+    pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
+        match self {
+            Backend::Threads(rank) => Ok(rank.take_notice()),
+            Backend::Mpi(rank) => rank.take_notice(),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! MPI's processes as ranks, and the end of an MPI that gridloom initialized.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use gridloom_mpi::{Comm, Launcher, Library, Request, Runtime};
+
+use super::backend::{Backend, Way};
+use super::{Communicator, NOTICE_TAG, Node, Shared};
+use crate::error::require;
+use crate::memory::Span;
+use crate::{Result, options};
+
+/// Short enough for every MPI to send without the receiver's help.
+const NOTICE_BYTES: usize = 512;
+const NOTICE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The world of an MPI that gridloom must finalize.
+static OUR_WORLD: OnceLock<(&Runtime, Communicator)> = OnceLock::new();
+
+impl Communicator {
+    /// All ranks of this job: MPI's if `mpirun` or the like started the process or the program
+    /// has initialized MPI, and otherwise [`solo`](Self::solo). Collective.
+    ///
+    /// gridloom initializes MPI unless the program has, and then finalizes it when the process
+    /// exits.
+    pub fn world() -> Result<Communicator> {
+        let running = || Library::already_loaded().is_some_and(Library::was_initialized);
+        if Launcher::detect().is_none() && !running() {
+            return Ok(Communicator::solo());
+        }
+        let runtime = Runtime::start(Library::load(options::mpi_library().as_deref())?)?;
+        // SAFETY: the world lives as long as MPI.
+        let world = unsafe { Self::wrap(runtime, runtime.world()) }?;
+        if runtime.is_ours() && OUR_WORLD.set((runtime, world.clone())).is_ok() {
+            // SAFETY: the handler does not unwind.
+            unsafe { libc::atexit(finalize) };
+        }
+        Ok(world)
+    }
+
+    /// The ranks of an `MPI_Comm` that the program already has, with the same numbers.
+    /// Collective.
+    ///
+    /// gridloom works on a duplicate, made on first use. The original may be freed while plans
+    /// still live.
+    ///
+    /// # Safety
+    /// `handle` is a live `MPI_Comm` of the MPI in this process, cast to `usize`.
+    pub unsafe fn from_mpi(handle: usize) -> Result<Communicator> {
+        // SAFETY: the caller vouches for the handle.
+        unsafe { Self::wrap(callers_runtime()?, handle) }
+    }
+
+    /// As [`from_mpi`](Self::from_mpi), for the integer by which Fortran knows a communicator.
+    ///
+    /// # Safety
+    /// `handle` names a live communicator of the MPI in this process.
+    pub unsafe fn from_mpi_fortran(handle: i32) -> Result<Communicator> {
+        let runtime = callers_runtime()?;
+        // SAFETY: the caller vouches for the handle.
+        unsafe { Self::wrap(runtime, runtime.comm_from_fortran(handle)?) }
+    }
+
+    unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
+        let create = || -> Result<Shared> {
+            // SAFETY: the caller vouches for the handle.
+            let comm = unsafe { Comm::duplicate(runtime, handle) }?;
+            let (rank, size) = (comm.rank(), comm.size());
+            let node = Node::discover(rank, |mine| Ok(comm.gather_on_node(mine)?))?;
+            Ok(Shared::new(Backend::Mpi(MpiRank(comm)), rank, size, node))
+        };
+        // SAFETY: as above.
+        unsafe { runtime.cached(handle, create) }.map(Communicator)
+    }
+}
+
+fn callers_runtime() -> Result<&'static Runtime> {
+    let library = Library::already_loaded().filter(|library| library.was_initialized());
+    require!(
+        library.is_some(),
+        "an MPI communicator was given, but this process has not initialized MPI"
+    );
+    Ok(Runtime::start(library.expect("just checked"))?)
+}
+
+/// Finalizing waits for all ranks, so a failed job skips it and lets the launcher end the rest.
+extern "C" fn finalize() {
+    if let Some((runtime, world)) = OUR_WORLD.get() {
+        world.announce_departure();
+        if world.await_departure().is_ok() {
+            let _ = runtime.finalize();
+        }
+    }
+}
+
+pub(super) struct MpiRank(Comm);
+
+impl MpiRank {
+    /// # Safety
+    /// As for [`Backend::post`].
+    pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Result<Request> {
+        // SAFETY: the caller vouches for the memory.
+        Ok(unsafe {
+            match way {
+                Way::Send => self.0.send(data.start(), data.len(), peer, tag),
+                Way::Receive => self.0.receive(data.start(), data.len(), Some(peer), tag),
+            }
+        }?)
+    }
+
+    pub fn test(&self, request: &mut Request) -> Result<bool> {
+        Ok(self.0.test(request)?)
+    }
+
+    pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) {
+        // Leaked, since a send may never complete; a communicator sends at most two notices.
+        let notice = notice[..notice.len().min(NOTICE_BYTES)].to_vec().leak();
+        // SAFETY: the memory is never freed or changed.
+        let send = |peer| unsafe { self.post(Way::Send, Span::of(notice), peer, NOTICE_TAG) };
+        let mut pending: Vec<_> = peers.flat_map(send).collect();
+        let start = Instant::now();
+        while !pending.is_empty() && start.elapsed() < NOTICE_PATIENCE {
+            pending.retain_mut(|request| self.test(request) == Ok(false));
+        }
+    }
+
+    pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
+        if !self.0.probe(NOTICE_TAG)? {
+            return Ok(None);
+        }
+        // Leaked, since MPI keeps the memory if a call below fails; notices are rare.
+        let notice = vec![0; NOTICE_BYTES].leak();
+        // SAFETY: the memory is never freed, and is read only once the request is complete.
+        let mut request =
+            unsafe { (self.0).receive(notice.as_mut_ptr(), NOTICE_BYTES, None, NOTICE_TAG) }?;
+        while !self.test(&mut request)? {}
+        Ok(Some(notice.to_vec()))
+    }
+}

@@ -1,0 +1,156 @@
+//! Threads as ranks. A send completes only when its receive is posted, the strictest behaviour
+//! that MPI allows, so code that cannot deadlock here does not depend on MPI's buffering.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::{panic, thread};
+
+use parking_lot::Mutex;
+
+use super::backend::{Backend, Way};
+use super::{Communicator, Node, Shared};
+use crate::error::require;
+use crate::memory::Span;
+use crate::{ErrorKind, Result};
+
+const MOST_RANKS: usize = 1024;
+
+impl Communicator {
+    /// This process alone: one rank that uses all cores. Needs no MPI.
+    pub fn solo() -> Communicator {
+        Self::thread_ranks(1).remove(0)
+    }
+
+    /// Runs `body` on `ranks` threads that act as ranks, and returns their results in rank order.
+    ///
+    /// If a rank panics or returns early, those that wait for it get an error; a panic is then
+    /// passed on to the caller. At most 1,024 ranks.
+    ///
+    /// ```
+    /// let seen = gridloom::Communicator::threads(3, |comm| comm.all_gather(comm.rank() * 10))?;
+    /// assert_eq!(seen[1], Ok(vec![0, 10, 20]));
+    /// # Ok::<(), gridloom::Error>(())
+    /// ```
+    pub fn threads<R: Send>(
+        ranks: usize,
+        body: impl Fn(&Communicator) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        require!(
+            (1..=MOST_RANKS).contains(&ranks),
+            "threads can act as 1 to {MOST_RANKS} ranks, not {ranks}"
+        );
+        thread::scope(|scope| {
+            let mut running = Vec::new();
+            for comm in Self::thread_ranks(ranks) {
+                let (own, body) = (comm.clone(), &body);
+                let builder = thread::Builder::new().name(format!("rank {}", comm.rank()));
+                let started = builder.spawn_scoped(scope, move || {
+                    let result = body(&own);
+                    own.announce_departure();
+                    result
+                });
+                running.push(started.map_err(|error| {
+                    let message = format!("cannot start {ranks} threads as ranks: {error}");
+                    comm.poison(ErrorKind::Resources.error(message))
+                })?);
+            }
+            let results = running.into_iter().map(|rank| rank.join());
+            Ok(results
+                .map(|result| result.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+                .collect())
+        })
+    }
+
+    fn thread_ranks(size: usize) -> Vec<Communicator> {
+        let mailboxes: Arc<[Mutex<Mailbox>]> = (0..size).map(|_| Mutex::default()).collect();
+        let node = Node::in_process(size);
+        let join = |rank| {
+            let mailboxes = mailboxes.clone();
+            let backend = Backend::Threads(ThreadRank { rank, mailboxes });
+            Communicator(Arc::new(Shared::new(backend, rank, size, node.clone())))
+        };
+        (0..size).map(join).collect()
+    }
+}
+
+pub(super) struct ThreadRank {
+    rank: usize,
+    mailboxes: Arc<[Mutex<Mailbox>]>,
+}
+
+/// Everything on its way to one rank.
+#[derive(Default)]
+struct Mailbox {
+    /// Sends and receives that wait for their match, oldest first, by sender and way.
+    waiting: HashMap<usize, [VecDeque<Posting>; 2]>,
+    postings: u64,
+    notices: VecDeque<Vec<u8>>,
+}
+
+struct Posting {
+    number: u64,
+    tag: u16,
+    data: Span,
+}
+
+/// Names a posting, which is complete once it has left its queue.
+pub(super) struct Ticket {
+    sender: usize,
+    receiver: usize,
+    way: Way,
+    number: u64,
+}
+
+impl ThreadRank {
+    /// # Safety
+    /// As for [`Backend::post`].
+    pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Ticket {
+        let (sender, receiver, other_way) = match way {
+            Way::Send => (self.rank, peer, Way::Receive),
+            Way::Receive => (peer, self.rank, Way::Send),
+        };
+        let mut mailbox = self.mailboxes[receiver].lock();
+        mailbox.postings += 1;
+        let number = mailbox.postings;
+        let queues = mailbox.waiting.entry(sender).or_default();
+        let others = &mut queues[other_way as usize];
+        let position = others.iter().position(|other| other.tag == tag);
+        if let Some(other) = position.and_then(|position| others.remove(position)) {
+            let (from, to) = match way {
+                Way::Send => (data, other.data),
+                Way::Receive => (other.data, data),
+            };
+            assert_eq!(
+                from.len(),
+                to.len(),
+                "ranks made different collective calls"
+            );
+            // SAFETY: both sides keep their memory until they take the lock and find it matched.
+            unsafe { to.start().copy_from_nonoverlapping(from.start(), to.len()) };
+        } else {
+            queues[way as usize].push_back(Posting { number, tag, data });
+        }
+        Ticket {
+            sender,
+            receiver,
+            way,
+            number,
+        }
+    }
+
+    pub fn test(&self, ticket: &Ticket) -> bool {
+        let mailbox = self.mailboxes[ticket.receiver].lock();
+        let queue = &mailbox.waiting[&ticket.sender][ticket.way as usize];
+        let found = queue.binary_search_by_key(&ticket.number, |posting| posting.number);
+        found.is_err()
+    }
+
+    pub fn notify(&self, peer: usize, notice: &[u8]) {
+        let mut mailbox = self.mailboxes[peer].lock();
+        mailbox.notices.push_back(notice.to_vec());
+    }
+
+    pub fn take_notice(&self) -> Option<Vec<u8>> {
+        self.mailboxes[self.rank].lock().notices.pop_front()
+    }
+}

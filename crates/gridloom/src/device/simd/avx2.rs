@@ -1,0 +1,104 @@
+//! AVX2. Rows are loaded in halves, so the loads do the part of a transpose that crosses lanes.
+
+use std::arch::x86_64::*;
+
+use super::{InstructionSet, Kernel, Portable};
+
+struct Avx2;
+
+/// # Safety
+/// As for [`super::dispatch`].
+#[target_feature(enable = "avx2,fma")]
+pub(super) unsafe fn run(kernel: impl Kernel) {
+    // SAFETY: as promised.
+    unsafe { kernel.run::<Avx2>() }
+}
+
+#[inline(always)]
+unsafe fn store<const STREAM: bool>(to: *mut u8, [low, high]: [__m256i; 2]) {
+    let to = to.cast::<__m256i>();
+    // SAFETY: the callers' promise covers one cache line, aligned if it is streamed.
+    unsafe {
+        if STREAM {
+            _mm256_stream_si256(to, low);
+            _mm256_stream_si256(to.add(1), high);
+        } else {
+            _mm256_storeu_si256(to, low);
+            _mm256_storeu_si256(to.add(1), high);
+        }
+    }
+}
+
+/// Transposes `N` source rows in the low lanes, and the next `N` in the high lanes.
+#[inline(always)]
+unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [__m256i; N] {
+    // SAFETY: the callers' promise covers a vector in each of these rows.
+    unsafe {
+        let mut rows = [_mm256_setzero_si256(); N];
+        for (i, row) in rows.iter_mut().enumerate() {
+            let (low, high) = (from.add(i * stride), from.add((i + N) * stride));
+            *row = _mm256_loadu2_m128i(high.cast(), low.cast());
+        }
+        // Zipping the first half of the rows with the second, log₂ N times, transposes them.
+        for _ in 0..N.ilog2() {
+            let old = rows;
+            for i in 0..N / 2 {
+                let (a, b) = (old[i], old[i + N / 2]);
+                (rows[2 * i], rows[2 * i + 1]) = match N {
+                    2 => (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)),
+                    _ => (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)),
+                };
+            }
+        }
+        rows
+    }
+}
+
+#[inline(always)]
+unsafe fn strip<const N: usize, const STREAM: bool>(
+    from: *const u8,
+    from_stride: usize,
+    to: *mut u8,
+    to_stride: usize,
+) {
+    // SAFETY: as promised to `InstructionSet::strip`.
+    unsafe {
+        let left = square::<N>(from, from_stride);
+        let right = square::<N>(from.add(2 * N * from_stride), from_stride);
+        for row in 0..N {
+            store::<STREAM>(to.add(row * to_stride), [left[row], right[row]]);
+        }
+    }
+}
+
+impl InstructionSet for Avx2 {
+    #[inline(always)]
+    unsafe fn strip<const E: usize, const STREAM: bool>(
+        from: *const u8,
+        from_stride: usize,
+        to: *mut u8,
+        to_stride: usize,
+    ) {
+        // SAFETY: as promised.
+        unsafe {
+            match E {
+                16 => strip::<1, STREAM>(from, from_stride, to, to_stride),
+                8 => strip::<2, STREAM>(from, from_stride, to, to_stride),
+                4 => strip::<4, STREAM>(from, from_stride, to, to_stride),
+                _ => Portable::strip::<E, STREAM>(from, from_stride, to, to_stride),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn stream_line(from: *const u8, to: *mut u8) {
+        let from = from.cast::<__m256i>();
+        // SAFETY: as promised.
+        unsafe {
+            store::<true>(
+                to,
+                [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))],
+            )
+        }
+    }
+}

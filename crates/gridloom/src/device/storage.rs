@@ -1,0 +1,88 @@
+//! Where the elements of a rank's box are: in one array, or spread over messages.
+
+use crate::layout::Region;
+use crate::memory::Span;
+use crate::pattern::{Message, Patch, Selection};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Storage<'a> {
+    Array(&'a Patch, Span),
+    /// Whole messages, each at its place.
+    Messages {
+        messages: &'a [Message],
+        places: &'a [Span],
+    },
+    /// One chunk's piece of each message, each at its place.
+    Chunk {
+        messages: &'a [Message],
+        chunk: usize,
+        places: &'a [Span],
+    },
+}
+
+/// Elements in memory.
+#[derive(Clone, Copy)]
+pub(super) struct Located {
+    pub memory: Span,
+    pub selection: Selection,
+}
+
+impl Located {
+    #[inline]
+    pub fn new(memory: Span, patch: &Patch, region: &Region) -> Located {
+        let selection = patch.select(region);
+        Located { memory, selection }
+    }
+
+    /// These elements, known to be those of `region`.
+    pub fn patch(&self, region: &Region) -> Patch {
+        Patch {
+            region: *region,
+            offset: self.selection.offset,
+            strides: self.selection.strides,
+        }
+    }
+
+    /// The address of the first element. Panics unless all of them lie in the memory.
+    #[inline]
+    pub fn start(&self, element_bytes: usize) -> *mut u8 {
+        let (first, end) = (self.selection.offset, self.selection.end());
+        let bytes = first * element_bytes..end * element_bytes;
+        self.memory.part(bytes).start()
+    }
+}
+
+impl Storage<'_> {
+    /// Calls `visit` with each part of `region` that lies in one patch.
+    #[inline]
+    pub(super) fn for_each_part(&self, region: &Region, mut visit: impl FnMut(&Region, Located)) {
+        let mut meet = |patch: &Patch, memory: Span, memory_offset: usize| {
+            if let Some(part) = patch.region.intersect(region) {
+                let mut located = Located::new(memory, patch, &part);
+                located.selection.offset -= memory_offset;
+                visit(&part, located);
+            }
+        };
+        match *self {
+            Storage::Array(patch, memory) => meet(patch, memory, 0),
+            Storage::Messages { messages, places } => {
+                for (message, &place) in messages.iter().zip(places) {
+                    for piece in message.pieces_near(region) {
+                        meet(piece, place, 0);
+                    }
+                }
+            }
+            Storage::Chunk {
+                messages,
+                chunk,
+                places,
+            } => {
+                for (message, &place) in messages.iter().zip(places) {
+                    if let Some(piece) = message.piece_of_chunk(chunk) {
+                        meet(piece, place, piece.offset);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The one error type. It is plain data, so that ranks can hand it to each other.
+
+/// The result of a gridloom call.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong, as a message that names the cause.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or a `GRIDLOOM_*` variable is wrong, or differs between ranks.
+    InvalidArgument,
+    /// A file cannot be read or written, or does not hold what it should.
+    File,
+    /// Memory, shared memory or threads are not to be had.
+    Resources,
+    /// MPI is missing or has failed.
+    Mpi,
+    /// A rank failed or left during collective work; the communicator is unusable.
+    Poisoned,
+}
+
+impl ErrorKind {
+    const ALL: [ErrorKind; 5] = [
+        ErrorKind::InvalidArgument,
+        ErrorKind::File,
+        ErrorKind::Resources,
+        ErrorKind::Mpi,
+        ErrorKind::Poisoned,
+    ];
+
+    pub(crate) fn error(self, message: impl Into<String>) -> Error {
+        Error {
+            kind: self,
+            message: message.into(),
+        }
+    }
+}
+
+impl Error {
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [&[self.kind as u8], self.message.as_bytes()].concat()
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Error {
+        ErrorKind::ALL[usize::from(bytes[0])].error(String::from_utf8_lossy(&bytes[1..]))
+    }
+}
+
+impl From<gridloom_mpi::Error> for Error {
+    fn from(error: gridloom_mpi::Error) -> Self {
+        ErrorKind::Mpi.error(error.to_string())
+    }
+}
+
+/// Returns an invalid-argument error with this message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::ErrorKind::InvalidArgument.error(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,204 @@
+//! How a process grid divides an array: slabs, pencils and bricks, for any rank.
+
+use std::ops::Range;
+
+use tinyvec::ArrayVec;
+
+use super::{Dims, MAX_AXES, Region, filled};
+use crate::Result;
+use crate::error::require;
+
+/// One dimension of the process grid, and the array axis that it divides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+struct Cut {
+    parts: usize,
+    /// With no axis to divide, the last part takes everything.
+    axis: Option<usize>,
+}
+
+/// A process grid, filled by ranks in row-major order, laid over the axes of an array.
+///
+/// A transpose keeps the grid and moves one of its dimensions to another axis, so that ranks
+/// trade data only along that dimension.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Distribution {
+    cuts: ArrayVec<[Cut; MAX_AXES]>,
+}
+
+impl Distribution {
+    /// `grid` gives the ranks along the leading axes.
+    pub fn new(grid: &[usize]) -> Distribution {
+        let divided = grid.iter().enumerate().filter(|&(_, &parts)| parts > 1);
+        let cut = |(axis, &parts)| Cut {
+            parts,
+            axis: Some(axis),
+        };
+        Distribution {
+            cuts: divided.map(cut).collect(),
+        }
+    }
+
+    /// As `new`, for a grid that a user gave.
+    pub fn checked(grid: &[usize], axes: usize, ranks: usize) -> Result<Distribution> {
+        let text = crossed(grid);
+        require!(
+            grid.len() <= axes,
+            "grid {text} has {} axes, but the array has {axes}",
+            grid.len()
+        );
+        let needed = grid
+            .iter()
+            .fold(1usize, |n, &parts| n.saturating_mul(parts));
+        require!(
+            needed == ranks,
+            "grid {text} needs {needed} ranks, but the job has {ranks}"
+        );
+        Ok(Distribution::new(grid))
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.cuts.iter().map(|cut| cut.parts).product()
+    }
+
+    /// Into how many parts `axis` is divided.
+    pub fn parts(&self, axis: usize) -> usize {
+        let cuts = self.cuts.iter().filter(|cut| cut.axis == Some(axis));
+        cuts.map(|cut| cut.parts).product()
+    }
+
+    pub fn is_whole(&self, axis: usize) -> bool {
+        self.cuts.iter().all(|cut| cut.axis != Some(axis))
+    }
+
+    /// Makes axis `from` whole by dividing axis `to` instead, or by idling ranks.
+    pub fn moved(mut self, from: usize, to: Option<usize>) -> Distribution {
+        for cut in self.cuts.iter_mut().filter(|cut| cut.axis == Some(from)) {
+            cut.axis = to;
+        }
+        self
+    }
+
+    /// Among how many ranks data travels on the way to `other`.
+    pub fn group_size(&self, other: &Distribution) -> usize {
+        let moved = self.cuts.iter().zip(&other.cuts).filter(|(a, b)| a != b);
+        moved.map(|(cut, _)| cut.parts).product()
+    }
+
+    /// The box of `rank`.
+    pub fn region(&self, shape: &[usize], rank: usize) -> Region {
+        let mut part = filled(0, shape.len());
+        let mut idle = false;
+        let mut ranks_within = self.ranks();
+        for cut in &self.cuts {
+            ranks_within /= cut.parts;
+            let coordinate = rank / ranks_within % cut.parts;
+            match cut.axis {
+                Some(axis) => part[axis] = part[axis] * cut.parts + coordinate,
+                None => idle |= coordinate + 1 < cut.parts,
+            }
+        }
+        let mut region = Region::whole(shape);
+        for (axis, &length) in shape.iter().enumerate() {
+            region = region.with_range(axis, share(length, self.parts(axis), part[axis]));
+        }
+        if idle {
+            region.count[0] = 0;
+        }
+        region
+    }
+
+    /// The largest box along every axis: that of the last rank.
+    pub fn largest(&self, shape: &[usize]) -> Dims {
+        self.region(shape, self.ranks() - 1).count
+    }
+
+    /// The rank whose box holds `index`.
+    pub fn owner(&self, shape: &[usize], index: &[usize]) -> usize {
+        let holder = |axis: usize| holder(shape[axis], self.parts(axis), index[axis]);
+        let mut part: Dims = (0..shape.len()).map(holder).collect();
+        let (mut rank, mut ranks_within) = (0, 1);
+        for cut in self.cuts.iter().rev() {
+            let coordinate = cut.axis.map_or(cut.parts - 1, |axis| {
+                let coordinate = part[axis] % cut.parts;
+                part[axis] /= cut.parts;
+                coordinate
+            });
+            rank += coordinate * ranks_within;
+            ranks_within *= cut.parts;
+        }
+        rank
+    }
+
+    /// The parts of each axis, as in `2x3x1`.
+    pub fn describe(&self, axes: usize) -> String {
+        crossed(&(0..axes).map(|axis| self.parts(axis)).collect::<Dims>())
+    }
+}
+
+/// Lengths joined as in `64x48x32`.
+pub(crate) fn crossed(lengths: &[usize]) -> String {
+    let texts: Vec<_> = lengths.iter().map(usize::to_string).collect();
+    texts.join("x")
+}
+
+/// The points of one part. The last `points % parts` parts get one more than the others.
+fn share(points: usize, parts: usize, part: usize) -> Range<usize> {
+    let (least, short_parts) = (points / parts, parts - points % parts);
+    let start = |part: usize| part * least + part.saturating_sub(short_parts);
+    start(part)..start(part + 1)
+}
+
+/// The inverse of `share`.
+fn holder(points: usize, parts: usize, point: usize) -> usize {
+    let (least, short_parts) = (points / parts, parts - points % parts);
+    match point.checked_sub(least * short_parts) {
+        None => point / least,
+        Some(beyond) => short_parts + beyond / (least + 1),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(points: usize, parts: usize) -> Vec<Range<usize>> {
+        (0..parts).map(|part| share(points, parts, part)).collect()
+    }
+
+    #[test]
+    fn the_last_ranks_get_the_remainder() {
+        assert_eq!(shares(10, 4), [0..2, 2..4, 4..7, 7..10]);
+        assert_eq!(shares(3, 5), [0..0, 0..0, 0..1, 1..2, 2..3]);
+    }
+
+    #[test]
+    fn ranks_fill_the_grid_in_row_major_order() {
+        let pencils = Distribution::new(&[2, 3]);
+        assert_eq!(pencils.region(&[10, 7, 9], 1).ranges(), [0..5, 2..4, 0..9]);
+        assert_eq!(pencils.region(&[10, 7, 9], 5).ranges(), [5..10, 4..7, 0..9]);
+    }
+
+    #[test]
+    fn every_point_is_in_the_box_of_its_owner_and_in_no_other() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..400 {
+            let axes = random.usize(1..=4);
+            let shape: Dims = (0..axes).map(|_| random.usize(1..=6)).collect();
+            let grid: Dims = (0..axes).map(|_| random.usize(1..=3)).collect();
+            let mut distribution = Distribution::new(&grid);
+            for _ in 0..random.usize(..3) {
+                let to = random.usize(..=axes).checked_sub(1);
+                distribution = distribution.moved(random.usize(..axes), to);
+            }
+            let order = (0..axes).collect();
+            for point in Region::whole(&shape).tiles(&filled(1, axes), &order).iter() {
+                let holds = |&rank: &usize| {
+                    let region = distribution.region(&shape, rank);
+                    region.intersect(&point).is_some()
+                };
+                let holders: Vec<_> = (0..distribution.ranks()).filter(holds).collect();
+                assert_eq!(holders, [distribution.owner(&shape, &point.start)]);
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Which part of a global array a rank holds, and how it lies in memory. Pure geometry.
+
+mod axes;
+mod distribution;
+mod region;
+
+use std::ops::Range;
+
+use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
+
+pub(crate) use axes::{
+    Dims, MAX_AXES, adjusted_strides, checked_order, checked_shape, checked_volume, dense_strides,
+    filled,
+};
+pub(crate) use distribution::{Distribution, crossed};
+pub(crate) use region::{Region, grow};
+
+use crate::error::require;
+use crate::{Element, ErrorKind, Result, memory};
+
+/// The box of a global array that one rank holds, with its memory order and ghost cells.
+///
+/// Axes are always numbered in logical order, as in NumPy. The data itself is a plain slice of
+/// [`len`](Self::len) elements; [`view`](Self::view) shows it in logical order.
+///
+/// ```
+/// use gridloom::Layout;
+///
+/// // Rows 2 to 4 of a 6×4 array, stored column by column.
+/// let layout = Layout::new(&[6, 4], &[2, 0], &[3, 4])?.with_order(&[1, 0])?;
+/// let mut data = layout.zeros::<f64>()?;
+/// layout.view_mut(&mut data)?[[0, 1]] = 7.0;
+/// assert_eq!(data[3], 7.0);
+/// # Ok::<(), gridloom::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Layout {
+    shape: Dims,
+    region: Region,
+    order: Dims,
+    ghosts: Vec<(usize, usize)>,
+    strides: Dims,
+    len: usize,
+    distribution: Option<Distribution>,
+}
+
+impl Layout {
+    /// The box of `count` points from `start` in an array of 1 to 8 axes, in C order.
+    pub fn new(shape: &[usize], start: &[usize], count: &[usize]) -> Result<Layout> {
+        let shape = checked_shape(shape)?;
+        let inside = |axis: usize| start[axis].saturating_add(count[axis]) <= shape[axis];
+        require!(
+            [start.len(), count.len()] == [shape.len(); 2] && (0..shape.len()).all(inside),
+            "the box of {count:?} points from {start:?} does not lie in shape {shape:?}"
+        );
+        let region = Region {
+            start: start.iter().copied().collect(),
+            count: count.iter().copied().collect(),
+        };
+        Ok(Layout::dense(shape, region, (0..shape.len()).collect()))
+    }
+
+    pub(crate) fn of_rank(shape: Dims, split: Distribution, rank: usize, order: Dims) -> Layout {
+        Layout {
+            distribution: Some(split),
+            ..Layout::dense(shape, split.region(&shape, rank), order)
+        }
+    }
+
+    fn dense(shape: Dims, region: Region, order: Dims) -> Layout {
+        Layout {
+            shape,
+            region,
+            order,
+            ghosts: vec![(0, 0); shape.len()],
+            strides: dense_strides(&region.count, &order),
+            len: region.volume(),
+            distribution: None,
+        }
+    }
+
+    /// The same box with its axes stored in this order, slowest first.
+    pub fn with_order(mut self, order: &[usize]) -> Result<Layout> {
+        self.order = checked_order(order, self.shape.len())?;
+        self.restride()
+    }
+
+    /// The same box with room for ghost cells: a (low, high) pair of widths for each axis.
+    pub fn with_ghosts(mut self, ghosts: &[(usize, usize)]) -> Result<Layout> {
+        require!(
+            ghosts.len() == self.shape.len(),
+            "ghosts {ghosts:?} must have a pair of widths for each of the {} axes",
+            self.shape.len()
+        );
+        self.ghosts = ghosts.to_vec();
+        self.restride()
+    }
+
+    fn restride(mut self) -> Result<Layout> {
+        let padded = |(&count, &(low, high)): (&usize, &(usize, usize))| {
+            count.saturating_add(low).saturating_add(high)
+        };
+        let lengths: Dims = self.count().iter().zip(&self.ghosts).map(padded).collect();
+        self.len = checked_volume(&lengths).ok_or_else(|| {
+            ErrorKind::InvalidArgument.error(format!("ghosts {:?} are too wide", self.ghosts))
+        })?;
+        self.strides = dense_strides(&lengths, &self.order);
+        Ok(self)
+    }
+
+    /// The shape of the global array.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The global index of this rank's first point.
+    pub fn start(&self) -> &[usize] {
+        &self.region.start
+    }
+
+    /// This rank's points along each axis, without ghosts.
+    pub fn count(&self) -> &[usize] {
+        &self.region.count
+    }
+
+    /// The axes from slowest to fastest in memory.
+    pub fn order(&self) -> &[usize] {
+        &self.order
+    }
+
+    /// The ghost widths below and above each axis.
+    pub fn ghosts(&self) -> &[(usize, usize)] {
+        &self.ghosts
+    }
+
+    /// The elements between neighbours along each axis.
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    /// The elements that this rank stores, ghosts included.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether this rank stores nothing.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Every rank's box, for a layout from [`split`](Self::split) or from a plan.
+    pub fn boxes(&self) -> Option<Vec<Vec<Range<usize>>>> {
+        let split = self.distribution?;
+        let ranges = |rank| split.region(&self.shape, rank).ranges();
+        Some((0..split.ranks()).map(ranges).collect())
+    }
+
+    /// The rank that holds a global index, for a layout from [`split`](Self::split) or from a
+    /// plan. `None` for an index outside the array.
+    pub fn owner(&self, index: &[usize]) -> Option<usize> {
+        let split = self.distribution?;
+        let inside = index.iter().zip(&self.shape).all(|(i, length)| i < length);
+        (index.len() == self.shape.len() && inside).then(|| split.owner(&self.shape, index))
+    }
+
+    /// A zeroed array for this layout.
+    pub fn zeros<T: Element>(&self) -> Result<Vec<T>> {
+        memory::zeros(self.len)
+    }
+
+    /// The points that this rank owns, in logical axis order, indexed from
+    /// [`start`](Self::start).
+    pub fn view<'a, T>(&self, data: &'a [T]) -> Result<ArrayViewD<'a, T>> {
+        let (first, shape) = self.interior(data.len())?;
+        Ok(ArrayViewD::from_shape(shape, &data[first..]).expect("the length was checked"))
+    }
+
+    /// As [`view`](Self::view), for writing.
+    pub fn view_mut<'a, T>(&self, data: &'a mut [T]) -> Result<ArrayViewMutD<'a, T>> {
+        let (first, shape) = self.interior(data.len())?;
+        Ok(ArrayViewMutD::from_shape(shape, &mut data[first..]).expect("the length was checked"))
+    }
+
+    fn interior(&self, len: usize) -> Result<(usize, StrideShape<IxDyn>)> {
+        self.check_len("the array", len)?;
+        let shape = IxDyn(self.count());
+        // ndarray checks strides against the data even when there is no element to reach.
+        Ok(match self.region.volume() {
+            0 => (0, shape.into()),
+            _ => (self.offset(), shape.strides(IxDyn(&self.strides))),
+        })
+    }
+
+    pub(crate) fn check_len(&self, what: &str, len: usize) -> Result<()> {
+        require!(
+            len == self.len,
+            "{what} has {len} elements, but its layout (box {}) has {}",
+            self.region,
+            self.len
+        );
+        Ok(())
+    }
+
+    pub(crate) fn region(&self) -> &Region {
+        &self.region
+    }
+
+    /// The elements before the first owned point.
+    pub(crate) fn offset(&self) -> usize {
+        let lows = self.ghosts.iter().zip(&self.strides);
+        lows.map(|((low, _), stride)| low * stride).sum()
+    }
+}

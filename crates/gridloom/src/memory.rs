@@ -1,0 +1,121 @@
+//! Raw host memory that threads, ranks and MPI reach at the same time, and so is never borrowed
+//! as a Rust slice for long.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+use bytemuck::Pod;
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::{Error, ErrorKind, Result};
+
+/// The unit in which memory moves through the caches.
+pub(crate) const CACHE_LINE: usize = 64;
+const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Zeroed, page-aligned memory.
+pub(crate) struct Buffer(MmapRaw);
+
+impl Buffer {
+    /// Memory of this process alone.
+    pub fn private(len: usize) -> Result<Buffer> {
+        let map = MmapOptions::new().len(len).map_anon();
+        let buffer = Buffer(map.map_err(|error| out_of_memory(len, error))?.into());
+        prefer_huge_pages(buffer.span());
+        Ok(buffer)
+    }
+
+    /// The whole of a file, shared with all who map it.
+    pub fn map(file: &File) -> io::Result<Buffer> {
+        MmapRaw::map_raw(file).map(Buffer)
+    }
+
+    pub fn span(&self) -> Span {
+        Span {
+            start: self.0.as_mut_ptr(),
+            len: self.0.len(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// A range of bytes with no lifetime. Using its address is `unsafe`; narrowing it is checked.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span {
+    start: *mut u8,
+    len: usize,
+}
+
+// SAFETY: a span is only an address; whoever goes through it answers for races.
+unsafe impl Send for Span {}
+// SAFETY: as above.
+unsafe impl Sync for Span {}
+
+impl Span {
+    pub const EMPTY: Span = Span {
+        start: std::ptr::dangling_mut(),
+        len: 0,
+    };
+
+    /// A span that may only be read.
+    pub fn of<T: Pod>(data: &[T]) -> Span {
+        Span {
+            start: data.as_ptr().cast_mut().cast(),
+            len: size_of_val(data),
+        }
+    }
+
+    pub fn of_mut<T: Pod>(data: &mut [T]) -> Span {
+        Span {
+            start: data.as_mut_ptr().cast(),
+            len: size_of_val(data),
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn part(self, range: Range<usize>) -> Span {
+        assert!(range.start <= range.end && range.end <= self.len);
+        Span {
+            start: self.start.wrapping_add(range.start),
+            len: range.len(),
+        }
+    }
+
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn len(self) -> usize {
+        self.len
+    }
+}
+
+/// `len` zeros, or an error that names the size.
+pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
+    let mut data = bytemuck::try_zeroed_vec(len).map_err(|()| {
+        let bytes = len.saturating_mul(size_of::<T>());
+        out_of_memory(bytes, io::ErrorKind::OutOfMemory.into())
+    })?;
+    prefer_huge_pages(Span::of_mut(&mut data));
+    Ok(data)
+}
+
+/// Strided passes touch hundreds of pages per tile, which small pages make slow.
+fn prefer_huge_pages(span: Span) {
+    if span.len >= 2 * HUGE_PAGE {
+        let skip = span.start.align_offset(PAGE);
+        let pages = span.part(skip..skip + (span.len - skip) / PAGE * PAGE);
+        // SAFETY: the advice changes no contents, and may fail without harm.
+        unsafe { libc::madvise(pages.start.cast(), pages.len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+fn out_of_memory(bytes: usize, cause: io::Error) -> Error {
+    ErrorKind::Resources.error(format!("cannot allocate {bytes} bytes: {cause}"))
+}

@@ -1,0 +1,193 @@
+//! An FFT as data: passes over the axes that are whole, with an exchange between each two.
+//! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
+
+use crate::Dtype;
+use crate::layout::{Dims, Distribution};
+
+/// Any group of axes this small is transformed in one pass.
+const SMALL_BLOCK_BYTES: usize = 256 << 10;
+/// A larger block would not stay in any cache.
+const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+/// The blocks of all threads may take up at most this fraction of a rank's data.
+const BLOCKS_PER_COPY: usize = 4;
+/// How far a block must reach along the contiguous axis when that is not transformed.
+const LANES: usize = 8;
+
+/// What is to be transformed.
+#[derive(Debug, Clone)]
+pub(super) struct Problem {
+    pub shape: Dims,
+    pub dtype: Dtype,
+    /// The memory order of the input.
+    pub order: Dims,
+    /// The axes that the output must not split.
+    pub whole_axes: Vec<usize>,
+    pub output_like_input: bool,
+    /// The most threads of any rank.
+    pub threads: usize,
+}
+
+impl Problem {
+    /// The axis that is halved. It is transformed first, since no other can be while data is real.
+    pub fn real_axis(&self) -> Option<usize> {
+        (!self.dtype.is_complex()).then_some(self.shape.len() - 1)
+    }
+
+    pub fn input(&self) -> Form {
+        Form {
+            shape: self.shape,
+            order: self.order,
+            element_bytes: self.dtype.size(),
+        }
+    }
+
+    pub fn spectrum(&self) -> Form {
+        let mut form = self.input();
+        if let Some(axis) = self.real_axis() {
+            form.shape[axis] = form.shape[axis] / 2 + 1;
+            form.element_bytes *= 2;
+        }
+        form
+    }
+
+    /// The axes to transform. One of a single point needs nothing, unless it is to turn complex.
+    pub fn pending_axes(&self) -> Dims {
+        let needed = |&axis: &usize| self.shape[axis] > 1 || Some(axis) == self.real_axis();
+        (0..self.shape.len()).filter(needed).collect()
+    }
+
+    /// Removes from `pending`, and returns, what can be transformed in this distribution.
+    pub fn take_ready(&self, pending: &mut Dims, distribution: &Distribution) -> Dims {
+        let blocked = |axis| pending.contains(&axis) && !distribution.is_whole(axis);
+        if self.real_axis().is_some_and(blocked) {
+            return Dims::new();
+        }
+        let ready;
+        (ready, *pending) = (*pending)
+            .into_iter()
+            .partition(|&axis| distribution.is_whole(axis));
+        ready
+    }
+}
+
+/// The global array between two passes.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Form {
+    pub shape: Dims,
+    pub order: Dims,
+    pub element_bytes: usize,
+}
+
+impl Form {
+    pub fn largest_bytes(&self, distribution: &Distribution) -> usize {
+        distribution.largest(&self.shape).iter().product::<usize>() * self.element_bytes
+    }
+}
+
+/// One pass, as the forward transform runs it.
+#[derive(Debug, Clone)]
+pub(super) struct Stage {
+    pub distribution: Distribution,
+    /// In the order of execution; none for a plain copy.
+    pub axes: Dims,
+    pub before: Form,
+    pub after: Form,
+    /// Further passes, over axes that are whole on both sides of the exchange that follows. In
+    /// either direction they run in place in its inbox, and so need no staging of their own.
+    pub in_inbox: Vec<Dims>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Recipe {
+    pub stages: Vec<Stage>,
+}
+
+impl Recipe {
+    /// The passes along a route in which every axis is whole at some point.
+    pub fn along(problem: &Problem, route: &[Distribution]) -> Recipe {
+        let mut stages: Vec<Stage> = Vec::new();
+        let mut pending = problem.pending_axes();
+        let mut form = problem.input();
+        for (index, &distribution) in route.iter().enumerate() {
+            let ready = problem.take_ready(&mut pending, &distribution);
+            let mut groups = group_axes(problem, ready, &form.order, &distribution).into_iter();
+            let first = groups.next().unwrap_or_default();
+            let mut rest: Vec<Dims> = groups.collect();
+            let stays_whole =
+                |next: &Distribution| rest.iter().flatten().all(|&a| next.is_whole(a));
+            // Otherwise the last group gets a stage of its own, after an exchange within the rank.
+            let last = match route.get(index + 1) {
+                Some(next) if stays_whole(next) => None,
+                _ => rest.pop().map(|axes| (axes, Vec::new())),
+            };
+            for (axes, in_inbox) in [(first, rest)].into_iter().chain(last) {
+                let before = form;
+                if !axes.is_empty() {
+                    // Lines leave a pass as they lie in its tiles, so that stores are contiguous.
+                    let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
+                    form = Form {
+                        order: others.chain(axes).collect(),
+                        ..problem.spectrum()
+                    };
+                }
+                stages.push(Stage {
+                    distribution,
+                    axes,
+                    before,
+                    after: form,
+                    in_inbox,
+                });
+            }
+        }
+        if let (true, Some(last)) = (problem.output_like_input, stages.last_mut()) {
+            last.after.order = problem.order;
+        }
+        Recipe { stages }
+    }
+
+    /// An estimate of the slowest rank's time, in units of a byte's trip through a pass.
+    pub fn cost(&self) -> f64 {
+        const IN_PLACE_PASS: f64 = 0.7;
+        const MESSAGE: f64 = 4096.0;
+        let bytes = |stage: &Stage| stage.after.largest_bytes(&stage.distribution) as f64;
+        let passes = |stage: &Stage| 1.0 + IN_PLACE_PASS * stage.in_inbox.len() as f64;
+        let exchange = |pair: &[Stage]| match pair[0].distribution.group_size(&pair[1].distribution)
+        {
+            1 => 0.0,
+            ranks => bytes(&pair[0]) + MESSAGE * ranks as f64,
+        };
+        let passes: f64 = self.stages.iter().map(|s| bytes(s) * passes(s)).sum();
+        passes + self.stages.windows(2).map(exchange).sum::<f64>()
+    }
+}
+
+/// Packs axes, fastest first, into as few groups as have blocks that stay in the caches.
+fn group_axes(problem: &Problem, axes: Dims, order: &Dims, split: &Distribution) -> Vec<Dims> {
+    let spectrum = problem.spectrum();
+    let count = split.largest(&spectrum.shape);
+    let share = spectrum.largest_bytes(split) / (problem.threads * BLOCKS_PER_COPY);
+    let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
+    let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
+    let block_bytes = |group: &Dims| {
+        let across = contiguous.filter(|axis| !group.contains(axis));
+        let lanes = across.map_or(1, |axis| count[axis].min(LANES));
+        group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * spectrum.element_bytes
+    };
+
+    let mut sorted: Dims = order
+        .iter()
+        .rev()
+        .copied()
+        .filter(|a| axes.contains(a))
+        .collect();
+    sorted.sort_by_key(|&axis| Some(axis) != problem.real_axis());
+    let mut groups: Vec<Dims> = Vec::new();
+    for axis in sorted {
+        let joined = |group: &Dims| group.iter().copied().chain([axis]).collect();
+        match groups.last_mut() {
+            Some(group) if block_bytes(&joined(group)) <= budget => group.push(axis),
+            _ => groups.push(joined(&Dims::new())),
+        }
+    }
+    groups
+}

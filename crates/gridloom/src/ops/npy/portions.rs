@@ -1,0 +1,56 @@
+//! A rank's box in portions of bounded size, each in the file's order, so that reading and
+//! writing need no second copy of it.
+
+use std::ops::Range;
+
+use super::header::Header;
+use crate::layout::{Region, dense_strides, filled, grow};
+use crate::pattern::{Loops, Patch};
+
+const PORTION_ELEMENTS: usize = 1 << 19;
+
+/// A part of the box, as it lies in a buffer.
+pub(super) struct Portion<'a> {
+    header: &'a Header,
+    pub patch: Patch,
+}
+
+/// The portions of `region`, and the elements of the largest.
+pub(super) fn portions<'a>(
+    header: &'a Header,
+    region: &Region,
+) -> (impl Iterator<Item = Portion<'a>> + use<'a>, usize) {
+    let mut extent = filled(1, region.count.len());
+    let fastest_first = header.order.into_iter().rev();
+    grow(&mut extent, &region.count, fastest_first, PORTION_ELEMENTS);
+    let portion = move |part: Region| Portion {
+        header,
+        patch: Patch::new(part, dense_strides(&part.count, &header.order)),
+    };
+    let portions = region.tiles(&extent, &header.order).iter().map(portion);
+    (portions, extent.iter().product())
+}
+
+impl Portion<'_> {
+    pub fn len(&self) -> usize {
+        self.patch.region.volume()
+    }
+
+    /// Calls `transfer` for each run that is contiguous in the file, with its bytes in the buffer
+    /// and its position in the file.
+    pub fn for_each_run<E>(
+        &self,
+        mut transfer: impl FnMut(Range<usize>, u64) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Header { shape, order, .. } = self.header;
+        let whole = Patch::new(Region::whole(shape), dense_strides(shape, order));
+        let stored = whole.select(&self.patch.region);
+        let mut loops = Loops::new(&stored.lengths, &self.patch.strides, &stored.strides);
+        let run = loops.take(|level| level.to == 1).map_or(1, |run| run.count);
+        let size = self.header.dtype.size();
+        loops.offsets().try_for_each(|(in_buffer, in_file)| {
+            let position = self.header.data_start + ((stored.offset + in_file) * size) as u64;
+            transfer(in_buffer * size..(in_buffer + run) * size, position)
+        })
+    }
+}
