@@ -31,11 +31,7 @@ fn bench<T: Value<Complex: Value>>(
     fft.backward(&spectrum, &mut back)?;
     let forward_error = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum)?)?;
     let round_trip_error = relative_error(comm, known_field.compare(fft.input(), &back)?)?;
-    let tolerance = if T::Complex::DTYPE.size() == 8 {
-        5e-6
-    } else {
-        1e-14
-    };
+    let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };
     ensure!(
         forward_error < tolerance && round_trip_error < tolerance,
         "wrong values, so nothing was timed: the relative error is {forward_error:.1e} forward \
@@ -79,10 +75,7 @@ fn bench<T: Value<Complex: Value>>(
     let rows = [
         ("ranks", comm.size().to_string()),
         ("relative error, forward", format!("{forward_error:.1e}")),
-        (
-            "relative error, round trip",
-            format!("{round_trip_error:.1e}"),
-        ),
+        ("relative error, round trip", format!("{round_trip_error:.1e}")),
         ("planning", format!("{:.3} ms", plan_seconds * 1e3)),
         ("forward + backward, median", format!("{median:.3} ms")),
         ("forward + backward, least", format!("{least:.3} ms")),

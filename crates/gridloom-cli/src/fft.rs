@@ -24,25 +24,15 @@ pub fn run(arguments: &FftArguments, comm: &Communicator) -> Result<()> {
         true => arguments.real_length.is_some(),
         false => !reader.dtype().is_complex(),
     };
-    let is_single = matches!(
-        reader.dtype(),
-        Dtype::Float16 | Dtype::Float32 | Dtype::Complex64
-    );
+    let is_single = matches!(reader.dtype(), Dtype::Float16 | Dtype::Float32 | Dtype::Complex64);
     let sample_type = match (is_real, is_single) {
         (true, true) => SampleType::Float32,
         (true, false) => SampleType::Float64,
         (false, true) => SampleType::Complex64,
         (false, false) => SampleType::Complex128,
     };
-    let job = Job {
-        comm,
-        reader,
-        writer,
-    };
-    Ok(with_sample_type!(
-        sample_type,
-        transform(job, &shape, arguments)
-    )?)
+    let job = Job { comm, reader, writer };
+    Ok(with_sample_type!(sample_type, transform(job, &shape, arguments))?)
 }
 
 struct Job<'a> {
@@ -80,7 +70,6 @@ impl Job<'_> {
         progress.phase("transforming", 30..50)(0.0);
         transform(&input, &mut output)?;
         drop(input);
-        self.writer
-            .write(&output, to, progress.phase("writing", 50..100))
+        self.writer.write(&output, to, progress.phase("writing", 50..100))
     }
 }

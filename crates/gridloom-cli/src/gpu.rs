@@ -19,15 +19,8 @@ pub fn names() -> Option<Vec<String>> {
         succeeded(driver.get::<Count>("cuDeviceGetCount").ok()?(&mut count))?;
         let name = |ordinal| {
             let (mut device, mut text) = (0, [0; 256]);
-            succeeded(driver.get::<Device>("cuDeviceGet").ok()?(
-                &mut device,
-                ordinal,
-            ))?;
-            succeeded(driver.get::<Name>("cuDeviceGetName").ok()?(
-                text.as_mut_ptr(),
-                255,
-                device,
-            ))?;
+            succeeded(driver.get::<Device>("cuDeviceGet").ok()?(&mut device, ordinal))?;
+            succeeded(driver.get::<Name>("cuDeviceGetName").ok()?(text.as_mut_ptr(), 255, device))?;
             Some(CStr::from_ptr(text.as_ptr()).to_string_lossy().into())
         };
         (0..count).map(name).collect()

@@ -27,7 +27,5 @@ pub fn report(world: gridloom::Result<Communicator>) -> Result<String> {
         ("instruction set", machine.instruction_set),
         ("GPU", format!("{gpus}; this version computes on CPUs only")),
     ];
-    Ok(rows
-        .map(|(name, value)| format!("{name:<18}{value}\n"))
-        .concat())
+    Ok(rows.map(|(name, value)| format!("{name:<18}{value}\n")).concat())
 }

@@ -43,9 +43,7 @@ pub struct Product(Vec<Vec<Complex64>>);
 /// A field of this shape and its whole, unscaled spectrum.
 pub fn field_and_spectrum(shape: &[usize], is_complex: bool) -> (Product, Product) {
     let factors = shape.iter().enumerate();
-    let (field, spectrum) = factors
-        .map(|(axis, &n)| factor(n, axis, is_complex))
-        .unzip();
+    let (field, spectrum) = factors.map(|(axis, &n)| factor(n, axis, is_complex)).unzip();
     (Product(field), Product(spectrum))
 }
 
@@ -65,10 +63,7 @@ fn factor(n: usize, axis: usize, is_complex: bool) -> (Vec<Complex64>, Vec<Compl
             spectrum[mode] += amplitude * n as f64;
         }
         // As much energy in the impulse as in the wave.
-        let (position, height) = (
-            (term * n / 5 + axis + 1) % n,
-            (n as f64).sqrt() / term as f64,
-        );
+        let (position, height) = ((term * n / 5 + axis + 1) % n, (n as f64).sqrt() / term as f64);
         field[position] += height;
         (0..n).for_each(|k| spectrum[k] += height * root(position, k).conj());
     }

@@ -52,9 +52,9 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
         Command::Fft(arguments) => on_ranks(arguments.plan.ranks, &world?, |comm| {
             fft::run(arguments, comm).map(|()| String::new())
         }),
-        Command::Bench(Bench::Fft(arguments)) => on_ranks(arguments.plan.ranks, &world?, |comm| {
-            bench::run(arguments, comm)
-        }),
+        Command::Bench(Bench::Fft(arguments)) => {
+            on_ranks(arguments.plan.ranks, &world?, |comm| bench::run(arguments, comm))
+        }
         Command::Info => info::report(world),
     }
 }

@@ -26,9 +26,7 @@ impl Comm {
         // SAFETY: the caller vouches for the communicator.
         runtime.call(|mpi| unsafe { mpi.MPI_Comm_test_inter(original, &mut is_inter) })?;
         if is_inter != 0 {
-            return Err(Error(
-                "an intercommunicator cannot be used; merge it first".into(),
-            ));
+            return Err(Error("an intercommunicator cannot be used; merge it first".into()));
         }
         let mut copy = Handle::UNSET;
         // SAFETY: as above.
@@ -46,12 +44,7 @@ impl Comm {
             runtime.call(|mpi| mpi.MPI_Comm_rank(handle, &mut rank))?;
             runtime.call(|mpi| mpi.MPI_Comm_size(handle, &mut size))?;
         }
-        Ok(Comm {
-            runtime,
-            handle,
-            rank: rank as usize,
-            size: size as usize,
-        })
+        Ok(Comm { runtime, handle, rank: rank as usize, size: size as usize })
     }
 
     /// This process's number.
@@ -100,15 +93,7 @@ impl Comm {
         let mut request = Handle::UNSET;
         // SAFETY: the caller vouches for the memory.
         self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Isend(
-                data,
-                count,
-                byte,
-                peer,
-                tag.into(),
-                self.handle,
-                &mut request,
-            )
+            mpi.MPI_Isend(data, count, byte, peer, tag.into(), self.handle, &mut request)
         })?;
         Ok(Request(request))
     }
@@ -129,15 +114,7 @@ impl Comm {
         let mut request = Handle::UNSET;
         // SAFETY: the caller vouches for the memory.
         self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Irecv(
-                data,
-                count,
-                byte,
-                peer,
-                tag.into(),
-                self.handle,
-                &mut request,
-            )
+            mpi.MPI_Irecv(data, count, byte, peer, tag.into(), self.handle, &mut request)
         })?;
         Ok(Request(request))
     }
@@ -146,8 +123,7 @@ impl Comm {
     pub fn test(&self, request: &mut Request) -> Result<bool> {
         let (ignore, mut done) = (self.runtime.library.constants().status_ignore, 0);
         // SAFETY: the request is MPI's own, or the null request that MPI left on completing it.
-        self.runtime
-            .call(|mpi| unsafe { mpi.MPI_Test(&mut request.0, &mut done, ignore) })?;
+        self.runtime.call(|mpi| unsafe { mpi.MPI_Test(&mut request.0, &mut done, ignore) })?;
         Ok(done != 0)
     }
 
@@ -173,9 +149,7 @@ impl Drop for Comm {
         // Collective in name only: the standard expects it to be local, and Open MPI and MPICH
         // just drop a reference. After finalization there is nothing left to free.
         // SAFETY: the communicator is ours and is not used again.
-        let _ = self
-            .runtime
-            .call(|mpi| unsafe { mpi.MPI_Comm_free(&mut self.handle) });
+        let _ = self.runtime.call(|mpi| unsafe { mpi.MPI_Comm_free(&mut self.handle) });
     }
 }
 

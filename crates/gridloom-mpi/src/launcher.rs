@@ -4,12 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 const OPEN_MPI: &[&str] = &["libmpi.so.40"];
-const MPICH: &[&str] = &[
-    "libmpi.so.12",
-    "libmpich.so.12",
-    "libmpi_cray.so.12",
-    "libmpi_abi.so.1",
-];
+const MPICH: &[&str] = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12", "libmpi_abi.so.1"];
 const ANY: &[&str] = &[
     "libmpi.so.40",
     "libmpi.so.12",
@@ -33,13 +28,7 @@ impl Launcher {
     /// `None` when this process was started by hand.
     pub fn detect() -> Option<Self> {
         let number = |variable| env::var(variable).ok()?.parse::<usize>().ok();
-        let launcher = |name, ranks, libraries| {
-            Some(Launcher {
-                name,
-                ranks,
-                libraries,
-            })
-        };
+        let launcher = |name, ranks, libraries| Some(Launcher { name, ranks, libraries });
         // A step of one task is usually an interactive shell, not an MPI job.
         let slurm_tasks = number("SLURM_STEP_NUM_TASKS").filter(|&tasks| tasks > 1);
         if let ranks @ Some(_) = number("OMPI_COMM_WORLD_SIZE") {
@@ -71,7 +60,5 @@ pub(crate) fn library_candidates() -> Vec<PathBuf> {
         .iter()
         .flat_map(|folder| launcher.libraries.iter().map(|name| folder.join(name)))
         .filter(|path| path.exists());
-    beside
-        .chain(launcher.libraries.iter().map(PathBuf::from))
-        .collect()
+    beside.chain(launcher.libraries.iter().map(PathBuf::from)).collect()
 }

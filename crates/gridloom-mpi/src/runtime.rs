@@ -33,12 +33,7 @@ impl Runtime {
                     mpi.MPI_Query_thread(&mut thread_level)
                 }
             })?;
-            let runtime = Runtime {
-                library,
-                ours,
-                thread_level,
-                turn: Mutex::new(()),
-            };
+            let runtime = Runtime { library, ours, thread_level, turn: Mutex::new(()) };
             if ours {
                 runtime.check_launcher()?;
             }
@@ -53,17 +48,15 @@ impl Runtime {
         // SAFETY: the world communicator is valid.
         self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
         match Launcher::detect() {
-            Some(Launcher {
-                name,
-                ranks: Some(ranks),
-                ..
-            }) if ranks != size as usize => Err(Error(format!(
-                "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
+            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size as usize => {
+                Err(Error(format!(
+                    "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
                  another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
                  launcher's library",
-                self.library.version(),
-                self.library.path(),
-            ))),
+                    self.library.version(),
+                    self.library.path(),
+                )))
+            }
             _ => Ok(()),
         }
     }

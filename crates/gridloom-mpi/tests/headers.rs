@@ -26,11 +26,7 @@ fn compare(mpi: Mpi) -> Result<(), Missing> {
     let folder = tempfile::tempdir().unwrap();
     let probe = folder.path().join("probe");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/probe.c");
-    let compiled = run(mpi.compiler()?.args([source, "-ldl", "-o"]).arg(&probe));
-    if compiled.stderr.contains("mpi.h: No such file") {
-        return Err(Missing(format!("the headers of {mpi:?}")));
-    }
-    compiled.success();
+    mpi.compile(&[source, "-ldl"], &probe)?;
     let expected = run(&mut Command::new(probe)).success();
     let mut child = Command::new(env::current_exe().unwrap());
     let actual = run(child.env(CHILD_LIBRARY, mpi.library())).success();
@@ -73,10 +69,7 @@ fn show(name: &str, value: isize) {
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
         if libc::dladdr(value as *const c_void, &mut found) != 0 && !found.dli_sname.is_null() {
-            println!(
-                "{name} {}",
-                CStr::from_ptr(found.dli_sname).to_string_lossy()
-            );
+            println!("{name} {}", CStr::from_ptr(found.dli_sname).to_string_lossy());
         } else {
             println!("{name} {value}");
         }

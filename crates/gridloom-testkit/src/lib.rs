@@ -42,9 +42,9 @@ pub fn test(
             Err(Missing(what)) if env::var_os("GRIDLOOM_TEST_ALL").is_some() => {
                 Err(format!("needs {what}").into())
             }
-            Err(Missing(what)) => Ok(Completion::ignored_with(format!(
-                "needs {what}; scripts/test installs it"
-            ))),
+            Err(Missing(what)) => {
+                Ok(Completion::ignored_with(format!("needs {what}; scripts/test installs it")))
+            }
         }
     })
 }
@@ -73,7 +73,5 @@ pub fn python() -> Result<Command, Missing> {
     };
     let candidates = [environment().join("bin/python"), "python3".into()];
     let found = candidates.into_iter().find(has_numpy);
-    found
-        .map(Command::new)
-        .ok_or(Missing("Python with NumPy".into()))
+    found.map(Command::new).ok_or(Missing("Python with NumPy".into()))
 }

@@ -2,10 +2,10 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Missing, environment};
+use crate::{Missing, environment, run};
 
 /// An MPI installation and the way to launch it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,12 +31,7 @@ impl Mpi {
         let mut command = Command::new(self.tool("mpiexec")?);
         if let Mpi::OpenMpi | Mpi::OpenMpiTcp = self {
             command
-                .args([
-                    "--allow-run-as-root",
-                    "--oversubscribe",
-                    "--bind-to",
-                    "none",
-                ])
+                .args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"])
                 .env("OMPI_MCA_mpi_yield_when_idle", "1")
                 .env("OMPI_MCA_pml", "ob1")
                 .env("OMPI_MCA_btl", "self,vader")
@@ -60,13 +55,15 @@ impl Mpi {
         Ok(command)
     }
 
-    /// The C compiler that knows this MPI's header and library.
-    pub fn compiler(self) -> Result<Command, Missing> {
-        let name = match self {
-            Mpi::StandardAbi => "mpicc_abi",
-            _ => "mpicc",
-        };
-        self.tool(name).map(Command::new)
+    /// Compiles C against this MPI's header and library.
+    pub fn compile(self, arguments: &[&str], output: &Path) -> Result<(), Missing> {
+        let compiler = self.tool(if self == Mpi::StandardAbi { "mpicc_abi" } else { "mpicc" })?;
+        let compiled = run(Command::new(compiler).args(arguments).arg("-o").arg(output));
+        if compiled.stderr.contains("mpi.h: No such file") {
+            return Err(Missing(format!("the headers of {self:?}")));
+        }
+        compiled.success();
+        Ok(())
     }
 
     /// The library, as `GRIDLOOM_LIBMPI` would name it.

@@ -37,10 +37,7 @@ impl ErrorKind {
     ];
 
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
-        Error {
-            kind: self,
-            message: message.into(),
-        }
+        Error { kind: self, message: message.into() }
     }
 }
 

@@ -33,10 +33,7 @@ impl Buffer {
     }
 
     pub fn span(&self) -> Span {
-        Span {
-            start: self.0.as_mut_ptr(),
-            len: self.0.len(),
-        }
+        Span { start: self.0.as_mut_ptr(), len: self.0.len() }
     }
 
     pub fn len(&self) -> usize {
@@ -57,34 +54,22 @@ unsafe impl Send for Span {}
 unsafe impl Sync for Span {}
 
 impl Span {
-    pub const EMPTY: Span = Span {
-        start: std::ptr::dangling_mut(),
-        len: 0,
-    };
+    pub const EMPTY: Span = Span { start: std::ptr::dangling_mut(), len: 0 };
 
     /// A span that may only be read.
     pub fn of<T: Pod>(data: &[T]) -> Span {
-        Span {
-            start: data.as_ptr().cast_mut().cast(),
-            len: size_of_val(data),
-        }
+        Span { start: data.as_ptr().cast_mut().cast(), len: size_of_val(data) }
     }
 
     pub fn of_mut<T: Pod>(data: &mut [T]) -> Span {
-        Span {
-            start: data.as_mut_ptr().cast(),
-            len: size_of_val(data),
-        }
+        Span { start: data.as_mut_ptr().cast(), len: size_of_val(data) }
     }
 
     #[inline]
     #[track_caller]
     pub fn part(self, range: Range<usize>) -> Span {
         assert!(range.start <= range.end && range.end <= self.len);
-        Span {
-            start: self.start.wrapping_add(range.start),
-            len: range.len(),
-        }
+        Span { start: self.start.wrapping_add(range.start), len: range.len() }
     }
 
     pub fn start(self) -> *mut u8 {

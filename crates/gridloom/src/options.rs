@@ -98,10 +98,7 @@ impl Simd {
     pub(crate) fn chosen() -> Result<Simd> {
         let best = Simd::available().last().unwrap_or_default();
         let simd = variable("GRIDLOOM_SIMD")?.unwrap_or(best);
-        require!(
-            simd.is_available(),
-            "GRIDLOOM_SIMD: this processor does not have {simd}"
-        );
+        require!(simd.is_available(), "GRIDLOOM_SIMD: this processor does not have {simd}");
         Ok(simd)
     }
 }

@@ -81,9 +81,7 @@ impl Communicator {
     /// Every rank gets the error of the lowest rank that failed. Use it after local work that
     /// can fail, such as allocating, and before the next collective call.
     pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        self.agree_on(result, |rank, error| {
-            error.kind().error(format!("rank {rank}: {error}"))
-        })
+        self.agree_on(result, |rank, error| error.kind().error(format!("rank {rank}: {error}")))
     }
 
     /// As `agree`, for an error to which the number of the failing rank adds nothing.
@@ -99,11 +97,7 @@ impl Communicator {
         };
         let mine = result.err().map(|e| e.to_bytes()).unwrap_or_default();
         let error = Error::from_bytes(&self.broadcast(first, &mine)?);
-        Err(if failed.contains(&0) {
-            attribute(first, error)
-        } else {
-            error
-        })
+        Err(if failed.contains(&0) { attribute(first, error) } else { error })
     }
 
     /// An error on all ranks unless each named value is the same on all of them.
@@ -121,7 +115,5 @@ impl Communicator {
 
 /// 1, 2, 4 and so on, below `limit`.
 fn doublings(limit: usize) -> impl Iterator<Item = usize> {
-    (0..)
-        .map(|round| 1 << round)
-        .take_while(move |&n| n < limit)
+    (0..).map(|round| 1 << round).take_while(move |&n| n < limit)
 }

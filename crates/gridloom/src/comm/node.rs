@@ -18,10 +18,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub(super) fn in_process(ranks: usize) -> Node {
-        Node {
-            ranks: (0..ranks).collect(),
-            cores: (usable_cores() / ranks).max(1),
-        }
+        Node { ranks: (0..ranks).collect(), cores: (usable_cores() / ranks).max(1) }
     }
 
     /// `gather` joins some bytes from each rank of this node.

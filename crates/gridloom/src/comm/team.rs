@@ -47,11 +47,9 @@ impl Team {
             let desk = Arc::new(Desk::default());
             let own = desk.clone();
             let builder = thread::Builder::new().name(format!("gridloom {member}"));
-            let helper = builder
-                .spawn(move || serve(&own, member))
-                .map_err(|error| {
-                    ErrorKind::Resources.error(format!("cannot start {members} threads: {error}"))
-                })?;
+            let helper = builder.spawn(move || serve(&own, member)).map_err(|error| {
+                ErrorKind::Resources.error(format!("cannot start {members} threads: {error}"))
+            })?;
             self.helpers.push((desk, helper));
         }
         Ok(())
@@ -60,11 +58,7 @@ impl Team {
     /// Calls `work(0)` here and `work(member)` on those other members that wake in time, so
     /// `work` must take its tasks from a common queue.
     pub fn run(&mut self, members: usize, work: &(dyn Fn(usize) + Sync)) {
-        let job = Job {
-            work,
-            finished: AtomicUsize::new(0),
-            panicked: AtomicBool::new(false),
-        };
+        let job = Job { work, finished: AtomicUsize::new(0), panicked: AtomicBool::new(false) };
         let helpers = &self.helpers[..members - 1];
         for (desk, helper) in helpers {
             desk.job.store((&raw const job).cast_mut().cast(), Release);

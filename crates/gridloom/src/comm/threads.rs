@@ -120,22 +120,13 @@ impl ThreadRank {
                 Way::Send => (data, other.data),
                 Way::Receive => (other.data, data),
             };
-            assert_eq!(
-                from.len(),
-                to.len(),
-                "ranks made different collective calls"
-            );
+            assert_eq!(from.len(), to.len(), "ranks made different collective calls");
             // SAFETY: both sides keep their memory until they take the lock and find it matched.
             unsafe { to.start().copy_from_nonoverlapping(from.start(), to.len()) };
         } else {
             queues[way as usize].push_back(Posting { number, tag, data });
         }
-        Ticket {
-            sender,
-            receiver,
-            way,
-            number,
-        }
+        Ticket { sender, receiver, way, number }
     }
 
     pub fn test(&self, ticket: &Ticket) -> bool {

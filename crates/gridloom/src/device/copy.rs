@@ -15,11 +15,7 @@ pub(crate) fn copy_between<T: Pod>(from: (&Patch, &[T]), to: (&Patch, &mut [T]),
         return;
     };
     let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
-    let mover = Mover {
-        simd,
-        element_bytes: size_of::<T>(),
-        stream: false,
-    };
+    let mover = Mover { simd, element_bytes: size_of::<T>(), stream: false };
     let from = locate(from.0, Span::of(from.1), &common);
     // SAFETY: both slices are borrowed, the target exclusively.
     unsafe { mover.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
@@ -40,67 +36,38 @@ impl Mover {
     pub unsafe fn copy(&self, from: &Located, to: &Located) {
         let (source, target) = (&from.selection, &to.selection);
         assert!(source.lengths == target.lengths);
-        let copy = Copy {
-            from: from.start(self.element_bytes),
-            to: to.start(self.element_bytes),
-            loops: Loops::new(&source.lengths, &source.strides, &target.strides),
-            mover: *self,
-        };
-        // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
-        unsafe { simd::dispatch(self.simd, copy) }
-    }
-}
-
-struct Copy {
-    from: *const u8,
-    to: *mut u8,
-    loops: Loops,
-    mover: Mover,
-}
-
-impl Kernel for Copy {
-    #[inline(always)]
-    unsafe fn run<I: InstructionSet>(self) {
-        // SAFETY: as promised to `run`.
-        unsafe {
-            match self.mover.element_bytes {
-                1 => self.sized::<I, 1>(),
-                2 => self.sized::<I, 2>(),
-                4 => self.sized::<I, 4>(),
-                8 => self.sized::<I, 8>(),
-                16 => self.sized::<I, 16>(),
-                other => unreachable!("no element has {other} bytes"),
+        let (from, to) = (from.start(self.element_bytes), to.start(self.element_bytes));
+        let mut loops = Loops::new(&source.lengths, &source.strides, &target.strides);
+        let inner = loops.take_inner();
+        let contiguous_in_source = loops.take(|level| level.from == 1);
+        let plane = [inner, contiguous_in_source.unwrap_or_else(|| loops.take_inner())];
+        for (read, written) in loops.offsets() {
+            // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
+            unsafe {
+                let (read, written) = (read * self.element_bytes, written * self.element_bytes);
+                self.copy_plane(from.add(read), to.add(written), plane);
             }
         }
     }
-}
 
-impl Copy {
-    /// Gives the two innermost useful loops to a kernel, and runs the others around it.
-    #[inline(always)]
-    unsafe fn sized<I: InstructionSet, const E: usize>(mut self) {
-        let inner = self.loops.take_inner();
-        let transposes = inner.to == 1 && inner.from != 1;
-        let across = self.loops.take(|level| transposes && level.from == 1);
-        let outer = across.unwrap_or_else(|| self.loops.take_inner());
-        for (from, to) in self.loops.offsets() {
-            // SAFETY: the loops stay inside the two selections.
-            unsafe {
-                let plane = Plane::<E> {
-                    from: self.from.add(from * E),
-                    to: self.to.add(to * E),
-                    inner,
-                    outer,
-                };
-                if inner.to == 1 && inner.from == 1 {
-                    plane.copy_runs::<I>(self.mover.stream);
-                } else if across.is_none() {
-                    plane.copy_singly(0..inner.count, 0..outer.count);
-                } else if self.mover.stream && plane.rows_are_aligned() {
-                    plane.transpose::<I, true>();
-                } else {
-                    plane.transpose::<I, false>();
-                }
+    /// Copies the elements that two loops reach.
+    ///
+    /// # Safety
+    /// As for `copy`, and those elements lie in their memories.
+    #[inline]
+    pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {
+        let key = |level: Loop| (level.count == 1, level.to);
+        let (inner, outer) = if key(a) <= key(b) { (a, b) } else { (b, a) };
+        let stream = self.stream;
+        // SAFETY: as promised.
+        unsafe {
+            match self.element_bytes {
+                1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, stream }),
+                2 => simd::dispatch(self.simd, Plane::<2> { from, to, inner, outer, stream }),
+                4 => simd::dispatch(self.simd, Plane::<4> { from, to, inner, outer, stream }),
+                8 => simd::dispatch(self.simd, Plane::<8> { from, to, inner, outer, stream }),
+                16 => simd::dispatch(self.simd, Plane::<16> { from, to, inner, outer, stream }),
+                other => unreachable!("no element has {other} bytes"),
             }
         }
     }
@@ -112,6 +79,23 @@ struct Plane<const E: usize> {
     to: *mut u8,
     inner: Loop,
     outer: Loop,
+    stream: bool,
+}
+
+impl<const E: usize> Kernel for Plane<E> {
+    #[inline(always)]
+    unsafe fn run<I: InstructionSet>(self) {
+        let is_aligned = (self.to.addr() | (self.outer.to * E)).is_multiple_of(VECTOR);
+        // SAFETY: as promised.
+        unsafe {
+            match (self.inner.to, self.inner.from, self.outer.from) {
+                (1, 1, _) => self.copy_runs::<I>(),
+                (1, _, 1) if self.stream && is_aligned => self.transpose::<I, true>(),
+                (1, _, 1) => self.transpose::<I, false>(),
+                _ => self.copy_singly(0..self.inner.count, 0..self.outer.count),
+            }
+        }
+    }
 }
 
 impl<const E: usize> Plane<E> {
@@ -119,14 +103,7 @@ impl<const E: usize> Plane<E> {
     fn at(&self, inner: usize, outer: usize) -> (*const u8, *mut u8) {
         let from = inner * self.inner.from + outer * self.outer.from;
         let to = inner * self.inner.to + outer * self.outer.to;
-        (
-            self.from.wrapping_add(from * E),
-            self.to.wrapping_add(to * E),
-        )
-    }
-
-    fn rows_are_aligned(&self) -> bool {
-        (self.to.addr() | (self.outer.to * E)).is_multiple_of(CACHE_LINE)
+        (self.from.wrapping_add(from * E), self.to.wrapping_add(to * E))
     }
 
     #[inline(always)]
@@ -145,17 +122,17 @@ impl<const E: usize> Plane<E> {
 
     /// The inner loop is contiguous on both sides.
     #[inline(always)]
-    unsafe fn copy_runs<I: InstructionSet>(&self, stream: bool) {
+    unsafe fn copy_runs<I: InstructionSet>(&self) {
         let bytes = self.inner.count * E;
         for outer in 0..self.outer.count {
             let (from, to) = self.at(0, outer);
             // SAFETY: every offset is below `bytes`, and streamed lines are aligned.
             unsafe {
-                if !stream || bytes < 4 * CACHE_LINE {
+                if !self.stream || bytes < CACHE_LINE {
                     to.copy_from_nonoverlapping(from, bytes);
                     continue;
                 }
-                let mut done = to.addr().wrapping_neg() % CACHE_LINE;
+                let mut done = to.addr().wrapping_neg() % VECTOR;
                 if done > 0 {
                     to.copy_from_nonoverlapping(from, done);
                 }
@@ -241,11 +218,7 @@ mod tests {
                 let [i, j] = [from, to].map(|patch| patch.select(&point).offset * size);
                 expected[skip + j..][..size].copy_from_slice(&source[i..][..size]);
             }
-            let mover = Mover {
-                simd,
-                element_bytes: size,
-                stream: random.bool(),
-            };
+            let mover = Mover { simd, element_bytes: size, stream: random.bool() };
             let target = Located::new(Span::of_mut(&mut actual[skip..]), &to, &region);
             // SAFETY: both vectors are live and unshared.
             unsafe { mover.copy(&Located::new(Span::of(&source), &from, &region), &target) };

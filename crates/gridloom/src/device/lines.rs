@@ -1,28 +1,60 @@
-//! One-dimensional transforms of contiguous lines, by RustFFT.
+//! One-dimensional transforms of batches of lines, and the choice of a kernel for them.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
-use std::sync::Arc;
+use std::f64::consts::FRAC_PI_2;
 
-use num_complex::Complex;
-use rustfft::{Fft, FftNum, FftPlanner};
+use num_complex::Complex64;
+use rustfft::{FftNum, FftPlanner};
 
 pub(crate) use rustfft::FftDirection as Direction;
 
-use super::real_lines::{EvenReal, OddReal};
-use super::simd::{self, InstructionSet, Kernel};
+use super::lookahead::Lookahead;
+use super::single_lines;
 use crate::Dtype;
 use crate::memory::Span;
 use crate::options::Simd;
 
+/// Rows of memory, `stride` bytes apart.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Rows {
+    pub start: *mut u8,
+    pub stride: usize,
+}
+
+/// Where the points of some lines are.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Points<'a> {
+    /// For a transform with lanes, every point of the first line; else only its first, which the
+    /// others follow without gaps. Real points lie side by side either along or across lines.
+    pub addresses: &'a [usize],
+    /// To be added to every address.
+    pub distance: usize,
+    pub line_stride: usize,
+}
+
+/// Some lines to transform.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Batch<'a> {
+    pub from: Points<'a>,
+    /// For a transform with lanes, each row takes one point of every line; else a whole line.
+    pub to: Rows,
+    /// Whether `to` is a tile: apart from `from`, and as good a place to work as the scratch.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub to_is_near: bool,
+    pub lines: usize,
+    pub scratch: Span,
+}
+
 /// A transform with its element types erased, so that nothing above it is generic.
 pub(super) trait LineTransform: Send + Sync {
+    /// How many lines are transformed at once, if more than one. A batch has room for a multiple.
+    fn lanes(&self) -> Option<usize>;
+
     fn scratch_bytes(&self) -> usize;
 
-    /// Transforms `lines` lines that follow each other without gaps.
-    ///
     /// # Safety
-    /// The three memories are valid, aligned for their elements, and apart.
-    unsafe fn apply(&self, from: *const u8, to: *mut u8, lines: usize, scratch: Span);
+    /// The memories are valid and aligned for their elements. They are apart, except that a
+    /// complex transform with lanes may write its lines over themselves.
+    unsafe fn apply(&self, batch: Batch, lookahead: &mut Lookahead);
 }
 
 /// What to do to each line.
@@ -33,6 +65,9 @@ pub(super) struct Line {
     pub is_real: bool,
     pub direction: Direction,
     pub scale: f64,
+    /// How many lines there are to take together.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub side_by_side: usize,
 }
 
 /// Makes line transforms of one precision that share their tables.
@@ -50,74 +85,34 @@ impl LinePlanner {
     }
 
     pub(super) fn plan(&mut self, line: Line, simd: Simd) -> Box<dyn LineTransform> {
-        match self {
-            LinePlanner::Single(planner) => plan(planner, line, simd),
-            LinePlanner::Double(planner) => plan(planner, line, simd),
-        }
-    }
-}
-
-fn plan<T: FftNum>(planner: &mut FftPlanner<T>, line: Line, simd: Simd) -> Box<dyn LineTransform> {
-    if !line.is_real {
-        Box::new(ComplexLine {
-            fft: planner.plan_fft(line.length, line.direction),
-            scale: (line.scale != 1.0).then(|| rounded(line.scale)),
-            simd,
+        let with_lanes = match (&*self, simd) {
+            #[cfg(target_arch = "x86_64")]
+            (LinePlanner::Single(_), Simd::Avx2) => super::lanes::plan::<super::lanes::F32x8>(line),
+            #[cfg(target_arch = "x86_64")]
+            (LinePlanner::Double(_), Simd::Avx2) => super::lanes::plan::<super::lanes::F64x4>(line),
+            _ => None,
+        };
+        with_lanes.unwrap_or_else(|| match self {
+            LinePlanner::Single(planner) => single_lines::plan(planner, line, simd),
+            LinePlanner::Double(planner) => single_lines::plan(planner, line, simd),
         })
-    } else if line.length.is_multiple_of(2) {
-        Box::new(EvenReal::new(planner, line, simd))
-    } else {
-        Box::new(OddReal::new(planner, line))
     }
 }
 
+#[inline(always)]
 pub(super) fn rounded<T: FftNum>(value: f64) -> T {
     T::from_f64(value).expect("floats convert")
 }
 
-/// # Safety
-/// The memory is valid, aligned and not otherwise in use.
-pub(super) unsafe fn as_complex<'a, T>(memory: Span) -> &'a mut [Complex<T>] {
-    let len = memory.len() / size_of::<Complex<T>>();
-    // SAFETY: as promised.
-    unsafe { from_raw_parts_mut(memory.start().cast(), len) }
-}
-
-struct ComplexLine<T> {
-    fft: Arc<dyn Fft<T>>,
-    scale: Option<T>,
-    simd: Simd,
-}
-
-impl<T: FftNum> LineTransform for ComplexLine<T> {
-    fn scratch_bytes(&self) -> usize {
-        self.fft.get_immutable_scratch_len() * size_of::<Complex<T>>()
-    }
-
-    unsafe fn apply(&self, from: *const u8, to: *mut u8, lines: usize, scratch: Span) {
-        let len = lines * self.fft.len();
-        // SAFETY: as promised; `simd` was checked when the options were resolved.
-        unsafe {
-            let input = from_raw_parts(from.cast(), len);
-            let output = from_raw_parts_mut(to.cast(), len);
-            (self.fft).process_immutable_with_scratch(input, output, as_complex(scratch));
-            if let Some(scale) = self.scale {
-                simd::dispatch(
-                    self.simd,
-                    Scale(from_raw_parts_mut(to.cast(), 2 * len), scale),
-                );
-            }
-        }
-    }
-}
-
-struct Scale<'a, T>(&'a mut [T], T);
-
-impl<T: FftNum> Kernel for Scale<'_, T> {
-    #[inline(always)]
-    unsafe fn run<I: InstructionSet>(self) {
-        for value in self.0 {
-            *value = *value * self.1;
-        }
+/// exp(∓2πi · turn / length), the upper sign forward.
+pub(super) fn root_of_unity(turn: usize, length: usize, direction: Direction) -> Complex64 {
+    // Whole quarter turns are taken out as integers, since a small angle rounds less.
+    let quarters = (4 * turn + length / 2) / length;
+    let rest = (4 * turn) as f64 - (quarters * length) as f64;
+    let root =
+        Complex64::cis(FRAC_PI_2 * rest / length as f64) * Complex64::I.powu(quarters as u32);
+    match direction {
+        Direction::Forward => root.conj(),
+        Direction::Inverse => root,
     }
 }

@@ -1,44 +1,48 @@
-//! Transforms between real lines and their half spectra, built on a complex transform. They read
-//! their input in place without changing it, and ignore the imaginary parts that symmetry forbids.
+//! Transforms between real lines and their half spectra, built on a complex transform. They leave
+//! their input unchanged, and ignore the imaginary parts that symmetry forbids.
 
-use std::f64::consts::TAU;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::Arc;
 
-use num_complex::Complex;
+use num_complex::{Complex, Complex64};
 use rustfft::{Fft, FftNum, FftPlanner};
 
-use super::lines::{Direction, Line, LineTransform, as_complex, rounded};
+use super::lines::{Direction, Line, root_of_unity, rounded};
 use super::simd::{self, InstructionSet, Kernel};
-use crate::memory::Span;
+use super::single_lines::{SingleLine, pairs, pairs_mut};
 use crate::options::Simd;
 
-/// A line of 2m reals is transformed as m complex numbers. Modes k and m − k of that transform
-/// then determine modes k and m − k of the line, and the other way round.
+/// A line of 2m reals is transformed as m complex numbers. With a and b for mode k and the
+/// conjugate of mode m − k on one side, those two on the other side are
+/// `weight · (a + b) ± twiddle · (a − b)`.
+///
+/// Returns the weight, and the twiddles for k from 1 to m/2; both include the line's scale.
+pub(super) fn untangling<T: FftNum>(line: Line) -> (T, Vec<Complex<T>>) {
+    let (weight, rotation) = match line.direction {
+        Direction::Forward => (line.scale / 2.0, -Complex64::I),
+        Direction::Inverse => (line.scale, Complex64::I),
+    };
+    let twiddle = |k| {
+        let twiddle = root_of_unity(k, line.length, line.direction) * rotation * weight;
+        Complex::new(rounded(twiddle.re), rounded(twiddle.im))
+    };
+    (rounded(weight), (1..=line.length / 4).map(twiddle).collect())
+}
+
 pub(super) struct EvenReal<T> {
     half: Arc<dyn Fft<T>>,
-    /// For k from 1 to below m/2: ∓i·exp(∓2πik/2m)·`weight`, the upper signs forward.
-    twiddles: Vec<Complex<T>>,
     weight: T,
+    twiddles: Vec<Complex<T>>,
     scale: T,
     simd: Simd,
 }
 
 impl<T: FftNum> EvenReal<T> {
     pub fn new(planner: &mut FftPlanner<T>, line: Line, simd: Simd) -> Self {
-        let half = line.length / 2;
-        let (sign, weight) = match line.direction {
-            Direction::Forward => (-1.0, line.scale / 2.0),
-            Direction::Inverse => (1.0, line.scale),
-        };
-        let twiddle = |k| {
-            let (sin, cos) = (TAU * k as f64 / line.length as f64).sin_cos();
-            Complex::new(rounded(-sin * weight), rounded(sign * cos * weight))
-        };
+        let (weight, twiddles) = untangling(line);
         EvenReal {
-            half: planner.plan_fft(half, line.direction),
-            twiddles: (1..half.div_ceil(2)).map(twiddle).collect(),
-            weight: rounded(weight),
+            half: planner.plan_fft(line.length / 2, line.direction),
+            weight,
+            twiddles,
             scale: rounded(line.scale),
             simd,
         }
@@ -46,50 +50,29 @@ impl<T: FftNum> EvenReal<T> {
 
     /// Converts modes 1 to m − 1.
     fn untangle(&self, from: &[Complex<T>], to: &mut [Complex<T>]) {
-        let kernel = Untangle {
-            from,
-            to,
-            twiddles: &self.twiddles,
-            weight: self.weight,
-        };
+        let kernel = Untangle { from, to, twiddles: &self.twiddles, weight: self.weight };
         // SAFETY: the kernel holds only slices; `simd` was checked with the options.
         unsafe { simd::dispatch(self.simd, kernel) }
     }
 }
 
-impl<T: FftNum> LineTransform for EvenReal<T> {
-    fn scratch_bytes(&self) -> usize {
-        (self.half.len() + self.half.get_immutable_scratch_len()) * size_of::<Complex<T>>()
+impl<T: FftNum> SingleLine<T> for EvenReal<T> {
+    fn scratch_len(&self) -> usize {
+        self.half.len() + self.half.get_immutable_scratch_len()
     }
 
-    unsafe fn apply(&self, from: *const u8, to: *mut u8, lines: usize, scratch: Span) {
-        let m = self.half.len();
-        let forward = self.half.fft_direction() == Direction::Forward;
-        let (from_len, to_len) = if forward { (m, m + 1) } else { (m + 1, m) };
-        // SAFETY: as promised; two reals have the size and alignment of a complex number.
-        let (from, to, scratch) = unsafe {
-            (
-                from_raw_parts(from.cast::<Complex<T>>(), lines * from_len),
-                from_raw_parts_mut(to.cast::<Complex<T>>(), lines * to_len),
-                as_complex(scratch),
-            )
-        };
+    fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
+        let (m, from, to) = (self.half.len(), pairs(from), pairs_mut(to));
         let (packed, scratch) = scratch.split_at_mut(m);
-        for (from, to) in from.chunks_exact(from_len).zip(to.chunks_exact_mut(to_len)) {
-            if forward {
-                self.half
-                    .process_immutable_with_scratch(from, packed, scratch);
-                self.untangle(&packed[1..], &mut to[1..m]);
-                let Complex { re, im } = packed[0];
-                to[0] = Complex::new((re + im) * self.scale, T::zero());
-                to[m] = Complex::new((re - im) * self.scale, T::zero());
-            } else {
-                packed[0] = Complex::new(from[0].re + from[m].re, from[0].re - from[m].re);
-                packed[0] = packed[0] * self.scale;
-                self.untangle(&from[1..m], &mut packed[1..]);
-                self.half
-                    .process_immutable_with_scratch(packed, to, scratch);
-            }
+        if self.half.fft_direction() == Direction::Forward {
+            self.half.process_immutable_with_scratch(from, packed, scratch);
+            self.untangle(&packed[1..], &mut to[1..m]);
+            let Complex { re, im } = packed[0] * self.scale;
+            (to[0], to[m]) = ((re + im).into(), (re - im).into());
+        } else {
+            packed[0] = Complex::new(from[0].re + from[m].re, from[0].re - from[m].re) * self.scale;
+            self.untangle(&from[1..m], &mut packed[1..]);
+            self.half.process_immutable_with_scratch(packed, to, scratch);
         }
     }
 }
@@ -104,7 +87,7 @@ struct Untangle<'a, T> {
 impl<T: FftNum> Kernel for Untangle<'_, T> {
     #[inline(always)]
     unsafe fn run<I: InstructionSet>(self) {
-        let pairs = self.twiddles.len();
+        let pairs = self.from.len() / 2;
         let (from_low, from_rest) = self.from.split_at(pairs);
         let (to_low, to_rest) = self.to.split_at_mut(pairs);
         if from_rest.len() > pairs {
@@ -129,61 +112,36 @@ pub(super) struct OddReal<T> {
 
 impl<T: FftNum> OddReal<T> {
     pub fn new(planner: &mut FftPlanner<T>, line: Line) -> Self {
-        OddReal {
-            fft: planner.plan_fft(line.length, line.direction),
-            scale: rounded(line.scale),
-        }
+        OddReal { fft: planner.plan_fft(line.length, line.direction), scale: rounded(line.scale) }
     }
 }
 
-impl<T: FftNum> LineTransform for OddReal<T> {
-    fn scratch_bytes(&self) -> usize {
-        (self.fft.len() + self.fft.get_inplace_scratch_len()) * size_of::<Complex<T>>()
+impl<T: FftNum> SingleLine<T> for OddReal<T> {
+    fn scratch_len(&self) -> usize {
+        self.fft.len() + self.fft.get_inplace_scratch_len()
     }
 
-    unsafe fn apply(&self, from: *const u8, to: *mut u8, lines: usize, scratch: Span) {
-        let (n, modes) = (self.fft.len(), self.fft.len() / 2 + 1);
-        // SAFETY: as promised.
-        let (full, scratch) = unsafe { as_complex::<T>(scratch) }.split_at_mut(n);
-        for line in 0..lines {
-            if self.fft.fft_direction() == Direction::Forward {
-                // SAFETY: as promised.
-                let (reals, half) = unsafe { nth_lines::<T, _>(line, (from, n), (to, modes)) };
-                for (value, &real) in full.iter_mut().zip(reals) {
-                    *value = Complex::new(real * self.scale, T::zero());
-                }
-                self.fft.process_with_scratch(full, scratch);
-                full[0].im = T::zero();
-                half.copy_from_slice(&full[..modes]);
-            } else {
-                // SAFETY: as promised.
-                let (half, reals) = unsafe { nth_lines::<_, T>(line, (from, modes), (to, n)) };
-                full[..modes].copy_from_slice(half);
-                full[0].im = T::zero();
-                for (mirrored, mode) in full[modes..].iter_mut().rev().zip(&half[1..]) {
-                    *mirrored = mode.conj();
-                }
-                self.fft.process_with_scratch(full, scratch);
-                for (real, value) in reals.iter_mut().zip(&*full) {
-                    *real = value.re * self.scale;
-                }
+    fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
+        let (full, scratch) = scratch.split_at_mut(self.fft.len());
+        let modes = full.len() / 2 + 1;
+        if self.fft.fft_direction() == Direction::Forward {
+            for (value, &real) in full.iter_mut().zip(from) {
+                *value = (real * self.scale).into();
+            }
+            self.fft.process_with_scratch(full, scratch);
+            full[0].im = T::zero();
+            pairs_mut(to).copy_from_slice(&full[..modes]);
+        } else {
+            let half = pairs(from);
+            full[..modes].copy_from_slice(half);
+            full[0].im = T::zero();
+            for (mirrored, mode) in full[modes..].iter_mut().rev().zip(&half[1..]) {
+                *mirrored = mode.conj();
+            }
+            self.fft.process_with_scratch(full, scratch);
+            for (real, value) in to.iter_mut().zip(&*full) {
+                *real = value.re * self.scale;
             }
         }
-    }
-}
-
-/// # Safety
-/// Both memories hold more than `line` lines of the given lengths, and are apart.
-unsafe fn nth_lines<'a, A, B>(
-    line: usize,
-    (from, from_len): (*const u8, usize),
-    (to, to_len): (*mut u8, usize),
-) -> (&'a [A], &'a mut [B]) {
-    // SAFETY: as promised.
-    unsafe {
-        (
-            from_raw_parts(from.cast::<A>().add(line * from_len), from_len),
-            from_raw_parts_mut(to.cast::<B>().add(line * to_len), to_len),
-        )
     }
 }

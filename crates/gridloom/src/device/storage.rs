@@ -36,11 +36,7 @@ impl Located {
 
     /// These elements, known to be those of `region`.
     pub fn patch(&self, region: &Region) -> Patch {
-        Patch {
-            region: *region,
-            offset: self.selection.offset,
-            strides: self.selection.strides,
-        }
+        Patch { region: *region, offset: self.selection.offset, strides: self.selection.strides }
     }
 
     /// The address of the first element. Panics unless all of them lie in the memory.
@@ -72,11 +68,7 @@ impl Storage<'_> {
                     }
                 }
             }
-            Storage::Chunk {
-                messages,
-                chunk,
-                places,
-            } => {
+            Storage::Chunk { messages, chunk, places } => {
                 for (message, &place) in messages.iter().zip(places) {
                     if let Some(piece) = message.piece_of_chunk(chunk) {
                         meet(piece, place, piece.offset);

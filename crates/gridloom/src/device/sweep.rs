@@ -1,281 +1,232 @@
 //! The transform of one axis of a block: load a tile of lines, transform it, store it.
 //!
-//! Loading unpacks and storing packs, so neither is a sweep of its own. Where lines already lie
-//! contiguous, the transform reads or writes them in place of the tile.
+//! Loading unpacks and storing packs, so neither is a sweep of its own. Where the transform can
+//! reach the lines as they lie, it reads or writes them there instead of in a tile.
 
-use super::copy::Mover;
-use super::knob;
-use super::lines::LineTransform;
+use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Points, Rows};
 use super::lookahead::Lookahead;
-use super::storage::{Located, Storage};
-use crate::layout::{Dims, Region, adjusted_strides, filled, grow};
+use super::scratch::{Lists, Needs};
+use super::side::Side;
+use super::storage::Storage;
+use super::tile::Tile;
+use super::tiling::{Origin, Part, SheetAxes, cut};
+use crate::layout::{Dims, Region, filled};
 use crate::memory::{CACHE_LINE, Span};
 use crate::options::Simd;
-use crate::pattern::{Loops, Patch, spread_stride};
 
-/// Short lines are transformed together up to this size, to spread the cost of the call.
-const BATCH_BYTES: usize = 2048;
-
-/// The memory on one side of a sweep or a pass.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Side {
-    /// The extents of the box.
-    pub count: Dims,
-    /// The axes from slowest to fastest.
-    pub order: Dims,
-    pub element_bytes: usize,
-    /// Too large for the caches: prefetch from it, and stream to it.
-    pub is_far: bool,
-}
-
-impl Side {
-    /// The axes of more than one point, fastest first.
-    pub(super) fn fastest_axes(&self) -> impl Iterator<Item = usize> + '_ {
-        let axes = self.order.iter().rev().copied();
-        axes.filter(|&axis| self.count[axis] > 1)
-    }
-
-    /// Widens `extent` until it covers contiguous runs of `bytes` here, as far as it can.
-    pub(super) fn ensure_runs(&self, extent: &mut Dims, bytes: usize) {
-        let mut run = self.element_bytes;
-        for axis in self.fastest_axes() {
-            extent[axis] = extent[axis].max(bytes.div_ceil(run).min(self.count[axis]));
-            run *= extent[axis];
-        }
-    }
-
-    /// Strides for a buffer of this `extent`, with `axis` contiguous and its rows spread over the
-    /// cache sets.
-    pub(super) fn buffer_strides(&self, extent: &Dims, axis: usize) -> Dims {
-        let others = self.order.iter().copied().filter(|&other| other != axis);
-        let order: Dims = others.chain([axis]).collect();
-        let cache_line = CACHE_LINE / self.element_bytes;
-        adjusted_strides(extent, &order, |_, stride| match stride / cache_line {
-            0..8 => stride,
-            _ => spread_stride(stride, cache_line),
-        })
-    }
-}
-
-/// One side of a sweep, and the tile that stands in for it.
-struct Tile {
-    side: Side,
-    strides: Dims,
-    bytes: usize,
-    mover: Mover,
-}
+/// A tile is worth its set-up, and yet stays in the cache.
+const LEAST_TILE_BYTES: usize = 4 << 10;
+const MOST_TILE_BYTES: usize = 512 << 10;
+/// Main memory is slow to read or write in shorter runs.
+const FAR_RUN_BYTES: usize = 4 * CACHE_LINE;
 
 pub(super) struct Sweep {
-    axis: usize,
-    transform: Box<dyn LineTransform>,
-    extent: Dims,
-    /// The order in which tiles are visited.
+    axes: SheetAxes,
+    /// The order in which sheets are visited.
     order: Dims,
+    transform: Box<dyn LineTransform>,
+    /// The lines in a tile, and in a stretch: the tiles that are prefetched together.
+    tile_lines: usize,
+    stretch_lines: usize,
     input: Tile,
     output: Tile,
-    prefetch: usize,
 }
 
 impl Sweep {
-    /// The extents of the tiles of a sweep along `axis`.
-    pub fn tile_extent(axis: usize, source: &Side, sink: &Side) -> Dims {
-        let mut extent = filled(1, source.count.len());
-        extent[axis] = source.count[axis].max(sink.count[axis]).max(1);
-        let element_bytes = source.element_bytes.max(sink.element_bytes);
-        for (side, name) in [(source, "LR"), (sink, "SR")] {
-            let bytes = |extent: &Dims| extent.iter().product::<usize>() * element_bytes;
-            let wanted = if side.is_far {
-                knob(name, 256)
-            } else {
-                knob("NR", 64)
-            };
-            let mut run = wanted;
-            while run >= element_bytes {
-                let mut wider = extent;
-                side.ensure_runs(&mut wider, run);
-                if bytes(&wider) <= knob("MT", 512) << 10 {
-                    extent = wider;
-                    break;
-                }
-                run /= 2;
-            }
-        }
-        let lanes = Self::strided_side(axis, source, sink).fastest_axes();
-        let lanes = lanes.filter(|&other| other != axis);
-        grow(
-            &mut extent,
-            &source.count,
-            lanes,
-            (knob("TB", 16) << 10) / element_bytes,
-        );
-        extent
-    }
-
-    /// The side whose memory order decides which lines go together.
-    pub fn strided_side<'a>(axis: usize, source: &'a Side, sink: &'a Side) -> &'a Side {
-        match source.fastest_axes().next() {
-            Some(fastest) if fastest == axis => sink,
-            _ => source,
-        }
-    }
-
     pub fn new(
         axis: usize,
-        transform: Box<dyn LineTransform>,
         (source, sink): (&Side, &Side),
+        (direction, scale): (Direction, f64),
+        planner: &mut LinePlanner,
         simd: Simd,
     ) -> Sweep {
-        let extent = Self::tile_extent(axis, source, sink);
-        let tile = |side: &Side, stream| {
-            let mut extent = extent;
-            extent[axis] = side.count[axis].max(1);
-            let strides = side.buffer_strides(&extent, axis);
-            let region = Region::whole(&extent);
-            let len = Patch::new(region, strides).select(&region).end();
-            Tile {
-                side: *side,
-                strides,
-                bytes: (len * side.element_bytes).next_multiple_of(CACHE_LINE),
-                mover: Mover {
-                    simd,
-                    element_bytes: side.element_bytes,
-                    stream,
-                },
-            }
+        let strided = Side::strided(axis, source, sink);
+        let across = strided.across(axis);
+        let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);
+        let line = Line {
+            length: source.count[axis].max(sink.count[axis]),
+            is_real: source.element_bytes != sink.element_bytes,
+            direction,
+            scale,
+            side_by_side: across.map_or(1, |across| source.count[across]),
         };
-        let contiguous = sink.fastest_axes().next() == Some(axis);
-        let stream = sink.is_far && knob(if contiguous { "NTC" } else { "NTS" }, 1) == 1;
-        let contiguous_in = source.fastest_axes().next() == Some(axis);
+        let transform = planner.plan(line, simd);
+        let lanes = transform.lanes();
+
+        let line_bytes = line.length * source.element_bytes.min(sink.element_bytes);
+        let widened = |mut lines: usize, side: &Side, run_bytes: usize| {
+            let is_strided = side.fastest_axes().next() == across;
+            let is_short = |lines| is_strided && lines * side.element_bytes < run_bytes;
+            while (lines * line_bytes < LEAST_TILE_BYTES || is_short(lines))
+                && 2 * lines * line_bytes <= MOST_TILE_BYTES
+            {
+                lines *= 2;
+            }
+            lines
+        };
+        let run_bytes = |side: &Side| if side.is_far { FAR_RUN_BYTES } else { CACHE_LINE };
+        let tile_lines = widened(lanes.unwrap_or(1), source, CACHE_LINE);
+        let tile_lines = widened(tile_lines, sink, run_bytes(sink));
+        let tile = |side| Tile::new(side, axis, tile_lines.min(line.side_by_side), lanes, simd);
         Sweep {
-            axis,
+            axes: SheetAxes { along: axis, across, down },
+            order: strided.order,
             transform,
-            extent,
-            order: Self::strided_side(axis, source, sink).order,
-            input: tile(source, false),
-            output: tile(sink, stream),
-            prefetch: (source.is_far as usize * knob(if contiguous_in { "PFC" } else { "PFS" }, 1))
-                | (sink.is_far && !stream) as usize * 2 * knob("PFW", 1),
+            tile_lines,
+            stretch_lines: widened(tile_lines, source, run_bytes(source)),
+            input: tile(source),
+            output: tile(sink),
         }
     }
 
-    pub fn scratch_bytes(&self) -> usize {
-        self.input.bytes + self.output.bytes + self.transform.scratch_bytes()
+    pub fn needs(&self) -> Needs {
+        let stretch_bytes = self.stretch_lines * self.input.points() * self.input.element_bytes;
+        let prefetches = self.input.is_far && stretch_bytes <= MOST_TILE_BYTES;
+        Needs {
+            bytes: self.input.bytes + self.output.bytes + self.transform.scratch_bytes(),
+            addresses: self.transform.lanes().map_or(1, |_| self.input.points()),
+            prefetched_lines: if prefetches { 2 * stretch_bytes / CACHE_LINE } else { 0 },
+        }
     }
 
     /// `region` with the length that the axis has before its transform.
     pub fn input_region(&self, region: &Region) -> Region {
-        region.with_range(self.axis, 0..self.input.side.count[self.axis])
+        region.with_range(self.axes.along, 0..self.input.points())
     }
 
-    fn output_region(&self, region: &Region) -> Region {
-        region.with_range(self.axis, 0..self.output.side.count[self.axis])
-    }
-
-    /// Transforms the lines of `block`.
+    /// Transforms the lines of `block`, from the first storage into the second.
     ///
     /// # Safety
-    /// The memories are live, and nobody else uses this block's part of the sink or the scratch.
-    pub unsafe fn run(&self, block: &Region, from: &Storage, to: &Storage, scratch: Span) {
-        let (input_end, output_end) = (self.input.bytes, self.input.bytes + self.output.bytes);
-        let work = scratch.part(output_end..self.scratch_bytes());
-        let mut lookahead = Lookahead::default();
-        let tiles = self.input_region(block).tiles(&self.extent, &self.order);
-        let mut tiles = tiles.iter().peekable();
-        while let Some(region) = tiles.next() {
-            lookahead.clear();
-            if let Some(next) = tiles.peek() {
-                if self.prefetch & 1 != 0 {
-                    lookahead.add(from, next, self.input.side.element_bytes);
-                }
-                if self.prefetch & 2 != 0 {
-                    lookahead.add(
-                        to,
-                        &self.output_region(next),
-                        self.output.side.element_bytes,
-                    );
-                }
-            }
-            let input = self.contiguous_lines(from, &region).unwrap_or_else(|| {
-                let (patch, memory) = (
-                    Patch::new(region, self.input.strides),
-                    scratch.part(0..input_end),
-                );
-                from.for_each_part(&region, |part, source| {
-                    // SAFETY: as promised.
-                    unsafe {
-                        self.input
-                            .mover
-                            .copy(&source, &Located::new(memory, &patch, part))
-                    }
-                });
-                Located::new(memory, &patch, &region)
-            });
-
-            let region = self.output_region(&region);
-            let direct = (!self.output.mover.stream).then(|| self.contiguous_lines(to, &region));
-            // A pass in place must not write a line over itself.
-            let direct = (direct.flatten()).filter(|to| to.memory.start() != input.memory.start());
-            let patch = Patch::new(region, self.output.strides);
-            let memory = scratch.part(input_end..output_end);
-            let output = direct.unwrap_or_else(|| Located::new(memory, &patch, &region));
+    /// The memories are live, and nobody else uses this block's part of the sink or the tiles.
+    pub unsafe fn run(
+        &self,
+        block: &Region,
+        storages: [&Storage; 2],
+        tiles: Span,
+        lists: &mut Lists,
+    ) {
+        let block = self.input_region(block);
+        let mut extent = filled(1, block.count.len());
+        for axis in [self.axes.along].into_iter().chain(self.axes.across).chain(self.axes.down) {
+            extent[axis] = block.count[axis];
+        }
+        for sheet in block.tiles(&extent, &self.order).iter() {
             // SAFETY: as promised.
-            unsafe { self.transform_lines(&input, &output, work, &mut lookahead) };
-            if direct.is_none() {
-                to.for_each_part(&region, |part, target| {
-                    // SAFETY: as promised.
-                    unsafe {
-                        self.output
-                            .mover
-                            .copy(&Located::new(memory, &patch, part), &target)
-                    }
-                });
+            unsafe { self.run_sheet(sheet, storages, tiles, lists) };
+        }
+    }
+
+    /// Cuts the sheet until each patch holds a part of all its lines, and vectors are full.
+    unsafe fn run_sheet(
+        &self,
+        sheet: Region,
+        [from, to]: [&Storage; 2],
+        tiles: Span,
+        lists: &mut Lists,
+    ) {
+        let output = sheet.with_range(self.axes.along, 0..self.output.points());
+        let (source, sink) = ((from, self.input.element_bytes), (to, self.output.element_bytes));
+        let border = (self.axes.find_parts(&sheet, source, &mut lists.sources))
+            .or_else(|| self.axes.find_parts(&output, sink, &mut lists.sinks))
+            .or_else(|| self.end_of_full_vectors(&sheet));
+        // SAFETY: as promised to `run`.
+        unsafe {
+            let Some(border) = border else {
+                return self.run_tiles(self.axes.size(&sheet), tiles, lists);
+            };
+            for half in cut(&sheet, border) {
+                self.run_sheet(half, [from, to], tiles, lists);
             }
         }
     }
 
-    /// The lines of `region`, if one patch holds them all, each contiguous.
-    fn contiguous_lines(&self, storage: &Storage, region: &Region) -> Option<Located> {
-        let mut found = None;
-        storage.for_each_part(region, |part, located| {
-            if located.selection.strides[self.axis] == 1 && part.count == region.count {
-                found = Some(located);
-            }
-        });
-        found
+    fn end_of_full_vectors(&self, sheet: &Region) -> Option<(usize, usize)> {
+        let (lanes, across) = self.transform.lanes().zip(self.axes.across)?;
+        let (lines, left_over) = (sheet.count[across], sheet.count[across] % lanes);
+        (lines > lanes && left_over > 0).then(|| (across, sheet.range(across).end - left_over))
     }
 
-    unsafe fn transform_lines(
-        &self,
-        input: &Located,
-        output: &Located,
-        work: Span,
-        lookahead: &mut Lookahead,
-    ) {
-        let [from_bytes, to_bytes] = [&self.input, &self.output].map(|t| t.side.element_bytes);
-        let [from_len, to_len] = [input, output].map(|side| side.selection.lengths[self.axis]);
-        let mut lanes = input.selection.lengths;
-        lanes[self.axis] = 1;
-        let mut loops = Loops::new(&lanes, &input.selection.strides, &output.selection.strides);
-        let inner = loops.take_inner();
-        let gapless = inner.from == from_len && inner.to == to_len;
-        let batch = if gapless {
-            (BATCH_BYTES / (to_len * to_bytes)).max(1)
-        } else {
-            1
-        };
-        let dose = (lookahead.len() * batch).div_ceil(lanes.iter().product());
-        let (from_start, to_start) = (input.start(from_bytes), output.start(to_bytes));
-        for (from, to) in loops.offsets() {
-            for line in (0..inner.count).step_by(batch) {
-                lookahead.advance(dose);
-                // SAFETY: `start` has checked the bounds, and the two sides are apart.
-                unsafe {
-                    let from = from_start.add((from + line * inner.from) * from_bytes);
-                    let to = to_start.add((to + line * inner.to) * to_bytes);
-                    self.transform
-                        .apply(from, to, batch.min(inner.count - line), work);
+    /// Runs a sheet of `rows` rows of `lines` lines, whose parts are in `lists`.
+    unsafe fn run_tiles(&self, (lines, rows): (usize, usize), tiles: Span, lists: &mut Lists) {
+        let Lists { sources, sinks, addresses, prefetched } = lists;
+        let after = |bytes| tiles.part(bytes..tiles.len());
+        let (input_tile, output_tile) =
+            (self.input.placed(tiles), self.output.placed(after(self.input.bytes)));
+        let scratch =
+            after(self.input.bytes + self.output.bytes).part(0..self.transform.scratch_bytes());
+        let has_lanes = self.transform.lanes().is_some();
+
+        let reads_directly = self.can_read_directly(sources, lines);
+        let overwrites_itself = reads_directly && sinks[0].start == sources[0].start;
+        let writes_directly =
+            self.can_write_directly(sinks, lines) && (has_lanes || !overwrites_itself);
+        let read = if reads_directly { &sources[..] } else { &[input_tile] };
+        let (needs, stretch) = (self.needs(), self.stretch_lines.min(lines));
+        addresses.resize(needs.addresses, 0);
+        read.iter().for_each(|part| part.write_addresses(addresses));
+        prefetched.clear();
+        let cache_lines = sources.iter().flat_map(|part| part.cache_lines(stretch));
+        cache_lines.take(needs.prefetched_lines).for_each(|address| prefetched.push(address));
+
+        let run_tile = |origin: Origin, lookahead: &mut Lookahead| {
+            let lines = self.tile_lines.min(lines - origin.line);
+            let distance = if reads_directly { read[0].distance(origin) } else { 0 };
+            let written = if writes_directly { sinks[0].at(origin) } else { output_tile };
+            let stride = if has_lanes { written.along } else { written.across };
+            let batch = Batch {
+                from: Points { addresses, distance, line_stride: read[0].across },
+                to: Rows { start: written.start as *mut u8, stride },
+                to_is_near: !writes_directly,
+                lines,
+                scratch,
+            };
+            // SAFETY: as promised to `run`; `find_parts` has checked the parts' bounds.
+            unsafe {
+                if !reads_directly {
+                    self.input.load(&input_tile, sources, origin, lines);
+                }
+                self.transform.apply(batch, lookahead);
+                if !writes_directly {
+                    self.output.store(&output_tile, sinks, origin, lines);
                 }
             }
+        };
+        for row in 0..rows {
+            for first in (0..lines).step_by(stretch) {
+                // Past the sheet's end lies, most often, the next sheet.
+                let next = match first + stretch {
+                    line if line < lines || rows == 1 => Origin { line, row },
+                    _ => Origin { line: 0, row: row + 1 },
+                };
+                let mut lookahead = Lookahead::new(prefetched, sources[0].distance(next));
+                for line in (first..lines.min(first + stretch)).step_by(self.tile_lines) {
+                    run_tile(Origin { line, row }, &mut lookahead);
+                }
+            }
+        }
+    }
+
+    fn can_read_directly(&self, parts: &[Part], lines: usize) -> bool {
+        let (first, element) = (&parts[0], self.input.element_bytes);
+        let is_contiguous = parts.len() == 1 && first.along == element;
+        let Some(lanes) = self.transform.lanes() else {
+            return is_contiguous;
+        };
+        let is_real = element < self.output.element_bytes;
+        let alike = parts.iter().all(|part| (part.across, part.down) == (first.across, first.down));
+        lines.is_multiple_of(lanes)
+            && alike
+            && (!is_real || is_contiguous || first.across == element)
+    }
+
+    /// Far memory is better streamed to, from a tile.
+    fn can_write_directly(&self, parts: &[Part], lines: usize) -> bool {
+        let element = self.output.element_bytes;
+        match (parts, self.transform.lanes()) {
+            _ if self.output.is_far => false,
+            ([only], None) => only.along == element,
+            ([only], Some(lanes)) => only.across == element && lines.is_multiple_of(lanes),
+            _ => false,
         }
     }
 }

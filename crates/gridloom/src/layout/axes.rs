@@ -23,10 +23,7 @@ pub(crate) fn checked_shape(shape: &[usize]) -> Result<Dims> {
         "an array must have 1 to {MAX_AXES} axes, not {}",
         shape.len()
     );
-    require!(
-        checked_volume(shape).is_some(),
-        "shape {shape:?} has too many elements to index"
-    );
+    require!(checked_volume(shape).is_some(), "shape {shape:?} has too many elements to index");
     Ok(shape.iter().copied().collect())
 }
 

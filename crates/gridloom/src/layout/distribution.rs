@@ -29,13 +29,8 @@ impl Distribution {
     /// `grid` gives the ranks along the leading axes.
     pub fn new(grid: &[usize]) -> Distribution {
         let divided = grid.iter().enumerate().filter(|&(_, &parts)| parts > 1);
-        let cut = |(axis, &parts)| Cut {
-            parts,
-            axis: Some(axis),
-        };
-        Distribution {
-            cuts: divided.map(cut).collect(),
-        }
+        let cut = |(axis, &parts)| Cut { parts, axis: Some(axis) };
+        Distribution { cuts: divided.map(cut).collect() }
     }
 
     /// As `new`, for a grid that a user gave.
@@ -46,13 +41,8 @@ impl Distribution {
             "grid {text} has {} axes, but the array has {axes}",
             grid.len()
         );
-        let needed = grid
-            .iter()
-            .fold(1usize, |n, &parts| n.saturating_mul(parts));
-        require!(
-            needed == ranks,
-            "grid {text} needs {needed} ranks, but the job has {ranks}"
-        );
+        let needed = grid.iter().fold(1usize, |n, &parts| n.saturating_mul(parts));
+        require!(needed == ranks, "grid {text} needs {needed} ranks, but the job has {ranks}");
         Ok(Distribution::new(grid))
     }
 

@@ -13,10 +13,7 @@ pub(crate) struct Region {
 
 impl Region {
     pub fn whole(shape: &[usize]) -> Region {
-        Region {
-            start: filled(0, shape.len()),
-            count: shape.iter().copied().collect(),
-        }
+        Region { start: filled(0, shape.len()), count: shape.iter().copied().collect() }
     }
 
     #[inline]
@@ -108,7 +105,7 @@ impl Tiles {
     }
 }
 
-/// Widens `extent`, within `limit`, along `axes` in turn until it spans about `volume` elements.
+/// Doubles `extent`, within `limit`, along `axes` in turn while it spans at most `volume` elements.
 pub(crate) fn grow(
     extent: &mut Dims,
     limit: &[usize],
@@ -117,6 +114,6 @@ pub(crate) fn grow(
 ) {
     for axis in axes {
         let factor = volume / extent.iter().product::<usize>();
-        extent[axis] = (extent[axis] * factor.max(1)).min(limit[axis].max(1));
+        extent[axis] = (extent[axis] << factor.max(1).ilog2()).min(limit[axis].max(1));
     }
 }

@@ -37,12 +37,10 @@ impl Layout {
         let own = self.region();
         let boxes = comm.all_gather([own.start, own.count].map(|dims| dims.into_inner()))?;
         let axes = self.shape().len();
-        let boxes = boxes
-            .iter()
-            .map(|[start, count]: &[[usize; MAX_AXES]; 2]| Region {
-                start: start[..axes].iter().copied().collect(),
-                count: count[..axes].iter().copied().collect(),
-            });
+        let boxes = boxes.iter().map(|[start, count]: &[[usize; MAX_AXES]; 2]| Region {
+            start: start[..axes].iter().copied().collect(),
+            count: count[..axes].iter().copied().collect(),
+        });
         let mut later = boxes.clone().enumerate().skip(comm.rank() + 1);
         comm.agree_quietly(later.try_for_each(|(rank, other)| {
             let common = own.intersect(&other);

@@ -22,6 +22,14 @@ pub(crate) struct Pattern {
     pub chunks: Vec<Region>,
 }
 
+impl Pattern {
+    /// The pieces sent or the pieces received, whichever are more.
+    pub fn pieces(&self) -> usize {
+        let count = |messages: &[Message]| messages.iter().map(|m| m.pieces.len()).sum::<usize>();
+        count(&self.sends).max(count(&self.receives))
+    }
+}
+
 /// All that travels between this rank and one peer. Sender and receiver compute the same pieces.
 #[derive(Debug, Clone)]
 pub(crate) struct Message {

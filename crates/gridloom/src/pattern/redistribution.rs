@@ -25,18 +25,12 @@ pub(crate) struct Chunking {
 }
 
 impl Chunking {
-    pub const WHOLE: Chunking = Chunking {
-        axis: 0,
-        step: usize::MAX,
-    };
+    pub const WHOLE: Chunking = Chunking { axis: 0, step: usize::MAX };
 
     fn chunk(self, source: &Region, index: usize) -> Region {
         let range = source.range(self.axis);
         let start = range.start + index * self.step;
-        source.with_range(
-            self.axis,
-            start..range.end.min(start.saturating_add(self.step)),
-        )
+        source.with_range(self.axis, start..range.end.min(start.saturating_add(self.step)))
     }
 }
 
@@ -65,9 +59,7 @@ pub(crate) fn redistribution(
     Pattern {
         sends: peers.clone().filter_map(send).collect(),
         receives: peers.filter_map(receive).collect(),
-        chunks: (0..chunks)
-            .map(|i| chunking.chunk(&own_source, i))
-            .collect(),
+        chunks: (0..chunks).map(|i| chunking.chunk(&own_source, i)).collect(),
     }
 }
 
@@ -93,11 +85,7 @@ fn message(
     let piece = |chunk| {
         let region = chunking.chunk(source, chunk).intersect(&common)?;
         let strides = adjusted_strides(&region.count, &wire.order, widen);
-        let piece = Patch {
-            region,
-            offset,
-            strides,
-        };
+        let piece = Patch { region, offset, strides };
         offset = extent(&piece).end.next_multiple_of(wire.cache_line);
         Some(piece)
     };
@@ -142,15 +130,8 @@ mod tests {
             let new = Distribution::new(&grid);
             let mut order: Dims = (0..axes).collect();
             random.shuffle(&mut order);
-            let wire = Wire {
-                order,
-                strided_axes: order,
-                cache_line: random.usize(1..=2),
-            };
-            let chunking = Chunking {
-                axis: random.usize(..axes),
-                step: random.usize(1..=9),
-            };
+            let wire = Wire { order, strided_axes: order, cache_line: random.usize(1..=2) };
+            let chunking = Chunking { axis: random.usize(..axes), step: random.usize(1..=9) };
             let of_rank = |rank| {
                 let (source, target) = (|r| old.region(&shape, r), |r| new.region(&shape, r));
                 redistribution((rank, old.ranks()), source, target, &wire, chunking)

@@ -29,11 +29,7 @@ pub(crate) struct Patch {
 
 impl Patch {
     pub fn new(region: Region, strides: Dims) -> Patch {
-        Patch {
-            region,
-            offset: 0,
-            strides,
-        }
+        Patch { region, offset: 0, strides }
     }
 
     /// The owned points of an array with this layout.
@@ -66,11 +62,7 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
-    pub const ONCE: Loop = Loop {
-        count: 1,
-        from: 1,
-        to: 1,
-    };
+    pub const ONCE: Loop = Loop { count: 1, from: 1, to: 1 };
 }
 
 /// The fewest nested loops that visit two selections of one shape in step: unit axes dropped,
@@ -151,10 +143,7 @@ mod tests {
     #[test]
     fn unit_axes_are_dropped_and_contiguous_ones_merged() {
         let mut loops = Loops::new(&[2, 1, 3, 4], &[100, 7, 4, 1], &[12, 9, 4, 1]);
-        let run = Loop {
-            count: 12,
-            ..Loop::ONCE
-        };
+        let run = Loop { count: 12, ..Loop::ONCE };
         assert_eq!(loops.take_inner(), run);
         assert_eq!(loops.offsets().collect::<Vec<_>>(), [(0, 0), (100, 12)]);
     }

@@ -30,11 +30,8 @@ impl Channel {
         let messages =
             |(pattern, _): &(Pattern, _)| pattern.sends.len().max(pattern.receives.len());
         let places = vec![Span::EMPTY; patterns.iter().map(messages).max().unwrap_or(0)];
-        let exchange = |(index, (pattern, element_bytes))| Exchange {
-            pattern,
-            element_bytes,
-            index,
-        };
+        let exchange =
+            |(index, (pattern, element_bytes))| Exchange { pattern, element_bytes, index };
         let exchanges: Vec<_> = patterns.into_iter().enumerate().map(exchange).collect();
         let listed = METHODS.iter().find(|(listed, _)| *listed == method);
         let (_, bind) = listed.expect("every method is listed");
@@ -59,17 +56,9 @@ impl Channel {
         let places = &mut self.places;
         transport.open(exchange)?;
         for (chunk, region) in exchange.pattern.chunks.iter().enumerate() {
-            self.comm
-                .wait(|| transport.reserve(exchange, chunk, places))?;
+            self.comm.wait(|| transport.reserve(exchange, chunk, places))?;
             let messages = &exchange.pattern.sends;
-            produce(
-                region,
-                &Storage::Chunk {
-                    messages,
-                    chunk,
-                    places,
-                },
-            );
+            produce(region, &Storage::Chunk { messages, chunk, places });
             transport.send(exchange, chunk)?;
         }
         self.comm.wait(|| transport.arrived(exchange))?;

@@ -139,10 +139,7 @@ impl Transport for Messenger {
 
     fn send(&mut self, exchange: &Exchange, chunk: usize) -> Result<()> {
         for (index, bytes) in outgoing(exchange, chunk, &self.near) {
-            let (bytes, peer) = (
-                self.in_ring(chunk, bytes),
-                exchange.pattern.sends[index].peer,
-            );
+            let (bytes, peer) = (self.in_ring(chunk, bytes), exchange.pattern.sends[index].peer);
             self.slots[chunk % RING_SLOTS].send(bytes, peer)?;
         }
         // Most MPIs move data only while they are being called.

@@ -21,9 +21,7 @@ use crate::{ErrorKind, Result};
 pub(super) fn neighbours(comm: &Communicator, settings: &Settings) -> Vec<usize> {
     let group = |rank| rank / settings.ranks_per_node.unwrap_or(usize::MAX);
     let on_node = comm.node().ranks.iter().copied();
-    on_node
-        .filter(|&r| group(r) == group(comm.rank()))
-        .collect()
+    on_node.filter(|&r| group(r) == group(comm.rank())).collect()
 }
 
 pub(super) fn bind(
@@ -32,16 +30,11 @@ pub(super) fn bind(
     settings: &Settings,
 ) -> Result<Box<dyn Transport>> {
     let near = neighbours(comm, settings);
-    let me = near
-        .binary_search(&comm.rank())
-        .expect("a rank is near itself");
+    let me = near.binary_search(&comm.rank()).expect("a rank is near itself");
     let random = RandomState::new().hash_one(std::process::id());
     let token = comm.broadcast(0, format!("{random:016x}").as_bytes())?;
     let name = |rank| format!("/gridloom-{}-{rank}", String::from_utf8_lossy(&token));
-    let header = Header {
-        senders: near.len(),
-        exchanges: exchanges.len(),
-    };
+    let header = Header { senders: near.len(), exchanges: exchanges.len() };
 
     let inbox_len = inbox_bytes(exchanges);
     let len = inbox_len.next_multiple_of(CACHE_LINE) + header.bytes();
@@ -103,10 +96,7 @@ impl Header {
     }
 
     fn on(self, buffer: Buffer) -> Segment {
-        Segment {
-            header: self,
-            buffer: Arc::new(buffer),
-        }
+        Segment { header: self, buffer: Arc::new(buffer) }
     }
 }
 

@@ -20,13 +20,28 @@ unsafe fn store<const STREAM: bool>(to: *mut u8, [low, high]: [__m256i; 2]) {
     // SAFETY: the callers' promise covers one cache line, aligned if it is streamed.
     unsafe {
         if STREAM {
-            _mm256_stream_si256(to, low);
-            _mm256_stream_si256(to.add(1), high);
+            // In halves, which are aligned in any array; the processor joins them into lines.
+            for (i, vector) in [low, high].into_iter().enumerate() {
+                _mm_stream_si128(to.add(i).cast(), _mm256_castsi256_si128(vector));
+                _mm_stream_si128(
+                    to.add(i).cast::<__m128i>().add(1),
+                    _mm256_extracti128_si256(vector, 1),
+                );
+            }
         } else {
-            _mm256_storeu_si256(to, low);
-            _mm256_storeu_si256(to.add(1), high);
+            _mm256_storeu_si256(to, whole(low));
+            _mm256_storeu_si256(to.add(1), whole(high));
         }
     }
+}
+
+/// Stops the compiler from storing the halves of a vector separately, which takes twice as long.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn whole(mut vector: __m256i) -> __m256i {
+    // SAFETY: there are no instructions.
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack)) };
+    vector
 }
 
 /// Transposes `N` source rows in the low lanes, and the next `N` in the high lanes.
@@ -94,11 +109,6 @@ impl InstructionSet for Avx2 {
     unsafe fn stream_line(from: *const u8, to: *mut u8) {
         let from = from.cast::<__m256i>();
         // SAFETY: as promised.
-        unsafe {
-            store::<true>(
-                to,
-                [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))],
-            )
-        }
+        unsafe { store::<true>(to, [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))]) }
     }
 }

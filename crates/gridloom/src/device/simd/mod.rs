@@ -18,7 +18,7 @@ pub(super) trait InstructionSet {
     /// source rows, and writes a cache line's worth to each of `VECTOR / E` target rows.
     ///
     /// # Safety
-    /// All those bytes are valid; with `STREAM`, the target rows are aligned to cache lines.
+    /// All those bytes are valid; with `STREAM`, the target rows are aligned to [`VECTOR`].
     #[inline(always)]
     unsafe fn strip<const E: usize, const STREAM: bool>(
         from: *const u8,
@@ -37,10 +37,10 @@ pub(super) trait InstructionSet {
         }
     }
 
-    /// Copies one cache line, past the caches if possible.
+    /// Copies a cache line's worth, past the caches if possible.
     ///
     /// # Safety
-    /// Both are valid, and `to` is aligned to a cache line.
+    /// Both are valid, and `to` is aligned to [`VECTOR`].
     #[inline(always)]
     unsafe fn stream_line(from: *const u8, to: *mut u8) {
         // SAFETY: as promised.

@@ -39,10 +39,7 @@ unsafe fn strip<const N: usize>(from: *const u8, from_stride: usize, to: *mut u8
         unsafe {
             let rows = square::<N>(from.add(vector * N * from_stride), from_stride);
             for (row, value) in rows.into_iter().enumerate() {
-                vst1q_u8(
-                    to.add(row * stride + vector * VECTOR),
-                    vreinterpretq_u8_u32(value),
-                );
+                vst1q_u8(to.add(row * stride + vector * VECTOR), vreinterpretq_u8_u32(value));
             }
         }
     }

@@ -34,10 +34,7 @@ struct Arguments {
 impl<T: Sample> FftBuilder<T> {
     pub(super) fn new(shape: &[usize]) -> Self {
         FftBuilder {
-            arguments: Arguments {
-                shape: shape.to_vec(),
-                ..Arguments::default()
-            },
+            arguments: Arguments { shape: shape.to_vec(), ..Arguments::default() },
             sample: PhantomData,
         }
     }
@@ -87,10 +84,7 @@ impl<T: Sample> FftBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Fft<T>> {
-        Ok(Fft {
-            plan: self.arguments.build(T::DTYPE)?,
-            sample: PhantomData,
-        })
+        Ok(Fft { plan: self.arguments.build(T::DTYPE)?, sample: PhantomData })
     }
 }
 
@@ -115,19 +109,15 @@ impl Arguments {
         comm.require_same(&[&own[..], &settings.shared_by_ranks()].concat())?;
 
         // From here on the arguments are the same everywhere, and so is any error about them.
-        let threads = comm
-            .all_gather(settings.threads)?
-            .into_iter()
-            .fold(1, usize::max);
+        let threads = comm.all_gather(settings.threads)?.into_iter().fold(1, usize::max);
         let problem = self.problem(dtype, threads)?;
         let input = self.distribution(comm.size())?;
-        // RustFFT aborts if its tables do not fit, so ask for that much memory first.
-        let longest = problem.shape.into_iter().fold(1, usize::max);
-        comm.agree(Buffer::private(
-            longest * 2 * problem.spectrum().element_bytes,
-        ))?;
-
         let recipe = route::choose(&problem, input, comm.size());
+        // Asking for the memory first refuses an impossible size at once, and before RustFFT,
+        // which aborts if its tables do not fit.
+        let tables = problem.shape.iter().map(|n| 2 * n * problem.spectrum().element_bytes);
+        let boxes = recipe.stages.iter().map(|s| s.after.largest_bytes(&s.distribution));
+        comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
         let program = first_that_serves(settings.method, |method| {
             Program::bind(&comm, (&problem, &recipe), self.norm, method, &settings)
         })?;
@@ -135,15 +125,7 @@ impl Arguments {
         let [input, output] = [(first, first.before), (last, last.after)].map(|(stage, form)| {
             Layout::of_rank(form.shape, stage.distribution, comm.rank(), form.order)
         });
-        Ok(super::Plan {
-            comm,
-            dtype,
-            norm: self.norm,
-            input,
-            output,
-            recipe,
-            program,
-        })
+        Ok(super::Plan { comm, dtype, norm: self.norm, input, output, recipe, program })
     }
 
     fn problem(&self, dtype: Dtype, threads: usize) -> Result<Problem> {

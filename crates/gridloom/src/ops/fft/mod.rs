@@ -106,10 +106,8 @@ impl<T: Sample> Fft<T> {
     /// A slice of the wrong length is an error here and, if there are other ranks, poisons the
     /// communicator.
     pub fn forward(&mut self, field: &[T], spectrum: &mut [T::Complex]) -> Result<()> {
-        let (field, spectrum) = (
-            (Span::of(field), field.len()),
-            (Span::of_mut(spectrum), spectrum.len()),
-        );
+        let (field, spectrum) =
+            ((Span::of(field), field.len()), (Span::of_mut(spectrum), spectrum.len()));
         // SAFETY: the slices are borrowed for the call, and have the plan's element types.
         unsafe { self.plan.run(Direction::Forward, field, spectrum) }
     }
@@ -118,10 +116,8 @@ impl<T: Sample> Fft<T> {
     ///
     /// For real `T` it ignores the imaginary parts that symmetry forbids, as `irfftn` does.
     pub fn backward(&mut self, spectrum: &[T::Complex], field: &mut [T]) -> Result<()> {
-        let (field, spectrum) = (
-            (Span::of_mut(field), field.len()),
-            (Span::of(spectrum), spectrum.len()),
-        );
+        let (field, spectrum) =
+            ((Span::of_mut(field), field.len()), (Span::of(spectrum), spectrum.len()));
         // SAFETY: as in `forward`.
         unsafe { self.plan.run(Direction::Inverse, field, spectrum) }
     }
@@ -169,13 +165,7 @@ impl Plan {
 /// The recipe of the forward transform, for people to read.
 impl<T> fmt::Display for Fft<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Plan {
-            input,
-            output,
-            recipe,
-            program,
-            ..
-        } = &self.plan;
+        let Plan { input, output, recipe, program, .. } = &self.plan;
         let pass = |axes: &Dims| match axes[..] {
             [] => "copy".to_string(),
             _ => format!("transform axes {axes:?}"),
@@ -195,18 +185,9 @@ impl<T> fmt::Display for Fft<T> {
                 writeln!(f, "  {} in place", pass(axes))?;
             }
         }
-        writeln!(
-            f,
-            "  output {} in order {:?}",
-            crossed(output.shape()),
-            output.order()
-        )?;
+        writeln!(f, "  output {} in order {:?}", crossed(output.shape()), output.order())?;
         let mebibytes = program.workspace_bytes() as f64 / f64::from(1 << 20);
-        write!(
-            f,
-            "  this rank: threads {}, workspace {mebibytes:.1} MiB",
-            program.threads()
-        )
+        write!(f, "  this rank: threads {}, workspace {mebibytes:.1} MiB", program.threads())
     }
 }
 

@@ -1,12 +1,14 @@
 //! A recipe bound to kernels, transports and memory, and the loop that runs it.
 
+use parking_lot::Mutex;
+
 use super::Norm;
 use super::recipe::{Problem, Recipe};
 use super::steps::{Place, Step, steps};
 use crate::comm::Communicator;
-use crate::device::{Direction, LinePlanner, Pass, PassSpec, Storage};
+use crate::device::{Direction, LinePlanner, Needs, Pass, PassSpec, Scratch, Storage};
 use crate::layout::Region;
-use crate::memory::{Buffer, Span};
+use crate::memory::Span;
 use crate::options::Settings;
 use crate::pattern::Patch;
 use crate::transport::{self, Channel};
@@ -21,8 +23,8 @@ pub(super) struct Program {
     channels: Vec<Channel>,
     /// Forward, then backward.
     directions: [Vec<BoundStep>; 2],
-    /// The tiles of all threads.
-    scratch: Buffer,
+    /// One for each thread.
+    scratches: Vec<Mutex<Scratch>>,
 }
 
 struct BoundStep {
@@ -49,7 +51,6 @@ impl Program {
         let place = Place {
             rank: comm.rank(),
             ranks: comm.size(),
-            ranks_on_node: comm.node().ranks.len(),
             uses_messages: transport::uses_messages(method, comm, settings),
         };
         let mut planner = LinePlanner::new(problem.dtype);
@@ -75,15 +76,17 @@ impl Program {
             steps.into_iter().map(&mut bind_step).collect::<Vec<_>>()
         });
 
+        let patches =
+            patterns.iter().flatten().map(|(pattern, _)| pattern.pieces()).fold(1, usize::max);
         let used = patterns.into_iter().filter(|patterns| !patterns.is_empty());
         let channels = used.map(|patterns| Channel::bind(comm, method, patterns, settings));
         let channels = channels.collect::<Result<_>>()?;
-        let most =
-            |measure: fn(&Pass) -> usize| passes(&directions).map(measure).fold(1, usize::max);
-        let hired = comm.team().lock().grow(most(Pass::threads));
-        let scratch = hired.and_then(|()| Buffer::private(most(Pass::scratch_bytes)));
+        let threads = passes(&directions).map(Pass::threads).fold(1, usize::max);
+        let needs = passes(&directions).map(Pass::needs).fold(Needs::default(), Needs::max);
+        let hired = comm.team().lock().grow(threads);
+        let scratches = (0..threads).map(|_| Scratch::new(needs, patches).map(Mutex::new));
         Ok(Program {
-            scratch: comm.agree(scratch)?,
+            scratches: comm.agree(hired.and_then(|()| scratches.collect()))?,
             comm: comm.clone(),
             method,
             channels,
@@ -96,18 +99,12 @@ impl Program {
     }
 
     pub fn threads(&self) -> usize {
-        passes(&self.directions)
-            .map(Pass::threads)
-            .fold(1, usize::max)
+        self.scratches.len()
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        self.scratch.len()
-            + self
-                .channels
-                .iter()
-                .map(Channel::workspace_bytes)
-                .sum::<usize>()
+        let tiles: usize = self.scratches.iter().map(|scratch| scratch.lock().bytes()).sum();
+        tiles + self.channels.iter().map(Channel::workspace_bytes).sum::<usize>()
     }
 
     /// # Safety
@@ -122,8 +119,8 @@ impl Program {
         let mut team = self.comm.team().lock();
         let mut run = |pass: &Pass, region: &Region, source: &Storage, sink: &Storage| {
             // SAFETY: the caller vouches for the arrays. The driver hands out a place or an inbox
-            // only while no peer and no message uses it, and the scratch is borrowed from `self`.
-            unsafe { pass.run(region, (source, sink), self.scratch.span(), &mut team) }
+            // only while no peer and no message uses it.
+            unsafe { pass.run(region, (source, sink), &self.scratches, &mut team) }
         };
         let mut idle: [Option<&mut Channel>; CHANNELS] = Default::default();
         for (slot, channel) in idle.iter_mut().zip(&mut self.channels) {
@@ -138,20 +135,14 @@ impl Program {
             let mut next = None;
             if let Some(onward) = &step.onward {
                 let channel = idle[onward.channel].take().expect("channels alternate");
-                channel.exchange(onward.index, |chunk, sink| {
-                    run(&step.pass, chunk, &source, sink)
-                })?;
+                channel
+                    .exchange(onward.index, |chunk, sink| run(&step.pass, chunk, &source, sink))?;
                 for pass in &onward.in_inbox {
                     run(pass, &onward.arrived, &channel.inbox(), &channel.inbox());
                 }
                 next = Some((onward.channel, channel));
             } else {
-                run(
-                    &step.pass,
-                    &output.0.region,
-                    &source,
-                    &Storage::Array(output.0, output.1),
-                );
+                run(&step.pass, &output.0.region, &source, &Storage::Array(output.0, output.1));
             }
             if let Some((slot, consumed)) = std::mem::replace(&mut holder, next) {
                 consumed.release();

@@ -34,11 +34,7 @@ impl Problem {
     }
 
     pub fn input(&self) -> Form {
-        Form {
-            shape: self.shape,
-            order: self.order,
-            element_bytes: self.dtype.size(),
-        }
+        Form { shape: self.shape, order: self.order, element_bytes: self.dtype.size() }
     }
 
     pub fn spectrum(&self) -> Form {
@@ -63,9 +59,7 @@ impl Problem {
             return Dims::new();
         }
         let ready;
-        (ready, *pending) = (*pending)
-            .into_iter()
-            .partition(|&axis| distribution.is_whole(axis));
+        (ready, *pending) = (*pending).into_iter().partition(|&axis| distribution.is_whole(axis));
         ready
     }
 }
@@ -125,18 +119,9 @@ impl Recipe {
                 if !axes.is_empty() {
                     // Lines leave a pass as they lie in its tiles, so that stores are contiguous.
                     let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
-                    form = Form {
-                        order: others.chain(axes).collect(),
-                        ..problem.spectrum()
-                    };
+                    form = Form { order: others.chain(axes).collect(), ..problem.spectrum() };
                 }
-                stages.push(Stage {
-                    distribution,
-                    axes,
-                    before,
-                    after: form,
-                    in_inbox,
-                });
+                stages.push(Stage { distribution, axes, before, after: form, in_inbox });
             }
         }
         if let (true, Some(last)) = (problem.output_like_input, stages.last_mut()) {
@@ -174,12 +159,7 @@ fn group_axes(problem: &Problem, axes: Dims, order: &Dims, split: &Distribution)
         group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * spectrum.element_bytes
     };
 
-    let mut sorted: Dims = order
-        .iter()
-        .rev()
-        .copied()
-        .filter(|a| axes.contains(a))
-        .collect();
+    let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
     sorted.sort_by_key(|&axis| Some(axis) != problem.real_axis());
     let mut groups: Vec<Dims> = Vec::new();
     for axis in sorted {

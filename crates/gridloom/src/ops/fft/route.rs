@@ -15,20 +15,12 @@ pub(super) fn choose(problem: &Problem, input: Option<Distribution>, ranks: usiz
     let mut consider = |route: &[Distribution]| {
         let recipe = Recipe::along(problem, route);
         let cost = recipe.cost();
-        if best
-            .as_ref()
-            .is_none_or(|(least, _)| cost < least * WORTHWHILE)
-        {
+        if best.as_ref().is_none_or(|(least, _)| cost < least * WORTHWHILE) {
             best = Some((cost, recipe));
         }
     };
     for first in input.map_or_else(|| slabs_and_pencils(problem, ranks), |given| vec![given]) {
-        extend(
-            problem,
-            &mut vec![first],
-            problem.pending_axes(),
-            &mut consider,
-        );
+        extend(problem, &mut vec![first], problem.pending_axes(), &mut consider);
     }
     best.expect("every distribution has a route").1
 }
@@ -53,16 +45,10 @@ fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
         Distribution::new(&grid)
     };
     let mut found: Vec<_> = axes.iter().map(|&axis| grid(&[(axis, ranks)])).collect();
-    let divisors = (2..=ranks.isqrt())
-        .rev()
-        .filter(|&p| ranks.is_multiple_of(p));
+    let divisors = (2..=ranks.isqrt()).rev().filter(|&p| ranks.is_multiple_of(p));
     for (p, q) in divisors.flat_map(|p| [(p, ranks / p), (ranks / p, p)]) {
         for (index, &slow) in axes.iter().enumerate() {
-            found.extend(
-                axes[index + 1..]
-                    .iter()
-                    .map(|&fast| grid(&[(slow, p), (fast, q)])),
-            );
+            found.extend(axes[index + 1..].iter().map(|&fast| grid(&[(slow, p), (fast, q)])));
         }
     }
     found

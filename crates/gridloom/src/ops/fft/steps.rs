@@ -7,6 +7,8 @@ use crate::layout::{Dims, Distribution, Region};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{Chunking, Pattern, Wire, redistribution};
 
+/// A larger box does not stay in a core's own caches from one pass to the next.
+const CACHED_BYTES: usize = 1 << 20;
 /// A chunk stays in the cache until it is sent, yet gives each peer a message worth its latency.
 const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=16 << 20;
 const PIECE_BYTES: usize = 128 << 10;
@@ -19,8 +21,6 @@ const LEAST_RUN_BYTES: usize = 1024;
 pub(super) struct Place {
     pub rank: usize,
     pub ranks: usize,
-    /// The ranks that share this one's caches.
-    pub ranks_on_node: usize,
     /// Whether some data travels as messages, so that chunks pay.
     pub uses_messages: bool,
 }
@@ -52,31 +52,18 @@ pub(super) fn steps(
         count: distribution.region(&form.shape, place.rank).count,
         order: form.order,
         element_bytes: form.element_bytes,
-        is_far: form
-            .largest_bytes(distribution)
-            .saturating_mul(place.ranks_on_node)
-            > crate::device::knob("FAR", 8) << 20,
+        is_far: form.largest_bytes(distribution) > CACHED_BYTES,
     };
     let pass = |mut axes: Dims, mut sides: [Side; 2]| {
         if !forward {
             axes.reverse();
             sides.reverse();
         }
-        PassSpec {
-            axes,
-            source: sides[0],
-            sink: sides[1],
-            direction,
-            scale: 1.0,
-        }
+        PassSpec { axes, source: sides[0], sink: sides[1], direction, scale: 1.0 }
     };
     let onward = |position: usize| {
         let [earlier, later] = [0, 1].map(|offset| &recipe.stages[position + offset]);
-        let (from, to) = if forward {
-            (earlier, later)
-        } else {
-            (later, earlier)
-        };
+        let (from, to) = if forward { (earlier, later) } else { (later, earlier) };
         let form = &earlier.after;
         let region = |stage: &Stage, rank| stage.distribution.region(&form.shape, rank);
         let peers = from.distribution.group_size(&to.distribution);
@@ -97,11 +84,7 @@ pub(super) fn steps(
     };
     let step = |(index, stage): (usize, &Stage)| {
         let sides = [&stage.before, &stage.after].map(|form| side(form, &stage.distribution));
-        let exchange = if forward {
-            Some(index)
-        } else {
-            index.checked_sub(1)
-        };
+        let exchange = if forward { Some(index) } else { index.checked_sub(1) };
         Step {
             pass: pass(stage.axes, sides),
             onward: (exchange.filter(|position| position + 1 < recipe.stages.len())).map(onward),
@@ -148,8 +131,5 @@ fn chunking(producer: &Stage, form: &Form, peers: usize, threads: usize) -> Chun
         producer.axes.iter().map(|&a| count[a]).product::<usize>() * form.element_bytes;
     // Every thread should have a block of each chunk.
     let step = wanted.max(threads.saturating_mul(block_bytes)) / slice_bytes(axis);
-    Chunking {
-        axis,
-        step: step.max(1).next_multiple_of(least_step),
-    }
+    Chunking { axis, step: step.max(1).next_multiple_of(least_step) }
 }

@@ -30,9 +30,7 @@ pub(super) fn convert<T: Element>(header: &Header, bytes: &mut [u8], values: &mu
     let step = 1 + usize::from(T::DTYPE.is_complex() && !from.is_complex());
     values.fill(T::zeroed());
     match T::DTYPE.part_size() {
-        4 => widen(from, bytes, cast_slice_mut(values), step, |part| {
-            part as f32
-        }),
+        4 => widen(from, bytes, cast_slice_mut(values), step, |part| part as f32),
         _ => widen(from, bytes, cast_slice_mut(values), step, |part| part),
     }
 }

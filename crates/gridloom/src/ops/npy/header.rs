@@ -37,13 +37,7 @@ impl Header {
         if parsed.order() == Order::Fortran {
             order.reverse();
         }
-        let header = Header {
-            dtype,
-            swapped,
-            shape,
-            order,
-            data_start,
-        };
+        let header = Header { dtype, swapped, shape, order, data_start };
         let held = file.metadata()?.len().saturating_sub(data_start);
         if held < header.data_bytes() {
             return Err(io::Error::other(format!(
@@ -89,11 +83,9 @@ fn parse(start: &[u8]) -> Result<(NpyHeader, u64), String> {
     if start.is_empty() {
         return Err("the file is empty".into());
     } else if start.starts_with(b"PK") {
-        return Err(
-            "it is a zip or .npz archive, not a .npy file; save one array with \
+        return Err("it is a zip or .npz archive, not a .npy file; save one array with \
                     numpy.save"
-                .into(),
-        );
+            .into());
     } else if !start.starts_with(MAGIC) {
         return Err("it is not a .npy file".into());
     }

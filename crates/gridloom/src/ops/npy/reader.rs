@@ -39,12 +39,7 @@ impl Reader {
             ("the file's shape", format!("{:?}", header.shape)),
             ("the file's dtype", header.dtype.to_string()),
         ])?;
-        Ok(Reader {
-            comm: comm.clone(),
-            path: path.into(),
-            file,
-            header,
-        })
+        Ok(Reader { comm: comm.clone(), path: path.into(), file, header })
     }
 
     /// The shape of the whole array.
@@ -88,18 +83,12 @@ impl Reader {
         let mut values = memory::zeros(largest)?;
         let mut done = 0;
         for portion in portions {
-            let (bytes, values) = (
-                &mut bytes[..portion.len() * dtype.size()],
-                &mut values[..portion.len()],
-            );
+            let (bytes, values) =
+                (&mut bytes[..portion.len() * dtype.size()], &mut values[..portion.len()]);
             let read = portion.for_each_run(|run, at| self.file.read_exact_at(&mut bytes[run], at));
             read.map_err(file_error("read", &self.path))?;
             convert(&self.header, bytes, values);
-            copy_between(
-                (&portion.patch, values),
-                (&Patch::of(layout), &mut data),
-                simd,
-            );
+            copy_between((&portion.patch, values), (&Patch::of(layout), &mut data), simd);
             done += portion.len();
             progress(done as f64 / layout.region().volume() as f64);
         }

@@ -31,10 +31,7 @@ pub struct Writer {
 impl Writer {
     /// Checks that the file can be created or replaced, and changes nothing yet. Collective.
     pub fn new(path: impl AsRef<Path>, comm: &Communicator) -> Result<Writer> {
-        let writer = Writer {
-            comm: comm.clone(),
-            path: path.as_ref().into(),
-        };
+        let writer = Writer { comm: comm.clone(), path: path.as_ref().into() };
         comm.require_same(&[
             ("the operation", "writing a file".into()),
             ("the path", writer.path.display().to_string()),
@@ -89,11 +86,7 @@ impl Writer {
             let file = File::options().write(true).open(draft)?;
             let mut done = 0;
             for portion in portions {
-                copy_between(
-                    (&Patch::of(layout), data),
-                    (&portion.patch, &mut values),
-                    simd,
-                );
+                copy_between((&Patch::of(layout), data), (&portion.patch, &mut values), simd);
                 let bytes: &[u8] = bytemuck::cast_slice(&values);
                 portion.for_each_run(|run, at| file.write_all_at(&bytes[run], at))?;
                 done += portion.len();
@@ -145,9 +138,7 @@ impl Draft {
         };
         if !folder.exists() {
             let folder = folder.display();
-            return Err(io::Error::other(format!(
-                "the folder {folder} does not exist"
-            )));
+            return Err(io::Error::other(format!("the folder {folder} does not exist")));
         }
         let file = tempfile::Builder::new()
             .prefix(".gridloom-")

@@ -1,0 +1,62 @@
+//! The memory of one thread, made with the plan so that a run allocates nothing.
+
+use super::tiling::Part;
+use crate::Result;
+use crate::memory::Buffer;
+
+/// What a pass needs of each of its threads.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Needs {
+    pub(super) bytes: usize,
+    pub(super) addresses: usize,
+    pub(super) prefetched_lines: usize,
+}
+
+impl Needs {
+    /// Enough for either.
+    pub fn max(self, other: Needs) -> Needs {
+        Needs {
+            bytes: self.bytes.max(other.bytes),
+            addresses: self.addresses.max(other.addresses),
+            prefetched_lines: self.prefetched_lines.max(other.prefetched_lines),
+        }
+    }
+}
+
+pub(crate) struct Scratch {
+    /// The block's buffer and the tiles.
+    pub(super) memory: Buffer,
+    pub(super) lists: Lists,
+}
+
+/// What a sweep works out once for many tiles.
+pub(super) struct Lists {
+    pub sources: Vec<Part>,
+    pub sinks: Vec<Part>,
+    /// The address of each point of the first line.
+    pub addresses: Vec<usize>,
+    /// The cache lines of the first stretch of the source.
+    pub prefetched: Vec<usize>,
+}
+
+impl Scratch {
+    /// `patches` is the most that any storage has.
+    pub fn new(needs: Needs, patches: usize) -> Result<Scratch> {
+        Ok(Scratch {
+            memory: Buffer::private(needs.bytes)?,
+            lists: Lists {
+                sources: Vec::with_capacity(patches),
+                sinks: Vec::with_capacity(patches),
+                addresses: Vec::with_capacity(needs.addresses),
+                prefetched: Vec::with_capacity(needs.prefetched_lines),
+            },
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        let Lists { sources, sinks, addresses, prefetched } = &self.lists;
+        self.memory.len()
+            + (sources.capacity() + sinks.capacity()) * size_of::<Part>()
+            + (addresses.capacity() + prefetched.capacity()) * size_of::<usize>()
+    }
+}

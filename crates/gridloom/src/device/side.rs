@@ -1,0 +1,76 @@
+//! What a pass knows of the memory that it reads or writes, and the shapes of tiles that follow.
+
+use crate::layout::{Dims, Region, adjusted_strides};
+use crate::memory::CACHE_LINE;
+use crate::pattern::{Patch, spread_stride};
+
+const MOST_LANES: usize = 8;
+
+/// The memory on one side of a sweep or a pass.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Side {
+    /// The extents of the box.
+    pub count: Dims,
+    /// The axes from slowest to fastest.
+    pub order: Dims,
+    pub element_bytes: usize,
+    /// Too large for the caches: prefetch from it, and stream to it.
+    pub is_far: bool,
+}
+
+impl Side {
+    /// The axes of more than one point, fastest first.
+    pub(super) fn fastest_axes(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        let axes = self.order.iter().rev().copied();
+        axes.filter(|&axis| self.count[axis] > 1)
+    }
+
+    /// Of two sides, the one on which lines along `axis` are not contiguous, if either. Its order
+    /// decides which lines go together.
+    pub(super) fn strided<'a>(axis: usize, source: &'a Side, sink: &'a Side) -> &'a Side {
+        if source.fastest_axes().next() == Some(axis) { sink } else { source }
+    }
+
+    /// The axis along which lines are taken together: the fastest with enough of them to fill a
+    /// vector, or else the one with the most.
+    pub(super) fn across(&self, axis: usize) -> Option<usize> {
+        let others = self.fastest_axes().filter(|&other| other != axis);
+        others.min_by_key(|&other| MOST_LANES.saturating_sub(self.count[other]))
+    }
+
+    /// This side with `axes` moved to the fast end of its order.
+    pub(super) fn with_fastest(mut self, axes: &[usize]) -> Side {
+        self.order.retain(|axis| !axes.contains(axis));
+        self.order.extend_from_slice(axes);
+        self
+    }
+
+    /// Widens `extent` so that it covers contiguous runs of `run_bytes` here, or of as much as
+    /// keeps it within `most_elements`.
+    pub(super) fn widen_to_runs(&self, extent: &mut Dims, run_bytes: usize, most_elements: usize) {
+        let widened = |wanted: usize| {
+            let (mut wider, mut run) = (*extent, self.element_bytes);
+            for axis in self.fastest_axes() {
+                wider[axis] = wider[axis].max(wanted.div_ceil(run).min(self.count[axis]));
+                run *= wider[axis];
+            }
+            wider
+        };
+        let mut halvings = (0..=run_bytes.ilog2()).map(|halvings| widened(run_bytes >> halvings));
+        if let Some(wider) = halvings.find(|wider| wider.iter().product::<usize>() <= most_elements)
+        {
+            *extent = wider;
+        }
+    }
+
+    /// The strides and bytes of a buffer for this box, with rows spread over the cache sets.
+    pub(super) fn buffer(&self) -> (Dims, usize) {
+        let cache_line = CACHE_LINE / self.element_bytes;
+        let strides = adjusted_strides(&self.count, &self.order, |_, stride| {
+            if stride / cache_line < 4 { stride } else { spread_stride(stride, cache_line) }
+        });
+        let whole = Region::whole(&self.count);
+        let elements = Patch::new(whole, strides).select(&whole).end();
+        (strides, (elements * self.element_bytes).next_multiple_of(CACHE_LINE))
+    }
+}
