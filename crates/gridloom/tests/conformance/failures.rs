@@ -1,0 +1,84 @@
+//! One rank fails alone. The others must get an error, and the job must end.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+
+use gridloom::{Communicator, ErrorKind, Fft, Method, Options, Result};
+use gridloom_testkit::{Missing, Mpi};
+use parking_lot::Mutex;
+
+/// What rank 1 does, and what the others are told.
+const FAILURES: [(&str, &str); 3] = [
+    ("wrong buffer", "rank 1 failed: the field has 1 elements"),
+    ("panic", "rank 1 panicked"),
+    ("early return", "rank 1 ended while other ranks still had work"),
+];
+const METHODS: [Method; 2] = [Method::Shared, Method::P2p];
+
+fn job(comm: &Communicator, failure: &str, method: Method) -> Result<()> {
+    let options = Options::new().method(method);
+    let mut fft = Fft::<f64>::builder(&[32, 32, 32]).comm(comm).options(options).build()?;
+    let (field, mut spectrum) = (fft.input().zeros()?, fft.output().zeros()?);
+    fft.forward(&field, &mut spectrum)?;
+    match (comm.rank(), failure) {
+        (1, "wrong buffer") => fft.forward(&[0.0], &mut spectrum),
+        (1, "panic") => panic!("a deliberate panic"),
+        (1, "early return") => Ok(()),
+        (1, "killed") => std::process::abort(),
+        _ => {
+            let error = fft.forward(&field, &mut spectrum).unwrap_err();
+            assert_eq!(comm.barrier().unwrap_err().kind(), ErrorKind::Poisoned);
+            Err(error)
+        }
+    }
+}
+
+pub fn on_threads() -> std::result::Result<(), Missing> {
+    for ((failure, expected), method) in FAILURES.into_iter().flat_map(|f| METHODS.map(|m| (f, m)))
+    {
+        let told = Mutex::new(Vec::new());
+        let rank = |comm: &Communicator| match (job(comm, failure, method), comm.rank()) {
+            (Err(error), 1) => assert_eq!(error.kind(), ErrorKind::InvalidArgument),
+            (result, _) => told.lock().extend(result.err()),
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| Communicator::threads(4, rank).unwrap()));
+        assert_eq!(outcome.is_err(), failure == "panic");
+        let told = told.into_inner();
+        assert_eq!(told.len(), 3, "{told:?}");
+        for error in told {
+            assert_eq!(error.kind(), ErrorKind::Poisoned);
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+
+    let mut alone = Fft::<f64>::builder(&[4]).build().unwrap();
+    let mut spectrum = alone.output().zeros().unwrap();
+    assert!(alone.forward(&[1.0; 5], &mut spectrum).is_err());
+    alone.forward(&[1.0; 4], &mut spectrum).expect("with no peers there is nothing to poison");
+    assert_eq!(spectrum[0].re, 4.0);
+    Ok(())
+}
+
+pub fn on_mpi(mpi: Mpi) -> std::result::Result<(), Missing> {
+    // The launcher ends the job when the first rank exits, so only that one is sure to be heard.
+    let failures = [
+        ("wrong buffer", "the field has 1 elements"),
+        ("panic", "a deliberate panic"),
+        FAILURES[2],
+        ("killed", ""),
+    ];
+    for ((failure, expected), method) in failures.into_iter().zip(METHODS.iter().cycle()) {
+        let finished = crate::launch(mpi, 4, &format!("{failure}/{method}"))?;
+        assert_ne!(finished.status, Some(0), "{failure}: {finished:?}");
+        assert!(finished.stderr.contains(expected), "{failure}: {finished:?}");
+    }
+    Ok(())
+}
+
+pub fn child(task: &str) -> ExitCode {
+    let (failure, method) = task.split_once('/').unwrap();
+    let result = job(&Communicator::world().unwrap(), failure, method.parse().unwrap());
+    result
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,192 @@
+//! Transforms against the definition of the DFT.
+
+use std::f64::consts::TAU;
+use std::thread::sleep;
+use std::time::Duration;
+
+use fastrand::Rng;
+use gridloom::Dtype::{Complex64 as C64, Complex128 as C128, Float32 as F32, Float64 as F64};
+use gridloom::ndarray::{Dimension, IxDyn};
+use gridloom::{Communicator, Complex32, Complex64, Dtype, Fft, Method, Norm, Options};
+
+use crate::reference;
+use crate::trial::{Answers, Guarded, Trial};
+
+const DTYPES: [Dtype; 4] = [F32, F64, C64, C128];
+
+/// Both methods, and shared memory mixed with messages.
+fn routes() -> [Options; 3] {
+    let shared = Options::new().method(Method::Shared);
+    [shared.clone(), Options::new().method(Method::P2p), shared.ranks_per_node(2)]
+}
+
+/// The plan's own choice, and every grid over the first two axes.
+fn grids(ranks: usize, axes: usize) -> Vec<Option<Vec<usize>>> {
+    let divisors = (1..=ranks).filter(|&p| ranks.is_multiple_of(p) && (axes > 1 || p == ranks));
+    let pairs = divisors.map(|p| Some([p, ranks / p][..axes.min(2)].to_vec()));
+    [None].into_iter().chain(pairs).collect()
+}
+
+pub fn known_failures_of_other_libraries(comm: &Communicator) {
+    let cases: [(&[usize], Dtype); 15] = [
+        (&[10, 7, 9], F64),
+        (&[16, 16, 16], C128),
+        (&[2, 2, 3], F64),
+        (&[3], C128),
+        (&[3], F64),
+        (&[98, 1], C128),
+        (&[1, 1, 1], C128),
+        (&[1, 1, 1], F64),
+        (&[5, 5, 1], F64),
+        (&[5, 5, 2], F64),
+        (&[5, 5, 3], F64),
+        (&[3, 3], F64),
+        (&[64, 126], F64),
+        (&[10, 11, 18], F64),
+        (&[17, 97, 5], C128),
+    ];
+    for (shape, dtype) in cases {
+        let answers = Answers::new(shape, dtype.is_complex(), 0);
+        for grid in grids(comm.size(), shape.len()) {
+            for options in routes().into_iter().take(2) {
+                let trial = Trial { grid: grid.clone(), options, ..Trial::new(shape, dtype) };
+                trial.run_against(&answers, comm);
+            }
+        }
+    }
+}
+
+/// All ranks draw the same trial from the same seed.
+fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
+    let axes = shape.len();
+    let (mut grid, mut left) = (vec![1; axes], ranks);
+    while let Some(factor) = (2..=left).find(|&factor| left.is_multiple_of(factor)) {
+        grid[random.usize(..axes)] *= factor;
+        left /= factor;
+    }
+    let mut order: Vec<usize> = (0..axes).collect();
+    random.shuffle(&mut order);
+    let output_like_input = random.u8(..4) == 0;
+    let may_be_whole = |&axis: &usize| !output_like_input || grid[axis] == 1;
+    let whole_axes = (0..axes).filter(may_be_whole).filter(|_| random.u8(..5) == 0).collect();
+    let mut options = random.choice(routes()).unwrap().threads(random.usize(1..=3));
+    if random.u8(..4) == 0 {
+        let points: usize = shape.iter().product();
+        options = options.max_message_bytes(points / 8 + random.usize(1..100));
+    }
+    Trial {
+        norm: random.choice([Norm::Backward, Norm::Ortho, Norm::Forward, Norm::None]).unwrap(),
+        grid: (random.u8(..4) > 0).then_some(grid),
+        order: random.bool().then_some(order),
+        whole_axes,
+        output_like_input,
+        options,
+        guard: random.usize(1..=8),
+        ..Trial::new(&shape, random.choice(DTYPES).unwrap())
+    }
+}
+
+/// `GRIDLOOM_TEST_TRIALS` makes a random test this many times as long.
+fn effort() -> usize {
+    std::env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap())
+}
+
+pub fn random_plans_equal_the_direct_dft(comm: &Communicator) {
+    let mut random = Rng::with_seed(comm.size() as u64);
+    for _ in 0..effort() * (400 / comm.size()).max(20) {
+        let axes = random.choice([1, 2, 2, 3, 3, 3, 3, 4, 4, 5, 6, 7, 8]).unwrap();
+        let longest = [200, 48, 20, 9, 6, 4, 3, 3][axes - 1];
+        let shape = (0..axes).map(|_| random.usize(1..=longest)).collect();
+        random_trial(&mut random, shape, comm.size()).run(comm);
+    }
+}
+
+/// Each length has its own rounds of butterflies. The ranks share them out.
+pub fn every_line_length(comm: &Communicator) {
+    let lengths = (1..=130).chain([192, 210, 256, 343, 512, 625, 1000, 1024]);
+    for length in lengths.skip(comm.rank()).step_by(comm.size()) {
+        for dtype in DTYPES {
+            let answers = Answers::separable(&[9, length], dtype.is_complex());
+            for order in [vec![0, 1], vec![1, 0]] {
+                let trial = Trial { order: Some(order), ..Trial::new(&[9, length], dtype) };
+                trial.run_against(&answers, &Communicator::solo());
+            }
+        }
+    }
+}
+
+/// Only large arrays reach streaming, prefetching, chunks, the ring and passes in place.
+pub fn arrays_larger_than_the_cache(comm: &Communicator) {
+    let mut random = Rng::with_seed(comm.size() as u64);
+    for round in 0..effort() * if comm.size() <= 4 { 6 } else { 1 } {
+        let typical: &[usize] = match (round + comm.size()) % 4 {
+            0 => &[96, 96, 96],
+            1 => &[900, 900],
+            2 => &[5, 400, 400],
+            _ => &[30, 30, 30, 30],
+        };
+        let vary = |&length: &usize| match random.bool() {
+            true => length + random.usize(..=length / 4),
+            false => length.next_multiple_of(if length > 100 { 64 } else { 4 }),
+        };
+        let shape = typical.iter().map(vary).collect();
+        let trial = random_trial(&mut random, shape, comm.size());
+        trial.run_against(&Answers::separable(&trial.shape, trial.dtype.is_complex()), comm);
+    }
+}
+
+pub fn a_plane_wave_peaks_where_the_layout_says(comm: &Communicator) {
+    let (shape, mode) = ([8, 12, 10], [1, 2, 3]);
+    let mut fft = Fft::<Complex64>::builder(&shape).comm(comm).build().unwrap();
+    let (input, output) = (fft.input().clone(), fft.output().clone());
+    let (mut field, mut spectrum) = (input.zeros().unwrap(), output.zeros().unwrap());
+    for (index, value) in input.view_mut(&mut field).unwrap().indexed_iter_mut() {
+        let turns = |a: usize| ((input.start()[a] + index[a]) * mode[a]) as f64 / shape[a] as f64;
+        *value = Complex64::cis(TAU * (0..3).map(turns).sum::<f64>());
+    }
+    fft.forward(&field, &mut spectrum).unwrap();
+    let view = output.view(&spectrum).unwrap();
+    let global = |index: IxDyn| [0, 1, 2].map(|axis| output.start()[axis] + index[axis]);
+    let peaks = view.indexed_iter().filter(|(_, value)| value.norm() > 1e-9);
+    let peaks: Vec<_> = peaks.map(|(index, value)| (global(index), value.re.round())).collect();
+    let is_owner = output.owner(&mode) == Some(comm.rank());
+    assert_eq!(peaks, Vec::from_iter(is_owner.then_some((mode, 960.0))));
+}
+
+/// Ranks dawdle in turn, so that a fast one would overwrite an inbox if it could.
+pub fn a_plan_takes_other_arrays_on_each_run(comm: &Communicator) {
+    let shape = [12, 10, 8];
+    let answers = [0, 1, 2].map(|seed| Answers::new(&shape, true, seed));
+    let mut random = Rng::with_seed(comm.rank() as u64);
+    for options in routes() {
+        let grid = grids(comm.size(), 3).into_iter().nth_back(1).unwrap();
+        let mut trial = Trial { grid, options, ..Trial::new(&shape, C128) };
+        let mut plans = [(); 2].map(|()| trial.plan::<Complex64>(comm));
+        for run in 0..20 {
+            sleep(Duration::from_micros(random.u64(..300)));
+            trial.guard = random.usize(1..=4);
+            trial.check(&mut plans[run / 3 % 2], &answers[run % 3]);
+        }
+    }
+}
+
+/// Times i·k, the Nyquist modes are no longer those of a real field.
+pub fn a_derivative_comes_back_in_single_precision(comm: &Communicator) {
+    let shape = [16, 12, 10];
+    let whole = reference::random(&shape, false, &mut Rng::with_seed(0));
+    let mut expected = reference::forward(&whole, false);
+    for (index, mode) in expected.indexed_iter_mut() {
+        *mode *= Complex64::new(0.0, index.slice()[2] as f64);
+    }
+    let expected = reference::backward(&expected, &shape, false) / whole.len() as f64;
+
+    let mut fft = Fft::<f32>::builder(&shape).comm(comm).build().unwrap();
+    let (input, output) = (fft.input().clone(), fft.output().clone());
+    let (mut field, mut spectrum) = (Guarded::holding(&whole, &input, 1), output.zeros().unwrap());
+    fft.forward(field.data(), &mut spectrum).unwrap();
+    for (index, mode) in output.view_mut(&mut spectrum).unwrap().indexed_iter_mut() {
+        *mode *= Complex32::new(0.0, (output.start()[2] + index[2]) as f32);
+    }
+    fft.backward(&spectrum, field.data()).unwrap();
+    field.assert_equals(&expected, &input, &"the derivative");
+}

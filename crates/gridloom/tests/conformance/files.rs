@@ -1,0 +1,97 @@
+//! `load` and `save` by layout. The command's tests compare the format itself with NumPy.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gridloom::ndarray::Dimension;
+use gridloom::{Communicator, ErrorKind, Layout, npy};
+
+use crate::agreement::assert_fails;
+
+/// Runs `body` with a folder that all ranks share.
+fn in_folder(comm: &Communicator, body: impl FnOnce(&Path)) {
+    let number = comm.all_gather(fastrand::u64(..)).unwrap()[0];
+    let folder: PathBuf = std::env::temp_dir().join(format!("gridloom-test-{number:x}"));
+    fs::create_dir_all(&folder).unwrap();
+    body(&folder);
+    comm.barrier().unwrap();
+    if comm.rank() == 0 {
+        fs::remove_dir_all(folder).unwrap();
+    }
+}
+
+/// Each owned point holds its position in the whole array, from 1; ghosts hold 0.
+fn numbered(layout: &Layout) -> Vec<i32> {
+    let mut data = layout.zeros().unwrap();
+    for (index, value) in layout.view_mut(&mut data).unwrap().indexed_iter_mut() {
+        let axes = index.slice().iter().zip(layout.start()).zip(layout.shape());
+        *value = 1 + axes.fold(0, |flat, ((i, start), length)| flat * length + start + i) as i32;
+    }
+    data
+}
+
+pub fn a_checkpoint_restarts_on_another_layout(comm: &Communicator) {
+    let mut random = fastrand::Rng::with_seed(comm.rank() as u64);
+    let mut scrambled = |layout: Layout| {
+        let mut order = layout.order().to_vec();
+        random.shuffle(&mut order);
+        let ghosts: Vec<_> = order.iter().map(|_| (random.usize(..3), random.usize(..3))).collect();
+        layout.with_order(&order).unwrap().with_ghosts(&ghosts).unwrap()
+    };
+    in_folder(comm, |folder| {
+        let path = folder.join("checkpoint.npy");
+        for shape in [&[5][..], &[3, 0], &[7, 5, 6], &[2, 3, 2, 4], &[3, 701, 601]] {
+            let mut grid = vec![1; shape.len()];
+            grid[shape.len() / 2] = comm.size();
+            let before = scrambled(Layout::split(shape, &grid, comm).unwrap());
+            npy::save(&path, &numbered(&before), &before, comm).unwrap();
+
+            let slab = Layout::split(shape, &[comm.size()], comm).unwrap();
+            let after = scrambled(slab);
+            assert!(npy::load::<i32>(&path, &after, comm).unwrap() == numbered(&after));
+            let widened = npy::load::<f64>(&path, &after, &Communicator::solo()).unwrap();
+            assert!(widened.into_iter().eq(numbered(&after).into_iter().map(f64::from)));
+        }
+    });
+}
+
+pub fn failed_saves_leave_the_old_file(comm: &Communicator) {
+    in_folder(comm, |folder| {
+        let path = folder.join("old.npy");
+        let (rank, ranks) = (comm.rank(), comm.size());
+        let own = Layout::split(&[ranks], &[ranks], comm).unwrap();
+        npy::save(&path, &[1.0], &own, comm).unwrap();
+        let old = fs::read(&path).unwrap();
+
+        let data = vec![2.0; if rank + 1 == ranks { 2 } else { 1 }];
+        assert_fails(comm, npy::save(&path, &data, &own, comm), "has 2 elements");
+        let sparse = Layout::new(&[ranks + 1], &[rank], &[1]).unwrap();
+        assert_fails(comm, npy::save(&path, &[2.0], &sparse, comm), "hold only");
+        if ranks > 1 {
+            let overlapping = Layout::new(&[ranks], &[rank.max(1)], &[1]).unwrap();
+            let result = npy::save(&path, &[2.0], &overlapping, comm);
+            assert_fails(comm, result, "ranks 0 and 1 both hold [1..2]");
+            let result = npy::save(folder.join(format!("{rank}.npy")), &[2.0], &own, comm);
+            assert_fails(comm, result, "the path is");
+        }
+        let result = npy::save(folder.join("absent/new.npy"), &[2.0], &own, comm);
+        assert_eq!(assert_fails(comm, result, "absent does not exist"), ErrorKind::File);
+
+        assert_eq!(fs::read(&path).unwrap(), old);
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+    });
+}
+
+pub fn loads_refuse_what_does_not_fit(comm: &Communicator) {
+    in_folder(comm, |folder| {
+        let path = folder.join("doubles.npy");
+        let rows = Layout::split(&[6, 2], &[comm.size()], comm).unwrap();
+        npy::save(&path, &vec![0.1; rows.len()], &rows, comm).unwrap();
+        assert_fails(comm, npy::load::<f32>(&path, &rows, comm), "float64, which is not converted");
+        assert_fails(comm, npy::load::<i64>(&path, &rows, comm), "not converted to int64");
+        let other = Layout::split(&[2, 6], &[comm.size()], comm).unwrap();
+        assert_fails(comm, npy::load::<f64>(&path, &other, comm), "has shape [6, 2]");
+        let lost = if comm.rank() + 1 == comm.size() { folder.join("lost.npy") } else { path };
+        assert_fails(comm, npy::load::<f64>(lost, &rows, comm), "lost.npy: No such file");
+    });
+}

@@ -1,0 +1,85 @@
+//! A program that runs MPI itself and hands gridloom its own communicators.
+//!
+//! Its MPI calls are in C, compiled against the real header.
+
+use std::env;
+use std::ffi::c_int;
+
+use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout};
+use gridloom_testkit::{Missing, Mpi, run};
+use libloading::Library;
+
+use crate::trial::Trial;
+
+/// Names the compiled foreign.c.
+const LIBRARY: &str = "GRIDLOOM_TEST_LIBRARY";
+
+pub fn test(mpi: Mpi) -> Result<(), Missing> {
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/foreign.c");
+    let library = folder.path().join("foreign.so");
+    mpi.compile(&["-shared", "-fPIC", source], &library)?;
+    let mut command = mpi.launch(6, env::current_exe().unwrap())?;
+    // The MPI in the process wins over the variable.
+    command.env("GRIDLOOM_LIBMPI", "absent.so").env(crate::CHILD, "foreign").env(LIBRARY, library);
+    assert_eq!(run(&mut command).success(), "done\n".repeat(6));
+    Ok(())
+}
+
+pub fn child() {
+    // SAFETY: these are the signatures in foreign.c, and handles are used only while they live.
+    unsafe {
+        assert!(Communicator::from_mpi(1).unwrap_err().to_string().contains("not initialized"));
+        let program = Library::new(env::var_os(LIBRARY).unwrap()).unwrap();
+        let start = program.get::<extern "C" fn() -> c_int>("start").unwrap();
+        let reversed = program.get::<extern "C" fn(c_int) -> usize>("reversed").unwrap();
+        let to_fortran = program.get::<extern "C" fn(usize) -> c_int>("to_fortran").unwrap();
+        let null = program.get::<extern "C" fn() -> usize>("null").unwrap();
+        let release = program.get::<extern "C" fn(usize)>("release").unwrap();
+        let finish = program.get::<extern "C" fn()>("finish").unwrap();
+        let world_rank = start() as usize;
+
+        let handle = reversed(1);
+        let comm = Communicator::from_mpi(handle).unwrap();
+        assert_eq!(comm.rank(), 5 - world_rank);
+        let brick = Layout::split(&[2, 3], &[2, 3], &comm).unwrap();
+        assert_eq!(brick.start(), [comm.rank() / 3, comm.rank() % 3]);
+        let pencils = Trial { grid: Some(vec![2, 3]), ..Trial::new(&[10, 7, 9], Dtype::Float64) };
+        pencils.run(&Communicator::from_mpi_fortran(to_fortran(handle)).unwrap());
+        // MPICH has about 2,048 contexts, so neither wrapping nor planning may use one up.
+        for _ in 0..2100 {
+            Communicator::from_mpi(handle).unwrap();
+        }
+        release(handle);
+        pencils.run(&comm);
+
+        // MPI reuses the handle, which must not bring back the old communicator.
+        let halves = reversed(2);
+        let half = Communicator::from_mpi(halves).unwrap();
+        assert_eq!((half.rank(), half.size()), (2 - world_rank / 2, 3));
+        Trial::new(&[16, 16, 16], Dtype::Complex128).run(&half);
+        release(halves);
+        let alone = |_| {
+            let handle = reversed(-1);
+            Fft::<f32>::builder(&[4])
+                .comm(&Communicator::from_mpi(handle).unwrap())
+                .build()
+                .unwrap();
+            release(handle);
+        };
+        (0..if world_rank == 0 { 5000 } else { 0 }).for_each(alone);
+
+        assert!(Communicator::from_mpi(null()).unwrap_err().to_string().contains("null"));
+        let world = Communicator::world().unwrap();
+        assert_eq!(world.rank(), world_rank);
+        let elsewhere = std::thread::spawn(Communicator::world).join().unwrap();
+        assert!(elsewhere.unwrap_err().to_string().contains("MPI_THREAD_SERIALIZED"));
+
+        let mut late = Fft::<f64>::builder(&[6, 6]).comm(&world).build().unwrap();
+        let (field, mut spectrum) = (late.input().zeros().unwrap(), late.output().zeros().unwrap());
+        finish();
+        assert_eq!(late.forward(&field, &mut spectrum).unwrap_err().kind(), ErrorKind::Mpi);
+        drop((late, world, comm, half));
+    }
+    println!("done");
+}

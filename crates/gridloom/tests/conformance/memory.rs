@@ -1,0 +1,123 @@
+//! What plans allocate, when, and what they leave behind.
+
+use std::alloc::{GlobalAlloc, Layout as Allocation, System};
+use std::cell::Cell;
+use std::fs;
+
+use gridloom::{Communicator, Complex64, Dtype, ErrorKind, Fft, Method, Options};
+use gridloom_testkit::{Missing, run};
+
+use crate::agreement::assert_fails;
+use crate::trial::Trial;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: the system allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, allocation: Allocation) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as promised.
+        unsafe { System.alloc(allocation) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, allocation: Allocation) {
+        // SAFETY: as promised.
+        unsafe { System.dealloc(memory, allocation) }
+    }
+}
+
+pub fn a_run_allocates_nothing(comm: &Communicator) {
+    // The queues of thread ranks stand in for MPI's own, and grow when they like.
+    let is_mpi = std::env::var(crate::CHILD).is_ok_and(|task| task == "suite");
+    let methods = [Method::Shared].into_iter().chain(is_mpi.then_some(Method::P2p));
+    for (method, shape) in methods.flat_map(|m| [(m, [72, 80, 96]), (m, [11, 13, 17])]) {
+        let options = Options::new().method(method).threads(2);
+        let mut fft = Fft::<f64>::builder(&shape).comm(comm).options(options).build().unwrap();
+        let (mut field, mut spectrum) =
+            (fft.input().zeros().unwrap(), fft.output().zeros().unwrap());
+        let before = ALLOCATIONS.get();
+        fft.forward(&field, &mut spectrum).unwrap();
+        fft.backward(&spectrum, &mut field).unwrap();
+        assert_eq!(ALLOCATIONS.get(), before, "{fft}");
+    }
+}
+
+pub fn workspace_is_one_copy_for_slabs_and_two_for_pencils(comm: &Communicator) {
+    const TILES: f64 = 3e6;
+    const RING: f64 = 7e6;
+    let ranks = comm.size();
+    let check = |shape: &[usize], grid: &[usize], method, copies: f64, more: f64| {
+        let options = Options::new().method(method).threads(1).ranks_per_node(ranks);
+        let builder = Fft::<Complex64>::builder(shape).comm(comm).grid(grid).options(options);
+        let fft = builder.build().unwrap();
+        let copy = 16.0 * (fft.input().len().max(fft.output().len())) as f64;
+        assert!(fft.workspace_bytes() as f64 <= 1.01 * copies * copy + more, "{fft}");
+    };
+    // No axis is left over when these divide among the ranks.
+    let (cube, flat) = ([24 * ranks, 36 * ranks, 1024 / ranks], [ranks, 840, 840]);
+    if ranks <= 4 {
+        check(&cube, &[ranks], Method::Shared, 1.0, TILES);
+        check(&flat, &[ranks], Method::Shared, 1.0, TILES);
+        check(&cube, &[ranks], Method::P2p, 1.0, TILES + RING);
+    }
+    if ranks == 4 {
+        check(&cube, &[2, 2], Method::Shared, 2.0, TILES);
+        check(&cube, &[2, 2], Method::P2p, 2.0, TILES + 2.0 * RING);
+    }
+}
+
+pub fn plans_leave_nothing_behind() -> Result<(), Missing> {
+    run(&mut crate::again("many plans")).success();
+    Ok(())
+}
+
+/// In a process of its own, where no other test holds memory or files.
+pub fn many_plans() {
+    let held = || {
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let segments = maps.lines().filter(|line| line.contains("/gridloom-"));
+        let named = segments.clone().filter(|line| !line.ends_with("(deleted)"));
+        (segments.count(), named.count(), fs::read_dir("/proc/self/fd").unwrap().count())
+    };
+    let (_, _, files) = held();
+    let rank = |comm: &Communicator| {
+        let plan = || Fft::<f32>::builder(&[8, 8]).comm(comm).build().unwrap();
+        (0..5000).for_each(|_| drop(plan()));
+        let _last = plan();
+        comm.barrier().unwrap();
+        if comm.rank() == 0 {
+            assert_eq!(held(), (4, 0, files), "each rank maps two segments, both unlinked");
+        }
+        comm.barrier().unwrap();
+    };
+    Communicator::threads(2, rank).unwrap();
+    assert_eq!(held(), (0, 0, files));
+}
+
+pub fn shared_memory_runs_out() -> Result<(), Missing> {
+    run(&mut crate::again("no shared memory")).success();
+    Ok(())
+}
+
+/// A limit on the size of files stands in for a small `/dev/shm`.
+pub fn without_shared_memory() {
+    // SAFETY: both calls only change this process's settings.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 20_000, rlim_max: 20_000 });
+    }
+    let rank = |comm: &Communicator| {
+        let trial = Trial::new(&[16, 16, 32], Dtype::Complex128);
+        assert_eq!(trial.plan::<Complex64>(comm).method(), Method::P2p);
+        trial.run(comm);
+        let insisting = Options::new().method(Method::Shared);
+        let result = Fft::<Complex64>::builder(&trial.shape).comm(comm).options(insisting).build();
+        assert_eq!(assert_fails(comm, result, "bytes of shared memory"), ErrorKind::Resources);
+    };
+    Communicator::threads(3, rank).unwrap();
+}
