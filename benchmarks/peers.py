@@ -220,7 +220,9 @@ def main(peer: str, field_path: str, spectrum_path: str) -> None:
     reply({variant.name: errors(variant, field, spectrum) for variant in variants})
     for runs in requests():
         # The first run warms the caches, as the first of `gridloom bench` does.
-        reply({v.name: [milliseconds(v, field.size) for _ in range(runs + 1)][1:] for v in variants})
+        reply(
+            {v.name: [milliseconds(v, field.size) for _ in range(runs + 1)][1:] for v in variants}
+        )
 
 
 if __name__ == "__main__":

@@ -39,3 +39,8 @@ pub use machine::Machine;
 pub use ops::fft::{Fft, FftBuilder, Norm};
 pub use ops::npy;
 pub use options::{Method, Options};
+
+/// The guide's examples run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide.md")]
+struct Guide;

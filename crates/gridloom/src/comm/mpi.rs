@@ -1,5 +1,6 @@
 //! MPI's processes as ranks, and the end of an MPI that gridloom initialized.
 
+use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use super::backend::{Backend, Way};
 use super::{Communicator, NOTICE_TAG, Node, Shared};
 use crate::error::require;
 use crate::memory::Span;
-use crate::{Result, options};
+use crate::{ErrorKind, Result, options};
 
 /// Short enough for every MPI to send without the receiver's help.
 const NOTICE_BYTES: usize = 512;
@@ -86,11 +87,20 @@ fn callers_runtime() -> Result<&'static Runtime> {
 
 /// Finalizing waits for all ranks, so a failed job skips it and lets the launcher end the rest.
 extern "C" fn finalize() {
-    if let Some((runtime, world)) = OUR_WORLD.get() {
-        world.announce_departure();
-        if world.await_departure().is_ok() {
-            let _ = runtime.finalize();
+    let Some((runtime, world)) = OUR_WORLD.get() else { return };
+    world.announce_departure();
+    match world.await_departure() {
+        Err(cause) if cause.kind() == ErrorKind::Poisoned => {
+            // MPICH's launcher reports the status of the first rank to exit, which may be the one
+            // that left early believing that all was well.
+            let _ = writeln!(io::stderr(), "gridloom: ending the job: {cause}");
+            // SAFETY: both may be called from an exit handler.
+            unsafe {
+                libc::fflush(std::ptr::null_mut());
+                libc::_exit(1);
+            }
         }
+        _ => drop(runtime.finalize()),
     }
 }
 

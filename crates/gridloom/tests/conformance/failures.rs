@@ -60,14 +60,9 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
 }
 
 pub fn on_mpi(mpi: Mpi) -> std::result::Result<(), Missing> {
-    // The launcher ends the job when the first rank exits, so only that one is sure to be heard.
-    let failures = [
-        ("wrong buffer", "the field has 1 elements"),
-        ("panic", "a deliberate panic"),
-        FAILURES[2],
-        ("killed", ""),
-    ];
-    for ((failure, expected), method) in failures.into_iter().zip(METHODS.iter().cycle()) {
+    for ((failure, expected), method) in
+        FAILURES.into_iter().chain([("killed", "")]).zip(METHODS.iter().cycle())
+    {
         let finished = crate::launch(mpi, 4, &format!("{failure}/{method}"))?;
         assert_ne!(finished.status, Some(0), "{failure}: {finished:?}");
         assert!(finished.stderr.contains(expected), "{failure}: {finished:?}");

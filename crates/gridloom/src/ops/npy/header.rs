@@ -12,6 +12,8 @@ use crate::layout::{Dims, checked_shape};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const LONGEST_HEADER: u64 = 10_000;
+/// The parser's time doubles with each level.
+const DEEPEST_NESTING: i32 = 8;
 
 #[derive(Debug, Clone)]
 pub(super) struct Header {
@@ -88,6 +90,8 @@ fn parse(start: &[u8]) -> Result<(NpyHeader, u64), String> {
             .into());
     } else if !start.starts_with(MAGIC) {
         return Err("it is not a .npy file".into());
+    } else if nesting(start) > DEEPEST_NESTING {
+        return Err("its header is damaged: it nests too deeply".into());
     }
     // In a debug build npyz panics if the product of the shape overflows.
     let parsed = catch_unwind(|| {
@@ -99,7 +103,9 @@ fn parse(start: &[u8]) -> Result<(NpyHeader, u64), String> {
         io::ErrorKind::UnexpectedEof if start.len() as u64 == LONGEST_HEADER => {
             format!("its header is longer than {LONGEST_HEADER} bytes")
         }
-        io::ErrorKind::UnexpectedEof => "the file is truncated inside its header".into(),
+        kind if kind == io::ErrorKind::UnexpectedEof || start.len() < MAGIC.len() + 2 => {
+            "the file is truncated inside its header".into()
+        }
         // The parser's own message goes on to quote the header over several lines.
         _ => {
             let message = error.to_string();
@@ -107,6 +113,16 @@ fn parse(start: &[u8]) -> Result<(NpyHeader, u64), String> {
             format!("its header is damaged: {cause}")
         }
     })
+}
+
+/// How deep the brackets go on the header's one line, which begins by byte 12.
+fn nesting(start: &[u8]) -> i32 {
+    let line = start.iter().skip(12).take_while(|&&byte| byte != b'\n');
+    let depths = line.scan(0, |depth, byte| {
+        *depth += i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte));
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 fn dtype_of(stored: &DType) -> Result<(Dtype, bool), String> {
