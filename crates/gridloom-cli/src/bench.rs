@@ -61,7 +61,7 @@ fn bench<T: Value<Complex: Value>>(
             "dtype": T::DTYPE.to_string(),
             "ranks": comm.size(),
             "threads": fft.threads(),
-            "method": fft.method().to_string(),
+            "methods": fft.methods().iter().map(ToString::to_string).collect::<Vec<_>>(),
             "workspace_bytes": workspace,
             "forward_error": forward_error,
             "round_trip_error": round_trip_error,

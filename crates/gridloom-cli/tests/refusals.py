@@ -55,6 +55,7 @@ for array, expected in [
     (np.array([None, 1]), "dtype '|O' is not supported"),
     (np.ones(4, np.longdouble), "dtype '<f16' is not supported"),
     (np.zeros(4, "datetime64[s]"), "is not supported"),
+    (np.zeros(4, "timedelta64"), "is not supported"),
     (np.zeros(4, [("u", "f8"), ("v", "f8", (3,))]), "named fields"),
     (np.float64(3), "1 to 8 axes, not 0"),
     (np.ones((1,) * 9), "1 to 8 axes, not 9"),

@@ -64,6 +64,9 @@ for length, dtype in [(10, "c16"), (11, "c8"), (10, "f4")]:
         *("--inverse", "--real-length", length),
     )
 
+# The sum of these overflows single precision; their mean does not.
+check(np.full((32, 32, 32), 1e35, "f4"), lambda x: forward(x, norm="forward"), "--norm", "forward")
+
 # Later versions of the format, and a second array after the first, which numpy.load ignores.
 for version in [(2, 0), (3, 0)]:
     with open("in.npy", "wb") as file:

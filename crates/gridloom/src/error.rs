@@ -37,11 +37,16 @@ impl ErrorKind {
     ];
 
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into() }
+        Error::new(self, message)
     }
 }
 
 impl Error {
+    /// An error of the program's own, to pass to [`agree`](crate::Communicator::agree).
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error { kind, message: message.into() }
+    }
+
     /// The class of this error.
     pub fn kind(&self) -> ErrorKind {
         self.kind

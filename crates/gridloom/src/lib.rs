@@ -28,6 +28,7 @@ mod options;
 mod pattern;
 mod transport;
 
+pub use bytemuck;
 pub use ndarray;
 pub use num_complex::{Complex, Complex32, Complex64};
 

@@ -5,6 +5,7 @@
 //! knows that it waits in vain, and tells the rest.
 
 use std::thread;
+use std::time::Duration;
 
 use super::Communicator;
 use crate::{Error, ErrorKind, Result};
@@ -13,6 +14,8 @@ const FAILED: u8 = 1;
 const DEPARTED: u8 = 2;
 /// Polls before a wait starts to give its core away.
 const EAGER_POLLS: usize = 64;
+/// A rank that has finished should not take a core from those that have not.
+const DEPARTURE_POLL: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub(super) struct Health {
@@ -85,21 +88,21 @@ impl Communicator {
         health.poison.clone().map_or(Ok(()), Err)
     }
 
-    /// Says that this rank will join no further operation.
-    pub(super) fn announce_departure(&self) {
-        let health = self.0.health.lock();
-        if health.poison.is_none() && self.size() > 1 {
-            let notice = [&[DEPARTED][..], &health.operations.to_ne_bytes()].concat();
-            let successor = (self.rank() + 1) % self.size();
-            self.0.backend.notify(&mut [successor].into_iter(), &notice);
+    /// Says that this rank will join no further operation, and waits for its predecessor to say
+    /// the same: an operation that needed nothing from that rank may have hidden its absence.
+    pub(super) fn depart(&self) -> Result<()> {
+        if self.size() == 1 {
+            return Ok(());
         }
-    }
-
-    /// Waits for the predecessor to depart too; an error if the job has failed.
-    pub(super) fn await_departure(&self) -> Result<()> {
-        let has_left = || self.0.health.lock().predecessor_left_after.is_some();
-        self.wait(|| Ok(self.size() == 1 || has_left()))?;
-        self.check()
+        self.check()?;
+        let notice = [&[DEPARTED][..], &self.0.health.lock().operations.to_ne_bytes()].concat();
+        let successor = (self.rank() + 1) % self.size();
+        self.0.backend.notify(&mut [successor].into_iter(), &notice);
+        while self.0.health.lock().predecessor_left_after.is_none() {
+            thread::sleep(DEPARTURE_POLL);
+            self.check()?;
+        }
+        Ok(())
     }
 }
 

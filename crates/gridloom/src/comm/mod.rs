@@ -80,6 +80,13 @@ impl Communicator {
         &self.0.node
     }
 
+    pub(crate) fn ranks_in_process(&self) -> usize {
+        match self.0.backend {
+            Backend::Threads(_) => self.size(),
+            Backend::Mpi(_) => 1,
+        }
+    }
+
     /// The threads of this rank, which all its plans share.
     pub(crate) fn team(&self) -> &Mutex<Team> {
         &self.0.team

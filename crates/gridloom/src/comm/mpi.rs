@@ -88,8 +88,7 @@ fn callers_runtime() -> Result<&'static Runtime> {
 /// Finalizing waits for all ranks, so a failed job skips it and lets the launcher end the rest.
 extern "C" fn finalize() {
     let Some((runtime, world)) = OUR_WORLD.get() else { return };
-    world.announce_departure();
-    match world.await_departure() {
+    match world.depart() {
         Err(cause) if cause.kind() == ErrorKind::Poisoned => {
             // MPICH's launcher reports the status of the first rank to exit, which may be the one
             // that left early believing that all was well.

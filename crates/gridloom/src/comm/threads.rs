@@ -46,7 +46,8 @@ impl Communicator {
                 let builder = thread::Builder::new().name(format!("rank {}", comm.rank()));
                 let started = builder.spawn_scoped(scope, move || {
                     let result = body(&own);
-                    own.announce_departure();
+                    // Whoever is still at work learns of a failure from its own calls.
+                    let _ = own.depart();
                     result
                 });
                 running.push(started.map_err(|error| {

@@ -38,7 +38,7 @@ pub(super) struct Batch<'a> {
     /// For a transform with lanes, each row takes one point of every line; else a whole line.
     pub to: Rows,
     /// Whether `to` is a tile: apart from `from`, and as good a place to work as the scratch.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
     pub to_is_near: bool,
     pub lines: usize,
     pub scratch: Span,
@@ -66,7 +66,7 @@ pub(super) struct Line {
     pub direction: Direction,
     pub scale: f64,
     /// How many lines there are to take together.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
     pub side_by_side: usize,
 }
 

@@ -36,7 +36,8 @@ pub(crate) struct PassSpec {
     pub source: Side,
     pub sink: Side,
     pub direction: Direction,
-    pub scale: f64,
+    /// Each line is divided by this power of its length.
+    pub scale_power: f64,
 }
 
 impl PassSpec {
@@ -93,7 +94,7 @@ pub(crate) struct Pass {
 
 impl Pass {
     pub fn new(spec: &PassSpec, planner: &mut LinePlanner, simd: Simd, threads: usize) -> Pass {
-        let PassSpec { axes, source, sink, direction, scale } = *spec;
+        let PassSpec { axes, source, sink, direction, scale_power } = *spec;
         let bytes = spec.complex().count.iter().product::<usize>() * spec.complex().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
@@ -112,8 +113,7 @@ impl Pass {
             let is_last = index + 1 == axes.len();
             let from = if index == 0 { within_block(source) } else { buffer };
             let to = if is_last { within_block(sink) } else { buffer };
-            let scale = if is_last { scale } else { 1.0 };
-            Sweep::new(axis, (&from, &to), (direction, scale), planner, simd)
+            Sweep::new(axis, (&from, &to), (direction, scale_power), planner, simd)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
         Pass {

@@ -36,18 +36,19 @@ impl Sweep {
     pub fn new(
         axis: usize,
         (source, sink): (&Side, &Side),
-        (direction, scale): (Direction, f64),
+        (direction, scale_power): (Direction, f64),
         planner: &mut LinePlanner,
         simd: Simd,
     ) -> Sweep {
         let strided = Side::strided(axis, source, sink);
         let across = strided.across(axis);
         let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);
+        let length = source.count[axis].max(sink.count[axis]);
         let line = Line {
-            length: source.count[axis].max(sink.count[axis]),
+            length,
             is_real: source.element_bytes != sink.element_bytes,
             direction,
-            scale,
+            scale: (length as f64).powf(-scale_power),
             side_by_side: across.map_or(1, |across| source.count[across]),
         };
         let transform = planner.plan(line, simd);

@@ -1,5 +1,5 @@
-//! Named shared memory. The name lives only until the peers have attached, so a job that dies
-//! later leaves nothing behind.
+//! Named shared memory. A segment has no pages while it has a name, so a job that dies leaves no
+//! memory behind.
 
 use std::ffi::CString;
 use std::fs::File;
@@ -18,16 +18,23 @@ impl Drop for Name {
     }
 }
 
-/// Makes a zeroed segment. All its pages are reserved now, because a full file system would
-/// otherwise show itself as SIGBUS in the middle of a run.
-pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, Buffer)> {
+/// Makes a segment that must not be touched before [`reserve`].
+pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, File, Buffer)> {
     let name = CString::new(name)?;
     let file = open(&name, libc::O_CREAT | libc::O_EXCL)?;
     let name = Name(name);
+    file.set_len(len as u64)?;
+    let buffer = Buffer::map(&file)?;
+    Ok((name, file, buffer))
+}
+
+/// Takes all of a segment's pages, zeroed. A full file system would otherwise show itself as
+/// SIGBUS in the middle of a run.
+pub(super) fn reserve(file: &File, len: usize) -> io::Result<()> {
     loop {
         // SAFETY: the descriptor is open.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, len as libc::off_t) } {
-            0 => return Ok((name, Buffer::map(&file)?)),
+            0 => return Ok(()),
             libc::EINTR => {}
             code => return Err(io::Error::from_raw_os_error(code)),
         }

@@ -17,6 +17,9 @@ use crate::options::Settings;
 use crate::pattern::Message;
 use crate::{ErrorKind, Result};
 
+/// Each maps the segments of all the others, and a process may have only 65,530 mappings.
+const MOST_THREAD_RANKS: usize = 64;
+
 /// The ranks, this one among them, that may share memory with this one. Ascending.
 pub(super) fn neighbours(comm: &Communicator, settings: &Settings) -> Vec<usize> {
     let group = |rank| rank / settings.ranks_per_node.unwrap_or(usize::MAX);
@@ -30,6 +33,10 @@ pub(super) fn bind(
     settings: &Settings,
 ) -> Result<Box<dyn Transport>> {
     let near = neighbours(comm, settings);
+    if comm.ranks_in_process() > MOST_THREAD_RANKS {
+        let reason = format!("method shared serves at most {MOST_THREAD_RANKS} thread ranks");
+        return Err(ErrorKind::Resources.error(reason));
+    }
     let me = near.binary_search(&comm.rank()).expect("a rank is near itself");
     let random = RandomState::new().hash_one(std::process::id());
     let token = comm.broadcast(0, format!("{random:016x}").as_bytes())?;
@@ -38,18 +45,14 @@ pub(super) fn bind(
 
     let inbox_len = inbox_bytes(exchanges);
     let len = inbox_len.next_multiple_of(CACHE_LINE) + header.bytes();
+    let too_large = |error| decline(&format!("create {len} bytes of"), error);
     let created = if near.len() == 1 {
         Buffer::private(len).map(|buffer| (None, buffer))
     } else {
-        let created = segment::create(&name(comm.rank()), len);
-        let created = created.map(|(name, buffer)| (Some(name), buffer));
-        created.map_err(|error| decline(&format!("create {len} bytes of"), error))
+        let created = segment::create(&name(comm.rank()), len).map_err(too_large);
+        created.map(|(name, file, buffer)| (Some((name, file)), buffer))
     };
-    let own = created.map(|(name, buffer)| (name, header.on(buffer)));
-    if let Ok((_, own)) = &own {
-        own.publish_offsets(exchanges, &near);
-    }
-    let (_name, own) = comm.agree(own)?;
+    let (named, buffer) = comm.agree(created)?;
 
     let is_target = |rank| {
         let mut sends = exchanges.iter().flat_map(|e| &e.pattern.sends);
@@ -61,6 +64,11 @@ pub(super) fn bind(
         Ok(buffer.transpose().map_err(failed)?.map(|b| header.on(b)))
     };
     let targets = comm.agree(near.iter().map(attach).collect())?;
+
+    let file = named.map(|(_unlinked, file)| file);
+    let reserved = file.map_or(Ok(()), |file| segment::reserve(&file, len)).map_err(too_large);
+    let own = header.on(buffer);
+    comm.agree(reserved.map(|()| own.publish_offsets(exchanges, &near)))?;
 
     let inbox = own.buffer.clone();
     Ok(Box::new(Shared {

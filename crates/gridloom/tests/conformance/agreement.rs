@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use gridloom::{Communicator, ErrorKind, Fft, FftBuilder, Layout, Method, Norm, Options, Result};
+use gridloom::{Communicator, Error, ErrorKind, Fft, FftBuilder, Method, Norm, Options, Result};
 
 /// Every rank must have the same error, and it must say `expected`.
 #[track_caller]
@@ -20,8 +20,9 @@ pub fn collectives_deliver_in_rank_order(comm: &Communicator) {
     let expected: Vec<_> = (0..comm.size()).map(value).collect();
     assert_eq!(comm.all_gather(value(comm.rank())).unwrap(), expected);
     for culprit in 0..comm.size() {
-        let start = if comm.rank() == culprit { 5 } else { 0 };
-        assert_fails(comm, comm.agree(Layout::new(&[4], &[start], &[1])), "from [5]");
+        let own = Error::new(ErrorKind::File, "no mesh");
+        let result = comm.agree(if comm.rank() == culprit { Err(own) } else { Ok(()) });
+        assert_eq!(assert_fails(comm, result, "no mesh"), ErrorKind::File);
     }
 }
 

@@ -51,6 +51,17 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
         }
     }
 
+    // Only the last rank's successor is told that it left, and that one holds nothing.
+    let results = Communicator::threads(4, |comm| {
+        let mut fft = Fft::<f64>::builder(&[2, 2]).comm(comm).grid(&[4]).build()?;
+        if comm.rank() == 3 {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            return Ok(());
+        }
+        fft.forward(&fft.input().zeros()?, &mut fft.output().zeros()?)
+    });
+    assert!(results.unwrap()[2].as_ref().unwrap_err().to_string().contains("rank 3 ended"));
+
     let mut alone = Fft::<f64>::builder(&[4]).build().unwrap();
     let mut spectrum = alone.output().zeros().unwrap();
     assert!(alone.forward(&[1.0; 5], &mut spectrum).is_err());

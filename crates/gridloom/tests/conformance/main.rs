@@ -62,6 +62,11 @@ fn main() -> ExitCode {
         Communicator::threads(64, fft::random_plans_equal_the_direct_dft).unwrap();
         Ok(())
     }));
+    tests.push(test("threads::more_ranks_than_can_share_memory", || {
+        let trial = trial::Trial::new(&[20, 30], gridloom::Dtype::Float32);
+        Communicator::threads(300, |comm| trial.run(comm)).unwrap();
+        Ok(())
+    }));
     let launches = [
         (Mpi::OpenMpi, &[1, 2, 3, 4, 5, 6, 7][..]),
         (Mpi::Mpich, &[1, 2, 3, 4, 5, 6, 7]),

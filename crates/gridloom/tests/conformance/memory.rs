@@ -113,7 +113,7 @@ pub fn without_shared_memory() {
     }
     let rank = |comm: &Communicator| {
         let trial = Trial::new(&[16, 16, 32], Dtype::Complex128);
-        assert_eq!(trial.plan::<Complex64>(comm).method(), Method::P2p);
+        assert_eq!(trial.plan::<Complex64>(comm).methods(), [Method::P2p]);
         trial.run(comm);
         let insisting = Options::new().method(Method::Shared);
         let result = Fft::<Complex64>::builder(&trial.shape).comm(comm).options(insisting).build();

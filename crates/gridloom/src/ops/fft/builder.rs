@@ -14,7 +14,7 @@ use crate::{Communicator, Dtype, Layout, Options, Result, Sample};
 /// The arguments of an [`Fft`], from [`Fft::builder`].
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct FftBuilder<T> {
+pub struct FftBuilder<T: Sample> {
     arguments: Arguments,
     sample: PhantomData<T>,
 }

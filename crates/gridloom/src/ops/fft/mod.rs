@@ -37,13 +37,13 @@ choices! {
 }
 
 impl Norm {
-    fn scale(self, direction: Direction, points: usize) -> f64 {
+    /// The power of its length by which each axis is divided. Dividing once at the end would
+    /// overflow on values that NumPy transforms.
+    fn power(self, direction: Direction) -> f64 {
         match (self, direction) {
-            (Norm::Ortho, _) => (points as f64).sqrt().recip(),
-            (Norm::Backward, Direction::Inverse) | (Norm::Forward, Direction::Forward) => {
-                (points as f64).recip()
-            }
-            _ => 1.0,
+            (Norm::Ortho, _) => 0.5,
+            (Norm::Backward, Direction::Inverse) | (Norm::Forward, Direction::Forward) => 1.0,
+            _ => 0.0,
         }
     }
 }
@@ -68,7 +68,7 @@ impl Norm {
 /// }
 /// # Ok::<(), gridloom::Error>(())
 /// ```
-pub struct Fft<T> {
+pub struct Fft<T: Sample> {
     plan: Plan,
     sample: PhantomData<T>,
 }
@@ -122,9 +122,9 @@ impl<T: Sample> Fft<T> {
         unsafe { self.plan.run(Direction::Inverse, field, spectrum) }
     }
 
-    /// The method that carries the data; never [`Method::Auto`].
-    pub fn method(&self) -> Method {
-        self.plan.program.method()
+    /// The methods that carry the data, each once; never [`Method::Auto`].
+    pub fn methods(&self) -> Vec<Method> {
+        vec![self.plan.program.method()]
     }
 
     /// The threads that this rank uses. A small array gets fewer than were allowed.
@@ -163,7 +163,7 @@ impl Plan {
 }
 
 /// The recipe of the forward transform, for people to read.
-impl<T> fmt::Display for Fft<T> {
+impl<T: Sample> fmt::Display for Fft<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Plan { input, output, recipe, program, .. } = &self.plan;
         let pass = |axes: &Dims| match axes[..] {
@@ -191,7 +191,7 @@ impl<T> fmt::Display for Fft<T> {
     }
 }
 
-impl<T> fmt::Debug for Fft<T> {
+impl<T: Sample> fmt::Debug for Fft<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

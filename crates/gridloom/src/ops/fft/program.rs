@@ -71,8 +71,7 @@ impl Program {
             }),
         };
         let directions = [Direction::Forward, Direction::Inverse].map(|direction| {
-            let scale = norm.scale(direction, problem.shape.iter().product());
-            let steps = steps((problem, recipe), place, direction, scale);
+            let steps = steps((problem, recipe), place, direction, norm.power(direction));
             steps.into_iter().map(&mut bind_step).collect::<Vec<_>>()
         });
 

@@ -8,8 +8,8 @@ use crate::layout::{Dims, Distribution};
 const SMALL_BLOCK_BYTES: usize = 256 << 10;
 /// A larger block would not stay in any cache.
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
-/// The blocks of all threads may take up at most this fraction of a rank's data.
-const BLOCKS_PER_COPY: usize = 4;
+/// With fewer blocks than this, the threads' buffers approach another copy of the data.
+const BLOCKS_PER_THREAD: usize = 4;
 /// How far a block must reach along the contiguous axis when that is not transformed.
 const LANES: usize = 8;
 
@@ -104,28 +104,31 @@ impl Recipe {
         let mut form = problem.input();
         for (index, &distribution) in route.iter().enumerate() {
             let ready = problem.take_ready(&mut pending, &distribution);
-            let mut groups = group_axes(problem, ready, &form.order, &distribution).into_iter();
-            let first = groups.next().unwrap_or_default();
-            let mut rest: Vec<Dims> = groups.collect();
-            let stays_whole =
-                |next: &Distribution| rest.iter().flatten().all(|&a| next.is_whole(a));
-            // Otherwise the last group gets a stage of its own, after an exchange within the rank.
-            let last = match route.get(index + 1) {
-                Some(next) if stays_whole(next) => None,
-                _ => rest.pop().map(|axes| (axes, Vec::new())),
+            let grouped = |blocks| group_axes(problem, ready, &form.order, &distribution, blocks);
+            let fits_one_stage = |groups: &Vec<Dims>| {
+                let mut later = groups.iter().skip(1).flatten();
+                route.get(index + 1).is_some_and(|next| later.all(|&axis| next.is_whole(axis)))
             };
-            for (axes, in_inbox) in [(first, rest)].into_iter().chain(last) {
+            // Fewer, larger blocks are better than another stage with its own inbox.
+            let tried = [BLOCKS_PER_THREAD, 1].map(grouped).into_iter().find(fits_one_stage);
+            let needs_two_stages = tried.is_none();
+            let mut groups = tried.unwrap_or_else(|| grouped(BLOCKS_PER_THREAD)).into_iter();
+            let first = groups.next().unwrap_or_default();
+            // The second comes after an exchange within the rank.
+            let second = needs_two_stages.then(|| groups.next_back()).flatten();
+            let second = second.map(|axes| (axes, Vec::new()));
+            for (axes, in_inbox) in [(first, groups.collect())].into_iter().chain(second) {
                 let before = form;
                 if !axes.is_empty() {
-                    // Lines leave a pass as they lie in its tiles, so that stores are contiguous.
+                    form = Form { order: form.order, ..problem.spectrum() };
+                }
+                if !problem.output_like_input {
+                    // The transformed axes become the fastest, so that lines are stored whole.
                     let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
-                    form = Form { order: others.chain(axes).collect(), ..problem.spectrum() };
+                    form.order = others.chain(axes).collect();
                 }
                 stages.push(Stage { distribution, axes, before, after: form, in_inbox });
             }
-        }
-        if let (true, Some(last)) = (problem.output_like_input, stages.last_mut()) {
-            last.after.order = problem.order;
         }
         Recipe { stages }
     }
@@ -133,12 +136,13 @@ impl Recipe {
     /// An estimate of the slowest rank's time, in units of a byte's trip through a pass.
     pub fn cost(&self) -> f64 {
         const IN_PLACE_PASS: f64 = 0.7;
+        const EXTRA_INBOX: f64 = 0.5;
         const MESSAGE: f64 = 4096.0;
         let bytes = |stage: &Stage| stage.after.largest_bytes(&stage.distribution) as f64;
         let passes = |stage: &Stage| 1.0 + IN_PLACE_PASS * stage.in_inbox.len() as f64;
         let exchange = |pair: &[Stage]| match pair[0].distribution.group_size(&pair[1].distribution)
         {
-            1 => 0.0,
+            1 => EXTRA_INBOX * bytes(&pair[0]),
             ranks => bytes(&pair[0]) + MESSAGE * ranks as f64,
         };
         let passes: f64 = self.stages.iter().map(|s| bytes(s) * passes(s)).sum();
@@ -147,10 +151,16 @@ impl Recipe {
 }
 
 /// Packs axes, fastest first, into as few groups as have blocks that stay in the caches.
-fn group_axes(problem: &Problem, axes: Dims, order: &Dims, split: &Distribution) -> Vec<Dims> {
+fn group_axes(
+    problem: &Problem,
+    axes: Dims,
+    order: &Dims,
+    split: &Distribution,
+    blocks_per_thread: usize,
+) -> Vec<Dims> {
     let spectrum = problem.spectrum();
     let count = split.largest(&spectrum.shape);
-    let share = spectrum.largest_bytes(split) / (problem.threads * BLOCKS_PER_COPY);
+    let share = spectrum.largest_bytes(split) / (problem.threads * blocks_per_thread);
     let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
     let block_bytes = |group: &Dims| {

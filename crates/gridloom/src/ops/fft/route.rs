@@ -55,7 +55,7 @@ fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
 }
 
 /// Reports each way to continue `route` until no axis is `pending`. A step makes the last pending
-/// axis whole by dividing one that is done.
+/// axis whole by dividing one that is done or, if those are too short, another that is pending.
 fn extend(
     problem: &Problem,
     route: &mut Vec<Distribution>,
@@ -75,8 +75,13 @@ fn extend(
     let others = (0..problem.shape.len()).filter(|&axis| axis != next);
     let done = |axis: &usize| problem.shape[*axis] > 1 && !pending.contains(axis);
     let mut targets: Vec<_> = others.clone().filter(done).map(Some).collect();
+    let lengths = problem.spectrum().shape;
+    let has_room = |&axis: &usize| lengths[axis] >= current.parts(axis) * current.parts(next);
     if targets.is_empty() {
         targets = others.map(Some).collect();
+    } else if !targets.iter().flatten().any(has_room) {
+        let waiting = others.filter(|axis| pending.contains(axis));
+        targets.extend(waiting.max_by_key(|&axis| lengths[axis] / current.parts(axis)).map(Some));
     }
     if targets.is_empty() {
         targets.push(None);
@@ -137,6 +142,23 @@ mod tests {
     fn planes_too_large_for_the_cache_still_take_one_exchange() {
         let cube = problem(&[2048; 3], Dtype::Complex128);
         assert_eq!(stages(&cube, 64), ["64x1x1 [2] [[1]]", "1x1x64 [0] []"]);
+    }
+
+    #[test]
+    fn a_few_planes_per_rank_still_take_one_exchange() {
+        let mut cube = problem(&[256; 3], Dtype::Float64);
+        for (threads, ranks) in [(4, 32), (1, 256)] {
+            cube.threads = threads;
+            assert_eq!(choose(&cube, Some(Distribution::new(&[ranks])), ranks).stages.len(), 2);
+        }
+    }
+
+    #[test]
+    fn a_short_axis_leaves_no_rank_idle() {
+        let flat = problem(&[2048, 2048, 2], Dtype::Complex128);
+        for stage in choose(&flat, Some(Distribution::new(&[4, 4])), 16).stages {
+            assert_eq!(stage.after.largest_bytes(&stage.distribution), 2048 * 2048 * 2);
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use crate::pattern::{Chunking, Pattern, Wire, redistribution};
 
 /// A larger box does not stay in a core's own caches from one pass to the next.
 const CACHED_BYTES: usize = 1 << 20;
-/// A chunk stays in the cache until it is sent, yet gives each peer a message worth its latency.
+/// A chunk keeps the ring small, yet gives each peer a message worth its latency.
 const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=16 << 20;
 const PIECE_BYTES: usize = 128 << 10;
 const CHUNK_BYTES_PER_THREAD: usize = 512 << 10;
@@ -45,7 +45,7 @@ pub(super) fn steps(
     (problem, recipe): (&Problem, &Recipe),
     place: Place,
     direction: Direction,
-    scale: f64,
+    scale_power: f64,
 ) -> Vec<Step> {
     let forward = direction == Direction::Forward;
     let side = |form: &Form, distribution: &Distribution| Side {
@@ -59,7 +59,7 @@ pub(super) fn steps(
             axes.reverse();
             sides.reverse();
         }
-        PassSpec { axes, source: sides[0], sink: sides[1], direction, scale: 1.0 }
+        PassSpec { axes, source: sides[0], sink: sides[1], direction, scale_power }
     };
     let onward = |position: usize| {
         let [earlier, later] = [0, 1].map(|offset| &recipe.stages[position + offset]);
@@ -94,17 +94,16 @@ pub(super) fn steps(
     if !forward {
         steps.reverse();
     }
-    if let Some(last) = steps.iter_mut().rfind(|step| !step.pass.axes.is_empty()) {
-        last.pass.scale = scale;
-    }
     steps
 }
 
 /// Both directions use the order that the forward pass writes contiguously.
 fn wire(earlier: &Stage, later: &Stage) -> Wire {
     let next_lines = later.axes.first().or(later.after.order.last());
-    let mut strided_axes: Dims = earlier.in_inbox.iter().flatten().copied().collect();
-    strided_axes.extend(next_lines.copied());
+    let ends = [earlier.axes.last(), next_lines];
+    let swept = || earlier.in_inbox.iter().flatten().chain(ends.into_iter().flatten());
+    let strided_axes =
+        earlier.after.order.into_iter().filter(|a| swept().any(|b| a == b)).collect();
     Wire {
         order: earlier.after.order,
         strided_axes,

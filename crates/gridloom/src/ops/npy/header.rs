@@ -110,7 +110,10 @@ fn parse(start: &[u8]) -> Result<(NpyHeader, u64), String> {
         _ => {
             let message = error.to_string();
             let cause = message.split([':', '\n']).next().unwrap_or_default();
-            format!("its header is damaged: {cause}")
+            match cause {
+                "invalid type string" => unsupported("of the file"),
+                _ => format!("its header is damaged: {cause}"),
+            }
         }
     })
 }
@@ -125,13 +128,14 @@ fn nesting(start: &[u8]) -> i32 {
     depths.max().unwrap_or(0)
 }
 
+fn unsupported(dtype: &str) -> String {
+    format!(
+        "the dtype {dtype} is not supported; convert it to booleans, integers, float16 to float64, \
+         complex64 or complex128"
+    )
+}
+
 fn dtype_of(stored: &DType) -> Result<(Dtype, bool), String> {
-    let unsupported = |name: &str| {
-        format!(
-            "dtype {name} is not supported; convert it to booleans, integers, float16 to \
-             float64, complex64 or complex128"
-        )
-    };
     let DType::Plain(plain) = stored else {
         return Err(unsupported("with named fields"));
     };
