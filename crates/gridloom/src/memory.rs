@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
@@ -12,7 +13,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// The unit in which memory moves through the caches.
 pub(crate) const CACHE_LINE: usize = 64;
-const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed, page-aligned memory.
@@ -30,6 +30,21 @@ impl Buffer {
     /// The whole of a file, shared with all who map it.
     pub fn map(file: &File) -> io::Result<Buffer> {
         MmapRaw::map_raw(file).map(Buffer)
+    }
+
+    /// Private memory, but for its first `shared_len` bytes, which are the file's. `shared_len` is
+    /// whole pages.
+    pub fn partly_shared(len: usize, file: &File, shared_len: usize) -> Result<Buffer> {
+        let buffer = Buffer::private(len.max(shared_len))?;
+        let (start, access) = (buffer.span().start.cast(), libc::PROT_READ | libc::PROT_WRITE);
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        // SAFETY: this replaces only pages of the new buffer, which unmaps them with its own.
+        if shared_len > 0
+            && unsafe { libc::mmap(start, shared_len, access, flags, file.as_raw_fd(), 0) } != start
+        {
+            return Err(out_of_memory(len, io::Error::last_os_error()));
+        }
+        Ok(buffer)
     }
 
     pub fn span(&self) -> Span {
@@ -91,11 +106,15 @@ pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
     Ok(data)
 }
 
+pub(crate) fn page_bytes() -> usize {
+    // SAFETY: this only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// Strided passes touch hundreds of pages per tile, which small pages make slow.
 fn prefer_huge_pages(span: Span) {
     if span.len >= 2 * HUGE_PAGE {
-        let skip = span.start.align_offset(PAGE);
-        let pages = span.part(skip..skip + (span.len - skip) / PAGE * PAGE);
+        let pages = span.part(span.start.align_offset(page_bytes())..span.len);
         // SAFETY: the advice changes no contents, and may fail without harm.
         unsafe { libc::madvise(pages.start.cast(), pages.len, libc::MADV_HUGEPAGE) };
     }

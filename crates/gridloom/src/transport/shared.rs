@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::p2p::Messenger;
+use super::p2p::{self, Messenger};
 use super::{Exchange, Transport, inbox_bytes, segment};
 use crate::comm::Communicator;
-use crate::memory::{Buffer, CACHE_LINE, Span};
+use crate::memory::{Buffer, CACHE_LINE, Span, page_bytes};
 use crate::options::Settings;
 use crate::pattern::Message;
 use crate::{ErrorKind, Result};
@@ -33,7 +33,10 @@ pub(super) fn bind(
     settings: &Settings,
 ) -> Result<Box<dyn Transport>> {
     let near = neighbours(comm, settings);
-    if comm.ranks_in_process() > MOST_THREAD_RANKS {
+    // A process alone should not need /dev/shm.
+    if comm.size() == 1 {
+        return p2p::bind(comm, exchanges, settings);
+    } else if comm.ranks_in_process() > MOST_THREAD_RANKS {
         let reason = format!("method shared serves at most {MOST_THREAD_RANKS} thread ranks");
         return Err(ErrorKind::Resources.error(reason));
     }
@@ -43,16 +46,17 @@ pub(super) fn bind(
     let name = |rank| format!("/gridloom-{}-{rank}", String::from_utf8_lossy(&token));
     let header = Header { senders: near.len(), exchanges: exchanges.len() };
 
-    let inbox_len = inbox_bytes(exchanges);
-    let len = inbox_len.next_multiple_of(CACHE_LINE) + header.bytes();
+    // Only what neighbours write need be shared. A rank's own message comes last in its inbox, and
+    // is better off in private memory, which needs no reserving and can have huge pages.
+    let is_neighbour = |rank| rank != comm.rank() && near.binary_search(&rank).is_ok();
+    let written = exchanges.iter().flat_map(Exchange::receives);
+    let written = written.filter(|(message, _)| is_neighbour(message.peer));
+    let shared_len =
+        written.map(|(_, bytes)| bytes.end).max().unwrap_or(0).next_multiple_of(page_bytes());
+    let len = shared_len + header.bytes();
     let too_large = |error| decline(&format!("create {len} bytes of"), error);
-    let created = if near.len() == 1 {
-        Buffer::private(len).map(|buffer| (None, buffer))
-    } else {
-        let created = segment::create(&name(comm.rank()), len).map_err(too_large);
-        created.map(|(name, file, buffer)| (Some((name, file)), buffer))
-    };
-    let (named, buffer) = comm.agree(created)?;
+    let created = segment::create(&name(comm.rank()), len).map_err(too_large);
+    let (own_name, file, buffer) = comm.agree(created)?;
 
     let is_target = |rank| {
         let mut sends = exchanges.iter().flat_map(|e| &e.pattern.sends);
@@ -65,14 +69,13 @@ pub(super) fn bind(
     };
     let targets = comm.agree(near.iter().map(attach).collect())?;
 
-    let file = named.map(|(_unlinked, file)| file);
-    let reserved = file.map_or(Ok(()), |file| segment::reserve(&file, len)).map_err(too_large);
+    drop(own_name);
+    comm.agree(segment::reserve(&file, len).map_err(too_large))?;
     let own = header.on(buffer);
-    comm.agree(reserved.map(|()| own.publish_offsets(exchanges, &near)))?;
-
-    let inbox = own.buffer.clone();
+    own.publish_offsets(exchanges, &near);
+    let inbox = comm.agree(Buffer::partly_shared(inbox_bytes(exchanges), &file, shared_len))?;
     Ok(Box::new(Shared {
-        messenger: Messenger::new(comm, exchanges, settings, inbox, near.clone())?,
+        messenger: Messenger::new(comm, exchanges, settings, Arc::new(inbox), near.clone())?,
         near,
         me,
         own,
@@ -104,14 +107,14 @@ impl Header {
     }
 
     fn on(self, buffer: Buffer) -> Segment {
-        Segment { header: self, buffer: Arc::new(buffer) }
+        Segment { header: self, buffer }
     }
 }
 
-/// One rank's inbox and counters.
+/// The shared part of one rank's inbox, and its counters.
 struct Segment {
     header: Header,
-    buffer: Arc<Buffer>,
+    buffer: Buffer,
 }
 
 impl Segment {
@@ -215,7 +218,7 @@ impl Transport for Shared {
     }
 
     fn inbox(&self) -> Span {
-        self.own.inbox()
+        self.messenger.inbox()
     }
 
     fn workspace_bytes(&self) -> usize {
