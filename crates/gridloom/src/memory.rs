@@ -39,9 +39,9 @@ impl Buffer {
         let (start, access) = (buffer.span().start.cast(), libc::PROT_READ | libc::PROT_WRITE);
         let flags = libc::MAP_SHARED | libc::MAP_FIXED;
         // SAFETY: this replaces only pages of the new buffer, which unmaps them with its own.
-        if shared_len > 0
-            && unsafe { libc::mmap(start, shared_len, access, flags, file.as_raw_fd(), 0) } != start
-        {
+        let overlay =
+            || unsafe { libc::mmap(start, shared_len, access, flags, file.as_raw_fd(), 0) };
+        if shared_len > 0 && overlay() != start {
             return Err(out_of_memory(len, io::Error::last_os_error()));
         }
         Ok(buffer)
