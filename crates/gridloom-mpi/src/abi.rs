@@ -65,6 +65,7 @@ impl Handle {
 #[allow(missing_docs)]
 pub struct Constants {
     pub comm_world: usize,
+    pub comm_self: usize,
     pub comm_null: usize,
     pub byte: usize,
     pub info_null: usize,
@@ -73,6 +74,7 @@ pub struct Constants {
     pub status_ignore: usize,
     pub any_source: c_int,
     pub comm_type_shared: c_int,
+    pub mode_nocheck: c_int,
     pub thread_serialized: c_int,
     pub thread_multiple: c_int,
 }
@@ -82,6 +84,7 @@ impl Constants {
         Ok(match abi {
             Abi::OpenMpi => Constants {
                 comm_world: address_of("ompi_mpi_comm_world")?,
+                comm_self: address_of("ompi_mpi_comm_self")?,
                 comm_null: address_of("ompi_mpi_comm_null")?,
                 byte: address_of("ompi_mpi_byte")?,
                 info_null: address_of("ompi_mpi_info_null")?,
@@ -90,11 +93,13 @@ impl Constants {
                 status_ignore: 0,
                 any_source: -1,
                 comm_type_shared: 0,
+                mode_nocheck: 1,
                 thread_serialized: 2,
                 thread_multiple: 3,
             },
             Abi::Mpich => Constants {
                 comm_world: 0x4400_0000,
+                comm_self: 0x4400_0001,
                 comm_null: 0x0400_0000,
                 byte: 0x4c00_010d,
                 info_null: 0x1c00_0000,
@@ -103,11 +108,13 @@ impl Constants {
                 status_ignore: 1,
                 any_source: -2,
                 comm_type_shared: 1,
+                mode_nocheck: 1024,
                 thread_serialized: 2,
                 thread_multiple: 3,
             },
             Abi::Standard => Constants {
                 comm_world: 0x101,
+                comm_self: 0x102,
                 comm_null: 0x100,
                 byte: 0x247,
                 info_null: 0x130,
@@ -116,6 +123,7 @@ impl Constants {
                 status_ignore: 0,
                 any_source: -1,
                 comm_type_shared: 221,
+                mode_nocheck: 1024,
                 thread_serialized: 2048,
                 thread_multiple: 4096,
             },

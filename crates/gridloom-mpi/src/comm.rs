@@ -3,18 +3,25 @@
 use std::ffi::c_int;
 
 use crate::abi::Handle;
+use crate::functions::{Functions, Returned};
 use crate::{Error, Result, Runtime};
 
 /// A communicator that gridloom owns, whose errors return instead of aborting.
 pub struct Comm {
-    runtime: &'static Runtime,
-    handle: Handle,
+    pub(crate) runtime: &'static Runtime,
+    pub(crate) handle: Handle,
     rank: usize,
     size: usize,
 }
 
 /// A message under way. Its memory belongs to MPI until [`Comm::test`] says otherwise.
-pub struct Request(Handle);
+pub struct Request(pub(crate) Handle);
+
+/// A message that can be sent or received many times.
+pub struct Persistent {
+    runtime: &'static Runtime,
+    handle: Handle,
+}
 
 impl Comm {
     /// Duplicates the caller's communicator. Collective.
@@ -34,7 +41,7 @@ impl Comm {
         Comm::adopt(runtime, copy)
     }
 
-    fn adopt(runtime: &'static Runtime, handle: Handle) -> Result<Comm> {
+    pub(crate) fn adopt(runtime: &'static Runtime, handle: Handle) -> Result<Comm> {
         let library = runtime.library;
         let errors_return = library.handle(library.constants().errors_return);
         let (mut rank, mut size) = (0, 0);
@@ -59,9 +66,7 @@ impl Comm {
 
     /// Joins `mine` from the ranks of this node, in rank order. Collective, with equal lengths.
     pub fn gather_on_node(&self, mine: &[u8]) -> Result<Vec<u8>> {
-        let library = self.runtime.library;
-        let kind = library.constants().comm_type_shared;
-        let info = library.handle(library.constants().info_null);
+        let (kind, info) = (self.runtime.library.constants().comm_type_shared, self.no_info());
         let mut part = Handle::UNSET;
         // SAFETY: `self` keeps its communicator alive.
         self.runtime.call(|mpi| unsafe {
@@ -90,12 +95,10 @@ impl Comm {
         tag: u16,
     ) -> Result<Request> {
         let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
-        let mut request = Handle::UNSET;
         // SAFETY: the caller vouches for the memory.
-        self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Isend(data, count, byte, peer, tag.into(), self.handle, &mut request)
-        })?;
-        Ok(Request(request))
+        self.begin(|mpi, request| unsafe {
+            mpi.MPI_Isend(data, count, byte, peer, tag.into(), self.handle, request)
+        })
     }
 
     /// Starts to receive at most `len` bytes from `peer`, or from anyone.
@@ -111,11 +114,41 @@ impl Comm {
     ) -> Result<Request> {
         let anyone = self.runtime.library.constants().any_source;
         let (count, peer, byte) = (int(len)?, peer.map_or(Ok(anyone), int)?, self.byte());
-        let mut request = Handle::UNSET;
         // SAFETY: the caller vouches for the memory.
-        self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Irecv(data, count, byte, peer, tag.into(), self.handle, &mut request)
+        self.begin(|mpi, request| unsafe {
+            mpi.MPI_Irecv(data, count, byte, peer, tag.into(), self.handle, request)
+        })
+    }
+
+    /// Prepares to send `len` bytes, or to receive at most that many, again and again.
+    pub fn persistent(
+        &self,
+        is_send: bool,
+        (data, len): (*mut u8, usize),
+        peer: usize,
+        tag: u16,
+    ) -> Result<Persistent> {
+        let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
+        // SAFETY: the memory is not touched before `Persistent::start`.
+        let Request(handle) = self.begin(|mpi, request| unsafe {
+            match is_send {
+                true => {
+                    mpi.MPI_Send_init(data, count, byte, peer, tag.into(), self.handle, request)
+                }
+                false => {
+                    mpi.MPI_Recv_init(data, count, byte, peer, tag.into(), self.handle, request)
+                }
+            }
         })?;
+        Ok(Persistent { runtime: self.runtime, handle })
+    }
+
+    pub(crate) fn begin(
+        &self,
+        call: impl FnOnce(&Functions, *mut Handle) -> Returned,
+    ) -> Result<Request> {
+        let mut request = Handle::UNSET;
+        self.runtime.call(|mpi| call(mpi, &mut request))?;
         Ok(Request(request))
     }
 
@@ -138,9 +171,47 @@ impl Comm {
         Ok(found != 0)
     }
 
-    fn byte(&self) -> Handle {
+    /// Whether MPI has been finalized, and so touches no memory any more.
+    pub fn is_finalized(&self) -> bool {
+        self.runtime.library.was_finalized()
+    }
+
+    /// Ends the whole job with status 1.
+    pub fn abort(&self) -> ! {
+        let world = self.runtime.library.handle(self.runtime.world());
+        // SAFETY: the world communicator is valid.
+        let _ = self.runtime.call(|mpi| unsafe { mpi.MPI_Abort(world, 1) });
+        std::process::abort()
+    }
+
+    pub(crate) fn byte(&self) -> Handle {
         let library = self.runtime.library;
         library.handle(library.constants().byte)
+    }
+
+    pub(crate) fn no_info(&self) -> Handle {
+        let library = self.runtime.library;
+        library.handle(library.constants().info_null)
+    }
+}
+
+impl Persistent {
+    /// Sends or receives once more.
+    ///
+    /// # Safety
+    /// The last request from here has completed. The memory and `self` stay valid, and the memory
+    /// free of conflicting use, until this one does.
+    pub unsafe fn start(&mut self) -> Result<Request> {
+        // SAFETY: as promised.
+        self.runtime.call(|mpi| unsafe { mpi.MPI_Start(&mut self.handle) })?;
+        Ok(Request(self.handle))
+    }
+}
+
+impl Drop for Persistent {
+    fn drop(&mut self) {
+        // SAFETY: the request is ours and is not used again.
+        let _ = self.runtime.call(|mpi| unsafe { mpi.MPI_Request_free(&mut self.handle) });
     }
 }
 
@@ -153,6 +224,6 @@ impl Drop for Comm {
     }
 }
 
-fn int(value: usize) -> Result<c_int> {
+pub(crate) fn int(value: usize) -> Result<c_int> {
     c_int::try_from(value).map_err(|_| Error(format!("{value} is too large for an MPI count")))
 }

@@ -97,11 +97,16 @@ functions! {
     MPI_Query_thread(provided: *mut c_int);
     MPI_Is_thread_main(flag: *mut c_int);
     MPI_Finalize();
+    MPI_Abort(comm: Handle, status: c_int);
 
     MPI_Comm_rank(comm: Handle, rank: *mut c_int);
     MPI_Comm_size(comm: Handle, size: *mut c_int);
     MPI_Comm_test_inter(comm: Handle, flag: *mut c_int);
     MPI_Comm_dup(comm: Handle, copy: *mut Handle);
+    MPI_Comm_split(comm: Handle, color: c_int, key: c_int, part: *mut Handle);
+    MPI_Dist_graph_create_adjacent(comm: Handle, incoming: c_int, sources: *const c_int,
+        source_weights: *const c_int, outgoing: c_int, targets: *const c_int,
+        target_weights: *const c_int, info: Handle, reorder: c_int, graph: *mut Handle);
     MPI_Comm_split_type(comm: Handle, kind: c_int, key: c_int, info: Handle, part: *mut Handle);
     MPI_Comm_free(comm: *mut Handle);
     MPI_Comm_set_errhandler(comm: Handle, handler: Handle);
@@ -113,8 +118,46 @@ functions! {
         comm: Handle, request: *mut Handle);
     MPI_Irecv(data: *mut u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
         comm: Handle, request: *mut Handle);
+    MPI_Send_init(data: *const u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
+        comm: Handle, request: *mut Handle);
+    MPI_Recv_init(data: *mut u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
+        comm: Handle, request: *mut Handle);
+    MPI_Start(request: *mut Handle);
+    MPI_Request_free(request: *mut Handle);
     MPI_Iprobe(peer: c_int, tag: c_int, comm: Handle, flag: *mut c_int, status: usize);
     MPI_Test(request: *mut Handle, flag: *mut c_int, status: usize);
+
     MPI_Allgather(mine: *const u8, send_count: c_int, send_type: Handle, all: *mut u8,
         receive_count: c_int, receive_type: Handle, comm: Handle);
+    MPI_Ialltoall(from: *const u8, send_count: c_int, send_type: Handle, to: *mut u8,
+        receive_count: c_int, receive_type: Handle, comm: Handle, request: *mut Handle);
+    MPI_Ialltoallv(from: *const u8, send_counts: *const c_int, send_places: *const c_int,
+        send_type: Handle, to: *mut u8, receive_counts: *const c_int, receive_places: *const c_int,
+        receive_type: Handle, comm: Handle, request: *mut Handle);
+    MPI_Ineighbor_alltoallv(from: *const u8, send_counts: *const c_int, send_places: *const c_int,
+        send_type: Handle, to: *mut u8, receive_counts: *const c_int, receive_places: *const c_int,
+        receive_type: Handle, comm: Handle, request: *mut Handle);
+    MPI_Ialltoallw(from: *const u8, send_counts: *const c_int, send_places: *const c_int,
+        send_types: *const usize, to: *mut u8, receive_counts: *const c_int,
+        receive_places: *const c_int, receive_types: *const usize, comm: Handle,
+        request: *mut Handle);
+
+    MPI_Type_contiguous(count: c_int, old: Handle, new: *mut Handle);
+    MPI_Type_create_hvector(count: c_int, block: c_int, stride: usize, old: Handle,
+        new: *mut Handle);
+    MPI_Type_create_hindexed_block(count: c_int, block: c_int, offsets: *const isize, old: Handle,
+        new: *mut Handle);
+    MPI_Type_create_resized(old: Handle, lower_bound: usize, extent: usize, new: *mut Handle);
+    MPI_Type_commit(datatype: *mut Handle);
+    MPI_Type_free(datatype: *mut Handle);
+
+    MPI_Win_allocate(bytes: usize, unit: c_int, info: Handle, comm: Handle, start: *mut *mut u8,
+        window: *mut Handle);
+    MPI_Win_set_errhandler(window: Handle, handler: Handle);
+    MPI_Win_lock_all(assertion: c_int, window: Handle);
+    MPI_Win_unlock_all(window: Handle);
+    MPI_Win_sync(window: Handle);
+    MPI_Win_free(window: *mut Handle);
+    MPI_Rget(to: *mut u8, count: c_int, datatype: Handle, peer: c_int, offset: usize,
+        peer_count: c_int, peer_type: Handle, window: Handle, request: *mut Handle);
 }

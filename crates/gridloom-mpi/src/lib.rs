@@ -4,18 +4,24 @@
 //! This crate is internal to gridloom and changes with it. Programs use the `gridloom` crate.
 
 mod abi;
+mod all_to_all;
 mod cache;
 mod comm;
+mod datatype;
 mod functions;
 mod launcher;
 mod library;
 mod runtime;
+mod window;
 
 pub use abi::{Abi, Constants};
-pub use comm::{Comm, Request};
+pub use all_to_all::Table;
+pub use comm::{Comm, Persistent, Request};
+pub use datatype::Datatype;
 pub use launcher::Launcher;
 pub use library::Library;
 pub use runtime::Runtime;
+pub use window::Window;
 
 /// MPI could not be loaded, or a call to it failed.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -38,6 +38,7 @@ fn print_constants(library: &Library) {
     // No `..`, so that a new constant cannot go unchecked.
     let Constants {
         comm_world,
+        comm_self,
         comm_null,
         byte,
         info_null,
@@ -46,12 +47,14 @@ fn print_constants(library: &Library) {
         status_ignore,
         any_source,
         comm_type_shared,
+        mode_nocheck,
         thread_serialized,
         thread_multiple,
     } = *library.constants();
     let handle_width = if library.abi() == Abi::Mpich { 4 } else { 8 };
     show("sizeof(MPI_Comm)", handle_width);
     show("MPI_COMM_WORLD", comm_world as isize);
+    show("MPI_COMM_SELF", comm_self as isize);
     show("MPI_COMM_NULL", comm_null as isize);
     show("MPI_BYTE", byte as isize);
     show("MPI_INFO_NULL", info_null as isize);
@@ -60,6 +63,7 @@ fn print_constants(library: &Library) {
     show("MPI_STATUS_IGNORE", status_ignore as isize);
     show("MPI_ANY_SOURCE", any_source as isize);
     show("MPI_COMM_TYPE_SHARED", comm_type_shared as isize);
+    show("MPI_MODE_NOCHECK", mode_nocheck as isize);
     show("MPI_THREAD_SERIALIZED", thread_serialized as isize);
     show("MPI_THREAD_MULTIPLE", thread_multiple as isize);
 }

@@ -21,12 +21,15 @@ _Static_assert(MPI_MAX_ERROR_STRING <= 8192, "strings fit");
 _Static_assert(MPI_MAX_LIBRARY_VERSION_STRING <= 8192, "strings fit");
 _Static_assert(sizeof(MPI_Request) == sizeof(MPI_Comm), "one width");
 _Static_assert(sizeof(MPI_Datatype) == sizeof(MPI_Comm), "one width");
+_Static_assert(sizeof(MPI_Win) == sizeof(MPI_Comm), "one width");
+_Static_assert(sizeof(MPI_Aint) == sizeof(size_t), "addresses are usize");
 _Static_assert(sizeof(MPI_Info) == sizeof(MPI_Comm), "one width");
 _Static_assert(sizeof(MPI_Errhandler) == sizeof(MPI_Comm), "one width");
 
 int main(void) {
     SHOW(sizeof(MPI_Comm));
     SHOW(MPI_COMM_WORLD);
+    SHOW(MPI_COMM_SELF);
     SHOW(MPI_COMM_NULL);
     SHOW(MPI_BYTE);
     SHOW(MPI_INFO_NULL);
@@ -35,6 +38,7 @@ int main(void) {
     SHOW(MPI_STATUS_IGNORE);
     SHOW(MPI_ANY_SOURCE);
     SHOW(MPI_COMM_TYPE_SHARED);
+    SHOW(MPI_MODE_NOCHECK);
     SHOW(MPI_THREAD_SERIALIZED);
     SHOW(MPI_THREAD_MULTIPLE);
     return 0;

@@ -1,0 +1,113 @@
+//! Memory that other ranks may read with one-sided calls.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use crate::abi::Handle;
+use crate::comm::int;
+use crate::{Comm, Request, Result, Runtime};
+
+/// The windows not yet freed, oldest first. MPICH aborts if any is left when it is finalized.
+static OPEN: Mutex<Vec<(&Runtime, Handle)>> = Mutex::new(Vec::new());
+static FREED_AT_FINALIZE: OnceLock<Result<()>> = OnceLock::new();
+
+/// A window that is open for passive access by all ranks. One that is dropped without
+/// [`free`](Self::free) is freed when MPI is finalized.
+pub struct Window {
+    runtime: &'static Runtime,
+    handle: Handle,
+    address: usize,
+}
+
+impl Comm {
+    /// A window with `bytes` bytes on this rank. Collective.
+    pub fn window(&self, bytes: usize) -> Result<Window> {
+        let runtime = self.runtime;
+        FREED_AT_FINALIZE.get_or_init(|| free_at_finalize(runtime)).clone()?;
+        let constants = runtime.library.constants();
+        let errors_return = runtime.library.handle(constants.errors_return);
+        let (info, mut start, mut handle) = (self.no_info(), null_mut(), Handle::UNSET);
+        // SAFETY: `self` keeps its communicator alive, and the window is the one just made.
+        unsafe {
+            runtime.call(|mpi| {
+                mpi.MPI_Win_allocate(bytes, 1, info, self.handle, &mut start, &mut handle)
+            })?;
+            open().push((runtime, handle));
+            runtime.call(|mpi| mpi.MPI_Win_set_errhandler(handle, errors_return))?;
+            runtime.call(|mpi| mpi.MPI_Win_lock_all(constants.mode_nocheck, handle))?;
+        }
+        Ok(Window { runtime, handle, address: start.expose_provenance() })
+    }
+}
+
+impl Window {
+    /// This rank's memory, which lasts until the window is freed or MPI is finalized.
+    pub fn start(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    /// Makes this rank's writes to its memory visible to those who read the window.
+    pub fn sync(&self) -> Result<()> {
+        // SAFETY: `self` keeps the window alive and locked.
+        self.runtime.call(|mpi| unsafe { mpi.MPI_Win_sync(self.handle) })
+    }
+
+    /// Starts to read `len` bytes from `offset` in the memory of `peer`.
+    ///
+    /// # Safety
+    /// The peer has those bytes, and `to` stays valid and untouched until the request completes.
+    pub unsafe fn get(
+        &self,
+        to: *mut u8,
+        len: usize,
+        peer: usize,
+        offset: usize,
+    ) -> Result<Request> {
+        let byte = self.runtime.library.handle(self.runtime.library.constants().byte);
+        let (count, peer, mut request) = (int(len)?, int(peer)?, Handle::UNSET);
+        // SAFETY: as promised.
+        self.runtime.call(|mpi| unsafe {
+            mpi.MPI_Rget(to, count, byte, peer, offset, count, byte, self.handle, &mut request)
+        })?;
+        Ok(Request(request))
+    }
+
+    /// Collective, and waits for the other ranks.
+    pub fn free(self) -> Result<()> {
+        open().retain(|(_, other)| other.wide() != self.handle.wide());
+        free(self.runtime, self.handle)
+    }
+}
+
+fn open() -> MutexGuard<'static, Vec<(&'static Runtime, Handle)>> {
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn free(runtime: &Runtime, mut handle: Handle) -> Result<()> {
+    // SAFETY: the window is locked, and is freed once.
+    unsafe {
+        runtime.call(|mpi| mpi.MPI_Win_unlock_all(handle))?;
+        runtime.call(|mpi| mpi.MPI_Win_free(&mut handle))
+    }
+}
+
+/// Finalizing begins by deleting the attributes of `MPI_COMM_SELF`, whoever asks for it.
+fn free_at_finalize(runtime: &Runtime) -> Result<()> {
+    let constants = runtime.library.constants();
+    let (own, mut key) = (runtime.library.handle(constants.comm_self), 0);
+    let (copy, delete) = (constants.comm_null_copy_fn, free_all as *const () as usize);
+    // SAFETY: the callback reads no argument, so it suits both widths of handle.
+    unsafe {
+        runtime.call(|mpi| mpi.MPI_Comm_create_keyval(copy, delete, &mut key, null_mut()))?;
+        runtime.call(|mpi| mpi.MPI_Comm_set_attr(own, key, null_mut()))
+    }
+}
+
+/// The ranks made their windows together, so they can free them in the same order.
+extern "C" fn free_all(_: usize, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    for (runtime, handle) in open().drain(..) {
+        let _ = free(runtime, handle);
+    }
+    0
+}
