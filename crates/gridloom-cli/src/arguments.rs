@@ -3,11 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use gridloom::{Communicator, Fft, FftBuilder, Method, Norm, Options, Sample};
+use gridloom::{
+    Communicator, Compression, Effort, Fft, FftBuilder, Method, Norm, Options, Sample, Schedule,
+};
 
-/// Distributed FFTs, in one process or under mpirun.
+/// Distributed FFTs and transposes, in one process or under mpirun.
 #[derive(Parser)]
 #[command(name = "gridloom", version)]
 pub enum Command {
@@ -18,6 +21,12 @@ pub enum Command {
     /// Verify an operation, then time it
     #[command(subcommand)]
     Bench(Bench),
+    /// Show an FFT's recipe for any number of ranks, without running it
+    Plan(PreviewArguments),
+    /// Run the conformance suite over every method and schedule
+    ///
+    /// Start it as you start your own jobs. Without mpirun, threads act as ranks.
+    Check(CheckArguments),
     /// Show the MPI, instruction set and GPU found, and how to get what is missing
     Info,
 }
@@ -39,6 +48,9 @@ pub struct FftArguments {
     /// Which direction is scaled: backward, ortho, forward or none
     #[arg(long, value_name = "MODE", default_value_t)]
     pub norm: Norm,
+    /// Compress what travels between ranks: lossless, rate:BITS, precision:BITS or accuracy:ERROR
+    #[arg(long, value_name = "MODE")]
+    pub compression: Option<Compression>,
     #[command(flatten)]
     pub plan: PlanArguments,
 }
@@ -47,6 +59,58 @@ pub struct FftArguments {
 pub enum Bench {
     /// A forward and a backward FFT
     Fft(BenchArguments),
+    /// A transpose between pencils and back, by each method and schedule
+    Transpose(TransposeArguments),
+}
+
+#[derive(Args)]
+pub struct TransposeArguments {
+    #[command(flatten)]
+    pub bench: BenchArguments,
+    /// The axis that the source holds whole [default: the last]
+    #[arg(long, value_name = "AXIS")]
+    pub from: Option<usize>,
+    /// The axis that the target holds whole
+    #[arg(long, value_name = "AXIS", default_value_t = 0)]
+    pub to: usize,
+}
+
+#[derive(Args)]
+pub struct PreviewArguments {
+    /// The global array, as in 2048x2048x2048
+    #[arg(long)]
+    pub shape: Lengths,
+    /// How many ranks the job would have
+    #[arg(long, value_name = "N")]
+    pub ranks: NonZeroUsize,
+    /// The element type; a real one gives a real-to-complex transform
+    #[arg(long, value_enum, default_value_t = SampleType::Complex128)]
+    pub dtype: SampleType,
+    /// The ranks along the leading axes, as in 2x3 [default: the cheapest]
+    #[arg(long)]
+    pub grid: Option<Lengths>,
+    /// Threads per rank [default: 1]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Also draw the decompositions into this file
+    #[arg(long, value_name = "FILE")]
+    pub svg: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// Let this many threads act as ranks; under mpirun the ranks are MPI's [default: 4]
+    #[arg(long, value_name = "N")]
+    pub ranks: Option<NonZeroUsize>,
+    /// Check only this method
+    #[arg(long, value_name = "NAME")]
+    pub method: Option<Method>,
+    /// Small random cases for each method and schedule
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub cases: usize,
+    /// Another seed gives other cases
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
 }
 
 #[derive(Args)]
@@ -54,12 +118,15 @@ pub struct BenchArguments {
     /// The global array, as in 256x256x256
     #[arg(long)]
     pub shape: Lengths,
-    /// The element type; a real one gives a real-to-complex transform
+    /// The element type; a real one gives a real-to-complex FFT
     #[arg(long, value_enum, default_value_t = SampleType::Complex128)]
     pub dtype: SampleType,
     /// How many runs to time [default: as many as take a second, and at least 5]
     #[arg(long, value_name = "N")]
     pub runs: Option<NonZeroUsize>,
+    /// Also show the time of each stage, on rank 0
+    #[arg(long)]
+    pub stages: bool,
     /// Print JSON instead of a table
     #[arg(long)]
     pub json: bool,
@@ -74,29 +141,51 @@ pub struct PlanArguments {
     pub ranks: Option<NonZeroUsize>,
     /// The ranks along the leading axes, as in 2x3 [default: the cheapest]
     #[arg(long)]
-    grid: Option<Lengths>,
+    pub grid: Option<Lengths>,
     /// Threads per rank [default: the rank's share of the cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// How data travels: auto, shared or p2p [default: auto]
+    /// How data travels: auto, shared, p2p, alltoall, neighbor, rma or datatype [default: auto]
     #[arg(long, value_name = "NAME")]
-    method: Option<Method>,
+    pub method: Option<Method>,
+    /// In which order: auto, plain, pipelined, fused or pairwise [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub schedule: Option<Schedule>,
+    /// How much to time when planning: estimate, measure, patient or exhaustive [default: estimate]
+    #[arg(long, value_name = "NAME")]
+    effort: Option<Effort>,
+    /// Load the results of tuning from this file, and save new ones to it
+    #[arg(long, value_name = "FILE")]
+    tuning_file: Option<PathBuf>,
+    /// Stop tuning after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    tuning_seconds: Option<Duration>,
+}
+
+fn seconds(text: &str) -> anyhow::Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl PlanArguments {
+    pub fn options(&self) -> Options {
+        let options =
+            self.threads.map(NonZeroUsize::get).into_iter().fold(Options::new(), Options::threads);
+        let options = self.method.into_iter().fold(options, Options::method);
+        let options = self.schedule.into_iter().fold(options, Options::schedule);
+        let options = self.effort.into_iter().fold(options, Options::effort);
+        let options = self.tuning_file.iter().fold(options, Options::tuning_file);
+        self.tuning_seconds.into_iter().fold(options, Options::tuning_time)
+    }
+
     pub fn builder<T: Sample>(&self, shape: &[usize], comm: &Communicator) -> FftBuilder<T> {
-        let mut options = Options::new();
-        if let Some(threads) = self.threads {
-            options = options.threads(threads.get());
-        }
-        if let Some(method) = self.method {
-            options = options.method(method);
-        }
-        let builder = Fft::builder(shape).comm(comm).options(options);
-        match &self.grid {
-            Some(Lengths(grid)) => builder.grid(grid),
-            None => builder,
-        }
+        let builder = Fft::builder(shape).comm(comm).options(self.options());
+        self.grid.iter().fold(builder, |builder, Lengths(grid)| builder.grid(grid))
+    }
+}
+
+impl BenchArguments {
+    pub fn options(&self) -> Options {
+        if self.stages { self.plan.options().time_stages(true) } else { self.plan.options() }
     }
 }
 

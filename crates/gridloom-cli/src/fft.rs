@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use gridloom::npy::{Reader, Writer};
-use gridloom::{Communicator, Dtype, Element, Layout, Sample};
+use gridloom::{Communicator, Dtype, Element, FftBuilder, Layout, Sample};
 
 use crate::arguments::{FftArguments, SampleType, with_sample_type};
 use crate::progress::Progress;
@@ -47,7 +47,9 @@ fn transform<T: Sample>(
     arguments: &FftArguments,
 ) -> gridloom::Result<()> {
     let builder = arguments.plan.builder::<T>(shape, job.comm);
+    let builder = arguments.compression.into_iter().fold(builder, FftBuilder::compression);
     let mut fft = builder.norm(arguments.norm).build()?;
+    crate::warn(&fft.report(), job.comm);
     let (field, spectrum) = (fft.input().clone(), fft.output().clone());
     // The plan moves into the closure, so that its workspace is freed before the writing.
     if arguments.inverse {

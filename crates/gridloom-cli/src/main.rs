@@ -2,11 +2,13 @@
 
 mod arguments;
 mod bench;
+mod check;
 mod fft;
 mod gpu;
 mod info;
-mod known_answer;
+mod plan;
 mod progress;
+mod svg;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use gridloom::{Communicator, ErrorKind};
+use gridloom::{Communicator, ErrorKind, Report};
 
 use arguments::{Bench, Command};
 
@@ -53,9 +55,23 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
             fft::run(arguments, comm).map(|()| String::new())
         }),
         Command::Bench(Bench::Fft(arguments)) => {
-            on_ranks(arguments.plan.ranks, &world?, |comm| bench::run(arguments, comm))
+            on_ranks(arguments.plan.ranks, &world?, |comm| bench::fft::run(arguments, comm))
         }
+        Command::Bench(Bench::Transpose(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| {
+                bench::transpose::run(arguments, comm)
+            })
+        }
+        Command::Plan(arguments) => plan::run(arguments, &world?),
+        Command::Check(arguments) => check::run(arguments, &world?),
         Command::Info => info::report(world),
+    }
+}
+
+/// Passes on what went wrong in a plan's tuning.
+fn warn(report: &Report, comm: &Communicator) {
+    for warning in report.warnings.iter().filter(|_| comm.rank() == 0) {
+        eprintln!("gridloom: warning: {warning}");
     }
 }
 

@@ -1,8 +1,8 @@
-//! Distributed FFTs for arrays spread over many ranks, over MPI or in one process.
+//! Transposes and FFTs for arrays spread over many ranks, over MPI or in one process.
 //!
-//! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, an
-//! [`Fft`] transforms it, and [`npy`] reads and writes it. MPI is loaded at run time, so building
-//! needs only Rust.
+//! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, a
+//! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, and [`npy`] reads and
+//! writes it. MPI is loaded at run time, so building needs only Rust.
 //!
 //! ```no_run
 //! use gridloom::{Communicator, Fft, npy};
@@ -16,6 +16,7 @@
 //! # Ok::<(), gridloom::Error>(())
 //! ```
 
+mod array;
 mod comm;
 mod device;
 mod element;
@@ -26,20 +27,28 @@ mod memory;
 mod ops;
 mod options;
 mod pattern;
+mod report;
+mod timer;
 mod transport;
+mod tune;
 
 pub use bytemuck;
 pub use ndarray;
 pub use num_complex::{Complex, Complex32, Complex64};
 
+pub use array::Array;
 pub use comm::Communicator;
+pub use device::Compression;
 pub use element::{Dtype, Element, Sample};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use machine::Machine;
-pub use ops::fft::{Fft, FftBuilder, Norm};
+pub use ops::fft::{Fft, FftBuilder, Norm, Preview, PreviewStage};
 pub use ops::npy;
-pub use options::{Method, Options};
+pub use ops::redistribute::{Pending, Redistribute, RedistributeBuilder, Refused};
+pub use options::{Effort, Method, Options, Permutation, Schedule};
+pub use report::{ExchangeReport, Report, TuningTrial};
+pub use transport::Workspace;
 
 /// The guide's examples run as tests.
 #[cfg(doctest)]

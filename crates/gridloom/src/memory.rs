@@ -4,7 +4,6 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
@@ -32,21 +31,6 @@ impl Buffer {
         MmapRaw::map_raw(file).map(Buffer)
     }
 
-    /// Private memory, but for its first `shared_len` bytes, which are the file's. `shared_len` is
-    /// whole pages.
-    pub fn partly_shared(len: usize, file: &File, shared_len: usize) -> Result<Buffer> {
-        let buffer = Buffer::private(len.max(shared_len))?;
-        let (start, access) = (buffer.span().start.cast(), libc::PROT_READ | libc::PROT_WRITE);
-        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
-        // SAFETY: this replaces only pages of the new buffer, which unmaps them with its own.
-        let overlay =
-            || unsafe { libc::mmap(start, shared_len, access, flags, file.as_raw_fd(), 0) };
-        if shared_len > 0 && overlay() != start {
-            return Err(out_of_memory(len, io::Error::last_os_error()));
-        }
-        Ok(buffer)
-    }
-
     pub fn span(&self) -> Span {
         Span { start: self.0.as_mut_ptr(), len: self.0.len() }
     }
@@ -57,7 +41,7 @@ impl Buffer {
 }
 
 /// A range of bytes with no lifetime. Using its address is `unsafe`; narrowing it is checked.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span {
     start: *mut u8,
     len: usize,
@@ -70,6 +54,10 @@ unsafe impl Sync for Span {}
 
 impl Span {
     pub const EMPTY: Span = Span { start: std::ptr::dangling_mut(), len: 0 };
+
+    pub fn new(start: *mut u8, len: usize) -> Span {
+        Span { start, len }
+    }
 
     /// A span that may only be read.
     pub fn of<T: Pod>(data: &[T]) -> Span {
@@ -85,6 +73,24 @@ impl Span {
     pub fn part(self, range: Range<usize>) -> Span {
         assert!(range.start <= range.end && range.end <= self.len);
         Span { start: self.start.wrapping_add(range.start), len: range.len() }
+    }
+
+    /// It in equal parts.
+    pub fn split(self, parts: usize) -> impl Iterator<Item = Span> + Clone {
+        let each = self.len / parts;
+        (0..parts).map(move |index| self.part(index * each..(index + 1) * each))
+    }
+
+    /// What is left from the first cache line's boundary on.
+    pub fn aligned(self) -> Span {
+        self.part(self.len.min(self.start.addr().wrapping_neg() % CACHE_LINE)..self.len)
+    }
+
+    /// # Safety
+    /// The bytes are valid, and nobody else uses them during `'a`.
+    pub unsafe fn as_mut_slice<'a>(self) -> &'a mut [u8] {
+        // SAFETY: as promised.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
     }
 
     pub fn start(self) -> *mut u8 {

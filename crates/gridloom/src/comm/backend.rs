@@ -19,6 +19,7 @@ pub(super) enum Backend {
 }
 
 pub(super) enum Request {
+    Done,
     Threads(Ticket),
     Mpi(gridloom_mpi::Request),
 }
@@ -38,6 +39,7 @@ impl Backend {
 
     pub fn test(&self, request: &mut Request) -> Result<bool> {
         match (self, request) {
+            (_, Request::Done) => Ok(true),
             (Backend::Threads(rank), Request::Threads(ticket)) => Ok(rank.test(ticket)),
             (Backend::Mpi(rank), Request::Mpi(request)) => rank.test(request),
             _ => unreachable!("a request stays with its communicator"),

@@ -1,13 +1,14 @@
 //! Small collectives for set-up, and agreement on errors. They are built on messages, so that
 //! they are the same on every backend and notice a failed rank.
 
-use std::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
 use super::{COLLECTIVE_TAG, Communicator, Transfers};
 use crate::error::require;
-use crate::memory::Buffer;
+use crate::memory::Span;
 use crate::{Error, Result};
 
 const MESSAGE_CAP: usize = 1 << 30;
@@ -17,12 +18,12 @@ impl Communicator {
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
         let (rank, size, each) = (self.rank(), self.size(), size_of::<T>());
         // Bruck's algorithm: slot i holds the value of rank + i, and each round doubles the slots.
-        let bytes = self.trade(bytemuck::bytes_of(&value), size * each, |transfers| {
+        let bytes = self.trade(bytemuck::bytes_of(&value), size * each, |trade| {
             for held in doublings(size) {
                 let more = held.min(size - held);
-                transfers.receive(held * each..(held + more) * each, (rank + held) % size)?;
-                transfers.send(0..more * each, (rank + size - held) % size)?;
-                self.wait(|| transfers.test())?;
+                trade.receive(held * each..(held + more) * each, (rank + held) % size)?;
+                trade.send(0..more * each, (rank + size - held) % size)?;
+                trade.complete()?;
             }
             Ok(())
         })?;
@@ -35,6 +36,43 @@ impl Communicator {
         self.all_gather(0u8).map(drop)
     }
 
+    /// The largest `value` of any rank. Collective.
+    pub(crate) fn largest(&self, value: usize) -> Result<usize> {
+        Ok(self.all_gather(value)?.into_iter().fold(0, usize::max))
+    }
+
+    /// For each flag, whether any rank has it set. Collective.
+    pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
+        let (rank, size, len) = (self.rank(), self.size(), flags.len());
+        let bytes = self.trade(bytemuck::cast_slice(flags), 2 * len, |trade| {
+            for distance in doublings(size) {
+                trade.receive(len..2 * len, (rank + distance) % size)?;
+                trade.send(0..len, (rank + size - distance) % size)?;
+                let (known, heard) = trade.complete()?.split_at_mut(len);
+                known.iter_mut().zip(heard).for_each(|(known, heard)| *known |= *heard);
+            }
+            Ok(())
+        })?;
+        Ok(bytes[..len].iter().map(|&flag| flag != 0).collect())
+    }
+
+    /// Tells some ranks a number each, and returns what `tellers` tell this one. Collective.
+    pub(crate) fn tell(&self, told: &[(usize, usize)], tellers: &[usize]) -> Result<Vec<usize>> {
+        let word = |index: usize| index * size_of::<usize>()..(index + 1) * size_of::<usize>();
+        let numbers: Vec<usize> = told.iter().map(|&(_, number)| number).collect();
+        let len = word(told.len() + tellers.len()).start;
+        let bytes = self.trade(bytemuck::cast_slice(&numbers), len, |trade| {
+            for (index, &peer) in tellers.iter().enumerate() {
+                trade.receive(word(told.len() + index), peer)?;
+            }
+            for (index, &(peer, _)) in told.iter().enumerate() {
+                trade.send(word(index), peer)?;
+            }
+            trade.complete().map(drop)
+        })?;
+        Ok(bytemuck::pod_collect_to_vec(&bytes[word(told.len()).start..]))
+    }
+
     /// The bytes of rank `root`, on every rank.
     pub(crate) fn broadcast(&self, root: usize, bytes: &[u8]) -> Result<Vec<u8>> {
         let len = self.broadcast_exactly(root, &bytes.len().to_ne_bytes(), size_of::<usize>())?;
@@ -44,14 +82,14 @@ impl Communicator {
     fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
-        self.trade(if place == 0 { bytes } else { &[] }, len, |transfers| {
+        self.trade(if place == 0 { bytes } else { &[] }, len, |trade| {
             for informed in doublings(size) {
                 if place < informed && place + informed < size {
-                    transfers.send(0..len, (root + place + informed) % size)?;
+                    trade.send(0..len, (root + place + informed) % size)?;
                 } else if (informed..2 * informed).contains(&place) {
-                    transfers.receive(0..len, (root + place - informed) % size)?;
+                    trade.receive(0..len, (root + place - informed) % size)?;
                 }
-                self.wait(|| transfers.test())?;
+                trade.complete()?;
             }
             Ok(())
         })
@@ -62,17 +100,15 @@ impl Communicator {
         &self,
         first: &[u8],
         len: usize,
-        rounds: impl FnOnce(&mut Transfers) -> Result<()>,
+        rounds: impl FnOnce(&mut Trade) -> Result<()>,
     ) -> Result<Vec<u8>> {
         self.collectively(|| {
-            let buffer = Arc::new(Buffer::private(len)?);
-            let start = buffer.span().part(0..first.len()).start();
-            // SAFETY: the buffer is new, and `part` has checked its length.
-            unsafe { start.copy_from_nonoverlapping(first.as_ptr(), first.len()) };
-            let mut transfers = Transfers::new(self, &buffer, COLLECTIVE_TAG, MESSAGE_CAP);
-            rounds(&mut transfers)?;
-            // SAFETY: the rounds have waited for all their messages.
-            Ok(unsafe { std::slice::from_raw_parts(start, len) }.to_vec())
+            let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
+            bytes[..first.len()].copy_from_slice(first);
+            let transfers = Transfers::new(self, COLLECTIVE_TAG, MESSAGE_CAP);
+            // MPI cannot cancel a send, so after a failure the bytes are never freed.
+            rounds(&mut Trade { comm: self, memory: Span::of_mut(&mut bytes), transfers })?;
+            Ok(ManuallyDrop::into_inner(bytes))
         })
     }
 
@@ -110,6 +146,33 @@ impl Communicator {
             require!(mine == first, "{name} is {mine}, but {first} on rank 0");
             Ok(())
         }))
+    }
+}
+
+/// Messages from and into one buffer. Those of one round must not overlap, and the last round
+/// must be completed.
+struct Trade<'a> {
+    comm: &'a Communicator,
+    memory: Span,
+    transfers: Transfers,
+}
+
+impl Trade<'_> {
+    fn send(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
+        // SAFETY: `trade` keeps the memory, and only `complete` lends it.
+        unsafe { self.transfers.send(self.memory.part(bytes.clone()), bytes.len(), peer) }
+    }
+
+    fn receive(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
+        // SAFETY: as in `send`.
+        unsafe { self.transfers.receive(self.memory.part(bytes), peer) }
+    }
+
+    /// Ends a round.
+    fn complete(&mut self) -> Result<&mut [u8]> {
+        self.comm.wait(|| self.transfers.test())?;
+        // SAFETY: no message is left, and none can be posted during the loan.
+        Ok(unsafe { self.memory.as_mut_slice() })
     }
 }
 

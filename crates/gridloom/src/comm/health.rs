@@ -40,8 +40,9 @@ impl Communicator {
     /// Polls until `done` says so, or until some rank has failed.
     pub(crate) fn wait(&self, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
         let mut polls = 0;
-        while !done()? {
+        while !done().map_err(|error| self.poison(error))? {
             self.check()?;
+            self.advance_in_flight();
             polls += 1;
             if polls > EAGER_POLLS {
                 thread::yield_now();
@@ -51,7 +52,7 @@ impl Communicator {
     }
 
     /// Tells every rank of a failure here, unless one is known already. Returns `cause`.
-    pub(super) fn poison(&self, cause: Error) -> Error {
+    pub(crate) fn poison(&self, cause: Error) -> Error {
         self.spread(format!("rank {} failed: {cause}", self.rank()));
         cause
     }
@@ -66,7 +67,8 @@ impl Communicator {
         }
     }
 
-    fn check(&self) -> Result<()> {
+    /// An error if some rank has failed.
+    pub(crate) fn check(&self) -> Result<()> {
         let mut health = self.0.health.lock();
         while let Some(notice) = self.0.backend.take_notice()? {
             if let [DEPARTED, rest @ ..] = &notice[..] {
@@ -94,6 +96,9 @@ impl Communicator {
         if self.size() == 1 {
             return Ok(());
         }
+        if self.has_work_in_flight() {
+            self.spread(format!("rank {} ended with an exchange in flight", self.rank()));
+        }
         self.check()?;
         let notice = [&[DEPARTED][..], &self.0.health.lock().operations.to_ne_bytes()].concat();
         let successor = (self.rank() + 1) % self.size();
@@ -104,12 +109,16 @@ impl Communicator {
         }
         Ok(())
     }
+
+    pub(super) fn notice_panic(&self) {
+        if thread::panicking() {
+            self.spread(format!("rank {} panicked", self.rank()));
+        }
+    }
 }
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if thread::panicking() {
-            self.spread(format!("rank {} panicked", self.rank()));
-        }
+        self.notice_panic();
     }
 }

@@ -1,31 +1,38 @@
 //! The ranks that work together: this process alone, threads, or MPI's processes.
 
+mod all_to_all;
 mod backend;
 mod collective;
 mod health;
+mod in_flight;
+mod kept;
 mod mpi;
 mod node;
+mod tags;
 mod team;
 mod threads;
 mod transfers;
+mod window;
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 use backend::Backend;
 use health::Health;
+pub(crate) use in_flight::InFlight;
+use kept::Kept;
 pub(crate) use node::Node;
+pub(crate) use tags::Tag;
+use tags::{COLLECTIVE_TAG, NOTICE_TAG, Tags};
 pub(crate) use team::Team;
 pub(crate) use transfers::Transfers;
+pub(crate) use window::Window;
 
-const COLLECTIVE_TAG: u16 = 0;
-const NOTICE_TAG: u16 = 1;
-const FIRST_PLAN_TAG: u16 = 2;
-/// The least `MPI_TAG_UB` that the standard allows.
-const LAST_TAG: u16 = 32767;
+/// Starting this many plans at once allocates nothing.
+const USUAL_IN_FLIGHT: usize = 16;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
@@ -48,7 +55,9 @@ struct Shared {
     node: Node,
     health: Mutex<Health>,
     team: Mutex<Team>,
-    tags_taken: AtomicUsize,
+    tags: Mutex<Tags>,
+    kept: Mutex<Vec<Kept>>,
+    in_flight: Mutex<Vec<Weak<dyn InFlight>>>,
 }
 
 impl Shared {
@@ -60,7 +69,9 @@ impl Shared {
             node,
             health: Mutex::default(),
             team: Mutex::default(),
-            tags_taken: AtomicUsize::new(0),
+            tags: Mutex::default(),
+            kept: Mutex::default(),
+            in_flight: Mutex::new(Vec::with_capacity(USUAL_IN_FLIGHT)),
         }
     }
 }
@@ -92,12 +103,16 @@ impl Communicator {
         &self.0.team
     }
 
-    /// The next tag; all ranks must take their tags in the same order.
-    ///
-    /// Tags come round again, which is harmless: messages between two ranks keep their order.
-    pub(crate) fn take_tag(&self) -> u16 {
-        let taken = self.0.tags_taken.fetch_add(1, Ordering::Relaxed);
-        FIRST_PLAN_TAG + (taken % usize::from(LAST_TAG - FIRST_PLAN_TAG + 1)) as u16
+    pub(crate) fn is_same(&self, other: &Communicator) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The MPI library, or that the ranks are threads.
+    pub(crate) fn carrier(&self) -> String {
+        match &self.0.backend {
+            Backend::Threads(_) => "threads".into(),
+            Backend::Mpi(_) => mpi::version(),
+        }
     }
 }
 

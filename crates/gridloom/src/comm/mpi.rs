@@ -10,7 +10,7 @@ use super::backend::{Backend, Way};
 use super::{Communicator, NOTICE_TAG, Node, Shared};
 use crate::error::require;
 use crate::memory::Span;
-use crate::{ErrorKind, Result, options};
+use crate::{Error, ErrorKind, Result, options};
 
 /// Short enough for every MPI to send without the receiver's help.
 const NOTICE_BYTES: usize = 512;
@@ -92,7 +92,7 @@ extern "C" fn finalize() {
         Err(cause) if cause.kind() == ErrorKind::Poisoned => {
             // MPICH's launcher reports the status of the first rank to exit, which may be the one
             // that left early believing that all was well.
-            let _ = writeln!(io::stderr(), "gridloom: ending the job: {cause}");
+            announce_end(&cause);
             // SAFETY: both may be called from an exit handler.
             unsafe {
                 libc::fflush(std::ptr::null_mut());
@@ -103,9 +103,29 @@ extern "C" fn finalize() {
     }
 }
 
+fn announce_end(cause: &Error) {
+    let _ = writeln!(io::stderr(), "gridloom: ending the job: {cause}");
+}
+
+pub(super) fn version() -> String {
+    Library::already_loaded().map(Library::version).unwrap_or_default()
+}
+
 pub(super) struct MpiRank(Comm);
 
 impl MpiRank {
+    pub fn comm(&self) -> &Comm {
+        &self.0
+    }
+
+    /// Ends the job, unless MPI has been finalized.
+    pub fn abort(&self, cause: &Error) {
+        if !self.0.is_finalized() {
+            announce_end(cause);
+            self.0.abort();
+        }
+    }
+
     /// # Safety
     /// As for [`Backend::post`].
     pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Result<Request> {

@@ -21,6 +21,11 @@ impl Node {
         Node { ranks: (0..ranks).collect(), cores: (usable_cores() / ranks).max(1) }
     }
 
+    /// A rank's place among those of this node, if it is one of them.
+    pub fn place(&self, rank: usize) -> Option<usize> {
+        self.ranks.binary_search(&rank).ok()
+    }
+
     /// `gather` joins some bytes from each rank of this node.
     pub(super) fn discover(
         rank: usize,

@@ -3,12 +3,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{panic, thread};
 
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Way};
-use super::{Communicator, Node, Shared};
+use super::{COLLECTIVE_TAG, Communicator, Node, Shared};
 use crate::error::require;
 use crate::memory::Span;
 use crate::{ErrorKind, Result};
@@ -67,7 +68,7 @@ impl Communicator {
         let node = Node::in_process(size);
         let join = |rank| {
             let mailboxes = mailboxes.clone();
-            let backend = Backend::Threads(ThreadRank { rank, mailboxes });
+            let backend = Backend::Threads(ThreadRank { rank, mailboxes, withdrawn: false.into() });
             Communicator(Arc::new(Shared::new(backend, rank, size, node.clone())))
         };
         (0..size).map(join).collect()
@@ -77,6 +78,7 @@ impl Communicator {
 pub(super) struct ThreadRank {
     rank: usize,
     mailboxes: Arc<[Mutex<Mailbox>]>,
+    withdrawn: AtomicBool,
 }
 
 /// Everything on its way to one rank.
@@ -121,9 +123,11 @@ impl ThreadRank {
                 Way::Send => (data, other.data),
                 Way::Receive => (other.data, data),
             };
-            assert_eq!(from.len(), to.len(), "ranks made different collective calls");
+            let fits =
+                if tag == COLLECTIVE_TAG { from.len() == to.len() } else { from.len() <= to.len() };
+            assert!(fits, "ranks made different collective calls");
             // SAFETY: both sides keep their memory until they take the lock and find it matched.
-            unsafe { to.start().copy_from_nonoverlapping(from.start(), to.len()) };
+            unsafe { to.start().copy_from_nonoverlapping(from.start(), from.len()) };
         } else {
             queues[way as usize].push_back(Posting { number, tag, data });
         }
@@ -134,7 +138,21 @@ impl ThreadRank {
         let mailbox = self.mailboxes[ticket.receiver].lock();
         let queue = &mailbox.waiting[&ticket.sender][ticket.way as usize];
         let found = queue.binary_search_by_key(&ticket.number, |posting| posting.number);
-        found.is_err()
+        found.is_err() && !self.withdrawn.load(Ordering::Relaxed)
+    }
+
+    /// Takes back all that this rank has posted. Nothing completes afterwards.
+    pub fn withdraw(&self) {
+        self.withdrawn.store(true, Ordering::Relaxed);
+        for (receiver, mailbox) in self.mailboxes.iter().enumerate() {
+            let waiting = &mut mailbox.lock().waiting;
+            if let Some(queues) = waiting.get_mut(&self.rank) {
+                queues[Way::Send as usize].clear();
+            }
+            if receiver == self.rank {
+                waiting.values_mut().for_each(|queues| queues[Way::Receive as usize].clear());
+            }
+        }
     }
 
     pub fn notify(&self, peer: usize, notice: &[u8]) {

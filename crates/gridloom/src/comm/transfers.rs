@@ -1,78 +1,141 @@
-//! A set of messages in flight from or into one buffer.
+//! A queue of messages in flight, each split so that no part exceeds the message cap.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::Arc;
 
-use super::Communicator;
-use super::backend::{Request, Way};
+use gridloom_mpi::Persistent;
+
+use super::backend::{Backend, Request, Way};
+use super::{Communicator, Window};
 use crate::Result;
-use crate::memory::Buffer;
+use crate::memory::Span;
 
 pub(crate) struct Transfers {
     comm: Communicator,
-    buffer: Arc<Buffer>,
     tag: u16,
-    max_message_bytes: usize,
-    pending: VecDeque<Request>,
+    cap: usize,
+    /// Each part, and whether it ends its message.
+    pending: VecDeque<(Request, bool)>,
+    /// Both count from the last `restart`.
+    parts_posted: usize,
+    completed: usize,
+    /// A request for each part of the last run, to be started again if the part is the same.
+    persistent: Option<Vec<(Span, Persistent)>>,
 }
 
 impl Transfers {
-    pub fn new(comm: &Communicator, buffer: &Arc<Buffer>, tag: u16, cap: usize) -> Transfers {
+    pub fn new(comm: &Communicator, tag: u16, cap: usize) -> Transfers {
         Transfers {
             comm: comm.clone(),
-            buffer: buffer.clone(),
             tag,
-            max_message_bytes: cap,
+            cap,
             pending: VecDeque::new(),
+            parts_posted: 0,
+            completed: 0,
+            persistent: None,
         }
     }
 
-    /// Makes room for transfers of these lengths at once, so that posting does not allocate.
-    pub fn reserve(&mut self, lengths: impl Iterator<Item = usize>) {
-        let pieces = lengths.map(|len| len.div_ceil(self.max_message_bytes));
-        self.pending.reserve(pieces.sum());
+    /// Makes room for messages of these lengths at once, so that posting does not allocate.
+    pub fn with_room(mut self, lengths: impl Iterator<Item = usize>) -> Transfers {
+        self.pending.reserve(lengths.map(|len| self.parts(len)).sum());
+        self
     }
 
-    /// The bytes must not be written until `test` returns true.
-    pub fn send(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        self.post(Way::Send, bytes, peer)
+    /// Uses persistent requests. All messages must then go one way, with one peer.
+    pub fn persistent(mut self, wanted: bool) -> Transfers {
+        self.persistent = wanted.then(|| Vec::with_capacity(self.pending.capacity()));
+        self
     }
 
-    /// The bytes must not be touched until `test` returns true.
-    pub fn receive(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        self.post(Way::Receive, bytes, peer)
+    fn parts(&self, len: usize) -> usize {
+        len.div_ceil(self.cap).max(1)
     }
 
-    fn post(&mut self, way: Way, bytes: Range<usize>, peer: usize) -> Result<()> {
-        for start in bytes.clone().step_by(self.max_message_bytes) {
-            let end = bytes.end.min(start + self.max_message_bytes);
-            let piece = self.buffer.span().part(start..end);
-            // SAFETY: the buffer outlives the request, if need be by leaking, and every other
-            // way into it is itself `unsafe`.
-            let request = unsafe { self.comm.0.backend.post(way, piece, peer, self.tag) }?;
-            self.pending.push_back(request);
+    /// Begins to count anew; nothing may be pending.
+    pub fn restart(&mut self) {
+        (self.parts_posted, self.completed) = (0, 0);
+    }
+
+    /// Sends the first `len` bytes of `room`, which is as long as the receiver's.
+    ///
+    /// # Safety
+    /// The bytes stay valid and unchanged until the message has completed.
+    pub unsafe fn send(&mut self, room: Span, len: usize, peer: usize) -> Result<()> {
+        // SAFETY: as promised.
+        self.queue(room, len, |this, _, part| unsafe { this.post(Way::Send, part, peer) })
+    }
+
+    /// # Safety
+    /// The bytes stay valid and untouched until the message has completed.
+    pub unsafe fn receive(&mut self, room: Span, peer: usize) -> Result<()> {
+        // SAFETY: as promised.
+        self.queue(room, room.len(), |this, _, part| unsafe { this.post(Way::Receive, part, peer) })
+    }
+
+    /// Fills `to` from the window of `peer`.
+    ///
+    /// # Safety
+    /// As for [`Window::get`].
+    pub unsafe fn get(
+        &mut self,
+        to: Span,
+        window: &Window,
+        peer: usize,
+        address: usize,
+    ) -> Result<()> {
+        // SAFETY: as promised.
+        self.queue(to, to.len(), |_, skip, part| unsafe { window.get(part, peer, address + skip) })
+    }
+
+    fn queue(
+        &mut self,
+        room: Span,
+        len: usize,
+        mut begin: impl FnMut(&mut Self, usize, Span) -> Result<Request>,
+    ) -> Result<()> {
+        let parts = self.parts(room.len());
+        for index in 0..parts {
+            let [start, end] = [index, index + 1].map(|edge| len.min(edge * self.cap));
+            let request = begin(self, start, room.part(start..end))?;
+            self.pending.push_back((request, index + 1 == parts));
+            self.parts_posted += 1;
         }
         Ok(())
     }
 
-    /// Whether everything posted so far has completed.
-    pub fn test(&mut self) -> Result<bool> {
-        while let Some(request) = self.pending.front_mut() {
+    unsafe fn post(&mut self, way: Way, part: Span, peer: usize) -> Result<Request> {
+        let (backend, index) = (&self.comm.0.backend, self.parts_posted);
+        let (Backend::Mpi(rank), Some(kept)) = (backend, &mut self.persistent) else {
+            // SAFETY: as promised to `send` or `receive`.
+            return unsafe { backend.post(way, part, peer, self.tag) };
+        };
+        let prepare = || {
+            let memory = (part.start(), part.len());
+            rank.comm().persistent(way == Way::Send, memory, peer, self.tag)
+        };
+        match kept.get_mut(index) {
+            Some((old, _)) if *old == part => {}
+            Some(stale) => *stale = (part, prepare()?),
+            None => kept.push((part, prepare()?)),
+        }
+        // SAFETY: as above, and each request is started once between restarts.
+        Ok(Request::Mpi(unsafe { kept[index].1.start() }?))
+    }
+
+    /// How many messages have completed, counting in the order in which they were posted.
+    pub fn completed(&mut self) -> Result<usize> {
+        while let Some((request, ends_message)) = self.pending.front_mut() {
             if !self.comm.0.backend.test(request)? {
-                return Ok(false);
+                break;
             }
+            self.completed += usize::from(*ends_message);
             self.pending.pop_front();
         }
-        Ok(true)
+        Ok(self.completed)
     }
-}
 
-impl Drop for Transfers {
-    /// MPI cannot cancel a send, so memory that a failed exchange still uses is never freed.
-    fn drop(&mut self) {
-        if !self.pending.is_empty() {
-            std::mem::forget(self.buffer.clone());
-        }
+    /// Whether everything posted so far has completed.
+    pub fn test(&mut self) -> Result<bool> {
+        self.completed().map(|_| self.pending.is_empty())
     }
 }

@@ -67,8 +67,24 @@ impl Mover {
                 4 => simd::dispatch(self.simd, Plane::<4> { from, to, inner, outer, stream }),
                 8 => simd::dispatch(self.simd, Plane::<8> { from, to, inner, outer, stream }),
                 16 => simd::dispatch(self.simd, Plane::<16> { from, to, inner, outer, stream }),
-                other => unreachable!("no element has {other} bytes"),
+                bytes => copy_records(from, to, [inner, outer], bytes),
             }
+        }
+    }
+}
+
+/// As [`Mover::copy_plane`], for elements of any size.
+unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], bytes: usize) {
+    let is_contiguous = (inner.from, inner.to) == (1, 1);
+    let (runs, run_bytes) =
+        if is_contiguous { (1, inner.count * bytes) } else { (inner.count, bytes) };
+    for j in 0..outer.count {
+        for i in 0..runs {
+            let (read, written) = (i * inner.from + j * outer.from, i * inner.to + j * outer.to);
+            // SAFETY: as promised to `copy_plane`.
+            unsafe {
+                to.add(written * bytes).copy_from_nonoverlapping(from.add(read * bytes), run_bytes)
+            };
         }
     }
 }
@@ -208,7 +224,7 @@ mod tests {
             let shape: Dims = (0..axes).map(|_| random.usize(1..=longest)).collect();
             let region = Region::whole(&shape);
             let [from, to] = [(); 2].map(|()| random_patch(&mut random, region));
-            let size = 1 << random.usize(0..=4);
+            let size = random.choice([1, 2, 3, 4, 8, 16, 24]).unwrap();
             let mut source = vec![0; from.select(&region).end() * size];
             random.fill(&mut source);
             let mut actual = vec![0xAAu8; to.select(&region).end() * size + 2 * CACHE_LINE];

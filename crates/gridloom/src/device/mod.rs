@@ -1,5 +1,7 @@
-//! The host's kernels: strided copies, and the FFT passes that are built from them.
+//! The host's kernels: strided copies, the FFT passes that are built from them, and compression.
 
+mod codec;
+mod copier;
 mod copy;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
@@ -16,9 +18,27 @@ mod sweep;
 mod tile;
 mod tiling;
 
+pub(crate) use codec::Codec;
+pub use codec::Compression;
+pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
 pub(crate) use lines::{Direction, LinePlanner};
 pub(crate) use pass::{Pass, PassSpec};
 pub(crate) use scratch::{Needs, Scratch};
 pub(crate) use side::Side;
-pub(crate) use storage::Storage;
+pub(crate) use storage::{Located, Storage};
+
+use crate::options::Simd;
+
+/// A larger box does not stay in a core's own caches from one pass to the next.
+pub(crate) const CACHED_BYTES: usize = 1 << 20;
+/// Less work than this does not pay for waking a thread.
+const LEAST_BYTES_PER_THREAD: usize = 32 << 10;
+
+/// What the kernels of a plan are made for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Kernels {
+    pub simd: Simd,
+    /// The size that tiles aim at.
+    pub tile_bytes: usize,
+}

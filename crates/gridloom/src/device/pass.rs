@@ -14,14 +14,12 @@ use super::side::Side;
 use super::simd;
 use super::storage::{Located, Storage};
 use super::sweep::Sweep;
+use super::{Kernels, LEAST_BYTES_PER_THREAD};
 use crate::comm::Team;
 use crate::layout::{Dims, Region, filled, grow};
 use crate::memory::CACHE_LINE;
-use crate::options::Simd;
 use crate::pattern::Patch;
 
-/// Less work than this does not pay for waking a thread.
-const LEAST_BYTES_PER_THREAD: usize = 32 << 10;
 /// Enough blocks for a thread that falls behind to hold up the others only briefly.
 const BLOCKS_PER_THREAD: usize = 8;
 /// Smaller blocks are joined up to these sizes.
@@ -93,7 +91,12 @@ pub(crate) struct Pass {
 }
 
 impl Pass {
-    pub fn new(spec: &PassSpec, planner: &mut LinePlanner, simd: Simd, threads: usize) -> Pass {
+    pub fn new(
+        spec: &PassSpec,
+        planner: &mut LinePlanner,
+        kernels: Kernels,
+        threads: usize,
+    ) -> Pass {
         let PassSpec { axes, source, sink, direction, scale_power } = *spec;
         let bytes = spec.complex().count.iter().product::<usize>() * spec.complex().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
@@ -113,12 +116,16 @@ impl Pass {
             let is_last = index + 1 == axes.len();
             let from = if index == 0 { within_block(source) } else { buffer };
             let to = if is_last { within_block(sink) } else { buffer };
-            Sweep::new(axis, (&from, &to), (direction, scale_power), planner, simd)
+            Sweep::new(axis, (&from, &to), (direction, scale_power), planner, kernels)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
         Pass {
             sweeps: axes.iter().enumerate().take(needed).map(sweep).collect(),
-            mover: Mover { simd, element_bytes: sink.element_bytes, stream: sink.is_far },
+            mover: Mover {
+                simd: kernels.simd,
+                element_bytes: sink.element_bytes,
+                stream: sink.is_far,
+            },
             block_extent: within_block(sink).count,
             block_order: block.order,
             block_strides,

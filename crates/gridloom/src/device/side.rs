@@ -1,6 +1,6 @@
 //! What a pass knows of the memory that it reads or writes, and the shapes of tiles that follow.
 
-use crate::layout::{Dims, Region, adjusted_strides};
+use crate::layout::{Dims, Region, adjusted_strides, widened};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{Patch, spread_stride};
 
@@ -48,15 +48,10 @@ impl Side {
     /// Widens `extent` so that it covers contiguous runs of `run_bytes` here, or of as much as
     /// keeps it within `most_elements`.
     pub(super) fn widen_to_runs(&self, extent: &mut Dims, run_bytes: usize, most_elements: usize) {
-        let widened = |wanted: usize| {
-            let (mut wider, mut run) = (*extent, self.element_bytes);
-            for axis in self.fastest_axes() {
-                wider[axis] = wider[axis].max(wanted.div_ceil(run).min(self.count[axis]));
-                run *= wider[axis];
-            }
-            wider
+        let wide = |bytes: usize| {
+            widened(*extent, &self.count, &self.order, bytes.div_ceil(self.element_bytes))
         };
-        let mut halvings = (0..=run_bytes.ilog2()).map(|halvings| widened(run_bytes >> halvings));
+        let mut halvings = (0..=run_bytes.ilog2()).map(|halvings| wide(run_bytes >> halvings));
         if let Some(wider) = halvings.find(|wider| wider.iter().product::<usize>() <= most_elements)
         {
             *extent = wider;
@@ -65,7 +60,7 @@ impl Side {
 
     /// The strides and bytes of a buffer for this box, with rows spread over the cache sets.
     pub(super) fn buffer(&self) -> (Dims, usize) {
-        let cache_line = CACHE_LINE / self.element_bytes;
+        let cache_line = CACHE_LINE.div_ceil(self.element_bytes);
         let strides = adjusted_strides(&self.count, &self.order, |_, stride| {
             if stride / cache_line < 4 { stride } else { spread_stride(stride, cache_line) }
         });

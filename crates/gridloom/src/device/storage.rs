@@ -7,22 +7,16 @@ use crate::pattern::{Message, Patch, Selection};
 #[derive(Clone, Copy)]
 pub(crate) enum Storage<'a> {
     Array(&'a Patch, Span),
-    /// Whole messages, each at its place.
+    /// The pieces of messages, each at its place.
     Messages {
         messages: &'a [Message],
-        places: &'a [Span],
-    },
-    /// One chunk's piece of each message, each at its place.
-    Chunk {
-        messages: &'a [Message],
-        chunk: usize,
         places: &'a [Span],
     },
 }
 
 /// Elements in memory.
 #[derive(Clone, Copy)]
-pub(super) struct Located {
+pub(crate) struct Located {
     pub memory: Span,
     pub selection: Selection,
 }
@@ -52,26 +46,17 @@ impl Storage<'_> {
     /// Calls `visit` with each part of `region` that lies in one patch.
     #[inline]
     pub(super) fn for_each_part(&self, region: &Region, mut visit: impl FnMut(&Region, Located)) {
-        let mut meet = |patch: &Patch, memory: Span, memory_offset: usize| {
+        let mut meet = |patch: &Patch, memory: Span| {
             if let Some(part) = patch.region.intersect(region) {
-                let mut located = Located::new(memory, patch, &part);
-                located.selection.offset -= memory_offset;
-                visit(&part, located);
+                visit(&part, Located::new(memory, patch, &part));
             }
         };
         match *self {
-            Storage::Array(patch, memory) => meet(patch, memory, 0),
+            Storage::Array(patch, memory) => meet(patch, memory),
             Storage::Messages { messages, places } => {
-                for (message, &place) in messages.iter().zip(places) {
-                    for piece in message.pieces_near(region) {
-                        meet(piece, place, 0);
-                    }
-                }
-            }
-            Storage::Chunk { messages, chunk, places } => {
-                for (message, &place) in messages.iter().zip(places) {
-                    if let Some(piece) = message.piece_of_chunk(chunk) {
-                        meet(piece, place, piece.offset);
+                for message in messages {
+                    for index in message.pieces_near(region) {
+                        meet(&message.pieces[index], places[message.first_piece + index]);
                     }
                 }
             }

@@ -3,19 +3,18 @@
 //! Loading unpacks and storing packs, so neither is a sweep of its own. Where the transform can
 //! reach the lines as they lie, it reads or writes them there instead of in a tile.
 
+use super::Kernels;
 use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Points, Rows};
 use super::lookahead::Lookahead;
 use super::scratch::{Lists, Needs};
 use super::side::Side;
 use super::storage::Storage;
 use super::tile::Tile;
-use super::tiling::{Origin, Part, SheetAxes, cut};
+use super::tiling::{Origin, Part, SheetAxes};
 use crate::layout::{Dims, Region, filled};
 use crate::memory::{CACHE_LINE, Span};
-use crate::options::Simd;
 
-/// A tile is worth its set-up, and yet stays in the cache.
-const LEAST_TILE_BYTES: usize = 4 << 10;
+/// A larger tile would not stay in the cache.
 const MOST_TILE_BYTES: usize = 512 << 10;
 /// Main memory is slow to read or write in shorter runs.
 const FAR_RUN_BYTES: usize = 4 * CACHE_LINE;
@@ -38,7 +37,7 @@ impl Sweep {
         (source, sink): (&Side, &Side),
         (direction, scale_power): (Direction, f64),
         planner: &mut LinePlanner,
-        simd: Simd,
+        Kernels { simd, tile_bytes }: Kernels,
     ) -> Sweep {
         let strided = Side::strided(axis, source, sink);
         let across = strided.across(axis);
@@ -58,7 +57,7 @@ impl Sweep {
         let widened = |mut lines: usize, side: &Side, run_bytes: usize| {
             let is_strided = side.fastest_axes().next() == across;
             let is_short = |lines| is_strided && lines * side.element_bytes < run_bytes;
-            while (lines * line_bytes < LEAST_TILE_BYTES || is_short(lines))
+            while (lines * line_bytes < tile_bytes || is_short(lines))
                 && 2 * lines * line_bytes <= MOST_TILE_BYTES
             {
                 lines *= 2;
@@ -135,7 +134,7 @@ impl Sweep {
             let Some(border) = border else {
                 return self.run_tiles(self.axes.size(&sheet), tiles, lists);
             };
-            for half in cut(&sheet, border) {
+            for half in sheet.cut(border) {
                 self.run_sheet(half, [from, to], tiles, lists);
             }
         }

@@ -106,9 +106,3 @@ impl SheetAxes {
         cut
     }
 }
-
-/// The parts of `region` before and from `index` along `axis`.
-pub(super) fn cut(region: &Region, (axis, index): (usize, usize)) -> [Region; 2] {
-    let range = region.range(axis);
-    [range.start..index, index..range.end].map(|range| region.with_range(axis, range))
-}

@@ -68,10 +68,11 @@ impl Distribution {
         self
     }
 
-    /// Among how many ranks data travels on the way to `other`.
-    pub fn group_size(&self, other: &Distribution) -> usize {
+    /// Among how many ranks data travels on the way to `other`, if that is this grid, moved.
+    pub fn group_size(&self, other: &Distribution) -> Option<usize> {
+        let parts = |grid: &Distribution| grid.cuts.iter().map(|cut| cut.parts).collect::<Dims>();
         let moved = self.cuts.iter().zip(&other.cuts).filter(|(a, b)| a != b);
-        moved.map(|(cut, _)| cut.parts).product()
+        (parts(self) == parts(other)).then(|| moved.map(|(cut, _)| cut.parts).product())
     }
 
     /// The box of `rank`.
@@ -119,10 +120,22 @@ impl Distribution {
         rank
     }
 
+    /// The parts of each axis.
+    pub fn grid(&self, axes: usize) -> Vec<usize> {
+        (0..axes).map(|axis| self.parts(axis)).collect()
+    }
+
     /// The parts of each axis, as in `2x3x1`.
     pub fn describe(&self, axes: usize) -> String {
-        crossed(&(0..axes).map(|axis| self.parts(axis)).collect::<Dims>())
+        crossed(&self.grid(axes))
     }
+}
+
+/// Each way to write `ranks` as a product of two numbers above 1, the squarest first.
+pub(crate) fn factor_pairs(ranks: usize) -> impl Iterator<Item = (usize, usize)> {
+    let divisors = (2..=ranks.isqrt()).rev().filter(move |&p| ranks.is_multiple_of(p));
+    let pairs = divisors.map(move |p| (p, ranks / p));
+    pairs.flat_map(|(p, q)| [(p, q), (q, p)].into_iter().take(1 + usize::from(p != q)))
 }
 
 /// Lengths joined as in `64x48x32`.

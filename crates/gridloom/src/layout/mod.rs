@@ -2,23 +2,26 @@
 
 mod axes;
 mod distribution;
+mod partition;
 mod region;
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
 
 pub(crate) use axes::{
     Dims, MAX_AXES, adjusted_strides, checked_order, checked_shape, checked_volume, dense_strides,
     filled,
 };
-pub(crate) use distribution::{Distribution, crossed};
-pub(crate) use region::{Region, grow};
+pub(crate) use distribution::{Distribution, crossed, factor_pairs};
+pub(crate) use partition::Partition;
+pub(crate) use region::{Region, Tiles, grow, tile_extent, widened};
 
 use crate::error::require;
-use crate::{Element, ErrorKind, Result, memory};
+use crate::{ErrorKind, Result, memory};
 
-/// The box of a global array that one rank holds, with its memory order and ghost cells.
+/// The box of a global array that one rank holds, with its memory order, ghost cells and padding.
 ///
 /// Axes are always numbered in logical order, as in NumPy. The data itself is a plain slice of
 /// [`len`](Self::len) elements; [`view`](Self::view) shows it in logical order.
@@ -39,6 +42,7 @@ pub struct Layout {
     region: Region,
     order: Dims,
     ghosts: Vec<(usize, usize)>,
+    row_padding: usize,
     strides: Dims,
     len: usize,
     distribution: Option<Distribution>,
@@ -60,9 +64,9 @@ impl Layout {
         Ok(Layout::dense(shape, region, (0..shape.len()).collect()))
     }
 
-    pub(crate) fn of_rank(shape: Dims, split: Distribution, rank: usize, order: Dims) -> Layout {
+    pub(crate) fn of_rank(shape: Dims, split: &Partition, rank: usize, order: Dims) -> Layout {
         Layout {
-            distribution: Some(split),
+            distribution: split.grid(),
             ..Layout::dense(shape, split.region(&shape, rank), order)
         }
     }
@@ -73,6 +77,7 @@ impl Layout {
             region,
             order,
             ghosts: vec![(0, 0); shape.len()],
+            row_padding: 0,
             strides: dense_strides(&region.count, &order),
             len: region.volume(),
             distribution: None,
@@ -96,13 +101,25 @@ impl Layout {
         self.restride()
     }
 
+    /// The same box with this many unused elements after each row, which is a line along the
+    /// fastest axis with its ghosts.
+    pub fn with_row_padding(mut self, elements: usize) -> Result<Layout> {
+        self.row_padding = elements;
+        self.restride()
+    }
+
     fn restride(mut self) -> Result<Layout> {
         let padded = |(&count, &(low, high)): (&usize, &(usize, usize))| {
             count.saturating_add(low).saturating_add(high)
         };
-        let lengths: Dims = self.count().iter().zip(&self.ghosts).map(padded).collect();
+        let mut lengths: Dims = self.count().iter().zip(&self.ghosts).map(padded).collect();
+        let row = &mut lengths[self.order[self.order.len() - 1]];
+        *row = row.saturating_add(self.row_padding);
         self.len = checked_volume(&lengths).ok_or_else(|| {
-            ErrorKind::InvalidArgument.error(format!("ghosts {:?} are too wide", self.ghosts))
+            ErrorKind::InvalidArgument.error(format!(
+                "ghosts {:?} and row padding {} are too wide",
+                self.ghosts, self.row_padding
+            ))
         })?;
         self.strides = dense_strides(&lengths, &self.order);
         Ok(self)
@@ -133,12 +150,17 @@ impl Layout {
         &self.ghosts
     }
 
+    /// The unused elements after each row.
+    pub fn row_padding(&self) -> usize {
+        self.row_padding
+    }
+
     /// The elements between neighbours along each axis.
     pub fn strides(&self) -> &[usize] {
         &self.strides
     }
 
-    /// The elements that this rank stores, ghosts included.
+    /// The elements that this rank stores, ghosts and padding included.
     pub fn len(&self) -> usize {
         self.len
     }
@@ -164,7 +186,7 @@ impl Layout {
     }
 
     /// A zeroed array for this layout.
-    pub fn zeros<T: Element>(&self) -> Result<Vec<T>> {
+    pub fn zeros<T: Pod>(&self) -> Result<Vec<T>> {
         memory::zeros(self.len)
     }
 

@@ -53,6 +53,40 @@ impl Region {
         Some(common)
     }
 
+    /// The parts before and from `index` along `axis`.
+    pub fn cut(&self, (axis, index): (usize, usize)) -> [Region; 2] {
+        let range = self.range(axis);
+        [range.start..index, index..range.end].map(|range| self.with_range(axis, range))
+    }
+
+    /// A box within this one that none of `others` reaches. Those do not overlap each other.
+    pub fn uncovered(&self, others: impl Iterator<Item = Region>) -> Option<Region> {
+        let mut gap = *self;
+        let mut parts: Vec<Region> = others.filter_map(|other| gap.intersect(&other)).collect();
+        let is_short = |region: &Region, parts: &[Region]| {
+            let within = parts.iter().filter_map(|part| part.intersect(region));
+            within.map(|part| part.volume()).sum::<usize>() < region.volume()
+        };
+        if !is_short(&gap, &parts) {
+            return None;
+        }
+        // Cutting at the median border about halves the parts that are left.
+        for axis in (0..gap.count.len()).cycle() {
+            let ends = parts.iter().flat_map(|part| [part.start[axis], part.range(axis).end]);
+            let inside = |&end: &usize| gap.start[axis] < end && end < gap.range(axis).end;
+            let mut borders: Vec<usize> = ends.filter(inside).collect();
+            borders.sort_unstable();
+            if let Some(&border) = borders.get(borders.len() / 2) {
+                let [low, high] = gap.cut((axis, border));
+                gap = if is_short(&low, &parts) { low } else { high };
+                parts = parts.iter().filter_map(|part| gap.intersect(part)).collect();
+            } else if parts.is_empty() {
+                break;
+            }
+        }
+        Some(gap)
+    }
+
     /// Cuts the box into tiles of at most `extent`, numbered so that the last axis of `order`
     /// varies fastest.
     pub fn tiles(&self, extent: &Dims, order: &Dims) -> Tiles {
@@ -103,6 +137,35 @@ impl Tiles {
     pub fn iter(self) -> impl Iterator<Item = Region> {
         (0..).map_while(move |index| self.get(index))
     }
+}
+
+/// `extent`, widened to cover runs of `run` elements in a box of `count` that lies in `order`.
+pub(crate) fn widened(mut extent: Dims, count: &Dims, order: &Dims, run: usize) -> Dims {
+    let mut covered = 1;
+    for &axis in order.iter().rev() {
+        extent[axis] = extent[axis].max(run.div_ceil(covered).min(count[axis]));
+        covered *= extent[axis];
+    }
+    extent
+}
+
+/// The tile of at most `volume` elements whose runs are longest in all these memory orders. It
+/// has at least `edge` points along each axis, where the box has.
+pub(crate) fn tile_extent(count: &Dims, orders: &[Dims], edge: usize, volume: usize) -> Dims {
+    let fits = |extent: &Dims| extent.iter().product::<usize>() <= volume;
+    if fits(count) {
+        return count.iter().map(|&n| n.max(1)).collect();
+    }
+    let mut extent: Dims = count.iter().map(|&n| n.min(edge)).collect();
+    for run in (1..=volume.max(1).ilog2()).map(|doublings| 1 << doublings) {
+        for order in orders {
+            match widened(extent, count, order, run) {
+                wider if fits(&wider) => extent = wider,
+                _ => return extent,
+            }
+        }
+    }
+    extent
 }
 
 /// Doubles `extent`, within `limit`, along `axes` in turn while it spans at most `volume` elements.

@@ -1,7 +1,6 @@
-//! Layouts across the ranks of a communicator: dividing an array, and checking a division.
+//! Dividing an array among the ranks of a communicator.
 
-use crate::error::require;
-use crate::layout::{Distribution, MAX_AXES, Region, checked_shape};
+use crate::layout::{Distribution, Partition, checked_shape};
 use crate::{Communicator, Layout, Result};
 
 impl Layout {
@@ -29,36 +28,6 @@ impl Layout {
         let shape = checked_shape(shape)?;
         let distribution = Distribution::checked(grid, shape.len(), comm.size())?;
         let order = (0..shape.len()).collect();
-        Ok(Layout::of_rank(shape, distribution, comm.rank(), order))
-    }
-
-    /// An error on all ranks unless their boxes, in arrays of one shape, hold each point once.
-    pub(crate) fn check_tiling(&self, comm: &Communicator) -> Result<()> {
-        let own = self.region();
-        let boxes = comm.all_gather([own.start, own.count].map(|dims| dims.into_inner()))?;
-        let axes = self.shape().len();
-        let boxes = boxes.iter().map(|[start, count]: &[[usize; MAX_AXES]; 2]| Region {
-            start: start[..axes].iter().copied().collect(),
-            count: count[..axes].iter().copied().collect(),
-        });
-        let mut later = boxes.clone().enumerate().skip(comm.rank() + 1);
-        comm.agree_quietly(later.try_for_each(|(rank, other)| {
-            let common = own.intersect(&other);
-            require!(
-                common.is_none(),
-                "ranks {} and {rank} both hold {}",
-                comm.rank(),
-                common.unwrap_or_default()
-            );
-            Ok(())
-        }))?;
-        let held: usize = boxes.map(|region| region.volume()).sum();
-        let points: usize = self.shape().iter().product();
-        require!(
-            held == points,
-            "the ranks' boxes hold only {held} of the {points} points of shape {:?}",
-            self.shape()
-        );
-        Ok(())
+        Ok(Layout::of_rank(shape, &Partition::Grid(distribution), comm.rank(), order))
     }
 }

@@ -6,20 +6,17 @@ mod selection;
 
 use std::ops::Range;
 
-pub(crate) use redistribution::{Chunking, Wire, redistribution, spread_stride};
+pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution, spread_stride};
 pub(crate) use selection::{Loop, Loops, Patch, Selection};
 
 use crate::layout::Region;
 
-/// One rank's part in an exchange. What it keeps for itself is a message like any other, which
-/// transports write straight into the inbox.
+/// One rank's part in an exchange.
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
     /// Starting with the next rank, so that the ranks do not all address one peer at once.
     pub sends: Vec<Message>,
     pub receives: Vec<Message>,
-    /// The parts of this rank's box, in the order in which they are produced and sent.
-    pub chunks: Vec<Region>,
 }
 
 impl Pattern {
@@ -28,43 +25,54 @@ impl Pattern {
         let count = |messages: &[Message]| messages.iter().map(|m| m.pieces.len()).sum::<usize>();
         count(&self.sends).max(count(&self.receives))
     }
+
+    /// The same for a rank that copies its own block itself. Its message to itself comes last.
+    pub fn without(mut self, rank: usize) -> Pattern {
+        self.sends.pop_if(|message| message.peer == rank);
+        self.receives.pop_if(|message| message.peer == rank);
+        self
+    }
 }
 
 /// All that travels between this rank and one peer. Sender and receiver compute the same pieces.
 #[derive(Debug, Clone)]
 pub(crate) struct Message {
     pub peer: usize,
-    /// The axis along which the pieces follow each other.
-    axis: usize,
-    /// The sender's chunk that the first piece belongs to.
-    first_chunk: usize,
-    /// Offsets count from the start of the message.
+    /// The axis along which the pieces follow each other, if they are slices.
+    axis: Option<usize>,
+    /// The sender produces its pieces in chunks, each with at most one piece of a message. This
+    /// is the chunk of the first; the others follow.
+    pub first_chunk: usize,
+    /// How many pieces the earlier messages have.
+    pub first_piece: usize,
+    /// Offsets count from the piece's own place.
     pub pieces: Vec<Patch>,
 }
 
 impl Message {
-    /// The elements of the message, padding included.
-    pub fn len(&self) -> usize {
-        self.pieces.last().map_or(0, |piece| extent(piece).end)
+    pub fn chunks(&self) -> Range<usize> {
+        self.first_chunk..self.first_chunk + self.pieces.len()
     }
 
-    /// What the sender's chunk contributes.
-    pub fn piece_of_chunk(&self, chunk: usize) -> Option<&Patch> {
-        self.pieces.get(chunk.checked_sub(self.first_chunk)?)
+    /// The index of the piece that a chunk contributes.
+    pub fn piece_of_chunk(&self, chunk: usize) -> Option<usize> {
+        self.chunks().contains(&chunk).then(|| chunk - self.first_chunk)
     }
 
-    /// The pieces that can meet `region`.
+    /// The points that it carries.
+    pub fn volume(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.region.volume()).sum()
+    }
+
+    /// The indices of the pieces that can meet `region`.
     #[inline]
-    pub fn pieces_near(&self, region: &Region) -> &[Patch] {
-        let wanted = region.range(self.axis);
-        let along = |piece: &Patch| piece.region.range(self.axis);
+    pub fn pieces_near(&self, region: &Region) -> Range<usize> {
+        let Some(axis) = self.axis else {
+            return 0..self.pieces.len();
+        };
+        let wanted = region.range(axis);
+        let along = |piece: &Patch| piece.region.range(axis);
         let first = (self.pieces).partition_point(|piece| along(piece).end <= wanted.start);
-        let end = (self.pieces).partition_point(|piece| along(piece).start < wanted.end);
-        &self.pieces[first..end]
+        first..self.pieces.partition_point(|piece| along(piece).start < wanted.end)
     }
-}
-
-/// The elements of its message that a piece covers.
-pub(crate) fn extent(piece: &Patch) -> Range<usize> {
-    piece.offset..piece.select(&piece.region).end()
 }

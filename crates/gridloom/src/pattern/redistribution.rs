@@ -1,33 +1,49 @@
 //! The pattern that takes an array from one set of boxes to another.
 
-use super::{Message, Patch, Pattern, extent};
-use crate::layout::{Dims, Region, adjusted_strides};
+use super::{Message, Patch, Pattern};
+use crate::layout::{Dims, Region, adjusted_strides, tile_extent};
 
 /// Strides of fewer cache lines are left alone, which keeps padding under 4%.
 const LEAST_PADDED_LINES: usize = 64;
+/// Keeps the pattern of a huge array small.
+const MOST_TILES: usize = 1024;
 
 /// How a box is laid out in a message.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Wire {
     /// The axes from slowest to fastest.
     pub order: Dims,
+    /// The order on the side that permutes.
+    pub other_order: Dims,
     /// The axes that a pass will gather or scatter lines along.
     pub strided_axes: Dims,
     /// The elements in a cache line.
     pub cache_line: usize,
+    /// The elements left free before each piece.
+    pub header: usize,
+}
+
+/// How messages are cut into pieces.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Chunking {
+    /// For a producer that works on whole regions of its box.
+    Slices(Slices),
+    /// Each message on its own, into tiles of at most `volume` elements and at least `edge`
+    /// points along each axis. A chunk then has something for every peer.
+    Tiles { volume: usize, edge: usize },
 }
 
 /// Each sender cuts its box into chunks of `step` points along `axis`.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Chunking {
+pub(crate) struct Slices {
     pub axis: usize,
     pub step: usize,
 }
 
-impl Chunking {
-    pub const WHOLE: Chunking = Chunking { axis: 0, step: usize::MAX };
+impl Slices {
+    pub const WHOLE: Slices = Slices { axis: 0, step: usize::MAX };
 
-    fn chunk(self, source: &Region, index: usize) -> Region {
+    pub fn chunk(self, source: &Region, index: usize) -> Region {
         let range = source.range(self.axis);
         let start = range.start + index * self.step;
         source.with_range(self.axis, start..range.end.min(start.saturating_add(self.step)))
@@ -40,39 +56,48 @@ pub(crate) fn spread_stride(stride: usize, cache_line: usize) -> usize {
     (stride.div_ceil(cache_line) | 1) * cache_line
 }
 
-/// The part of `rank` in moving each rank's `source` box into the `target` boxes.
+/// The part of `rank` in moving each rank's `source` box into the `target` boxes. `wire` is given
+/// a sender and a receiver.
 pub(crate) fn redistribution(
     (rank, ranks): (usize, usize),
     source: impl Fn(usize) -> Region,
     target: impl Fn(usize) -> Region,
-    wire: &Wire,
+    wire: impl Fn(usize, usize) -> Wire,
     chunking: Chunking,
 ) -> Pattern {
     let (own_source, own_target) = (source(rank), target(rank));
     let peers = (1..=ranks).map(|distance| (rank + distance) % ranks);
-    let send = |peer| message(peer, &own_source, &target(peer), wire, chunking);
-    let receive = |peer| message(peer, &source(peer), &own_target, wire, chunking);
-    let chunks = match own_source.volume() {
-        0 => 0,
-        _ => own_source.count[chunking.axis].div_ceil(chunking.step),
+    let send = |peer| {
+        let common = own_source.intersect(&target(peer))?;
+        Some(message(peer, &own_source, &common, &wire(rank, peer), chunking))
+    };
+    let receive = |peer| {
+        let source = source(peer);
+        let common = source.intersect(&own_target)?;
+        Some(message(peer, &source, &common, &wire(peer, rank), chunking))
     };
     Pattern {
-        sends: peers.clone().filter_map(send).collect(),
-        receives: peers.filter_map(receive).collect(),
-        chunks: (0..chunks).map(|i| chunking.chunk(&own_source, i)).collect(),
+        sends: numbered(peers.clone().filter_map(send)),
+        receives: numbered(peers.filter_map(receive)),
     }
+}
+
+fn numbered(messages: impl Iterator<Item = Message>) -> Vec<Message> {
+    let number = |pieces: &mut usize, message: Message| {
+        let first_piece = *pieces;
+        *pieces += message.pieces.len();
+        Some(Message { first_piece, ..message })
+    };
+    messages.scan(0, number).collect()
 }
 
 fn message(
     peer: usize,
     source: &Region,
-    target: &Region,
+    common: &Region,
     wire: &Wire,
     chunking: Chunking,
-) -> Option<Message> {
-    let common = source.intersect(target)?;
-    let range = common.range(chunking.axis);
-    let chunk_of = |point: usize| (point - source.start[chunking.axis]) / chunking.step;
+) -> Message {
     let widen = |axis, stride| {
         let padded = stride >= LEAST_PADDED_LINES * wire.cache_line;
         if padded && wire.strided_axes.contains(&axis) {
@@ -81,21 +106,25 @@ fn message(
             stride
         }
     };
-    let mut offset = 0;
-    let piece = |chunk| {
-        let region = chunking.chunk(source, chunk).intersect(&common)?;
+    let piece = |region: Region| {
         let strides = adjusted_strides(&region.count, &wire.order, widen);
-        let piece = Patch { region, offset, strides };
-        offset = extent(&piece).end.next_multiple_of(wire.cache_line);
-        Some(piece)
+        Patch { region, offset: wire.header, strides }
     };
-    let chunks = chunk_of(range.start)..=chunk_of(range.end - 1);
-    Some(Message {
-        peer,
-        axis: chunking.axis,
-        first_chunk: *chunks.start(),
-        pieces: chunks.filter_map(piece).collect(),
-    })
+    let (axis, first_chunk, pieces) = match chunking {
+        Chunking::Slices(slices) => {
+            let range = common.range(slices.axis);
+            let chunk_of = |point: usize| (point - source.start[slices.axis]) / slices.step;
+            let chunks = chunk_of(range.start)..=chunk_of(range.end - 1);
+            let regions = chunks.filter_map(|chunk| slices.chunk(source, chunk).intersect(common));
+            (Some(slices.axis), chunk_of(range.start), regions.map(piece).collect())
+        }
+        Chunking::Tiles { volume, edge } => {
+            let volume = volume.max(common.volume() / MOST_TILES);
+            let extent = tile_extent(&common.count, &[wire.order, wire.other_order], edge, volume);
+            (None, 0, common.tiles(&extent, &wire.order).iter().map(piece).collect())
+        }
+    };
+    Message { peer, axis, first_chunk, first_piece: 0, pieces }
 }
 
 #[cfg(test)]
@@ -105,14 +134,14 @@ mod tests {
     use super::*;
     use crate::layout::{Distribution, filled};
 
-    /// Each point of a message's pieces, by its position on the wire.
-    fn points(message: &Message, order: &Dims) -> HashMap<usize, Dims> {
+    /// Each point of a message, by its piece and its position there.
+    fn points(message: &Message, order: &Dims) -> HashMap<(usize, usize), Dims> {
         let mut points = HashMap::new();
-        for piece in &message.pieces {
+        for (index, piece) in message.pieces.iter().enumerate() {
             for point in piece.region.tiles(&filled(1, order.len()), order).iter() {
                 let position = piece.select(&point).offset;
-                assert!(position < message.len());
-                assert_eq!(points.insert(position, point.start), None);
+                assert!(position < piece.end());
+                assert_eq!(points.insert((index, position), point.start), None);
             }
         }
         points
@@ -130,11 +159,16 @@ mod tests {
             let new = Distribution::new(&grid);
             let mut order: Dims = (0..axes).collect();
             random.shuffle(&mut order);
-            let wire = Wire { order, strided_axes: order, cache_line: random.usize(1..=2) };
-            let chunking = Chunking { axis: random.usize(..axes), step: random.usize(1..=9) };
+            let (other_order, cache_line) = ((0..axes).collect(), random.usize(1..=2));
+            let wire = Wire { order, other_order, strided_axes: order, cache_line, header: 1 };
+            let (axis, size) = (random.usize(..axes), random.usize(1..=9));
+            let chunking = match random.bool() {
+                true => Chunking::Slices(Slices { axis, step: size }),
+                false => Chunking::Tiles { volume: size * size, edge: 1 + axis },
+            };
             let of_rank = |rank| {
                 let (source, target) = (|r| old.region(&shape, r), |r| new.region(&shape, r));
-                redistribution((rank, old.ranks()), source, target, &wire, chunking)
+                redistribution((rank, old.ranks()), source, target, |_, _| wire, chunking)
             };
             let patterns: Vec<_> = (0..old.ranks()).map(of_rank).collect();
             let mut moved = Vec::new();
@@ -150,7 +184,7 @@ mod tests {
                     }
                 }
             }
-            let volume = shape.iter().product();
+            let volume: usize = shape.iter().product();
             assert_eq!(moved.len(), volume);
             moved.sort();
             moved.dedup();

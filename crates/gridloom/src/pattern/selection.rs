@@ -1,5 +1,7 @@
 //! Ordered elements of local memory, and the loops that walk two such sets together.
 
+use std::cmp::Reverse;
+
 use crate::layout::{Dims, Layout, MAX_AXES, Region};
 
 /// Strided elements, in logical axis order. All figures count elements.
@@ -16,6 +18,13 @@ impl Selection {
     pub fn end(&self) -> usize {
         let steps = self.lengths.iter().zip(&self.strides);
         self.offset + 1 + steps.map(|(n, stride)| (n - 1) * stride).sum::<usize>()
+    }
+
+    /// The axes from slowest to fastest.
+    pub fn order(&self) -> Dims {
+        let mut order: Dims = (0..self.lengths.len()).collect();
+        order.sort_unstable_by_key(|&axis| (Reverse(self.strides[axis]), self.lengths[axis] == 1));
+        order
     }
 }
 
@@ -39,6 +48,11 @@ impl Patch {
             offset: layout.offset(),
             strides: layout.strides().iter().copied().collect(),
         }
+    }
+
+    /// The elements of memory up to its last point.
+    pub fn end(&self) -> usize {
+        self.select(&self.region).end()
     }
 
     /// The elements of `part`, which lies inside this patch.

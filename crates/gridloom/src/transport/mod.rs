@@ -1,107 +1,140 @@
 //! Getting the bytes of a pattern to their ranks: one driver, and a file per method.
 
+mod alltoall;
+mod cargo;
+mod collective;
+mod datatype;
 mod driver;
+mod manifest;
+mod neighbor;
 mod p2p;
+mod rma;
 mod segment;
 mod shared;
+mod shm;
+mod staging;
+mod workspace;
 
-use std::ops::Range;
+use std::fmt;
 
-pub(crate) use driver::Channel;
+pub(crate) use cargo::Cargo;
+pub(crate) use driver::{Context, Ends, Exchange};
+pub(crate) use manifest::Traffic;
+use manifest::{Home, Manifest};
+pub(crate) use staging::{LANES, Lease, Staging};
+pub use workspace::Workspace;
 
 use crate::comm::Communicator;
-use crate::memory::{CACHE_LINE, Span};
+use crate::memory::Span;
 use crate::options::Settings;
-use crate::pattern::{Message, Patch, Pattern, extent};
-use crate::{Method, Result};
+use crate::{Method, Permutation, Result, Schedule};
 
-/// A method's resources for some exchanges that take turns in one inbox.
-///
-/// The driver calls `open`; `reserve` and `send` for each chunk; `arrived`; and `release`. No
-/// call blocks: one that returns false is repeated.
+/// A method's resources for one exchange. No call waits for another rank.
 trait Transport: Send + Sync {
-    /// Starts to receive.
-    fn open(&mut self, exchange: &Exchange) -> Result<()>;
+    /// Begins a run, and sets the places of the pieces that it houses itself.
+    fn open(&mut self, manifest: &mut Manifest, lease: &Lease, arrays: Arrays) -> Result<()>;
 
-    /// Sets, for each message to send, the place where this chunk's piece is to be written.
-    fn reserve(&mut self, exchange: &Exchange, chunk: usize, places: &mut [Span]) -> Result<bool>;
+    /// Sends what the manifest offers, receives where it has room, and enters what has left and
+    /// arrived. Returns whether none of its calls is still pending.
+    ///
+    /// # Safety
+    /// The manifest's places and the arrays stay valid, and are used only as the manifest allows,
+    /// until this returns true with everything arrived. Otherwise the transport is leaked.
+    unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool>;
 
-    /// Hands over the pieces that were written.
-    fn send(&mut self, exchange: &Exchange, chunk: usize) -> Result<()>;
+    /// Lets the next exchange overwrite what has arrived.
+    fn release(&mut self) {}
 
-    /// Whether all messages have come, and all sent ones have left.
-    fn arrived(&mut self, exchange: &Exchange) -> Result<bool>;
+    /// Whether it needs the workspace's shared segments. The same on all ranks.
+    fn uses_segments(&self) -> bool {
+        false
+    }
 
-    /// Lets the next exchange overwrite the inbox.
-    fn release(&mut self);
-
-    /// The received messages, at the offsets that [`Exchange::receives`] gives.
-    fn inbox(&self) -> Span;
-
-    /// The memory that this transport has allocated.
-    fn workspace_bytes(&self) -> usize;
+    /// Whether it moves the rank's own block too.
+    fn moves_own_block(&self) -> bool {
+        false
+    }
 }
+
+/// The fields of the caller's source, and those of the target.
+pub(crate) type Arrays<'a> = [&'a [Span]; 2];
 
 /// Collective. An error, the same on all ranks, says why the method declines.
-type Bind = fn(&Communicator, &[Exchange], &Settings) -> Result<Box<dyn Transport>>;
+type Bind = fn(&Context, &Manifest) -> Result<Box<dyn Transport>>;
 
-/// Every method, in the order in which `auto` tries them.
-const METHODS: [(Method, Bind); 2] = [(Method::Shared, shared::bind), (Method::P2p, p2p::bind)];
-
-/// Calls `bind` with each method that `wanted` allows, until one serves.
-pub(crate) fn first_that_serves<T>(
-    wanted: Method,
-    mut bind: impl FnMut(Method) -> Result<T>,
-) -> Result<T> {
-    let allowed = |&method: &Method| wanted == Method::Auto || wanted == method;
-    let mut methods = METHODS.iter().map(|(method, _)| *method).filter(allowed);
-    let first = bind(methods.next().expect("every method is listed"));
-    methods.fold(first, |result, method| result.or_else(|_| bind(method)))
+/// What the driver and the tuner know of a method.
+pub(crate) struct Carrier {
+    method: Method,
+    /// The schedules worth timing, the usual one first. It serves the others too.
+    pub schedules: &'static [Schedule],
+    /// Where it wants the pieces that it sends to a peer, and those that it receives.
+    homes: fn(Peer) -> [Home; 2],
+    /// Whether it needs memory of a special kind, and so cannot borrow the caller's.
+    has_own_memory: bool,
+    /// Whether a piece may be shorter than its receiver expects, as a compressed one is.
+    takes_short_pieces: bool,
+    pub can_be_persistent: bool,
+    bind: Bind,
 }
 
-/// Whether some data has to travel as messages. The same on all ranks.
-pub(crate) fn uses_messages(method: Method, comm: &Communicator, settings: &Settings) -> bool {
-    let reached_directly = match method {
-        Method::Shared => shared::neighbours(comm, settings).len(),
-        _ => 1,
-    };
-    reached_directly < comm.size()
+/// What a method may ask of a message to choose its homes.
+#[derive(Clone, Copy)]
+struct Peer {
+    is_neighbour: bool,
+    /// Whether the message goes from an array to an array, with nothing computed on the way.
+    joins_arrays: bool,
 }
 
-/// A pattern in bytes.
-pub(crate) struct Exchange {
-    pub pattern: Pattern,
-    pub element_bytes: usize,
-    /// Its place among the exchanges of its transport.
-    index: usize,
+const CARRIERS: [Carrier; 6] = [
+    shared::CARRIER,
+    p2p::CARRIER,
+    alltoall::CARRIER,
+    neighbor::CARRIER,
+    rma::CARRIER,
+    datatype::CARRIER,
+];
+
+const ALL_SCHEDULES: &[Schedule] =
+    &[Schedule::Fused, Schedule::Pipelined, Schedule::Plain, Schedule::Pairwise];
+
+pub(crate) fn carrier(method: Method) -> &'static Carrier {
+    CARRIERS.iter().find(|carrier| carrier.method == method).expect("every method is listed")
 }
 
-impl Exchange {
-    /// Each message to receive, and its bytes in the inbox.
-    fn receives(&self) -> impl Iterator<Item = (&Message, Range<usize>)> {
-        self.pattern.receives.iter().scan(0, |next, message| {
-            let bytes = *next..*next + message.len() * self.element_bytes;
-            *next = bytes.end.next_multiple_of(CACHE_LINE);
-            Some((message, bytes))
-        })
+/// How one exchange runs. Nothing in it is `auto`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mode {
+    pub method: Method,
+    pub schedule: Schedule,
+    pub permutation: Permutation,
+    pub persistent: bool,
+}
+
+impl Mode {
+    /// Whether messages should be cut into pieces.
+    pub fn wants_pieces(&self) -> bool {
+        matches!(self.schedule, Schedule::Pipelined | Schedule::Fused)
     }
 
-    /// The bytes of a piece whose message begins at `message_start`.
-    fn bytes(&self, piece: &Patch, message_start: usize) -> Range<usize> {
-        let byte = |element| message_start + element * self.element_bytes;
-        let elements = extent(piece);
-        byte(elements.start)..byte(elements.end)
-    }
-
-    /// Where in the inbox the message from `peer` begins.
-    fn inbox_offset(&self, peer: usize) -> usize {
-        let found = self.receives().find(|(message, _)| message.peer == peer);
-        found.map_or(0, |(_, bytes)| bytes.start)
+    /// Whether all data goes straight into its receiver's memory. The same on all ranks.
+    pub fn needs_no_messages(&self, comm: &Communicator, settings: &Settings) -> bool {
+        self.method == Method::Shared && (0..comm.size()).all(|r| is_near(comm, settings, r))
     }
 }
 
-/// The size of an inbox that fits each of these exchanges.
-fn inbox_bytes(exchanges: &[Exchange]) -> usize {
-    let ends = exchanges.iter().flat_map(Exchange::receives);
-    ends.map(|(_, bytes)| bytes.end).max().unwrap_or(0)
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let persistent = if self.persistent { ", persistent" } else { "" };
+        write!(
+            f,
+            "{}, {}, permuted while {}{persistent}",
+            self.method, self.schedule, self.permutation
+        )
+    }
+}
+
+/// Whether `rank` may share memory with this one.
+fn is_near(comm: &Communicator, settings: &Settings, rank: usize) -> bool {
+    let group = |rank| rank / settings.ranks_per_node.unwrap_or(usize::MAX);
+    comm.node().place(rank).is_some() && group(rank) == group(comm.rank())
 }

@@ -1,56 +1,130 @@
-//! Named shared memory. A segment has no pages while it has a name, so a job that dies leaves no
-//! memory behind.
+//! The inboxes that the ranks of a node share, each with the counters that guard it.
+//!
+//! Exchanges take numbered turns in them. A counter holds a turn and a count of pieces within it,
+//! and only grows, so no rank ever has to reset one.
 
-use std::ffi::CString;
-use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::memory::Buffer;
+use super::shm;
+use crate::comm::Communicator;
+use crate::memory::{Buffer, CACHE_LINE, Span};
+use crate::{Error, ErrorKind, Result};
 
-/// Removes a segment's name when dropped; its memory lasts as long as someone maps it.
-pub(super) struct Name(CString);
+/// Leaves 2⁴⁰ turns.
+const COUNT_BITS: u32 = 24;
 
-impl Drop for Name {
-    fn drop(&mut self) {
-        // SAFETY: the name is a C string.
-        unsafe { libc::shm_unlink(self.0.as_ptr()) };
+/// This rank's inbox, and those of the ranks that it writes to.
+pub(super) struct Segments {
+    pub comm: Communicator,
+    /// The same on all ranks that made these together.
+    pub token: u64,
+    pub own: Segment,
+    /// By place on the node.
+    targets: Vec<Option<Segment>>,
+    turns: AtomicU64,
+}
+
+impl Segments {
+    /// An inbox of `bytes` here, and access to those of `targets`. Collective.
+    pub fn new(comm: &Communicator, bytes: usize, targets: &[usize]) -> Result<Segments> {
+        let token = comm.all_gather(RandomState::new().hash_one(std::process::id()))?[0];
+        let name = |rank| format!("/gridloom-{token:016x}-{rank}");
+        let senders = comm.node().ranks.len();
+        let len = bytes.next_multiple_of(CACHE_LINE) + Segment::counter_bytes(senders);
+        let too_large = |error| decline(&format!("create {len} bytes of"), error);
+        let created = shm::create(&name(comm.rank()), len).map_err(too_large);
+        let (own_name, file, buffer) = comm.agree(created)?;
+
+        let attach = |rank: &usize| {
+            let buffer = targets.contains(rank).then(|| shm::attach(&name(*rank))).transpose();
+            let failed = |error| decline(&format!("open rank {rank}'s"), error);
+            Ok(buffer.map_err(failed)?.map(|buffer| Segment { buffer, senders }))
+        };
+        let targets = comm.agree(comm.node().ranks.iter().map(attach).collect())?;
+        drop(own_name);
+        comm.agree(shm::reserve(&file, len).map_err(too_large))?;
+        let own = Segment { buffer, senders };
+        Ok(Segments { comm: comm.clone(), token, own, targets, turns: AtomicU64::new(0) })
+    }
+
+    /// The ranks whose inboxes this one can reach.
+    pub fn targets(&self) -> impl Iterator<Item = usize> {
+        let ranks = self.comm.node().ranks.iter().zip(&self.targets);
+        ranks.filter(|(_, segment)| segment.is_some()).map(|(&rank, _)| rank)
+    }
+
+    pub fn target(&self, place: usize) -> &Segment {
+        self.targets[place].as_ref().expect("targets are attached when a plan is made")
+    }
+
+    /// The number of the next turn, from 1.
+    pub fn next_turn(&self) -> u64 {
+        self.turns.fetch_add(1, Relaxed) + 1
     }
 }
 
-/// Makes a segment that must not be touched before [`reserve`].
-pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, File, Buffer)> {
-    let name = CString::new(name)?;
-    let file = open(&name, libc::O_CREAT | libc::O_EXCL)?;
-    let name = Name(name);
-    file.set_len(len as u64)?;
-    let buffer = Buffer::map(&file)?;
-    Ok((name, file, buffer))
+fn decline(action: &str, cause: std::io::Error) -> Error {
+    ErrorKind::Resources.error(format!(
+        "method shared cannot {action} shared memory: {cause}; enlarge /dev/shm or use p2p"
+    ))
 }
 
-/// Takes all of a segment's pages, zeroed. A full file system would otherwise show itself as
-/// SIGBUS in the middle of a run.
-pub(super) fn reserve(file: &File, len: usize) -> io::Result<()> {
-    loop {
-        // SAFETY: the descriptor is open.
-        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, len as libc::off_t) } {
-            0 => return Ok(()),
-            libc::EINTR => {}
-            code => return Err(io::Error::from_raw_os_error(code)),
+/// One rank's inbox, followed by a cache line for each counter.
+pub(super) struct Segment {
+    buffer: Buffer,
+    senders: usize,
+}
+
+/// How far some work has got.
+pub(super) struct Counter<'a>(&'a AtomicU64);
+
+impl Counter<'_> {
+    /// Also publishes this thread's earlier writes, and ends its earlier reads.
+    pub fn set(&self, turn: u64, count: usize) {
+        let value = turn << COUNT_BITS | count as u64;
+        // A store takes the cache line from the rank that polls it, even if it changes nothing.
+        if self.0.load(Relaxed) != value {
+            self.0.store(value, Release);
         }
+    }
+
+    /// The count, if it is of this turn.
+    pub fn get(&self, turn: u64) -> Option<usize> {
+        let value = self.0.load(Acquire);
+        (value >> COUNT_BITS == turn).then_some((value & ((1 << COUNT_BITS) - 1)) as usize)
     }
 }
 
-pub(super) fn attach(name: &str) -> io::Result<Buffer> {
-    Buffer::map(&open(&CString::new(name)?, 0)?)
-}
+impl Segment {
+    fn counter_bytes(senders: usize) -> usize {
+        (1 + 2 * senders) * CACHE_LINE
+    }
 
-fn open(name: &CString, flags: libc::c_int) -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back has no other owner.
-    unsafe {
-        match libc::shm_open(name.as_ptr(), libc::O_RDWR | flags, 0o600) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
+    pub fn inbox(&self) -> Span {
+        self.buffer.span().part(0..self.buffer.len() - Self::counter_bytes(self.senders))
+    }
+
+    fn counter(&self, index: usize) -> Counter<'_> {
+        let start = self.inbox().len() + index * CACHE_LINE;
+        let word = self.buffer.span().part(start..start + size_of::<u64>());
+        // SAFETY: the word is aligned, lives as long as `self`, and is only used atomically.
+        Counter(unsafe { AtomicU64::from_ptr(word.start().cast()) })
+    }
+
+    /// The last turn that the owner has finished.
+    pub fn released(&self) -> Counter<'_> {
+        self.counter(0)
+    }
+
+    /// The pieces that a sender has written.
+    pub fn ready(&self, sender: usize) -> Counter<'_> {
+        self.counter(1 + 2 * sender)
+    }
+
+    /// The pieces of a sender that the owner has emptied.
+    pub fn consumed(&self, sender: usize) -> Counter<'_> {
+        self.counter(2 + 2 * sender)
     }
 }

@@ -1,227 +1,132 @@
-//! Shared memory. On a node the producer writes straight into the receiver's inbox, so the data
-//! is never copied; between nodes it travels as in `p2p`. Declines if shared memory runs out.
+//! Shared memory. On a node the producer writes straight into the receiver's inbox; between nodes
+//! data travels as in `p2p`. Declines if shared memory runs out.
 //!
-//! Exchanges are counted. A sender writes exchange n only once the receiver has consumed n − 1,
-//! and then marks n ready; the counters only grow, so no rank has to reset them.
+//! A sender writes only once the receiver has released the turn before and, in a ring, has
+//! emptied the piece whose place it takes.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::p2p::{self, Messenger};
-use super::{Exchange, Transport, inbox_bytes, segment};
-use crate::comm::Communicator;
-use crate::memory::{Buffer, CACHE_LINE, Span, page_bytes};
-use crate::options::Settings;
-use crate::pattern::Message;
-use crate::{ErrorKind, Result};
+use super::manifest::{Home, Manifest, Stream, Traffic};
+use super::p2p::Messenger;
+use super::segment::Segments;
+use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Transport};
+use crate::{ErrorKind, Method, Result};
+
+pub(super) const CARRIER: Carrier = Carrier {
+    method: Method::Shared,
+    schedules: ALL_SCHEDULES,
+    homes: |peer| {
+        if peer.is_neighbour { [Home::Receiver, Home::Segment] } else { [Home::Workspace; 2] }
+    },
+    has_own_memory: true,
+    takes_short_pieces: false,
+    can_be_persistent: true,
+    bind,
+};
 
 /// Each maps the segments of all the others, and a process may have only 65,530 mappings.
 const MOST_THREAD_RANKS: usize = 64;
 
-/// The ranks, this one among them, that may share memory with this one. Ascending.
-pub(super) fn neighbours(comm: &Communicator, settings: &Settings) -> Vec<usize> {
-    let group = |rank| rank / settings.ranks_per_node.unwrap_or(usize::MAX);
-    let on_node = comm.node().ranks.iter().copied();
-    on_node.filter(|&r| group(r) == group(comm.rank())).collect()
-}
-
-pub(super) fn bind(
-    comm: &Communicator,
-    exchanges: &[Exchange],
-    settings: &Settings,
-) -> Result<Box<dyn Transport>> {
-    let near = neighbours(comm, settings);
-    // A process alone should not need /dev/shm.
-    if comm.size() == 1 {
-        return p2p::bind(comm, exchanges, settings);
-    } else if comm.ranks_in_process() > MOST_THREAD_RANKS {
+fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
+    let comm = context.comm;
+    if comm.ranks_in_process() > MOST_THREAD_RANKS {
         let reason = format!("method shared serves at most {MOST_THREAD_RANKS} thread ranks");
         return Err(ErrorKind::Resources.error(reason));
     }
-    let me = near.binary_search(&comm.rank()).expect("a rank is near itself");
-    let random = RandomState::new().hash_one(std::process::id());
-    let token = comm.broadcast(0, format!("{random:016x}").as_bytes())?;
-    let name = |rank| format!("/gridloom-{}-{rank}", String::from_utf8_lossy(&token));
-    let header = Header { senders: near.len(), exchanges: exchanges.len() };
-
-    // Only what neighbours write need be shared. A rank's own message comes last in its inbox, and
-    // is better off in private memory, which needs no reserving and can have huge pages.
-    let is_neighbour = |rank| rank != comm.rank() && near.binary_search(&rank).is_ok();
-    let written = exchanges.iter().flat_map(Exchange::receives);
-    let written = written.filter(|(message, _)| is_neighbour(message.peer));
-    let shared_len =
-        written.map(|(_, bytes)| bytes.end).max().unwrap_or(0).next_multiple_of(page_bytes());
-    let len = shared_len + header.bytes();
-    let too_large = |error| decline(&format!("create {len} bytes of"), error);
-    let created = segment::create(&name(comm.rank()), len).map_err(too_large);
-    let (own_name, file, buffer) = comm.agree(created)?;
-
-    let is_target = |rank| {
-        let mut sends = exchanges.iter().flat_map(|e| &e.pattern.sends);
-        rank != comm.rank() && sends.any(|message| message.peer == rank)
+    let place = |rank| comm.node().place(rank).expect("a neighbour is on the node");
+    let links = |traffic: &Traffic, home| -> Vec<Link> {
+        let streams = traffic.streams.iter().enumerate();
+        let near = streams.filter(|(_, stream)| stream.home == home && !stream.is_own);
+        let link = |(message, s): (_, &Stream)| Link {
+            message,
+            place: place(s.peer),
+            start: s.bytes.start,
+        };
+        near.map(link).collect()
     };
-    let attach = |&rank: &usize| {
-        let buffer = is_target(rank).then(|| segment::attach(&name(rank)));
-        let failed = |error| decline(&format!("open rank {rank}'s"), error);
-        Ok(buffer.transpose().map_err(failed)?.map(|b| header.on(b)))
-    };
-    let targets = comm.agree(near.iter().map(attach).collect())?;
-
-    drop(own_name);
-    comm.agree(segment::reserve(&file, len).map_err(too_large))?;
-    let own = header.on(buffer);
-    own.publish_offsets(exchanges, &near);
-    let inbox = comm.agree(Buffer::partly_shared(inbox_bytes(exchanges), &file, shared_len))?;
-    Ok(Box::new(Shared {
-        messenger: Messenger::new(comm, exchanges, settings, Arc::new(inbox), near.clone())?,
-        near,
-        me,
-        own,
-        targets,
-        begun: 0,
-    }))
-}
-
-fn decline(action: &str, cause: std::io::Error) -> crate::Error {
-    ErrorKind::Resources.error(format!(
-        "method shared cannot {action} shared memory: {cause}; enlarge /dev/shm or use p2p"
-    ))
-}
-
-/// The counters at the end of each segment: a cache line for how many exchanges the owner has
-/// consumed, one per sender for the last that it has made ready, and then a table of where each
-/// sender's message begins in each exchange.
-#[derive(Clone, Copy)]
-struct Header {
-    senders: usize,
-    exchanges: usize,
-}
-
-const WORDS_PER_LINE: usize = CACHE_LINE / size_of::<usize>();
-
-impl Header {
-    fn bytes(self) -> usize {
-        (1 + self.senders) * CACHE_LINE + self.senders * self.exchanges * size_of::<usize>()
-    }
-
-    fn on(self, buffer: Buffer) -> Segment {
-        Segment { header: self, buffer }
-    }
-}
-
-/// The shared part of one rank's inbox, and its counters.
-struct Segment {
-    header: Header,
-    buffer: Buffer,
-}
-
-impl Segment {
-    fn inbox(&self) -> Span {
-        let len = self.buffer.len() - self.header.bytes();
-        self.buffer.span().part(0..len)
-    }
-
-    fn word(&self, index: usize) -> &AtomicUsize {
-        let start = self.inbox().len() + index * size_of::<usize>();
-        let word = self.buffer.span().part(start..start + size_of::<usize>());
-        // SAFETY: the word is aligned, lives as long as `self`, and is only used atomically.
-        unsafe { AtomicUsize::from_ptr(word.start().cast()) }
-    }
-
-    fn consumed(&self) -> &AtomicUsize {
-        self.word(0)
-    }
-
-    fn ready(&self, sender: usize) -> &AtomicUsize {
-        self.word((1 + sender) * WORDS_PER_LINE)
-    }
-
-    fn offset(&self, exchange: &Exchange, sender: usize) -> &AtomicUsize {
-        let senders = self.header.senders;
-        self.word((1 + senders) * WORDS_PER_LINE + exchange.index * senders + sender)
-    }
-
-    fn publish_offsets(&self, exchanges: &[Exchange], near: &[usize]) {
-        for exchange in exchanges {
-            for (message, bytes) in exchange.receives() {
-                if let Ok(sender) = near.binary_search(&message.peer) {
-                    self.offset(exchange, sender).store(bytes.start, Relaxed);
-                }
-            }
-        }
-        self.consumed().store(0, Release);
-    }
+    let mut outgoing = links(&manifest.sends, Home::Receiver);
+    let incoming = links(&manifest.receives, Home::Segment);
+    let peer = |link: &Link| comm.node().ranks[link.place];
+    let starts: Vec<_> = incoming.iter().map(|link| (peer(link), link.start)).collect();
+    let starts = comm.tell(&starts, &outgoing.iter().map(peer).collect::<Vec<_>>())?;
+    outgoing.iter_mut().zip(starts).for_each(|(link, start)| link.start = start);
+    let any_is_near = comm.largest(incoming.len())? > 0;
+    let messenger = Messenger::new(context, manifest)?;
+    Ok(match any_is_near {
+        true => Box::new(Shared {
+            messenger,
+            place: place(comm.rank()),
+            outgoing,
+            incoming,
+            turn: None,
+        }),
+        false => Box::new(messenger),
+    })
 }
 
 struct Shared {
-    /// Carries this rank's own pieces and those between nodes.
+    /// Carries the messages between nodes.
     messenger: Messenger,
-    near: Vec<usize>,
-    /// This rank's place in `near`, which also numbers senders and `targets`.
-    me: usize,
-    own: Segment,
-    targets: Vec<Option<Segment>>,
-    begun: usize,
+    /// This rank's place on the node.
+    place: usize,
+    outgoing: Vec<Link>,
+    incoming: Vec<Link>,
+    turn: Option<(Arc<Segments>, u64)>,
 }
 
-impl Shared {
-    /// The place in `near` of a message's peer, if that is another rank of this node.
-    fn neighbour(&self, message: &Message) -> Option<usize> {
-        let place = self.near.binary_search(&message.peer).ok();
-        place.filter(|&place| place != self.me)
-    }
-
-    fn target(&self, message: &Message) -> Option<&Segment> {
-        self.targets[self.neighbour(message)?].as_ref()
-    }
+/// A message to or from a neighbour.
+struct Link {
+    message: usize,
+    /// The neighbour's place on the node.
+    place: usize,
+    /// Where the message begins in its receiver's inbox.
+    start: usize,
 }
 
 impl Transport for Shared {
-    fn open(&mut self, exchange: &Exchange) -> Result<()> {
-        self.begun += 1;
-        self.messenger.open(exchange)
+    fn open(&mut self, manifest: &mut Manifest, lease: &Lease, arrays: Arrays) -> Result<()> {
+        let segments = lease.segments(manifest.lane);
+        manifest.receives.house(Home::Segment, segments.own.inbox());
+        for link in &self.outgoing {
+            manifest.sends.place(link.message, segments.target(link.place).inbox(), link.start);
+            manifest.sends.streams[link.message].is_held = true;
+        }
+        self.turn = Some((segments.clone(), segments.next_turn()));
+        self.messenger.open(manifest, lease, arrays)
     }
 
-    fn reserve(&mut self, exchange: &Exchange, chunk: usize, places: &mut [Span]) -> Result<bool> {
-        for (message, place) in exchange.pattern.sends.iter().zip(&mut *places) {
-            if let Some((target, piece)) = self.target(message).zip(message.piece_of_chunk(chunk)) {
-                if target.consumed().load(Acquire) + 1 < self.begun {
-                    return Ok(false);
-                }
-                let start = target.offset(exchange, self.me).load(Relaxed);
-                *place = target.inbox().part(exchange.bytes(piece, start));
+    unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
+        let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
+        for link in &self.outgoing {
+            let (stream, target) =
+                (&mut manifest.sends.streams[link.message], segments.target(link.place));
+            let offered = stream.pieces_within(manifest.offered);
+            if std::mem::replace(&mut stream.done, offered) < offered {
+                target.ready(self.place).set(turn, offered);
+            }
+            stream.is_held = stream.is_held && target.released().get(turn - 1).is_none();
+            if stream.has_ring() {
+                stream.freed = target.consumed(self.place).get(turn).unwrap_or(stream.freed);
             }
         }
-        self.messenger.reserve(exchange, chunk, places)
-    }
-
-    fn send(&mut self, exchange: &Exchange, chunk: usize) -> Result<()> {
-        if chunk + 1 == exchange.pattern.chunks.len() {
-            for target in exchange.pattern.sends.iter().filter_map(|m| self.target(m)) {
-                target.ready(self.me).store(self.begun, Release);
+        for link in &self.incoming {
+            let stream = &mut manifest.receives.streams[link.message];
+            if stream.has_ring() {
+                segments.own.consumed(link.place).set(turn, stream.freed);
             }
+            stream.done = segments.own.ready(link.place).get(turn).unwrap_or(0);
         }
-        self.messenger.send(exchange, chunk)
-    }
-
-    fn arrived(&mut self, exchange: &Exchange) -> Result<bool> {
-        let messages_arrived = self.messenger.arrived(exchange)?;
-        let receives = exchange.pattern.receives.iter();
-        let mut senders = receives.filter_map(|message| self.neighbour(message));
-        Ok(messages_arrived && senders.all(|s| self.own.ready(s).load(Acquire) >= self.begun))
+        // SAFETY: as promised.
+        unsafe { self.messenger.advance(manifest) }
     }
 
     fn release(&mut self) {
-        self.own.consumed().store(self.begun, Release);
+        if let Some((segments, turn)) = self.turn.take() {
+            segments.own.released().set(turn, 0);
+        }
     }
 
-    fn inbox(&self) -> Span {
-        self.messenger.inbox()
-    }
-
-    fn workspace_bytes(&self) -> usize {
-        self.messenger.workspace_bytes()
+    fn uses_segments(&self) -> bool {
+        true
     }
 }

@@ -91,7 +91,7 @@ pub fn many_plans() {
         let _last = plan();
         comm.barrier().unwrap();
         if comm.rank() == 0 {
-            assert_eq!(held(), (6, 0, files), "three mappings a rank, all unlinked");
+            assert_eq!(held(), (4, 0, files), "two mappings a rank, all unlinked");
         }
         comm.barrier().unwrap();
     };

@@ -163,7 +163,11 @@ impl Trial {
     fn check_layouts(&self, input: &Layout, output: &Layout, comm: &Communicator) {
         for layout in [input, output] {
             let held = comm.all_gather(layout.len()).unwrap();
-            assert_eq!(held.iter().sum::<usize>(), layout.shape().iter().product(), "{self:?}");
+            assert_eq!(
+                held.iter().sum::<usize>(),
+                layout.shape().iter().product::<usize>(),
+                "{self:?}"
+            );
             let own = &layout.boxes().unwrap()[comm.rank()];
             assert!(own.iter().map(|range| &range.start).eq(layout.start()), "{self:?}");
             assert!(own.iter().map(|range| range.len()).eq(layout.count().to_vec()), "{self:?}");

@@ -2,14 +2,20 @@
 
 use std::marker::PhantomData;
 
-use super::program::Program;
-use super::recipe::Problem;
-use super::{Fft, Norm, route};
+use super::problem::Problem;
+use super::task::Task;
+use super::{Fft, Norm, Plan, Preview, route};
 use crate::error::require;
-use crate::layout::{Distribution, checked_order, checked_shape};
+use crate::layout::{Distribution, Partition, checked_order, checked_shape};
 use crate::memory::Buffer;
-use crate::transport::first_that_serves;
-use crate::{Communicator, Dtype, Layout, Options, Result, Sample};
+use crate::ops::common::Common;
+use crate::ops::holdings::Holdings;
+use crate::options::given;
+use crate::tune::{self, Tuned};
+use crate::{Communicator, Compression, Dtype, Layout, Options, Result, Sample, Workspace};
+
+/// A preview's time and memory grow with the ranks.
+const MOST_PREVIEWED_RANKS: usize = 1 << 22;
 
 /// The arguments of an [`Fft`], from [`Fft::builder`].
 #[derive(Debug, Clone)]
@@ -22,13 +28,14 @@ pub struct FftBuilder<T: Sample> {
 #[derive(Debug, Clone, Default)]
 struct Arguments {
     shape: Vec<usize>,
-    comm: Option<Communicator>,
-    options: Options,
+    common: Common,
     norm: Norm,
     grid: Option<Vec<usize>>,
     order: Option<Vec<usize>>,
     whole_axes: Vec<usize>,
     output_like_input: bool,
+    /// The caller's input and output.
+    layouts: [Option<Layout>; 2],
 }
 
 impl<T: Sample> FftBuilder<T> {
@@ -41,13 +48,13 @@ impl<T: Sample> FftBuilder<T> {
 
     /// The ranks that share the array. Default: this process alone.
     pub fn comm(mut self, comm: &Communicator) -> Self {
-        self.arguments.comm = Some(comm.clone());
+        self.arguments.common.comm = Some(comm.clone());
         self
     }
 
     /// The method, threads and other options common to all plans.
     pub fn options(mut self, options: Options) -> Self {
-        self.arguments.options = options;
+        self.arguments.common.options = options;
         self
     }
 
@@ -82,6 +89,48 @@ impl<T: Sample> FftBuilder<T> {
         self
     }
 
+    /// This rank's own layout of the field, in place of `grid` and `order`. The ranks' boxes must
+    /// hold each point once, and may be bricks or uneven.
+    pub fn input(mut self, layout: &Layout) -> Self {
+        self.arguments.layouts[0] = Some(layout.clone());
+        self
+    }
+
+    /// This rank's own layout of the spectrum, in place of `whole_axes` and `output_like_input`.
+    pub fn output(mut self, layout: &Layout) -> Self {
+        self.arguments.layouts[1] = Some(layout.clone());
+        self
+    }
+
+    /// Stages data in this workspace. Default: in one of the plan's own.
+    pub fn workspace(mut self, workspace: &Workspace) -> Self {
+        self.arguments.common.workspace = Some(workspace.clone());
+        self
+    }
+
+    /// Compresses what travels between ranks. Default: no compression.
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.arguments.common.compression = Some((compression, T::DTYPE));
+        self
+    }
+
+    /// The recipe that `estimate` would give on this many ranks, up to 2²², without making the
+    /// plan. It needs no communicator, and takes no layouts.
+    pub fn preview(&self, ranks: usize) -> Result<Preview> {
+        let arguments = &self.arguments;
+        require!(
+            (1..=MOST_PREVIEWED_RANKS).contains(&ranks),
+            "a preview is for 1 to {MOST_PREVIEWED_RANKS} ranks, not {ranks}"
+        );
+        require!(
+            arguments.layouts.iter().all(Option::is_none),
+            "a preview cannot take one rank's layouts"
+        );
+        let settings = arguments.common.options.resolve(1)?;
+        let problem = arguments.problem(T::DTYPE, settings.threads, ranks)?;
+        Ok(Preview::new(&arguments.task(problem, ranks)?, &settings))
+    }
+
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Fft<T>> {
         Ok(Fft { plan: self.arguments.build(T::DTYPE)?, sample: PhantomData })
@@ -89,14 +138,11 @@ impl<T: Sample> FftBuilder<T> {
 }
 
 impl Arguments {
-    fn build(self, dtype: Dtype) -> Result<super::Plan> {
-        let comm = self.comm.clone().unwrap_or_else(Communicator::solo);
-        let settings = comm.agree(self.options.resolve(comm.node().cores))?;
-        let given = |value: &Option<Vec<usize>>| match value {
-            Some(list) => format!("{list:?}"),
-            None => "unset".into(),
-        };
-        let own = [
+    fn build(self, dtype: Dtype) -> Result<Plan> {
+        let shapes =
+            self.layouts.each_ref().map(|layout| given(&layout.as_ref().map(Layout::shape)));
+        let [input_shape, output_shape] = shapes;
+        let agreed = self.common.agree(&[
             ("the operation", "an FFT".into()),
             ("shape", format!("{:?}", self.shape)),
             ("dtype", dtype.to_string()),
@@ -105,30 +151,74 @@ impl Arguments {
             ("order", given(&self.order)),
             ("whole_axes", format!("{:?}", self.whole_axes)),
             ("output_like_input", self.output_like_input.to_string()),
-        ];
-        comm.require_same(&[&own[..], &settings.shared_by_ranks()].concat())?;
-
-        // From here on the arguments are the same everywhere, and so is any error about them.
-        let threads = comm.all_gather(settings.threads)?.into_iter().fold(1, usize::max);
-        let problem = self.problem(dtype, threads)?;
-        let input = self.distribution(comm.size())?;
-        let recipe = route::choose(&problem, input, comm.size());
+            ("the input's shape", input_shape),
+            ("the output's shape", output_shape),
+        ])?;
+        let comm = &agreed.comm;
+        let mut problem = self.problem(dtype, agreed.most_threads, comm.size())?;
+        self.add_layouts(&mut problem, comm)?;
+        let task = self.task(problem, comm.size())?;
         // Asking for the memory first refuses an impossible size at once, and before RustFFT,
         // which aborts if its tables do not fit.
-        let tables = problem.shape.iter().map(|n| 2 * n * problem.spectrum().element_bytes);
-        let boxes = recipe.stages.iter().map(|s| s.after.largest_bytes(&s.distribution));
+        let element_bytes = task.problem.spectrum().element_bytes;
+        let tables = self.shape.iter().map(|n| 2 * n * element_bytes);
+        let stages = task.recipes[0].1.stages.iter();
+        let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
         comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
-        let program = first_that_serves(settings.method, |method| {
-            Program::bind(&comm, (&problem, &recipe), self.norm, method, &settings)
-        })?;
-        let (first, last) = (&recipe.stages[0], &recipe.stages[recipe.stages.len() - 1]);
-        let [input, output] = [(first, first.before), (last, last.after)].map(|(stage, form)| {
-            Layout::of_rank(form.shape, stage.distribution, comm.rank(), form.order)
-        });
-        Ok(super::Plan { comm, dtype, norm: self.norm, input, output, recipe, program })
+        let Tuned { program, choices, report } = tune::plan(&task, &agreed.context())?;
+        let stages = task.stages(&choices.grid).to_vec();
+        Ok(Plan { dtype, norm: self.norm, compression: task.compression, stages, program, report })
     }
 
-    fn problem(&self, dtype: Dtype, threads: usize) -> Result<Problem> {
+    fn task(&self, problem: Problem, ranks: usize) -> Result<Task> {
+        let is_whole =
+            |&axis: &usize| problem.input.as_ref().is_none_or(|input| input.is_whole(axis));
+        require!(
+            !self.output_like_input || self.whole_axes.iter().all(is_whole),
+            "the output cannot both keep the input's boxes and have axes {:?} whole",
+            self.whole_axes
+        );
+        Ok(Task {
+            recipes: route::candidates(&problem, ranks),
+            problem,
+            norm: self.norm,
+            compression: self.common.compression.map(|(how, _)| how.checked()).transpose()?,
+            layouts: self.layouts.clone(),
+        })
+    }
+
+    /// Collective.
+    fn add_layouts(&self, problem: &mut Problem, comm: &Communicator) -> Result<()> {
+        let gather = |layout: &Layout, name: &str, shape: &[usize]| {
+            require!(
+                layout.shape() == shape,
+                "{name} has shape {:?}, but must have {shape:?}",
+                layout.shape()
+            );
+            let holdings = Holdings::gather(layout, comm)?;
+            holdings.require_tiling(comm, name)?;
+            let order = holdings.usual_order();
+            Ok((holdings.partition(), order))
+        };
+        if let Some(input) = &self.layouts[0] {
+            require!(
+                self.grid.is_none() && self.order.is_none(),
+                "grid and order cannot be given together with the input's layout"
+            );
+            let (partition, order) = gather(input, "the input", &problem.shape)?;
+            (problem.input, problem.order) = (Some(partition), order);
+        }
+        if let Some(output) = &self.layouts[1] {
+            require!(
+                self.whole_axes.is_empty() && !self.output_like_input,
+                "whole_axes and output_like_input cannot be given together with the output's layout"
+            );
+            problem.output = Some(gather(output, "the output", &problem.spectrum().shape)?);
+        }
+        Ok(())
+    }
+
+    fn problem(&self, dtype: Dtype, threads: usize, ranks: usize) -> Result<Problem> {
         let shape = checked_shape(&self.shape)?;
         require!(
             !shape.contains(&0),
@@ -139,6 +229,7 @@ impl Arguments {
             "whole_axes {:?} names an axis that shape {shape:?} does not have",
             self.whole_axes
         );
+        let grid = self.grid.as_ref().map(|grid| Distribution::checked(grid, shape.len(), ranks));
         Ok(Problem {
             shape,
             dtype,
@@ -146,22 +237,11 @@ impl Arguments {
                 Some(order) => checked_order(order, shape.len())?,
                 None => (0..shape.len()).collect(),
             },
+            input: grid.transpose()?.map(Partition::Grid),
+            output: None,
             whole_axes: self.whole_axes.clone(),
             output_like_input: self.output_like_input,
             threads,
         })
-    }
-
-    fn distribution(&self, ranks: usize) -> Result<Option<Distribution>> {
-        let Some(grid) = &self.grid else {
-            return Ok(None);
-        };
-        let distribution = Distribution::checked(grid, self.shape.len(), ranks)?;
-        require!(
-            !self.output_like_input || self.whole_axes.iter().all(|&a| distribution.is_whole(a)),
-            "the output cannot both keep grid {grid:?} and have axes {:?} whole",
-            self.whole_axes
-        );
-        Ok(Some(distribution))
     }
 }

@@ -1,25 +1,30 @@
-//! Distributed FFTs: `route` chooses distributions, `recipe` the passes along them, `steps` turns
-//! those into one rank's work, and `program` binds and runs it.
+//! Distributed FFTs: `route` chooses partitions for a `problem`, `recipe` the passes along them,
+//! `steps` turns those into one rank's work, and `program` binds and runs it. `task` offers all
+//! that to the tuner, and `preview` shows it without running it.
 
 mod builder;
+mod preview;
+mod problem;
 mod program;
 mod recipe;
 mod route;
 mod steps;
+mod task;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 pub use builder::FftBuilder;
+pub use preview::{Preview, PreviewStage};
 use program::Program;
-use recipe::Recipe;
+use recipe::{Stage, describe_pass};
 
 use crate::device::Direction;
-use crate::layout::{Dims, crossed};
+use crate::layout::crossed;
 use crate::memory::Span;
 use crate::options::choices;
-use crate::pattern::Patch;
-use crate::{Communicator, Dtype, Layout, Method, Result, Sample};
+use crate::tune::Timeable;
+use crate::{Array, Compression, Dtype, Layout, Method, Report, Result, Sample};
 
 choices! {
     /// How a transform of N points is scaled, as in `numpy.fft`.
@@ -75,13 +80,13 @@ pub struct Fft<T: Sample> {
 
 /// An [`Fft`] without its element type.
 struct Plan {
-    comm: Communicator,
     dtype: Dtype,
     norm: Norm,
-    input: Layout,
-    output: Layout,
-    recipe: Recipe,
+    compression: Option<Compression>,
+    stages: Vec<Stage>,
     program: Program,
+    /// How the choices were made.
+    report: Report,
 }
 
 impl<T: Sample> Fft<T> {
@@ -92,12 +97,22 @@ impl<T: Sample> Fft<T> {
 
     /// This rank's part of the array in physical space.
     pub fn input(&self) -> &Layout {
-        &self.plan.input
+        &self.plan.program.layouts[0]
     }
 
     /// This rank's part of the spectrum.
     pub fn output(&self) -> &Layout {
-        &self.plan.output
+        &self.plan.program.layouts[1]
+    }
+
+    /// Zeros for the field.
+    pub fn allocate_input(&self) -> Result<Array<T>> {
+        Array::zeros(self.input().len())
+    }
+
+    /// Zeros for the spectrum.
+    pub fn allocate_output(&self) -> Result<Array<T::Complex>> {
+        Array::zeros(self.output().len())
     }
 
     /// Transforms `field`, laid out as [`input`](Self::input), into `spectrum`, laid out as
@@ -106,25 +121,23 @@ impl<T: Sample> Fft<T> {
     /// A slice of the wrong length is an error here and, if there are other ranks, poisons the
     /// communicator.
     pub fn forward(&mut self, field: &[T], spectrum: &mut [T::Complex]) -> Result<()> {
-        let (field, spectrum) =
-            ((Span::of(field), field.len()), (Span::of_mut(spectrum), spectrum.len()));
         // SAFETY: the slices are borrowed for the call, and have the plan's element types.
-        unsafe { self.plan.run(Direction::Forward, field, spectrum) }
+        unsafe { self.plan.program.run_on(0, [Span::of(field), Span::of_mut(spectrum)]) }
     }
 
     /// The inverse of [`forward`](Self::forward). Collective.
     ///
     /// For real `T` it ignores the imaginary parts that symmetry forbids, as `irfftn` does.
     pub fn backward(&mut self, spectrum: &[T::Complex], field: &mut [T]) -> Result<()> {
-        let (field, spectrum) =
-            ((Span::of_mut(field), field.len()), (Span::of(spectrum), spectrum.len()));
         // SAFETY: as in `forward`.
-        unsafe { self.plan.run(Direction::Inverse, field, spectrum) }
+        unsafe { self.plan.program.run_on(1, [Span::of_mut(field), Span::of(spectrum)]) }
     }
 
     /// The methods that carry the data, each once; never [`Method::Auto`].
     pub fn methods(&self) -> Vec<Method> {
-        vec![self.plan.program.method()]
+        let exchanges = self.report().exchanges;
+        let is_used = |method: &Method| exchanges.iter().any(|exchange| exchange.method == *method);
+        Method::ALL.iter().copied().filter(is_used).collect()
     }
 
     /// The threads that this rank uses. A small array gets fewer than were allowed.
@@ -132,62 +145,59 @@ impl<T: Sample> Fft<T> {
         self.plan.program.threads()
     }
 
-    /// The bytes of staging and tiles that the plan holds on this rank.
+    /// The bytes of staging and tiles that the plan needs on this rank.
     pub fn workspace_bytes(&self) -> usize {
         self.plan.program.workspace_bytes()
     }
-}
 
-impl Plan {
-    /// # Safety
-    /// As for [`Program::run`]. Each array comes with its length in elements.
-    unsafe fn run(
-        &mut self,
-        direction: Direction,
-        field: (Span, usize),
-        spectrum: (Span, usize),
-    ) -> Result<()> {
-        self.comm.collectively(|| {
-            self.input.check_len("the field", field.1)?;
-            self.output.check_len("the spectrum", spectrum.1)?;
-            let field = (&Patch::of(&self.input), field.0);
-            let spectrum = (&Patch::of(&self.output), spectrum.0);
-            let (from, to) = match direction {
-                Direction::Forward => (field, spectrum),
-                Direction::Inverse => (spectrum, field),
-            };
-            // SAFETY: as promised.
-            unsafe { self.program.run(direction, from, to) }
-        })
+    /// The plan's exchanges, its tuning, and what its runs have measured so far.
+    pub fn report(&self) -> Report {
+        let mut report = self.plan.report.clone();
+        self.plan.program.fill(&mut report);
+        report
     }
 }
 
-/// The recipe of the forward transform, for people to read.
+/// The recipe of the forward transform and the report, for people to read.
 impl<T: Sample> fmt::Display for Fft<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Plan { input, output, recipe, program, .. } = &self.plan;
-        let pass = |axes: &Dims| match axes[..] {
-            [] => "copy".to_string(),
-            _ => format!("transform axes {axes:?}"),
-        };
-        let (shape, dtype, norm) = (crossed(input.shape()), self.plan.dtype, self.plan.norm);
-        writeln!(f, "FFT of {shape} {dtype}, norm {norm}")?;
-        for (index, stage) in recipe.stages.iter().enumerate() {
-            let grid = stage.distribution.describe(input.shape().len());
-            writeln!(f, "  {} on grid {grid}", pass(&stage.axes))?;
-            if let Some(next) = recipe.stages.get(index + 1) {
-                match stage.distribution.group_size(&next.distribution) {
-                    1 => writeln!(f, "  stage within the rank")?,
-                    ranks => writeln!(f, "  exchange among {ranks} ranks by {}", program.method())?,
+        let Plan { dtype, norm, compression, stages, program, .. } = &self.plan;
+        let (shape, output) = (self.input().shape(), self.output());
+        write!(f, "FFT of {} {dtype}, norm {norm}", crossed(shape))?;
+        compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
+        for (index, stage) in stages.iter().enumerate() {
+            write!(
+                f,
+                "\n  {} on {}",
+                describe_pass(&stage.axes),
+                stage.partition.describe(shape.len())
+            )?;
+            if let Some(next) = stages.get(index + 1) {
+                let [there, back] = [0, 1].map(|direction| program.exchange(direction, index));
+                if there.crosses_ranks() {
+                    write!(
+                        f,
+                        "\n  exchange among {} ranks by {}",
+                        stage.group_size(next),
+                        there.mode()
+                    )?;
+                    write!(f, "\n    and back by {}", back.mode())?;
+                } else {
+                    write!(f, "\n  stage within the rank")?;
                 }
             }
             for axes in &stage.in_inbox {
-                writeln!(f, "  {} in place", pass(axes))?;
+                write!(f, "\n  {} in place", describe_pass(axes))?;
             }
         }
-        writeln!(f, "  output {} in order {:?}", crossed(output.shape()), output.order())?;
+        writeln!(f, "\n  output {} in order {:?}", crossed(output.shape()), output.order())?;
         let mebibytes = program.workspace_bytes() as f64 / f64::from(1 << 20);
-        write!(f, "  this rank: threads {}, workspace {mebibytes:.1} MiB", program.threads())
+        write!(
+            f,
+            "  this rank: threads {}, workspace {mebibytes:.1} MiB{}",
+            program.threads(),
+            self.report()
+        )
     }
 }
 

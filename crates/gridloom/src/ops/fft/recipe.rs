@@ -1,8 +1,8 @@
 //! An FFT as data: passes over the axes that are whole, with an exchange between each two.
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
-use crate::Dtype;
-use crate::layout::{Dims, Distribution};
+use super::problem::{Form, Problem};
+use crate::layout::{Dims, Partition};
 
 /// Any group of axes this small is transformed in one pass.
 const SMALL_BLOCK_BYTES: usize = 256 << 10;
@@ -13,75 +13,10 @@ const BLOCKS_PER_THREAD: usize = 4;
 /// How far a block must reach along the contiguous axis when that is not transformed.
 const LANES: usize = 8;
 
-/// What is to be transformed.
-#[derive(Debug, Clone)]
-pub(super) struct Problem {
-    pub shape: Dims,
-    pub dtype: Dtype,
-    /// The memory order of the input.
-    pub order: Dims,
-    /// The axes that the output must not split.
-    pub whole_axes: Vec<usize>,
-    pub output_like_input: bool,
-    /// The most threads of any rank.
-    pub threads: usize,
-}
-
-impl Problem {
-    /// The axis that is halved. It is transformed first, since no other can be while data is real.
-    pub fn real_axis(&self) -> Option<usize> {
-        (!self.dtype.is_complex()).then_some(self.shape.len() - 1)
-    }
-
-    pub fn input(&self) -> Form {
-        Form { shape: self.shape, order: self.order, element_bytes: self.dtype.size() }
-    }
-
-    pub fn spectrum(&self) -> Form {
-        let mut form = self.input();
-        if let Some(axis) = self.real_axis() {
-            form.shape[axis] = form.shape[axis] / 2 + 1;
-            form.element_bytes *= 2;
-        }
-        form
-    }
-
-    /// The axes to transform. One of a single point needs nothing, unless it is to turn complex.
-    pub fn pending_axes(&self) -> Dims {
-        let needed = |&axis: &usize| self.shape[axis] > 1 || Some(axis) == self.real_axis();
-        (0..self.shape.len()).filter(needed).collect()
-    }
-
-    /// Removes from `pending`, and returns, what can be transformed in this distribution.
-    pub fn take_ready(&self, pending: &mut Dims, distribution: &Distribution) -> Dims {
-        let blocked = |axis| pending.contains(&axis) && !distribution.is_whole(axis);
-        if self.real_axis().is_some_and(blocked) {
-            return Dims::new();
-        }
-        let ready;
-        (ready, *pending) = (*pending).into_iter().partition(|&axis| distribution.is_whole(axis));
-        ready
-    }
-}
-
-/// The global array between two passes.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Form {
-    pub shape: Dims,
-    pub order: Dims,
-    pub element_bytes: usize,
-}
-
-impl Form {
-    pub fn largest_bytes(&self, distribution: &Distribution) -> usize {
-        distribution.largest(&self.shape).iter().product::<usize>() * self.element_bytes
-    }
-}
-
 /// One pass, as the forward transform runs it.
 #[derive(Debug, Clone)]
 pub(super) struct Stage {
-    pub distribution: Distribution,
+    pub partition: Partition,
     /// In the order of execution; none for a plain copy.
     pub axes: Dims,
     pub before: Form,
@@ -91,6 +26,13 @@ pub(super) struct Stage {
     pub in_inbox: Vec<Dims>,
 }
 
+impl Stage {
+    /// Among how many ranks data travels on the way to the next stage.
+    pub fn group_size(&self, next: &Stage) -> usize {
+        self.partition.group_size(&next.partition, &self.after.shape)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Recipe {
     pub stages: Vec<Stage>,
@@ -98,13 +40,13 @@ pub(super) struct Recipe {
 
 impl Recipe {
     /// The passes along a route in which every axis is whole at some point.
-    pub fn along(problem: &Problem, route: &[Distribution]) -> Recipe {
+    pub fn along(problem: &Problem, route: &[Partition]) -> Recipe {
         let mut stages: Vec<Stage> = Vec::new();
         let mut pending = problem.pending_axes();
-        let mut form = problem.input();
-        for (index, &distribution) in route.iter().enumerate() {
-            let ready = problem.take_ready(&mut pending, &distribution);
-            let grouped = |blocks| group_axes(problem, ready, &form.order, &distribution, blocks);
+        let mut form = problem.field();
+        for (index, partition) in route.iter().enumerate() {
+            let ready = problem.take_ready(&mut pending, partition);
+            let grouped = |blocks| group_axes(problem, ready, &form.order, partition, blocks);
             let fits_one_stage = |groups: &Vec<Dims>| {
                 let mut later = groups.iter().skip(1).flatten();
                 route.get(index + 1).is_some_and(|next| later.all(|&axis| next.is_whole(axis)))
@@ -127,8 +69,17 @@ impl Recipe {
                     let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
                     form.order = others.chain(axes).collect();
                 }
-                stages.push(Stage { distribution, axes, before, after: form, in_inbox });
+                stages.push(Stage {
+                    partition: partition.clone(),
+                    axes,
+                    before,
+                    after: form,
+                    in_inbox,
+                });
             }
+        }
+        if let Some(((_, order), last)) = problem.output.as_ref().zip(stages.last_mut()) {
+            last.after.order = *order;
         }
         Recipe { stages }
     }
@@ -138,10 +89,9 @@ impl Recipe {
         const IN_PLACE_PASS: f64 = 0.7;
         const EXTRA_INBOX: f64 = 0.5;
         const MESSAGE: f64 = 4096.0;
-        let bytes = |stage: &Stage| stage.after.largest_bytes(&stage.distribution) as f64;
+        let bytes = |stage: &Stage| stage.after.largest_bytes(&stage.partition) as f64;
         let passes = |stage: &Stage| 1.0 + IN_PLACE_PASS * stage.in_inbox.len() as f64;
-        let exchange = |pair: &[Stage]| match pair[0].distribution.group_size(&pair[1].distribution)
-        {
+        let exchange = |pair: &[Stage]| match pair[0].group_size(&pair[1]) {
             1 => EXTRA_INBOX * bytes(&pair[0]),
             ranks => bytes(&pair[0]) + MESSAGE * ranks as f64,
         };
@@ -150,12 +100,20 @@ impl Recipe {
     }
 }
 
+/// A pass over these axes, in words.
+pub(super) fn describe_pass(axes: &[usize]) -> String {
+    match axes {
+        [] => "copy".into(),
+        _ => format!("transform axes {axes:?}"),
+    }
+}
+
 /// Packs axes, fastest first, into as few groups as have blocks that stay in the caches.
 fn group_axes(
     problem: &Problem,
     axes: Dims,
     order: &Dims,
-    split: &Distribution,
+    split: &Partition,
     blocks_per_thread: usize,
 ) -> Vec<Dims> {
     let spectrum = problem.spectrum();

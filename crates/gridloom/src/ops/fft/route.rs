@@ -1,28 +1,48 @@
-//! Choosing the distributions that an FFT goes through, by estimated cost. Pure geometry: it
+//! Choosing the partitions that an FFT goes through, by estimated cost. Pure geometry: it
 //! times nothing, and its work does not grow with the size of the array.
 
-use super::recipe::{Problem, Recipe};
-use crate::layout::{Dims, Distribution, filled};
+use super::problem::Problem;
+use super::recipe::Recipe;
+use crate::layout::{Dims, Distribution, Partition, factor_pairs, filled};
 
 /// Only the slowest few axes are tried for a grid.
 const GRID_AXES: usize = 4;
 /// A less usual choice has to be this much cheaper, so that near ties give the expected layout.
 const WORTHWHILE: f64 = 0.97;
+/// Tuning times at most this many grids, and none that looks this much dearer than the best.
+const MOST_GRIDS: usize = 8;
+const HOPELESS: f64 = 2.0;
 
-/// The cheapest recipe from the input distribution, or from the best one if none is given.
-pub(super) fn choose(problem: &Problem, input: Option<Distribution>, ranks: usize) -> Recipe {
-    let mut best: Option<(f64, Recipe)> = None;
-    let mut consider = |route: &[Distribution]| {
-        let recipe = Recipe::along(problem, route);
-        let cost = recipe.cost();
-        if best.as_ref().is_none_or(|(least, _)| cost < least * WORTHWHILE) {
-            best = Some((cost, recipe));
-        }
+/// The input grids worth timing, each with its cheapest recipe, the best first. If the caller has
+/// fixed the input there is one, with an empty grid.
+pub(super) fn candidates(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
+    let recipe_from = |first: Partition| {
+        let mut best = None;
+        extend(problem, &mut vec![first], problem.pending_axes(), &mut |route| {
+            let recipe = Recipe::along(problem, route);
+            let cost = recipe.cost();
+            if best.as_ref().is_none_or(|(least, _)| cost < least * WORTHWHILE) {
+                best = Some((cost, recipe));
+            }
+        });
+        best.expect("every partition has a route")
     };
-    for first in input.map_or_else(|| slabs_and_pencils(problem, ranks), |given| vec![given]) {
-        extend(problem, &mut vec![first], problem.pending_axes(), &mut consider);
+    if let Some(given) = &problem.input {
+        return vec![(Vec::new(), recipe_from(given.clone()).1)];
     }
-    best.expect("every distribution has a route").1
+    let mut found: Vec<(Vec<usize>, f64, Recipe)> = Vec::new();
+    for first in slabs_and_pencils(problem, ranks) {
+        let grid = first.grid(problem.shape.len());
+        if found.iter().all(|(other, ..)| *other != grid) {
+            let (cost, recipe) = recipe_from(Partition::Grid(first));
+            let leads = found.first().is_some_and(|(_, least, _)| cost < least * WORTHWHILE);
+            found.insert(if leads { 0 } else { found.len() }, (grid, cost, recipe));
+        }
+    }
+    found[1..].sort_by(|a, b| a.1.total_cmp(&b.1));
+    let limit = found[0].1 * HOPELESS;
+    let hopeful = found.into_iter().filter(|(_, cost, _)| *cost <= limit).take(MOST_GRIDS);
+    hopeful.map(|(grid, _, recipe)| (grid, recipe)).collect()
 }
 
 /// The input distributions worth trying: slabs first, and slow axes before fast ones.
@@ -30,11 +50,16 @@ fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
     let first_lines = problem.real_axis().or(problem.order.last().copied());
     let named = |axis: &usize| problem.output_like_input && problem.whole_axes.contains(axis);
     let mut axes: Dims = problem.order.into_iter().filter(|a| !named(a)).collect();
-    if problem.shape.len() == 1 || axes.is_empty() {
-        return vec![Distribution::new(&[ranks]).moved(0, None)];
-    }
-    if axes.len() > 1 {
+    if axes.len() > 1 || problem.shape.len() == 1 {
         axes.retain(|&axis| Some(axis) != first_lines);
+    }
+    grids_over(problem, axes, ranks)
+}
+
+/// The slabs and pencils that divide only these axes. With none, one rank takes everything.
+fn grids_over(problem: &Problem, mut axes: Dims, ranks: usize) -> Vec<Distribution> {
+    if axes.is_empty() {
+        return vec![Distribution::new(&[ranks]).moved(0, None)];
     }
     axes.sort_by_key(|&axis| problem.shape[axis] == 1);
     axes.truncate(GRID_AXES);
@@ -45,8 +70,7 @@ fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
         Distribution::new(&grid)
     };
     let mut found: Vec<_> = axes.iter().map(|&axis| grid(&[(axis, ranks)])).collect();
-    let divisors = (2..=ranks.isqrt()).rev().filter(|&p| ranks.is_multiple_of(p));
-    for (p, q) in divisors.flat_map(|p| [(p, ranks / p), (ranks / p, p)]) {
+    for (p, q) in factor_pairs(ranks) {
         for (index, &slow) in axes.iter().enumerate() {
             found.extend(axes[index + 1..].iter().map(|&fast| grid(&[(slow, p), (fast, q)])));
         }
@@ -54,24 +78,68 @@ fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
     found
 }
 
-/// Reports each way to continue `route` until no axis is `pending`. A step makes the last pending
-/// axis whole by dividing one that is done or, if those are too short, another that is pending.
+/// Reports each way to continue `route` until no axis is `pending` and the output is reached.
 fn extend(
     problem: &Problem,
-    route: &mut Vec<Distribution>,
+    route: &mut Vec<Partition>,
     mut pending: Dims,
-    report: &mut dyn FnMut(&[Distribution]),
+    report: &mut dyn FnMut(&[Partition]),
 ) {
-    let current = route[route.len() - 1];
+    let current = route[route.len() - 1].clone();
     problem.take_ready(&mut pending, &current);
-    let Some(&next) = pending.last() else {
-        let output = match problem.output_like_input {
-            true => route[0],
-            false => with_named_axes_whole(problem, current),
-        };
-        let last_move = (output != current).then_some(output);
-        return report(&route.iter().copied().chain(last_move).collect::<Vec<_>>());
+    if let Some(output) = output_in_reach(problem, route, pending) {
+        let is_there =
+            pending.is_empty() && current.has_the_boxes_of(&output, &problem.spectrum().shape);
+        return report(
+            &route.iter().cloned().chain((!is_there).then_some(output)).collect::<Vec<_>>(),
+        );
+    }
+    let steps = match current {
+        Partition::Grid(grid) => moves(problem, grid, &pending),
+        // Any grid will do that has a pending axis whole, and the real one comes first.
+        Partition::Boxes(_) => {
+            let is_next = |axis: &usize| {
+                problem.real_axis().is_none_or(|real| real == *axis || !pending.contains(&real))
+            };
+            let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
+            let wholes = pending.into_iter().rev().filter(is_next).take(GRID_AXES);
+            wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())).collect()
+        }
     };
+    for step in steps {
+        route.push(Partition::Grid(step));
+        extend(problem, route, pending, report);
+        route.pop();
+    }
+}
+
+/// The output's partition, if all that is `pending` can be done there.
+fn output_in_reach(problem: &Problem, route: &[Partition], mut pending: Dims) -> Option<Partition> {
+    let current = &route[route.len() - 1];
+    match (&problem.output, current) {
+        (Some((given, _)), _) => {
+            problem.take_ready(&mut pending, given);
+            pending.is_empty().then(|| given.clone())
+        }
+        _ if !pending.is_empty() => None,
+        _ if problem.output_like_input => Some(route[0].clone()),
+        (None, Partition::Grid(grid)) => {
+            Some(Partition::Grid(with_named_axes_whole(problem, *grid)))
+        }
+        (None, Partition::Boxes(_)) if problem.whole_axes.iter().all(|&a| current.is_whole(a)) => {
+            Some(current.clone())
+        }
+        (None, Partition::Boxes(_)) => {
+            let slabs = Distribution::new(&[current.ranks()]);
+            Some(Partition::Grid(with_named_axes_whole(problem, slabs)))
+        }
+    }
+}
+
+/// The transposes that make the last pending axis whole, by dividing one that is done or, if
+/// those are too short, another that is pending.
+fn moves(problem: &Problem, current: Distribution, pending: &Dims) -> Vec<Distribution> {
+    let next = pending[pending.len() - 1];
     let others = (0..problem.shape.len()).filter(|&axis| axis != next);
     let done = |axis: &usize| problem.shape[*axis] > 1 && !pending.contains(axis);
     let mut targets: Vec<_> = others.clone().filter(done).map(Some).collect();
@@ -86,11 +154,7 @@ fn extend(
     if targets.is_empty() {
         targets.push(None);
     }
-    for target in targets {
-        route.push(current.moved(next, target));
-        extend(problem, route, pending, report);
-        route.pop();
-    }
+    targets.into_iter().map(|target| current.moved(next, target)).collect()
 }
 
 fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution {
@@ -98,7 +162,7 @@ fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution
     problem.whole_axes.iter().fold(start, |current, &named| {
         let free = (0..problem.shape.len()).filter(|axis| !problem.whole_axes.contains(axis));
         let moved = free.map(|axis| current.moved(named, Some(axis)));
-        let evenest = moved.min_by_key(|option| spectrum.largest_bytes(option));
+        let evenest = moved.min_by_key(|option| spectrum.largest_bytes(&Partition::Grid(*option)));
         evenest.unwrap_or_else(|| current.moved(named, None))
     })
 }
@@ -107,23 +171,31 @@ fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution
 mod tests {
     use super::*;
     use crate::Dtype;
+    use crate::layout::Region;
 
     fn problem(shape: &[usize], dtype: Dtype) -> Problem {
         Problem {
             shape: shape.iter().copied().collect(),
             dtype,
             order: (0..shape.len()).collect(),
+            input: None,
+            output: None,
             whole_axes: Vec::new(),
             output_like_input: false,
             threads: 1,
         }
     }
 
+    fn choose(problem: &Problem, grid: Option<Distribution>, ranks: usize) -> Recipe {
+        let input = grid.map(Partition::Grid).or(problem.input.clone());
+        candidates(&Problem { input, ..problem.clone() }, ranks).swap_remove(0).1
+    }
+
     /// Each stage as its grid, its axes, and the axes of the passes in its inbox.
     fn stages(problem: &Problem, ranks: usize) -> Vec<String> {
         let recipe = choose(problem, None, ranks);
         let stages = recipe.stages.iter().map(|stage| {
-            let grid = stage.distribution.describe(problem.shape.len());
+            let grid = stage.partition.describe(problem.shape.len()).replace("grid ", "");
             format!("{grid} {:?} {:?}", stage.axes, stage.in_inbox)
         });
         stages.collect()
@@ -157,7 +229,7 @@ mod tests {
     fn a_short_axis_leaves_no_rank_idle() {
         let flat = problem(&[2048, 2048, 2], Dtype::Complex128);
         for stage in choose(&flat, Some(Distribution::new(&[4, 4])), 16).stages {
-            assert_eq!(stage.after.largest_bytes(&stage.distribution), 2048 * 2048 * 2);
+            assert_eq!(stage.after.largest_bytes(&stage.partition), 2048 * 2048 * 2);
         }
     }
 
@@ -172,6 +244,15 @@ mod tests {
     fn a_short_leading_axis_is_not_the_one_split() {
         let flat = problem(&[2, 512, 512], Dtype::Float32);
         assert!(stages(&flat, 8)[0].starts_with("1x8x1"));
+    }
+
+    #[test]
+    fn the_callers_uneven_slabs_need_no_exchange_of_their_own() {
+        let mut cube = problem(&[64; 3], Dtype::Complex64);
+        let (shape, order) = (cube.shape, cube.order);
+        let slabs = |axis| Partition::of(shape, Region::whole(&shape).cut((axis, 20)).to_vec());
+        (cube.input, cube.output) = (Some(slabs(0)), Some((slabs(2), order)));
+        assert_eq!(stages(&cube, 2), ["the caller's boxes [2, 1] []", "the caller's boxes [0] []"]);
     }
 
     #[test]

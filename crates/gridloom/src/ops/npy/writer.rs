@@ -14,6 +14,7 @@ use super::header::Header;
 use super::portions::portions;
 use super::{file_error, require_regular};
 use crate::device::copy_between;
+use crate::ops::holdings::Holdings;
 use crate::options::Simd;
 use crate::pattern::Patch;
 use crate::{Communicator, Element, Layout, Result, memory};
@@ -55,7 +56,7 @@ impl Writer {
             ("dtype", T::DTYPE.to_string()),
         ])?;
         comm.agree(layout.check_len("the array", data.len()))?;
-        layout.check_tiling(comm)?;
+        Holdings::gather(layout, comm)?.require_tiling(comm, "the array")?;
 
         let (header, header_bytes) = Header::for_writing(T::DTYPE, layout.shape());
         let draft = self.on_first_rank(|| {

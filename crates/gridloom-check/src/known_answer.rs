@@ -6,11 +6,15 @@
 use std::f64::consts::TAU;
 
 use gridloom::ndarray::Dimension;
-use gridloom::{Complex, Complex64, Layout, Result, Sample};
+use gridloom::{Array, Communicator, Complex, Complex64, Element, Fft, Layout, Result, Sample};
+
+use crate::wrong;
 
 /// An element type that can stand in for a `Complex64`.
 pub trait Value: Sample {
+    /// The nearest value of this type.
     fn narrowed(value: Complex64) -> Self;
+    /// The same value.
     fn widened(self) -> Complex64;
 }
 
@@ -37,11 +41,54 @@ macro_rules! values {
 }
 values!(f32, f64);
 
+/// A plan's arrays after a round trip, and its relative errors in the L2 norm.
+pub struct Verified<T: Value> {
+    /// The field that was transformed.
+    pub field: Array<T>,
+    /// Its spectrum.
+    pub spectrum: Array<T::Complex>,
+    /// That spectrum, transformed back.
+    pub back: Array<T>,
+    /// Of the spectrum, and of the field after the round trip.
+    pub errors: [f64; 2],
+}
+
+/// Runs a plan with the default norm there and back. An error on all ranks unless both results
+/// are right to rounding. Collective.
+pub fn verify<T: Value<Complex: Value>>(
+    fft: &mut Fft<T>,
+    comm: &Communicator,
+) -> Result<Verified<T>> {
+    let (known_field, known_spectrum) =
+        field_and_spectrum(fft.input().shape(), T::DTYPE.is_complex());
+    let (mut field, mut back) =
+        (comm.agree(fft.allocate_input())?, comm.agree(fft.allocate_input())?);
+    let mut spectrum = comm.agree(fft.allocate_output())?;
+    known_field.fill(fft.input(), &mut field)?;
+    fft.forward(&field, &mut spectrum)?;
+    fft.backward(&spectrum, &mut back)?;
+    let forward = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum)?)?;
+    let round_trip = relative_error(comm, known_field.compare(fft.input(), &back)?)?;
+    let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };
+    if forward < tolerance && round_trip < tolerance {
+        return Ok(Verified { field, spectrum, back, errors: [forward, round_trip] });
+    }
+    Err(wrong(format!(
+        "wrong values: the FFT's relative error is {forward:.1e} forward and {round_trip:.1e} after a round trip"
+    )))
+}
+
+fn relative_error(comm: &Communicator, squares: [f64; 2]) -> Result<f64> {
+    let all = comm.all_gather(squares)?;
+    let [error, norm] = [0, 1].map(|i| all.iter().map(|sums| sums[i]).sum::<f64>());
+    Ok((error / norm).sqrt())
+}
+
 /// An array that is the product of one factor per axis.
-pub struct Product(Vec<Vec<Complex64>>);
+struct Product(Vec<Vec<Complex64>>);
 
 /// A field of this shape and its whole, unscaled spectrum.
-pub fn field_and_spectrum(shape: &[usize], is_complex: bool) -> (Product, Product) {
+fn field_and_spectrum(shape: &[usize], is_complex: bool) -> (Product, Product) {
     let factors = shape.iter().enumerate();
     let (field, spectrum) = factors.map(|(axis, &n)| factor(n, axis, is_complex)).unzip();
     (Product(field), Product(spectrum))
@@ -76,17 +123,16 @@ impl Product {
         axes.map(|((factor, start), i)| factor[start + i]).product()
     }
 
-    /// This rank's part of the array.
-    pub fn part<T: Value>(&self, layout: &Layout) -> Result<Vec<T>> {
-        let mut data = layout.zeros()?;
-        for (index, value) in layout.view_mut(&mut data)?.indexed_iter_mut() {
+    /// Writes this rank's part of the array.
+    fn fill<T: Value>(&self, layout: &Layout, data: &mut [T]) -> Result<()> {
+        for (index, value) in layout.view_mut(data)?.indexed_iter_mut() {
             *value = T::narrowed(self.at(layout, index.slice()));
         }
-        Ok(data)
+        Ok(())
     }
 
     /// The squared norms, over this rank's part, of the difference and of the array itself.
-    pub fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> Result<[f64; 2]> {
+    fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> Result<[f64; 2]> {
         let mut sums = [0.0; 2];
         for (index, value) in layout.view(data)?.indexed_iter() {
             let expected = self.at(layout, index.slice());

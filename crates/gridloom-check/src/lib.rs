@@ -1,0 +1,82 @@
+//! The conformance suite: seeded random plans whose results follow from definitions.
+//!
+//! This crate is internal to gridloom and changes with it. Users run `gridloom check`.
+
+pub mod known_answer;
+pub mod layouts;
+pub mod moves;
+pub mod points;
+
+use fastrand::Rng;
+use gridloom::{
+    Communicator, Complex64, Error, ErrorKind, Fft, Method, Options, Permutation, Schedule,
+};
+
+use moves::Move;
+
+/// Why a check did not pass. The same on all ranks.
+#[derive(Debug)]
+pub enum Failure {
+    /// A plan could not be made.
+    Declined(Error),
+    /// A run gave an error or a wrong value.
+    Wrong(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Wrong(error)
+    }
+}
+
+/// An error that says what was found wrong.
+fn wrong(message: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+/// Every method but `auto`.
+pub fn methods() -> impl Iterator<Item = Method> + Clone {
+    Method::ALL.iter().copied().filter(|&method| method != Method::Auto)
+}
+
+/// Every schedule but `auto`.
+pub fn schedules() -> impl Iterator<Item = Schedule> + Clone {
+    Schedule::ALL.iter().copied().filter(|&schedule| schedule != Schedule::Auto)
+}
+
+/// Checks `cases` small random redistributions, a large one and an FFT, under `options` with
+/// random additions. Collective.
+pub fn suite(
+    comm: &Communicator,
+    options: &Options,
+    seed: u64,
+    cases: usize,
+) -> Result<(), Failure> {
+    let random = &mut Rng::with_seed(seed);
+    for _ in 0..cases {
+        Move::small(random, comm.size()).check(comm, varied(options, random))?;
+    }
+    Move::large(random, comm.size()).check(comm, varied(options, random))?;
+    check_fft(comm, varied(options, random), random)
+}
+
+/// Also pretends to nodes of mixed sizes, so that shared memory and messages work side by side.
+fn varied(options: &Options, random: &mut Rng) -> Options {
+    let permutation = if random.bool() { Permutation::Packing } else { Permutation::Unpacking };
+    let options = options.clone().permutation(permutation).persistent_requests(random.bool());
+    match random.u8(..3) {
+        0 => options.ranks_per_node(random.usize(2..=3)),
+        _ => options,
+    }
+}
+
+fn check_fft(comm: &Communicator, options: Options, random: &mut Rng) -> Result<(), Failure> {
+    let side = 12 + (comm.size() as f64).cbrt() as usize;
+    let shape = [(); 3].map(|()| random.usize(side..2 * side));
+    let [input, output] =
+        [(); 2].map(|()| layouts::tiling(random, &shape, comm.size()).swap_remove(comm.rank()));
+    let builder = Fft::<Complex64>::builder(&shape).comm(comm).options(options);
+    let mut fft = builder.input(&input).output(&output).build().map_err(Failure::Declined)?;
+    known_answer::verify(&mut fft, comm)?;
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! One redistribution, run in every way that a plan offers and checked bit for bit.
+
+use fastrand::Rng;
+use gridloom::{Communicator, Layout, Options, Redistribute, Result};
+
+use crate::{Failure, layouts, points, wrong};
+
+const POISON: u8 = 0xa5;
+
+/// A plan's arguments for all ranks.
+#[derive(Debug, Clone)]
+pub struct Move {
+    /// For each rank.
+    pub sources: Vec<Layout>,
+    /// For each rank.
+    pub targets: Vec<Layout>,
+    /// One of 1, 2, 3, 4, 8, 16, 24 and 100.
+    pub element_bytes: usize,
+    /// How many arrays move together.
+    pub fields: usize,
+    /// The message cap, if not the default.
+    pub cap: Option<usize>,
+    /// The ways to run it, each on new arrays. If the plan has a reverse, every other goes back.
+    pub ways: Vec<Way>,
+}
+
+/// A way to run a plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Way {
+    Run,
+    SeparateFields,
+    InPlace,
+    Overlap,
+    StartAndPoll,
+}
+
+const WAYS: [Way; 5] =
+    [Way::Run, Way::SeparateFields, Way::InPlace, Way::Overlap, Way::StartAndPoll];
+
+impl Move {
+    /// One field of 8-byte elements, there and back in every way.
+    pub fn between(sources: Vec<Layout>, targets: Vec<Layout>) -> Move {
+        Move { sources, targets, element_bytes: 8, fields: 1, cap: None, ways: WAYS.repeat(2) }
+    }
+
+    /// Any number of axes, with awkward boxes and often a tiny cap.
+    pub fn small(random: &mut Rng, ranks: usize) -> Move {
+        let axes = random.choice([1, 2, 2, 3, 3, 3, 4, 5, 8]).expect("there are choices");
+        let longest = [300, 50, 16, 8, 5, 4, 3, 3][axes - 1];
+        // A large job needs more points to give its ranks some.
+        let scale = (ranks as f64 / 16.0).max(1.0).powf(1.0 / axes as f64);
+        let shape: Vec<_> =
+            (0..axes).map(|_| (random.usize(1..=longest) as f64 * scale) as usize).collect();
+        let sources = layouts::tiling(random, &shape, ranks);
+        let is_scattered = random.u8(..5) == 0 && ranks <= 64;
+        let targets =
+            if is_scattered { layouts::scattered } else { layouts::tiling }(random, &shape, ranks);
+        let element_bytes = random.choice([1, 2, 3, 4, 8, 16, 24, 100]).expect("there are choices");
+        let fields = random.choice([1, 1, 2, 3]).expect("there are choices");
+        let bytes = shape.iter().product::<usize>() * element_bytes * fields;
+        let cap = random.bool().then(|| bytes / (8 * ranks) + random.usize(1..100));
+        let ways = (0..3).map(|_| WAYS[random.usize(..WAYS.len())]).collect();
+        Move { sources, targets, element_bytes, fields, cap, ways }
+    }
+
+    /// About 3 MB a rank: enough for pieces, rings, threads and streaming.
+    pub fn large(random: &mut Rng, ranks: usize) -> Move {
+        let element_bytes = random.choice([4, 8, 16, 24]).expect("there are choices");
+        let (axes, fields) = (random.usize(2..=3), random.usize(1..=2));
+        let points = 3e6 * ranks as f64 / (element_bytes * fields) as f64;
+        let side = points.powf(1.0 / axes as f64) as usize;
+        let shape: Vec<_> = (0..axes).map(|_| random.usize(side * 7 / 8..side * 9 / 8)).collect();
+        let [sources, targets] = [(); 2].map(|()| layouts::tiling(random, &shape, ranks));
+        let cap = random.bool().then(|| random.usize(50_000..200_000));
+        let ways = (0..2).map(|_| WAYS[random.usize(..WAYS.len())]).collect();
+        Move { sources, targets, element_bytes, fields, cap, ways }
+    }
+
+    /// Collective.
+    pub fn check(&self, comm: &Communicator, options: Options) -> std::result::Result<(), Failure> {
+        match self.element_bytes {
+            1 => self.check_with::<1>(comm, options),
+            2 => self.check_with::<2>(comm, options),
+            3 => self.check_with::<3>(comm, options),
+            4 => self.check_with::<4>(comm, options),
+            8 => self.check_with::<8>(comm, options),
+            16 => self.check_with::<16>(comm, options),
+            24 => self.check_with::<24>(comm, options),
+            _ => self.check_with::<100>(comm, options),
+        }
+    }
+
+    fn check_with<const N: usize>(
+        &self,
+        comm: &Communicator,
+        options: Options,
+    ) -> std::result::Result<(), Failure> {
+        let (source, target) = (&self.sources[comm.rank()], &self.targets[comm.rank()]);
+        let options = self.cap.into_iter().fold(options, Options::max_message_bytes);
+        let builder =
+            Redistribute::<[u8; N]>::builder(source, target).comm(comm).fields(self.fields);
+        let mut plan = builder.options(options).build().map_err(Failure::Declined)?;
+        for (run, &way) in self.ways.iter().enumerate() {
+            let checked = run_once(&mut plan, way, self.fields, run);
+            comm.agree(
+                checked
+                    .map_err(|error| wrong(format!("{error}, in run {run} ({way:?}) of {plan}"))),
+            )?;
+            plan = plan.reversed().unwrap_or(plan);
+        }
+        Ok(())
+    }
+}
+
+/// Fields between guard cells, at an alignment that changes from run to run.
+#[derive(Clone, PartialEq)]
+struct Guarded<const N: usize> {
+    memory: Vec<[u8; N]>,
+    guard: usize,
+}
+
+impl<const N: usize> Guarded<N> {
+    fn poisoned(len: usize, run: usize) -> Self {
+        Guarded { memory: vec![[POISON; N]; len + 2 * (run + 1)], guard: run + 1 }
+    }
+
+    /// With the owned points of each field filled.
+    fn filled(mut self, layout: &Layout, fields: usize) -> Self {
+        for field in 0..fields {
+            let salt = self.guard * fields + field;
+            points::fill(layout, &mut self.as_mut()[field * layout.len()..], salt);
+        }
+        self
+    }
+}
+
+impl<const N: usize> AsRef<[[u8; N]]> for Guarded<N> {
+    fn as_ref(&self) -> &[[u8; N]] {
+        &self.memory[self.guard..self.memory.len() - self.guard]
+    }
+}
+
+impl<const N: usize> AsMut<[[u8; N]]> for Guarded<N> {
+    fn as_mut(&mut self) -> &mut [[u8; N]] {
+        let end = self.memory.len() - self.guard;
+        &mut self.memory[self.guard..end]
+    }
+}
+
+/// Owned points must arrive, and every other byte of both arrays stay as it was.
+fn run_once<const N: usize>(
+    plan: &mut Redistribute<[u8; N]>,
+    way: Way,
+    fields: usize,
+    run: usize,
+) -> Result<()> {
+    let (from, to) = (plan.source().clone(), plan.target().clone());
+    let room = if way == Way::InPlace { from.len().max(to.len()) } else { from.len() };
+    let original = Guarded::poisoned(fields * room, run).filled(&from, fields);
+    let mut source = original.clone();
+    let mut target = if way == Way::InPlace {
+        original.clone()
+    } else {
+        Guarded::poisoned(fields * to.len(), run)
+    };
+    let expected = target.clone().filled(&to, fields);
+    match way {
+        Way::Run => plan.run(source.as_ref(), target.as_mut())?,
+        Way::InPlace => plan.run_in_place(target.as_mut())?,
+        Way::Overlap => {
+            plan.overlap(source.as_ref(), target.as_mut(), |plan| plan.test().map(drop))?
+        }
+        Way::StartAndPoll => {
+            let pending = plan.start(source, target)?;
+            while !pending.test()? {
+                std::thread::yield_now();
+            }
+            (source, target) = pending.finish()?;
+        }
+        Way::SeparateFields => {
+            // Backwards, so that they do not lie as one array would.
+            let field = |index: usize| &source.as_ref()[index * from.len()..][..from.len()];
+            let sources: Vec<_> = (0..fields).rev().map(field).collect();
+            let mut targets: Vec<_> = target.as_mut().rchunks_mut(to.len().max(1)).collect();
+            targets.resize_with(fields, Default::default);
+            plan.run_fields(&sources, &mut targets)?;
+        }
+    }
+    if source != original {
+        return Err(wrong("the source was changed".into()));
+    }
+    let differing = target.memory.iter().zip(&expected.memory).position(|(a, b)| a != b);
+    let place = |index: usize| index as isize - target.guard as isize;
+    differing.map_or(Ok(()), |index| {
+        Err(wrong(format!("element {} of the target is wrong", place(index))))
+    })
+}

@@ -1,0 +1,49 @@
+//! `gridloom bench`: each operation is verified, and then timed by its slowest rank.
+
+pub mod fft;
+pub mod transpose;
+
+use std::time::Instant;
+
+use gridloom::{Communicator, Report, Result};
+use serde_json::{Value, json};
+
+use crate::arguments::BenchArguments;
+
+const DEFAULT_RUNS: std::ops::RangeInclusive<usize> = 5..=1000;
+
+/// The result of collective work, and the milliseconds that the slowest rank took.
+fn timed<R>(comm: &Communicator, work: impl FnOnce() -> Result<R>) -> Result<(R, f64)> {
+    comm.barrier()?;
+    let start = Instant::now();
+    let result = work()?;
+    let seconds = comm.all_gather(start.elapsed().as_secs_f64())?;
+    Ok((result, 1e3 * seconds.into_iter().fold(0.0, f64::max)))
+}
+
+/// The sorted milliseconds of the runs that were asked for, or else of as many as fill
+/// `budget_ms`. One more warms the caches first.
+fn times(
+    arguments: &BenchArguments,
+    comm: &Communicator,
+    budget_ms: f64,
+    mut work: impl FnMut() -> Result<()>,
+) -> Result<Vec<f64>> {
+    let mut once = || timed(comm, &mut work).map(|((), milliseconds)| milliseconds);
+    let fitting =
+        ((budget_ms / once()?) as usize).clamp(*DEFAULT_RUNS.start(), *DEFAULT_RUNS.end());
+    let runs = arguments.runs.map_or(fitting, |runs| runs.get());
+    let mut times = (0..runs).map(|_| once()).collect::<Result<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    Ok(times)
+}
+
+fn median(sorted: &[f64]) -> f64 {
+    sorted[sorted.len() / 2]
+}
+
+/// Rank 0's stages, over all runs.
+fn stages_json(report: &Report) -> Value {
+    let stage = |(name, time): &(String, std::time::Duration)| json!({"stage": name, "ms": time.as_secs_f64() * 1e3});
+    report.stage_times.iter().map(stage).collect()
+}

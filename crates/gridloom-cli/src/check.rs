@@ -1,0 +1,62 @@
+//! `gridloom check`: the conformance suite, on the user's own ranks.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+use gridloom::{Communicator, Effort, ErrorKind, Method, Options};
+use gridloom_check::Failure;
+
+use crate::arguments::CheckArguments;
+
+/// One rank would exchange nothing.
+const DEFAULT_THREAD_RANKS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+
+pub fn run(arguments: &CheckArguments, world: &Communicator) -> Result<String> {
+    let ranks = arguments.ranks.or((world.size() == 1).then_some(DEFAULT_THREAD_RANKS));
+    let kind = if world.size() == 1 { "thread" } else { "MPI" };
+    crate::on_ranks(ranks, world, |comm| check(arguments, comm, kind))
+}
+
+/// Prints as it goes, so that a hang in the machine's MPI shows where it is.
+fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<String> {
+    let say = |text: String| {
+        if comm.rank() == 0 {
+            let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
+        }
+    };
+    say(format!("checking on {} {kind} ranks\n", comm.size()));
+    let named = arguments.method.filter(|&method| method != Method::Auto);
+    let (mut passed, mut declined, mut failed) = (0, Vec::new(), 0);
+    for method in
+        gridloom_check::methods().filter(|&method| named.is_none_or(|only| only == method))
+    {
+        for schedule in gridloom_check::schedules() {
+            say(format!("{method:<10}{schedule:<11}"));
+            let options = Options::new().method(method).schedule(schedule).effort(Effort::Estimate);
+            match gridloom_check::suite(comm, &options, arguments.seed, arguments.cases) {
+                Ok(()) => {
+                    passed += 1;
+                    say("ok\n".into());
+                }
+                Err(Failure::Declined(error) | Failure::Wrong(error))
+                    if error.kind() == ErrorKind::Poisoned =>
+                {
+                    say("FAILED\n".into());
+                    return Err(error.into());
+                }
+                Err(Failure::Declined(reason)) => {
+                    say(format!("declined: {reason}\n"));
+                    declined.push(reason);
+                }
+                Err(Failure::Wrong(error)) => {
+                    failed += 1;
+                    say(format!("FAILED: {error}\n"));
+                }
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} combinations of method and schedule gave wrong results");
+    ensure!(passed > 0, "nothing could be checked: {}", declined[0]);
+    Ok(format!("{passed} passed, {} declined\n", declined.len()))
+}

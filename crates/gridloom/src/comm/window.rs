@@ -1,0 +1,72 @@
+//! Memory that other ranks read without this one taking part.
+
+use std::sync::Arc;
+
+use super::Communicator;
+use super::backend::{Backend, Request};
+use super::kept::Kept;
+use crate::Result;
+use crate::memory::{Buffer, CACHE_LINE, Span};
+
+pub(crate) struct Window {
+    memory: Span,
+    owner: Owner,
+}
+
+enum Owner {
+    Threads { _memory: Buffer },
+    Mpi(Arc<gridloom_mpi::Window>),
+}
+
+impl Window {
+    /// Collective.
+    pub fn new(comm: &Communicator, bytes: usize) -> Result<Window> {
+        // Also under MPI, which copes badly with sizes that are out of the question.
+        let buffer = comm.agree(Buffer::private(bytes))?;
+        let Backend::Mpi(rank) = &comm.0.backend else {
+            return Ok(Window { memory: buffer.span(), owner: Owner::Threads { _memory: buffer } });
+        };
+        drop(buffer);
+        // MPI aligns a window to no more than a word.
+        let padded = bytes.next_multiple_of(CACHE_LINE) + CACHE_LINE;
+        let window = comm.create_kept(|| rank.comm().window(padded), Kept::Window)?;
+        let memory = Span::new(window.start(), padded).aligned().part(0..bytes);
+        Ok(Window { memory, owner: Owner::Mpi(window) })
+    }
+
+    /// This rank's memory. It is valid while `publish` succeeds: finalizing MPI frees it.
+    pub fn memory(&self) -> Span {
+        self.memory
+    }
+
+    /// Makes what this rank has written visible to those whom it tells afterwards.
+    pub fn publish(&self) -> Result<()> {
+        match &self.owner {
+            Owner::Threads { .. } => Ok(()),
+            Owner::Mpi(window) => Ok(window.sync()?),
+        }
+    }
+
+    /// How other ranks name a part of this rank's memory.
+    pub fn address(&self, part: Span) -> usize {
+        match &self.owner {
+            Owner::Threads { .. } => part.start().expose_provenance(),
+            Owner::Mpi(window) => part.start().addr() - window.start().addr(),
+        }
+    }
+
+    /// # Safety
+    /// `peer` has published as many bytes as `to` has at `address`. It leaves them alone, and
+    /// this rank `to`, until the request completes.
+    pub(super) unsafe fn get(&self, to: Span, peer: usize, address: usize) -> Result<Request> {
+        // SAFETY: as promised.
+        unsafe {
+            let Owner::Mpi(window) = &self.owner else {
+                let from = std::ptr::with_exposed_provenance(address);
+                to.start().copy_from_nonoverlapping(from, to.len());
+                return Ok(Request::Done);
+            };
+            Ok(Request::Mpi(window.get(to.start(), to.len(), peer, address)?))
+        }
+    }
+}

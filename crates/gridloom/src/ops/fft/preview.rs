@@ -1,0 +1,154 @@
+//! A recipe for any number of ranks, worked out without them.
+
+use std::fmt;
+
+use super::recipe::describe_pass;
+use super::steps::Steps;
+use super::task::Task;
+use crate::device::Direction;
+use crate::layout::crossed;
+use crate::options::Settings;
+use crate::pattern::Patch;
+use crate::transport::LANES;
+use crate::tune::{Tunable, usual_mode};
+use crate::{Layout, Method};
+
+/// What an FFT would do, from [`FftBuilder::preview`](super::FftBuilder::preview). It prints as a
+/// recipe.
+///
+/// The figures are those of the last rank, which has the largest boxes, and assume that all data
+/// between ranks travels as point-to-point messages.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The passes of the forward transform. An exchange follows each but the last.
+    pub stages: Vec<PreviewStage>,
+    /// The bytes of the field.
+    pub input_bytes: usize,
+    /// The bytes of the spectrum.
+    pub output_bytes: usize,
+    /// The bytes of staging. Each thread adds its tiles.
+    pub staging_bytes: usize,
+    heading: String,
+}
+
+/// One pass of a [`Preview`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PreviewStage {
+    /// The axes that it transforms.
+    pub axes: Vec<usize>,
+    /// The ranks along each axis.
+    pub grid: Vec<usize>,
+    /// The last rank's box before the pass; [`Layout::boxes`] gives those of all ranks.
+    pub layout: Layout,
+    /// The largest box after the pass, over the mean.
+    pub imbalance: f64,
+    /// The other ranks that get its results.
+    pub peers: usize,
+    /// The messages that carry them.
+    pub messages: usize,
+    /// Their bytes, before any compression.
+    pub bytes: usize,
+    /// Further axes, transformed where the results arrive.
+    later_axes: Vec<usize>,
+}
+
+impl Preview {
+    pub(super) fn new(task: &Task, settings: &Settings) -> Preview {
+        let (problem, recipe) = (&task.problem, &task.recipes[0].1.stages);
+        let ranks = recipe[0].partition.ranks();
+        let (rank, axes) = (ranks - 1, problem.shape.len());
+        let mut stages: Vec<_> = (recipe.iter())
+            .map(|stage| {
+                let points = |lengths: &[usize]| lengths.iter().product::<usize>() as f64;
+                let mean = points(&stage.after.shape) / ranks as f64;
+                PreviewStage {
+                    axes: stage.axes.to_vec(),
+                    grid: stage.partition.grid().expect("no layout was given").grid(axes),
+                    layout: Layout::of_rank(
+                        stage.before.shape,
+                        &stage.partition,
+                        rank,
+                        stage.before.order,
+                    ),
+                    imbalance: points(&stage.partition.largest(&stage.after.shape)) / mean,
+                    peers: 0,
+                    messages: 0,
+                    bytes: 0,
+                    later_axes: stage.in_inbox.iter().flatten().copied().collect(),
+                }
+            })
+            .collect();
+        let (mut inboxes, mut outbox) = ([0; LANES], 0);
+        for (index, direction) in [Direction::Forward, Direction::Inverse].into_iter().enumerate() {
+            let mode = usual_mode(settings, Method::P2p, Task::USUAL_PERMUTATIONS[index]);
+            let modes = vec![(mode, true); recipe.len() - 1];
+            let steps = Steps { task, stages: recipe, rank, direction, modes }.list();
+            for onward in steps.into_iter().filter_map(|step| step.onward) {
+                let (cargo, stage) = (onward.cargo, &mut stages[onward.position]);
+                let sends = cargo.pattern.sends.iter().filter(|message| message.peer != rank);
+                for message in sends.filter(|_| direction == Direction::Forward) {
+                    let parts = |piece: &Patch| {
+                        (piece.end() * cargo.element_bytes).div_ceil(settings.max_message_bytes)
+                    };
+                    stage.peers += 1;
+                    stage.messages += message.pieces.iter().map(parts).sum::<usize>();
+                    stage.bytes += message.volume() * cargo.element_bytes;
+                }
+                let inbox = &mut inboxes[cargo.lane];
+                let [received, sent] = cargo.staging_bytes(rank, mode);
+                (*inbox, outbox) = (received.max(*inbox), sent.max(outbox));
+            }
+        }
+        let [input, output] = task.layouts(recipe, rank);
+        Preview {
+            stages,
+            input_bytes: input.len() * problem.field().element_bytes,
+            output_bytes: output.len() * problem.spectrum().element_bytes,
+            staging_bytes: inboxes.iter().sum::<usize>() + outbox,
+            heading: format!(
+                "FFT of {} {} on {ranks} ranks",
+                crossed(&problem.shape),
+                problem.dtype
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.heading)?;
+        for (index, stage) in self.stages.iter().enumerate() {
+            let PreviewStage { axes, grid, layout, imbalance, peers, messages, bytes, later_axes } =
+                stage;
+            write!(f, "\n  {} on grid {}", describe_pass(axes), crossed(grid))?;
+            write!(f, ": boxes up to {}, imbalance {imbalance:.3}", crossed(layout.count()))?;
+            match peers {
+                _ if index + 1 == self.stages.len() => {}
+                0 => write!(f, "\n  exchange: the fullest rank sends nothing")?,
+                _ => write!(
+                    f,
+                    "\n  exchange: {} a rank, in {messages} messages to {peers} peers",
+                    size(*bytes)
+                )?,
+            }
+            if !later_axes.is_empty() {
+                write!(f, "\n  {} in place", describe_pass(later_axes))?;
+            }
+        }
+        let parts = [self.input_bytes, self.output_bytes, self.staging_bytes];
+        let (total, [input, output, staging]) = (size(parts.iter().sum()), parts.map(size));
+        write!(
+            f,
+            "\n  memory: {total} a rank, for input {input}, output {output} and staging {staging}"
+        )
+    }
+}
+
+fn size(bytes: usize) -> String {
+    let power = bytes.max(1).ilog(1024).min(4) as usize;
+    let (value, unit) =
+        (bytes as f64 / (1u64 << (10 * power)) as f64, ["B", "KiB", "MiB", "GiB", "TiB"][power]);
+    format!("{value:.*} {unit}", power.min(1))
+}

@@ -1,0 +1,160 @@
+//! The arguments of a redistribution, checked alike on every rank.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::engine::Engine;
+use super::geometry::{Geometry, Pencils};
+use super::problem::{Problem, Sides};
+use super::{Facts, Redistribute};
+use crate::error::require;
+use crate::ops::common::Common;
+use crate::options::given;
+use crate::tune::{self, Tuned};
+use crate::{Communicator, Compression, Layout, Options, Result, Sample, Workspace};
+
+const MOST_FIELDS: usize = 1 << 20;
+
+/// The arguments of a [`Redistribute`], from [`Redistribute::builder`] or
+/// [`Redistribute::transpose`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RedistributeBuilder<T: Pod> {
+    arguments: Arguments,
+    element: PhantomData<T>,
+}
+
+#[derive(Debug, Clone)]
+struct Arguments {
+    common: Common,
+    ends: Given,
+    grid: Option<Vec<usize>>,
+    fields: usize,
+    in_place: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Given {
+    Layouts(Box<[Layout; 2]>),
+    Pencils { shape: Vec<usize>, axes: [usize; 2] },
+}
+
+impl<T: Pod> RedistributeBuilder<T> {
+    pub(super) fn new(ends: Given) -> Self {
+        let arguments =
+            Arguments { common: Common::default(), ends, grid: None, fields: 1, in_place: false };
+        RedistributeBuilder { arguments, element: PhantomData }
+    }
+
+    /// The ranks that share the array. Default: this process alone.
+    pub fn comm(mut self, comm: &Communicator) -> Self {
+        self.arguments.common.comm = Some(comm.clone());
+        self
+    }
+
+    /// The method, effort and other options common to all plans.
+    pub fn options(mut self, options: Options) -> Self {
+        self.arguments.common.options = options;
+        self
+    }
+
+    /// Stages data in this workspace. Default: in one of the plan's own.
+    pub fn workspace(mut self, workspace: &Workspace) -> Self {
+        self.arguments.common.workspace = Some(workspace.clone());
+        self
+    }
+
+    /// For a [`transpose`](Redistribute::transpose): the ranks along each axis that a pencil
+    /// splits, in the order of the axes. Default: the plan's choice.
+    pub fn grid(mut self, grid: &[usize]) -> Self {
+        self.arguments.grid = Some(grid.to_vec());
+        self
+    }
+
+    /// How many arrays of these layouts each run moves, in the same messages. Default: one.
+    pub fn fields(mut self, fields: usize) -> Self {
+        self.arguments.fields = fields;
+        self
+    }
+
+    /// Reserves the workspace for [`run_in_place`](Redistribute::run_in_place) now, instead of at
+    /// its first call.
+    pub fn in_place(mut self) -> Self {
+        self.arguments.in_place = true;
+        self
+    }
+
+    /// Makes the plan. Collective: it fails on all ranks or on none.
+    pub fn build(self) -> Result<Redistribute<T>> {
+        let (engine, facts) = self.arguments.build(size_of::<T>())?;
+        Ok(Redistribute { engine, facts: Arc::new(facts), direction: 0, element: PhantomData })
+    }
+}
+
+impl<T: Sample> RedistributeBuilder<T> {
+    /// Compresses what travels between ranks. Default: no compression.
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.arguments.common.compression = Some((compression, T::DTYPE));
+        self
+    }
+}
+
+impl Arguments {
+    fn build(self, element_bytes: usize) -> Result<(Arc<Engine>, Facts)> {
+        let (operation, shapes) = match &self.ends {
+            Given::Layouts(both) => ("a redistribution".into(), [both[0].shape(), both[1].shape()]),
+            Given::Pencils { shape, axes: [from, to] } => {
+                (format!("a transpose from axis {from} to axis {to}"), [&shape[..]; 2])
+            }
+        };
+        let agreed = self.common.agree(&[
+            ("the operation", operation),
+            ("shape", format!("{:?}", shapes[0])),
+            ("the target's shape", format!("{:?}", shapes[1])),
+            ("the element's size", format!("{element_bytes} bytes")),
+            ("grid", given(&self.grid)),
+            ("fields", self.fields.to_string()),
+            ("in_place", self.in_place.to_string()),
+        ])?;
+        let (comm, fields) = (&agreed.comm, self.fields);
+        require!(element_bytes > 0, "an element must have at least one byte");
+        require!(
+            (1..=MOST_FIELDS).contains(&fields),
+            "fields must be 1 to {MOST_FIELDS}, not {fields}"
+        );
+        let sides = match self.ends {
+            Given::Layouts(both) => {
+                require!(self.grid.is_none(), "a grid cannot be given together with layouts");
+                Sides::Given(Box::new(Geometry::checked(comm, *both)?))
+            }
+            Given::Pencils { shape, axes } => {
+                let pencils = Pencils::checked(&shape, axes)?;
+                let grids = match &self.grid {
+                    Some(grid) => vec![pencils.checked_grid(grid, comm.size())?],
+                    None => pencils.grids(comm.size()),
+                };
+                Sides::Pencils(pencils, grids)
+            }
+        };
+        let problem = Problem {
+            comm: comm.clone(),
+            sides,
+            element_bytes,
+            fields,
+            in_place: self.in_place,
+            compression: self.common.compression,
+            threads: agreed.most_threads,
+        };
+        let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
+        let facts = Facts {
+            layouts: program.layouts.clone(),
+            fields,
+            grid: choices.grid,
+            compression: problem.compression.map(|(compression, _)| compression),
+            report,
+        };
+        Ok((Engine::new(agreed.comm, program), facts))
+    }
+}

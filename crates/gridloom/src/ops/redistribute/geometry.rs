@@ -1,0 +1,116 @@
+//! The two sides of a redistribution: the caller's layouts, or pencils on a process grid.
+
+use crate::error::require;
+use crate::layout::{Dims, Distribution, Partition, checked_shape, factor_pairs, filled};
+use crate::ops::holdings::Holdings;
+use crate::{Communicator, Error, ErrorKind, Layout, Result};
+
+/// The grids that tuning times.
+const MOST_GRIDS: usize = 8;
+/// A message costs about as much as moving this many points.
+const MESSAGE_POINTS: usize = 512;
+
+/// Each pair is the source and then the target.
+#[derive(Clone)]
+pub(super) struct Geometry {
+    pub layouts: [Layout; 2],
+    pub holdings: [Holdings; 2],
+    /// Why there is no way back, if there is none.
+    pub no_reverse: Option<Error>,
+}
+
+impl Geometry {
+    /// Collective; the ranks are known to have the same shapes.
+    pub fn checked(comm: &Communicator, layouts: [Layout; 2]) -> Result<Geometry> {
+        let [source, target] = layouts.each_ref().map(Layout::shape);
+        require!(source == target, "the source has shape {source:?}, but the target {target:?}");
+        let holdings = [Holdings::gather(&layouts[0], comm)?, Holdings::gather(&layouts[1], comm)?];
+        let ([sources, targets], rank) = (&holdings, comm.rank());
+        sources.require_disjoint(comm, "the source")?;
+        sources.require_covering(comm, layouts[1].region(), |gap| {
+            format!("rank {rank} wants {gap}, which no rank's source holds")
+        })?;
+        let reversible = targets.require_disjoint(comm, "the target").and_then(|()| {
+            targets.require_covering(comm, layouts[0].region(), |gap| {
+                format!("no rank's target holds {gap} of rank {rank}'s source")
+            })
+        });
+        let no_reverse = match reversible {
+            Err(why) if why.kind() != ErrorKind::InvalidArgument => return Err(why),
+            other => {
+                other.err().map(|why| why.kind().error(format!("the plan has no reverse: {why}")))
+            }
+        };
+        Ok(Geometry { layouts, holdings, no_reverse })
+    }
+}
+
+/// A transpose from pencils along one axis to pencils along another.
+pub(super) struct Pencils {
+    pub shape: Dims,
+    pub axes: [usize; 2],
+}
+
+impl Pencils {
+    pub fn checked(shape: &[usize], axes: [usize; 2]) -> Result<Pencils> {
+        let shape = checked_shape(shape)?;
+        require!(shape.len() > 1, "a transpose needs at least 2 axes, but the shape is {shape:?}");
+        require!(
+            axes.iter().all(|&axis| axis < shape.len()),
+            "a transpose from axis {} to axis {} names an axis that shape {shape:?} does not have",
+            axes[0],
+            axes[1]
+        );
+        Ok(Pencils { shape, axes })
+    }
+
+    /// The caller's grid with an entry for each axis that can be split.
+    pub fn checked_grid(&self, grid: &[usize], ranks: usize) -> Result<Vec<usize>> {
+        let split_axes = self.shape.len() - 1;
+        require!(
+            grid.len() <= split_axes,
+            "grid {grid:?} has {} axes, but pencils of shape {:?} split only {split_axes}",
+            grid.len(),
+            self.shape
+        );
+        Distribution::checked(grid, split_axes, ranks)?;
+        Ok(grid.iter().copied().chain(std::iter::repeat(1)).take(split_axes).collect())
+    }
+
+    /// Grids of one or two dimensions, by the estimated work of the fullest rank.
+    pub fn grids(&self, ranks: usize) -> Vec<Vec<usize>> {
+        let pairs = [(ranks, 1), (1, ranks)].into_iter().chain(factor_pairs(ranks));
+        let mut grids: Vec<_> = pairs.map(|(p, q)| vec![p, q]).collect();
+        grids.truncate(if self.shape.len() == 2 || ranks == 1 { 1 } else { usize::MAX });
+        grids.iter_mut().for_each(|grid| grid.resize(self.shape.len() - 1, 1));
+        grids.sort_by_cached_key(|grid| {
+            let [source, target] = self.partitions(grid);
+            let points = |side: &Partition| side.largest(&self.shape).iter().product::<usize>();
+            points(&source)
+                + points(&target)
+                + MESSAGE_POINTS * source.group_size(&target, &self.shape)
+        });
+        grids.truncate(MOST_GRIDS);
+        grids
+    }
+
+    fn partitions(&self, grid: &[usize]) -> [Partition; 2] {
+        self.axes.map(|whole| {
+            let mut parts = filled(1, self.shape.len());
+            parts[..whole].copy_from_slice(&grid[..whole]);
+            parts[whole + 1..].copy_from_slice(&grid[whole..]);
+            Partition::Grid(Distribution::new(&parts))
+        })
+    }
+
+    pub fn geometry(&self, grid: &[usize], rank: usize) -> Geometry {
+        let (partitions, axes) = (self.partitions(grid), self.shape.len());
+        let order = |side: usize| (1..=axes).map(|step| (self.axes[side] + step) % axes).collect();
+        Geometry {
+            layouts: [0, 1]
+                .map(|side| Layout::of_rank(self.shape, &partitions[side], rank, order(side))),
+            holdings: [0, 1].map(|side| Holdings::of(self.shape, &partitions[side], order(side))),
+            no_reverse: None,
+        }
+    }
+}

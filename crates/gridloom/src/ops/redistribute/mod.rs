@@ -1,0 +1,297 @@
+//! Transposes and reshapes: `geometry` has the boxes, `problem` their patterns, `program` binds
+//! those and runs `copies`, and `engine` keeps a run going between its start and its finish.
+
+mod builder;
+mod copies;
+mod engine;
+mod geometry;
+mod pending;
+mod problem;
+mod program;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use builder::Given;
+pub use builder::RedistributeBuilder;
+use bytemuck::Pod;
+use copies::Arrays;
+use engine::Engine;
+use pending::Guard;
+pub use pending::{Pending, Refused};
+
+use crate::layout::crossed;
+use crate::memory::Span;
+use crate::{Array, Compression, Layout, Report, Result};
+
+/// A plan that moves an array of `T` from one set of layouts to another: a transpose between
+/// pencils, a reshape of bricks, or anything else.
+///
+/// Source boxes must not overlap. Target boxes may overlap or leave points out, but the plan then
+/// has no reverse. Ghosts and padding are neither sent nor written. Make the plan once and run it
+/// often, on any arrays: a run allocates nothing and leaves its source unchanged.
+///
+/// Runs, starts and finishes are collective. A slice of the wrong length is an error here and, if
+/// there are other ranks, poisons the communicator.
+///
+/// ```
+/// use gridloom::{Communicator, Layout, Redistribute};
+///
+/// let columns = Communicator::threads(2, |comm| {
+///     let rows = Layout::split(&[2, 4], &[2, 1], comm)?;
+///     let columns = Layout::split(&[2, 4], &[1, 2], comm)?.with_order(&[1, 0])?;
+///     let mut plan = Redistribute::<u8>::builder(&rows, &columns).comm(comm).build()?;
+///     let mut column = columns.zeros()?;
+///     plan.run(&[[0, 1, 2, 3], [10, 11, 12, 13]][comm.rank()], &mut column)?;
+///     gridloom::Result::Ok(column)
+/// })?;
+/// assert_eq!(columns, [Ok(vec![0, 10, 1, 11]), Ok(vec![2, 12, 3, 13])]);
+/// # Ok::<(), gridloom::Error>(())
+/// ```
+pub struct Redistribute<T: Pod> {
+    engine: Arc<Engine>,
+    facts: Arc<Facts>,
+    /// 1 for the handle that [`reversed`](Self::reversed) gives.
+    direction: usize,
+    element: PhantomData<T>,
+}
+
+/// What was settled when the plan was made.
+struct Facts {
+    layouts: [Layout; 2],
+    fields: usize,
+    grid: Vec<usize>,
+    compression: Option<Compression>,
+    report: Report,
+}
+
+impl<T: Pod> Redistribute<T> {
+    /// Begins a plan from this rank's `source` layout to its `target` layout.
+    pub fn builder(source: &Layout, target: &Layout) -> RedistributeBuilder<T> {
+        RedistributeBuilder::new(Given::Layouts(Box::new([source.clone(), target.clone()])))
+    }
+
+    /// Begins a plan from pencils along axis `from` to pencils along axis `to`, on a process grid
+    /// that the plan can choose.
+    ///
+    /// A pencil holds its axis whole and fastest in memory, and the other axes follow it
+    /// cyclically. The grid divides those other axes in ascending order, so plans with the same
+    /// [`grid`](Self::grid) agree on each pencil.
+    pub fn transpose(shape: &[usize], from: usize, to: usize) -> RedistributeBuilder<T> {
+        RedistributeBuilder::new(Given::Pencils { shape: shape.to_vec(), axes: [from, to] })
+    }
+
+    /// This rank's part of the array before a run.
+    pub fn source(&self) -> &Layout {
+        &self.facts.layouts[self.direction]
+    }
+
+    /// This rank's part of the array after a run.
+    pub fn target(&self) -> &Layout {
+        &self.facts.layouts[1 - self.direction]
+    }
+
+    /// The process grid of a [`transpose`](Self::transpose).
+    pub fn grid(&self) -> Option<&[usize]> {
+        Some(&self.facts.grid[..]).filter(|grid| !grid.is_empty())
+    }
+
+    /// Zeros for all fields of the source.
+    pub fn allocate_source(&self) -> Result<Array<T>> {
+        Array::zeros(self.facts.fields * self.source().len())
+    }
+
+    /// Zeros for all fields of the target.
+    pub fn allocate_target(&self) -> Result<Array<T>> {
+        Array::zeros(self.facts.fields * self.target().len())
+    }
+
+    /// Zeros for whichever is larger, to run in place.
+    pub fn allocate_in_place(&self) -> Result<Array<T>> {
+        Array::zeros(self.facts.fields * self.source().len().max(self.target().len()))
+    }
+
+    /// Moves `source` into `target`. With several fields, each holds them one after another.
+    pub fn run(&mut self, source: &[T], target: &mut [T]) -> Result<()> {
+        // SAFETY: the slices are borrowed for the call.
+        unsafe { self.engine.run(self.direction, stacked(source, target)) }
+    }
+
+    /// As [`run`](Self::run), with a slice for each field.
+    pub fn run_fields(&mut self, sources: &[&[T]], targets: &mut [&mut [T]]) -> Result<()> {
+        let sources = &mut sources.iter().map(|field| Span::of(field));
+        let targets = &mut targets.iter_mut().map(|field| Span::of_mut(field));
+        // SAFETY: as in `run`.
+        unsafe { self.engine.run(self.direction, Arrays::Separate([sources, targets])) }
+    }
+
+    /// As [`run`](Self::run), with source and target both at the start of `array`, which is long
+    /// enough for either. The workspace takes a copy of the source.
+    pub fn run_in_place(&mut self, array: &mut [T]) -> Result<()> {
+        // SAFETY: as in `run`.
+        unsafe { self.engine.run(self.direction, Arrays::InPlace(Span::of_mut(array))) }
+    }
+
+    /// Moves an array that is laid out as the target back into the layout of the source.
+    pub fn reverse(&mut self, target: &[T], source: &mut [T]) -> Result<()> {
+        self.reversed()?.run(target, source)
+    }
+
+    /// The same plan with source and target swapped, to go back in any of the ways that it can go
+    /// forth. The two share their workspace, and are in flight together.
+    ///
+    /// The error, the same on all ranks, says why there is no reverse.
+    pub fn reversed(&self) -> Result<Redistribute<T>> {
+        self.engine.lock().program.no_reverse.clone().map_or(Ok(()), Err)?;
+        let (engine, facts) = (self.engine.clone(), self.facts.clone());
+        Ok(Redistribute { engine, facts, direction: 1 - self.direction, element: PhantomData })
+    }
+
+    /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
+    /// [`test`](Self::test) now and then.
+    ///
+    /// ```
+    /// # let comm = gridloom::Communicator::world()?;
+    /// let mut plan = gridloom::Redistribute::<f32>::transpose(&[64, 64], 1, 0).comm(&comm).build()?;
+    /// let (rows, mut columns) = (plan.allocate_source()?, plan.allocate_target()?);
+    /// let sum = plan.overlap(&rows, &mut columns, |plan| {
+    ///     let mut sum = 0.0;
+    ///     for row in rows.chunks(64) {
+    ///         sum += row.iter().sum::<f32>();
+    ///         plan.test()?;
+    ///     }
+    ///     Ok(sum)
+    /// })?;
+    /// # assert_eq!(sum, 0.0);
+    /// # Ok::<(), gridloom::Error>(())
+    /// ```
+    pub fn overlap<R>(
+        &mut self,
+        source: &[T],
+        target: &mut [T],
+        work: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: the guard ends the run before the borrows end, also when unwinding.
+        let guard = unsafe { self.guarded_start(source, target) }?;
+        let result = work(self);
+        guard.finish().and(result)
+    }
+
+    /// Starts a run on arrays that the returned value owns until it is finished: vectors,
+    /// [`Array`]s or the like. It does not wait for other ranks.
+    pub fn start<A, B>(
+        &mut self,
+        source: A,
+        target: B,
+    ) -> std::result::Result<Pending<A, B>, Refused<A, B>>
+    where
+        A: AsRef<[T]> + 'static,
+        B: AsMut<[T]> + 'static,
+    {
+        let mut arrays = Arc::new((source, target));
+        let (source, target) = Arc::get_mut(&mut arrays).expect("it is new");
+        // SAFETY: the pending value drops its guard before its arrays, or leaks both.
+        match unsafe { self.guarded_start((*source).as_ref(), target.as_mut()) } {
+            Ok(guard) => Ok(Pending { guard, arrays }),
+            Err(error) => {
+                let (source, target) = Arc::into_inner(arrays).expect("it is never cloned");
+                Err(Refused { error, source, target })
+            }
+        }
+    }
+
+    unsafe fn guarded_start(&self, source: &[T], target: &mut [T]) -> Result<Guard> {
+        // SAFETY: the callers keep the arrays as long as the guard.
+        let ticket = unsafe { self.engine.start(self.direction, stacked(source, target)) }?;
+        Ok(Guard { engine: self.engine.clone(), ticket })
+    }
+
+    /// Starts a run that [`finish`](Self::finish) ends.
+    ///
+    /// # Safety
+    /// Until then, or until the plan is dropped, both arrays stay valid and apart, nothing changes
+    /// the source, and nothing else uses the target.
+    pub unsafe fn start_raw(&mut self, source: *const [T], target: *mut [T]) -> Result<()> {
+        let span =
+            |array: *const [T]| Span::new(array.cast_mut().cast(), array.len() * size_of::<T>());
+        // SAFETY: as promised.
+        unsafe { self.engine.start(self.direction, Arrays::Stacked([span(source), span(target)])) }
+            .map(drop)
+    }
+
+    /// Moves the data of all plans in flight on without waiting, and says whether finishing this
+    /// one would return at once. An error if it is not in flight.
+    pub fn test(&self) -> Result<bool> {
+        self.engine.test(self.engine.ticket()?)
+    }
+
+    /// Waits until the target is complete. An error if the plan is not in flight.
+    pub fn finish(&mut self) -> Result<()> {
+        self.engine.finish(self.engine.ticket()?)
+    }
+
+    /// Whether a run has been started and not finished. No other can begin until it is.
+    pub fn is_in_flight(&self) -> bool {
+        self.engine.lock().is_in_flight()
+    }
+
+    /// The threads that this rank uses. A small array gets fewer than were allowed.
+    pub fn threads(&self) -> usize {
+        self.engine.lock().program.threads()
+    }
+
+    /// The bytes of staging and tiles that the plan needs on this rank.
+    pub fn workspace_bytes(&self) -> usize {
+        self.engine.lock().program.workspace_bytes()
+    }
+
+    /// The plan's exchanges, its tuning, and what its runs have measured so far.
+    pub fn report(&self) -> Report {
+        let mut report = self.facts.report.clone();
+        self.engine.lock().program.fill(&mut report);
+        report
+    }
+}
+
+fn stacked<'a, T: Pod>(source: &[T], target: &mut [T]) -> Arrays<'a> {
+    Arrays::Stacked([Span::of(source), Span::of_mut(target)])
+}
+
+/// The recipe and the report, for people to read.
+impl<T: Pod> fmt::Display for Redistribute<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shape, bytes) = (crossed(self.source().shape()), size_of::<T>());
+        write!(f, "redistribution of {shape}, elements of {bytes} bytes")?;
+        if self.facts.fields > 1 {
+            write!(f, ", {} fields", self.facts.fields)?;
+        }
+        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", crossed(grid)))?;
+        self.facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
+        for (name, direction) in [("forward", self.direction), ("reverse", 1 - self.direction)] {
+            match self.engine.lock().program.exchange(direction) {
+                Some(exchange) if exchange.crosses_ranks() => {
+                    write!(f, "\n  {name} by {}", exchange.mode())?
+                }
+                Some(_) => write!(f, "\n  {name} by a copy within each rank")?,
+                None => write!(f, "\n  no {name}")?,
+            }
+        }
+        for (name, layout) in [("from", self.source()), ("to", self.target())] {
+            write!(f, "\n  this rank: {name} {} in order {:?}", layout.region(), layout.order())?;
+        }
+        let mebibytes = self.workspace_bytes() as f64 / f64::from(1 << 20);
+        write!(
+            f,
+            "\n  this rank: threads {}, workspace {mebibytes:.1} MiB{}",
+            self.threads(),
+            self.report()
+        )
+    }
+}
+
+impl<T: Pod> fmt::Debug for Redistribute<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

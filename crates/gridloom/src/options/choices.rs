@@ -1,0 +1,159 @@
+//! The options that choose among named values.
+
+use super::settings::variable;
+use crate::Result;
+use crate::error::require;
+
+/// Declares an option's choices with the names that commands and variables use for them.
+macro_rules! choices {
+    (
+        $(#[$doc:meta])* pub enum $type:ident($what:literal) {
+            $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)*
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+        #[non_exhaustive]
+        pub enum $type {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $type {
+            /// Every choice.
+            pub const ALL: &[$type] = &[$($type::$variant),*];
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self { $($type::$variant => $name,)* })
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                match text {
+                    $($name => Ok($type::$variant),)*
+                    _ => Err($crate::ErrorKind::InvalidArgument.error(format!(
+                        "unknown {} {text:?}; choose from {}", $what, [$($name),*].join(", ")
+                    ))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use choices;
+
+choices! {
+    /// How data travels between ranks.
+    pub enum Method("method") {
+        /// The first that can serve, in the order below, unless tuning finds a faster one.
+        #[default]
+        Auto = "auto",
+        /// The sender writes into the receiver's shared memory; messages travel between nodes.
+        Shared = "shared",
+        /// Point-to-point messages.
+        P2p = "p2p",
+        /// `MPI_Ialltoallv` among the ranks that trade with each other.
+        Alltoall = "alltoall",
+        /// MPI's neighbourhood collective, in which only a rank's own peers appear.
+        Neighbor = "neighbor",
+        /// One-sided calls: the receiver fetches from the sender's MPI window.
+        Rma = "rma",
+        /// Derived datatypes in an all-to-all, straight from array to array with no packing.
+        Datatype = "datatype",
+    }
+}
+
+choices! {
+    /// In which order an exchange packs, sends and unpacks.
+    pub enum Schedule("schedule") {
+        /// The method's usual one, unless tuning finds a faster one.
+        #[default]
+        Auto = "auto",
+        /// Pack everything, send one message to each peer, and unpack at the end.
+        Plain = "plain",
+        /// Pack everything, send it in pieces, and unpack each as it arrives. Once started, it
+        /// needs the least help to travel.
+        Pipelined = "pipelined",
+        /// Send each piece when it is packed and unpack it when it arrives, through small rings.
+        /// It needs the least memory.
+        Fused = "fused",
+        /// Pack everything, then send to one peer and receive from one at a time.
+        Pairwise = "pairwise",
+    }
+}
+
+choices! {
+    /// Where data changes its memory order on the way between ranks.
+    pub enum Permutation("permutation") {
+        /// The operation's usual place, unless tuning finds the other faster.
+        #[default]
+        Auto = "auto",
+        /// At the sender.
+        Packing = "packing",
+        /// At the receiver.
+        Unpacking = "unpacking",
+    }
+}
+
+choices! {
+    /// How much a plan times to make its choices. Each effort includes those before it.
+    pub enum Effort("effort") {
+        /// Nothing is timed.
+        #[default]
+        Estimate = "estimate",
+        /// The process grid.
+        Measure = "measure",
+        /// The method and schedule of each exchange, in each direction.
+        Patient = "patient",
+        /// Tile sizes, the place of the permutation, and persistent requests.
+        Exhaustive = "exhaustive",
+    }
+}
+
+impl Effort {
+    pub(crate) fn includes(self, other: Effort) -> bool {
+        self as u8 >= other as u8
+    }
+}
+
+choices! {
+    /// The instruction set of gridloom's own kernels.
+    pub enum Simd("instruction set") {
+        /// Plain Rust, for any processor.
+        #[default]
+        Portable = "portable",
+        /// AVX2 and FMA on x86-64.
+        Avx2 = "avx2",
+        /// NEON on AArch64.
+        Neon = "neon",
+    }
+}
+
+impl Simd {
+    pub(crate) fn is_available(self) -> bool {
+        match self {
+            Simd::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "aarch64")]
+            Simd::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+            _ => false,
+        }
+    }
+
+    /// The instruction sets of this processor, best last.
+    pub(crate) fn available() -> impl Iterator<Item = Simd> {
+        Simd::ALL.iter().copied().filter(|simd| simd.is_available())
+    }
+
+    /// `GRIDLOOM_SIMD`, else the best that the processor has.
+    pub(crate) fn chosen() -> Result<Simd> {
+        let best = Simd::available().last().unwrap_or_default();
+        let simd = variable("GRIDLOOM_SIMD")?.unwrap_or(best);
+        require!(simd.is_available(), "GRIDLOOM_SIMD: this processor does not have {simd}");
+        Ok(simd)
+    }
+}

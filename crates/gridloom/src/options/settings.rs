@@ -1,0 +1,163 @@
+//! Options with every value decided and checked, and the `GRIDLOOM_*` variables that fill them in.
+
+use std::env;
+use std::fmt::{Debug, Display};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::{Effort, Method, Options, Permutation, Schedule, Simd};
+use crate::error::require;
+use crate::{ErrorKind, Result};
+
+const DEFAULT_MESSAGE_BYTES: usize = 1 << 30;
+/// MPI counts are 32-bit.
+const LARGEST_MESSAGE_BYTES: usize = i32::MAX as usize;
+const MOST_THREADS: usize = 4096;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    /// The method that was named, or else those allowed, in the order in which `auto` tries them.
+    pub methods: Vec<Method>,
+    pub schedule: Schedule,
+    pub permutation: Permutation,
+    pub persistent_requests: Option<bool>,
+    pub threads: usize,
+    pub max_message_bytes: usize,
+    pub ranks_per_node: Option<usize>,
+    pub effort: Effort,
+    pub tuning_time: Option<Duration>,
+    pub tuning_file: Option<PathBuf>,
+    pub time_stages: bool,
+    pub simd: Simd,
+}
+
+impl Options {
+    /// Fills in what is unset and checks the values. `cores` is this rank's share of its node.
+    pub(crate) fn resolve(&self, cores: usize) -> Result<Settings> {
+        let threads = count("threads", self.threads, MOST_THREADS)?;
+        let bytes = self.max_message_bytes;
+        let bytes = count("max_message_bytes", bytes, LARGEST_MESSAGE_BYTES)?;
+        let seconds = variable::<Seconds>("GRIDLOOM_TUNING_SECONDS")?;
+        Ok(Settings {
+            methods: self.methods()?,
+            schedule: self.schedule.or(variable("GRIDLOOM_SCHEDULE")?).unwrap_or_default(),
+            permutation: self.permutation.or(variable("GRIDLOOM_PERMUTATION")?).unwrap_or_default(),
+            persistent_requests: self
+                .persistent_requests
+                .or(switch("GRIDLOOM_PERSISTENT_REQUESTS")?),
+            threads: threads.unwrap_or(cores),
+            max_message_bytes: bytes.unwrap_or(DEFAULT_MESSAGE_BYTES),
+            ranks_per_node: count("ranks_per_node", self.ranks_per_node, usize::MAX)?,
+            effort: self.effort.or(variable("GRIDLOOM_EFFORT")?).unwrap_or_default(),
+            tuning_time: self.tuning_time.or(seconds.map(|Seconds(limit)| limit)),
+            tuning_file: self.tuning_file.clone().or(path("GRIDLOOM_TUNING_FILE")),
+            time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
+            simd: Simd::chosen()?,
+        })
+    }
+
+    fn methods(&self) -> Result<Vec<Method>> {
+        let named = self.method.or(variable("GRIDLOOM_METHOD")?).unwrap_or_default();
+        let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|Methods(listed)| listed);
+        let allowed = match named {
+            Method::Auto => self.allowed_methods.clone().or(listed).unwrap_or(vec![Method::Auto]),
+            _ => vec![named],
+        };
+        require!(!allowed.is_empty(), "allowed_methods must name at least one method");
+        let is_allowed =
+            |method: &Method| allowed.contains(method) || allowed.contains(&Method::Auto);
+        Ok(Method::ALL.iter().copied().filter(|&m| m != Method::Auto).filter(is_allowed).collect())
+    }
+}
+
+impl Settings {
+    /// The values that limit what a plan may choose.
+    pub fn constraints(&self) -> [(&'static str, String); 6] {
+        let methods: Vec<_> = self.methods.iter().map(Method::to_string).collect();
+        let is_any = methods.len() + 1 == Method::ALL.len();
+        [
+            ("method", if is_any { Method::Auto.to_string() } else { methods.join(" or ") }),
+            ("schedule", self.schedule.to_string()),
+            ("permutation", self.permutation.to_string()),
+            ("persistent_requests", given(&self.persistent_requests)),
+            ("max_message_bytes", self.max_message_bytes.to_string()),
+            ("ranks_per_node", given(&self.ranks_per_node)),
+        ]
+    }
+
+    /// The values that must not differ between ranks.
+    pub fn shared_by_ranks(&self) -> Vec<(&'static str, String)> {
+        let tuning = [
+            ("effort", self.effort.to_string()),
+            ("tuning_time", given(&self.tuning_time)),
+            ("tuning_file", given(&self.tuning_file)),
+        ];
+        self.constraints().into_iter().chain(tuning).collect()
+    }
+}
+
+/// An optional argument as a message shows it.
+pub(crate) fn given(value: &Option<impl Debug>) -> String {
+    value.as_ref().map_or("unset".into(), |value| format!("{value:?}"))
+}
+
+struct Methods(Vec<Method>);
+
+impl FromStr for Methods {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> Result<Methods> {
+        text.split(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(Methods)
+    }
+}
+
+struct Seconds(Duration);
+
+impl FromStr for Seconds {
+    type Err = Box<dyn std::error::Error>;
+
+    fn from_str(text: &str) -> std::result::Result<Seconds, Self::Err> {
+        Ok(Seconds(Duration::try_from_secs_f64(text.parse()?)?))
+    }
+}
+
+/// The MPI library that the user has named.
+pub(crate) fn mpi_library() -> Option<PathBuf> {
+    path("GRIDLOOM_LIBMPI")
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    let text = variable::<String>(name)?;
+    let is_valid = matches!(text.as_deref(), None | Some("0" | "1"));
+    require!(is_valid, "{name}={:?} is not valid: it must be 0 or 1", text.unwrap_or_default());
+    Ok(text.map(|text| text == "1"))
+}
+
+/// A positive option, or else the variable of the same name.
+fn count(option: &str, given: Option<usize>, most: usize) -> Result<Option<usize>> {
+    let name = format!("GRIDLOOM_{}", option.to_uppercase());
+    let from_variable = variable::<NonZeroUsize>(&name)?.map(NonZeroUsize::get);
+    let source = if given.is_some() { option } else { &name };
+    let value = given.or(from_variable);
+    if let Some(value) = value {
+        require!(value > 0, "{source} must be at least 1");
+        require!(value <= most, "{source} is {value}; the limit is {most}");
+    }
+    Ok(value)
+}
+
+/// An empty variable counts as unset, as job scripts often leave them.
+pub(super) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+    let text = env::var_os(name).unwrap_or_default();
+    let text = text.to_string_lossy();
+    let parsed = (!text.is_empty()).then(|| text.parse());
+    parsed.transpose().map_err(|error| {
+        ErrorKind::InvalidArgument.error(format!("{name}={text:?} is not valid: {error}"))
+    })
+}

@@ -1,0 +1,93 @@
+//! What a plan can tell about itself.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Method, Permutation, Schedule};
+
+/// A plan's exchanges, how they were chosen, and where its time went. Names are for people.
+///
+/// It prints the stage times, the tuning table and the warnings.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Those of the forward direction in order, then those of the way back.
+    pub exchanges: Vec<ExchangeReport>,
+    /// This rank's time in each stage over all runs, if
+    /// [`time_stages`](crate::Options::time_stages) is on.
+    pub stage_times: Vec<(String, Duration)>,
+    /// The candidates that tuning tried, in order.
+    pub trials: Vec<TuningTrial>,
+    /// Whether the choices came from the tuning file, so that nothing was timed.
+    pub was_loaded: bool,
+    /// What kept tuning from going as asked, such as a stale or damaged file or the time limit.
+    /// The same on all ranks.
+    pub warnings: Vec<String>,
+}
+
+/// One exchange in one direction, as this rank sees it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ExchangeReport {
+    /// Which one it is.
+    pub name: String,
+    /// Never `Auto`.
+    pub method: Method,
+    /// Never `Auto`.
+    pub schedule: Schedule,
+    /// Never `Auto`.
+    pub permutation: Permutation,
+    /// Whether its point-to-point messages use persistent requests.
+    pub persistent_requests: bool,
+    /// The other ranks that this one sends to.
+    pub peers: usize,
+    /// The bytes of data that it sends them in a run, before compression.
+    pub bytes: usize,
+    /// Raw bytes over bytes sent, in all runs so far that compressed something.
+    pub compression_ratio: Option<f64>,
+}
+
+/// One candidate of tuning. The same on all ranks.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TuningTrial {
+    /// What was tried.
+    pub candidate: String,
+    /// The slowest rank's time for a run in each direction; none if it declined.
+    pub times: Vec<Duration>,
+    /// How often it was timed. A clear loser is timed once.
+    pub repeats: usize,
+    /// For which directions it won, or why it declined.
+    pub outcome: String,
+}
+
+/// Lines for a recipe, each beginning with a line break.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let milliseconds = |time: &Duration| format!("{:>10.3} ms", time.as_secs_f64() * 1e3);
+        for exchange in &self.exchanges {
+            if let Some(ratio) = exchange.compression_ratio {
+                write!(f, "\n  {}: compressed {ratio:.2} times", exchange.name)?;
+            }
+        }
+        let names = self.stage_times.iter().map(|(name, _)| name);
+        let candidates = self.trials.iter().map(|trial| &trial.candidate);
+        let width = names.chain(candidates).map(String::len).max().unwrap_or(0);
+        if !self.stage_times.is_empty() {
+            write!(f, "\n  time on this rank, over all runs:")?;
+        }
+        for (name, time) in &self.stage_times {
+            write!(f, "\n    {name:<width$}{}", milliseconds(time))?;
+        }
+        if self.was_loaded {
+            write!(f, "\n  choices loaded from the tuning file")?;
+        } else if !self.trials.is_empty() {
+            write!(f, "\n  tuning, with the slowest rank's time forward and back:")?;
+        }
+        for TuningTrial { candidate, times, outcome, .. } in &self.trials {
+            let times: String = times.iter().map(milliseconds).collect();
+            write!(f, "\n    {}", format!("{candidate:<width$}{times}  {outcome}").trim_end())?;
+        }
+        self.warnings.iter().try_for_each(|warning| write!(f, "\n  warning: {warning}"))
+    }
+}

@@ -1,0 +1,17 @@
+//! `MPI_Ialltoallv` over packed pieces, within each group of ranks that trade with each other: a
+//! row or a column of a process grid. It suits MPIs that have tuned this collective to their network.
+
+use super::manifest::Home;
+use super::{Carrier, collective};
+use crate::Method;
+use crate::comm::Style;
+
+pub(super) const CARRIER: Carrier = Carrier {
+    method: Method::Alltoall,
+    schedules: collective::SCHEDULES,
+    homes: |_| [Home::Workspace; 2],
+    has_own_memory: false,
+    takes_short_pieces: false,
+    can_be_persistent: false,
+    bind: |context, manifest| collective::bind_packed(context, manifest, Style::Units),
+};

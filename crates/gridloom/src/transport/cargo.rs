@@ -1,0 +1,62 @@
+//! What an exchange is to move, and how a schedule lays that out in rounds and rings.
+
+use super::Mode;
+use super::manifest::{Home, Manifest, Routing, Traffic};
+use crate::pattern::{Message, Patch, Pattern};
+use crate::{Compression, Dtype, Schedule};
+
+pub(crate) struct Cargo {
+    pub pattern: Pattern,
+    pub element_bytes: usize,
+    pub fields: usize,
+    /// This rank's source and target, if the exchange only copies. Otherwise all that arrives
+    /// stays in its place until `release`.
+    pub arrays: Option<[Patch; 2]>,
+    pub compression: Option<(Compression, Dtype)>,
+    /// Exchanges in different lanes have different inboxes.
+    pub lane: usize,
+}
+
+impl Cargo {
+    /// The bytes of staging for `p2p` on `rank`: the inbox, and the outbox.
+    pub fn staging_bytes(self, rank: usize, mode: Mode) -> [usize; 2] {
+        let manifest = self.manifest(rank, mode, &[], |_| [Home::Workspace; 2]);
+        [manifest.receives, manifest.sends].map(|traffic| traffic.bytes(Home::Workspace))
+    }
+
+    /// `group` is only needed for the pairwise schedule.
+    pub(super) fn manifest(
+        self,
+        rank: usize,
+        mode: Mode,
+        group: &[usize],
+        homes: impl Fn(usize) -> [Home; 2],
+    ) -> Manifest {
+        let is_fused = mode.schedule == Schedule::Fused;
+        let inbox_has_ring = is_fused && self.arrays.is_some();
+        let route = |message: &Message, way: usize| {
+            let is_own = message.peer == rank;
+            let home =
+                if is_own { [Home::Receiver, Home::Workspace] } else { homes(message.peer) }[way];
+            let places = [message.peer, rank].map(|rank| group.binary_search(&rank).ok());
+            let first_round = match (places[way], places[1 - way]) {
+                (Some(to), Some(from)) if !is_own => (to + group.len() - from) % group.len() - 1,
+                _ => message.first_chunk,
+            };
+            let has_ring =
+                if way == 1 || home == Home::Receiver { inbox_has_ring } else { is_fused };
+            Routing { is_own, home, first_round, has_ring }
+        };
+        let sizes = (self.element_bytes, self.fields);
+        Manifest {
+            sends: Traffic::new(self.pattern.sends, sizes, |message| route(message, 0)),
+            receives: Traffic::new(self.pattern.receives, sizes, |message| route(message, 1)),
+            mode,
+            element_bytes: self.element_bytes,
+            lane: self.lane,
+            arrays: self.arrays,
+            rounds: 0,
+            offered: 0,
+        }
+    }
+}

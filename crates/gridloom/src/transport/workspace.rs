@@ -1,0 +1,115 @@
+//! The staging memory of plans: their own, shared among several, or lent by the caller.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use super::LANES;
+use super::segment::Segments;
+use crate::Result;
+use crate::comm::Communicator;
+use crate::error::require;
+use crate::memory::{Buffer, Span};
+
+/// Staging memory that several plans of one rank can share. Cloning gives the same workspace.
+///
+/// It grows to what the largest of its plans needs. Those plans cannot be in flight together, and
+/// all ranks must give the same plans the same workspace.
+///
+/// ```
+/// use gridloom::{Communicator, Redistribute, Workspace};
+///
+/// let comm = Communicator::world()?;
+/// let workspace = Workspace::borrowing();
+/// let builder = Redistribute::<f64>::transpose(&[64, 48], 1, 0).comm(&comm);
+/// let mut plan = builder.workspace(&workspace).build()?;
+/// let (rows, mut columns) = (plan.allocate_source()?, plan.allocate_target()?);
+///
+/// let mut spare = vec![0u8; workspace.bytes()];
+/// workspace.lend(&mut spare, || plan.run(&rows, &mut columns))?;
+/// # Ok::<(), gridloom::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Workspace {
+    is_borrowing: bool,
+    pub(super) state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The private bytes that the largest plan needs.
+    pub wanted: usize,
+    pub owned: Option<Buffer>,
+    pub lent: Option<Span>,
+    pub segments: [Option<Arc<Segments>>; LANES],
+    /// The communicator of the plan that is running in it.
+    pub user: Option<Communicator>,
+}
+
+impl Workspace {
+    /// A workspace that allocates its own memory, and serves every method.
+    pub fn new() -> Workspace {
+        Workspace::default()
+    }
+
+    /// A workspace with no memory of its own: its plans run within [`lend`](Self::lend). The
+    /// methods `shared` and `rma` need memory of a special kind, and decline it.
+    pub fn borrowing() -> Workspace {
+        Workspace { is_borrowing: true, ..Workspace::default() }
+    }
+
+    /// The bytes that its plans need on this rank: what it holds, or what must be lent to it.
+    pub fn bytes(&self) -> usize {
+        let state = self.state.lock();
+        let shared = state.segments.iter().flatten().map(|segments| segments.own.inbox().len());
+        state.wanted + shared.sum::<usize>()
+    }
+
+    /// Lets the plans of a [`borrowing`](Self::borrowing) workspace use and overwrite `memory`
+    /// during `work`. An exchange that `work` leaves in flight is waited for.
+    pub fn lend<T: Pod, R>(&self, memory: &mut [T], work: impl FnOnce() -> Result<R>) -> Result<R> {
+        require!(
+            self.is_borrowing,
+            "only a workspace from Workspace::borrowing can be lent memory"
+        );
+        let mut state = self.state.lock();
+        require!(state.lent.is_none(), "the workspace has been lent memory already");
+        state.lent = Some(Span::of_mut(memory));
+        drop(state);
+        let _loan = Loan(self);
+        work()
+    }
+
+    pub(crate) fn is_borrowing(&self) -> bool {
+        self.is_borrowing
+    }
+
+    /// Which kind it is, for comparing between ranks.
+    pub(crate) fn kind(given: Option<&Workspace>) -> String {
+        let kind = |given: &Workspace| if given.is_borrowing { "borrowing" } else { "given" };
+        given.map_or("unset", kind).into()
+    }
+}
+
+/// Ends a loan, also when unwinding.
+struct Loan<'a>(&'a Workspace);
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().lent = None;
+        let user = || self.0.state.lock().user.clone();
+        // A plan leaves the workspace when its exchange completes or fails.
+        while let Some(comm) = user() {
+            comm.advance_in_flight();
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace").field("bytes", &self.bytes()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! Timing candidates: the real operation on arrays of the tuner's own, by the slowest rank. Every
+//! decision rests on numbers that all ranks have, so that all take the same one.
+
+use std::time::{Duration, Instant};
+
+use super::search::Found;
+use super::{Choices, Timeable, Tunable, unless_declined};
+use crate::memory::{Buffer, Span};
+use crate::transport::Context;
+use crate::{Report, Result, TuningTrial};
+
+const REPEATS: usize = 5;
+/// A candidate this much slower than the best is dropped after one trial.
+const CLEAR_LOSS: f64 = 1.5;
+/// A change has to gain more than noise would.
+const WORTHWHILE: f64 = 0.97;
+/// A trial of a short operation has as many runs as fill this, within the limit.
+const LEAST_TRIAL_SECONDS: f64 = 1e-3;
+const MOST_RUNS: f64 = 50.0;
+
+#[derive(Clone, Copy)]
+pub(super) enum Scoring {
+    /// One winner, by the sum of both directions.
+    Together,
+    /// Each direction takes its own winner's mode for this exchange.
+    ByDirection(usize),
+}
+
+impl Scoring {
+    fn scores(self, seconds: &[f64]) -> Vec<f64> {
+        match self {
+            Scoring::Together => vec![seconds.iter().sum()],
+            Scoring::ByDirection(_) => seconds.to_vec(),
+        }
+    }
+}
+
+pub(super) struct Arena<'a, T> {
+    problem: &'a T,
+    pub context: &'a Context<'a>,
+    report: &'a mut Report,
+    start: Instant,
+    is_out_of_time: bool,
+    /// Source, target, and memory to lend to a borrowing workspace.
+    arrays: [Option<Buffer>; 3],
+}
+
+impl<'a, T: Tunable> Arena<'a, T> {
+    pub fn new(problem: &'a T, context: &'a Context<'a>, report: &'a mut Report) -> Self {
+        let (start, arrays) = (Instant::now(), Default::default());
+        Arena { problem, context, report, start, is_out_of_time: false, arrays }
+    }
+
+    /// The best of the candidates, of which the first is `incumbent`. Collective.
+    pub fn contest(
+        &mut self,
+        mut incumbent: Choices,
+        candidates: Vec<(String, Choices)>,
+        scoring: Scoring,
+    ) -> Result<Choices> {
+        if candidates.len() < 2 {
+            return Ok(incumbent);
+        }
+        let first_trial = self.report.trials.len();
+        // For each score: the least so far, and whose it is.
+        let mut leaders: Vec<(f64, usize)> = Vec::new();
+        for (index, (label, choices)) in candidates.iter().enumerate() {
+            self.slowest(0.0)?;
+            if self.is_out_of_time {
+                break;
+            }
+            let has_lost = |seconds: &[f64]| {
+                let mut pairs = scoring.scores(seconds).into_iter().zip(&leaders);
+                !leaders.is_empty() && pairs.all(|(score, (least, _))| score > CLEAR_LOSS * least)
+            };
+            let mut trial = TuningTrial {
+                candidate: label.clone(),
+                times: Vec::new(),
+                repeats: 0,
+                outcome: String::new(),
+            };
+            match unless_declined(self.time(choices, has_lost))? {
+                Err(reason) => trial.outcome = format!("declined: {reason}"),
+                Ok((seconds, repeats)) => {
+                    trial.times = seconds.iter().copied().map(Duration::from_secs_f64).collect();
+                    trial.repeats = repeats;
+                    let scores = scoring.scores(&seconds);
+                    leaders.resize(scores.len(), (f64::INFINITY, 0));
+                    for (leader, score) in leaders.iter_mut().zip(scores) {
+                        if score < WORTHWHILE * leader.0 {
+                            *leader = (score, index);
+                        }
+                    }
+                }
+            }
+            self.report.trials.push(trial);
+        }
+        for (direction, &(_, index)) in leaders.iter().enumerate() {
+            let winner = &candidates[index].1;
+            match scoring {
+                Scoring::Together => incumbent = winner.clone(),
+                Scoring::ByDirection(e) => {
+                    incumbent.modes[e][direction] = winner.modes[e][direction]
+                }
+            }
+            let wins_all = leaders.iter().all(|&(_, other)| other == index);
+            let outcome = if wins_all { "best" } else { ["best forward", "best back"][direction] };
+            self.report.trials[first_trial + index].outcome = outcome.into();
+        }
+        Ok(incumbent)
+    }
+
+    /// The least seconds of a run in each direction, and how many trials they come from.
+    fn time(
+        &mut self,
+        choices: &Choices,
+        has_lost: impl Fn(&[f64]) -> bool,
+    ) -> Result<(Vec<f64>, usize)> {
+        let Context { comm, workspace, .. } = *self.context;
+        comm.free_dropped()?;
+        let mut program = self.problem.bind(self.context, choices)?;
+        let [source, target] = program.array_bytes();
+        let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
+        let [source, target, lent] = comm.agree(self.allocate([source, target, lent]))?;
+        let mut trials = || {
+            // The first run pays for page faults and connections, and tells how long a run takes.
+            let mut least = self.trial(&mut program, [source, target], 1)?;
+            let runs =
+                (LEAST_TRIAL_SECONDS / least.iter().sum::<f64>()).clamp(1.0, MOST_RUNS) as usize;
+            let mut repeats = 0;
+            while repeats < REPEATS && !self.is_out_of_time && (repeats == 0 || !has_lost(&least)) {
+                let seconds = self.trial(&mut program, [source, target], runs)?;
+                least.iter_mut().zip(seconds).for_each(|(least, new)| *least = least.min(new));
+                repeats += 1;
+            }
+            Ok((least, repeats.max(1)))
+        };
+        match workspace.is_borrowing() {
+            // SAFETY: the memory is the arena's, and is used for nothing else.
+            true => workspace.lend(unsafe { lent.as_mut_slice() }, trials),
+            false => trials(),
+        }
+    }
+
+    fn allocate(&mut self, sizes: [usize; 3]) -> Result<[Span; 3]> {
+        let mut spans = [Span::EMPTY; 3];
+        for ((array, span), bytes) in self.arrays.iter_mut().zip(&mut spans).zip(sizes) {
+            let large_enough = array.take().filter(|old| old.len() >= bytes);
+            let buffer = array.insert(large_enough.map_or_else(|| Buffer::private(bytes), Ok)?);
+            *span = buffer.span().part(0..bytes);
+        }
+        // SAFETY: no run is under way.
+        fill(unsafe { spans[0].as_mut_slice() });
+        Ok(spans)
+    }
+
+    /// The seconds of a run in each direction, as the mean of `runs`.
+    fn trial(
+        &mut self,
+        program: &mut T::Program,
+        arrays: [Span; 2],
+        runs: usize,
+    ) -> Result<Vec<f64>> {
+        let mut seconds = Vec::new();
+        for direction in 0..program.directions() {
+            self.context.comm.barrier()?;
+            let start = Instant::now();
+            // SAFETY: the arrays are the arena's, and were made to these sizes.
+            (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
+            seconds.push(self.slowest(start.elapsed().as_secs_f64())? / runs as f64);
+        }
+        Ok(seconds)
+    }
+
+    /// The most `seconds` of any rank. Also looks at their clocks.
+    fn slowest(&mut self, seconds: f64) -> Result<f64> {
+        let all = self.context.comm.all_gather([seconds, self.start.elapsed().as_secs_f64()])?;
+        let [seconds, elapsed] = [0, 1].map(|i| all.iter().map(|pair| pair[i]).fold(0.0, f64::max));
+        let limit = self.context.settings.tuning_time;
+        self.is_out_of_time = limit.is_some_and(|limit| elapsed >= limit.as_secs_f64());
+        Ok(seconds)
+    }
+
+    pub fn close(self, choices: Choices) -> Found {
+        if self.is_out_of_time {
+            self.report.warnings.push("tuning stopped at its time limit".into());
+        }
+        let timed_some = self.report.trials.iter().any(|trial| trial.repeats > 0);
+        if !timed_some && !self.report.trials.is_empty() {
+            self.report.warnings.push("no candidate could be timed".into());
+        }
+        Found { choices, is_worth_saving: timed_some, ran_out_of_time: self.is_out_of_time }
+    }
+}
+
+/// Words that are ordinary numbers in either precision, and as hard to compress as data is.
+fn fill(bytes: &mut [u8]) {
+    for (index, word) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
+        *word = (0x3f00_0000 | (index as u32).wrapping_mul(0x9e37_79b9) >> 16).to_ne_bytes();
+    }
+}

@@ -1,0 +1,53 @@
+//! What a saved result is valid for: one problem on one kind of machine.
+
+use std::fs;
+use std::hash::Hasher;
+
+use fnv::FnvHasher;
+
+use crate::Result;
+use crate::comm::Communicator;
+use crate::transport::Context;
+
+/// Sixteen digits that stand for every rank's `text`, and are the same in every release.
+/// Collective.
+pub(crate) fn digest(comm: &Communicator, text: &str) -> Result<String> {
+    let hash = |bytes: &[u8]| {
+        let mut hasher = FnvHasher::default();
+        hasher.write(bytes);
+        hasher.finish()
+    };
+    let all = comm.all_gather(hash(text.as_bytes()).to_le_bytes())?;
+    Ok(format!("{:016x}", hash(all.as_flattened())))
+}
+
+/// The operation, with all that limits its choices.
+pub(super) fn problem(description: &str, context: &Context) -> String {
+    let constraints = context.settings.constraints().map(|(name, value)| format!("{name} {value}"));
+    let workspace = if context.workspace.is_borrowing() { ", borrowed workspace" } else { "" };
+    format!("{description} on {} ranks; {}{workspace}", context.comm.size(), constraints.join(", "))
+}
+
+/// Rank 0's processor and MPI in words, and a digest of those and the nodes of all ranks. No host
+/// name is in it, since each job gets other nodes of a cluster. Collective.
+pub(super) fn machine(context: &Context) -> Result<String> {
+    let Context { comm, settings, .. } = *context;
+    let (processor, node) = (processor(), comm.node());
+    let own = format!(
+        "{processor}, {}, {}, {} ranks a node, {} threads a rank",
+        settings.simd,
+        comm.carrier(),
+        node.ranks.len(),
+        settings.threads
+    );
+    let digest = digest(comm, &format!("{own} {}", node.ranks[0]))?;
+    Ok(format!("{}; {digest}", String::from_utf8_lossy(&comm.broadcast(0, own.as_bytes())?)))
+}
+
+/// AArch64 gives a part number where x86-64 gives a name.
+fn processor() -> String {
+    let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let mut pairs = facts.lines().filter_map(|line| line.split_once(':'));
+    let model = pairs.find(|(name, _)| matches!(name.trim(), "model name" | "CPU part"));
+    model.map_or(std::env::consts::ARCH, |(_, value)| value.trim()).into()
+}

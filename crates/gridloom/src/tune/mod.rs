@@ -1,0 +1,165 @@
+//! Making a plan's choices: by estimate, by timing candidates, or from the saved results of that.
+
+mod contest;
+mod file;
+mod key;
+mod saved;
+mod search;
+
+pub(crate) use key::digest;
+
+use crate::memory::Span;
+use crate::options::Settings;
+use crate::transport::{Context, Mode, carrier};
+use crate::{Communicator, Effort, ErrorKind, Method, Permutation, Report, Result, Schedule};
+
+/// All that tuning may choose.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Choices {
+    /// Empty if the caller has fixed it.
+    pub grid: Vec<usize>,
+    /// For each exchange: forward, and back.
+    pub modes: Vec<[Mode; 2]>,
+    pub tile_bytes: usize,
+}
+
+/// An operation with its arguments. All its answers are the same on all ranks.
+pub(crate) trait Tunable {
+    type Program: Timeable;
+    /// Forward, and back.
+    const USUAL_PERMUTATIONS: [Permutation; 2];
+    /// The usual size first.
+    const TILE_BYTES: &[usize];
+    /// A schedule that cannot win.
+    const POINTLESS_SCHEDULE: Option<Schedule>;
+
+    /// Tells this problem from all others. Collective.
+    fn description(&self, comm: &Communicator) -> Result<String>;
+
+    /// The grids worth timing, at least one, the most promising first.
+    fn grids(&self) -> Vec<Vec<usize>>;
+
+    fn exchanges(&self, grid: &[usize]) -> usize;
+
+    /// Collective. An error says why these choices cannot serve.
+    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program>;
+}
+
+/// A bound operation, as the tuner runs it.
+pub(crate) trait Timeable {
+    /// The array that it reads on the way forward, and the one that it writes.
+    fn array_bytes(&self) -> [usize; 2];
+
+    /// Two, unless there is no way back.
+    fn directions(&self) -> usize;
+
+    fn crosses_ranks(&self, exchange: usize) -> bool;
+
+    /// Collective.
+    ///
+    /// # Safety
+    /// The arrays are aligned for their elements and stay valid for the call. Nobody else uses
+    /// the one that is written, or writes the other.
+    unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()>;
+}
+
+/// A bound operation, its choices, and the part of a report that says how they were made.
+pub(crate) struct Tuned<P> {
+    pub program: P,
+    pub choices: Choices,
+    pub report: Report,
+}
+
+/// Binds the best choices that the settings' effort finds. Collective.
+pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+    let Context { comm, settings, .. } = *context;
+    comm.free_dropped()?;
+    let mut report = Report::default();
+    let store = saved::Store::open(problem, context)?;
+    let mut bound = None;
+    if let Some(store) = &store {
+        bound = store.load(problem, context, &mut report.warnings)?;
+        report.was_loaded = bound.is_some();
+    }
+    if bound.is_none() && settings.effort != Effort::Estimate {
+        let found = search::best(problem, context, &mut report)?;
+        comm.free_dropped()?;
+        // What served in a workspace of the tuner's own may still decline the caller's.
+        match unless_declined(problem.bind(context, &found.choices))? {
+            Ok(program) => {
+                if let Some(store) = store.filter(|_| found.is_worth_saving) {
+                    store.save(&found, context, &mut report.warnings)?;
+                }
+                bound = Some((program, found.choices));
+            }
+            Err(reason) => report.warnings.push(format!("the tuned choices declined: {reason}")),
+        }
+    }
+    let (program, choices) = match bound {
+        Some(bound) => bound,
+        None => estimate(problem, context, &problem.grids()[0])?,
+    };
+    report.warnings.iter().filter(|_| comm.rank() == 0).for_each(|w| tracing::warn!("{w}"));
+    Ok(Tuned { program, choices, report })
+}
+
+/// Binds the first allowed method that serves, with its usual settings. Collective.
+fn estimate<T: Tunable>(
+    problem: &T,
+    context: &Context,
+    grid: &[usize],
+) -> Result<(T::Program, Choices)> {
+    let mut refusals = Vec::new();
+    for &method in &context.settings.methods {
+        let choices = usual_choices(problem, context.settings, method, grid);
+        match unless_declined(problem.bind(context, &choices))? {
+            Ok(program) => return Ok((program, choices)),
+            Err(reason) if !refusals.contains(&reason) => refusals.push(reason),
+            Err(_) => {}
+        }
+    }
+    let reasons: Vec<_> = refusals.iter().map(ToString::to_string).collect();
+    Err(refusals[0].kind().error(reasons.join("; ")))
+}
+
+fn usual_choices<T: Tunable>(
+    problem: &T,
+    settings: &Settings,
+    method: Method,
+    grid: &[usize],
+) -> Choices {
+    let modes = T::USUAL_PERMUTATIONS.map(|permutation| usual_mode(settings, method, permutation));
+    Choices {
+        grid: grid.to_vec(),
+        modes: vec![modes; problem.exchanges(grid)],
+        tile_bytes: T::TILE_BYTES[0],
+    }
+}
+
+/// A method with what the settings fix, and otherwise with what is usual.
+pub(crate) fn usual_mode(settings: &Settings, method: Method, permutation: Permutation) -> Mode {
+    let usual =
+        Mode { method, schedule: carrier(method).schedules[0], permutation, persistent: false };
+    constrained(usual, settings)
+}
+
+/// `mode`, with whatever the settings fix put in.
+fn constrained(mut mode: Mode, settings: &Settings) -> Mode {
+    if settings.schedule != Schedule::Auto {
+        mode.schedule = settings.schedule;
+    }
+    if settings.permutation != Permutation::Auto {
+        mode.permutation = settings.permutation;
+    }
+    mode.persistent = settings.persistent_requests.unwrap_or(mode.persistent)
+        && carrier(mode.method).can_be_persistent;
+    mode
+}
+
+/// Tells a refusal, after which something else can be tried, from a failed communicator.
+fn unless_declined<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Poisoned => Err(error),
+        other => Ok(other),
+    }
+}

@@ -1,0 +1,152 @@
+//! Loading and saving a plan's choices. Rank 0 alone touches the file, and tells the others.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::file::{self, Entry, SavedMode};
+use super::search::Found;
+use super::{Choices, Tunable, constrained, key, unless_declined};
+use crate::comm::Communicator;
+use crate::error::require;
+use crate::options::Settings;
+use crate::transport::{Context, Mode};
+use crate::{Effort, Permutation, Result, Schedule};
+
+/// One plan's place in a tuning file.
+pub(super) struct Store {
+    path: PathBuf,
+    problem: String,
+    machine: String,
+}
+
+impl Store {
+    /// Collective.
+    pub fn open(problem: &impl Tunable, context: &Context) -> Result<Option<Store>> {
+        let Some(path) = context.settings.tuning_file.clone() else {
+            return Ok(None);
+        };
+        let problem = key::problem(&problem.description(context.comm)?, context);
+        Ok(Some(Store { path, problem, machine: key::machine(context)? }))
+    }
+
+    fn warning(&self, text: impl std::fmt::Display) -> String {
+        format!("tuning file {} {text}", self.path.display())
+    }
+
+    /// Binds the saved choices, if there are any that suit the effort and still serve. Collective.
+    pub fn load<T: Tunable>(
+        &self,
+        problem: &T,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<(T::Program, Choices)>> {
+        let entry = match on_rank_0(context.comm, || self.find())? {
+            Ok(Some(entry)) => entry,
+            other => {
+                warnings.extend(other.err());
+                return Ok(None);
+            }
+        };
+        let bind = || {
+            if !suffices(&entry, context.settings)? {
+                return Ok(None);
+            }
+            let choices = checked_choices(&entry, problem, context.settings)?;
+            Ok(Some((problem.bind(context, &choices)?, choices)))
+        };
+        Ok(unless_declined(bind())?.unwrap_or_else(|reason| {
+            warnings.push(self.warning(format!("has a stale result for this problem: {reason}")));
+            None
+        }))
+    }
+
+    fn find(&self) -> std::result::Result<Option<Entry>, String> {
+        let mut entries = file::read(&self.path).map_err(|why| self.warning(why))?;
+        entries.retain(|entry| entry.problem == self.problem);
+        match (entries.iter().find(|entry| entry.machine == self.machine), entries.last()) {
+            (None, Some(other)) => Err(self.warning(format!(
+                "is stale: it has this problem for {:?}, but this is {:?}",
+                other.machine, self.machine
+            ))),
+            (found, _) => Ok(found.cloned()),
+        }
+    }
+
+    /// Collective.
+    pub fn save(&self, found: &Found, context: &Context, warnings: &mut Vec<String>) -> Result<()> {
+        let saved = |mode: Mode| SavedMode {
+            method: mode.method.to_string(),
+            schedule: mode.schedule.to_string(),
+            permutation: mode.permutation.to_string(),
+            persistent_requests: mode.persistent,
+        };
+        let limit = context.settings.tuning_time.filter(|_| found.ran_out_of_time);
+        let entry = Entry {
+            problem: self.problem.clone(),
+            machine: self.machine.clone(),
+            effort: context.settings.effort.to_string(),
+            stopped_after_seconds: limit.map(|limit| limit.as_secs_f64()),
+            grid: found.choices.grid.clone(),
+            tile_bytes: found.choices.tile_bytes,
+            exchanges: found.choices.modes.iter().map(|modes| modes.map(saved)).collect(),
+        };
+        warnings.extend(on_rank_0(context.comm, || match file::update(&self.path, entry) {
+            Ok(aside) => aside
+                .map(|name| self.warning(format!("is new; the damaged one is {}", name.display()))),
+            Err(why) => Some(self.warning(format!("was not written, since it {why}"))),
+        })?);
+        Ok(())
+    }
+}
+
+/// Whether the search that made `entry` went as far as these settings would let one go.
+fn suffices(entry: &Entry, settings: &Settings) -> Result<bool> {
+    let had_the_time = entry.stopped_after_seconds.is_none_or(|had| {
+        settings.tuning_time.is_some_and(|limit| limit.as_secs_f64() <= had * (1.0 + 1e-9))
+    });
+    let had_the_effort = entry.effort.parse::<Effort>()?.includes(settings.effort);
+    Ok(settings.effort == Effort::Estimate || (had_the_effort && had_the_time))
+}
+
+/// The file may have been edited, or written by a release that planned otherwise.
+fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) -> Result<Choices> {
+    let Entry { grid, tile_bytes, exchanges, .. } = entry;
+    require!(problem.grids().contains(grid), "grid {grid:?} is not one that tuning tries");
+    require!(T::TILE_BYTES.contains(tile_bytes), "tile_bytes must be one of {:?}", T::TILE_BYTES);
+    let needed = problem.exchanges(grid);
+    require!(exchanges.len() == needed, "it has {} exchanges, not {needed}", exchanges.len());
+    let mode = |saved: &SavedMode| {
+        let mode = Mode {
+            method: saved.method.parse()?,
+            schedule: saved.schedule.parse()?,
+            permutation: saved.permutation.parse()?,
+            persistent: saved.persistent_requests,
+        };
+        let is_decided = mode.schedule != Schedule::Auto && mode.permutation != Permutation::Auto;
+        require!(
+            is_decided
+                && settings.methods.contains(&mode.method)
+                && constrained(mode, settings) == mode,
+            "the options do not allow {mode}"
+        );
+        Ok(mode)
+    };
+    let modes = exchanges.iter().map(|[there, back]| Ok([mode(there)?, mode(back)?]));
+    Ok(Choices {
+        grid: grid.clone(),
+        modes: modes.collect::<Result<_>>()?,
+        tile_bytes: *tile_bytes,
+    })
+}
+
+/// What `work` returns on rank 0, on every rank.
+fn on_rank_0<R: Serialize + DeserializeOwned>(
+    comm: &Communicator,
+    work: impl FnOnce() -> R,
+) -> Result<R> {
+    let json = (comm.rank() == 0).then(|| serde_json::to_vec(&work()).expect("it is plain data"));
+    let json = comm.broadcast(0, &json.unwrap_or_default())?;
+    Ok(serde_json::from_slice(&json).expect("rank 0 wrote this type"))
+}

@@ -1,0 +1,106 @@
+//! Which candidates each effort tries. One choice is varied at a time, against the best so far.
+
+use super::contest::{Arena, Scoring};
+use super::{Choices, Timeable, Tunable, constrained, estimate, usual_choices};
+use crate::layout::crossed;
+use crate::transport::{Context, Mode, Workspace, carrier};
+use crate::{Effort, Permutation, Report, Result};
+
+pub(super) struct Found {
+    pub choices: Choices,
+    /// False if nothing could be timed.
+    pub is_worth_saving: bool,
+    pub ran_out_of_time: bool,
+}
+
+/// Collective.
+pub(super) fn best<T: Tunable>(
+    problem: &T,
+    context: &Context,
+    report: &mut Report,
+) -> Result<Found> {
+    // Candidates share one workspace, which is not the caller's, since they overwrite it.
+    let workspace =
+        if context.workspace.is_borrowing() { Workspace::borrowing() } else { Workspace::new() };
+    let context = &Context { workspace: &workspace, ..*context };
+    let (settings, grids) = (context.settings, problem.grids());
+    let mut arena = Arena::new(problem, context, report);
+    let (_, mut best) = estimate(problem, context, &grids[0])?;
+
+    let method = best.modes.first().map_or(settings.methods[0], |modes| modes[0].method);
+    let on_grid = |grid: &Vec<usize>| {
+        (format!("grid {}", crossed(grid)), usual_choices(problem, settings, method, grid))
+    };
+    best = arena.contest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
+
+    if settings.effort.includes(Effort::Patient) {
+        let program = problem.bind(context, &best)?;
+        let crossing: Vec<_> =
+            (0..best.modes.len()).filter(|&e| program.crosses_ranks(e)).collect();
+        drop(program);
+        for &exchange in &crossing {
+            let schedules = |&method| {
+                let worthwhile = carrier(method).schedules.iter().copied();
+                worthwhile.filter(|&s| Some(s) != T::POINTLESS_SCHEDULE).map(move |s| (method, s))
+            };
+            let changes = settings.methods.iter().flat_map(schedules);
+            let changes =
+                changes.map(|(method, schedule)| move |mode| Mode { method, schedule, ..mode });
+            best = vary(&mut arena, best, exchange, changes)?;
+        }
+        if settings.effort.includes(Effort::Exhaustive) {
+            for &exchange in &crossing {
+                let changes = [Permutation::Packing, Permutation::Unpacking];
+                let changes = changes.map(|permutation| move |mode| Mode { permutation, ..mode });
+                best = vary(&mut arena, best, exchange, changes)?;
+                best =
+                    vary(&mut arena, best, exchange, [|mode| Mode { persistent: true, ..mode }])?;
+            }
+            let tiled = |&tile_bytes: &usize| {
+                (
+                    format!("tiles of {} KiB", tile_bytes >> 10),
+                    Choices { tile_bytes, ..best.clone() },
+                )
+            };
+            let candidates = T::TILE_BYTES.iter().map(tiled).collect();
+            best = arena.contest(best, candidates, Scoring::Together)?;
+        }
+    }
+    Ok(arena.close(best))
+}
+
+/// Lets each direction of one exchange take the best of these changes to its mode.
+fn vary<T: Tunable>(
+    arena: &mut Arena<T>,
+    best: Choices,
+    exchange: usize,
+    changes: impl IntoIterator<Item = impl Fn(Mode) -> Mode>,
+) -> Result<Choices> {
+    let settings = arena.context.settings;
+    let changed = |change| best.modes[exchange].map(change).map(|mode| constrained(mode, settings));
+    let mut candidates: Vec<(String, Choices)> = Vec::new();
+    for modes in [best.modes[exchange]].into_iter().chain(changes.into_iter().map(changed)) {
+        let mut choices = best.clone();
+        choices.modes[exchange] = modes;
+        if candidates.iter().all(|(_, other)| *other != choices) {
+            candidates.push((label(exchange, best.modes.len(), modes), choices));
+        }
+    }
+    arena.contest(best, candidates, Scoring::ByDirection(exchange))
+}
+
+/// Names what the two directions have in common once.
+fn label(exchange: usize, exchanges: usize, modes: [Mode; 2]) -> String {
+    let [there, back] = modes.map(|mode| {
+        let persistent = if mode.persistent { " persistent" } else { "" };
+        [
+            format!("{}{persistent}", mode.method),
+            mode.schedule.to_string(),
+            mode.permutation.to_string(),
+        ]
+    });
+    let both = |(a, b): (String, String)| if a == b { a } else { format!("{a}/{b}") };
+    let words: Vec<_> = there.into_iter().zip(back).map(both).collect();
+    let place = if exchanges > 1 { format!("exchange {}: ", exchange + 1) } else { String::new() };
+    place + &words.join(", ")
+}
