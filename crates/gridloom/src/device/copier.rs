@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use super::copy::Mover;
+use super::copy::{Mover, Traversal};
 use super::side::Side;
 use super::storage::Located;
 use super::{Kernels, LEAST_BYTES_PER_THREAD, simd};
@@ -33,7 +33,7 @@ impl Copier {
         let buffer_bytes = 2 * kernels.tile_bytes.min(bytes);
         let buffers = (0..threads).map(|_| Buffer::private(buffer_bytes).map(Mutex::new));
         Ok(Copier {
-            mover: Mover { simd: kernels.simd, element_bytes, stream: false },
+            mover: Mover { simd: kernels.simd, element_bytes, traversal: Traversal::AlongSource },
             tile_elements: (kernels.tile_bytes / element_bytes).max(1),
             buffers: buffers.collect::<Result<_>>()?,
         })
@@ -104,7 +104,8 @@ impl Copier {
                 self.mover.copy(&from, &staged);
                 from = staged;
             }
-            Mover { stream: far, ..self.mover }.copy(&from, to);
+            Mover { traversal: self.mover.traversal.or_streaming(far), ..self.mover }
+                .copy(&from, to);
         }
     }
 }

@@ -15,7 +15,8 @@ pub(crate) fn copy_between<T: Pod>(from: (&Patch, &[T]), to: (&Patch, &mut [T]),
         return;
     };
     let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
-    let mover = Mover { simd, element_bytes: size_of::<T>(), stream: false };
+    let mover =
+        Mover { simd, element_bytes: size_of::<T>(), traversal: Traversal::ShortSideInnermost };
     let from = locate(from.0, Span::of(from.1), &common);
     // SAFETY: both slices are borrowed, the target exclusively.
     unsafe { mover.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
@@ -25,8 +26,26 @@ pub(crate) fn copy_between<T: Pod>(from: (&Patch, &[T]), to: (&Patch, &mut [T]),
 pub(super) struct Mover {
     pub simd: Simd,
     pub element_bytes: usize,
-    /// Write past the caches. Other threads see such writes only after [`simd::fence`].
-    pub stream: bool,
+    pub traversal: Traversal,
+}
+
+/// How a copy goes through memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Traversal {
+    /// Between an array and a narrow tile, so that each row of the array is visited once.
+    ShortSideInnermost,
+    /// Along a few source rows at a time. Many rows of a large array evict each other.
+    AlongSource,
+    /// Along the target's rows, past the caches. Other threads see such writes only after
+    /// [`simd::fence`].
+    Streaming,
+}
+
+impl Traversal {
+    /// This, unless the target is too large for the caches.
+    pub fn or_streaming(self, target_is_far: bool) -> Traversal {
+        if target_is_far { Traversal::Streaming } else { self }
+    }
 }
 
 impl Mover {
@@ -58,15 +77,15 @@ impl Mover {
     pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {
         let key = |level: Loop| (level.count == 1, level.to);
         let (inner, outer) = if key(a) <= key(b) { (a, b) } else { (b, a) };
-        let stream = self.stream;
+        let traversal = self.traversal;
         // SAFETY: as promised.
         unsafe {
             match self.element_bytes {
-                1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, stream }),
-                2 => simd::dispatch(self.simd, Plane::<2> { from, to, inner, outer, stream }),
-                4 => simd::dispatch(self.simd, Plane::<4> { from, to, inner, outer, stream }),
-                8 => simd::dispatch(self.simd, Plane::<8> { from, to, inner, outer, stream }),
-                16 => simd::dispatch(self.simd, Plane::<16> { from, to, inner, outer, stream }),
+                1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, traversal }),
+                2 => simd::dispatch(self.simd, Plane::<2> { from, to, inner, outer, traversal }),
+                4 => simd::dispatch(self.simd, Plane::<4> { from, to, inner, outer, traversal }),
+                8 => simd::dispatch(self.simd, Plane::<8> { from, to, inner, outer, traversal }),
+                16 => simd::dispatch(self.simd, Plane::<16> { from, to, inner, outer, traversal }),
                 bytes => copy_records(from, to, [inner, outer], bytes),
             }
         }
@@ -95,7 +114,7 @@ struct Plane<const E: usize> {
     to: *mut u8,
     inner: Loop,
     outer: Loop,
-    stream: bool,
+    traversal: Traversal,
 }
 
 impl<const E: usize> Kernel for Plane<E> {
@@ -106,7 +125,7 @@ impl<const E: usize> Kernel for Plane<E> {
         unsafe {
             match (self.inner.to, self.inner.from, self.outer.from) {
                 (1, 1, _) => self.copy_runs::<I>(),
-                (1, _, 1) if self.stream && is_aligned => self.transpose::<I, true>(),
+                (1, _, 1) if self.streams() && is_aligned => self.transpose::<I, true>(),
                 (1, _, 1) => self.transpose::<I, false>(),
                 _ => self.copy_singly(0..self.inner.count, 0..self.outer.count),
             }
@@ -115,6 +134,11 @@ impl<const E: usize> Kernel for Plane<E> {
 }
 
 impl<const E: usize> Plane<E> {
+    #[inline(always)]
+    fn streams(&self) -> bool {
+        self.traversal == Traversal::Streaming
+    }
+
     #[inline(always)]
     fn at(&self, inner: usize, outer: usize) -> (*const u8, *mut u8) {
         let from = inner * self.inner.from + outer * self.outer.from;
@@ -144,7 +168,7 @@ impl<const E: usize> Plane<E> {
             let (from, to) = self.at(0, outer);
             // SAFETY: every offset is below `bytes`, and streamed lines are aligned.
             unsafe {
-                if !self.stream || bytes < CACHE_LINE {
+                if !self.streams() || bytes < CACHE_LINE {
                     to.copy_from_nonoverlapping(from, bytes);
                     continue;
                 }
@@ -172,9 +196,10 @@ impl<const E: usize> Plane<E> {
         let (from_stride, to_stride) = (self.inner.from * E, self.outer.to * E);
         // SAFETY: strips end at `inner_end` and `outer_end`; the edges cover what is left.
         unsafe {
-            // The short side of a tile goes innermost, so that each row of the far array is
-            // visited once.
-            if STREAM || self.outer.count >= self.inner.count {
+            if STREAM
+                || (self.traversal != Traversal::AlongSource
+                    && self.outer.count >= self.inner.count)
+            {
                 for outer in (0..outer_end).step_by(outer_step) {
                     for inner in (0..inner_end).step_by(inner_step) {
                         let (from, to) = self.at(inner, outer);
@@ -234,7 +259,10 @@ mod tests {
                 let [i, j] = [from, to].map(|patch| patch.select(&point).offset * size);
                 expected[skip + j..][..size].copy_from_slice(&source[i..][..size]);
             }
-            let mover = Mover { simd, element_bytes: size, stream: random.bool() };
+            let traversals =
+                [Traversal::ShortSideInnermost, Traversal::AlongSource, Traversal::Streaming];
+            let mover =
+                Mover { simd, element_bytes: size, traversal: random.choice(traversals).unwrap() };
             let target = Located::new(Span::of_mut(&mut actual[skip..]), &to, &region);
             // SAFETY: both vectors are live and unshared.
             unsafe { mover.copy(&Located::new(Span::of(&source), &from, &region), &target) };

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use super::copy::Mover;
+use super::copy::{Mover, Traversal};
 use super::lines::{Direction, LinePlanner};
 use super::scratch::{Needs, Scratch};
 use super::side::Side;
@@ -124,7 +124,7 @@ impl Pass {
             mover: Mover {
                 simd: kernels.simd,
                 element_bytes: sink.element_bytes,
-                stream: sink.is_far,
+                traversal: Traversal::AlongSource.or_streaming(sink.is_far),
             },
             block_extent: within_block(sink).count,
             block_order: block.order,

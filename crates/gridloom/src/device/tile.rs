@@ -1,6 +1,6 @@
 //! One side of a sweep: the buffer that stands in for it, and the copies to and from that buffer.
 
-use super::copy::Mover;
+use super::copy::{Mover, Traversal};
 use super::side::Side;
 use super::tiling::{Origin, Part};
 use crate::memory::{CACHE_LINE, Span};
@@ -77,7 +77,8 @@ impl Tile {
             |count, from: usize, to: usize| Loop { count, from: from >> shift, to: to >> shift };
         let plane =
             [level(from.points, from.along, to.along), level(lines, from.across, to.across)];
-        let mover = Mover { simd: self.simd, element_bytes: self.element_bytes, stream };
+        let traversal = Traversal::ShortSideInnermost.or_streaming(stream);
+        let mover = Mover { simd: self.simd, element_bytes: self.element_bytes, traversal };
         // SAFETY: as promised to `load` or `store`.
         unsafe { mover.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
     }
