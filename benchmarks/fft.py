@@ -7,7 +7,6 @@ double. They are then timed in turns, so that a machine's drift touches all alik
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -19,26 +18,13 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+from harness import RANKS, Peer, gridloom, print_table
 from numpy.typing import NDArray
 
-HERE = Path(__file__).resolve().parent
-GRIDLOOM = str(HERE.parent / "target/release/gridloom")
 CASES = ["complex:128x128x128", "complex:256x256x256", "real:192x192x192"]
 MPI_PEERS = ["FFTW-MPI", "dtFFT"]
 PEERS = [*MPI_PEERS, "ducc0"]
-RANKS = 2
 TOLERANCE = 5e-15
-LAUNCH = ["mpirun.openmpi", "--allow-run-as-root", "-n", str(RANKS)]
-ENVIRONMENT = {
-    **os.environ,
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMP_NUM_THREADS": "1",
-    "DUCC0_NUM_THREADS": str(RANKS),
-    "GRIDLOOM_THREADS": "1",
-    "BENCHMARK_RANKS": str(RANKS),
-}
 
 
 @dataclass
@@ -50,46 +36,11 @@ class Result:
     workspace_copies: float
 
 
-def gridloom(*arguments: object) -> bytes:
-    command = [*LAUNCH, GRIDLOOM, *map(str, arguments)]
-    return subprocess.check_output(command, env=ENVIRONMENT, stdin=subprocess.DEVNULL)
-
-
 def gridloom_error(field: NDArray[Any], reference: NDArray[Any], folder: Path) -> float:
     np.save(folder / "in.npy", field)
     gridloom("fft", folder / "in.npy", folder / "out.npy")
     difference = np.load(folder / "out.npy") - reference
     return float(np.linalg.norm(difference.ravel()) / np.linalg.norm(reference.ravel()))
-
-
-class Peer:
-    """A running peers.py."""
-
-    def __init__(self, name: str, folder: Path, stack: ExitStack) -> None:
-        files = [str(folder / "field.npy"), str(folder / "reference.npy")]
-        command = [sys.executable, str(HERE / "peers.py"), name, *files]
-        self.name = name
-        self.process = stack.enter_context(
-            subprocess.Popen(
-                [*LAUNCH, *command] if name in MPI_PEERS else command,
-                env=ENVIRONMENT,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-        )
-        self.error = max(max(errors) for errors in self.answer().values())
-
-    def answer(self) -> dict[str, list[float]]:
-        """A list of numbers for each way of using the peer."""
-        for line in self.process.stdout or []:
-            if line.startswith("{"):
-                return dict(json.loads(line))
-        sys.exit(f"{self.name} failed")
-
-    def time(self, runs: int) -> dict[str, list[float]]:
-        print(runs, file=self.process.stdin, flush=True)
-        return self.answer()
 
 
 def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
@@ -113,7 +64,10 @@ def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
     reports = []
     with ExitStack() as stack:
         os.sync()
-        peers = [Peer(name, folder, stack) for name in PEERS]
+        files = [str(folder / "field.npy"), str(folder / "reference.npy")]
+        peers = [
+            Peer(name, ["fft_peers.py", name, *files], name in MPI_PEERS, stack) for name in PEERS
+        ]
         errors |= {peer.name: peer.error for peer in peers}
         if not all(error < TOLERANCE for error in errors.values()):
             sys.exit(f"{case}: the contenders do not compute the same thing: {errors}")
@@ -132,13 +86,6 @@ def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
     plan_ms = median(report["plan_ms"] for report in reports)
     copies = reports[0]["workspace_bytes"] / (16 * reference.size / RANKS)
     return Result(case.replace(":", " "), best, errors, plan_ms, copies)
-
-
-def print_table(heading: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    print()
-    for row in [heading, ["-" * width for width in widths], *rows]:
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
 
 
 def speed_row(result: Result) -> list[str]:

@@ -16,6 +16,13 @@ fn main() {
         test("bad_variables_are_named", bad_variables_are_named),
         test("info_says_what_is_missing", info_says_what_is_missing),
         test("another_mpis_library_is_noticed", another_mpis_library_is_noticed),
+        test("bench_transpose_compares_the_methods", bench_transpose_compares_the_methods),
+        test("tuning_is_saved_and_shown", tuning_is_saved_and_shown),
+        test("plan_shows_and_draws_the_recipe", plan_shows_and_draws_the_recipe),
+        test("check_on_threads", || check(&mut Command::new(GRIDLOOM), "4 thread ranks")),
+        test("check_under_OpenMpi", || {
+            check(&mut Mpi::OpenMpi.launch(3, GRIDLOOM)?, "3 MPI ranks")
+        }),
         test("terminal", || script("terminal.py", &Command::new(GRIDLOOM), &[])),
     ];
     for name in ["results", "refusals"] {
@@ -82,6 +89,74 @@ fn bench_verifies_and_reports() -> Outcome {
     Ok(())
 }
 
+fn bench_transpose_compares_the_methods() -> Outcome {
+    let line = "bench transpose --shape 12x10x9 --dtype float32 --ranks 4 --grid 2x2 --runs 3";
+    let report = run(gridloom(line).arg("--json")).success();
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let results = report["results"].as_array().unwrap();
+    assert_eq!((results.len(), &report["axes"]), (1 + 6 * 4, &serde_json::json!([2, 0])));
+    assert!(results.iter().all(|result| result["times_ms"].as_array().unwrap().len() == 3));
+    let table = run(gridloom(line).args(["--method", "rma", "--stages"])).success();
+    assert!(table.contains("rma pairwise") && table.contains("forward: pack"), "{table}");
+    assert!(!table.contains("p2p"), "{table}");
+    let crowded =
+        run(&mut gridloom("bench transpose --shape 70x70 --ranks 65 --schedule plain --runs 1"));
+    assert!(crowded.success().contains("declined: method shared serves at most 64"));
+    Ok(())
+}
+
+fn tuning_is_saved_and_shown() -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let line = "bench fft --shape 8x8x8 --ranks 2 --runs 1 --effort patient --tuning-file t.json";
+    let bench = || run(gridloom(line).current_dir(&folder));
+    assert!(bench().success().contains("neighbor, plain"));
+    assert!(bench().success().contains("loaded from the tuning file"));
+    std::fs::write(folder.path().join("t.json"), "{").unwrap();
+    let again = bench();
+    assert!(
+        again.stderr.starts_with("gridloom: warning: tuning file t.json is damaged"),
+        "{again:?}"
+    );
+    assert!(again.success().contains("neighbor, plain"));
+    Ok(())
+}
+
+fn plan_shows_and_draws_the_recipe() -> Outcome {
+    // A rank has 2048 × 8 × 8 points of 16 bytes, and keeps one 256th of them in each exchange.
+    let recipe = run(&mut gridloom("plan --shape 2048x2048x2048 --ranks 65536")).success();
+    assert!(recipe.contains("grid 256x256x1: boxes up to 8x8x2048, imbalance 1.000"), "{recipe}");
+    assert_eq!(
+        recipe.matches("2.0 MiB a rank, in 255 messages to 255 peers").count(),
+        2,
+        "{recipe}"
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let line = "plan --shape 10x7x9 --ranks 6 --grid 2x3 --svg boxes.svg";
+    // The last of 3 ranks has 3 of 7 rows.
+    assert!(run(gridloom(line).current_dir(&folder)).success().contains("5x3x9, imbalance 1.286"));
+    let titles = "import xml.etree.ElementTree as E; \
+        print(*sorted({t.text for t in E.parse('boxes.svg').iter() if t.tag.endswith('title')}))";
+    let ranks = run(python()?.args(["-c", titles]).current_dir(&folder)).success();
+    assert_eq!(ranks, "rank 0 rank 1 rank 2 rank 3 rank 4 rank 5\n");
+    for (line, expected) in [
+        ("plan --shape 8x8 --ranks 99999999", "a preview is for 1 to"),
+        ("plan --shape 8x8 --ranks 4 --grid 3", "needs 3 ranks"),
+        ("plan --shape 8x8 --ranks 4 --svg absent/boxes.svg", "cannot write absent/boxes.svg"),
+    ] {
+        let finished = run(gridloom(line).current_dir(&folder));
+        assert!(finished.status == Some(1) && finished.stderr.contains(expected), "{finished:?}");
+    }
+    Ok(())
+}
+
+fn check(gridloom: &mut Command, ranks: &str) -> Outcome {
+    let report = run(gridloom.args(["check", "--cases", "2"])).success();
+    assert!(report.starts_with(&format!("checking on {ranks}")), "{report}");
+    assert!(report.ends_with("24 passed, 0 declined\n"), "{report}");
+    Ok(())
+}
+
 fn wrong_command_lines_exit_with_2() -> Outcome {
     for (line, expected) in [
         ("fft in.npy", "<OUT.npy>"),
@@ -89,6 +164,10 @@ fn wrong_command_lines_exit_with_2() -> Outcome {
         ("fft a b --method mail", "auto, shared, p2p"),
         ("fft a b --real-length 8", "--inverse"),
         ("fft a b --grid 2,3", "joined by x"),
+        ("fft a b --compression rate:0", "1 to 64 bits"),
+        ("fft a b --compression zip", "lossless, rate:BITS"),
+        ("fft a b --tuning-seconds soon", "--tuning-seconds"),
+        ("plan --shape 8x8", "--ranks"),
         ("fft a b --ranks 0", "--ranks"),
         ("bench fft --shape 8x0", "positive numbers"),
         ("bench fft --shape 8 --dtype int32", "complex128"),
@@ -108,6 +187,11 @@ fn bad_variables_are_named() -> Outcome {
         ("GRIDLOOM_MAX_MESSAGE_BYTES", "0"),
         ("GRIDLOOM_RANKS_PER_NODE", "-1"),
         ("GRIDLOOM_SIMD", "mmx"),
+        ("GRIDLOOM_SCHEDULE", "later"),
+        ("GRIDLOOM_EFFORT", "some"),
+        ("GRIDLOOM_ALLOWED_METHODS", "p2p;rma"),
+        ("GRIDLOOM_TUNING_SECONDS", "-1"),
+        ("GRIDLOOM_TIME_STAGES", "yes"),
     ] {
         let finished = run(gridloom("bench fft --shape 8x8 --ranks 2").env(name, value));
         assert_eq!(finished.status, Some(1), "{finished:?}");

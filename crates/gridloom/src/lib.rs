@@ -50,7 +50,9 @@ pub use options::{Effort, Method, Options, Permutation, Schedule};
 pub use report::{ExchangeReport, Report, TuningTrial};
 pub use transport::Workspace;
 
-/// The guide's examples run as tests.
+/// The manual's examples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide.md")]
-struct Guide;
+#[doc = include_str!("../../../docs/transposes.md")]
+#[doc = include_str!("../../../docs/tuning.md")]
+struct Manual;

@@ -56,7 +56,7 @@ impl<C: Cutter> Collective<C> {
             by_peer: Vec::with_capacity(peers[way].len() + 1),
         });
         let count = CALLS_IN_FLIGHT.min(manifest.rounds * parts);
-        let mut calls = comm.all_to_all(style, group, peers, count)?;
+        let mut calls = comm.all_to_all(style, group, peers, (count, manifest.sends.fields))?;
         if group.len() == 1 && !matches!(style, Style::NeighbourUnits(_)) {
             calls.clear();
         }

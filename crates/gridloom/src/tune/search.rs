@@ -53,8 +53,11 @@ pub(super) fn best<T: Tunable>(
                 let changes = [Permutation::Packing, Permutation::Unpacking];
                 let changes = changes.map(|permutation| move |mode| Mode { permutation, ..mode });
                 best = vary(&mut arena, best, exchange, changes)?;
-                best =
-                    vary(&mut arena, best, exchange, [|mode| Mode { persistent: true, ..mode }])?;
+                let persist = |mode: Mode| Mode {
+                    persistent: !mode.needs_no_messages(context.comm, settings),
+                    ..mode
+                };
+                best = vary(&mut arena, best, exchange, [persist])?;
             }
             let tiled = |&tile_bytes: &usize| {
                 (

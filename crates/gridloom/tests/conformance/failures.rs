@@ -3,20 +3,29 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
-use gridloom::{Communicator, ErrorKind, Fft, Method, Options, Result};
+use gridloom::{Communicator, ErrorKind, Fft, Method, Options, Result, Workspace};
+use gridloom_check::methods;
 use gridloom_testkit::{Missing, Mpi};
 use parking_lot::Mutex;
 
+use crate::overlap::Job;
+
 /// What rank 1 does, and what the others are told.
-const FAILURES: [(&str, &str); 3] = [
+const FAILURES: [(&str, &str); 7] = [
     ("wrong buffer", "rank 1 failed: the field has 1 elements"),
     ("panic", "rank 1 panicked"),
     ("early return", "rank 1 ended while other ranks still had work"),
+    ("panic in flight", "rank 1 panicked"),
+    ("panic in flight with lent memory", "rank 1 panicked"),
+    ("drop in flight", "rank 1 failed: it left an exchange unfinished"),
+    ("return in flight", "rank 1 ended with an exchange in flight"),
 ];
-const METHODS: [Method; 2] = [Method::Shared, Method::P2p];
 
 fn job(comm: &Communicator, failure: &str, method: Method) -> Result<()> {
     let options = Options::new().method(method);
+    if failure.contains("in flight") {
+        return job_in_flight(comm, failure, options);
+    }
     let mut fft = Fft::<f64>::builder(&[32, 32, 32]).comm(comm).options(options).build()?;
     let (field, mut spectrum) = (fft.input().zeros()?, fft.output().zeros()?);
     fft.forward(&field, &mut spectrum)?;
@@ -33,8 +42,37 @@ fn job(comm: &Communicator, failure: &str, method: Method) -> Result<()> {
     }
 }
 
+/// Rank 1 starts first, and fails before its peers can have had all its data.
+fn job_in_flight(comm: &Communicator, failure: &str, options: Options) -> Result<()> {
+    let workspace = Workspace::borrowing();
+    let builder = Job::builder(comm, options);
+    let lends = failure.ends_with("lent memory");
+    let borrowing = lends.then(|| builder.clone().workspace(&workspace).build().ok()).flatten();
+    let Job { mut plan, source, mut target } =
+        Job::new(borrowing.map_or_else(|| builder.build(), Ok)?, 0);
+    workspace.lend(&mut vec![0u8; workspace.bytes()], || match (comm.rank(), failure) {
+        (1, "drop in flight") => {
+            // SAFETY: the plan is dropped before the arrays.
+            unsafe { plan.start_raw(&source[..], &mut target[..]) }?;
+            drop(plan);
+            Ok(())
+        }
+        (1, "return in flight") => Ok(plan.start(source, target).map(std::mem::forget)?),
+        (1, _) => plan.overlap(&source, &mut target, |_| panic!("a deliberate panic")),
+        // Rank 0 only comes once it has heard, so the others wait in the exchange.
+        (0, _) => comm.barrier(),
+        _ => plan.overlap(&source, &mut target, |plan| {
+            while !plan.test()? {
+                std::thread::yield_now();
+            }
+            Ok(())
+        }),
+    })
+}
+
 pub fn on_threads() -> std::result::Result<(), Missing> {
-    for ((failure, expected), method) in FAILURES.into_iter().flat_map(|f| METHODS.map(|m| (f, m)))
+    for ((failure, expected), method) in
+        FAILURES.into_iter().flat_map(|f| methods().map(move |m| (f, m)))
     {
         let told = Mutex::new(Vec::new());
         let rank = |comm: &Communicator| match (job(comm, failure, method), comm.rank()) {
@@ -42,7 +80,7 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
             (result, _) => told.lock().extend(result.err()),
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| Communicator::threads(4, rank).unwrap()));
-        assert_eq!(outcome.is_err(), failure == "panic");
+        assert_eq!(outcome.is_err(), failure.starts_with("panic"));
         let told = told.into_inner();
         assert_eq!(told.len(), 3, "{told:?}");
         for error in told {
@@ -72,7 +110,7 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
 
 pub fn on_mpi(mpi: Mpi) -> std::result::Result<(), Missing> {
     for ((failure, expected), method) in
-        FAILURES.into_iter().chain([("killed", "")]).zip(METHODS.iter().cycle())
+        FAILURES.into_iter().chain([("killed", "")]).cycle().take(12).zip(methods().cycle().skip(4))
     {
         let finished = crate::launch(mpi, 4, &format!("{failure}/{method}"))?;
         assert_ne!(finished.status, Some(0), "{failure}: {finished:?}");

@@ -7,14 +7,17 @@ use std::time::Duration;
 use fastrand::Rng;
 use gridloom::Dtype::{Complex64 as C64, Complex128 as C128, Float32 as F32, Float64 as F64};
 use gridloom::ndarray::{Dimension, IxDyn};
-use gridloom::{Communicator, Complex32, Complex64, Dtype, Fft, Method, Norm, Options};
+use gridloom::{
+    Communicator, Complex32, Complex64, Dtype, Fft, Layout, Method, Norm, Options, Permutation,
+};
+use gridloom_check::{layouts, methods, schedules};
 
-use crate::reference;
 use crate::trial::{Answers, Guarded, Trial};
+use crate::{effort, reference};
 
 const DTYPES: [Dtype; 4] = [F32, F64, C64, C128];
 
-/// Both methods, and shared memory mixed with messages.
+/// The usual two methods, and shared memory mixed with messages.
 fn routes() -> [Options; 3] {
     let shared = Options::new().method(Method::Shared);
     [shared.clone(), Options::new().method(Method::P2p), shared.ranks_per_node(2)]
@@ -71,10 +74,20 @@ fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
     let whole_axes = (0..axes).filter(may_be_whole).filter(|_| random.u8(..5) == 0).collect();
     let mut options = random.choice(routes()).unwrap().threads(random.usize(1..=3));
     if random.u8(..4) == 0 {
+        // Blocking MPI calls make the plans of the other methods slow on oversubscribed cores.
+        let method = random
+            .choice(methods().collect::<Vec<_>>())
+            .filter(|_| ranks <= 4 || random.u8(..4) == 0);
+        options = options
+            .method(method.unwrap_or(Method::P2p))
+            .schedule(random.choice(schedules().collect::<Vec<_>>()).unwrap());
+    }
+    options = options.permutation(*random.choice(Permutation::ALL).unwrap());
+    if random.u8(..4) == 0 {
         let points: usize = shape.iter().product();
         options = options.max_message_bytes(points / 8 + random.usize(1..100));
     }
-    Trial {
+    let mut trial = Trial {
         norm: random.choice([Norm::Backward, Norm::Ortho, Norm::Forward, Norm::None]).unwrap(),
         grid: (random.u8(..4) > 0).then_some(grid),
         order: random.bool().then_some(order),
@@ -83,12 +96,21 @@ fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
         options,
         guard: random.usize(1..=8),
         ..Trial::new(&shape, random.choice(DTYPES).unwrap())
+    };
+    if random.u8(..3) == 0 {
+        (trial.grid, trial.order) = (None, None);
+        trial.whole_axes.retain(|_| !output_like_input);
+        trial.inputs = Some(layouts::tiling(random, &shape, ranks));
     }
-}
-
-/// `GRIDLOOM_TEST_TRIALS` makes a random test this many times as long.
-fn effort() -> usize {
-    std::env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap())
+    if random.u8(..3) == 0 {
+        let mut modes = shape;
+        if !trial.dtype.is_complex() {
+            modes[axes - 1] = modes[axes - 1] / 2 + 1;
+        }
+        (trial.whole_axes, trial.output_like_input) = (Vec::new(), false);
+        trial.outputs = Some(layouts::tiling(random, &modes, ranks));
+    }
+    trial
 }
 
 pub fn random_plans_equal_the_direct_dft(comm: &Communicator) {
@@ -99,6 +121,18 @@ pub fn random_plans_equal_the_direct_dft(comm: &Communicator) {
         let shape = (0..axes).map(|_| random.usize(1..=longest)).collect();
         random_trial(&mut random, shape, comm.size()).run(comm);
     }
+}
+
+/// Each axis is transformed in some layout on the way, so the caller's cost no pass of their own.
+pub fn reshapes_fold_into_the_first_and_last_pass(comm: &Communicator) {
+    let (shape, ranks) = ([24, 24, 24], comm.size());
+    let p = (1..=ranks.isqrt()).rfind(|p| ranks.is_multiple_of(*p)).unwrap();
+    let split = |grid: [usize; 3]| Layout::split(&shape, &grid, comm).unwrap();
+    let builder = Fft::<Complex64>::builder(&shape).comm(comm);
+    let mut fft =
+        builder.input(&split([1, p, ranks / p])).output(&split([p, ranks / p, 1])).build().unwrap();
+    assert!(fft.report().exchanges.len() <= 2 * 2 && !fft.to_string().contains("copy on"), "{fft}");
+    Trial::new(&shape, C128).check(&mut fft, &Answers::separable(&shape, true));
 }
 
 /// Each length has its own rounds of butterflies. The ranks share them out.

@@ -5,7 +5,7 @@
 use std::env;
 use std::ffi::c_int;
 
-use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout};
+use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout, Options, Redistribute};
 use gridloom_testkit::{Missing, Mpi, run};
 use libloading::Library;
 
@@ -77,9 +77,16 @@ pub fn child() {
 
         let mut late = Fft::<f64>::builder(&[6, 6]).comm(&world).build().unwrap();
         let (field, mut spectrum) = (late.input().zeros().unwrap(), late.output().zeros().unwrap());
+        let transpose = |method| {
+            let builder = Redistribute::<u8>::transpose(&[6, 6], 1, 0).comm(&half);
+            builder.options(Options::new().method(method)).build().unwrap()
+        };
+        let mut others: Vec<_> = gridloom_check::methods().map(transpose).collect();
+        others.iter_mut().for_each(|plan| plan.run(&[0; 12], &mut [0; 12]).unwrap());
         finish();
+        assert!(others.iter_mut().all(|plan| plan.run(&[0; 12], &mut [0; 12]).is_err()));
         assert_eq!(late.forward(&field, &mut spectrum).unwrap_err().kind(), ErrorKind::Mpi);
-        drop((late, world, comm, half));
+        drop((late, others, world, comm, half));
     }
     println!("done");
 }

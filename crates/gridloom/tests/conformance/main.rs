@@ -3,13 +3,20 @@
 //! Under MPI the launcher starts this same program again, with `CHILD` naming what to run.
 
 mod agreement;
+mod compression;
 mod failures;
 mod fft;
 mod files;
 mod foreign;
 mod memory;
+mod overlap;
+mod redistribute;
 mod reference;
+mod stages;
 mod trial;
+mod tuning;
+mod tuning_file;
+mod workspace;
 
 use std::env;
 use std::process::{Command, ExitCode};
@@ -35,6 +42,16 @@ const SUITE: &[Case] = cases![
     fft::a_plane_wave_peaks_where_the_layout_says,
     fft::a_plan_takes_other_arrays_on_each_run,
     fft::a_derivative_comes_back_in_single_precision,
+    fft::reshapes_fold_into_the_first_and_last_pass,
+    redistribute::slabs_pencils_and_bricks,
+    redistribute::transposes_on_one_grid_agree_on_their_pencils,
+    redistribute::partial_and_overlapping_targets_have_no_reverse,
+    redistribute::boxes_that_do_not_fit_are_named,
+    redistribute::sizes_are_64_bit,
+    redistribute::one_rank_copies_with_every_method,
+    workspace::too_little_lent_memory_is_an_error,
+    agreement::one_differing_rank_fails_a_redistribution_on_all,
+    agreement::bad_layouts_and_transposes_are_named,
     agreement::collectives_deliver_in_rank_order,
     agreement::one_differing_rank_gives_one_error_on_all,
     agreement::bad_arguments_are_named,
@@ -45,18 +62,46 @@ const SUITE: &[Case] = cases![
     memory::workspace_is_one_copy_for_slabs_and_two_for_pencils,
 ];
 
+/// These make hundreds of plans by every method. MPI's blocking calls spin, so that takes minutes
+/// when many ranks share a core.
+const SLOW_SUITE: &[Case] = cases![
+    redistribute::every_method_and_schedule,
+    overlap::a_plan_is_in_flight_from_start_to_finish,
+    overlap::a_start_waits_for_no_other_rank,
+    overlap::plans_in_flight_together_finish_in_any_order,
+    workspace::plans_share_one_workspace,
+    workspace::plans_borrow_the_callers_memory,
+    compression::each_mode_keeps_its_promise,
+    compression::any_boxes_arrive_within_the_accuracy,
+    compression::ffts_compress_their_exchanges,
+    compression::what_cannot_compress_says_so,
+    tuning::each_effort_adds_its_choices,
+    tuning::the_fastest_wins_and_clear_losers_are_timed_once,
+    tuning::what_the_user_fixed_stays,
+    tuning::the_time_limit_ends_the_search,
+    tuning_file::saved_results_skip_the_timing,
+    tuning_file::version_1_opens,
+    tuning_file::stale_and_damaged_files_are_reported,
+    memory::a_redistribution_allocates_nothing,
+];
+const MOST_SLOW_MPI_RANKS: usize = 4;
+
+fn cases_under_mpi(ranks: usize) -> impl Iterator<Item = &'static Case> {
+    SUITE.iter().chain(SLOW_SUITE.iter().filter(move |_| ranks <= MOST_SLOW_MPI_RANKS))
+}
+
 fn main() -> ExitCode {
     if let Ok(task) = env::var(CHILD) {
         return child(&task);
     }
     let mut tests = Vec::new();
-    for &(name, case) in SUITE {
-        tests.push(test(format!("threads::{name}"), move || {
-            for ranks in (1..=7).chain([12]) {
-                Communicator::threads(ranks, case).unwrap();
-            }
-            Ok(())
-        }));
+    for (suite, counts) in [(SUITE, &[1, 2, 3, 4, 5, 6, 7, 12][..]), (SLOW_SUITE, &[1, 2, 5, 6])] {
+        for &(name, case) in suite {
+            tests.push(test(format!("threads::{name}"), move || {
+                counts.iter().for_each(|&ranks| drop(Communicator::threads(ranks, case).unwrap()));
+                Ok(())
+            }));
+        }
     }
     tests.push(test("threads::random_plans_on_64_ranks", || {
         Communicator::threads(64, fft::random_plans_equal_the_direct_dft).unwrap();
@@ -69,15 +114,18 @@ fn main() -> ExitCode {
     }));
     let launches = [
         (Mpi::OpenMpi, &[1, 2, 3, 4, 5, 6, 7][..]),
-        (Mpi::Mpich, &[1, 2, 3, 4, 5, 6, 7]),
+        (Mpi::Mpich, &[1, 2, 3, 5, 6, 7]),
         (Mpi::StandardAbi, &[1, 4]),
-        (Mpi::Mpich5, &[3]),
+        (Mpi::Mpich5, &[2]),
         (Mpi::OpenMpiTcp, &[4]),
     ];
     for (mpi, ranks) in launches.into_iter().flat_map(|(m, all)| all.iter().map(move |&n| (m, n))) {
         tests.push(test(format!("{mpi:?}::suite_on_{ranks}_ranks"), move || {
             let report = launch(mpi, ranks, "suite")?.success();
-            assert_eq!(report, format!("{} cases on {ranks} ranks\n", SUITE.len()));
+            assert_eq!(
+                report,
+                format!("{} cases on {ranks} ranks\n", cases_under_mpi(ranks).count())
+            );
             Ok(())
         }));
     }
@@ -87,15 +135,30 @@ fn main() -> ExitCode {
     // Not MPICH 5, which leaves its own segments in /dev/shm whenever a job fails.
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         tests.push(test(format!("{mpi:?}::failures_end_the_job"), move || failures::on_mpi(mpi)));
+        for (ranks, task) in [(8, "even datatypes"), (2, "many MPI plans")] {
+            tests.push(test(format!("{mpi:?}::{}", task.replace(' ', "_")), move || {
+                launch(mpi, ranks, task)?.success();
+                Ok(())
+            }));
+        }
     }
     tests.push(test("threads::failures_reach_every_rank", failures::on_threads));
     tests.push(test("threads::plans_leave_nothing_behind", memory::plans_leave_nothing_behind));
     tests.push(test("threads::shared_memory_runs_out", memory::shared_memory_runs_out));
+    tests.push(test("threads::stages_are_timed_and_traced", || {
+        run(&mut again("stages")).success();
+        Ok(())
+    }));
     tests.push(test("threads::portable_kernels", || {
         run(again("portable").env("GRIDLOOM_SIMD", "portable")).success();
         Ok(())
     }));
     gridloom_testkit::main(tests)
+}
+
+/// `GRIDLOOM_TEST_TRIALS` makes a random test this many times as long.
+fn effort() -> usize {
+    env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap())
 }
 
 /// This program, to do `task` in a process of its own.
@@ -112,16 +175,23 @@ fn launch(mpi: Mpi, ranks: usize, task: &str) -> Result<Finished, Missing> {
 }
 
 fn child(task: &str) -> ExitCode {
-    let suite = |comm: &Communicator| SUITE.iter().for_each(|(_, case)| case(comm));
     match task {
         "suite" => {
             let world = Communicator::world().unwrap();
-            suite(&world);
+            let ran = cases_under_mpi(world.size()).map(|(_, case)| case(&world)).count();
             if world.rank() == 0 {
-                println!("{} cases on {} ranks", SUITE.len(), world.size());
+                println!("{ran} cases on {} ranks", world.size());
             }
         }
-        "portable" => drop(Communicator::threads(3, suite).unwrap()),
+        "portable" => {
+            let suite = |comm: &Communicator| {
+                SUITE.iter().chain(&SLOW_SUITE[..1]).for_each(|(_, case)| case(comm))
+            };
+            Communicator::threads(3, suite).unwrap();
+        }
+        "stages" => stages::child(),
+        "even datatypes" => redistribute::slabs_pencils_and_bricks(&Communicator::world().unwrap()),
+        "many MPI plans" => memory::many_mpi_plans(),
         "foreign" => foreign::child(),
         "many plans" => memory::many_plans(),
         "no shared memory" => memory::without_shared_memory(),

@@ -4,7 +4,8 @@ use std::alloc::{GlobalAlloc, Layout as Allocation, System};
 use std::cell::Cell;
 use std::fs;
 
-use gridloom::{Communicator, Complex64, Dtype, ErrorKind, Fft, Method, Options};
+use gridloom::{Communicator, Complex64, Dtype, ErrorKind, Fft, Method, Options, Redistribute};
+use gridloom_check::{methods, schedules};
 use gridloom_testkit::{Missing, run};
 
 use crate::agreement::assert_fails;
@@ -31,11 +32,37 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-pub fn a_run_allocates_nothing(comm: &Communicator) {
-    // The queues of thread ranks stand in for MPI's own, and grow when they like.
+/// The queues of thread ranks stand in for MPI's own, and grow when they like.
+fn methods_that_allocate_nothing() -> impl Iterator<Item = Method> {
     let is_mpi = std::env::var(crate::CHILD).is_ok_and(|task| task == "suite");
-    let methods = [Method::Shared].into_iter().chain(is_mpi.then_some(Method::P2p));
-    for (method, shape) in methods.flat_map(|m| [(m, [72, 80, 96]), (m, [11, 13, 17])]) {
+    methods().filter(move |&method| is_mpi || method == Method::Shared)
+}
+
+pub fn a_redistribution_allocates_nothing(comm: &Communicator) {
+    for (method, schedule) in
+        methods_that_allocate_nothing().flat_map(|m| schedules().map(move |s| (m, s)))
+    {
+        let builder =
+            Redistribute::<f64>::transpose(&[700, 800], 1, 0).comm(comm).fields(2).in_place();
+        let mut plan = builder
+            .options(Options::new().method(method).schedule(schedule).threads(2))
+            .build()
+            .unwrap();
+        let (mut source, mut target) =
+            (plan.allocate_source().unwrap(), plan.allocate_target().unwrap());
+        let mut both = plan.allocate_in_place().unwrap();
+        let before = ALLOCATIONS.get();
+        plan.overlap(&source, &mut target, |plan| plan.test()).unwrap();
+        plan.reverse(&target, &mut source).unwrap();
+        plan.run_in_place(&mut both).unwrap();
+        assert_eq!(ALLOCATIONS.get(), before, "{plan}");
+    }
+}
+
+pub fn a_run_allocates_nothing(comm: &Communicator) {
+    for (method, shape) in
+        methods_that_allocate_nothing().flat_map(|m| [(m, [72, 80, 96]), (m, [11, 13, 17])])
+    {
         let options = Options::new().method(method).threads(2);
         let mut fft = Fft::<f64>::builder(&shape).comm(comm).options(options).build().unwrap();
         let (mut field, mut spectrum) =
@@ -97,6 +124,22 @@ pub fn many_plans() {
     };
     Communicator::threads(2, rank).unwrap();
     assert_eq!(held(), (0, 0, files));
+}
+
+/// MPICH has about 2,048 communicators and windows in all. The ranks drop each plan at different
+/// times, and one plan is still alive when MPI is finalized.
+pub fn many_mpi_plans() {
+    let comm = Communicator::world().unwrap();
+    let mut late = None;
+    for method in [Method::Alltoall, Method::Rma, Method::Neighbor, Method::Datatype].repeat(1250) {
+        let builder = Redistribute::<u8>::transpose(&[2, 2], 1, 0).comm(&comm);
+        let mut plan = builder.options(Options::new().method(method)).build().unwrap();
+        plan.run(&[1, 2], &mut [0, 0]).unwrap();
+        if comm.rank() == 0 || method == Method::Rma {
+            late = Some(plan);
+        }
+    }
+    std::mem::forget(late);
 }
 
 pub fn shared_memory_runs_out() -> Result<(), Missing> {

@@ -2,33 +2,12 @@
 
 use gridloom::ndarray::Zip;
 use gridloom::{
-    Communicator, Complex, Complex32, Complex64, Dtype, Fft, Layout, Norm, Options, Sample,
+    Communicator, Complex, Complex32, Complex64, Dtype, Element, Fft, Layout, Norm, Options, Sample,
 };
 
+use gridloom_check::known_answer::Value;
+
 use crate::reference::{self, Whole};
-
-/// An element type that can stand in for a `Complex64`.
-pub trait Value: Sample {
-    const TOLERANCE: f64;
-    fn narrowed(value: Complex64) -> Self;
-    fn widened(self) -> Complex64;
-}
-
-macro_rules! values {
-    ($($real:ty: $tolerance:expr),*) => {$(
-        impl Value for $real {
-            const TOLERANCE: f64 = $tolerance;
-            fn narrowed(value: Complex64) -> Self { value.re as $real }
-            fn widened(self) -> Complex64 { f64::from(self).into() }
-        }
-        impl Value for Complex<$real> {
-            const TOLERANCE: f64 = $tolerance;
-            fn narrowed(value: Complex64) -> Self { Self::new(value.re as $real, value.im as $real) }
-            fn widened(self) -> Complex64 { Complex::new(self.re.into(), self.im.into()) }
-        }
-    )*};
-}
-values!(f32: 5e-6, f64: 5e-14);
 
 /// An array between guard cells, at an alignment that varies with `guard`.
 pub struct Guarded<T> {
@@ -59,8 +38,11 @@ impl<T: Value> Guarded<T> {
     pub fn assert_equals(&mut self, whole: &Whole, layout: &Layout, what: &dyn std::fmt::Debug) {
         let guards = [&self.memory[..self.guard], &self.memory[self.memory.len() - self.guard..]];
         assert!(guards.concat().iter().all(|cell| cell.widened().is_nan()), "guards of {what:?}");
+        let written = self.data().iter().filter(|cell| !cell.widened().is_nan()).count();
+        assert!(written <= layout.count().iter().product(), "ghosts of {what:?}");
         let squares: f64 = whole.iter().map(Complex::norm_sqr).sum();
-        let tolerance = T::TOLERANCE * (squares / whole.len() as f64).sqrt();
+        let relative = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 5e-14 };
+        let tolerance = relative * (squares / whole.len() as f64).sqrt();
         let actual = layout.view(self.data()).unwrap();
         Zip::from(&actual).and(&reference::part(whole, layout)).for_each(|actual, expected| {
             let actual = actual.widened();
@@ -114,6 +96,9 @@ pub struct Trial {
     pub order: Option<Vec<usize>>,
     pub whole_axes: Vec<usize>,
     pub output_like_input: bool,
+    /// The layouts of all ranks, if they are the caller's.
+    pub inputs: Option<Vec<Layout>>,
+    pub outputs: Option<Vec<Layout>>,
     pub options: Options,
     /// The cells before each array.
     pub guard: usize,
@@ -129,6 +114,8 @@ impl Trial {
             order: None,
             whole_axes: Vec::new(),
             output_like_input: false,
+            inputs: None,
+            outputs: None,
             options: Options::new(),
             guard: 3,
         }
@@ -152,6 +139,9 @@ impl Trial {
         builder = builder.options(self.options.clone()).whole_axes(&self.whole_axes);
         builder = self.grid.iter().fold(builder, |builder, grid| builder.grid(grid));
         builder = self.order.iter().fold(builder, |builder, order| builder.order(order));
+        builder = self.inputs.iter().fold(builder, |builder, all| builder.input(&all[comm.rank()]));
+        builder =
+            self.outputs.iter().fold(builder, |builder, all| builder.output(&all[comm.rank()]));
         if self.output_like_input {
             builder = builder.output_like_input();
         }
@@ -161,16 +151,26 @@ impl Trial {
     }
 
     fn check_layouts(&self, input: &Layout, output: &Layout, comm: &Communicator) {
-        for layout in [input, output] {
+        for (layout, given) in [(input, &self.inputs), (output, &self.outputs)] {
+            if let Some(given) = given {
+                assert_eq!(format!("{layout:?}"), format!("{:?}", given[comm.rank()]));
+                continue;
+            }
             let held = comm.all_gather(layout.len()).unwrap();
             assert_eq!(
                 held.iter().sum::<usize>(),
                 layout.shape().iter().product::<usize>(),
                 "{self:?}"
             );
-            let own = &layout.boxes().unwrap()[comm.rank()];
-            assert!(own.iter().map(|range| &range.start).eq(layout.start()), "{self:?}");
-            assert!(own.iter().map(|range| range.len()).eq(layout.count().to_vec()), "{self:?}");
+            // An output in the caller's input boxes does not list them.
+            if self.inputs.is_none() {
+                let own = &layout.boxes().unwrap()[comm.rank()];
+                assert!(own.iter().map(|range| &range.start).eq(layout.start()), "{self:?}");
+                assert!(
+                    own.iter().map(|range| range.len()).eq(layout.count().to_vec()),
+                    "{self:?}"
+                );
+            }
         }
         if let Some(grid) = &self.grid {
             let asked = Layout::split(&self.shape, grid, comm).unwrap();
@@ -182,8 +182,10 @@ impl Trial {
         if self.output_like_input {
             let unhalved = ..self.shape.len() - usize::from(!self.dtype.is_complex());
             assert_eq!(input.order(), output.order(), "{self:?}");
-            assert_eq!(input.start()[unhalved], output.start()[unhalved], "{self:?}");
-            assert_eq!(input.count()[unhalved], output.count()[unhalved], "{self:?}");
+            if self.inputs.is_none() || !input.count().contains(&0) {
+                assert_eq!(input.start()[unhalved], output.start()[unhalved], "{self:?}");
+                assert_eq!(input.count()[unhalved], output.count()[unhalved], "{self:?}");
+            }
         }
     }
 

@@ -92,18 +92,20 @@ impl Communicator {
         }
     }
 
-    /// Room for `count` collectives in flight within `group`, which is from [`Self::group`].
+    /// Room for `count` collectives of `fields` copies within `group`, which is from [`Self::group`].
     /// `peers` are the ranks that this one sends to and receives from. Collective.
     pub(crate) fn all_to_all(
         &self,
         style: Style,
         group: &[usize],
         peers: [Vec<usize>; 2],
-        count: usize,
+        (count, fields): (usize, usize),
     ) -> Result<Vec<Box<dyn Call>>> {
         match &self.0.backend {
             Backend::Threads(_) => emulated::calls(self, count),
-            Backend::Mpi(rank) => native::calls(self, rank.comm(), style, group, peers, count),
+            Backend::Mpi(rank) => {
+                native::calls(self, rank.comm(), style, group, peers, (count, fields))
+            }
         }
     }
 }

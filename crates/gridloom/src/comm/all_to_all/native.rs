@@ -17,7 +17,7 @@ pub(super) fn calls(
     style: Style,
     group: &[usize],
     mut peers: [Vec<usize>; 2],
-    count: usize,
+    (count, fields): (usize, usize),
 ) -> Result<Vec<Box<dyn Call>>> {
     let own = if let Style::NeighbourUnits(_) = style {
         peers.iter_mut().for_each(|list| list.sort_unstable());
@@ -30,7 +30,7 @@ pub(super) fn calls(
         let way = |peers: &Vec<usize>| Arguments {
             table: own.table(peers.len()),
             types: peers.iter().map(|_| None).collect(),
-            copies: Vec::new(),
+            copies: Vec::with_capacity(fields),
             peers: peers.clone(),
         };
         let unit = match style {

@@ -136,10 +136,13 @@ fn output_in_reach(problem: &Problem, route: &[Partition], mut pending: Dims) ->
     }
 }
 
-/// The transposes that make the last pending axis whole, by dividing one that is done or, if
+/// The transposes that make the next pending axis whole, by dividing one that is done or, if
 /// those are too short, another that is pending.
 fn moves(problem: &Problem, current: Distribution, pending: &Dims) -> Vec<Distribution> {
-    let next = pending[pending.len() - 1];
+    // The real axis comes first, and those that the last pass can take come last.
+    let can_wait = |axis| problem.output.as_ref().is_some_and(|(given, _)| given.is_whole(axis));
+    let urgency = |&axis: &usize| (Some(axis) == problem.real_axis(), !can_wait(axis));
+    let next = pending.iter().copied().max_by_key(urgency).expect("an axis is pending");
     let others = (0..problem.shape.len()).filter(|&axis| axis != next);
     let done = |axis: &usize| problem.shape[*axis] > 1 && !pending.contains(axis);
     let mut targets: Vec<_> = others.clone().filter(done).map(Some).collect();

@@ -131,11 +131,9 @@ impl Arguments {
             }
             Given::Pencils { shape, axes } => {
                 let pencils = Pencils::checked(&shape, axes)?;
-                let grids = match &self.grid {
-                    Some(grid) => vec![pencils.checked_grid(grid, comm.size())?],
-                    None => pencils.grids(comm.size()),
-                };
-                Sides::Pencils(pencils, grids)
+                let grid =
+                    self.grid.map(|grid| pencils.checked_grid(&grid, comm.size())).transpose()?;
+                Sides::Pencils(pencils, grid)
             }
         };
         let problem = Problem {

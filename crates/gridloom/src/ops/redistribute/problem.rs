@@ -29,8 +29,8 @@ pub(super) struct Problem {
 
 pub(super) enum Sides {
     Given(Box<Geometry>),
-    /// With the grids to choose from.
-    Pencils(Pencils, Vec<Vec<usize>>),
+    /// With the grid, if the caller gave it.
+    Pencils(Pencils, Option<Vec<usize>>),
 }
 
 impl Tunable for Problem {
@@ -46,8 +46,8 @@ impl Tunable for Problem {
                 let shape = crossed(geometry.layouts[0].shape());
                 format!("redistribution of {shape} between layouts {}", digest(comm, &layouts)?)
             }
-            Sides::Pencils(Pencils { shape, axes: [from, to] }, grids) => {
-                let grid = if grids.len() == 1 { crossed(&grids[0]) } else { "free".into() };
+            Sides::Pencils(Pencils { shape, axes: [from, to] }, grid) => {
+                let grid = grid.as_deref().map_or("free".into(), crossed);
                 format!("transpose of {} from axis {from} to {to}, grid {grid}", crossed(shape))
             }
         };
@@ -62,7 +62,8 @@ impl Tunable for Problem {
     fn grids(&self) -> Vec<Vec<usize>> {
         match &self.sides {
             Sides::Given(_) => vec![Vec::new()],
-            Sides::Pencils(_, grids) => grids.clone(),
+            Sides::Pencils(_, Some(grid)) => vec![grid.clone()],
+            Sides::Pencils(pencils, None) => pencils.grids(self.comm.size()),
         }
     }
 

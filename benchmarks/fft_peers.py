@@ -1,25 +1,17 @@
-"""One peer library, planned once and then timed on request.
-
-fft.py starts this program, under mpirun for the MPI peers. It prints a line of JSON when it is
-ready, and another with the times of each number of runs that it reads from standard input.
-"""
+"""The peers of fft.py: each is planned once, and then timed on request."""
 
 import ctypes
-import json
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from numpy.typing import NDArray
+from worker import COMM, Array, Box, dtfft_view, milliseconds, serve, stored
 
-Array = NDArray[Any]
-Box = tuple[slice, ...]
-COMM = MPI.COMM_WORLD
 DTFFT_ATTEMPTS = 60
 
 
@@ -34,16 +26,6 @@ class Variant:
     spectrum_box: Box
     forward: Callable[[], object]
     backward: Callable[[], object]
-
-
-def box(starts: list[int], counts: list[int]) -> Box:
-    return tuple(slice(s, s + n) for s, n in zip(starts, counts, strict=True))
-
-
-def stored(memory: Array, counts: list[int], order: list[int]) -> Array:
-    """A view in logical order of a box whose axes lie in memory as `order` lists them."""
-    dense = memory[: np.prod(counts)].reshape([counts[axis] for axis in order])
-    return dense.transpose(np.argsort(order))
 
 
 def fftw(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]:
@@ -118,15 +100,6 @@ def dtfft(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant
     plan = create(library.Effort.PATIENT)
     aux = plan.get_ndarray(plan.aux_size)
 
-    def view(memory: Array, layout: object, order: list[int]) -> tuple[Array, Box]:
-        # dtFFT lists a pencil's axes in its memory order, fastest first.
-        pencil = plan.get_pencil(layout)
-        starts, counts = (
-            [listed[::-1][order.index(axis)] for axis in range(len(shape))]
-            for listed in (list(pencil.starts), list(pencil.counts))
-        )
-        return stored(memory, counts, order), box(starts, counts)
-
     def run(source: Array, target: Array, direction: object) -> Callable[[], object]:
         return lambda: plan.execute(source, target, direction, aux)
 
@@ -137,8 +110,13 @@ def dtfft(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant
         b = a if name == "in place" else plan.get_ndarray(plan.alloc_size)
         yield Variant(
             name,
-            *view(a, library.Layout.X_PENCILS, axes),
-            *view(b[: b.nbytes // 16 * 16 // b.itemsize].view(np.complex128), last, [*axes[1:], 0]),
+            *dtfft_view(plan, a, library.Layout.X_PENCILS, axes),
+            *dtfft_view(
+                plan,
+                b[: b.nbytes // 16 * 16 // b.itemsize].view(np.complex128),
+                last,
+                [*axes[1:], 0],
+            ),
             run(a, b, library.Execute.FORWARD),
             run(b, a, library.Execute.BACKWARD),
         )
@@ -187,42 +165,19 @@ def errors(variant: Variant, field: Array, spectrum: Array) -> tuple[float, floa
     return forward, relative_error(variant.field / field.size, field[variant.field_box])
 
 
-def milliseconds(variant: Variant, points: int) -> float:
-    COMM.Barrier()
-    start = time.perf_counter()
-    variant.forward()
-    variant.backward()
-    seconds = COMM.allreduce(time.perf_counter() - start, MPI.MAX)
+def round_trip(variant: Variant, points: int) -> float:
+    elapsed = milliseconds(variant.forward, variant.backward)
     variant.field *= 1 / points
-    return float(1e3 * seconds)
-
-
-def requests() -> Iterator[int]:
-    """Between requests all ranks sleep, since other contenders are being timed."""
-    while True:
-        runs = np.array([int(sys.stdin.readline() or 0) if COMM.rank == 0 else 0])
-        arrival = COMM.Ibcast(runs)
-        while not arrival.Test():
-            time.sleep(0.05)
-        if runs[0] == 0:
-            return
-        yield int(runs[0])
-
-
-def reply(value: object) -> None:
-    if COMM.rank == 0:
-        print(json.dumps(value), flush=True)
+    return elapsed
 
 
 def main(peer: str, field_path: str, spectrum_path: str) -> None:
     field, spectrum = (np.load(path, mmap_mode="r") for path in (field_path, spectrum_path))
     variants = list(PEERS[peer](list(field.shape), list(spectrum.shape), np.isrealobj(field)))
-    reply({variant.name: errors(variant, field, spectrum) for variant in variants})
-    for runs in requests():
-        # The first run warms the caches, as the first of `gridloom bench` does.
-        reply(
-            {v.name: [milliseconds(v, field.size) for _ in range(runs + 1)][1:] for v in variants}
-        )
+    serve(
+        {variant.name: errors(variant, field, spectrum) for variant in variants},
+        {variant.name: partial(round_trip, variant, field.size) for variant in variants},
+    )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+//! Start, test and finish.
+
+use gridloom::{Array, Communicator, Method, Options, Redistribute, Schedule};
+use gridloom_check::{methods, points};
+
+use crate::agreement::assert_fails;
+
+/// A plan with more pieces than a ring holds, and a filled source.
+pub struct Job {
+    pub plan: Redistribute<u64>,
+    pub source: Array<u64>,
+    pub target: Array<u64>,
+}
+
+impl Job {
+    pub fn builder(comm: &Communicator, options: Options) -> gridloom::RedistributeBuilder<u64> {
+        let side = 400 * comm.size().min(4);
+        Redistribute::transpose(&[side, side + 1], 1, 0).comm(comm).options(options.threads(1))
+    }
+
+    pub fn new(plan: Redistribute<u64>, salt: usize) -> Job {
+        let (mut source, target) =
+            (plan.allocate_source().unwrap(), plan.allocate_target().unwrap());
+        points::fill(plan.source(), &mut source, salt);
+        Job { plan, source, target }
+    }
+
+    fn by(comm: &Communicator, method: Method, salt: usize) -> Job {
+        let options = Options::new().method(method).schedule(Schedule::Fused);
+        Job::new(Job::builder(comm, options).build().unwrap(), salt)
+    }
+}
+
+pub fn a_plan_is_in_flight_from_start_to_finish(comm: &Communicator) {
+    let Job { mut plan, source, mut target } = Job::by(comm, Method::Auto, 0);
+    assert!(!plan.is_in_flight());
+    assert_fails(comm, plan.finish(), "not in flight");
+    assert_fails(comm, plan.test(), "not in flight");
+
+    // SAFETY: both arrays are left alone until the finish.
+    unsafe { plan.start_raw(&source[..], &mut target[..]) }.unwrap();
+    let refused = plan.start(vec![7], vec![8]).unwrap_err();
+    assert_eq!((refused.source, refused.target), (vec![7], vec![8]));
+    assert_fails(comm, Err::<(), _>(refused.error), "in flight already");
+    assert_fails(comm, plan.reverse(&[], &mut []), "in flight already");
+    while !plan.test().unwrap() {
+        std::thread::yield_now();
+    }
+    assert!(plan.is_in_flight() && plan.reversed().unwrap().is_in_flight());
+    plan.finish().unwrap();
+    assert!(!plan.is_in_flight());
+    points::verify(plan.target(), &target, 0).unwrap();
+    assert_fails(comm, plan.finish(), "not in flight");
+
+    // Neither dropping nor leaking a pending value, nor dropping its plan, harms the next run.
+    let spare = || (source.to_vec(), target.to_vec());
+    drop(plan.start(spare().0, spare().1).unwrap());
+    std::mem::forget(plan.start(spare().0, spare().1).unwrap());
+    plan.finish().unwrap();
+    let (layout, zeros) = (plan.target().clone(), plan.allocate_target().unwrap());
+    let pending = plan.start(source, zeros).unwrap();
+    drop(plan);
+    points::verify(&layout, &pending.finish().unwrap().1, 0).unwrap();
+}
+
+/// Rank 0 must get through its start before any other rank begins one.
+pub fn a_start_waits_for_no_other_rank(comm: &Communicator) {
+    for method in methods() {
+        let Job { mut plan, source, mut target } = Job::by(comm, method, 1);
+        if comm.rank() == 0 {
+            plan.overlap(&source, &mut target, |_| comm.barrier()).unwrap();
+        } else {
+            comm.barrier().unwrap();
+            plan.run(&source, &mut target).unwrap();
+        }
+        points::verify(plan.target(), &target, 1).unwrap();
+    }
+}
+
+pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {
+    let start = |(salt, method)| {
+        let Job { mut plan, source, target } = Job::by(comm, method, salt);
+        (salt, plan.start(source, target).unwrap(), plan)
+    };
+    let mut flights: Vec<_> =
+        methods().chain([Method::Shared, Method::P2p]).enumerate().map(start).collect();
+    fastrand::Rng::with_seed(comm.rank() as u64).shuffle(&mut flights);
+    for (salt, pending, plan) in flights {
+        points::verify(plan.target(), &pending.finish().unwrap().1, salt).unwrap();
+    }
+}
