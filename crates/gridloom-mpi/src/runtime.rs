@@ -44,11 +44,9 @@ impl Runtime {
 
     /// One MPI's launcher with another's library starts many one-rank jobs and says nothing.
     fn check_launcher(&self) -> Result<()> {
-        let (world, mut size) = (self.library.handle(self.world()), 0);
-        // SAFETY: the world communicator is valid.
-        self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
+        let size = self.world_size()?;
         match Launcher::detect() {
-            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size as usize => {
+            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size => {
                 Err(Error(format!(
                     "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
                  another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
@@ -59,6 +57,13 @@ impl Runtime {
             }
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn world_size(&self) -> Result<usize> {
+        let (world, mut size) = (self.library.handle(self.world()), 0);
+        // SAFETY: the world communicator is valid.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
+        Ok(size as usize)
     }
 
     /// Whether `start` initialized MPI, so that finalizing it falls to gridloom.

@@ -21,6 +21,15 @@ pub struct Window {
 }
 
 impl Comm {
+    /// Whether other ranks of a node must not make a window while these do. Open MPI before 5
+    /// names a window's backing file by a number that disjoint communicators can have in common.
+    pub fn windows_can_collide(&self) -> Result<bool> {
+        let version = self.runtime.library.version();
+        let is_affected =
+            ["Open MPI v3.", "Open MPI v4."].iter().any(|old| version.starts_with(old));
+        Ok(is_affected && self.size() < self.runtime.world_size()?)
+    }
+
     /// A window with `bytes` bytes on this rank. Collective.
     pub fn window(&self, bytes: usize) -> Result<Window> {
         let runtime = self.runtime;

@@ -1,12 +1,16 @@
 //! Memory that other ranks read without this one taking part.
 
+use std::fs::File;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Communicator;
 use super::backend::{Backend, Request};
 use super::kept::Kept;
-use crate::Result;
 use crate::memory::{Buffer, CACHE_LINE, Span};
+use crate::{ErrorKind, Result};
+
+const TURN_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Window {
     memory: Span,
@@ -27,6 +31,8 @@ impl Window {
             return Ok(Window { memory: buffer.span(), owner: Owner::Threads { _memory: buffer } });
         };
         drop(buffer);
+        let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
+        let _turn = collides.then(|| take_turn(comm)).transpose()?;
         // MPI aligns a window to no more than a word.
         let padded = bytes.next_multiple_of(CACHE_LINE) + CACHE_LINE;
         let window = comm.create_kept(|| rank.comm().window(padded), Kept::Window)?;
@@ -68,5 +74,23 @@ impl Window {
             };
             Ok(Request::Mpi(window.get(to.start(), to.len(), peer, address)?))
         }
+    }
+}
+
+/// Locks all the nodes of `comm` against other communicators, until the result is dropped.
+/// Collective. Holding some nodes while waiting for others could deadlock, so it takes all or none.
+fn take_turn(comm: &Communicator) -> Result<Option<File>> {
+    let (start, leads) = (Instant::now(), comm.node().ranks[0] == comm.rank());
+    loop {
+        let lock = || File::open("/dev/shm").ok().filter(|folder| folder.try_lock().is_ok());
+        let held = leads.then(lock);
+        let flags = comm.any(&[matches!(held, Some(None)), start.elapsed() > TURN_PATIENCE])?;
+        match flags[..] {
+            [false, _] => return Ok(held.flatten()),
+            [_, true] => return Err(ErrorKind::Resources.error("cannot lock /dev/shm to make it")),
+            _ => drop(held),
+        }
+        // Rivals that got in each other's way should not meet again.
+        std::thread::sleep(Duration::from_micros(u64::from(start.elapsed().subsec_nanos() % 5003)));
     }
 }

@@ -5,7 +5,9 @@
 use std::env;
 use std::ffi::c_int;
 
-use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout, Options, Redistribute};
+use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout, Method, Options, Redistribute};
+use gridloom_check::layouts;
+use gridloom_check::moves::Move;
 use gridloom_testkit::{Missing, Mpi, run};
 use libloading::Library;
 
@@ -58,6 +60,15 @@ pub fn child() {
         let half = Communicator::from_mpi(halves).unwrap();
         assert_eq!((half.rank(), half.size()), (2 - world_rank / 2, 3));
         Trial::new(&[16, 16, 16], Dtype::Complex128).run(&half);
+        // Both halves make their windows at the same moment, and must not get the same memory.
+        for _ in 0..if env::var_os("OMPI_COMM_WORLD_SIZE").is_some() { 20 } else { 1 } {
+            comm.barrier().unwrap();
+            let random = &mut fastrand::Rng::with_seed(world_rank as u64 % 2);
+            let [sources, targets] = [(); 2].map(|()| layouts::tiling(random, &[30, 30], 3));
+            Move::between(sources, targets)
+                .check(&half, Options::new().method(Method::Rma))
+                .unwrap();
+        }
         release(halves);
         let alone = |_| {
             let handle = reversed(-1);

@@ -57,6 +57,8 @@ pub fn a_redistribution_allocates_nothing(comm: &Communicator) {
         plan.run_in_place(&mut both).unwrap();
         assert_eq!(ALLOCATIONS.get(), before, "{plan}");
     }
+    // Hearing that a rank has ended allocates.
+    comm.barrier().unwrap();
 }
 
 pub fn a_run_allocates_nothing(comm: &Communicator) {
@@ -72,6 +74,7 @@ pub fn a_run_allocates_nothing(comm: &Communicator) {
         fft.backward(&spectrum, &mut field).unwrap();
         assert_eq!(ALLOCATIONS.get(), before, "{fft}");
     }
+    comm.barrier().unwrap();
 }
 
 pub fn workspace_is_one_copy_for_slabs_and_two_for_pencils(comm: &Communicator) {

@@ -22,7 +22,10 @@ pub fn plans_share_one_workspace(comm: &Communicator) {
     let mut jobs = vec![Job::new(small.build().unwrap(), 0)];
     for method in [Method::Shared, Method::Shared, Method::P2p, Method::Rma, Method::Alltoall] {
         let schedule = if jobs.len() == 1 { Schedule::Fused } else { Schedule::Plain };
-        let builder = Job::builder(comm, Options::new().method(method).schedule(schedule));
+        let builder = Job::builder(
+            comm,
+            Options::new().method(method).schedule(schedule).ranks_per_node(comm.size()),
+        );
         jobs.push(Job::new(builder.workspace(&workspace).build().unwrap(), jobs.len()));
         jobs.iter_mut().enumerate().for_each(|(salt, job)| run(job, salt).unwrap());
     }

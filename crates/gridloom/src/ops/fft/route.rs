@@ -86,7 +86,7 @@ fn extend(
     report: &mut dyn FnMut(&[Partition]),
 ) {
     let current = route[route.len() - 1].clone();
-    problem.take_ready(&mut pending, &current);
+    let ready = problem.take_ready(&mut pending, &current);
     if let Some(output) = output_in_reach(problem, route, pending) {
         let is_there =
             pending.is_empty() && current.has_the_boxes_of(&output, &problem.spectrum().shape);
@@ -94,18 +94,15 @@ fn extend(
             &route.iter().cloned().chain((!is_there).then_some(output)).collect::<Vec<_>>(),
         );
     }
-    let steps = match current {
-        Partition::Grid(grid) => moves(problem, grid, &pending),
-        // Any grid will do that has a pending axis whole, and the real one comes first.
-        Partition::Boxes(_) => {
-            let is_next = |axis: &usize| {
-                problem.real_axis().is_none_or(|real| real == *axis || !pending.contains(&real))
-            };
-            let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
-            let wholes = pending.into_iter().rev().filter(is_next).take(GRID_AXES);
-            wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())).collect()
-        }
-    };
+    let mut steps = current.grid().map_or(Vec::new(), |grid| moves(problem, grid, &pending));
+    // From bricks or the caller's boxes, any grid will do that has a pending axis whole.
+    if steps.is_empty() || (route.len() == 1 && ready.is_empty()) {
+        let waits =
+            |axis| problem.real_axis().is_some_and(|real| real != axis && pending.contains(&real));
+        let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
+        let wholes = pending.into_iter().rev().filter(|&axis| !waits(axis)).take(GRID_AXES);
+        steps.extend(wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())));
+    }
     for step in steps {
         route.push(Partition::Grid(step));
         extend(problem, route, pending, report);
@@ -256,6 +253,13 @@ mod tests {
         let slabs = |axis| Partition::of(shape, Region::whole(&shape).cut((axis, 20)).to_vec());
         (cube.input, cube.output) = (Some(slabs(0)), Some((slabs(2), order)));
         assert_eq!(stages(&cube, 2), ["the caller's boxes [2, 1] []", "the caller's boxes [0] []"]);
+    }
+
+    #[test]
+    fn bricks_go_to_slabs_where_those_save_an_exchange() {
+        let mut cube = problem(&[256; 3], Dtype::Complex64);
+        cube.input = Some(Partition::Grid(Distribution::new(&[2, 2, 2])));
+        assert_eq!(stages(&cube, 8), ["2x2x2 [] []", "8x1x1 [2, 1] []", "1x8x1 [0] []"]);
     }
 
     #[test]
