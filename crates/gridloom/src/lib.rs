@@ -38,7 +38,6 @@ pub use num_complex::{Complex, Complex32, Complex64};
 
 pub use array::Array;
 pub use comm::Communicator;
-pub use device::Compression;
 pub use element::{Dtype, Element, Sample};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
@@ -46,7 +45,7 @@ pub use machine::Machine;
 pub use ops::fft::{Fft, FftBuilder, Norm, Preview, PreviewStage};
 pub use ops::npy;
 pub use ops::redistribute::{Pending, Redistribute, RedistributeBuilder, Refused};
-pub use options::{Effort, Method, Options, Permutation, Schedule};
+pub use options::{Compression, Effort, Method, Options, Permutation, Schedule};
 pub use report::{ExchangeReport, Report, TuningTrial};
 pub use transport::Workspace;
 

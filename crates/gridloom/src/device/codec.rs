@@ -3,56 +3,23 @@
 //! A piece begins with a header whose first word is the length of its compressed data, or zero if
 //! it travels raw.
 
-use std::fmt;
-use std::str::FromStr;
-
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use zfp_rs::{
     ZfpBitStreamRef, ZfpBitStreamRefMut, ZfpConfig, ZfpField, ZfpFieldMut, ZfpScalar,
     ZfpStreamAlignment,
 };
 
-use crate::error::require;
 use crate::memory::{Buffer, CACHE_LINE};
 use crate::pattern::{Loop, Loops, Patch};
-use crate::{Dtype, Error, ErrorKind, Result};
+use crate::{Compression, Dtype, Result};
 
 /// zfp works on blocks of this many points along each of up to three axes.
 const BLOCK_EDGE: usize = 4;
-
-/// How [zfp](https://zfp.io) compresses what travels between ranks.
-///
-/// Real and imaginary parts count as separate values. A piece of a message that would not shrink,
-/// or that holds NaN or infinity, travels raw. As text: `lossless`, `rate:16`, `precision:24` or
-/// `accuracy:1e-8`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Compression {
-    /// Every bit arrives.
-    Lossless,
-    /// About this many bits travel for each value, from 1 to 64.
-    Rate(f64),
-    /// This many bit planes of each block travel, from 1 to 64, which bounds the relative error.
-    Precision(u32),
-    /// No value that travels changes by more than this.
-    Accuracy(f64),
-}
 
 impl Compression {
     pub(crate) const HEADER_BYTES: usize = CACHE_LINE;
     /// Thinner pieces compress badly.
     pub(crate) const EDGE: usize = BLOCK_EDGE;
-
-    pub(crate) fn checked(self) -> Result<Compression> {
-        let (is_valid, rule) = match self {
-            Compression::Lossless => (true, ""),
-            Compression::Rate(bits) => ((1.0..=64.0).contains(&bits), "1 to 64 bits"),
-            Compression::Precision(bits) => ((1..=64).contains(&bits), "1 to 64 bits"),
-            Compression::Accuracy(error) => (error > 0.0 && error.is_finite(), "a positive error"),
-        };
-        require!(is_valid, "compression {self} is not valid: it takes {rule}");
-        Ok(self)
-    }
 
     fn config<R: ZfpScalar>(self, axes: usize) -> Option<ZfpConfig> {
         Some(match self {
@@ -77,34 +44,6 @@ impl Compression {
             Compression::Accuracy(error) => (error * 2f64.powi(usable_bits)).min(R::MAX / 8.0),
             _ => R::MAX / 8.0,
         }
-    }
-}
-
-impl fmt::Display for Compression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Compression::Lossless => write!(f, "lossless"),
-            Compression::Rate(bits) => write!(f, "rate:{bits}"),
-            Compression::Precision(bits) => write!(f, "precision:{bits}"),
-            Compression::Accuracy(error) => write!(f, "accuracy:{error:e}"),
-        }
-    }
-}
-
-impl FromStr for Compression {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Compression> {
-        let parsed = match text.split_once(':') {
-            None if text == "lossless" => Some(Compression::Lossless),
-            Some(("rate", bits)) => bits.parse().ok().map(Compression::Rate),
-            Some(("precision", bits)) => bits.parse().ok().map(Compression::Precision),
-            Some(("accuracy", error)) => error.parse().ok().map(Compression::Accuracy),
-            _ => None,
-        };
-        let choices = "lossless, rate:BITS, precision:BITS, accuracy:ERROR";
-        let unknown = || format!("unknown compression {text:?}; choose from {choices}");
-        parsed.ok_or_else(|| ErrorKind::InvalidArgument.error(unknown()))?.checked()
     }
 }
 

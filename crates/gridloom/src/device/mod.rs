@@ -19,7 +19,6 @@ mod tile;
 mod tiling;
 
 pub(crate) use codec::Codec;
-pub use codec::Compression;
 pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
 pub(crate) use lines::{Direction, LinePlanner};

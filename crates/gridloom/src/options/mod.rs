@@ -1,6 +1,7 @@
 //! The options that every plan takes.
 
 mod choices;
+mod compression;
 mod settings;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 pub use choices::{Effort, Method, Permutation, Schedule};
 pub(crate) use choices::{Simd, choices};
+pub use compression::Compression;
 pub(crate) use settings::{Settings, given, mpi_library};
 
 /// The options that every plan takes.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::manifest::{Home, Manifest, Stream, Traffic};
+use super::meter::Meter;
 use super::{Arrays, Cargo, Lease, Mode, Peer, Transport, Workspace, carrier, is_near, p2p};
 use crate::comm::Communicator;
 use crate::device::{Codec, Storage};
 use crate::error::require;
 use crate::options::Settings;
-use crate::timer::{Activity, Timer};
 use crate::{ExchangeReport, Result, Schedule};
 
 /// What all the exchanges of a plan are bound with.
@@ -50,18 +50,7 @@ pub(crate) struct Exchange {
     /// Whether any rank sends to another.
     crosses_ranks: bool,
     batch: Vec<(usize, usize)>,
-    /// Over all runs: the bytes that were compressed, and what they came to.
-    compressed: [u64; 2],
-    timers: Arc<Timers>,
-}
-
-struct Timers {
-    whole: Timer,
-    pack: Timer,
-    compress: Timer,
-    decompress: Timer,
-    unpack: Timer,
-    alone: Timer,
+    meter: Arc<Meter>,
 }
 
 impl Exchange {
@@ -100,7 +89,6 @@ impl Exchange {
         let chunks = sends.messages.iter().map(|message| message.chunks().end).max().unwrap_or(0);
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
         manifest.rounds = rounds;
-        let timer = |activity| Timer::new(activity, settings.time_stages);
         Ok(Exchange {
             codec: codec.transpose()?,
             transport: Some((carrier.bind)(context, &manifest)?),
@@ -110,15 +98,7 @@ impl Exchange {
             is_under_way: false,
             crosses_ranks,
             batch,
-            compressed: [0; 2],
-            timers: Arc::new(Timers {
-                whole: timer(Activity::Exchange),
-                pack: timer(Activity::Pack),
-                compress: timer(Activity::Compress),
-                decompress: timer(Activity::Decompress),
-                unpack: timer(Activity::Unpack),
-                alone: timer(Activity::Copy),
-            }),
+            meter: Arc::new(Meter::new(settings.time_stages)),
         })
     }
 
@@ -169,7 +149,7 @@ impl Exchange {
 
     /// Runs `work`, which advances this exchange, and counts its time as the exchange's.
     pub fn timed<R>(&mut self, work: impl FnOnce(&mut Exchange) -> R) -> R {
-        self.timers.clone().whole.time(|| work(self))
+        self.meter.clone().whole.time(|| work(self))
     }
 
     fn produce(&mut self, ends: &mut impl Ends) -> bool {
@@ -185,7 +165,7 @@ impl Exchange {
         self.batch
             .extend(pieces.filter(|&(message, _)| sends.streams[message].home != Home::Array));
         if !self.batch.is_empty() {
-            self.timers.pack.time(|| ends.produce(chunk, sends, &self.batch));
+            self.meter.pack.time(|| ends.produce(chunk, sends, &self.batch));
         }
         let Some(codec) = &mut self.codec else {
             return true;
@@ -195,10 +175,9 @@ impl Exchange {
             let (piece, at) = (&message.pieces[index], message.first_piece + index);
             // SAFETY: the place is this rank's until its round is offered.
             let place = unsafe { sends.places[at].as_mut_slice() };
-            sends.lengths[at] = self.timers.compress.time(|| codec.encode(piece, place));
+            sends.lengths[at] = self.meter.compress.time(|| codec.encode(piece, place));
             let raw = piece.region.volume() * sends.fields * self.manifest.element_bytes;
-            self.compressed[0] += raw as u64;
-            self.compressed[1] += sends.lengths[at] as u64;
+            self.meter.count_compressed(raw, sends.lengths[at]);
         }
         true
     }
@@ -239,18 +218,18 @@ impl Exchange {
                 let message = &receives.messages[message];
                 // SAFETY: the piece has arrived, and the transport has yet to hear that it is free.
                 let place = unsafe { receives.places[message.first_piece + index].as_mut_slice() };
-                self.timers.decompress.time(|| codec.decode(&message.pieces[index], place));
+                self.meter.decompress.time(|| codec.decode(&message.pieces[index], place));
             }
         }
         if !self.batch.is_empty() && arrays.is_some() {
-            self.timers.unpack.time(|| ends.consume(receives, &self.batch));
+            self.meter.unpack.time(|| ends.consume(receives, &self.batch));
         }
         any
     }
 
     fn work_alone(&mut self, ends: &mut impl Ends) -> bool {
         ends.has_work_alone() && !self.transport().0.moves_own_block() && {
-            self.timers.alone.time(|| ends.work_alone());
+            self.meter.alone.time(|| ends.work_alone());
             true
         }
     }
@@ -285,36 +264,12 @@ impl Exchange {
     }
 
     pub fn report(&self, name: String) -> ExchangeReport {
-        let Manifest { sends, mode, element_bytes, .. } = &self.manifest;
-        let others = || sends.messages.iter().zip(&sends.streams).filter(|(_, s)| !s.is_own);
-        let points: usize = others().map(|(message, _)| message.volume()).sum();
-        let [raw, sent] = self.compressed;
-        ExchangeReport {
-            name,
-            method: mode.method,
-            schedule: mode.schedule,
-            permutation: mode.permutation,
-            persistent_requests: mode.persistent,
-            peers: others().count(),
-            bytes: points * sends.fields * element_bytes,
-            compression_ratio: (sent > 0).then(|| raw as f64 / sent as f64),
-        }
+        self.meter.report(&self.manifest, name)
     }
 
-    /// The time of each stage, the producer's first. What no other accounts for is the transfer.
+    /// The time of each stage, the producer's first.
     pub fn times(&self) -> [(&'static str, Duration); 6] {
-        let Timers { whole, pack, compress, decompress, unpack, alone } = &*self.timers;
-        let parts = [pack, compress, decompress, unpack, alone].map(Timer::total);
-        let transfer = whole.total().saturating_sub(parts.iter().sum());
-        let [pack, compress, decompress, unpack, alone] = parts;
-        [
-            ("pack", pack),
-            ("compress", compress),
-            ("transfer and wait", transfer),
-            ("decompress", decompress),
-            ("unpack", unpack),
-            ("copy own block", alone),
-        ]
+        self.meter.times()
     }
 }
 

@@ -6,6 +6,7 @@ mod collective;
 mod datatype;
 mod driver;
 mod manifest;
+mod meter;
 mod neighbor;
 mod p2p;
 mod rma;
@@ -21,7 +22,7 @@ pub(crate) use cargo::Cargo;
 pub(crate) use driver::{Context, Ends, Exchange};
 pub(crate) use manifest::Traffic;
 use manifest::{Home, Manifest};
-pub(crate) use staging::{LANES, Lease, Staging};
+pub(crate) use staging::{Claim, LANES, Lease, Staging};
 pub use workspace::Workspace;
 
 use crate::comm::Communicator;

@@ -101,6 +101,12 @@ impl Staging {
         require_free(&self.workspace.state.lock())
     }
 
+    /// Keeps other plans out until the result is dropped.
+    pub fn claim(&self) -> Claim {
+        self.workspace.state.lock().is_claimed = true;
+        Claim(self.workspace.clone())
+    }
+
     /// Takes the workspace for a run that needs `spare` bytes of the spare part.
     pub fn lease(&mut self, spare: usize) -> Result<Lease> {
         let mut state = self.workspace.state.lock();
@@ -123,8 +129,19 @@ impl Staging {
 }
 
 fn require_free(state: &State) -> Result<()> {
-    require!(state.user.is_none(), "another plan is in flight in this workspace; finish it first");
+    require!(
+        state.user.is_none() && !state.is_claimed,
+        "another plan is in flight in this workspace; finish it first"
+    );
     Ok(())
+}
+
+pub(crate) struct Claim(Workspace);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.state.lock().is_claimed = false;
+    }
 }
 
 /// The workspace during a run. Dropping it without [`end`](Self::end) abandons the run.

@@ -46,6 +46,9 @@ pub(super) struct State {
     pub segments: [Option<Arc<Segments>>; LANES],
     /// The communicator of the plan that is running in it.
     pub user: Option<Communicator>,
+    /// Whether a plan has been started and not finished. Unlike `user`, this does not depend on
+    /// how fast a rank is.
+    pub is_claimed: bool,
 }
 
 impl Workspace {

@@ -44,6 +44,7 @@ const SUITE: &[Case] = cases![
     fft::a_derivative_comes_back_in_single_precision,
     fft::reshapes_fold_into_the_first_and_last_pass,
     redistribute::slabs_pencils_and_bricks,
+    redistribute::only_large_even_groups_leave_their_own_blocks_to_mpi,
     redistribute::transposes_on_one_grid_agree_on_their_pencils,
     redistribute::partial_and_overlapping_targets_have_no_reverse,
     redistribute::boxes_that_do_not_fit_are_named,
@@ -190,7 +191,11 @@ fn child(task: &str) -> ExitCode {
             Communicator::threads(3, suite).unwrap();
         }
         "stages" => stages::child(),
-        "even datatypes" => redistribute::slabs_pencils_and_bricks(&Communicator::world().unwrap()),
+        "even datatypes" => {
+            let world = Communicator::world().unwrap();
+            redistribute::slabs_pencils_and_bricks(&world);
+            redistribute::only_large_even_groups_leave_their_own_blocks_to_mpi(&world);
+        }
         "many MPI plans" => memory::many_mpi_plans(),
         "foreign" => foreign::child(),
         "many plans" => memory::many_plans(),

@@ -1,10 +1,11 @@
 //! Transposes and reshapes, bit for bit.
 
-use gridloom::{Communicator, ErrorKind, Layout, Method, Options, Redistribute};
+use gridloom::{Communicator, ErrorKind, Layout, Method, Options, Permutation, Redistribute};
 use gridloom_check::moves::{Move, Way};
 use gridloom_check::{methods, points, schedules};
 
 use crate::agreement::assert_fails;
+use crate::overlap::Job;
 
 /// What `gridloom check` runs.
 pub fn every_method_and_schedule(comm: &Communicator) {
@@ -25,7 +26,6 @@ fn of_all_ranks(layout: &Layout) -> Vec<Layout> {
     layout.boxes().unwrap().into_iter().map(of_rank).collect()
 }
 
-/// On 8 or 12 ranks the even shape takes `datatype` to `MPI_Ialltoall`.
 pub fn slabs_pencils_and_bricks(comm: &Communicator) {
     let ranks = comm.size();
     let (p, q) =
@@ -45,6 +45,24 @@ pub fn slabs_pencils_and_bricks(comm: &Communicator) {
             let case = Move { fields: 2, ..Move::between(sources, targets) };
             case.check(comm, Options::new().method(method)).unwrap();
         }
+    }
+}
+
+/// `MPI_Ialltoall` is the one way in which a rank does not copy its own block.
+pub fn only_large_even_groups_leave_their_own_blocks_to_mpi(comm: &Communicator) {
+    let ranks = comm.size();
+    for (extra, permutation) in
+        [(0, Permutation::Packing), (0, Permutation::Unpacking), (1, Permutation::Auto)]
+    {
+        let options =
+            Options::new().method(Method::Datatype).permutation(permutation).time_stages(true);
+        let builder =
+            Redistribute::transpose(&[2 * ranks + extra, 3 * ranks, 5], 2, 0).grid(&[ranks]);
+        let mut job = Job::new(builder.comm(comm).options(options).build().unwrap(), 0);
+        job.plan.run(&job.source, &mut job.target).unwrap();
+        points::verify(job.plan.target(), &job.target, 0).unwrap();
+        let copied = job.plan.to_string().contains("copy own block");
+        assert_eq!(copied, ranks < 8 || extra > 0, "{}", job.plan);
     }
 }
 

@@ -20,7 +20,12 @@ fn with_file(comm: &Communicator, test: impl FnOnce(&Path, &dyn Fn(&dyn Fn()))) 
 
 fn options(path: &Path, effort: Effort) -> Options {
     let allowed = [Method::Shared, Method::P2p];
-    Options::new().tuning_file(path).effort(effort).allowed_methods(&allowed).threads(1)
+    Options::new()
+        .tuning_file(path)
+        .effort(effort)
+        .allowed_methods(&allowed)
+        .threads(1)
+        .ranks_per_node(2)
 }
 
 fn read(path: &Path) -> Value {

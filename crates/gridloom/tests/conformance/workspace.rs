@@ -38,17 +38,13 @@ pub fn plans_share_one_workspace(comm: &Communicator) {
     trial.check(&mut fft, &Answers::new(&trial.shape, true, 0));
 
     let Job { mut plan, source, target } = jobs.pop().unwrap();
-    let mut pending = None;
-    if comm.rank() == 0 {
-        pending = Some(plan.start(source.to_vec(), target.to_vec()).unwrap());
-        let busy = (comm.size() > 1).then(|| run(&mut jobs[0], 0).unwrap_err());
-        assert!(busy.is_none_or(|error| error.to_string().contains("in flight in this workspace")));
+    let pending = plan.start(source, target).unwrap();
+    // Also on a rank that has only its finish left, or ranks would disagree.
+    while !pending.test().unwrap() {
+        std::thread::yield_now();
     }
-    comm.barrier().unwrap();
-    pending
-        .unwrap_or_else(|| plan.start(source.to_vec(), target.to_vec()).unwrap())
-        .finish()
-        .unwrap();
+    assert_fails(comm, run(&mut jobs[0], 0), "in flight in this workspace");
+    pending.finish().unwrap();
     jobs.iter_mut().enumerate().for_each(|(salt, job)| run(job, salt).unwrap());
 
     if comm.size() > 1 {

@@ -9,6 +9,7 @@ use super::copies::Arrays;
 use super::program::Program;
 use crate::comm::InFlight;
 use crate::error::require;
+use crate::transport::Claim;
 use crate::{Communicator, Result};
 
 pub(super) struct Engine {
@@ -22,6 +23,7 @@ pub(super) struct State {
     /// How many runs have been started.
     starts: u64,
     flight: Flight,
+    claim: Option<Claim>,
 }
 
 enum Flight {
@@ -37,7 +39,7 @@ pub(super) struct Ticket(u64);
 
 impl Engine {
     pub fn new(comm: Communicator, program: Program) -> Arc<Engine> {
-        let state = Mutex::new(State { program, starts: 0, flight: Flight::None });
+        let state = Mutex::new(State { program, starts: 0, flight: Flight::None, claim: None });
         Arc::new_cyclic(|this: &Weak<Engine>| Engine { comm, this: this.clone(), state })
     }
 
@@ -71,6 +73,7 @@ impl Engine {
         if !is_over {
             self.comm.add_in_flight(self.this.clone());
         }
+        state.claim = Some(state.program.staging.claim());
         state.starts += 1;
         Ok(Ticket(state.starts))
     }
@@ -113,6 +116,7 @@ impl Engine {
             return Ok(());
         }
         self.comm.remove_in_flight(&self.this);
+        let _claim = state.claim.take();
         match std::mem::replace(&mut state.flight, Flight::None) {
             Flight::Over(result) => result,
             _ => how(&mut state.program),
@@ -142,6 +146,6 @@ impl State {
 
     fn require_idle(&self) -> Result<()> {
         require!(!self.is_in_flight(), "the plan is in flight already; finish it first");
-        self.program.require_free()
+        self.program.staging.require_free()
     }
 }

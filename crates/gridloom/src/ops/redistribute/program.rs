@@ -18,7 +18,7 @@ pub(super) struct Program {
     run: Option<Run>,
     /// Forward and, unless there is no way back, in reverse.
     legs: Vec<Leg>,
-    staging: Staging,
+    pub staging: Staging,
     work: Work,
     saving: Timer,
     pub layouts: [Layout; 2],
@@ -80,11 +80,6 @@ impl Program {
             layouts,
             no_reverse: geometry.no_reverse.clone(),
         })
-    }
-
-    /// An error, which harms nothing, if another plan is in flight in the workspace.
-    pub fn require_free(&self) -> Result<()> {
-        self.staging.require_free()
     }
 
     /// Begins a run. Collective.
