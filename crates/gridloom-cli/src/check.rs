@@ -25,6 +25,7 @@ fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<
             let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
         }
     };
+    ensure!(comm.size() > 1, "one rank exchanges nothing, so a check needs at least 2");
     say(format!("checking on {} {kind} ranks\n", comm.size()));
     let named = arguments.method.filter(|&method| method != Method::Auto);
     let (mut passed, mut declined, mut failed) = (0, Vec::new(), 0);

@@ -141,6 +141,7 @@ fn plan_shows_and_draws_the_recipe() -> Outcome {
     assert_eq!(ranks, "rank 0 rank 1 rank 2 rank 3 rank 4 rank 5\n");
     for (line, expected) in [
         ("plan --shape 8x8 --ranks 99999999", "a preview is for 1 to"),
+        ("check --ranks 1", "needs at least 2"),
         ("plan --shape 8x8 --ranks 4 --grid 3", "needs 3 ranks"),
         ("plan --shape 8x8 --ranks 4 --svg absent/boxes.svg", "cannot write absent/boxes.svg"),
     ] {

@@ -15,13 +15,14 @@ mod transfers;
 mod window;
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 use backend::Backend;
 use health::Health;
+use in_flight::Flights;
 pub(crate) use in_flight::InFlight;
 use kept::Kept;
 pub(crate) use node::Node;
@@ -30,9 +31,6 @@ use tags::{COLLECTIVE_TAG, NOTICE_TAG, Tags};
 pub(crate) use team::Team;
 pub(crate) use transfers::Transfers;
 pub(crate) use window::Window;
-
-/// Starting this many plans at once allocates nothing.
-const USUAL_IN_FLIGHT: usize = 16;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
@@ -57,12 +55,13 @@ struct Shared {
     team: Mutex<Team>,
     tags: Mutex<Tags>,
     kept: Mutex<Vec<Kept>>,
-    in_flight: Mutex<Vec<Weak<dyn InFlight>>>,
+    in_flight: Flights,
 }
 
 impl Shared {
     fn new(backend: Backend, rank: usize, size: usize, node: Node) -> Shared {
         Shared {
+            in_flight: Flights::of(&backend),
             backend,
             rank,
             size,
@@ -71,7 +70,6 @@ impl Shared {
             team: Mutex::default(),
             tags: Mutex::default(),
             kept: Mutex::default(),
-            in_flight: Mutex::new(Vec::with_capacity(USUAL_IN_FLIGHT)),
         }
     }
 }

@@ -41,6 +41,8 @@ impl Compression {
         let usable_bits = 8 * size_of::<R>() as i32 - TRANSFORM_BITS;
         match self {
             Compression::Lossless => R::MAX,
+            // It takes subnormal values for zero.
+            Compression::Accuracy(error) if error < R::MIN_POSITIVE => 0.0,
             Compression::Accuracy(error) => (error * 2f64.powi(usable_bits)).min(R::MAX / 8.0),
             _ => R::MAX / 8.0,
         }
@@ -49,12 +51,15 @@ impl Compression {
 
 trait Real: ZfpScalar + Pod + Into<f64> {
     const MAX: f64;
+    const MIN_POSITIVE: f64;
 }
 impl Real for f32 {
     const MAX: f64 = f32::MAX as f64;
+    const MIN_POSITIVE: f64 = f32::MIN_POSITIVE as f64;
 }
 impl Real for f64 {
     const MAX: f64 = f64::MAX;
+    const MIN_POSITIVE: f64 = f64::MIN_POSITIVE;
 }
 
 pub(crate) struct Codec {

@@ -33,6 +33,7 @@ impl Common {
         ];
         comm.require_same(&[own, &common, &settings.shared_by_ranks()].concat())?;
         self.compression.map(|(compression, _)| compression.checked()).transpose()?;
+        self.workspace.iter().try_for_each(|workspace| workspace.require_one_each(&comm))?;
         Ok(Agreed {
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),

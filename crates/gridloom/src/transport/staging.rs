@@ -39,7 +39,8 @@ impl Staging {
         ];
         let mut staging =
             Staging { comm: comm.clone(), workspace: workspace.clone(), sizes, shared_bytes: 0 };
-        comm.agree(require_free(&workspace.state.lock()))?;
+        // No lock is held during a collective: its wait may end a run, which takes the lock.
+        comm.agree(staging.require_free())?;
         for lane in (0..LANES).filter(|&lane| in_lane(lane).any(Exchange::uses_segments)) {
             let streams = in_lane(lane).flat_map(|exchange| &exchange.manifest.sends.streams);
             let targets = streams.filter(|stream| stream.home == Home::Receiver && !stream.is_own);

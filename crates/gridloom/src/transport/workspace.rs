@@ -1,5 +1,6 @@
 //! The staging memory of plans: their own, shared among several, or lent by the caller.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -87,6 +88,16 @@ impl Workspace {
 
     pub(crate) fn is_borrowing(&self) -> bool {
         self.is_borrowing
+    }
+
+    /// An error on all ranks if thread ranks have given the same one. Collective.
+    pub(crate) fn require_one_each(&self, comm: &Communicator) -> Result<()> {
+        if comm.ranks_in_process() > 1 {
+            let all = comm.all_gather(Arc::as_ptr(&self.state).addr())?;
+            let distinct = all.into_iter().collect::<HashSet<_>>().len();
+            require!(distinct == comm.size(), "each thread rank needs a workspace of its own");
+        }
+        Ok(())
     }
 
     /// Which kind it is, for comparing between ranks.

@@ -53,6 +53,8 @@ pub(super) enum Unusable {
     OtherVersion(u64),
     #[error("is not a plain file of at most {MOST_BYTES} bytes")]
     Unsuitable,
+    #[error("is read-only")]
+    ReadOnly,
     #[error("cannot be used: {0}")]
     Io(#[from] io::Error),
 }
@@ -75,8 +77,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, Unusable> {
     }
 }
 
-/// Enters a result in place of any for the same problem and machine. The file changes whole or
-/// not at all. A damaged one is first moved aside, and its new name returned.
+/// Enters a result in place of any for the same problem and machine, unless that is complete
+/// and this is not. The file changes whole or not at all.
+/// A damaged one is first moved aside, and its new name returned.
 pub(super) fn update(path: &Path, entry: Entry) -> Result<Option<PathBuf>, Unusable> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
@@ -86,7 +89,11 @@ pub(super) fn update(path: &Path, entry: Entry) -> Result<Option<PathBuf>, Unusa
     let found = read(&path);
     let is_damaged = matches!(found, Err(Unusable::Damaged(_)));
     let mut entries = if is_damaged { Vec::new() } else { found? };
-    entries.retain(|old| (&old.problem, &old.machine) != (&entry.problem, &entry.machine));
+    let outranks =
+        |old: &Entry| old.stopped_after_seconds.is_none() && entry.stopped_after_seconds.is_some();
+    entries.retain(|old| {
+        (&old.problem, &old.machine) != (&entry.problem, &entry.machine) || outranks(old)
+    });
     entries.push(entry);
 
     let mut builder = tempfile::Builder::new();
@@ -95,6 +102,9 @@ pub(super) fn update(path: &Path, entry: Entry) -> Result<Option<PathBuf>, Unusa
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
     if let Ok(old) = fs::metadata(&path) {
+        if old.permissions().readonly() {
+            return Err(Unusable::ReadOnly);
+        }
         draft.as_file().set_permissions(old.permissions())?;
     }
     let text =

@@ -42,35 +42,37 @@ impl Store {
         context: &Context,
         warnings: &mut Vec<String>,
     ) -> Result<Option<(T::Program, Choices)>> {
-        let entry = match on_rank_0(context.comm, || self.find())? {
-            Ok(Some(entry)) => entry,
-            other => {
-                warnings.extend(other.err());
-                return Ok(None);
+        let found = on_rank_0(context.comm, || self.find())?;
+        for entry in found.map_err(|warning| warnings.push(warning)).unwrap_or_default() {
+            let bind = || {
+                if !suffices(&entry, context.settings)? {
+                    return Ok(None);
+                }
+                let choices = checked_choices(&entry, problem, context.settings)?;
+                Ok(Some((problem.bind(context, &choices)?, choices)))
+            };
+            match unless_declined(bind())? {
+                Ok(None) => {}
+                Ok(bound) => return Ok(bound),
+                Err(reason) => warnings
+                    .push(self.warning(format!("has a stale result for this problem: {reason}"))),
             }
-        };
-        let bind = || {
-            if !suffices(&entry, context.settings)? {
-                return Ok(None);
-            }
-            let choices = checked_choices(&entry, problem, context.settings)?;
-            Ok(Some((problem.bind(context, &choices)?, choices)))
-        };
-        Ok(unless_declined(bind())?.unwrap_or_else(|reason| {
-            warnings.push(self.warning(format!("has a stale result for this problem: {reason}")));
-            None
-        }))
+        }
+        Ok(None)
     }
 
-    fn find(&self) -> std::result::Result<Option<Entry>, String> {
-        let mut entries = file::read(&self.path).map_err(|why| self.warning(why))?;
-        entries.retain(|entry| entry.problem == self.problem);
-        match (entries.iter().find(|entry| entry.machine == self.machine), entries.last()) {
-            (None, Some(other)) => Err(self.warning(format!(
+    /// This plan's entries. A complete one comes before one that was cut short.
+    fn find(&self) -> std::result::Result<Vec<Entry>, String> {
+        let entries = file::read(&self.path).map_err(|why| self.warning(why))?;
+        let entries = entries.into_iter().filter(|entry| entry.problem == self.problem);
+        let (ours, others): (Vec<_>, Vec<_>) =
+            entries.partition(|entry| entry.machine == self.machine);
+        match others.last().filter(|_| ours.is_empty()) {
+            Some(other) => Err(self.warning(format!(
                 "is stale: it has this problem for {:?}, but this is {:?}",
                 other.machine, self.machine
             ))),
-            (found, _) => Ok(found.cloned()),
+            None => Ok(ours),
         }
     }
 

@@ -90,7 +90,12 @@ fn modes_keep_their_promises<T: Value>(comm: &Communicator, options: Options) {
     assert_within(run(Compression::Lossless, noise), 0.0, raw.clone());
     assert_within(run(Compression::Rate(64.0), smooth), 0.0, raw.clone());
     assert_within(run(Compression::Rate(4.0), not_finite), 0.0, raw.clone());
-    assert_within(run(Compression::Accuracy(1e-4), spikes), 0.0, raw);
+    assert_within(run(Compression::Accuracy(1e-4), spikes), 0.0, raw.clone());
+    let (subnormal, accuracy): (Field, _) = match bits {
+        32.0 => (|index| smooth(index) * 1e-40, 1e-43),
+        _ => (|index| smooth(index) * 1e-308, 1e-311),
+    };
+    assert_within(run(Compression::Accuracy(accuracy), subnormal), 0.0, raw);
 }
 
 pub fn each_mode_keeps_its_promise(comm: &Communicator) {

@@ -54,13 +54,21 @@ fn job_in_flight(comm: &Communicator, failure: &str, options: Options) -> Result
         (1, "drop in flight") => {
             // SAFETY: the plan is dropped before the arrays.
             unsafe { plan.start_raw(&source[..], &mut target[..]) }?;
+            let reversed = plan.reversed()?;
             drop(plan);
+            assert!(!reversed.is_in_flight());
             Ok(())
         }
         (1, "return in flight") => Ok(plan.start(source, target).map(std::mem::forget)?),
         (1, _) => plan.overlap(&source, &mut target, |_| panic!("a deliberate panic")),
         // Rank 0 only comes once it has heard, so the others wait in the exchange.
         (0, _) => comm.barrier(),
+        (2, _) => {
+            let pending = plan.start(source, target)?;
+            assert_eq!(plan.finish().unwrap_err().kind(), ErrorKind::Poisoned);
+            assert!(pending.test().is_err());
+            pending.finish().map(drop)
+        }
         _ => plan.overlap(&source, &mut target, |plan| {
             while !plan.test()? {
                 std::thread::yield_now();

@@ -69,6 +69,8 @@ pub fn child() {
                 .check(&half, Options::new().method(Method::Rma))
                 .unwrap();
         }
+        let both = [(&comm, Method::P2p), (&half, Method::Shared)].repeat(2);
+        crate::overlap::finish_in_any_order(both.into_iter(), world_rank);
         release(halves);
         let alone = |_| {
             let handle = reversed(-1);

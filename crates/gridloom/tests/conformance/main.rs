@@ -50,6 +50,7 @@ const SUITE: &[Case] = cases![
     redistribute::boxes_that_do_not_fit_are_named,
     redistribute::sizes_are_64_bit,
     redistribute::one_rank_copies_with_every_method,
+    workspace::a_busy_workspace_takes_no_new_plan,
     workspace::too_little_lent_memory_is_an_error,
     agreement::one_differing_rank_fails_a_redistribution_on_all,
     agreement::bad_layouts_and_transposes_are_named,
@@ -81,6 +82,7 @@ const SLOW_SUITE: &[Case] = cases![
     tuning::what_the_user_fixed_stays,
     tuning::the_time_limit_ends_the_search,
     tuning_file::saved_results_skip_the_timing,
+    tuning_file::a_search_cut_short_replaces_no_complete_one,
     tuning_file::version_1_opens,
     tuning_file::stale_and_damaged_files_are_reported,
     memory::a_redistribution_allocates_nothing,
@@ -144,6 +146,10 @@ fn main() -> ExitCode {
         }
     }
     tests.push(test("threads::failures_reach_every_rank", failures::on_threads));
+    tests.push(test(
+        "threads::ranks_cannot_share_a_workspace",
+        workspace::thread_ranks_cannot_share_one,
+    ));
     tests.push(test("threads::plans_leave_nothing_behind", memory::plans_leave_nothing_behind));
     tests.push(test("threads::shared_memory_runs_out", memory::shared_memory_runs_out));
     tests.push(test("threads::stages_are_timed_and_traced", || {

@@ -78,13 +78,22 @@ pub fn a_start_waits_for_no_other_rank(comm: &Communicator) {
 }
 
 pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {
-    let start = |(salt, method)| {
+    finish_in_any_order(
+        methods().chain([Method::Shared, Method::P2p]).map(|method| (comm, method)),
+        comm.rank(),
+    );
+}
+
+pub fn finish_in_any_order<'a>(
+    plans: impl Iterator<Item = (&'a Communicator, Method)>,
+    seed: usize,
+) {
+    let start = |(salt, (comm, method))| {
         let Job { mut plan, source, target } = Job::by(comm, method, salt);
         (salt, plan.start(source, target).unwrap(), plan)
     };
-    let mut flights: Vec<_> =
-        methods().chain([Method::Shared, Method::P2p]).enumerate().map(start).collect();
-    fastrand::Rng::with_seed(comm.rank() as u64).shuffle(&mut flights);
+    let mut flights: Vec<_> = plans.enumerate().map(start).collect();
+    fastrand::Rng::with_seed(seed as u64).shuffle(&mut flights);
     for (salt, pending, plan) in flights {
         points::verify(plan.target(), &pending.finish().unwrap().1, salt).unwrap();
     }

@@ -1,7 +1,9 @@
 //! Saved results of tuning, and files that cannot be trusted.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
 use gridloom::{Communicator, Effort, Fft, Method, Options, Report, Schedule};
 use serde_json::{Value, json};
@@ -71,6 +73,24 @@ pub fn saved_results_skip_the_timing(comm: &Communicator) {
     });
 }
 
+pub fn a_search_cut_short_replaces_no_complete_one(comm: &Communicator) {
+    with_file(comm, |path, on_disk| {
+        tuned_transpose(comm, options(path, Effort::Patient));
+        // Ever longer limits, until one lets the search end.
+        for limit in (0..).map(|doublings| Duration::from_micros(200 << doublings)) {
+            let report =
+                tuned_transpose(comm, options(path, Effort::Exhaustive).tuning_time(limit))
+                    .report();
+            let patient = tuned_transpose(comm, options(path, Effort::Patient)).report();
+            assert!(patient.was_loaded || comm.size() == 1, "{patient}");
+            if report.warnings.is_empty() {
+                break;
+            }
+        }
+        on_disk(&|| assert_eq!(read(path)["entries"].as_array().unwrap().len(), 1));
+    });
+}
+
 /// Format version 1, which every later release must read. Only the machine is filled in here.
 pub fn version_1_opens(comm: &Communicator) {
     with_file(comm, |path, on_disk| {
@@ -129,6 +149,12 @@ pub fn stale_and_damaged_files_are_reported(comm: &Communicator) {
         on_disk(&|| assert_eq!(fs::read_to_string(path).unwrap(), newer));
         on_disk(&|| fs::write(path, "").unwrap());
         assert!(tune().warnings.is_empty());
+        on_disk(&|| {
+            fs::write(path, " ").unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(0o444)).unwrap();
+        });
+        assert_tuned_again(&tune(), "is read-only");
+        on_disk(&|| assert_eq!(fs::read_to_string(path).unwrap(), " "));
         for (unusable, warning) in
             [(path.parent().unwrap(), "not a plain file"), (&path.join("below"), "was not written")]
         {

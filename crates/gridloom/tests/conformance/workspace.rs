@@ -4,6 +4,7 @@ use gridloom::{
     Communicator, Complex64, Dtype, Fft, Method, Options, Redistribute, Schedule, Workspace,
 };
 use gridloom_check::{methods, points};
+use gridloom_testkit::Missing;
 
 use crate::agreement::assert_fails;
 use crate::overlap::Job;
@@ -52,6 +53,29 @@ pub fn plans_share_one_workspace(comm: &Communicator) {
         let builder = Job::builder(comm, Options::new().method(Method::Shared).ranks_per_node(2));
         assert_fails(comm, builder.workspace(&mixed).build(), "given to different plans");
     }
+}
+
+/// The first plan's exchange may complete while the second one's builder waits for its peers.
+pub fn a_busy_workspace_takes_no_new_plan(comm: &Communicator) {
+    let workspace = Workspace::new();
+    let builder = Redistribute::<u8>::transpose(&[9, 9], 1, 0).comm(comm).workspace(&workspace);
+    let mut plan = builder.clone().build().unwrap();
+    for _ in 0..50 {
+        let pending =
+            plan.start(plan.allocate_source().unwrap(), plan.allocate_target().unwrap()).unwrap();
+        assert_fails(comm, builder.clone().build(), "in flight in this workspace");
+        pending.finish().unwrap();
+    }
+}
+
+pub fn thread_ranks_cannot_share_one() -> Result<(), Missing> {
+    let workspace = Workspace::new();
+    let rank = |comm: &Communicator| {
+        let builder = Redistribute::<u8>::transpose(&[9, 9], 1, 0).comm(comm).workspace(&workspace);
+        assert_fails(comm, builder.build(), "a workspace of its own");
+    };
+    Communicator::threads(3, rank).unwrap();
+    Ok(())
 }
 
 pub fn plans_borrow_the_callers_memory(comm: &Communicator) {

@@ -89,7 +89,13 @@ impl<T: Pod> RedistributeBuilder<T> {
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
         let (engine, facts) = self.arguments.build(size_of::<T>())?;
-        Ok(Redistribute { engine, facts: Arc::new(facts), direction: 0, element: PhantomData })
+        Ok(Redistribute {
+            engine,
+            facts: Arc::new(facts),
+            direction: 0,
+            raw_start: None,
+            element: PhantomData,
+        })
     }
 }
 

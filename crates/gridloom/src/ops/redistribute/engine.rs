@@ -24,6 +24,8 @@ pub(super) struct State {
     starts: u64,
     flight: Flight,
     claim: Option<Claim>,
+    /// How the last start ended. After a failure the communicator allows no other.
+    outcome: Result<()>,
 }
 
 enum Flight {
@@ -39,7 +41,13 @@ pub(super) struct Ticket(u64);
 
 impl Engine {
     pub fn new(comm: Communicator, program: Program) -> Arc<Engine> {
-        let state = Mutex::new(State { program, starts: 0, flight: Flight::None, claim: None });
+        let state = Mutex::new(State {
+            program,
+            starts: 0,
+            flight: Flight::None,
+            claim: None,
+            outcome: Ok(()),
+        });
         Arc::new_cyclic(|this: &Weak<Engine>| Engine { comm, this: this.clone(), state })
     }
 
@@ -93,11 +101,11 @@ impl Engine {
             _ if state.starts != ticket.0 => Ok(true),
             Flight::UnderWay => Ok(false),
             Flight::Over(result) => result.clone().map(|()| true),
-            Flight::None => Ok(true),
+            Flight::None => state.outcome.clone().map(|()| true),
         }
     }
 
-    /// Does nothing if the ticket has been finished already.
+    /// Only repeats the result if the ticket has been finished already.
     pub fn finish(&self, ticket: Ticket) -> Result<()> {
         self.end(ticket, Program::complete)
     }
@@ -106,7 +114,7 @@ impl Engine {
     pub fn abandon(&self, ticket: Ticket) {
         let _ = self.end(ticket, |program| {
             program.abandon();
-            Ok(())
+            self.comm.check()
         });
     }
 
@@ -118,9 +126,11 @@ impl Engine {
         self.comm.remove_in_flight(&self.this);
         let _claim = state.claim.take();
         match std::mem::replace(&mut state.flight, Flight::None) {
-            Flight::Over(result) => result,
-            _ => how(&mut state.program),
+            Flight::Over(result) => state.outcome = result,
+            Flight::UnderWay => state.outcome = how(&mut state.program),
+            Flight::None => {}
         }
+        state.outcome.clone()
     }
 }
 

@@ -17,7 +17,7 @@ use builder::Given;
 pub use builder::RedistributeBuilder;
 use bytemuck::Pod;
 use copies::Arrays;
-use engine::Engine;
+use engine::{Engine, Ticket};
 use pending::Guard;
 pub use pending::{Pending, Refused};
 
@@ -54,6 +54,8 @@ pub struct Redistribute<T: Pod> {
     facts: Arc<Facts>,
     /// 1 for the handle that [`reversed`](Self::reversed) gives.
     direction: usize,
+    /// The last raw start through this handle, whose arrays are promised only while it lives.
+    raw_start: Option<Ticket>,
     element: PhantomData<T>,
 }
 
@@ -145,7 +147,13 @@ impl<T: Pod> Redistribute<T> {
     pub fn reversed(&self) -> Result<Redistribute<T>> {
         self.engine.lock().program.no_reverse.clone().map_or(Ok(()), Err)?;
         let (engine, facts) = (self.engine.clone(), self.facts.clone());
-        Ok(Redistribute { engine, facts, direction: 1 - self.direction, element: PhantomData })
+        Ok(Redistribute {
+            engine,
+            facts,
+            direction: 1 - self.direction,
+            raw_start: None,
+            element: PhantomData,
+        })
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -210,14 +218,15 @@ impl<T: Pod> Redistribute<T> {
     /// Starts a run that [`finish`](Self::finish) ends.
     ///
     /// # Safety
-    /// Until then, or until the plan is dropped, both arrays stay valid and apart, nothing changes
+    /// Until then, or until `self` is dropped, both arrays stay valid and apart, nothing changes
     /// the source, and nothing else uses the target.
     pub unsafe fn start_raw(&mut self, source: *const [T], target: *mut [T]) -> Result<()> {
         let span =
             |array: *const [T]| Span::new(array.cast_mut().cast(), array.len() * size_of::<T>());
+        let arrays = Arrays::Stacked([span(source), span(target)]);
         // SAFETY: as promised.
-        unsafe { self.engine.start(self.direction, Arrays::Stacked([span(source), span(target)])) }
-            .map(drop)
+        self.raw_start = Some(unsafe { self.engine.start(self.direction, arrays) }?);
+        Ok(())
     }
 
     /// Moves the data of all plans in flight on without waiting, and says whether finishing this
@@ -251,6 +260,12 @@ impl<T: Pod> Redistribute<T> {
         let mut report = self.facts.report.clone();
         self.engine.lock().program.fill(&mut report);
         report
+    }
+}
+
+impl<T: Pod> Drop for Redistribute<T> {
+    fn drop(&mut self) {
+        self.raw_start.into_iter().for_each(|ticket| self.engine.abandon(ticket));
     }
 }
 
