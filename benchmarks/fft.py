@@ -68,6 +68,8 @@ def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
         peers = [
             Peer(name, ["fft_peers.py", name, *files], name in MPI_PEERS, stack) for name in PEERS
         ]
+        # dtFFT is wrong with most of the plans that FFTW measures, and may not find a right one.
+        peers = [peer for peer in peers if peer.name != "dtFFT" or peer.error < TOLERANCE]
         errors |= {peer.name: peer.error for peer in peers}
         if not all(error < TOLERANCE for error in errors.values()):
             sys.exit(f"{case}: the contenders do not compute the same thing: {errors}")
@@ -81,7 +83,7 @@ def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
     errors["gridloom f32"] = gridloom_error(single, reference, folder)
     best = {
         name: min(median(values) for (owner, _), values in times.items() if owner == name)
-        for name in ["gridloom", *PEERS]
+        for name in ["gridloom", *(peer.name for peer in peers)]
     }
     plan_ms = median(report["plan_ms"] for report in reports)
     copies = reports[0]["workspace_bytes"] / (16 * reference.size / RANKS)
@@ -90,9 +92,10 @@ def measure(case: str, rounds: int, runs: int, folder: Path) -> Result:
 
 def speed_row(result: Result) -> list[str]:
     ms = result.milliseconds
-    rivals = [min(ms[name] for name in MPI_PEERS), ms["ducc0"]]
+    rivals = [min(ms[name] for name in MPI_PEERS if name in ms), ms["ducc0"]]
     ratios = [f"{rival / ms['gridloom']:.2f}×" for rival in rivals]
-    return [result.case, *(f"{value:.4g}" for value in ms.values()), *ratios]
+    times = [f"{ms[name]:.4g}" if name in ms else "wrong" for name in ["gridloom", *PEERS]]
+    return [result.case, *times, *ratios]
 
 
 def quality_row(result: Result) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from mpi4py import MPI
 from worker import COMM, Array, Box, dtfft_view, milliseconds, serve, stored
 
-DTFFT_ATTEMPTS = 60
+DTFFT_ATTEMPTS = 12
 
 
 @dataclass

@@ -2,14 +2,14 @@
 //! with no staging, and MPI permutes on the side whose order is not the wire's. An FFT's passes
 //! pack for free, so there the types select from their pieces.
 
-use super::collective::{self, Collective, Cutter, most_parts, traffic};
+use super::collective::{Collective, Cutter, most_parts, traffic};
 use super::manifest::{Home, Manifest};
 use super::{Carrier, Context, Transport};
 use crate::comm::{Strided, Style};
 use crate::error::require;
 use crate::layout::{Dims, Region, Tiles, tile_extent};
 use crate::pattern::Patch;
-use crate::{Method, Result};
+use crate::{Method, Result, Schedule};
 
 /// `MPI_Ialltoall` cannot leave out a rank's own block, which MPI copies far more slowly than
 /// gridloom does. In smaller groups that block is too large a share.
@@ -17,7 +17,8 @@ const LEAST_EVEN_RANKS: usize = 8;
 
 pub(super) const CARRIER: Carrier = Carrier {
     method: Method::Datatype,
-    schedules: collective::SCHEDULES,
+    // MPI walks a type in the wire's order, so it permutes small pieces twice as fast.
+    schedules: &[Schedule::Fused, Schedule::Plain, Schedule::Pipelined],
     homes: |peer| [if peer.joins_arrays { Home::Array } else { Home::Workspace }; 2],
     has_own_memory: false,
     takes_short_pieces: false,
