@@ -103,8 +103,20 @@ extern "C" fn finalize() {
     }
 }
 
+/// MPICH's launcher drops the output that it has not read when it hears that a job ends, so the
+/// message goes in one write, and this waits until it has left the pipe.
 fn announce_end(cause: &Error) {
-    let _ = writeln!(io::stderr(), "gridloom: ending the job: {cause}");
+    let _ = io::stderr().write_all(format!("gridloom: ending the job: {cause}\n").as_bytes());
+    let is_unread = || {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the call writes one integer, or fails.
+        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) };
+        bytes > 0
+    };
+    let start = Instant::now();
+    while is_unread() && start.elapsed() < NOTICE_PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 pub(super) fn version() -> String {
