@@ -2,9 +2,12 @@
 //!
 //! This crate is internal to gridloom and changes with it. Users run `gridloom check`.
 
+pub mod ghosts;
+pub mod groups;
 pub mod known_answer;
 pub mod layouts;
 pub mod moves;
+pub mod numbers;
 pub mod points;
 
 use fastrand::Rng;
@@ -12,6 +15,8 @@ use gridloom::{
     Communicator, Complex64, Error, ErrorKind, Fft, Method, Options, Permutation, Schedule,
 };
 
+use ghosts::Frames;
+use groups::Mesh;
 use moves::Move;
 
 /// Why a check did not pass. The same on all ranks.
@@ -44,8 +49,8 @@ pub fn schedules() -> impl Iterator<Item = Schedule> + Clone {
     Schedule::ALL.iter().copied().filter(|&schedule| schedule != Schedule::Auto)
 }
 
-/// Checks `cases` small random redistributions, a large one and an FFT, under `options` with
-/// random additions. Collective.
+/// Checks `cases` small random plans, a large redistribution and an FFT, under `options` with
+/// random additions. The small ones are redistributions, halos and gather-scatters. Collective.
 pub fn suite(
     comm: &Communicator,
     options: &Options,
@@ -53,8 +58,15 @@ pub fn suite(
     cases: usize,
 ) -> Result<(), Failure> {
     let random = &mut Rng::with_seed(seed);
-    for _ in 0..cases {
-        Move::small(random, comm.size()).check(comm, varied(options, random))?;
+    for case in 0..cases {
+        let (ranks, options) = (comm.size(), varied(options, random));
+        // Each rank works out the reference from the arguments of all.
+        let share = 1 + 20_000 / ranks.max(400);
+        match case % 4 {
+            1 => Frames::random(random, ranks, 300).check(comm, options, random),
+            2 => Mesh::random(random, ranks, share).check(comm, options, random, 3),
+            _ => Move::small(random, ranks).check(comm, options),
+        }?;
     }
     Move::large(random, comm.size()).check(comm, varied(options, random))?;
     check_fft(comm, varied(options, random), random)

@@ -154,7 +154,7 @@ fn plan_shows_and_draws_the_recipe() -> Outcome {
 fn check(gridloom: &mut Command, ranks: &str) -> Outcome {
     let report = run(gridloom.args(["check", "--cases", "2"])).success();
     assert!(report.starts_with(&format!("checking on {ranks}")), "{report}");
-    assert!(report.ends_with("24 passed, 0 declined\n"), "{report}");
+    assert!(report.ends_with("28 passed, 0 declined\n"), "{report}");
     Ok(())
 }
 

@@ -98,3 +98,14 @@ impl Sample for Complex32 {
 impl Sample for Complex64 {
     type Complex = Complex64;
 }
+
+/// An element that a gather-scatter can combine and a halo can accumulate: `f32`, `f64`, `i32`,
+/// `i64`, `Complex32` or `Complex64`.
+pub trait Reducible: Element {}
+
+impl Reducible for f32 {}
+impl Reducible for f64 {}
+impl Reducible for i32 {}
+impl Reducible for i64 {}
+impl Reducible for Complex32 {}
+impl Reducible for Complex64 {}

@@ -1,8 +1,10 @@
-//! Transposes and FFTs for arrays spread over many ranks, over MPI or in one process.
+//! Transposes, FFTs, halos and gather-scatter for data spread over many ranks, over MPI or in one
+//! process.
 //!
 //! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, a
-//! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, and [`npy`] reads and
-//! writes it. MPI is loaded at run time, so building needs only Rust.
+//! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, a [`Halo`] fills its
+//! ghost cells, and [`npy`] reads and writes it. A [`GatherScatter`] combines the copies of the
+//! points of an unstructured mesh. MPI is loaded at run time, so building needs only Rust.
 //!
 //! ```no_run
 //! use gridloom::{Communicator, Fft, npy};
@@ -38,14 +40,18 @@ pub use num_complex::{Complex, Complex32, Complex64};
 
 pub use array::Array;
 pub use comm::Communicator;
-pub use element::{Dtype, Element, Sample};
+pub use element::{Dtype, Element, Reducible, Sample};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use machine::Machine;
 pub use ops::fft::{Fft, FftBuilder, Norm, Preview, PreviewStage};
+pub use ops::flight::{Pending, Refused, Started};
+pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder, Reduction};
+pub use ops::halo::{Halo, HaloBuilder};
 pub use ops::npy;
-pub use ops::redistribute::{Pending, Redistribute, RedistributeBuilder, Refused};
-pub use options::{Compression, Effort, Method, Options, Permutation, Schedule};
+pub use ops::redistribute::{Redistribute, RedistributeBuilder};
+pub use options::{Compression, Effort, Method, Operator, Options, Permutation, Schedule};
+pub use pattern::Load;
 pub use report::{ExchangeReport, Report, TuningTrial};
 pub use transport::Workspace;
 

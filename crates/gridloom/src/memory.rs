@@ -68,11 +68,31 @@ impl Span {
         Span { start: data.as_mut_ptr().cast(), len: size_of_val(data) }
     }
 
+    pub fn of_raw<T: Pod>(data: *const [T]) -> Span {
+        Span { start: data.cast_mut().cast(), len: data.len() * size_of::<T>() }
+    }
+
     #[inline]
     #[track_caller]
     pub fn part(self, range: Range<usize>) -> Span {
         assert!(range.start <= range.end && range.end <= self.len);
         Span { start: self.start.wrapping_add(range.start), len: range.len() }
+    }
+
+    /// Splits off its first `len` bytes.
+    #[track_caller]
+    pub fn take(&mut self, len: usize) -> Span {
+        let first = self.part(0..len);
+        *self = self.part(len..self.len);
+        first
+    }
+
+    /// # Safety
+    /// Both are valid and apart; nobody else uses this one or writes `source`.
+    pub unsafe fn copy_from(self, source: Span) {
+        assert_eq!(self.len, source.len);
+        // SAFETY: as promised.
+        unsafe { self.start.copy_from_nonoverlapping(source.start, self.len) }
     }
 
     /// It in equal parts.
@@ -109,6 +129,15 @@ pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
         out_of_memory(bytes, io::ErrorKind::OutOfMemory.into())
     })?;
     prefer_huge_pages(Span::of_mut(&mut data));
+    Ok(data)
+}
+
+/// An empty vector with room for `len` elements, or an error that names the size.
+pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
+    let (mut data, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
+    let failed = |_| out_of_memory(bytes, io::ErrorKind::OutOfMemory.into());
+    data.try_reserve_exact(len).map_err(failed)?;
+    prefer_huge_pages(Span::new(data.as_mut_ptr().cast(), bytes));
     Ok(data)
 }
 

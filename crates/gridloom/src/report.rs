@@ -43,6 +43,10 @@ pub struct ExchangeReport {
     pub peers: usize,
     /// The bytes of data that it sends them in a run, before compression.
     pub bytes: usize,
+    /// The messages that it sends in a run, before the cap splits any.
+    pub messages: usize,
+    /// The bytes of other ranks' data that the crystal router has it pass on in a run.
+    pub forwarded_bytes: usize,
     /// Raw bytes over bytes sent, in all runs so far that compressed something.
     pub compression_ratio: Option<f64>,
 }

@@ -31,7 +31,7 @@ impl Backend {
         // SAFETY: the caller's promise is what both need.
         Ok(unsafe {
             match self {
-                Backend::Threads(rank) => Request::Threads(rank.post(way, data, peer, tag)),
+                Backend::Threads(rank) => Request::Threads(rank.post(way, data, peer, tag)?),
                 Backend::Mpi(rank) => Request::Mpi(rank.post(way, data, peer, tag)?),
             }
         })

@@ -16,9 +16,13 @@ const MESSAGE_CAP: usize = 1 << 30;
 impl Communicator {
     /// Every rank's `value`, in rank order. Collective; meant for a few numbers.
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
+        self.all_gather_on(COLLECTIVE_TAG, value)
+    }
+
+    pub(super) fn all_gather_on<T: Pod>(&self, tag: u16, value: T) -> Result<Vec<T>> {
         let (rank, size, each) = (self.rank(), self.size(), size_of::<T>());
         // Bruck's algorithm: slot i holds the value of rank + i, and each round doubles the slots.
-        let bytes = self.trade(bytemuck::bytes_of(&value), size * each, |trade| {
+        let bytes = self.trade(tag, bytemuck::bytes_of(&value), size * each, |trade| {
             for held in doublings(size) {
                 let more = held.min(size - held);
                 trade.receive(held * each..(held + more) * each, (rank + held) % size)?;
@@ -44,7 +48,7 @@ impl Communicator {
     /// For each flag, whether any rank has it set. Collective.
     pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
         let (rank, size, len) = (self.rank(), self.size(), flags.len());
-        let bytes = self.trade(bytemuck::cast_slice(flags), 2 * len, |trade| {
+        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(flags), 2 * len, |trade| {
             for distance in doublings(size) {
                 trade.receive(len..2 * len, (rank + distance) % size)?;
                 trade.send(0..len, (rank + size - distance) % size)?;
@@ -61,7 +65,7 @@ impl Communicator {
         let word = |index: usize| index * size_of::<usize>()..(index + 1) * size_of::<usize>();
         let numbers: Vec<usize> = told.iter().map(|&(_, number)| number).collect();
         let len = word(told.len() + tellers.len()).start;
-        let bytes = self.trade(bytemuck::cast_slice(&numbers), len, |trade| {
+        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(&numbers), len, |trade| {
             for (index, &peer) in tellers.iter().enumerate() {
                 trade.receive(word(told.len() + index), peer)?;
             }
@@ -82,7 +86,7 @@ impl Communicator {
     fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
-        self.trade(if place == 0 { bytes } else { &[] }, len, |trade| {
+        self.trade(COLLECTIVE_TAG, if place == 0 { bytes } else { &[] }, len, |trade| {
             for informed in doublings(size) {
                 if place < informed && place + informed < size {
                     trade.send(0..len, (root + place + informed) % size)?;
@@ -98,6 +102,7 @@ impl Communicator {
     /// Lets `rounds` work on a buffer of `len` bytes that begins with `first`, and returns it.
     fn trade(
         &self,
+        tag: u16,
         first: &[u8],
         len: usize,
         rounds: impl FnOnce(&mut Trade) -> Result<()>,
@@ -105,7 +110,7 @@ impl Communicator {
         self.collectively(|| {
             let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
             bytes[..first.len()].copy_from_slice(first);
-            let transfers = Transfers::new(self, COLLECTIVE_TAG, MESSAGE_CAP);
+            let transfers = Transfers::new(self, tag, MESSAGE_CAP);
             // MPI cannot cancel a send, so after a failure the bytes are never freed.
             rounds(&mut Trade { comm: self, memory: Span::of_mut(&mut bytes), transfers })?;
             Ok(ManuallyDrop::into_inner(bytes))

@@ -2,16 +2,17 @@
 //!
 //! A rank that fails alone tells all others, and every wait watches for that. A rank that ends
 //! tells only its successor how many collective operations it joined; whoever has begun more
-//! knows that it waits in vain, and tells the rest.
+//! knows that it waits in vain, and tells the rest. A summons works the same way round the ring.
 
 use std::thread;
 use std::time::Duration;
 
-use super::Communicator;
+use super::{Communicator, SUMMONS_TAG};
 use crate::{Error, ErrorKind, Result};
 
 const FAILED: u8 = 1;
 const DEPARTED: u8 = 2;
+const SUMMONED: u8 = 3;
 /// Polls before a wait starts to give its core away.
 const EAGER_POLLS: usize = 64;
 /// A rank that has finished should not take a core from those that have not.
@@ -22,6 +23,33 @@ pub(super) struct Health {
     poison: Option<Error>,
     operations: u64,
     predecessor_left_after: Option<u64>,
+    /// Which operation this rank's last summons was.
+    summons: u64,
+    /// The same for its predecessor, with the complaint for not having joined it.
+    predecessor_summons: (u64, String),
+}
+
+impl Health {
+    fn hear(&mut self, notice: &[u8]) {
+        let number = || bytemuck::pod_read_unaligned(&notice[1..9]);
+        let text =
+            |from| String::from_utf8_lossy(&notice[from..]).trim_end_matches('\0').to_owned();
+        match notice[0] {
+            DEPARTED => self.predecessor_left_after = Some(number()),
+            SUMMONED => self.predecessor_summons = (number(), text(9)),
+            _ => _ = self.poison.get_or_insert_with(|| ErrorKind::Poisoned.error(text(1))),
+        }
+    }
+
+    /// Why this rank and its predecessor can no longer meet.
+    fn parting(&self, predecessor: usize) -> Option<String> {
+        let (summons, complaint) = &self.predecessor_summons;
+        if self.predecessor_left_after.is_some_and(|n| n < self.operations) {
+            Some(format!("rank {predecessor} ended while other ranks still had work with it"))
+        } else {
+            (self.summons < *summons && *summons <= self.operations).then(|| complaint.clone())
+        }
+    }
 }
 
 impl Communicator {
@@ -71,23 +99,37 @@ impl Communicator {
     pub(crate) fn check(&self) -> Result<()> {
         let mut health = self.0.health.lock();
         while let Some(notice) = self.0.backend.take_notice()? {
-            if let [DEPARTED, rest @ ..] = &notice[..] {
-                health.predecessor_left_after = Some(bytemuck::pod_read_unaligned(&rest[..8]));
-            } else if health.poison.is_none() {
-                let message = String::from_utf8_lossy(&notice[1..]);
-                health.poison = Some(ErrorKind::Poisoned.error(message.trim_end_matches('\0')));
-            }
+            health.hear(&notice);
         }
-        let abandoned = (health.predecessor_left_after).is_some_and(|n| n < health.operations);
-        if abandoned && health.poison.is_none() {
+        let predecessor = (self.rank() + self.size() - 1) % self.size();
+        if let Some(reason) = health.parting(predecessor).filter(|_| health.poison.is_none()) {
             drop(health);
-            let predecessor = (self.rank() + self.size() - 1) % self.size();
-            self.spread(format!(
-                "rank {predecessor} ended while other ranks still had work with it"
-            ));
+            self.spread(reason);
             return self.check();
         }
         health.poison.clone().map_or(Ok(()), Err)
+    }
+
+    /// Opens collective work that each rank has found on its own to be needed. Ranks that find
+    /// otherwise poison the communicator with `complaint`, instead of leaving the others waiting.
+    pub(crate) fn summon(&self, complaint: &str) -> Result<()> {
+        if self.size() == 1 {
+            return Ok(());
+        }
+        let number = self.0.health.lock().operations + 1;
+        self.0.health.lock().summons = number;
+        self.tell_successor(&[&[SUMMONED][..], &number.to_ne_bytes(), complaint.as_bytes()]);
+        if self.all_gather_on(SUMMONS_TAG, number)?.iter().any(|&other| other != number) {
+            self.spread(complaint.into());
+            return self.check();
+        }
+        // MPI must not be finalized with the notice unreceived.
+        self.wait(|| Ok(self.0.health.lock().predecessor_summons.0 >= number))
+    }
+
+    fn tell_successor(&self, notice: &[&[u8]]) {
+        let successor = (self.rank() + 1) % self.size();
+        self.0.backend.notify(&mut [successor].into_iter(), &notice.concat());
     }
 
     /// Says that this rank will join no further operation, and waits for its predecessor to say
@@ -100,9 +142,8 @@ impl Communicator {
             self.spread(format!("rank {} ended with an exchange in flight", self.rank()));
         }
         self.check()?;
-        let notice = [&[DEPARTED][..], &self.0.health.lock().operations.to_ne_bytes()].concat();
-        let successor = (self.rank() + 1) % self.size();
-        self.0.backend.notify(&mut [successor].into_iter(), &notice);
+        let operations = self.0.health.lock().operations;
+        self.tell_successor(&[&[DEPARTED], &operations.to_ne_bytes()]);
         while self.0.health.lock().predecessor_left_after.is_none() {
             thread::sleep(DEPARTURE_POLL);
             self.check()?;

@@ -2,12 +2,14 @@
 
 mod all_to_all;
 mod backend;
+mod bisection;
 mod collective;
 mod health;
 mod in_flight;
 mod kept;
 mod mpi;
 mod node;
+mod router;
 mod tags;
 mod team;
 mod threads;
@@ -21,13 +23,15 @@ use parking_lot::Mutex;
 
 pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 use backend::Backend;
+pub(crate) use bisection::Stage;
 use health::Health;
 use in_flight::Flights;
 pub(crate) use in_flight::InFlight;
 use kept::Kept;
 pub(crate) use node::Node;
+pub(crate) use router::{Freight, Parcel};
 pub(crate) use tags::Tag;
-use tags::{COLLECTIVE_TAG, NOTICE_TAG, Tags};
+use tags::{COLLECTIVE_TAG, NOTICE_TAG, SUMMONS_TAG, Tags};
 pub(crate) use team::Team;
 pub(crate) use transfers::Transfers;
 pub(crate) use window::Window;

@@ -1,6 +1,7 @@
 //! MPI's processes as ranks, and the end of an MPI that gridloom initialized.
 
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -155,14 +156,17 @@ impl MpiRank {
     }
 
     pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) {
-        // Leaked, since a send may never complete; a communicator sends at most two notices.
-        let notice = notice[..notice.len().min(NOTICE_BYTES)].to_vec().leak();
-        // SAFETY: the memory is never freed or changed.
-        let send = |peer| unsafe { self.post(Way::Send, Span::of(notice), peer, NOTICE_TAG) };
+        // Freed only if all sends complete, which one to a failed rank may never do.
+        let notice = ManuallyDrop::new(notice[..notice.len().min(NOTICE_BYTES)].to_vec());
+        // SAFETY: the memory is not changed, and outlives the sends.
+        let send = |peer| unsafe { self.post(Way::Send, Span::of(&notice), peer, NOTICE_TAG) };
         let mut pending: Vec<_> = peers.flat_map(send).collect();
         let start = Instant::now();
         while !pending.is_empty() && start.elapsed() < NOTICE_PATIENCE {
-            pending.retain_mut(|request| self.test(request) == Ok(false));
+            pending.retain_mut(|request| self.test(request) != Ok(true));
+        }
+        if pending.is_empty() {
+            drop(ManuallyDrop::into_inner(notice));
         }
     }
 
@@ -170,12 +174,12 @@ impl MpiRank {
         if !self.0.probe(NOTICE_TAG)? {
             return Ok(None);
         }
-        // Leaked, since MPI keeps the memory if a call below fails; notices are rare.
-        let notice = vec![0; NOTICE_BYTES].leak();
-        // SAFETY: the memory is never freed, and is read only once the request is complete.
+        // MPI keeps the memory if a call below fails.
+        let mut notice = ManuallyDrop::new(vec![0; NOTICE_BYTES]);
+        // SAFETY: the memory is freed or read only once the request is complete.
         let mut request =
             unsafe { (self.0).receive(notice.as_mut_ptr(), NOTICE_BYTES, None, NOTICE_TAG) }?;
         while !self.test(&mut request)? {}
-        Ok(Some(notice.to_vec()))
+        Ok(Some(ManuallyDrop::into_inner(notice)))
     }
 }

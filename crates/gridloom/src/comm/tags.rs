@@ -7,7 +7,8 @@ use crate::{ErrorKind, Result};
 
 pub(super) const COLLECTIVE_TAG: u16 = 0;
 pub(super) const NOTICE_TAG: u16 = 1;
-const FIRST_PLAN_TAG: u16 = 2;
+pub(super) const SUMMONS_TAG: u16 = 2;
+const FIRST_PLAN_TAG: u16 = 3;
 /// The least `MPI_TAG_UB` that the standard allows.
 const LAST_TAG: u16 = 32767;
 
@@ -66,8 +67,8 @@ mod tests {
     fn a_tag_that_one_rank_still_holds_is_skipped_by_all() {
         let rank = |comm: &Communicator| {
             let _old = comm.take_tag().ok().filter(|_| comm.rank() == 1);
-            let tags = (0..LAST_TAG - 1).map(|_| comm.take_tag().unwrap().value);
-            tags.skip(usize::from(LAST_TAG) - 4).collect::<Vec<_>>()
+            let tags = (0..LAST_TAG - 2).map(|_| comm.take_tag().unwrap().value);
+            tags.skip(usize::from(LAST_TAG) - 5).collect::<Vec<_>>()
         };
         let expected = [LAST_TAG - 1, LAST_TAG, FIRST_PLAN_TAG + 1];
         assert_eq!(Communicator::threads(3, rank).unwrap(), [expected; 3]);

@@ -107,7 +107,7 @@ pub(super) struct Ticket {
 impl ThreadRank {
     /// # Safety
     /// As for [`Backend::post`].
-    pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Ticket {
+    pub unsafe fn post(&self, way: Way, data: Span, peer: usize, tag: u16) -> Result<Ticket> {
         let (sender, receiver, other_way) = match way {
             Way::Send => (self.rank, peer, Way::Receive),
             Way::Receive => (peer, self.rank, Way::Send),
@@ -117,21 +117,22 @@ impl ThreadRank {
         let number = mailbox.postings;
         let queues = mailbox.waiting.entry(sender).or_default();
         let others = &mut queues[other_way as usize];
-        let position = others.iter().position(|other| other.tag == tag);
-        if let Some(other) = position.and_then(|position| others.remove(position)) {
+        if let Some(position) = others.iter().position(|other| other.tag == tag) {
+            let other = &others[position];
             let (from, to) = match way {
                 Way::Send => (data, other.data),
                 Way::Receive => (other.data, data),
             };
             let fits =
                 if tag == COLLECTIVE_TAG { from.len() == to.len() } else { from.len() <= to.len() };
-            assert!(fits, "ranks made different collective calls");
+            require!(fits, "ranks {sender} and {receiver} made different collective calls");
+            others.remove(position);
             // SAFETY: both sides keep their memory until they take the lock and find it matched.
             unsafe { to.start().copy_from_nonoverlapping(from.start(), from.len()) };
         } else {
             queues[way as usize].push_back(Posting { number, tag, data });
         }
-        Ticket { sender, receiver, way, number }
+        Ok(Ticket { sender, receiver, way, number })
     }
 
     pub fn test(&self, ticket: &Ticket) -> bool {

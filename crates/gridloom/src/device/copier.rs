@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 use super::copy::{Mover, Traversal};
 use super::side::Side;
 use super::storage::Located;
-use super::{Kernels, LEAST_BYTES_PER_THREAD, simd};
-use crate::Result;
+use super::{Kernels, LEAST_BYTES_PER_THREAD, reduce, simd};
 use crate::comm::Team;
 use crate::layout::{Region, Tiles, tile_extent};
 use crate::memory::{Buffer, Span};
 use crate::pattern::{Patch, Selection};
+use crate::{Dtype, Result};
 
 pub(crate) struct Copier {
     mover: Mover,
@@ -58,6 +58,30 @@ impl Copier {
         far: bool,
         team: &Mutex<Team>,
     ) {
+        // SAFETY: as promised; each tile goes to one thread.
+        self.by_tiles(pairs, team, |from, to, buffer| unsafe {
+            self.copy_tile(from, to, far, buffer)
+        });
+    }
+
+    /// Adds the first to the second.
+    ///
+    /// # Safety
+    /// As for `copy`, and both are aligned for `dtype`.
+    pub unsafe fn add(&self, dtype: Dtype, pair: (Located, Located), team: &Mutex<Team>) {
+        // SAFETY: as in `copy`.
+        self.by_tiles([pair].into_iter(), team, |from, to, _| unsafe {
+            reduce::add(dtype, from, to)
+        });
+    }
+
+    /// Calls `visit` with both sides of each tile, and with its thread's buffer.
+    fn by_tiles(
+        &self,
+        pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync,
+        team: &Mutex<Team>,
+        visit: impl Fn(&Located, &Located, Span) + Sync,
+    ) {
         let next = AtomicUsize::new(0);
         let work = |member: usize| {
             let buffer = self.buffers[member].lock();
@@ -66,8 +90,7 @@ impl Copier {
                 let tiles = self.tiles(&from.selection, &to.selection);
                 while let Some(tile) = tiles.get(ticket - passed) {
                     let [from, to] = [from, to].map(|side| part(&side, &tile));
-                    // SAFETY: as promised; each tile goes to one thread.
-                    unsafe { self.copy_tile(&from, &to, far, buffer.span()) };
+                    visit(&from, &to, buffer.span());
                     ticket = next.fetch_add(1, Ordering::Relaxed);
                 }
                 passed += tiles.len();

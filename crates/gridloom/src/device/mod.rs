@@ -1,4 +1,5 @@
-//! The host's kernels: strided copies, the FFT passes that are built from them, and compression.
+//! The host's kernels: strided copies, the FFT passes that are built from them, reductions and
+//! compression.
 
 mod codec;
 mod copier;
@@ -9,6 +10,7 @@ mod lines;
 mod lookahead;
 mod pass;
 mod real_lines;
+mod reduce;
 mod scratch;
 mod side;
 mod simd;
@@ -23,8 +25,10 @@ pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
 pub(crate) use lines::{Direction, LinePlanner};
 pub(crate) use pass::{Pass, PassSpec};
+pub(crate) use reduce::{Entries, Folder};
 pub(crate) use scratch::{Needs, Scratch};
 pub(crate) use side::Side;
+pub(crate) use simd::prefetch;
 pub(crate) use storage::{Located, Storage};
 
 use crate::options::Simd;

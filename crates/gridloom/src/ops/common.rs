@@ -43,6 +43,30 @@ impl Common {
     }
 }
 
+/// The public methods of a builder whose [`Common`] is at this path.
+macro_rules! common_arguments {
+    ($($field:ident).+) => {
+        /// The ranks that work together. Default: this process alone.
+        pub fn comm(mut self, comm: &$crate::Communicator) -> Self {
+            self.$($field).+.comm = Some(comm.clone());
+            self
+        }
+
+        /// The method, effort and other options common to all plans.
+        pub fn options(mut self, options: $crate::Options) -> Self {
+            self.$($field).+.options = options;
+            self
+        }
+
+        /// Stages data in this workspace. Default: in one of the plan's own.
+        pub fn workspace(mut self, workspace: &$crate::Workspace) -> Self {
+            self.$($field).+.workspace = Some(workspace.clone());
+            self
+        }
+    };
+}
+pub(super) use common_arguments;
+
 impl Agreed {
     pub fn context(&self) -> Context<'_> {
         Context { comm: &self.comm, settings: &self.settings, workspace: &self.workspace }

@@ -3,7 +3,11 @@
 
 mod common;
 pub(crate) mod fft;
+pub(crate) mod flight;
+pub(crate) mod gather_scatter;
+pub(crate) mod halo;
 mod holdings;
 pub mod npy;
 pub(crate) mod redistribute;
+mod route;
 mod split;

@@ -63,6 +63,8 @@ choices! {
         Rma = "rma",
         /// Derived datatypes in an all-to-all, straight from array to array with no packing.
         Datatype = "datatype",
+        /// The crystal router: few messages however many peers, since ranks pass data on.
+        Crystal = "crystal",
     }
 }
 
@@ -104,7 +106,7 @@ choices! {
         /// Nothing is timed.
         #[default]
         Estimate = "estimate",
-        /// The process grid.
+        /// The process grid. A halo or a gather-scatter has none, and times its methods.
         Measure = "measure",
         /// The method and schedule of each exchange, in each direction.
         Patient = "patient",
@@ -116,6 +118,21 @@ choices! {
 impl Effort {
     pub(crate) fn includes(self, other: Effort) -> bool {
         self as u8 >= other as u8
+    }
+}
+
+choices! {
+    /// How a gather-scatter combines values. Integers wrap, and a NaN gives NaN.
+    pub enum Operator("operator") {
+        /// The sum; the identity is 0.
+        #[default]
+        Add = "add",
+        /// The product; the identity is 1.
+        Mul = "mul",
+        /// The least; the identity is infinity, or the largest integer.
+        Min = "min",
+        /// The greatest; the identity is minus infinity, or the smallest integer.
+        Max = "max",
     }
 }
 

@@ -7,7 +7,7 @@ mod settings;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use choices::{Effort, Method, Permutation, Schedule};
+pub use choices::{Effort, Method, Operator, Permutation, Schedule};
 pub(crate) use choices::{Simd, choices};
 pub use compression::Compression;
 pub(crate) use settings::{Settings, given, mpi_library};

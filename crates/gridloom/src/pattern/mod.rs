@@ -1,12 +1,20 @@
 //! Who sends what to whom, and in which order it lies on the wire. A pattern is plain data: it
-//! knows no communicator, device or element type.
+//! knows no device or element type.
 
+mod folds;
+mod halo;
+mod load;
 mod redistribution;
+mod route;
 mod selection;
 
 use std::ops::Range;
 
+pub(crate) use folds::{Folds, FoldsBuilder, Shape};
+pub(crate) use halo::{Domain, Frame, Image};
+pub use load::Load;
 pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution, spread_stride};
+pub(crate) use route::{Route, Step};
 pub(crate) use selection::{Loop, Loops, Patch, Selection};
 
 use crate::layout::Region;
@@ -20,6 +28,16 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
+    /// Messages of one piece, whose contents the operation arranges. Each is a peer and a length.
+    pub fn flat([sends, receives]: [impl Iterator<Item = (usize, usize)>; 2]) -> Pattern {
+        let message = |(first_piece, (peer, len))| {
+            let pieces = vec![Patch::line(len)];
+            Message { peer, axis: None, first_chunk: 0, first_piece, pieces }
+        };
+        let [sends, receives] = [sends, receives].map(|all| all.enumerate().map(message).collect());
+        Pattern { sends, receives }
+    }
+
     /// The pieces sent or the pieces received, whichever are more.
     pub fn pieces(&self) -> usize {
         let count = |messages: &[Message]| messages.iter().map(|m| m.pieces.len()).sum::<usize>();

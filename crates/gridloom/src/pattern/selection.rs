@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::layout::{Dims, Layout, MAX_AXES, Region};
+use crate::layout::{Dims, Layout, MAX_AXES, Region, filled};
 
 /// Strided elements, in logical axis order. All figures count elements.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +39,11 @@ pub(crate) struct Patch {
 impl Patch {
     pub fn new(region: Region, strides: Dims) -> Patch {
         Patch { region, offset: 0, strides }
+    }
+
+    /// Contiguous elements.
+    pub fn line(len: usize) -> Patch {
+        Patch::new(Region::whole(&[len]), filled(1, 1))
     }
 
     /// The owned points of an array with this layout.

@@ -18,6 +18,11 @@ pub(crate) struct Cargo {
 }
 
 impl Cargo {
+    /// For a [flat](Pattern::flat) pattern, whose messages stay in their places until `release`.
+    pub fn flat(pattern: Pattern, element_bytes: usize) -> Cargo {
+        Cargo { pattern, element_bytes, fields: 1, arrays: None, compression: None, lane: 0 }
+    }
+
     /// The bytes of staging for `p2p` on `rank`: the inbox, and the outbox.
     pub fn staging_bytes(self, rank: usize, mode: Mode) -> [usize; 2] {
         let manifest = self.manifest(rank, mode, &[], |_| [Home::Workspace; 2]);
@@ -32,7 +37,7 @@ impl Cargo {
         group: &[usize],
         homes: impl Fn(usize) -> [Home; 2],
     ) -> Manifest {
-        let is_fused = mode.schedule == Schedule::Fused;
+        let is_fused = mode.pace() == Schedule::Fused;
         let inbox_has_ring = is_fused && self.arrays.is_some();
         let route = |message: &Message, way: usize| {
             let is_own = message.peer == rank;
@@ -52,6 +57,7 @@ impl Cargo {
             sends: Traffic::new(self.pattern.sends, sizes, |message| route(message, 0)),
             receives: Traffic::new(self.pattern.receives, sizes, |message| route(message, 1)),
             mode,
+            pace: mode.pace(),
             element_bytes: self.element_bytes,
             lane: self.lane,
             arrays: self.arrays,

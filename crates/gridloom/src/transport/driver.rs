@@ -72,7 +72,7 @@ impl Exchange {
             "method {method} cannot carry compressed data, whose length varies; use p2p or rma"
         );
 
-        let is_pairwise = mode.schedule == Schedule::Pairwise;
+        let is_pairwise = mode.pace() == Schedule::Pairwise;
         let group = if is_pairwise { comm.group(&peers)? } else { Vec::new() };
         let (joins_arrays, compression) = (cargo.arrays.is_some(), cargo.compression);
         let homes = |peer| {
@@ -104,6 +104,15 @@ impl Exchange {
 
     fn transport(&mut self) -> (&mut dyn Transport, &mut Manifest) {
         (self.transport.as_deref_mut().expect("it is only taken on drop"), &mut self.manifest)
+    }
+
+    /// Lets the next runs carry elements of this size, which is at most the cargo's.
+    pub fn narrow(&mut self, element_bytes: usize) {
+        let manifest = &mut self.manifest;
+        if std::mem::replace(&mut manifest.element_bytes, element_bytes) != element_bytes {
+            manifest.sends.narrow(element_bytes);
+            manifest.receives.narrow(element_bytes);
+        }
     }
 
     /// Begins a run. `arrays` are those that the cargo described, if it did.
@@ -184,9 +193,9 @@ impl Exchange {
 
     /// Lets the transport send the rounds that the schedule allows.
     fn offer(&mut self) -> bool {
-        let Manifest { sends, receives, mode, rounds, offered, .. } = &mut self.manifest;
+        let Manifest { sends, receives, pace, rounds, offered, .. } = &mut self.manifest;
         let streams = || sends.streams.iter().chain(&receives.streams).filter(|s| !s.is_own);
-        let allowed = match mode.schedule {
+        let allowed = match *pace {
             Schedule::Fused if self.produced < self.chunks => self.produced,
             _ if self.produced < self.chunks => 0,
             Schedule::Pairwise => {
@@ -199,9 +208,9 @@ impl Exchange {
     }
 
     fn consume(&mut self, ends: &mut impl Ends) -> bool {
-        let Manifest { receives, mode, arrays, .. } = &mut self.manifest;
+        let Manifest { receives, pace, arrays, .. } = &mut self.manifest;
         let mut others = receives.streams.iter().filter(|stream| !stream.is_own);
-        if mode.schedule == Schedule::Plain && others.any(|s| s.done < s.pieces.len()) {
+        if *pace == Schedule::Plain && others.any(|s| s.done < s.pieces.len()) {
             return false;
         }
         self.batch.clear();
@@ -240,6 +249,11 @@ impl Exchange {
         Storage::Messages { messages, places }
     }
 
+    /// Lets `consumer` read the same, message by message.
+    pub fn empty<R>(&self, consumer: impl FnOnce(&Traffic) -> R) -> R {
+        self.meter.unpack.time(|| consumer(&self.manifest.receives))
+    }
+
     /// Ends the consumer's turn.
     pub fn release(&mut self) {
         self.transport().0.release();
@@ -254,8 +268,16 @@ impl Exchange {
         self.crosses_ranks
     }
 
+    fn bound(&self) -> &dyn Transport {
+        self.transport.as_deref().expect("it is only taken on drop")
+    }
+
     pub(super) fn uses_segments(&self) -> bool {
-        self.transport.as_ref().is_some_and(|transport| transport.uses_segments())
+        self.bound().uses_segments()
+    }
+
+    pub(super) fn outbox_bytes(&self) -> usize {
+        self.manifest.sends.bytes(Home::Workspace) + self.bound().outbox_bytes()
     }
 
     /// The memory that it holds outside the workspace.
@@ -264,7 +286,7 @@ impl Exchange {
     }
 
     pub fn report(&self, name: String) -> ExchangeReport {
-        self.meter.report(&self.manifest, name)
+        self.meter.report(&self.manifest, self.bound().sent(&self.manifest), name)
     }
 
     /// The time of each stage, the producer's first.

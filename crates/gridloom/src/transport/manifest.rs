@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::Mode;
+use crate::Schedule;
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Message, Patch};
 
@@ -30,6 +31,8 @@ pub(super) struct Manifest {
     pub sends: Traffic,
     pub receives: Traffic,
     pub mode: Mode,
+    /// The schedule that the driver follows.
+    pub pace: Schedule,
     pub element_bytes: usize,
     pub lane: usize,
     /// This rank's source and target, if the exchange only copies.
@@ -115,14 +118,17 @@ pub(super) struct Routing {
     pub has_ring: bool,
 }
 
+fn piece_bytes(piece: &Patch, element_bytes: usize, fields: usize) -> usize {
+    fields * (piece.end() * element_bytes).next_multiple_of(CACHE_LINE)
+}
+
 impl Traffic {
     pub(super) fn new(
         messages: Vec<Message>,
         (element_bytes, fields): (usize, usize),
         route: impl Fn(&Message) -> Routing,
     ) -> Traffic {
-        let piece_bytes =
-            |piece: &Patch| fields * (piece.end() * element_bytes).next_multiple_of(CACHE_LINE);
+        let piece_bytes = |piece| piece_bytes(piece, element_bytes, fields);
         let (mut offsets, mut streams) = (Vec::new(), Vec::new());
         let mut ends = [0; Home::Array as usize + 1];
         for message in &messages {
@@ -160,6 +166,15 @@ impl Traffic {
             offsets,
             streams,
             fields,
+        }
+    }
+
+    /// Lets only as much of each place travel as smaller elements fill.
+    pub(super) fn narrow(&mut self, element_bytes: usize) {
+        assert_eq!(self.fields, 1, "later fields would keep their places");
+        let pieces = self.messages.iter().flat_map(|message| &message.pieces);
+        for (length, piece) in self.lengths.iter_mut().zip(pieces) {
+            *length = piece_bytes(piece, element_bytes, 1);
         }
     }
 

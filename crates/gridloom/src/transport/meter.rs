@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::Sent;
 use super::manifest::Manifest;
 use crate::ExchangeReport;
 use crate::timer::{Activity, Timer};
@@ -38,11 +39,11 @@ impl Meter {
         }
     }
 
-    pub fn report(&self, manifest: &Manifest, name: String) -> ExchangeReport {
+    pub fn report(&self, manifest: &Manifest, sent: Sent, name: String) -> ExchangeReport {
         let Manifest { sends, mode, element_bytes, .. } = manifest;
         let others = || sends.messages.iter().zip(&sends.streams).filter(|(_, s)| !s.is_own);
         let points: usize = others().map(|(message, _)| message.volume()).sum();
-        let [raw, sent] = self.compressed.each_ref().map(|total| total.load(Relaxed));
+        let [raw, shrunk] = self.compressed.each_ref().map(|total| total.load(Relaxed));
         ExchangeReport {
             name,
             method: mode.method,
@@ -51,7 +52,9 @@ impl Meter {
             persistent_requests: mode.persistent,
             peers: others().count(),
             bytes: points * sends.fields * element_bytes,
-            compression_ratio: (sent > 0).then(|| raw as f64 / sent as f64),
+            messages: sent.messages,
+            forwarded_bytes: sent.forwarded_bytes,
+            compression_ratio: (shrunk > 0).then(|| raw as f64 / shrunk as f64),
         }
     }
 

@@ -3,6 +3,7 @@
 mod alltoall;
 mod cargo;
 mod collective;
+mod crystal;
 mod datatype;
 mod driver;
 mod manifest;
@@ -55,6 +56,22 @@ trait Transport: Send + Sync {
     fn moves_own_block(&self) -> bool {
         false
     }
+
+    /// What it needs of the outbox, after the pieces.
+    fn outbox_bytes(&self) -> usize {
+        0
+    }
+
+    fn sent(&self, manifest: &Manifest) -> Sent {
+        let others = manifest.sends.streams.iter().filter(|stream| !stream.is_own);
+        Sent { messages: others.map(|stream| stream.pieces.len()).sum(), forwarded_bytes: 0 }
+    }
+}
+
+/// What leaves a rank in a run.
+struct Sent {
+    messages: usize,
+    forwarded_bytes: usize,
 }
 
 /// The fields of the caller's source, and those of the target.
@@ -66,7 +83,8 @@ type Bind = fn(&Context, &Manifest) -> Result<Box<dyn Transport>>;
 /// What the driver and the tuner know of a method.
 pub(crate) struct Carrier {
     method: Method,
-    /// The schedules worth timing, the usual one first. It serves the others too.
+    /// The schedules worth timing, the usual one first. It serves the others too: if this is
+    /// the only one, by running it.
     pub schedules: &'static [Schedule],
     /// Where it wants the pieces that it sends to a peer, and those that it receives.
     homes: fn(Peer) -> [Home; 2],
@@ -86,13 +104,14 @@ struct Peer {
     joins_arrays: bool,
 }
 
-const CARRIERS: [Carrier; 6] = [
+const CARRIERS: [Carrier; 7] = [
     shared::CARRIER,
     p2p::CARRIER,
     alltoall::CARRIER,
     neighbor::CARRIER,
     rma::CARRIER,
     datatype::CARRIER,
+    crystal::CARRIER,
 ];
 
 const ALL_SCHEDULES: &[Schedule] =
@@ -112,9 +131,14 @@ pub(crate) struct Mode {
 }
 
 impl Mode {
+    /// The schedule that the driver follows.
+    fn pace(&self) -> Schedule {
+        if let &[only] = carrier(self.method).schedules { only } else { self.schedule }
+    }
+
     /// Whether messages should be cut into pieces.
     pub fn wants_pieces(&self) -> bool {
-        matches!(self.schedule, Schedule::Pipelined | Schedule::Fused)
+        matches!(self.pace(), Schedule::Pipelined | Schedule::Fused)
     }
 
     /// Whether all data goes straight into its receiver's memory. The same on all ranks.

@@ -30,7 +30,7 @@ impl Staging {
         let in_lane = |lane| exchanges.iter().copied().filter(move |e| e.manifest.lane == lane);
         let inbox =
             |lane, home| in_lane(lane).map(|e| e.manifest.receives.bytes(home)).fold(0, usize::max);
-        let outbox = exchanges.iter().map(|e| e.manifest.sends.bytes(Home::Workspace));
+        let outbox = exchanges.iter().map(|exchange| exchange.outbox_bytes());
         let sizes = [
             inbox(0, Home::Workspace),
             inbox(1, Home::Workspace),

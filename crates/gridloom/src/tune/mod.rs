@@ -27,19 +27,26 @@ pub(crate) struct Choices {
 pub(crate) trait Tunable {
     type Program: Timeable;
     /// Forward, and back.
-    const USUAL_PERMUTATIONS: [Permutation; 2];
+    const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Packing; 2];
     /// The usual size first.
-    const TILE_BYTES: &[usize];
+    const TILE_BYTES: &[usize] = &[64 << 10];
     /// A schedule that cannot win.
-    const POINTLESS_SCHEDULE: Option<Schedule>;
+    const POINTLESS_SCHEDULE: Option<Schedule> = None;
+    /// Whether each message is one piece in an order of its own, which leaves only the method to
+    /// choose.
+    const IS_FLAT: bool = false;
 
     /// Tells this problem from all others. Collective.
     fn description(&self, comm: &Communicator) -> Result<String>;
 
     /// The grids worth timing, at least one, the most promising first.
-    fn grids(&self) -> Vec<Vec<usize>>;
+    fn grids(&self) -> Vec<Vec<usize>> {
+        vec![Vec::new()]
+    }
 
-    fn exchanges(&self, grid: &[usize]) -> usize;
+    fn exchanges(&self, _grid: &[usize]) -> usize {
+        1
+    }
 
     /// Collective. An error says why these choices cannot serve.
     fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program>;
@@ -103,6 +110,23 @@ pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T
     Ok(Tuned { program, choices, report })
 }
 
+/// Binds a problem that has grown with the choices made for it, or else by estimate. Collective.
+pub(crate) fn rebind<T: Tunable>(
+    problem: &T,
+    context: &Context,
+    choices: &Choices,
+) -> Result<T::Program> {
+    context.comm.free_dropped()?;
+    let anew = |_| estimate(problem, context, &choices.grid).map(|(program, _)| program);
+    unless_declined(problem.bind(context, choices))?.or_else(anew)
+}
+
+/// The schedules worth timing, the usual one first.
+fn schedules<T: Tunable>(method: Method) -> impl Iterator<Item = Schedule> {
+    let all = if T::IS_FLAT { &[Schedule::Plain] } else { carrier(method).schedules };
+    all.iter().copied().filter(|&schedule| Some(schedule) != T::POINTLESS_SCHEDULE)
+}
+
 /// Binds the first allowed method that serves, with its usual settings. Collective.
 fn estimate<T: Tunable>(
     problem: &T,
@@ -128,7 +152,7 @@ fn usual_choices<T: Tunable>(
     method: Method,
     grid: &[usize],
 ) -> Choices {
-    let modes = T::USUAL_PERMUTATIONS.map(|permutation| usual_mode(settings, method, permutation));
+    let modes = [0, 1].map(|direction| usual_mode::<T>(settings, method, direction));
     Choices {
         grid: grid.to_vec(),
         modes: vec![modes; problem.exchanges(grid)],
@@ -137,9 +161,17 @@ fn usual_choices<T: Tunable>(
 }
 
 /// A method with what the settings fix, and otherwise with what is usual.
-pub(crate) fn usual_mode(settings: &Settings, method: Method, permutation: Permutation) -> Mode {
-    let usual =
-        Mode { method, schedule: carrier(method).schedules[0], permutation, persistent: false };
+pub(crate) fn usual_mode<T: Tunable>(
+    settings: &Settings,
+    method: Method,
+    direction: usize,
+) -> Mode {
+    let usual = Mode {
+        method,
+        schedule: schedules::<T>(method).next().expect("each method has one"),
+        permutation: T::USUAL_PERMUTATIONS[direction],
+        persistent: false,
+    };
     constrained(usual, settings)
 }
 

@@ -1,9 +1,9 @@
 //! Which candidates each effort tries. One choice is varied at a time, against the best so far.
 
 use super::contest::{Arena, Scoring};
-use super::{Choices, Timeable, Tunable, constrained, estimate, usual_choices};
+use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::layout::crossed;
-use crate::transport::{Context, Mode, Workspace, carrier};
+use crate::transport::{Context, Mode, Workspace};
 use crate::{Effort, Permutation, Report, Result};
 
 pub(super) struct Found {
@@ -33,17 +33,15 @@ pub(super) fn best<T: Tunable>(
     };
     best = arena.contest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
 
-    if settings.effort.includes(Effort::Patient) {
+    // With no grid to choose, the least effort goes to the method.
+    if settings.effort.includes(Effort::Patient) || T::IS_FLAT {
         let program = problem.bind(context, &best)?;
         let crossing: Vec<_> =
             (0..best.modes.len()).filter(|&e| program.crosses_ranks(e)).collect();
         drop(program);
         for &exchange in &crossing {
-            let schedules = |&method| {
-                let worthwhile = carrier(method).schedules.iter().copied();
-                worthwhile.filter(|&s| Some(s) != T::POINTLESS_SCHEDULE).map(move |s| (method, s))
-            };
-            let changes = settings.methods.iter().flat_map(schedules);
+            let pairs = |&method| schedules::<T>(method).map(move |schedule| (method, schedule));
+            let changes = settings.methods.iter().flat_map(pairs);
             let changes =
                 changes.map(|(method, schedule)| move |mode| Mode { method, schedule, ..mode });
             best = vary(&mut arena, best, exchange, changes)?;
@@ -52,7 +50,9 @@ pub(super) fn best<T: Tunable>(
             for &exchange in &crossing {
                 let changes = [Permutation::Packing, Permutation::Unpacking];
                 let changes = changes.map(|permutation| move |mode| Mode { permutation, ..mode });
-                best = vary(&mut arena, best, exchange, changes)?;
+                if !T::IS_FLAT {
+                    best = vary(&mut arena, best, exchange, changes)?;
+                }
                 let persist = |mode: Mode| Mode {
                     persistent: !mode.needs_no_messages(context.comm, settings),
                     ..mode

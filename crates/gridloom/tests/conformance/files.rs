@@ -9,7 +9,7 @@ use gridloom::{Communicator, ErrorKind, Layout, npy};
 use crate::agreement::assert_fails;
 
 /// Runs `body` with a folder that all ranks share.
-fn in_folder(comm: &Communicator, body: impl FnOnce(&Path)) {
+pub fn in_folder(comm: &Communicator, body: impl FnOnce(&Path)) {
     let number = comm.all_gather(fastrand::u64(..)).unwrap()[0];
     let folder: PathBuf = std::env::temp_dir().join(format!("gridloom-test-{number:x}"));
     fs::create_dir_all(&folder).unwrap();

@@ -8,10 +8,13 @@ mod failures;
 mod fft;
 mod files;
 mod foreign;
+mod gather_scatter;
+mod halo;
 mod memory;
 mod overlap;
 mod redistribute;
 mod reference;
+mod router;
 mod stages;
 mod trial;
 mod tuning;
@@ -50,6 +53,20 @@ const SUITE: &[Case] = cases![
     redistribute::boxes_that_do_not_fit_are_named,
     redistribute::sizes_are_64_bit,
     redistribute::one_rank_copies_with_every_method,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    gather_scatter::ids_zeros_and_an_empty_rank,
+    gather_scatter::flags_identities_and_wrapping,
+    gather_scatter::components_add_no_messages,
+    gather_scatter::bad_arguments_are_named,
+    gather_scatter::wider_values_can_be_reserved_in_a_borrowed_workspace,
+    halo::random_halos_equal_their_definition,
+    halo::own_neighbours_and_threads,
+    halo::one_peer_on_both_sides_and_halos_wider_than_a_block,
+    halo::bad_arguments_are_named,
+    router::records_arrive_by_sender_and_in_order,
+    router::bad_records_are_named,
+    router::joined_messages_respect_the_cap,
+    router::messages_and_bytes_are_counted,
     workspace::a_busy_workspace_takes_no_new_plan,
     workspace::too_little_lent_memory_is_an_error,
     agreement::one_differing_rank_fails_a_redistribution_on_all,
@@ -68,6 +85,14 @@ const SUITE: &[Case] = cases![
 /// when many ranks share a core.
 const SLOW_SUITE: &[Case] = cases![
     redistribute::every_method_and_schedule,
+    gather_scatter::threads_give_the_same_bits,
+    gather_scatter::packing_never_races_with_unpacking,
+    gather_scatter::every_copy_has_the_same_bits,
+    gather_scatter::lists_equal_their_definition,
+    gather_scatter::a_start_folds_the_local_groups_and_waits_for_nobody,
+    gather_scatter::tuning_tries_each_method_once_and_is_saved,
+    halo::accumulating_gives_the_same_bits_by_every_method,
+    halo::tuning_tries_each_method,
     overlap::a_plan_is_in_flight_from_start_to_finish,
     overlap::a_start_waits_for_no_other_rank,
     overlap::plans_in_flight_together_finish_in_any_order,
@@ -86,6 +111,15 @@ const SLOW_SUITE: &[Case] = cases![
     tuning_file::version_1_opens,
     tuning_file::stale_and_damaged_files_are_reported,
     memory::a_redistribution_allocates_nothing,
+    memory::halos_and_gather_scatters_allocate_nothing,
+];
+/// These also run on many thread ranks.
+const WIDE_SUITE: &[Case] = cases![
+    gather_scatter::random_ids_equal_the_serial_reference,
+    halo::random_halos_equal_their_definition,
+    router::records_arrive_by_sender_and_in_order,
+    router::joined_messages_respect_the_cap,
+    router::messages_and_bytes_are_counted,
 ];
 const MOST_SLOW_MPI_RANKS: usize = 4;
 
@@ -110,6 +144,18 @@ fn main() -> ExitCode {
         Communicator::threads(64, fft::random_plans_equal_the_direct_dft).unwrap();
         Ok(())
     }));
+    for (name, case) in WIDE_SUITE {
+        tests.push(test(format!("threads::{name}_on_up_to_64_ranks"), || {
+            [8, 23, 64]
+                .iter()
+                .for_each(|&ranks| drop(Communicator::threads(ranks, *case).unwrap()));
+            Ok(())
+        }));
+    }
+    tests.push(test(
+        "threads::gather_scatter::ranks_that_differ_in_a_run_get_an_error",
+        gather_scatter::ranks_that_differ_in_a_run_get_an_error,
+    ));
     tests.push(test("threads::more_ranks_than_can_share_memory", || {
         let trial = trial::Trial::new(&[20, 30], gridloom::Dtype::Float32);
         Communicator::threads(300, |comm| trial.run(comm)).unwrap();

@@ -4,7 +4,10 @@ use std::alloc::{GlobalAlloc, Layout as Allocation, System};
 use std::cell::Cell;
 use std::fs;
 
-use gridloom::{Communicator, Complex64, Dtype, ErrorKind, Fft, Method, Options, Redistribute};
+use gridloom::{
+    Communicator, Complex64, Dtype, ErrorKind, Fft, GatherScatter, Halo, Layout, Method, Operator,
+    Options, Redistribute,
+};
 use gridloom_check::{methods, schedules};
 use gridloom_testkit::{Missing, run};
 
@@ -58,6 +61,28 @@ pub fn a_redistribution_allocates_nothing(comm: &Communicator) {
         assert_eq!(ALLOCATIONS.get(), before, "{plan}");
     }
     // Hearing that a rank has ended allocates.
+    comm.barrier().unwrap();
+}
+
+pub fn halos_and_gather_scatters_allocate_nothing(comm: &Communicator) {
+    let layout = Layout::split(&[24, 50, 50], &[comm.size()], comm).unwrap();
+    let layout = layout.with_ghosts(&[(2, 2); 3]).unwrap();
+    let ids: Vec<i64> = (0..60_000).map(|i| i / 2 - 100 + 10_000 * comm.rank() as i64).collect();
+    let (mut wide, mut narrow) = (vec![0.0f64; 3 * ids.len()], vec![0i32; ids.len()]);
+    for method in methods_that_allocate_nothing() {
+        let options = Options::new().method(method).threads(2);
+        let builder = Halo::<f64>::builder(&layout).periodic(&[true; 3]).fields(2).comm(comm);
+        let mut halo = builder.options(options.clone()).build().unwrap();
+        let mut array = halo.allocate().unwrap();
+        let mut sums = GatherScatter::builder(&ids).comm(comm).options(options).build().unwrap();
+        sums.reserve::<f64>(3).unwrap();
+        let before = ALLOCATIONS.get();
+        halo.overlap(&mut array, |halo, _| halo.test()).unwrap();
+        halo.accumulate(&mut array).unwrap();
+        sums.apply(&mut wide, Operator::Add.interleaved(3)).unwrap();
+        sums.overlap(&mut [&mut narrow], Operator::Max.transposed(), |sums| sums.test()).unwrap();
+        assert_eq!(ALLOCATIONS.get(), before, "{method}");
+    }
     comm.barrier().unwrap();
 }
 

@@ -40,7 +40,7 @@ pub fn a_plan_is_in_flight_from_start_to_finish(comm: &Communicator) {
     // SAFETY: both arrays are left alone until the finish.
     unsafe { plan.start_raw(&source[..], &mut target[..]) }.unwrap();
     let refused = plan.start(vec![7], vec![8]).unwrap_err();
-    assert_eq!((refused.source, refused.target), (vec![7], vec![8]));
+    assert_eq!(refused.arrays, (vec![7], vec![8]));
     assert_fails(comm, Err::<(), _>(refused.error), "in flight already");
     assert_fails(comm, plan.reverse(&[], &mut []), "in flight already");
     while !plan.test().unwrap() {

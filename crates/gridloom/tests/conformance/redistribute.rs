@@ -18,7 +18,7 @@ pub fn every_method_and_schedule(comm: &Communicator) {
     }
 }
 
-fn of_all_ranks(layout: &Layout) -> Vec<Layout> {
+pub fn of_all_ranks(layout: &Layout) -> Vec<Layout> {
     let of_rank = |ranges: Vec<std::ops::Range<usize>>| {
         let (start, count): (Vec<_>, Vec<_>) = ranges.iter().map(|r| (r.start, r.len())).unzip();
         Layout::new(layout.shape(), &start, &count).unwrap().with_order(layout.order()).unwrap()

@@ -86,7 +86,7 @@ pub(super) fn fence() {
 
 /// Asks for a cache line that will be needed soon. Any address will do.
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     // SAFETY: a prefetch never faults and changes nothing.
     unsafe {
         #[cfg(target_arch = "x86_64")]

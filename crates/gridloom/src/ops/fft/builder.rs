@@ -8,11 +8,11 @@ use super::{Fft, Norm, Plan, Preview, route};
 use crate::error::require;
 use crate::layout::{Distribution, Partition, checked_order, checked_shape};
 use crate::memory::Buffer;
-use crate::ops::common::Common;
+use crate::ops::common::{Common, common_arguments};
 use crate::ops::holdings::Holdings;
 use crate::options::given;
 use crate::tune::{self, Tuned};
-use crate::{Communicator, Compression, Dtype, Layout, Options, Result, Sample, Workspace};
+use crate::{Communicator, Compression, Dtype, Layout, Result, Sample};
 
 /// A preview's time and memory grow with the ranks.
 const MOST_PREVIEWED_RANKS: usize = 1 << 22;
@@ -46,17 +46,7 @@ impl<T: Sample> FftBuilder<T> {
         }
     }
 
-    /// The ranks that share the array. Default: this process alone.
-    pub fn comm(mut self, comm: &Communicator) -> Self {
-        self.arguments.common.comm = Some(comm.clone());
-        self
-    }
-
-    /// The method, threads and other options common to all plans.
-    pub fn options(mut self, options: Options) -> Self {
-        self.arguments.common.options = options;
-        self
-    }
+    common_arguments!(arguments.common);
 
     /// Which direction is scaled. Default: [`Norm::Backward`].
     pub fn norm(mut self, norm: Norm) -> Self {
@@ -99,12 +89,6 @@ impl<T: Sample> FftBuilder<T> {
     /// This rank's own layout of the spectrum, in place of `whole_axes` and `output_like_input`.
     pub fn output(mut self, layout: &Layout) -> Self {
         self.arguments.layouts[1] = Some(layout.clone());
-        self
-    }
-
-    /// Stages data in this workspace. Default: in one of the plan's own.
-    pub fn workspace(mut self, workspace: &Workspace) -> Self {
-        self.arguments.common.workspace = Some(workspace.clone());
         self
     }
 

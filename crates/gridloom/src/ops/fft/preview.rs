@@ -10,7 +10,7 @@ use crate::layout::crossed;
 use crate::options::Settings;
 use crate::pattern::Patch;
 use crate::transport::LANES;
-use crate::tune::{Tunable, usual_mode};
+use crate::tune::usual_mode;
 use crate::{Layout, Method};
 
 /// What an FFT would do, from [`FftBuilder::preview`](super::FftBuilder::preview). It prints as a
@@ -82,7 +82,7 @@ impl Preview {
             .collect();
         let (mut inboxes, mut outbox) = ([0; LANES], 0);
         for (index, direction) in [Direction::Forward, Direction::Inverse].into_iter().enumerate() {
-            let mode = usual_mode(settings, Method::P2p, Task::USUAL_PERMUTATIONS[index]);
+            let mode = usual_mode::<Task>(settings, Method::P2p, index);
             let modes = vec![(mode, true); recipe.len() - 1];
             let steps = Steps { task, stages: recipe, rank, direction, modes }.list();
             for onward in steps.into_iter().filter_map(|step| step.onward) {

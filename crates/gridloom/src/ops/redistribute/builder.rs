@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::engine::Engine;
+use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
 use super::problem::{Problem, Sides};
 use super::{Facts, Redistribute};
 use crate::error::require;
-use crate::ops::common::Common;
+use crate::ops::common::{Common, common_arguments};
+use crate::ops::flight::{Handle, checked_fields};
 use crate::options::given;
 use crate::tune::{self, Tuned};
-use crate::{Communicator, Compression, Layout, Options, Result, Sample, Workspace};
-
-const MOST_FIELDS: usize = 1 << 20;
+use crate::{Compression, Layout, Result, Sample};
 
 /// The arguments of a [`Redistribute`], from [`Redistribute::builder`] or
 /// [`Redistribute::transpose`].
@@ -48,23 +47,7 @@ impl<T: Pod> RedistributeBuilder<T> {
         RedistributeBuilder { arguments, element: PhantomData }
     }
 
-    /// The ranks that share the array. Default: this process alone.
-    pub fn comm(mut self, comm: &Communicator) -> Self {
-        self.arguments.common.comm = Some(comm.clone());
-        self
-    }
-
-    /// The method, effort and other options common to all plans.
-    pub fn options(mut self, options: Options) -> Self {
-        self.arguments.common.options = options;
-        self
-    }
-
-    /// Stages data in this workspace. Default: in one of the plan's own.
-    pub fn workspace(mut self, workspace: &Workspace) -> Self {
-        self.arguments.common.workspace = Some(workspace.clone());
-        self
-    }
+    common_arguments!(arguments.common);
 
     /// For a [`transpose`](Redistribute::transpose): the ranks along each axis that a pencil
     /// splits, in the order of the axes. Default: the plan's choice.
@@ -88,14 +71,8 @@ impl<T: Pod> RedistributeBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
-        let (engine, facts) = self.arguments.build(size_of::<T>())?;
-        Ok(Redistribute {
-            engine,
-            facts: Arc::new(facts),
-            direction: 0,
-            raw_start: None,
-            element: PhantomData,
-        })
+        let (handle, facts) = self.arguments.build(size_of::<T>())?;
+        Ok(Redistribute { handle, facts: Arc::new(facts), direction: 0, element: PhantomData })
     }
 }
 
@@ -108,7 +85,7 @@ impl<T: Sample> RedistributeBuilder<T> {
 }
 
 impl Arguments {
-    fn build(self, element_bytes: usize) -> Result<(Arc<Engine>, Facts)> {
+    fn build(self, element_bytes: usize) -> Result<(Handle<Copies>, Facts)> {
         let (operation, shapes) = match &self.ends {
             Given::Layouts(both) => ("a redistribution".into(), [both[0].shape(), both[1].shape()]),
             Given::Pencils { shape, axes: [from, to] } => {
@@ -125,11 +102,7 @@ impl Arguments {
             ("in_place", self.in_place.to_string()),
         ])?;
         let (comm, fields) = (&agreed.comm, self.fields);
-        require!(element_bytes > 0, "an element must have at least one byte");
-        require!(
-            (1..=MOST_FIELDS).contains(&fields),
-            "fields must be 1 to {MOST_FIELDS}, not {fields}"
-        );
+        checked_fields(fields, element_bytes, 0)?;
         let sides = match self.ends {
             Given::Layouts(both) => {
                 require!(self.grid.is_none(), "a grid cannot be given together with layouts");
@@ -153,12 +126,11 @@ impl Arguments {
         };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
         let facts = Facts {
-            layouts: program.layouts.clone(),
+            layouts: program.work.layouts.clone(),
             fields,
             grid: choices.grid,
             compression: problem.compression.map(|(compression, _)| compression),
-            report,
         };
-        Ok((Engine::new(agreed.comm, program), facts))
+        Ok((Handle::new(program, report), facts))
     }
 }

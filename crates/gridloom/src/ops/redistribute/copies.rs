@@ -4,103 +4,121 @@ use crate::device::{CACHED_BYTES, Copier, Located};
 use crate::error::require;
 use crate::layout::{Region, Tiles};
 use crate::memory::Span;
+use crate::ops::flight::{Fields, Work};
 use crate::pattern::Patch;
-use crate::transport::{Ends, Traffic};
-use crate::{Communicator, Layout, Result};
+use crate::timer::Timer;
+use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
+use crate::{Communicator, Error, Layout, Report, Result};
 
-/// What the copies of a run need.
-pub(super) struct Work {
+pub(super) struct Copies {
     pub comm: Communicator,
     pub copier: Copier,
     pub element_bytes: usize,
     pub fields: usize,
+    /// The source and the target on the way forward.
+    pub layouts: [Layout; 2],
+    pub no_reverse: Option<Error>,
+    /// The block that stays on this rank.
+    pub own: Option<Tiles>,
+    pub saving: Timer,
     /// The fields of the array that this run reads, and of the one that it writes.
     pub arrays: [Vec<Span>; 2],
+    pub direction: usize,
+    pub own_tiles_done: usize,
 }
 
 /// The caller's memory for a run. A source is only read.
 pub(super) enum Arrays<'a> {
-    /// Each holds its fields one after another.
-    Stacked([Span; 2]),
-    Separate([&'a mut dyn ExactSizeIterator<Item = Span>; 2]),
+    Apart([Fields<'a>; 2]),
     InPlace(Span),
 }
 
-impl Work {
+impl Work for Copies {
+    type Job<'a> = (usize, Arrays<'a>);
+    const DIRECTIONS: [&'static str; 2] = ["forward", "reverse"];
+
+    unsafe fn begin(
+        &mut self,
+        (direction, arrays): Self::Job<'_>,
+        exchanges: &mut [Exchange],
+        staging: &mut Staging,
+    ) -> Result<(usize, Lease)> {
+        (self.direction, self.own_tiles_done) = (direction, 0);
+        let in_place = self.enter(arrays)?;
+        let mut lease = staging.lease(in_place.map_or(0, Span::len))?;
+        if let Some(source) = in_place {
+            // SAFETY: as promised, and the lease holds the spare part.
+            self.saving.time(|| unsafe { self.save(source, lease.spare()) });
+            self.arrays[0].clear();
+            self.arrays[0].extend(lease.spare().split(self.fields));
+        }
+        exchanges[direction].open(&mut lease, [&self.arrays[0], &self.arrays[1]])?;
+        Ok((direction, lease))
+    }
+
+    fn threads(&self) -> usize {
+        self.copier.threads()
+    }
+
+    fn bytes(&self) -> usize {
+        self.copier.bytes()
+    }
+
+    fn fill(&self, report: &mut Report) {
+        report.stage_times.push(("in place: save the source".into(), self.saving.total()));
+    }
+
+    fn trial_bytes(&self) -> [usize; 2] {
+        self.layouts.each_ref().map(|layout| layout.len() * self.fields * self.element_bytes)
+    }
+
+    fn trial<R>(direction: usize, arrays: [Span; 2], run: impl FnOnce(Self::Job<'_>) -> R) -> R {
+        let sides = [direction, 1 - direction].map(|side| Fields::Stacked(arrays[side]));
+        run((direction, Arrays::Apart(sides)))
+    }
+}
+
+impl Copies {
+    /// Of this run's source, or of its target.
+    fn patch(&self, side: usize) -> Patch {
+        Patch::of(&self.layouts[side ^ self.direction])
+    }
+
     /// Checks the arrays and lists their fields. Returns the source if it is also the target.
-    pub fn enter(&mut self, layouts: [&Layout; 2], arrays: Arrays) -> Result<Option<Span>> {
-        let Work { element_bytes, fields, arrays: lists, .. } = self;
-        let (element_bytes, fields) = (*element_bytes, *fields);
-        let stacked_bytes = layouts.map(|layout| fields * layout.len() * element_bytes);
-        let names = ["the source", "the target"];
-        lists.iter_mut().for_each(Vec::clear);
-        let (stacked, in_place) = match arrays {
-            Arrays::Stacked(stacked) => (stacked, false),
+    fn enter(&mut self, arrays: Arrays) -> Result<Option<Span>> {
+        let (sides, in_place) = match arrays {
+            Arrays::Apart(sides) => (sides, None),
             Arrays::InPlace(both) => {
-                let needed = stacked_bytes[0].max(stacked_bytes[1]);
+                let bytes = [0, 1].map(|side| self.trial_bytes()[side ^ self.direction]);
+                let needed = bytes[0].max(bytes[1]);
                 require!(
                     both.len() >= needed,
                     "the array has {} elements, but needs {} to hold both source and target",
-                    both.len() / element_bytes,
-                    needed / element_bytes
+                    both.len() / self.element_bytes,
+                    needed / self.element_bytes
                 );
-                (stacked_bytes.map(|bytes| both.part(0..bytes)), true)
-            }
-            Arrays::Separate(separate) => {
-                for (side, given) in separate.into_iter().enumerate() {
-                    let (name, count) = (names[side], given.len());
-                    require!(
-                        count == fields,
-                        "{name} has {count} fields, but the plan has {fields}"
-                    );
-                    lists[side].extend(given);
-                    let check =
-                        |field: &Span| layouts[side].check_len(name, field.len() / element_bytes);
-                    lists[side].iter().try_for_each(check)?;
-                }
-                return Ok(None);
+                let sides = bytes.map(|bytes| both.part(0..bytes));
+                (sides.map(Fields::Stacked), Some(sides[0]))
             }
         };
-        for (side, all) in stacked.into_iter().enumerate() {
-            let (name, len) = (names[side], all.len() / element_bytes);
-            require!(
-                fields == 1 || all.len() == stacked_bytes[side],
-                "{name} has {len} elements, but the plan has {fields} fields of {}",
-                layouts[side].len()
-            );
-            layouts[side].check_len(name, len / fields)?;
-            lists[side].extend(all.split(fields));
+        for (side, fields) in sides.into_iter().enumerate() {
+            let form = (&self.layouts[side ^ self.direction], self.element_bytes, self.fields);
+            fields.list(["the source", "the target"][side], form, &mut self.arrays[side])?;
         }
-        Ok(in_place.then_some(stacked[0]))
+        Ok(in_place)
     }
 
-    /// Copies the source of a run in place to `spare`, and makes that the source.
+    /// Copies the source of a run in place to `spare`.
     ///
     /// # Safety
     /// Both are live, apart, and used by nobody else.
-    pub unsafe fn save(&mut self, source: Span, spare: Span) {
-        let all = Region::whole(&[source.len() / self.element_bytes]);
-        let line = Patch::new(all, [1].into_iter().collect());
-        let pair = (Located::new(source, &line, &all), Located::new(spare, &line, &all));
-        // SAFETY: as promised.
-        unsafe {
-            self.copier.copy([pair].into_iter(), spare.len() > CACHED_BYTES, self.comm.team())
-        };
-        self.arrays[0].clear();
-        self.arrays[0].extend(spare.split(self.fields));
+    unsafe fn save(&self, source: Span, spare: Span) {
+        let line = Patch::line(source.len() / self.element_bytes);
+        let [source, saved] =
+            [source, spare].map(|memory| Located::new(memory, &line, &line.region));
+        self.copy([(source, saved)].into_iter(), spare.len() > CACHED_BYTES);
     }
-}
 
-/// The ends of a run's exchange.
-pub(super) struct Copies<'a> {
-    pub work: &'a Work,
-    /// Of the source, and of the target.
-    pub patches: [Patch; 2],
-    pub own: &'a Option<Tiles>,
-    pub own_tiles_done: &'a mut usize,
-}
-
-impl Copies<'_> {
     /// Each field of each piece: in the array on this `side`, and in its place.
     fn located(
         &self,
@@ -108,25 +126,25 @@ impl Copies<'_> {
         traffic: &Traffic,
         pieces: &[(usize, usize)],
     ) -> impl Iterator<Item = (Located, Located)> + Clone + Sync {
-        let (patch, arrays) = (&self.patches[side], &self.work.arrays[side]);
+        let (patch, arrays) = (self.patch(side), &self.arrays[side]);
         let fields = pieces.iter().flat_map(move |&piece| traffic.fields(piece).zip(arrays));
         fields.map(move |((piece, place), &array)| {
-            (Located::new(array, patch, &piece.region), Located::new(place, piece, &piece.region))
+            (Located::new(array, &patch, &piece.region), Located::new(place, piece, &piece.region))
         })
     }
 
     fn copy(&self, pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync, far: bool) {
         // SAFETY: `begin` was promised the arrays, and the driver hands out a place only while no
         // peer and no message uses it.
-        unsafe { self.work.copier.copy(pairs, far, self.work.comm.team()) }
+        unsafe { self.copier.copy(pairs, far, self.comm.team()) }
     }
 
     fn target_is_far(&self) -> bool {
-        self.work.arrays[1][0].len() * self.work.fields > CACHED_BYTES
+        self.arrays[1][0].len() * self.fields > CACHED_BYTES
     }
 }
 
-impl Ends for Copies<'_> {
+impl Ends for Copies {
     fn produce(&mut self, _: usize, sends: &Traffic, pieces: &[(usize, usize)]) {
         let far = !sends.has_rings() && sends.footprint() > CACHED_BYTES;
         self.copy(self.located(0, sends, pieces), far);
@@ -138,15 +156,16 @@ impl Ends for Copies<'_> {
     }
 
     fn has_work_alone(&self) -> bool {
-        self.own.is_some_and(|tiles| *self.own_tiles_done < tiles.len())
+        self.own.is_some_and(|tiles| self.own_tiles_done < tiles.len())
     }
 
     fn work_alone(&mut self) {
-        let tile = self.own.and_then(|tiles| tiles.get(*self.own_tiles_done)).expect("one is left");
-        *self.own_tiles_done += 1;
-        let ([from, to], [sources, targets]) = (&self.patches, &self.work.arrays);
+        let tile: Region =
+            self.own.and_then(|tiles| tiles.get(self.own_tiles_done)).expect("one is left");
+        self.own_tiles_done += 1;
+        let ([from, to], [sources, targets]) = ([0, 1].map(|side| self.patch(side)), &self.arrays);
         let pair =
-            |(&a, &b): (&Span, &Span)| (Located::new(a, from, &tile), Located::new(b, to, &tile));
+            |(&a, &b): (&Span, &Span)| (Located::new(a, &from, &tile), Located::new(b, &to, &tile));
         self.copy(sources.iter().zip(targets).map(pair), self.target_is_far());
     }
 }

@@ -1,13 +1,10 @@
-//! Transposes and reshapes: `geometry` has the boxes, `problem` their patterns, `program` binds
-//! those and runs `copies`, and `engine` keeps a run going between its start and its finish.
+//! Transposes and reshapes: `geometry` has the boxes, `problem` their patterns, and `copies` is
+//! what a run does.
 
 mod builder;
 mod copies;
-mod engine;
 mod geometry;
-mod pending;
 mod problem;
-mod program;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -16,14 +13,12 @@ use std::sync::Arc;
 use builder::Given;
 pub use builder::RedistributeBuilder;
 use bytemuck::Pod;
-use copies::Arrays;
-use engine::{Engine, Ticket};
-use pending::Guard;
-pub use pending::{Pending, Refused};
+use copies::{Arrays, Copies};
 
+use super::flight::{Fields, Handle, handle_methods};
 use crate::layout::crossed;
 use crate::memory::Span;
-use crate::{Array, Compression, Layout, Report, Result};
+use crate::{Array, Compression, Layout, Pending, Result, Started};
 
 /// A plan that moves an array of `T` from one set of layouts to another: a transpose between
 /// pencils, a reshape of bricks, or anything else.
@@ -50,12 +45,10 @@ use crate::{Array, Compression, Layout, Report, Result};
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Redistribute<T: Pod> {
-    engine: Arc<Engine>,
+    handle: Handle<Copies>,
     facts: Arc<Facts>,
     /// 1 for the handle that [`reversed`](Self::reversed) gives.
     direction: usize,
-    /// The last raw start through this handle, whose arrays are promised only while it lives.
-    raw_start: Option<Ticket>,
     element: PhantomData<T>,
 }
 
@@ -65,7 +58,6 @@ struct Facts {
     fields: usize,
     grid: Vec<usize>,
     compression: Option<Compression>,
-    report: Report,
 }
 
 impl<T: Pod> Redistribute<T> {
@@ -117,22 +109,23 @@ impl<T: Pod> Redistribute<T> {
     /// Moves `source` into `target`. With several fields, each holds them one after another.
     pub fn run(&mut self, source: &[T], target: &mut [T]) -> Result<()> {
         // SAFETY: the slices are borrowed for the call.
-        unsafe { self.engine.run(self.direction, stacked(source, target)) }
+        unsafe { self.handle.engine.run(self.job(Span::of(source), Span::of_mut(target))) }
     }
 
     /// As [`run`](Self::run), with a slice for each field.
     pub fn run_fields(&mut self, sources: &[&[T]], targets: &mut [&mut [T]]) -> Result<()> {
         let sources = &mut sources.iter().map(|field| Span::of(field));
         let targets = &mut targets.iter_mut().map(|field| Span::of_mut(field));
+        let arrays = Arrays::Apart([Fields::Separate(sources), Fields::Separate(targets)]);
         // SAFETY: as in `run`.
-        unsafe { self.engine.run(self.direction, Arrays::Separate([sources, targets])) }
+        unsafe { self.handle.engine.run((self.direction, arrays)) }
     }
 
     /// As [`run`](Self::run), with source and target both at the start of `array`, which is long
     /// enough for either. The workspace takes a copy of the source.
     pub fn run_in_place(&mut self, array: &mut [T]) -> Result<()> {
         // SAFETY: as in `run`.
-        unsafe { self.engine.run(self.direction, Arrays::InPlace(Span::of_mut(array))) }
+        unsafe { self.handle.engine.run((self.direction, Arrays::InPlace(Span::of_mut(array)))) }
     }
 
     /// Moves an array that is laid out as the target back into the layout of the source.
@@ -145,15 +138,9 @@ impl<T: Pod> Redistribute<T> {
     ///
     /// The error, the same on all ranks, says why there is no reverse.
     pub fn reversed(&self) -> Result<Redistribute<T>> {
-        self.engine.lock().program.no_reverse.clone().map_or(Ok(()), Err)?;
-        let (engine, facts) = (self.engine.clone(), self.facts.clone());
-        Ok(Redistribute {
-            engine,
-            facts,
-            direction: 1 - self.direction,
-            raw_start: None,
-            element: PhantomData,
-        })
+        self.handle.engine.lock().program.work.no_reverse.clone().map_or(Ok(()), Err)?;
+        let (handle, facts) = (self.handle.shared(), self.facts.clone());
+        Ok(Redistribute { handle, facts, direction: 1 - self.direction, element: PhantomData })
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -181,38 +168,23 @@ impl<T: Pod> Redistribute<T> {
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the guard ends the run before the borrows end, also when unwinding.
-        let guard = unsafe { self.guarded_start(source, target) }?;
+        let guard = unsafe { self.handle.start(self.job(Span::of(source), Span::of_mut(target))) }?;
         let result = work(self);
         guard.finish().and(result)
     }
 
     /// Starts a run on arrays that the returned value owns until it is finished: vectors,
     /// [`Array`]s or the like. It does not wait for other ranks.
-    pub fn start<A, B>(
-        &mut self,
-        source: A,
-        target: B,
-    ) -> std::result::Result<Pending<A, B>, Refused<A, B>>
+    pub fn start<A, B>(&mut self, source: A, target: B) -> Started<(A, B)>
     where
         A: AsRef<[T]> + 'static,
         B: AsMut<[T]> + 'static,
     {
-        let mut arrays = Arc::new((source, target));
-        let (source, target) = Arc::get_mut(&mut arrays).expect("it is new");
-        // SAFETY: the pending value drops its guard before its arrays, or leaks both.
-        match unsafe { self.guarded_start((*source).as_ref(), target.as_mut()) } {
-            Ok(guard) => Ok(Pending { guard, arrays }),
-            Err(error) => {
-                let (source, target) = Arc::into_inner(arrays).expect("it is never cloned");
-                Err(Refused { error, source, target })
-            }
-        }
-    }
-
-    unsafe fn guarded_start(&self, source: &[T], target: &mut [T]) -> Result<Guard> {
-        // SAFETY: the callers keep the arrays as long as the guard.
-        let ticket = unsafe { self.engine.start(self.direction, stacked(source, target)) }?;
-        Ok(Guard { engine: self.engine.clone(), ticket })
+        Pending::new((source, target), |(source, target)| {
+            let job = self.job(Span::of((*source).as_ref()), Span::of_mut(target.as_mut()));
+            // SAFETY: the pending value keeps the arrays.
+            unsafe { self.handle.start(job) }
+        })
     }
 
     /// Starts a run that [`finish`](Self::finish) ends.
@@ -221,56 +193,16 @@ impl<T: Pod> Redistribute<T> {
     /// Until then, or until `self` is dropped, both arrays stay valid and apart, nothing changes
     /// the source, and nothing else uses the target.
     pub unsafe fn start_raw(&mut self, source: *const [T], target: *mut [T]) -> Result<()> {
-        let span =
-            |array: *const [T]| Span::new(array.cast_mut().cast(), array.len() * size_of::<T>());
-        let arrays = Arrays::Stacked([span(source), span(target)]);
+        let job = self.job(Span::of_raw(source), Span::of_raw(target));
         // SAFETY: as promised.
-        self.raw_start = Some(unsafe { self.engine.start(self.direction, arrays) }?);
-        Ok(())
+        unsafe { self.handle.start_raw(job) }
     }
 
-    /// Moves the data of all plans in flight on without waiting, and says whether finishing this
-    /// one would return at once. An error if it is not in flight.
-    pub fn test(&self) -> Result<bool> {
-        self.engine.test(self.engine.ticket()?)
+    fn job(&self, source: Span, target: Span) -> (usize, Arrays<'static>) {
+        (self.direction, Arrays::Apart([source, target].map(Fields::Stacked)))
     }
 
-    /// Waits until the target is complete. An error if the plan is not in flight.
-    pub fn finish(&mut self) -> Result<()> {
-        self.engine.finish(self.engine.ticket()?)
-    }
-
-    /// Whether a run has been started and not finished. No other can begin until it is.
-    pub fn is_in_flight(&self) -> bool {
-        self.engine.lock().is_in_flight()
-    }
-
-    /// The threads that this rank uses. A small array gets fewer than were allowed.
-    pub fn threads(&self) -> usize {
-        self.engine.lock().program.threads()
-    }
-
-    /// The bytes of staging and tiles that the plan needs on this rank.
-    pub fn workspace_bytes(&self) -> usize {
-        self.engine.lock().program.workspace_bytes()
-    }
-
-    /// The plan's exchanges, its tuning, and what its runs have measured so far.
-    pub fn report(&self) -> Report {
-        let mut report = self.facts.report.clone();
-        self.engine.lock().program.fill(&mut report);
-        report
-    }
-}
-
-impl<T: Pod> Drop for Redistribute<T> {
-    fn drop(&mut self) {
-        self.raw_start.into_iter().for_each(|ticket| self.engine.abandon(ticket));
-    }
-}
-
-fn stacked<'a, T: Pod>(source: &[T], target: &mut [T]) -> Arrays<'a> {
-    Arrays::Stacked([Span::of(source), Span::of_mut(target)])
+    handle_methods!();
 }
 
 /// The recipe and the report, for people to read.
@@ -284,7 +216,7 @@ impl<T: Pod> fmt::Display for Redistribute<T> {
         self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", crossed(grid)))?;
         self.facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
         for (name, direction) in [("forward", self.direction), ("reverse", 1 - self.direction)] {
-            match self.engine.lock().program.exchange(direction) {
+            match self.handle.engine.lock().program.exchanges.get(direction) {
                 Some(exchange) if exchange.crosses_ranks() => {
                     write!(f, "\n  {name} by {}", exchange.mode())?
                 }
@@ -295,13 +227,7 @@ impl<T: Pod> fmt::Display for Redistribute<T> {
         for (name, layout) in [("from", self.source()), ("to", self.target())] {
             write!(f, "\n  this rank: {name} {} in order {:?}", layout.region(), layout.order())?;
         }
-        let mebibytes = self.workspace_bytes() as f64 / f64::from(1 << 20);
-        write!(
-            f,
-            "\n  this rank: threads {}, workspace {mebibytes:.1} MiB{}",
-            self.threads(),
-            self.report()
-        )
+        f.write_str(&self.handle.summary())
     }
 }
 

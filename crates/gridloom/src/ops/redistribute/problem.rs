@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 
+use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
-use super::program::Program;
-use crate::layout::crossed;
+use crate::device::{Copier, Kernels};
+use crate::layout::{crossed, tile_extent};
 use crate::memory::CACHE_LINE;
+use crate::ops::flight::{Program, checked_fields};
 use crate::ops::holdings::{Holdings, particulars};
 use crate::pattern::{Chunking, Patch, Slices, Wire, redistribution};
+use crate::timer::{Activity, Timer};
 use crate::transport::{Cargo, Context, Mode};
 use crate::tune::{Choices, Tunable, digest};
-use crate::{Communicator, Compression, Dtype, Permutation, Result, Schedule};
+use crate::{Communicator, Compression, Dtype, Permutation, Result};
 
 /// The pieces of a round should stay in the caches together, yet each be worth its latency.
 const ROUND_BYTES: usize = 256 << 10;
@@ -34,10 +37,8 @@ pub(super) enum Sides {
 }
 
 impl Tunable for Problem {
-    type Program = Program;
-    const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Packing; 2];
+    type Program = Program<Copies>;
     const TILE_BYTES: &[usize] = &[64 << 10, 16 << 10, 32 << 10, 128 << 10, 256 << 10];
-    const POINTLESS_SCHEDULE: Option<Schedule> = None;
 
     fn description(&self, comm: &Communicator) -> Result<String> {
         let sides = match &self.sides {
@@ -67,29 +68,53 @@ impl Tunable for Problem {
         }
     }
 
-    fn exchanges(&self, _: &[usize]) -> usize {
-        1
-    }
-
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Program> {
+    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
         let geometry = match &self.sides {
             Sides::Given(geometry) => Cow::Borrowed(&**geometry),
             Sides::Pencils(pencils, _) => {
                 Cow::Owned(pencils.geometry(&choices.grid, self.comm.rank()))
             }
         };
-        Program::bind(context, self, &geometry, choices)
+        let Context { comm, settings, .. } = *context;
+        let (Problem { element_bytes, fields, .. }, layouts) = (self, &geometry.layouts);
+        let len = layouts[0].len().max(layouts[1].len());
+        let bytes = comm.agree(checked_fields(*fields, *element_bytes, len))?;
+        let own = layouts[0].region().intersect(layouts[1].region()).map(|own| {
+            let orders = geometry.holdings.each_ref().map(|side| side.orders[comm.rank()]);
+            // With no messages to look at, the copier may as well have it all.
+            let volume = if comm.size() == 1 { usize::MAX } else { self.points_per_round() };
+            own.tiles(&tile_extent(&own.count, &orders, 1, volume), &orders[0])
+        });
+        let kernels = Kernels { simd: settings.simd, tile_bytes: choices.tile_bytes };
+        let copier = Copier::new(kernels, *element_bytes, bytes, settings.threads);
+        let work = copier.map(|copier| Copies {
+            comm: comm.clone(),
+            copier,
+            element_bytes: *element_bytes,
+            fields: *fields,
+            layouts: layouts.clone(),
+            no_reverse: geometry.no_reverse.clone(),
+            own,
+            saving: Timer::new(Activity::Copy, settings.time_stages),
+            arrays: [(); 2].map(|()| Vec::with_capacity(*fields)),
+            direction: 0,
+            own_tiles_done: 0,
+        });
+        let directions = if geometry.no_reverse.is_some() { 1 } else { 2 };
+        let cargo = |direction| self.cargo(&geometry, direction, choices.modes[0][direction]);
+        let spare = if self.in_place { bytes } else { 0 };
+        Program::bind(context, choices, (0..directions).map(cargo), spare, work)
     }
 }
 
 impl Problem {
     /// The points that are worth copying between two looks at the messages.
-    pub fn points_per_round(&self) -> usize {
+    fn points_per_round(&self) -> usize {
         (ROUND_BYTES * self.threads / (self.element_bytes * self.fields)).max(1)
     }
 
     /// What one direction moves between ranks. Collective.
-    pub fn cargo(&self, geometry: &Geometry, direction: usize, mode: Mode) -> Result<Cargo> {
+    fn cargo(&self, geometry: &Geometry, direction: usize, mode: Mode) -> Result<Cargo> {
         let (rank, sides) = (self.comm.rank(), [direction, 1 - direction]);
         let [source, target]: [&Holdings; 2] = sides.map(|side| &geometry.holdings[side]);
         let (edge, header) = match self.compression {

@@ -1,0 +1,163 @@
+//! One gather-scatter, run in many ways and checked bit for bit against a serial reference.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use gridloom::{Communicator, GatherScatter, Operator, Options, Reduction, Result};
+
+use crate::numbers::{Number, scrambled, with_any_number};
+use crate::{Failure, wrong};
+
+/// A plan's arguments for all ranks.
+#[derive(Debug, Clone)]
+pub struct Mesh {
+    /// For each rank.
+    pub ids: Vec<Vec<i64>>,
+    /// Whether the plan leaves one member of each group unflagged.
+    pub unique: bool,
+    /// The message cap, if not the default.
+    pub cap: Option<usize>,
+}
+
+/// An entry's rank, its index there, and whether it is flagged.
+type Member = (usize, usize, bool);
+
+impl Mesh {
+    /// Sparse ids for about `entries` on each rank. Some ranks have none, and often one id is on
+    /// all the others.
+    pub fn random(random: &mut Rng, ranks: usize, entries: usize) -> Mesh {
+        let distinct = 1 + entries * ranks / random.usize(1..=6);
+        let spread =
+            random.choice([1, 1 << 32, i64::MAX / distinct as i64]).expect("there are some");
+        let (flagged, is_local) =
+            (random.choice([0.0, 0.0, 0.3, 0.9]).unwrap_or(0.0), random.bool());
+        let (common, cap) = (random.bool(), entries + random.usize(1..100));
+        let of_rank = |rank: usize| {
+            let count = if random.u8(..6) == 0 { 0 } else { random.usize(1..=2 * entries) };
+            let id = |index| {
+                // As in a real partition, ranks then share ids only with those near them.
+                let near = (rank * distinct + random.usize(..2 * distinct)) / ranks % distinct;
+                let number = match random.u8(..10) {
+                    _ if common && index == 0 => distinct,
+                    0 => 0,
+                    _ if is_local => 1 + near,
+                    _ => random.usize(1..=distinct),
+                };
+                number as i64 * if random.f64() < flagged { -spread } else { spread }
+            };
+            (0..count).map(id).collect()
+        };
+        let ids = (0..ranks).map(of_rank).collect();
+        Mesh { ids, unique: random.u8(..4) == 0, cap: random.bool().then_some(cap) }
+    }
+
+    /// Checks the flags, the multiplicity and `runs` random runs. Collective.
+    pub fn check(
+        &self,
+        comm: &Communicator,
+        options: Options,
+        random: &mut Rng,
+        runs: usize,
+    ) -> std::result::Result<(), Failure> {
+        let (rank, groups) = (comm.rank(), self.groups(comm.rank()));
+        let options = self.cap.into_iter().fold(options, Options::max_message_bytes);
+        let builder = GatherScatter::builder(&self.ids[rank]).comm(comm).options(options);
+        let builder = if self.unique { builder.unique() } else { builder };
+        let mut plan = builder.build().map_err(Failure::Declined)?;
+        let (mut flags, mut sizes) = (vec![false; plan.flags().len()], vec![1; plan.flags().len()]);
+        for (group, &(_, index, flag)) in members_on(rank, &groups) {
+            (flags[index], sizes[index]) = (flag, group.len());
+        }
+        let is_right = plan.flags() == flags && plan.multiplicity()? == sizes;
+        comm.agree(is_right.then_some(()).ok_or(wrong("wrong flags or multiplicity".into())))?;
+        for _ in 0..runs {
+            let checked = with_any_number!(random, run_once(&mut plan, rank, &groups, random));
+            comm.agree(checked.map_err(|error| wrong(format!("{error} of {plan}"))))?;
+        }
+        Ok(())
+    }
+
+    /// The groups with a member on `rank`, each by rank and index.
+    fn groups(&self, rank: usize) -> Vec<Vec<Member>> {
+        let own = self.ids[rank].iter().filter(|&&id| id != 0);
+        let mut groups: HashMap<_, _> = own.map(|id| (id.abs(), Vec::new())).collect();
+        for (rank, ids) in self.ids.iter().enumerate() {
+            for (index, id) in ids.iter().enumerate() {
+                groups.entry(id.abs()).and_modify(|group| group.push((rank, index, *id < 0)));
+            }
+        }
+        for group in groups.values_mut().filter(|_| self.unique) {
+            let kept = group.iter().position(|&(.., flag)| !flag).unwrap_or(0);
+            group.iter_mut().enumerate().for_each(|(index, member)| member.2 = index != kept);
+        }
+        groups.into_values().collect()
+    }
+}
+
+fn members_on(rank: usize, groups: &[Vec<Member>]) -> impl Iterator<Item = (&[Member], &Member)> {
+    let members = groups.iter().flat_map(|group| group.iter().map(move |m| (&group[..], m)));
+    members.filter(move |(_, member)| member.0 == rank)
+}
+
+fn run_once<T: Number>(
+    plan: &mut GatherScatter,
+    rank: usize,
+    groups: &[Vec<Member>],
+    random: &mut Rng,
+) -> Result<()> {
+    let operator = T::OPERATORS[random.usize(..T::OPERATORS.len())];
+    let [arrays, components] = [(); 2].map(|()| random.choice([1, 1, 2, 3]).unwrap_or(1));
+    let (transposed, way, salt) = (random.bool(), random.u8(..4), random.usize(..));
+    let value = |array, rank, place| T::awkward(scrambled([salt, array, rank, place]));
+    let len = plan.flags().len() * components;
+    // With a guard cell at each end.
+    let filled = |array| (0..len + 2).map(|i| value(array, rank, i.wrapping_sub(1))).collect();
+    let mut actual: Vec<Vec<T>> = (0..arrays).map(filled).collect();
+    let mut expected = actual.clone();
+    for (array, component) in (0..arrays).flat_map(|a| (0..components).map(move |c| (a, c))) {
+        let place = |index: usize| index * components + component;
+        let combine = |a: T, b| a.combine(b, operator);
+        for group in groups {
+            let of_rank = |members: &[Member]| {
+                let read = members.iter().filter(|&&(.., flag)| transposed || !flag);
+                read.map(|&(rank, index, _)| value(array, rank, place(index))).reduce(combine)
+            };
+            let result = group.chunk_by(|a, b| a.0 == b.0).filter_map(of_rank).reduce(combine);
+            for &(_, index, _) in group.iter().filter(|m| m.0 == rank && !(transposed && m.2)) {
+                expected[array][1 + place(index)] = result.unwrap_or(T::identity(operator));
+            }
+        }
+    }
+    let how = Operator::interleaved(operator, components);
+    let how = if transposed { how.transposed() } else { how };
+    run(plan, actual.iter_mut().map(|array| &mut array[1..=len]).collect(), how, way)?;
+    let mut pairs = actual.iter().flatten().zip(expected.iter().flatten());
+    pairs.find(|(actual, expected)| actual != expected).map_or(Ok(()), |(actual, expected)| {
+        Err(wrong(format!("{actual:?} should be {expected:?}, by {how:?} in way {way}")))
+    })
+}
+
+fn run<T: Number>(
+    plan: &mut GatherScatter,
+    mut fields: Vec<&mut [T]>,
+    how: Reduction,
+    way: u8,
+) -> Result<()> {
+    match (way, &mut fields[..]) {
+        (0, [only]) => plan.apply(only, how),
+        (1, [only]) => {
+            let pending = plan.start(only.to_vec(), how)?;
+            while !pending.test()? {
+                std::thread::yield_now();
+            }
+            pending.finish().map(|values| only.copy_from_slice(&values))
+        }
+        (2, fields) => plan.overlap(fields, how, |plan| plan.test().map(drop)),
+        (3, fields) => {
+            let pointers: Vec<_> = fields.iter_mut().map(|field| &raw mut **field).collect();
+            // SAFETY: the arrays are left alone until the finish.
+            unsafe { plan.start_raw(&pointers, how) }.and_then(|()| plan.finish())
+        }
+        (_, fields) => plan.apply_fields(fields, how),
+    }
+}

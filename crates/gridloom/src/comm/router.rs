@@ -1,0 +1,112 @@
+//! The crystal router for data that travels once. No rank needs to know who will send to it.
+
+use std::mem::ManuallyDrop;
+
+use bytemuck::Pod;
+
+use super::{COLLECTIVE_TAG, Communicator, Stage, Transfers};
+use crate::Result;
+use crate::memory::{self, Span};
+
+/// What a rank holds between the stages.
+pub(crate) trait Freight {
+    type Word: Pod;
+
+    /// Gives up what is bound for the far half.
+    fn unload(&mut self, stage: &Stage) -> Result<Vec<Self::Word>>;
+
+    /// Takes what `sender` has unloaded in this stage.
+    fn load(&mut self, sender: usize, words: Vec<Self::Word>) -> Result<()>;
+}
+
+/// Items with the rank that they go to, or that they have come from.
+pub(crate) type Parcel<T> = (usize, Vec<T>);
+
+impl Communicator {
+    /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective.
+    pub(crate) fn carry<F: Freight>(&self, freight: &mut F, cap: usize) -> Result<()> {
+        self.collectively(|| {
+            for stage in Stage::all(self.rank(), self.size()) {
+                let leaving = freight.unload(&stage)?;
+                let lengths =
+                    self.hop(&stage, vec![leaving.len()], |_| Ok(vec![0]), usize::MAX)?.concat();
+                let arrived = self.hop(&stage, leaving, |i| memory::zeros(lengths[i]), cap)?;
+                for (sender, words) in stage.from.into_iter().zip(arrived) {
+                    freight.load(sender, words)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Sends `leaving`, and fills the `room` of each of the stage's senders.
+    fn hop<T: Pod>(
+        &self,
+        stage: &Stage,
+        leaving: Vec<T>,
+        room: impl Fn(usize) -> Result<Vec<T>>,
+        cap: usize,
+    ) -> Result<Vec<Vec<T>>> {
+        let rooms = (0..stage.from.len()).map(room).collect::<Result<Vec<_>>>()?;
+        // MPI cannot cancel a send, so after a failure these are never freed.
+        let mut memory = ManuallyDrop::new((leaving, rooms));
+        let mut transfers = Transfers::new(self, COLLECTIVE_TAG, cap);
+        for (room, &sender) in memory.1.iter_mut().zip(&stage.from) {
+            // SAFETY: the vector is left alone until the wait has succeeded.
+            unsafe { transfers.receive(Span::of_mut(room), sender) }?;
+        }
+        let leaving = Span::of(&memory.0);
+        // SAFETY: as above.
+        unsafe { transfers.send(leaving, leaving.len(), stage.to) }?;
+        self.wait(|| transfers.test())?;
+        Ok(ManuallyDrop::into_inner(memory).1)
+    }
+
+    /// Takes each parcel to its rank, and returns those for this one by ascending sender. Empty
+    /// ones are dropped. Collective.
+    pub(crate) fn deliver<T: Pod>(
+        &self,
+        parcels: impl IntoIterator<Item = Parcel<T>>,
+        cap: usize,
+    ) -> Result<Vec<Parcel<T>>> {
+        let label = |(to, items): Parcel<T>| ([self.rank(), to, items.len()], items);
+        let filled = parcels.into_iter().filter(|(_, items)| !items.is_empty());
+        let mut held = Parcels(filled.map(label).collect());
+        self.carry(&mut held, cap)?;
+        held.0.sort_by_key(|([from, ..], _)| *from);
+        Ok(held.0.into_iter().map(|([from, ..], items)| (from, items)).collect())
+    }
+}
+
+/// A parcel's sender, its receiver and its length.
+type Label = [usize; 3];
+
+struct Parcels<T>(Vec<(Label, Vec<T>)>);
+
+impl<T: Pod> Freight for Parcels<T> {
+    type Word = u8;
+
+    fn unload(&mut self, stage: &Stage) -> Result<Vec<u8>> {
+        let is_far = |([_, to, _], _): &mut (Label, _)| stage.far.contains(to);
+        let leaving: Vec<_> = self.0.extract_if(.., is_far).collect();
+        let size = |(label, items): &(Label, Vec<T>)| size_of_val(label) + size_of_val(&items[..]);
+        let mut bytes = memory::reserved(leaving.iter().map(size).sum())?;
+        for (label, items) in leaving {
+            bytes.extend_from_slice(bytemuck::bytes_of(&label));
+            bytes.extend_from_slice(bytemuck::cast_slice(&items));
+        }
+        Ok(bytes)
+    }
+
+    fn load(&mut self, _: usize, bytes: Vec<u8>) -> Result<()> {
+        let mut rest = &bytes[..];
+        while let Some(label) = rest.split_off(..size_of::<Label>()) {
+            let label: Label = bytemuck::pod_read_unaligned(label);
+            let mut items = memory::zeros::<T>(label[2])?;
+            let content = rest.split_off(..size_of_val(&items[..])).expect("parcels are whole");
+            bytemuck::cast_slice_mut(&mut items).copy_from_slice(content);
+            self.0.push((label, items));
+        }
+        Ok(())
+    }
+}

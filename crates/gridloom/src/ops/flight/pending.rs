@@ -1,0 +1,101 @@
+//! A started run that keeps its arrays alive.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::engine::{Flight, Ticket};
+use crate::{Error, Result};
+
+/// Ends a run before its arrays can go away.
+pub(crate) struct Guard {
+    pub flight: Arc<dyn Flight>,
+    pub ticket: Ticket,
+}
+
+impl Guard {
+    pub fn finish(self) -> Result<()> {
+        self.flight.finish(self.ticket)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        match std::thread::panicking() {
+            true => self.flight.abandon(self.ticket),
+            // A failure has poisoned the communicator, so the next call reports it.
+            false => drop(self.flight.finish(self.ticket)),
+        }
+    }
+}
+
+/// What a plan's `start` returns. Either way, the caller can get the arrays back.
+pub type Started<A> = std::result::Result<Pending<A>, Refused<A>>;
+
+/// A run in flight, from a plan's `start`. It owns the run's arrays until it is finished; dropping
+/// it finishes it too.
+#[must_use]
+pub struct Pending<A> {
+    guard: Guard,
+    /// Not a box, which would claim to be the only way to them.
+    arrays: Arc<A>,
+}
+
+impl<A> Pending<A> {
+    /// Keeps `arrays` where `start` has seen them for as long as its guard, or leaks both.
+    pub(crate) fn new(arrays: A, start: impl FnOnce(&mut A) -> Result<Guard>) -> Started<A> {
+        let mut arrays = Arc::new(arrays);
+        match start(Arc::get_mut(&mut arrays).expect("it is new")) {
+            Ok(guard) => Ok(Pending { guard, arrays }),
+            Err(error) => {
+                Err(Refused { error, arrays: Arc::into_inner(arrays).expect("it is never cloned") })
+            }
+        }
+    }
+
+    /// Moves data on without waiting, and says whether [`finish`](Self::finish) would return at
+    /// once.
+    pub fn test(&self) -> Result<bool> {
+        self.guard.flight.test(self.guard.ticket)
+    }
+
+    /// Waits until the run is complete, and gives the arrays back.
+    pub fn finish(self) -> Result<A> {
+        self.guard.finish()?;
+        Ok(Arc::into_inner(self.arrays).expect("it is never cloned"))
+    }
+}
+
+impl<A> fmt::Debug for Pending<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}
+
+/// A start that failed, with the arrays that it was given. `?` turns it into its [`Error`].
+#[non_exhaustive]
+pub struct Refused<A> {
+    /// Why it failed.
+    pub error: Error,
+    /// What the start was given.
+    pub arrays: A,
+}
+
+impl<A> From<Refused<A>> for Error {
+    fn from(refused: Refused<A>) -> Error {
+        refused.error
+    }
+}
+
+impl<A> fmt::Debug for Refused<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<A> fmt::Display for Refused<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<A> std::error::Error for Refused<A> {}

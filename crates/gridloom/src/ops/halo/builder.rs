@@ -1,0 +1,143 @@
+//! The arguments of a halo exchange, checked alike on every rank.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::Halo;
+use super::ghosts::Ghosts;
+use super::problem::{Links, Problem};
+use crate::error::require;
+use crate::layout::MAX_AXES;
+use crate::ops::common::{Common, common_arguments};
+use crate::ops::flight::{Handle, checked_fields};
+use crate::ops::holdings::Holdings;
+use crate::pattern::{Domain, Frame};
+use crate::tune::{self, Tuned};
+use crate::{Layout, Result};
+
+/// The arguments of a [`Halo`], from [`Halo::builder`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct HaloBuilder<T: Pod> {
+    arguments: Arguments,
+    element: PhantomData<T>,
+}
+
+#[derive(Debug, Clone)]
+struct Arguments {
+    common: Common,
+    layout: Layout,
+    widths: Vec<(usize, usize)>,
+    periodic: Vec<bool>,
+    corners: bool,
+    fields: usize,
+}
+
+impl<T: Pod> HaloBuilder<T> {
+    pub(super) fn new(layout: &Layout) -> Self {
+        let arguments = Arguments {
+            common: Common::default(),
+            layout: layout.clone(),
+            widths: layout.ghosts().to_vec(),
+            periodic: vec![false; layout.shape().len()],
+            corners: true,
+            fields: 1,
+        };
+        HaloBuilder { arguments, element: PhantomData }
+    }
+
+    common_arguments!(arguments.common);
+
+    /// For each axis, whether it wraps round. Default: all end at walls.
+    pub fn periodic(mut self, periodic: &[bool]) -> Self {
+        self.arguments.periodic = periodic.to_vec();
+        self
+    }
+
+    /// Whether the ghosts at edges and corners take part, beside those at faces. Default: yes.
+    pub fn corners(mut self, corners: bool) -> Self {
+        self.arguments.corners = corners;
+        self
+    }
+
+    /// How many layers take part: a (low, high) pair for each axis, which may differ between
+    /// ranks. Default: all the layout's ghosts.
+    pub fn widths(mut self, widths: &[(usize, usize)]) -> Self {
+        self.arguments.widths = widths.to_vec();
+        self
+    }
+
+    /// How many arrays of this layout each run serves, in the same messages. Default: one.
+    pub fn fields(mut self, fields: usize) -> Self {
+        self.arguments.fields = fields;
+        self
+    }
+
+    /// Makes the plan. Collective: it fails on all ranks or on none.
+    ///
+    /// The boxes of the ranks must hold each point of the array once.
+    pub fn build(self) -> Result<Halo<T>> {
+        let handle = self.arguments.build(size_of::<T>())?;
+        let form = format!("widths {:?}, {}", self.arguments.widths, self.arguments.form());
+        let Arguments { layout, fields, .. } = self.arguments;
+        Ok(Halo { handle, layout, fields, form, element: PhantomData })
+    }
+}
+
+impl Arguments {
+    fn form(&self) -> String {
+        let corners = if self.corners { "with" } else { "without" };
+        format!("periodic {:?}, {corners} corners", self.periodic)
+    }
+
+    fn build(&self, element_bytes: usize) -> Result<Handle<Ghosts>> {
+        let Arguments { layout, periodic, corners, fields, .. } = self;
+        let agreed = self.common.agree(&[
+            ("the operation", "a halo exchange".into()),
+            ("shape", format!("{:?}", layout.shape())),
+            ("the element's size", format!("{element_bytes} bytes")),
+            ("periodic", format!("{periodic:?}")),
+            ("corners", corners.to_string()),
+            ("fields", fields.to_string()),
+        ])?;
+        let (comm, axes) = (&agreed.comm, layout.shape().len());
+        require!(
+            periodic.len() == axes,
+            "periodic {periodic:?} must have a value for each of the {axes} axes"
+        );
+        comm.agree(checked_fields(*fields, element_bytes, layout.len()))?;
+        let widths = comm.all_gather(comm.agree(self.checked_widths())?)?;
+        let holdings = Holdings::gather(layout, comm)?;
+        holdings.require_tiling(comm, "the array")?;
+        let frame = |rank: usize| Frame {
+            owned: holdings.boxes[rank],
+            order: holdings.orders[rank],
+            widths: widths[rank],
+        };
+        let periodic = std::array::from_fn(|axis| periodic.get(axis) == Some(&true));
+        let domain = Domain { shape: holdings.shape, periodic, corners: *corners };
+        let links = Links::new(&domain, layout, (comm.rank(), comm.size()), frame);
+        let problem = Problem {
+            links: Arc::new(comm.agree(links)?),
+            layout: layout.clone(),
+            widths: self.widths.clone(),
+            form: self.form(),
+            element_bytes,
+            fields: *fields,
+        };
+        let Tuned { program, report, .. } = tune::plan(&problem, &agreed.context())?;
+        Ok(Handle::new(program, report))
+    }
+
+    fn checked_widths(&self) -> Result<[[usize; 2]; MAX_AXES]> {
+        let (widths, ghosts) = (&self.widths, self.layout.ghosts());
+        let fits = |(wanted, room): (&(_, _), &(_, _))| wanted.0 <= room.0 && wanted.1 <= room.1;
+        require!(
+            widths.len() == ghosts.len() && widths.iter().zip(ghosts).all(fits),
+            "widths {widths:?} do not fit the layout's ghosts {ghosts:?}"
+        );
+        Ok(std::array::from_fn(|axis| widths.get(axis).map_or([0; 2], |&pair| pair.into())))
+    }
+}

@@ -1,0 +1,188 @@
+//! The caller's fields during a run, and the copies and sums between them and the messages.
+
+use std::sync::Arc;
+
+use super::problem::{Links, Problem};
+use crate::device::{Copier, Located};
+use crate::layout::filled;
+use crate::memory::Span;
+use crate::ops::flight::{Fields, Work};
+use crate::pattern::Selection;
+use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
+use crate::{Communicator, Complex64, Dtype, Layout, Result};
+
+/// As large as any element that can be added.
+static ZERO: [Complex64; 1] = [Complex64::ZERO];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Update,
+    /// Once started, it writes nothing before its finish.
+    UpdateWhileRead,
+    /// The tuner knows no type, and copies instead of adding.
+    Accumulate(Option<Dtype>),
+}
+
+pub(super) struct Ghosts {
+    comm: Communicator,
+    links: Arc<Links>,
+    copier: Copier,
+    layout: Layout,
+    element_bytes: usize,
+    fields: usize,
+    /// These three are the present run's.
+    arrays: Vec<Span>,
+    way: Way,
+    has_own_left: bool,
+}
+
+/// A box of one field, on both sides of a move.
+type Pair = (Located, Located);
+
+impl Ghosts {
+    pub fn new(comm: &Communicator, problem: &Problem, copier: Copier) -> Ghosts {
+        Ghosts {
+            comm: comm.clone(),
+            links: problem.links.clone(),
+            copier,
+            layout: problem.layout.clone(),
+            element_bytes: problem.element_bytes,
+            fields: problem.fields,
+            arrays: Vec::with_capacity(problem.fields),
+            way: Way::Update,
+            has_own_left: false,
+        }
+    }
+
+    fn direction(&self) -> usize {
+        usize::from(matches!(self.way, Way::Accumulate(_)))
+    }
+
+    /// The boxes of one side's links: in the array, and in their messages.
+    fn in_messages(
+        &self,
+        side: usize,
+        traffic: &Traffic,
+    ) -> impl Iterator<Item = Pair> + Clone + Sync {
+        let (arrays, element_bytes) = (&self.arrays, self.element_bytes);
+        self.links.sides[side].iter().zip(&traffic.places).flat_map(move |(link, place)| {
+            let places = place.part(0..arrays.len() * link.volume * element_bytes);
+            let fields = arrays.iter().zip(places.split(arrays.len()));
+            fields.flat_map(|(&array, place)| pairs(&link.boxes, [array, place]))
+        })
+    }
+
+    /// This rank's own points, and their ghosts.
+    fn own(&self) -> impl Iterator<Item = Pair> + Clone + Sync {
+        let boxes = &self.links.own;
+        self.arrays.iter().flat_map(move |&array| pairs(boxes, [array; 2]))
+    }
+
+    fn copy(&self, pairs: impl Iterator<Item = Pair> + Clone + Sync) {
+        // SAFETY: `begin` was promised the arrays, and the driver hands out a place only while no
+        // peer and no message uses it. No two boxes share a ghost.
+        unsafe { self.copier.copy(pairs, false, self.comm.team()) }
+    }
+
+    /// One box after another, since several may stand for the same point.
+    fn add(&self, dtype: Option<Dtype>, pairs: impl Iterator<Item = Pair>) {
+        pairs.for_each(|pair| match dtype {
+            // SAFETY: as in `copy`; arrays and places are aligned for their elements.
+            Some(dtype) => unsafe { self.copier.add(dtype, pair, self.comm.team()) },
+            None => self.copy([pair].into_iter()),
+        });
+    }
+
+    fn zero_ghosts(&self) {
+        let (links, arrays) = (&self.links, &self.arrays);
+        let of_others =
+            links.sides[1].iter().flat_map(|link| &link.boxes).map(|[ghosts, _]| ghosts);
+        let boxes = of_others.chain(links.own.iter().map(|[_, ghosts]| ghosts));
+        self.copy(boxes.flat_map(|&selection| {
+            let strides = filled(0, selection.strides.len());
+            let everywhere = Selection { offset: 0, lengths: selection.lengths, strides };
+            let zero = Located { memory: Span::of(&ZERO), selection: everywhere };
+            arrays.iter().map(move |&memory| (zero, Located { memory, selection }))
+        }));
+    }
+}
+
+fn pairs(boxes: &[[Selection; 2]], memories: [Span; 2]) -> impl Iterator<Item = Pair> + Clone {
+    boxes.iter().map(move |both| {
+        [0, 1].map(|side| Located { memory: memories[side], selection: both[side] }).into()
+    })
+}
+
+fn swapped((a, b): Pair) -> Pair {
+    (b, a)
+}
+
+impl Work for Ghosts {
+    type Job<'a> = (Way, Fields<'a>);
+    const DIRECTIONS: [&'static str; 2] = ["update", "accumulate"];
+
+    unsafe fn begin(
+        &mut self,
+        (way, fields): Self::Job<'_>,
+        exchanges: &mut [Exchange],
+        staging: &mut Staging,
+    ) -> Result<(usize, Lease)> {
+        let form = (&self.layout, self.element_bytes, self.fields);
+        fields.list("the array", form, &mut self.arrays)?;
+        (self.way, self.has_own_left) = (way, !self.links.own.is_empty());
+        let mut lease = staging.lease(0)?;
+        exchanges[self.direction()].open(&mut lease, [&[], &[]])?;
+        Ok((self.direction(), lease))
+    }
+
+    fn conclude(&mut self, receives: &Traffic) -> Result<()> {
+        let arrived = self.in_messages(1 - self.direction(), receives).map(swapped);
+        match self.way {
+            Way::Accumulate(dtype) => {
+                self.add(dtype, arrived);
+                dtype.into_iter().for_each(|_| self.zero_ghosts());
+            }
+            Way::Update | Way::UpdateWhileRead => self.copy(arrived),
+        }
+        Ok(())
+    }
+
+    fn concludes_late(&self) -> bool {
+        self.way == Way::UpdateWhileRead && !self.links.sides[1].is_empty()
+    }
+
+    fn threads(&self) -> usize {
+        self.copier.threads()
+    }
+
+    fn bytes(&self) -> usize {
+        self.copier.bytes()
+    }
+
+    fn trial_bytes(&self) -> [usize; 2] {
+        [self.layout.len() * self.fields * self.element_bytes, 0]
+    }
+
+    fn trial<R>(direction: usize, arrays: [Span; 2], run: impl FnOnce(Self::Job<'_>) -> R) -> R {
+        run(([Way::Update, Way::Accumulate(None)][direction], Fields::Stacked(arrays[0])))
+    }
+}
+
+impl Ends for Ghosts {
+    fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
+        self.copy(self.in_messages(self.direction(), sends));
+    }
+
+    fn has_work_alone(&self) -> bool {
+        self.has_own_left
+    }
+
+    /// All at once, so that it is done when a start returns.
+    fn work_alone(&mut self) {
+        self.has_own_left = false;
+        match self.way {
+            Way::Accumulate(dtype) => self.add(dtype, self.own().map(swapped)),
+            Way::Update | Way::UpdateWhileRead => self.copy(self.own()),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A pattern rewritten for the crystal router: what one rank passes on, keeps and delivers in each
+//! stage. Every message travels whole, and all figures count elements, whatever their size.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::comm::{Communicator, Freight, Stage};
+
+/// The stages in which this rank has something to send or to receive. Each fills one of two
+/// working buffers from the other: with what leaves, then what stays, and then what arrives.
+#[derive(Debug, Default)]
+pub(crate) struct Route {
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Step {
+    /// The rank's own messages that set out now. They begin the buffer.
+    pub departing: Vec<usize>,
+    /// The runs of the other buffer that follow: those that leave, then those that stay.
+    pub moved: Vec<Range<usize>>,
+    /// A peer, and the part of the buffer that travels.
+    pub send: Option<(usize, Range<usize>)>,
+    pub receives: Vec<(usize, Range<usize>)>,
+    /// The sender of each message that has reached its end, and its place in the buffer.
+    pub delivered: Vec<(usize, usize)>,
+    /// The elements that the buffer holds.
+    pub len: usize,
+}
+
+/// A message's sender, its receiver and its length.
+type Label = [usize; 3];
+
+/// Sends the labels along the way that their messages will take.
+struct Survey {
+    rank: usize,
+    /// This rank's messages that have not set out, each with its index.
+    waiting: Vec<(Label, usize)>,
+    /// Those of others on their way through, each with its place in the buffer.
+    passing: Vec<(Label, usize)>,
+    route: Route,
+    /// Whether the present stage has a step yet.
+    has_step: bool,
+}
+
+impl Route {
+    /// `messages` has the receiver and the length of each that this rank sends, by index.
+    /// Collective.
+    pub fn survey(
+        comm: &Communicator,
+        messages: impl Iterator<Item = (usize, usize)>,
+        cap: usize,
+    ) -> Result<Route> {
+        let rank = comm.rank();
+        let waiting = messages.enumerate().map(|(index, (to, len))| ([rank, to, len], index));
+        let (waiting, passing) = (waiting.collect(), Vec::new());
+        let mut survey =
+            Survey { rank, waiting, passing, route: Route::default(), has_step: false };
+        comm.carry(&mut survey, cap)?;
+        Ok(survey.route)
+    }
+
+    /// The elements of each working buffer.
+    pub fn buffer_lengths(&self) -> [usize; 2] {
+        [0, 1].map(|first| self.steps.iter().skip(first).step_by(2).fold(0, |n, s| s.len.max(n)))
+    }
+}
+
+impl Step {
+    /// Takes a run of the other buffer, and returns its new place.
+    fn take(&mut self, start: usize, len: usize) -> usize {
+        match self.moved.last_mut() {
+            Some(last) if last.end == start => last.end += len,
+            _ => self.moved.push(start..start + len),
+        }
+        self.grow(len).start
+    }
+
+    fn grow(&mut self, len: usize) -> Range<usize> {
+        self.len += len;
+        self.len - len..self.len
+    }
+}
+
+impl Survey {
+    /// Completes what a step copies, and adds it to the route.
+    fn add(&mut self, mut step: Step) {
+        for ([.., len], place) in &mut self.passing {
+            *place = step.take(*place, *len);
+        }
+        self.route.steps.push(step);
+        self.has_step = true;
+    }
+}
+
+impl Freight for Survey {
+    type Word = Label;
+
+    fn unload(&mut self, stage: &Stage) -> Result<Vec<Label>> {
+        let is_far = |([_, to, _], _): &mut (Label, usize)| stage.far.contains(to);
+        let (mut step, mut labels) = (Step::default(), Vec::new());
+        for (label, index) in self.waiting.extract_if(.., is_far) {
+            step.departing.push(index);
+            step.grow(label[2]);
+            labels.push(label);
+        }
+        for (label, place) in self.passing.extract_if(.., is_far) {
+            step.take(place, label[2]);
+            labels.push(label);
+        }
+        self.has_step = false;
+        if !labels.is_empty() {
+            self.add(Step { send: Some((stage.to, 0..step.len)), ..step });
+        }
+        Ok(labels)
+    }
+
+    fn load(&mut self, sender: usize, labels: Vec<Label>) -> Result<()> {
+        if labels.is_empty() {
+            return Ok(());
+        } else if !self.has_step {
+            self.add(Step::default());
+        }
+        let step = self.route.steps.last_mut().expect("the stage has a step");
+        let start = step.len;
+        for label @ [from, to, len] in labels {
+            let place = step.grow(len).start;
+            match to == self.rank {
+                true => step.delivered.push((from, place)),
+                false => self.passing.push((label, place)),
+            }
+        }
+        step.receives.push((sender, start..step.len));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_stages_are_dropped() {
+        let routes = Communicator::threads(8, |comm| {
+            let messages = [(7, 5)].into_iter().filter(|_| comm.rank() == 0);
+            Route::survey(comm, messages, 1).unwrap().steps.len()
+        });
+        // The message goes by way of ranks 4 and 6.
+        assert_eq!(routes.unwrap(), [1, 0, 0, 0, 2, 0, 2, 1]);
+    }
+}

@@ -1,0 +1,100 @@
+//! Halo exchange.
+
+use fastrand::Rng;
+use gridloom::{Communicator, Effort, Halo, Layout, Method, Options};
+use gridloom_check::ghosts::Frames;
+use gridloom_check::methods;
+use gridloom_check::numbers::{Number, scrambled};
+
+use crate::agreement::assert_fails;
+use crate::redistribute::of_all_ranks;
+
+fn slabs(comm: &Communicator, shape: &[usize], width: usize) -> Vec<Layout> {
+    let ghosted = |layout: Layout| layout.with_ghosts(&vec![(width, width); shape.len()]).unwrap();
+    let split = Layout::split(shape, &[comm.size()], comm).unwrap();
+    of_all_ranks(&split).into_iter().map(ghosted).collect()
+}
+
+pub fn random_halos_equal_their_definition(comm: &Communicator) {
+    let random = &mut Rng::with_seed(comm.size() as u64);
+    for method in methods().cycle().take(7 * crate::effort()) {
+        let frames = Frames::random(random, comm.size(), 200);
+        frames.check(comm, Options::new().method(method), random).unwrap();
+    }
+}
+
+/// A rank is its own neighbour along two axes, and for the last shape several times over.
+pub fn own_neighbours_and_threads(comm: &Communicator) {
+    let random = &mut Rng::with_seed(0);
+    for (shape, width) in [([4, 6, 8], 2), ([12, 70, 60], 2), ([5, 1, 2], 4)] {
+        let frames = Frames { fields: 2, ..Frames::of(slabs(comm, &shape, width), &[true; 3]) };
+        frames.check(comm, Options::new().threads(3), random).unwrap();
+    }
+}
+
+pub fn one_peer_on_both_sides_and_halos_wider_than_a_block(comm: &Communicator) {
+    let (width, expected): (_, &[u8]) = match comm.size() {
+        2 => (1, &[7, 0, 1, 2, 3, 4]),
+        4 => (3, &[5, 6, 7, 0, 1, 2, 3, 4]),
+        _ => return,
+    };
+    let layout = &slabs(comm, &[8], width)[comm.rank()];
+    for method in methods() {
+        let builder = Halo::<[u8; 3]>::builder(layout).periodic(&[true]).comm(comm);
+        let mut plan = builder.options(Options::new().method(method)).build().unwrap();
+        let mut line = plan.allocate().unwrap();
+        (0..layout.count()[0]).for_each(|i| line[width + i] = [(layout.start()[0] + i) as u8; 3]);
+        // SAFETY: the array is left alone until the finish.
+        unsafe { plan.start_raw(&mut line[..]) }.and_then(|()| plan.finish()).unwrap();
+        assert!(comm.rank() > 0 || line.iter().copied().eq(expected.iter().map(|&i| [i; 3])));
+        let exchange = &plan.report().exchanges[0];
+        assert!(method == Method::Crystal || exchange.messages == comm.size() - 1);
+    }
+}
+
+pub fn accumulating_gives_the_same_bits_by_every_method(comm: &Communicator) {
+    let layout = &slabs(comm, &[7, 50, 60], 3)[comm.rank()];
+    let by = |(index, method)| {
+        let options = Options::new().method(method).threads(1 + index % 3);
+        let builder = Halo::<f64>::builder(layout).periodic(&[true; 3]).comm(comm);
+        let value = |place| f64::awkward(scrambled([comm.rank(), place]));
+        let mut array: Vec<_> = (0..layout.len()).map(value).collect();
+        builder.options(options).build().unwrap().accumulate(&mut array).unwrap();
+        array
+    };
+    let results: Vec<_> = methods().enumerate().map(by).collect();
+    assert!(results.iter().all(|array| *array == results[0]));
+}
+
+pub fn tuning_tries_each_method(comm: &Communicator) {
+    let frames = Frames::of(slabs(comm, &[12, 5], 1), &[true, false]);
+    let options = Options::new().effort(Effort::Exhaustive);
+    let builder = Halo::<f32>::builder(&frames.layouts[comm.rank()]).comm(comm);
+    let trials = builder.options(options.clone()).build().unwrap().report().trials;
+    let was_tried =
+        |method: Method| trials.iter().any(|t| t.candidate.contains(&method.to_string()));
+    assert!(comm.size() == 1 || methods().all(was_tried));
+    frames.check(comm, options, &mut Rng::with_seed(1)).unwrap();
+}
+
+pub fn bad_arguments_are_named(comm: &Communicator) {
+    let (rank, last) = (comm.rank(), comm.size() - 1);
+    let layout = &slabs(comm, &[20, 1], 1)[rank];
+    let builder = || Halo::<f32>::builder(layout).comm(comm);
+    assert_fails(comm, builder().periodic(&[true]).build(), "a value for each of the 2 axes");
+    let widths = [(1, 1 + usize::from(rank == last)), (0, 0)];
+    let too_wide = "widths [(1, 2), (0, 0)] do not fit the layout's ghosts [(1, 1), (1, 1)]";
+    assert_fails(comm, builder().widths(&widths).build(), too_wide);
+    assert_fails(comm, builder().fields(0).build(), "fields must be 1 to");
+    let row = Layout::new(&[20, 1], &[rank, 0], &[1, 1]).unwrap();
+    assert_fails(comm, Halo::<u8>::builder(&row).comm(comm).build(), "no rank holds [");
+    let wrapping = layout.clone().with_ghosts(&[(0, 0), (1 << 40, 0)]).unwrap();
+    let built = Halo::<u8>::builder(&wrapping).periodic(&[true; 2]).comm(comm).build();
+    assert_fails(comm, built, "wrap round shape [20, 1] so often");
+    if last > 0 {
+        assert_fails(comm, builder().corners(rank < last).build(), "corners is false, but true");
+    }
+    let whole = Layout::new(&[2], &[0], &[2]).unwrap().with_ghosts(&[(1, 0)]).unwrap();
+    let error = Halo::<f32>::builder(&whole).build().unwrap().update(&mut [0.0; 2]).unwrap_err();
+    assert_eq!(error.to_string(), "the array has 2 elements, but its layout (box [0..2]) has 3");
+}
