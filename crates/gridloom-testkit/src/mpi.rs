@@ -4,6 +4,9 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
+
+use tempfile::NamedTempFile;
 
 use crate::{Missing, environment, run};
 
@@ -39,6 +42,8 @@ impl Mpi {
         } else {
             command
                 .args(["-launcher", "fork", "-hosts", "127.0.0.1"])
+                .arg("-genv")
+                .args([OsStr::new("LD_PRELOAD"), yielding_library()?.as_ref()])
                 .env("UCX_TLS", "self,sm")
                 .env("FI_PROVIDER", "shm");
         }
@@ -91,6 +96,22 @@ impl Mpi {
         };
         found.ok_or(Missing(package.into()))
     }
+}
+
+/// `yield.c`, compiled on first use. Open MPI has an option for the same.
+fn yielding_library() -> Result<&'static Path, Missing> {
+    static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let compile = || {
+        let folder = env::current_exe().ok()?.parent()?.to_owned();
+        let (draft, library) = (NamedTempFile::new_in(&folder).ok()?, folder.join("yield.so"));
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/yield.c");
+        let mut compiler = Command::new("cc");
+        compiler.args(["-shared", "-fPIC", source, "-o"]).arg(draft.path());
+        compiler.status().ok().filter(|status| status.success())?;
+        // Another test program may be running with the file.
+        draft.persist(&library).ok().map(|_| library)
+    };
+    LIBRARY.get_or_init(compile).as_deref().ok_or(Missing("a C compiler".into()))
 }
 
 fn existing(path: PathBuf) -> Option<PathBuf> {
