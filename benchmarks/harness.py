@@ -21,6 +21,8 @@ ENVIRONMENT = {
     "GRIDLOOM_THREADS": "1",
     "BENCHMARK_RANKS": str(RANKS),
 }
+# What a peer allocates itself gets huge pages too.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def gridloom(*arguments: object) -> bytes:
@@ -37,7 +39,7 @@ class Peer:
         self.process = stack.enter_context(
             subprocess.Popen(
                 [*LAUNCH, *command] if uses_mpi else command,
-                env=ENVIRONMENT,
+                env=ENVIRONMENT | HUGE_PAGES,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Box = tuple[slice, ...]
+Timers = Mapping[str, Callable[[], float]]
 COMM = MPI.COMM_WORLD
 
 
@@ -65,9 +66,12 @@ def reply(value: object) -> None:
         print(json.dumps(value), flush=True)
 
 
-def serve(errors: Mapping[str, Sequence[float]], timers: Mapping[str, Callable[[], float]]) -> None:
-    """Both have an entry for each way of using the peer."""
+def serve(
+    errors: Mapping[str, Sequence[float]], timers: Timers, once: Timers | None = None
+) -> None:
+    """Each has an entry for each way of using the peer. `once` is timed once for each request."""
     reply(errors)
     for runs in requests():
         # The first run warms the caches, as the first of `gridloom bench` does.
-        reply({name: [timer() for _ in range(runs + 1)][1:] for name, timer in timers.items()})
+        times = {name: [timer() for _ in range(runs + 1)][1:] for name, timer in timers.items()}
+        reply(times | {name: [timer()] for name, timer in (once or {}).items()})

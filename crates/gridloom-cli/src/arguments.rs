@@ -1,16 +1,18 @@
 //! The command line.
 
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gridloom::{
     Communicator, Compression, Effort, Fft, FftBuilder, Method, Norm, Options, Sample, Schedule,
 };
 
-/// Distributed FFTs and transposes, in one process or under mpirun.
+/// Distributed FFTs, transposes, halos and gather-scatter, in one process or under mpirun.
 #[derive(Parser)]
 #[command(name = "gridloom", version)]
 pub enum Command {
@@ -21,7 +23,7 @@ pub enum Command {
     /// Verify an operation, then time it
     #[command(subcommand)]
     Bench(Bench),
-    /// Show an FFT's recipe for any number of ranks, without running it
+    /// Show what an operation would do on any number of ranks, without running it
     Plan(PreviewArguments),
     /// Run the conformance suite over every method and schedule
     ///
@@ -61,6 +63,60 @@ pub enum Bench {
     Fft(BenchArguments),
     /// A transpose between pencils and back, by each method and schedule
     Transpose(TransposeArguments),
+    /// A periodic halo update and its reverse, by each method
+    Halo(HaloArguments),
+    /// Sums over a box of hexahedra, by each method
+    ///
+    /// The shape counts the hexahedra, as in 16x16x16.
+    GatherScatter(GatherScatterArguments),
+}
+
+#[derive(Args)]
+pub struct HaloArguments {
+    #[command(flatten)]
+    pub bench: BenchArguments,
+    /// The layers of ghosts on each side
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub width: usize,
+    /// How many arrays go together
+    #[arg(long, value_name = "N", default_value_t = NonZeroUsize::MIN)]
+    pub fields: NonZeroUsize,
+}
+
+#[derive(Args)]
+pub struct GatherScatterArguments {
+    #[command(flatten)]
+    pub bench: BenchArguments,
+    #[command(flatten)]
+    pub mesh: MeshArguments,
+}
+
+#[derive(Args)]
+pub struct MeshArguments {
+    /// The points along each edge of a hexahedron
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    pub points: usize,
+    /// How far the hexahedra are shuffled
+    #[arg(long, value_enum, value_name = "HOW", default_value_t = Shuffle::None)]
+    pub shuffle: Shuffle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Shuffle {
+    /// Each rank has a brick, in C order
+    None,
+    /// Each rank has a brick, in random order
+    WithinRanks,
+    /// Each rank has a random share, in random order
+    AcrossRanks,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Operation {
+    /// Its recipe
+    Fft,
+    /// Its messages and bytes, directly and by the crystal router; the shape counts hexahedra
+    GatherScatter,
 }
 
 #[derive(Args)]
@@ -77,24 +133,30 @@ pub struct TransposeArguments {
 
 #[derive(Args)]
 pub struct PreviewArguments {
+    /// What to show
+    #[arg(value_enum, default_value_t = Operation::Fft)]
+    pub operation: Operation,
     /// The global array, as in 2048x2048x2048
     #[arg(long)]
     pub shape: Lengths,
     /// How many ranks the job would have
     #[arg(long, value_name = "N")]
     pub ranks: NonZeroUsize,
-    /// The element type; a real one gives a real-to-complex transform
-    #[arg(long, value_enum, default_value_t = SampleType::Complex128)]
-    pub dtype: SampleType,
+    /// The element type; a real one gives a real-to-complex FFT [default: complex128 for FFTs and
+    /// transposes, else float64]
+    #[arg(long, value_enum)]
+    pub dtype: Option<SampleType>,
     /// The ranks along the leading axes, as in 2x3 [default: the cheapest]
     #[arg(long)]
     pub grid: Option<Lengths>,
     /// Threads per rank [default: 1]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// Also draw the decompositions into this file
+    /// Also draw an FFT's decompositions into this file
     #[arg(long, value_name = "FILE")]
     pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub mesh: MeshArguments,
 }
 
 #[derive(Args)]
@@ -118,9 +180,10 @@ pub struct BenchArguments {
     /// The global array, as in 256x256x256
     #[arg(long)]
     pub shape: Lengths,
-    /// The element type; a real one gives a real-to-complex FFT
-    #[arg(long, value_enum, default_value_t = SampleType::Complex128)]
-    pub dtype: SampleType,
+    /// The element type; a real one gives a real-to-complex FFT [default: complex128 for FFTs and
+    /// transposes, else float64]
+    #[arg(long, value_enum)]
+    pub dtype: Option<SampleType>,
     /// How many runs to time [default: as many as take a second, and at least 5]
     #[arg(long, value_name = "N")]
     pub runs: Option<NonZeroUsize>,
@@ -145,7 +208,8 @@ pub struct PlanArguments {
     /// Threads per rank [default: the rank's share of the cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// How data travels: auto, shared, p2p, alltoall, neighbor, rma or datatype [default: auto]
+    /// How data travels: auto, shared, p2p, alltoall, neighbor, rma, datatype or crystal
+    /// [default: auto]
     #[arg(long, value_name = "NAME")]
     pub method: Option<Method>,
     /// In which order: auto, plain, pipelined, fused or pairwise [default: auto]
@@ -223,4 +287,34 @@ impl FromStr for Lengths {
         let lengths = lengths.collect::<Result<_, _>>();
         (lengths.map(Lengths)).map_err(|_| "expected positive numbers joined by x, as in 4x8")
     }
+}
+
+impl fmt::Display for Lengths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(usize::to_string).collect::<Vec<_>>().join("x"))
+    }
+}
+
+/// The ranks along each axis: as given, or so that the bricks come closest to cubes.
+pub fn brick_grid(
+    shape: &[usize],
+    given: Option<&Lengths>,
+    ranks: usize,
+) -> anyhow::Result<Vec<usize>> {
+    if let Some(given @ Lengths(leading)) = given {
+        let product = leading.iter().try_fold(1, |product: usize, &n| product.checked_mul(n));
+        ensure!(
+            leading.len() <= shape.len() && product == Some(ranks),
+            "grid {given} does not divide {} axes among {ranks} ranks",
+            shape.len()
+        );
+        return Ok((0..shape.len()).map(|axis| leading.get(axis).copied().unwrap_or(1)).collect());
+    }
+    let (mut grid, mut left) = (vec![1; shape.len()], ranks);
+    while let Some(factor) = (2..=left).find(|&factor| left.is_multiple_of(factor)) {
+        let longest = (0..shape.len()).rev().max_by_key(|&axis| shape[axis] / grid[axis]);
+        grid[longest.expect("a shape has axes")] *= factor;
+        left /= factor;
+    }
+    Ok(grid)
 }

@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod fft;
 mod gpu;
+mod hexahedra;
 mod info;
 mod plan;
 mod progress;
@@ -60,6 +61,14 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
         Command::Bench(Bench::Transpose(arguments)) => {
             on_ranks(arguments.bench.plan.ranks, &world?, |comm| {
                 bench::transpose::run(arguments, comm)
+            })
+        }
+        Command::Bench(Bench::Halo(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| bench::halo::run(arguments, comm))
+        }
+        Command::Bench(Bench::GatherScatter(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| {
+                bench::gather_scatter::run(arguments, comm)
             })
         }
         Command::Plan(arguments) => plan::run(arguments, &world?),

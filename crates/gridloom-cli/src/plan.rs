@@ -3,14 +3,52 @@
 use std::fs;
 use std::num::NonZeroUsize;
 
-use anyhow::{Result, anyhow};
-use gridloom::{Communicator, Fft, Options, Preview, Sample};
+use anyhow::{Result, anyhow, ensure};
+use gridloom::{Communicator, Fft, Load, Options, Preview, Sample};
 
-use crate::arguments::{Lengths, PreviewArguments, SampleType, with_sample_type};
+use crate::arguments::{Lengths, Operation, PreviewArguments, SampleType, with_sample_type};
+use crate::hexahedra::Hexahedra;
 use crate::svg;
 
 pub fn run(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
-    let preview = with_sample_type!(arguments.dtype, preview(arguments))?;
+    match arguments.operation {
+        Operation::Fft => fft(arguments, world),
+        Operation::GatherScatter => {
+            with_sample_type!(
+                arguments.dtype.unwrap_or(SampleType::Float64),
+                gather_scatter(arguments)
+            )
+        }
+    }
+}
+
+fn gather_scatter<T: Sample>(arguments: &PreviewArguments) -> Result<String> {
+    ensure!(arguments.svg.is_none(), "--svg only draws FFTs");
+    let ranks = arguments.ranks.get();
+    let mesh = Hexahedra::new(&arguments.shape, arguments.grid.as_ref(), &arguments.mesh, ranks)?;
+    // One more value leads each message.
+    let bytes = |points| (1 + points) * size_of::<T>();
+    let of_rank =
+        |from| mesh.shared_points(from).into_iter().map(move |(to, n)| (from, to, bytes(n)));
+    let [direct, routed] = Load::direct_and_routed(ranks, (0..ranks).flat_map(of_rank))?;
+    let line = |name: &str, cells: [String; 4]| {
+        format!("\n  {name:<8}{}", cells.map(|cell| format!("{cell:>18}")).concat())
+    };
+    let figures = |name, Load { messages, most_messages, bytes, most_bytes, .. }| {
+        line(name, [messages, most_messages, bytes, most_bytes].map(|figure| figure.to_string()))
+    };
+    Ok(format!(
+        "gather-scatter of {} over {mesh}{}{}{}\n",
+        T::DTYPE,
+        line("", ["messages", "most from a rank", "bytes", "most from a rank"].map(Into::into)),
+        figures("direct", direct),
+        figures("crystal", routed)
+    ))
+}
+
+fn fft(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
+    let dtype = arguments.dtype.unwrap_or(SampleType::Complex128);
+    let preview = with_sample_type!(dtype, preview(arguments))?;
     if let Some(path) = arguments.svg.as_ref().filter(|_| world.rank() == 0) {
         let written = fs::write(path, svg::decompositions(&preview));
         written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;

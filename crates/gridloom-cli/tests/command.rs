@@ -17,6 +17,8 @@ fn main() {
         test("info_says_what_is_missing", info_says_what_is_missing),
         test("another_mpis_library_is_noticed", another_mpis_library_is_noticed),
         test("bench_transpose_compares_the_methods", bench_transpose_compares_the_methods),
+        test("bench_halo_compares_the_methods", bench_halo_compares_the_methods),
+        test("gather_scatter_sends_what_its_plan_says", gather_scatter_sends_what_its_plan_says),
         test("tuning_is_saved_and_shown", tuning_is_saved_and_shown),
         test("plan_shows_and_draws_the_recipe", plan_shows_and_draws_the_recipe),
         test("check_on_threads", || check(&mut Command::new(GRIDLOOM), "4 thread ranks")),
@@ -94,7 +96,7 @@ fn bench_transpose_compares_the_methods() -> Outcome {
     let report = run(gridloom(line).arg("--json")).success();
     let report: Value = serde_json::from_str(&report).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!((results.len(), &report["axes"]), (1 + 6 * 4, &serde_json::json!([2, 0])));
+    assert_eq!((results.len(), &report["axes"]), (1 + 7 * 4, &serde_json::json!([2, 0])));
     assert!(results.iter().all(|result| result["times_ms"].as_array().unwrap().len() == 3));
     let table = run(gridloom(line).args(["--method", "rma", "--stages"])).success();
     assert!(table.contains("rma pairwise") && table.contains("forward: pack"), "{table}");
@@ -102,6 +104,56 @@ fn bench_transpose_compares_the_methods() -> Outcome {
     let crowded =
         run(&mut gridloom("bench transpose --shape 70x70 --ranks 65 --schedule plain --runs 1"));
     assert!(crowded.success().contains("declined: method shared serves at most 64"));
+    Ok(())
+}
+
+fn json(line: &str) -> Value {
+    serde_json::from_str(&run(gridloom(line).arg("--json")).success()).unwrap()
+}
+
+fn bench_halo_compares_the_methods() -> Outcome {
+    // Each of 4 ranks has 4×3×5 points. Its ghosts are 6×5×7 less those, and 4×3×2 of them its own.
+    let report =
+        json("bench halo --shape 8x6x5 --ranks 4 --grid 2x2 --width 1 --fields 2 --runs 2");
+    let results = report["results"].as_array().unwrap();
+    assert_eq!((results.len(), &results[0]["method"]), (8, &"shared".into()));
+    assert_eq!(results[0]["bytes"], 4 * 2 * 8 * (6 * 5 * 7 - 4 * 3 * 5 - 4 * 3 * 2));
+    assert!(results.iter().all(|r| r["times_ms"]["accumulate"].as_array().unwrap().len() == 2));
+    let line = "bench halo --shape 2x5 --ranks 3 --grid 3 --width 4 --dtype complex64 --runs 1";
+    let table = run(gridloom(line).args(["--method", "crystal"])).success();
+    assert!(table.contains("plain copy") && !table.contains("p2p"), "{table}");
+    Ok(())
+}
+
+/// The plan works from the geometry alone, and the ranks from their ids.
+fn gather_scatter_sends_what_its_plan_says() -> Outcome {
+    for (ranks, shuffle) in [(64, "none"), (7, "within-ranks"), (23, "across-ranks")] {
+        let mesh = format!("--shape 4x4x8 --points 3 --ranks {ranks} --shuffle {shuffle}");
+        let planned = run(&mut gridloom(&format!("plan gather-scatter {mesh}"))).success();
+        for (method, name) in [("p2p", "direct"), ("crystal", "crystal")] {
+            let report = json(&format!("bench gather-scatter {mesh} --runs 1 --method {method}"));
+            let row = planned.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
+            let row: Vec<usize> = row.split_whitespace().map(|n| n.parse().unwrap()).collect();
+            let result = &report["results"][0];
+            assert_eq!([&result["messages"], &result["bytes"]], [row[0], row[2]], "{planned}");
+        }
+    }
+    // Along each axis, 16 ranks make 46 pairs of neighbours, counting each with itself.
+    let planned = run(&mut gridloom("plan gather-scatter --shape 16x16x16 --ranks 4096")).success();
+    assert!(planned.contains(&format!(" {} ", 46 * 46 * 46 - 4096)), "{planned}");
+    let table =
+        run(&mut gridloom("bench gather-scatter --shape 1x1x2 --ranks 3 --runs 1")).success();
+    assert!(table.contains("one sweep") && table.contains("3 interleaved"), "{table}");
+    for (line, expected) in [
+        ("bench gather-scatter --shape 8x8", "has 3 axes"),
+        ("bench gather-scatter --shape 256x256x256", "which is too many"),
+        ("bench gather-scatter --shape 2x2x2 --points 1", "--points must be 2 to"),
+        ("bench halo --shape 8x8 --ranks 4 --grid 3", "does not divide 2 axes among 4 ranks"),
+        ("plan gather-scatter --shape 999x999x999 --ranks 4", "has over"),
+    ] {
+        let finished = run(&mut gridloom(line));
+        assert!(finished.status == Some(1) && finished.stderr.contains(expected), "{finished:?}");
+    }
     Ok(())
 }
 
@@ -152,7 +204,7 @@ fn plan_shows_and_draws_the_recipe() -> Outcome {
 }
 
 fn check(gridloom: &mut Command, ranks: &str) -> Outcome {
-    let report = run(gridloom.args(["check", "--cases", "2"])).success();
+    let report = run(gridloom.args(["check", "--cases", "3"])).success();
     assert!(report.starts_with(&format!("checking on {ranks}")), "{report}");
     assert!(report.ends_with("28 passed, 0 declined\n"), "{report}");
     Ok(())

@@ -1,4 +1,4 @@
-//! Arrays that plans allocate.
+//! Arrays that suit plans.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -19,7 +19,8 @@ pub struct Array<T: Pod> {
 }
 
 impl<T: Pod> Array<T> {
-    pub(crate) fn zeros(len: usize) -> Result<Array<T>> {
+    /// `len` zeros, or an error that names the size.
+    pub fn zeros(len: usize) -> Result<Array<T>> {
         Ok(Array {
             buffer: Buffer::private(len.saturating_mul(size_of::<T>()))?,
             element: PhantomData,

@@ -11,7 +11,7 @@ use crate::arguments::{BenchArguments, SampleType, with_sample_type};
 const BUDGET_MS: f64 = 1000.0;
 
 pub fn run(arguments: &BenchArguments, comm: &Communicator) -> Result<String> {
-    with_sample_type!(arguments.dtype, bench(arguments, comm))
+    with_sample_type!(arguments.dtype.unwrap_or(SampleType::Complex128), bench(arguments, comm))
 }
 
 fn bench<T: Value<Complex: Value>>(

@@ -1,6 +1,9 @@
 //! `gridloom bench`: each operation is verified, and then timed by its slowest rank.
 
 pub mod fft;
+pub mod gather_scatter;
+pub mod halo;
+mod methods;
 pub mod transpose;
 
 use std::time::Instant;

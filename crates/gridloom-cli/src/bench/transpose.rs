@@ -25,7 +25,10 @@ struct Measured {
 }
 
 pub fn run(arguments: &TransposeArguments, comm: &Communicator) -> Result<String> {
-    with_sample_type!(arguments.bench.dtype, bench(arguments, comm))
+    with_sample_type!(
+        arguments.bench.dtype.unwrap_or(SampleType::Complex128),
+        bench(arguments, comm)
+    )
 }
 
 fn bench<T: Sample>(arguments: &TransposeArguments, comm: &Communicator) -> Result<String> {

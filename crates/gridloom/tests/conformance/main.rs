@@ -4,6 +4,7 @@
 
 mod agreement;
 mod compression;
+mod examples;
 mod failures;
 mod fft;
 mod files;
@@ -191,6 +192,11 @@ fn main() -> ExitCode {
             }));
         }
     }
+    tests.push(test(
+        "threads::spectral_elements_converge_alike_on_1_and_5_ranks",
+        examples::spectral_elements_converge_alike_on_1_and_5_ranks,
+    ));
+    tests.push(test("OpenMpi::spectral_elements", examples::spectral_elements_run_under_mpi));
     tests.push(test("threads::failures_reach_every_rank", failures::on_threads));
     tests.push(test(
         "threads::ranks_cannot_share_a_workspace",
@@ -242,6 +248,7 @@ fn child(task: &str) -> ExitCode {
             };
             Communicator::threads(3, suite).unwrap();
         }
+        "spectral elements" => examples::spectral_elements::main().unwrap(),
         "stages" => stages::child(),
         "even datatypes" => {
             let world = Communicator::world().unwrap();
