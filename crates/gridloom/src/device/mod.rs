@@ -4,6 +4,7 @@
 mod codec;
 mod copier;
 mod copy;
+mod folder;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod lines;
@@ -23,9 +24,9 @@ mod tiling;
 pub(crate) use codec::Codec;
 pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
+pub(crate) use folder::{Entries, Folder};
 pub(crate) use lines::{Direction, LinePlanner};
 pub(crate) use pass::{Pass, PassSpec};
-pub(crate) use reduce::{Entries, Folder};
 pub(crate) use scratch::{Needs, Scratch};
 pub(crate) use side::Side;
 pub(crate) use simd::prefetch;

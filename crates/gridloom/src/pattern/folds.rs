@@ -1,119 +1,160 @@
-//! Indexed selections. Each row of a table combines the elements that it reads, in order, and
-//! writes the result to others. Gathering, packing and scattering are all this.
+//! Indexed selections. Each row of a table combines the elements that it reads, then that result
+//! with those of other ranks, and writes the total. Packing, local sums and unpacking are all this.
 //!
 //! Rows stay near the order in which they were added, so a table of groups by address goes through
 //! memory once. Within each block, rows of one shape lie together, so loops have fixed lengths.
 
 use crate::{Result, memory};
 
-/// Few enough for a block's indices and most of its elements to stay in a core's caches.
-const BLOCK_INDICES: usize = 2048;
+/// Few enough for a block's indices and elements to stay in a core's own caches.
+const BLOCK_INDICES: usize = 1024;
+/// How many indices ahead a kernel may look, to fetch their elements in time.
+pub(crate) const LOOKAHEAD: usize = 384;
+
+/// The lists of a row. Each counts in a memory of its own.
+pub(crate) const READS: usize = 0;
+pub(crate) const ARRIVALS: usize = 1;
+pub(crate) const WRITES: usize = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct Folds {
-    indices: Vec<u32>,
+    /// Each list of all rows. Unless it is empty, it ends in [`LOOKAHEAD`] zeros.
+    indices: [Vec<u32>; 3],
     runs: Vec<Run>,
     /// Where the runs of each block end.
     blocks: Vec<usize>,
-    /// One past the last element that it reads, and the same for those that it writes.
-    pub reach: [usize; 2],
 }
 
-/// The lengths of a row's lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shape {
-    pub reads: usize,
-    /// `None` if it writes the indices that it reads, which are then stored once.
-    pub writes: Option<usize>,
+    /// The stored length of each list. With no writes, a row writes the elements that it reads.
+    pub lengths: [usize; 3],
+    /// How many arrivals are combined before the row's own result.
+    pub turn: usize,
+    /// The message that its arrivals lie in, and the one that its writes do if they lie in one.
+    pub messages: [usize; 2],
+}
+
+/// One row, to be added to a table.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Row<'a> {
+    pub reads: &'a [u32],
+    pub arrivals: &'a [u32],
+    /// Not empty. If it is the very slice that `reads` is, it is stored once.
+    pub writes: &'a [u32],
+    /// Both as in [`Shape`].
+    pub turn: usize,
+    pub messages: [usize; 2],
 }
 
 impl Shape {
+    /// The list that has what the row writes.
     #[inline(always)]
-    pub fn len(self) -> usize {
-        self.reads + self.writes.unwrap_or(0)
-    }
-
-    /// What a row reads, and what it writes.
-    #[inline(always)]
-    pub fn split(self, row: &[u32]) -> (&[u32], &[u32]) {
-        if self.writes.is_some() { row.split_at(self.reads) } else { (row, row) }
+    pub fn written(self) -> usize {
+        if self.lengths[WRITES] == 0 { READS } else { WRITES }
     }
 }
 
-/// Rows of one shape, and where their indices end.
+/// Rows of one shape.
 #[derive(Debug)]
-struct Run(Shape, usize);
+struct Run {
+    shape: Shape,
+    rows: usize,
+    starts: [usize; 3],
+    reach: [usize; 3],
+}
+
+/// The same with their indices, each list going on to the end of the table.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows<'a> {
+    pub shape: Shape,
+    pub count: usize,
+    pub indices: [&'a [u32]; 3],
+    /// One past the last element of each list.
+    pub reach: [usize; 3],
+}
 
 impl Folds {
     pub fn blocks(&self) -> usize {
         self.blocks.len()
     }
 
-    /// The rows of each shape in a block.
     #[inline]
-    pub fn block(&self, block: usize) -> impl Iterator<Item = (Shape, &[u32])> {
+    pub fn block(&self, block: usize) -> impl Iterator<Item = Rows<'_>> {
         let first = block.checked_sub(1).map_or(0, |before| self.blocks[before]);
-        (first..self.blocks[block]).map(|run| {
-            let start = run.checked_sub(1).map_or(0, |before| self.runs[before].1);
-            let Run(shape, end) = self.runs[run];
-            (shape, &self.indices[start..end])
+        self.runs[first..self.blocks[block]].iter().map(|run| Rows {
+            shape: run.shape,
+            count: run.rows,
+            reach: run.reach,
+            indices: std::array::from_fn(|list| &self.indices[list][run.starts[list]..]),
         })
     }
 
-    /// What each row reads, and what it writes.
-    pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[u32])> {
+    /// What each row writes.
+    pub fn writes(&self) -> impl Iterator<Item = &[u32]> {
         let runs = (0..self.blocks()).flat_map(|block| self.block(block));
-        runs.flat_map(|(shape, rows)| rows.chunks_exact(shape.len()).map(move |r| shape.split(r)))
+        runs.flat_map(|Rows { shape, count, indices, .. }| {
+            indices[shape.written()].chunks(shape.lengths[shape.written()]).take(count)
+        })
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.indices[..]) + size_of_val(&self.runs[..]) + size_of_val(&self.blocks[..])
+        let indices: usize = self.indices.iter().map(|list| size_of_val(&list[..])).sum();
+        indices + size_of_val(&self.runs[..]) + size_of_val(&self.blocks[..])
     }
 }
 
+/// No row may write an element that another uses in the same memory.
+#[derive(Default)]
 pub(crate) struct FoldsBuilder {
     folds: Folds,
-    /// The rows of the open block, by shape.
-    open: Vec<(Shape, Vec<u32>)>,
+    /// The rows of the open block, by shape: how many, and their indices.
+    open: Vec<(Shape, usize, [Vec<u32>; 3])>,
     open_indices: usize,
 }
 
 impl FoldsBuilder {
-    /// For rows with at most this many indices in all.
-    pub fn new(most_indices: usize) -> Result<FoldsBuilder> {
-        let folds = Folds { indices: memory::reserved(most_indices)?, ..Folds::default() };
-        Ok(FoldsBuilder { folds, open: Vec::new(), open_indices: 0 })
+    /// For lists of about this many indices in all.
+    pub fn with_room(indices: usize) -> Result<FoldsBuilder> {
+        let room = || memory::reserved(indices + LOOKAHEAD);
+        let folds = Folds { indices: [room()?, room()?, room()?], ..Folds::default() };
+        Ok(FoldsBuilder { folds, ..FoldsBuilder::default() })
     }
 
-    /// No row may write an element that another uses in the same memory.
-    pub fn push(&mut self, reads: &[u32], writes: &[u32]) {
-        let is_same = std::ptr::eq(reads, writes);
-        let shape = Shape { reads: reads.len(), writes: (!is_same).then_some(writes.len()) };
-        let position = self.open.iter().position(|(other, _)| *other == shape);
+    #[inline]
+    pub fn push(&mut self, Row { reads, arrivals, writes, turn, messages }: Row) {
+        let row = [reads, arrivals, if std::ptr::eq(reads, writes) { &[] } else { writes }];
+        // The first two values commute.
+        let turn = if turn == 1 || reads.is_empty() { 0 } else { turn };
+        let shape = Shape { lengths: row.map(<[_]>::len), turn, messages };
+        let position = self.open.iter().position(|(other, ..)| *other == shape);
         let position = position.unwrap_or_else(|| {
-            self.open.push((shape, Vec::new()));
+            self.open.push((shape, 0, Default::default()));
             self.open.len() - 1
         });
-        let rows = &mut self.open[position].1;
-        for (side, list) in [reads, writes].into_iter().enumerate() {
-            for &index in list {
-                self.folds.reach[side] = self.folds.reach[side].max(index as usize + 1);
-                rows.extend((side == 0 || !is_same).then_some(index));
-            }
+        let (_, rows, lists) = &mut self.open[position];
+        *rows += 1;
+        for (list, indices) in lists.iter_mut().zip(row) {
+            // They are too few for `memcpy` to pay.
+            indices.iter().for_each(|&index| list.push(index));
         }
-        self.open_indices += shape.len();
+        self.open_indices += reads.len().max(writes.len());
         if self.open_indices >= BLOCK_INDICES {
             self.close_block();
         }
     }
 
     fn close_block(&mut self) {
-        self.open.retain(|(_, rows)| !rows.is_empty());
-        for (shape, rows) in &mut self.open {
-            self.folds.indices.append(rows);
-            self.folds.runs.push(Run(*shape, self.folds.indices.len()));
+        let Folds { indices, runs, blocks } = &mut self.folds;
+        self.open.retain(|&(_, rows, _)| rows > 0);
+        for (shape, rows, lists) in &mut self.open {
+            let starts = indices.each_ref().map(Vec::len);
+            let end = |list: usize| lists[list].iter().max().map_or(0, |&last| last as usize + 1);
+            let reach = [READS, ARRIVALS, shape.written()].map(end);
+            runs.push(Run { shape: *shape, rows: std::mem::take(rows), starts, reach });
+            indices.iter_mut().zip(lists).for_each(|(all, list)| all.append(list));
         }
-        self.folds.blocks.push(self.folds.runs.len());
+        blocks.push(runs.len());
         self.open_indices = 0;
     }
 
@@ -121,7 +162,10 @@ impl FoldsBuilder {
         if self.open_indices > 0 {
             self.close_block();
         }
-        self.folds.indices.shrink_to_fit();
+        for list in &mut self.folds.indices {
+            list.resize(if list.is_empty() { 0 } else { list.len() + LOOKAHEAD }, 0);
+            list.shrink_to_fit();
+        }
         self.folds
     }
 }

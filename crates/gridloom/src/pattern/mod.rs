@@ -10,7 +10,7 @@ mod selection;
 
 use std::ops::Range;
 
-pub(crate) use folds::{Folds, FoldsBuilder, Shape};
+pub(crate) use folds::{ARRIVALS, Folds, FoldsBuilder, LOOKAHEAD, READS, Row, Rows, Shape, WRITES};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
 pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution, spread_stride};

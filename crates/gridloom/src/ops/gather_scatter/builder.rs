@@ -76,8 +76,8 @@ impl Tunable for Problem {
     const IS_FLAT: bool = true;
 
     fn description(&self, comm: &Communicator) -> Result<String> {
-        let packs = self.topology.tables.iter().flat_map(|tables| &tables.packs);
-        let messages = packs.map(|(peer, pack)| format!(" {peer}:{}", pack.reach[1]));
+        let sends = self.topology.tables.iter().flat_map(|tables| &tables.sends);
+        let messages = sends.map(|(peer, records)| format!(" {peer}:{records}"));
         let own = self.topology.flags.len().to_string() + &messages.collect::<String>();
         Ok(format!("gather-scatter with entries and messages {}", digest(comm, &own)?))
     }

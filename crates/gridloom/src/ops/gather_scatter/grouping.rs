@@ -7,9 +7,19 @@ use crate::{Result, memory};
 /// Indices have 32 bits, which halves the memory that a run reads for them.
 pub(super) const MOST_ENTRIES: usize = u32::MAX as usize - 1;
 /// How many entries ahead a slot is fetched.
-const LOOKAHEAD: usize = 24;
+const LOOKAHEAD: usize = 64;
 
-/// The groups in the order of their first members.
+/// The label of an entry that joins no group.
+pub(super) const NO_GROUP: u32 = u32::MAX;
+
+/// The distinct keys of some entries, numbered as they first appear.
+pub(super) struct Numbering {
+    pub keys: Vec<u64>,
+    /// The number of each entry's key.
+    pub labels: Vec<u32>,
+}
+
+/// The entries of each label.
 pub(super) struct Grouping {
     /// Where each group begins, and where the last ends.
     starts: Vec<u32>,
@@ -31,47 +41,54 @@ pub(super) fn scatter(key: u64, bound: usize) -> (usize, u32) {
     ((widened(hash, bound as u64) >> 64) as usize, hash as u32)
 }
 
-impl Grouping {
-    /// Entries whose key is 0 join no group.
-    pub fn of<T>(entries: &[T], key: impl Fn(&T) -> u64) -> Result<Grouping> {
-        // Each entry's group, counted from 1.
-        let mut labels = memory::zeros::<u32>(entries.len())?;
-        let mut starts = memory::reserved::<u32>(entries.len() + 2)?;
-        starts.extend([0, 0]);
-        // A slot has a first member, counted from 1. Its spare bits save most comparisons of keys.
-        let mut slots = memory::zeros::<u32>(entries.len() / 2 * 3 + 2)?;
-        let index_bits = ((entries.len() as u64 + 1).next_power_of_two() - 1) as u32;
+impl Numbering {
+    pub fn of<T>(entries: &[T], key: impl Fn(&T) -> u64) -> Result<Numbering> {
+        let is_new = |index: usize| index == 0 || key(&entries[index]) != key(&entries[index - 1]);
+        let most = (0..entries.len()).filter(|&index| is_new(index)).count();
+        let (mut keys, mut labels) = (memory::reserved(most)?, memory::zeros(entries.len())?);
+        // A slot has a label, counted from 1. Its spare bits save most comparisons of keys.
+        let mut slots = memory::zeros::<u32>(most / 2 * 3 + 2)?;
+        let label_bits = ((most as u64 + 1).next_power_of_two() - 1) as u32;
+        let mut label = 0;
         for (index, entry) in entries.iter().enumerate() {
-            if let Some(later) = entries.get(index + LOOKAHEAD) {
+            if let Some(later) =
+                entries.get(index + LOOKAHEAD).filter(|_| is_new(index + LOOKAHEAD))
+            {
                 prefetch(slots.as_ptr().wrapping_add(scatter(key(later), slots.len()).0).cast());
             }
-            let wanted = key(entry);
-            if wanted == 0 {
-                continue;
+            if is_new(index) {
+                let (mut position, hash) = scatter(key(entry), slots.len());
+                label = loop {
+                    if slots[position] == 0 {
+                        keys.push(key(entry));
+                        slots[position] = hash & !label_bits | keys.len() as u32;
+                    }
+                    let (slot, found) = (slots[position], (slots[position] & label_bits) - 1);
+                    if (slot ^ hash) & !label_bits == 0 && keys[found as usize] == key(entry) {
+                        break found;
+                    }
+                    position = if position + 1 == slots.len() { 0 } else { position + 1 };
+                };
             }
-            let (mut position, hash) = scatter(wanted, slots.len());
-            labels[index] = loop {
-                let slot = slots[position];
-                let first = ((slot & index_bits) as usize).wrapping_sub(1);
-                if slot == 0 {
-                    slots[position] = hash & !index_bits | (index as u32 + 1);
-                    starts.push(0);
-                    break starts.len() as u32 - 2;
-                } else if (slot ^ hash) & !index_bits == 0 && key(&entries[first]) == wanted {
-                    break labels[first];
-                }
-                position = if position + 1 == slots.len() { 0 } else { position + 1 };
-            };
-            starts[labels[index] as usize + 1] += 1;
+            labels[index] = label;
         }
-        drop(slots);
+        Ok(Numbering { keys, labels })
+    }
+}
 
+impl Grouping {
+    /// Each label is below `groups`, or is [`NO_GROUP`].
+    pub fn of(labels: &[u32], groups: usize) -> Result<Grouping> {
+        let labelled = || labels.iter().zip(0..).filter(|&(&label, _)| label != NO_GROUP);
         // Shifted by one, so that filling each group leaves its end, which is the next one's start.
-        (1..starts.len()).for_each(|label| starts[label] += starts[label - 1]);
+        let mut starts = memory::zeros::<u32>(groups + 2)?;
+        labelled().for_each(|(&label, _)| starts[label as usize + 2] += 1);
+        (1..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
         let mut members = memory::zeros(starts.pop().unwrap_or(0) as usize)?;
-        for (index, &label) in labels.iter().enumerate().filter(|&(_, &label)| label != 0) {
-            members[starts[label as usize] as usize] = index as u32;
-            starts[label as usize] += 1;
+        for (&label, index) in labelled() {
+            let next = &mut starts[label as usize + 1];
+            members[*next as usize] = index;
+            *next += 1;
         }
         Ok(Grouping { starts, members })
     }
@@ -79,6 +96,11 @@ impl Grouping {
     /// The entries that have a group.
     pub fn members(&self) -> usize {
         self.members.len()
+    }
+
+    pub fn get(&self, group: u32) -> &[u32] {
+        &self.members
+            [self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u32]> + Clone {
@@ -91,11 +113,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn groups_come_by_first_member_and_leave_out_zeros() {
-        let grouping =
-            Grouping::of(&[7, 0, u64::MAX, 7, 1 << 40, u64::MAX, 7], |&key| key).unwrap();
-        assert_eq!(grouping.iter().collect::<Vec<_>>(), [&[0, 3, 6][..], &[2, 5], &[4]]);
-        assert_eq!(Grouping::of(&[0], |&key| key).unwrap().iter().len(), 0);
+    fn groups_come_by_first_member() {
+        let entries = [7, 0, u64::MAX, 7, 7, u64::MAX, 1 << 40];
+        let Numbering { keys, labels } = Numbering::of(&entries, |&key| key).unwrap();
+        assert_eq!(keys, [7, 0, u64::MAX, 1 << 40]);
+        let groups = Grouping::of(&[&labels[..], &[NO_GROUP]].concat(), 4).unwrap();
+        assert_eq!(groups.iter().collect::<Vec<_>>(), [&[0, 3, 4][..], &[1], &[2, 5], &[6]]);
     }
 
     /// Ids are often multiples of a large power of two.

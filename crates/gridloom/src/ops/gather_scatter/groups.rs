@@ -13,7 +13,7 @@ use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
 use crate::{Communicator, Dtype, Operator, Result};
 
 /// The blocks of local groups that each thread folds between two looks at the messages.
-const BLOCKS_PER_ROUND: usize = 64;
+const BLOCKS_PER_ROUND: usize = 128;
 
 pub(super) struct Job<'a> {
     pub dtype: Dtype,
@@ -31,7 +31,8 @@ pub(super) struct Groups {
     folder: Folder,
     arrays: Vec<Span>,
     pool: Span,
-    is_gathered: bool,
+    /// The messages that have arrived, and then the pool.
+    sources: Vec<Span>,
     local_blocks_done: usize,
 }
 
@@ -44,16 +45,17 @@ impl Groups {
         threads: usize,
     ) -> Groups {
         let blocks = topology.tables.iter().flat_map(Tables::all).map(Folds::blocks);
+        let senders = topology.tables.iter().map(|tables| tables.receives.len());
         Groups {
             comm: comm.clone(),
             topology: topology.clone(),
             threads: threads.min(Folder::useful_threads(blocks.fold(0, usize::max))),
             direction: 0,
             signature: Signature::default(),
-            folder: Folder::new(Dtype::Float64, Operator::Add, 1, 0),
+            folder: Folder::new(Dtype::Float64, Operator::Add, 1),
             arrays: Vec::with_capacity(record_bytes / size_of::<f32>()),
             pool: Span::EMPTY,
-            is_gathered: false,
+            sources: Vec::with_capacity(1 + senders.fold(0, usize::max)),
             local_blocks_done: 0,
         }
     }
@@ -62,22 +64,16 @@ impl Groups {
         &self.topology.tables[self.direction]
     }
 
-    fn run(&self, folds: &Folds, blocks: std::ops::Range<usize>, entries: [Entries; 2]) {
+    /// Writes to the arrays, or else to `targets`.
+    fn run(&self, folds: &Folds, blocks: std::ops::Range<usize>, targets: Option<&[Span]>) {
+        let entries = Entries { arrays: &self.arrays, sources: &self.sources, targets };
         // SAFETY: `begin` was promised the arrays and has the pool, and the driver hands out a
-        // place only while no peer and no message uses it. No entry is both local and shared.
+        // place only while no peer and no message uses it.
         unsafe { self.folder.run((folds, blocks), entries, (self.comm.team(), self.threads)) }
     }
 
-    fn run_all(&self, folds: &Folds, entries: [Entries; 2]) {
-        self.run(folds, 0..folds.blocks(), entries);
-    }
-
-    /// Before packing or, on a rank that sends nothing, before scattering.
-    fn gather_once(&mut self) {
-        if !std::mem::replace(&mut self.is_gathered, true) {
-            let entries = [Entries::Arrays(&self.arrays), Entries::Records(self.pool)];
-            self.run_all(&self.tables().gather, entries);
-        }
+    fn run_all(&self, folds: &Folds, targets: Option<&[Span]>) {
+        self.run(folds, 0..folds.blocks(), targets);
     }
 
     fn check_lengths(&self, element_bytes: usize, components: usize) -> Result<()> {
@@ -99,6 +95,10 @@ impl Groups {
     }
 }
 
+fn header(message: Span) -> *mut u32 {
+    message.part(0..size_of::<u32>()).start().cast()
+}
+
 impl Work for Groups {
     type Job<'a> = Job<'a>;
     const DIRECTIONS: [&'static str; 2] = ["forward", "transposed"];
@@ -110,12 +110,12 @@ impl Work for Groups {
         staging: &mut Staging,
     ) -> Result<(usize, Lease)> {
         self.signature = Signature::checked(dtype, reduction, arrays.len())?;
-        self.folder = Folder::new(dtype, reduction.operator, reduction.components, arrays.len());
+        self.folder = Folder::new(dtype, reduction.operator, reduction.components);
         self.arrays.clear();
         self.arrays.extend(arrays);
         self.check_lengths(dtype.size(), reduction.components)?;
         self.direction = usize::from(reduction.is_transposed).min(exchanges.len() - 1);
-        (self.is_gathered, self.local_blocks_done) = (false, 0);
+        self.local_blocks_done = 0;
         let record_bytes = self.signature.record_bytes();
         let pool_bytes = self.tables().pool_len * record_bytes;
         let mut lease = staging.lease(pool_bytes.next_multiple_of(CACHE_LINE))?;
@@ -126,20 +126,16 @@ impl Work for Groups {
     }
 
     fn conclude(&mut self, receives: &Traffic) -> Result<()> {
-        self.gather_once();
-        let (ours, size) = (self.signature, self.signature.record_bytes());
-        for ((peer, records), mut message) in
-            self.tables().arrivals.iter().zip(receives.places.iter().copied())
-        {
+        let ours = self.signature;
+        for ((peer, _), message) in self.tables().receives.iter().zip(&receives.places) {
             // SAFETY: the message has arrived, and begins on a cache line.
-            let theirs = Signature(unsafe { message.take(size).start().cast::<u32>().read() });
+            let theirs = Signature(unsafe { header(*message).read() });
             require!(theirs == ours, "this rank applied {ours}, but rank {peer} applied {theirs}");
-            let place = self.pool.part(records.start * size..records.end * size);
-            // SAFETY: as above, and the pool is this run's.
-            unsafe { place.copy_from(message.take(place.len())) };
         }
-        let entries = [Entries::Records(self.pool), Entries::Arrays(&self.arrays)];
-        self.run_all(&self.tables().scatter, entries);
+        self.sources.clear();
+        self.sources.extend(receives.places.iter().chain([&self.pool]));
+        self.run_all(&self.tables().collect, Some(&[self.pool]));
+        self.run_all(&self.tables().unpack, None);
         Ok(())
     }
 
@@ -163,12 +159,12 @@ impl Work for Groups {
 
 impl Ends for Groups {
     fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
-        self.gather_once();
-        for ((_, pack), &message) in self.tables().packs.iter().zip(&sends.places) {
+        self.run_all(&self.tables().prepare, None);
+        for &message in &sends.places {
             // SAFETY: the place is this rank's for now, and begins on a cache line.
-            unsafe { message.part(0..4).start().cast::<u32>().write(self.signature.0) };
-            self.run_all(pack, [self.pool, message].map(Entries::Records));
+            unsafe { header(message).write(self.signature.0) };
         }
+        self.run_all(&self.tables().pack, Some(&sends.places));
     }
 
     fn has_work_alone(&self) -> bool {
@@ -178,7 +174,7 @@ impl Ends for Groups {
     fn work_alone(&mut self) {
         let (local, first) = (&self.tables().local, self.local_blocks_done);
         let end = local.blocks().min(first + BLOCKS_PER_ROUND * self.threads);
-        self.run(local, first..end, [Entries::Arrays(&self.arrays); 2]);
+        self.run(local, first..end, None);
         self.local_blocks_done = end;
     }
 }

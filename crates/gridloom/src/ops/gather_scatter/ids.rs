@@ -1,9 +1,14 @@
 //! Set-up from an id for each entry.
 
+use std::collections::BTreeMap;
+
 use super::grouping::{Grouping, require_indexable};
+use super::pages::Pages;
 use super::rendezvous::{Holder, Sharing};
-use super::tables::{Tables, TablesBuilder, Topology};
+use super::tables::{Messages, Tables, TablesBuilder, Topology};
+use super::walk::walk;
 use crate::error::require;
+use crate::pattern::Row;
 use crate::{Communicator, Result, memory};
 
 /// Collective.
@@ -13,20 +18,31 @@ pub(super) fn topology(
     unique: bool,
     cap: usize,
 ) -> Result<Topology> {
-    let (groups, flags) = comm.agree(grouped(ids))?;
-    let sharing = Sharing::find(comm, ids, &groups, cap)?;
-    let mut mesh = Mesh { rank: comm.rank() as u32, groups, sharing, flags };
+    let (mut pages, flags) = comm.agree(checked(ids))?;
+    if comm.size() > 1 {
+        pages.compare(comm, cap)?;
+    }
+    let (groups, is_shared, order) =
+        comm.agree(pages.labels().and_then(|(labels, is_shared)| {
+            let groups = Grouping::of(&labels, is_shared.len())?;
+            let order = walk(&groups, &labels, &is_shared)?;
+            Ok((groups, is_shared, order))
+        }))?;
+    let sharing = Sharing::find(comm, ids, (&groups, &is_shared), cap)?;
+    let mut mesh = Mesh { rank: comm.rank() as u32, groups, order, sharing, flags };
     if unique {
         mesh.leave_one_unflagged();
     }
     let has_flags = mesh.flags.contains(&true);
     let directions = 1 + comm.largest(has_flags.into())?;
-    let tables = (0..directions).map(|direction| mesh.tables(direction == 1, has_flags));
+    let tables = [Way::Forward, Way::Transposed][..directions]
+        .iter()
+        .map(|&way| mesh.tables(way, has_flags));
     let tables = comm.agree(tables.collect())?;
     Ok(Topology { tables, shared_sizes: mesh.shared_sizes(), flags: mesh.flags })
 }
 
-fn grouped(ids: &[i64]) -> Result<(Grouping, Vec<bool>)> {
+fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
     require_indexable(ids.len(), "entries")?;
     let lowest = ids.iter().position(|&id| id == i64::MIN);
     require!(
@@ -38,12 +54,14 @@ fn grouped(ids: &[i64]) -> Result<(Grouping, Vec<bool>)> {
     );
     let mut flags = memory::reserved(ids.len())?;
     flags.extend(ids.iter().map(|&id| id < 0));
-    Ok((Grouping::of(ids, |id| id.unsigned_abs())?, flags))
+    Ok((Pages::of(ids)?, flags))
 }
 
 struct Mesh {
     rank: u32,
     groups: Grouping,
+    /// In which the groups are added to the tables.
+    order: Vec<u32>,
     sharing: Sharing,
     flags: Vec<bool>,
 }
@@ -72,63 +90,97 @@ impl Mesh {
         self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0).collect()
     }
 
-    fn tables(&self, transposed: bool, has_flags: bool) -> Result<Tables> {
-        let all_holders = &self.sharing.holders;
-        let gives = |holder: &Holder| transposed || holder.has_unflagged == 1;
-        let takes = |holder: &Holder| !transposed || holder.has_unflagged == 1;
-        let is_own = |holder: &Holder| holder.rank == self.rank;
-
-        // A message has its sender's groups in their order there.
-        let mut arriving = memory::reserved(all_holders.len())?;
-        let mut indices = 0..;
+    /// Each holder's record in its message, and the messages by ascending sender. A message has
+    /// its sender's groups in their order there.
+    fn arrivals(&self, way: Way) -> Result<(Vec<u32>, Messages)> {
+        let (mut by_sender, mut indices) = (BTreeMap::<_, Vec<u64>>::new(), 0..);
         for holders in self.sharing.lists() {
-            let is_wanted = holders.iter().any(|holder| is_own(holder) && takes(holder));
-            let numbered = holders.iter().zip(&mut indices);
-            let senders =
-                numbered.filter(|(holder, _)| is_wanted && gives(holder) && !is_own(holder));
-            arriving.extend(senders.map(|(holder, index)| (holder.rank, holder.group, index)));
+            let is_wanted = holders.iter().any(|h| h.rank == self.rank && way.takes(h));
+            for (holder, index) in holders.iter().zip(&mut indices) {
+                if is_wanted && way.gives(holder) && holder.rank != self.rank {
+                    by_sender
+                        .entry(holder.rank)
+                        .or_default()
+                        .push(u64::from(holder.group) << 32 | index);
+                }
+            }
         }
-        arriving.sort_unstable_by_key(|&(rank, group, _)| u64::from(rank) << 32 | u64::from(group));
-        let mut places = memory::zeros::<u32>(all_holders.len())?;
-        let place = |(&(.., index), place): (&(_, _, u32), _)| places[index as usize] = place;
-        arriving.iter().zip(0..).for_each(place);
-        let senders =
-            arriving.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0 as usize, run.len()));
-        let mut tables = TablesBuilder::new(senders, 2 * self.groups.members() + places.len())?;
+        let mut records = memory::zeros(self.sharing.holders.len())?;
+        for message in by_sender.values_mut() {
+            message.sort();
+            message
+                .iter()
+                .zip(1..)
+                .for_each(|(&index, record)| records[index as u32 as usize] = record);
+        }
+        Ok((
+            records,
+            by_sender.iter().map(|(&rank, list)| (rank as usize, 1 + list.len())).collect(),
+        ))
+    }
 
-        let (mut unflagged, mut sources) = (Vec::new(), Vec::new());
-        for (group, members) in self.groups.iter().enumerate() {
+    fn tables(&self, way: Way, has_flags: bool) -> Result<Tables> {
+        let (records, receives) = self.arrivals(way)?;
+        let mut tables = TablesBuilder::new(receives.clone(), self.groups.members())?;
+        let (mut unflagged, mut arrivals, mut takers) = (Vec::new(), Vec::new(), Vec::new());
+        for &group in &self.order {
+            let (group, members) = (group as usize, self.groups.get(group));
             let mut chosen = members;
             if has_flags {
                 unflagged.clear();
                 unflagged.extend(members.iter().filter(|&&member| !self.flags[member as usize]));
                 chosen = if unflagged.len() < members.len() { &unflagged } else { members };
             }
-            let (reads, writes) = if transposed { (members, chosen) } else { (chosen, members) };
-            let shared = self.sharing.of(group);
-            let holders = all_holders[shared.clone()].iter().zip(&places[shared]);
-            let others = holders.clone().map(|(holder, _)| holder).filter(|h| !is_own(h));
-            let sends = !reads.is_empty() && others.clone().any(takes);
-            if !sends && (writes.is_empty() || !others.clone().any(gives)) {
-                let changes_nothing = writes.is_empty() || (members.len(), chosen.len()) == (1, 1);
-                if !changes_nothing {
-                    tables.local.push(reads, writes);
+            let (mut reads, writes) =
+                if way == Way::Transposed { (members, chosen) } else { (chosen, members) };
+            let mut turn = 0;
+            arrivals.clear();
+            takers.clear();
+            for index in self.sharing.of(group) {
+                let holder = &self.sharing.holders[index];
+                if holder.rank == self.rank {
+                    turn = arrivals.len();
+                    continue;
                 }
-                continue;
+                if way.gives(holder) {
+                    let message =
+                        receives.partition_point(|&(peer, _)| peer < holder.rank as usize);
+                    arrivals.push((message, records[index]));
+                }
+                takers.extend((way.takes(holder) && !reads.is_empty()).then_some(holder.rank));
             }
-            let own = (!reads.is_empty()).then(|| tables.gather(reads));
-            for (taker, own) in others.filter(|holder| takes(holder)).zip(own.iter().cycle()) {
-                tables.send(taker.rank as usize, *own);
+            if takers.len() > 1 && reads.len() > 1 && !writes.is_empty() {
+                tables.prepare.push(Row { reads, writes: &writes[..1], ..Row::default() });
+                reads = &writes[..1];
             }
-            if !writes.is_empty() {
-                let givers = holders.filter(|(holder, _)| gives(holder));
-                sources.clear();
-                sources.extend(
-                    givers.flat_map(|(h, &place)| if is_own(h) { own } else { Some(place) }),
-                );
-                tables.scatter.push(&sources, writes);
+            takers.iter().for_each(|&taker| tables.send(taker as usize, reads));
+            let is_alone = arrivals.is_empty() && (members.len(), chosen.len()) == (1, 1);
+            if !writes.is_empty() && !is_alone {
+                let row = Row { reads, writes, turn, ..Row::default() };
+                match arrivals.is_empty() && takers.is_empty() {
+                    true => tables.local.push(row),
+                    false => tables.receive(row, &arrivals),
+                }
             }
         }
-        tables.finish(self.rank as usize)
+        Ok(tables.finish())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Forward,
+    Transposed,
+}
+
+impl Way {
+    /// Whether a rank has members that are read.
+    fn gives(self, holder: &Holder) -> bool {
+        self == Way::Transposed || holder.has_unflagged == 1
+    }
+
+    /// Whether it has some that are written.
+    fn takes(self, holder: &Holder) -> bool {
+        self == Way::Forward || holder.has_unflagged == 1
     }
 }

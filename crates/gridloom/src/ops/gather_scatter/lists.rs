@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::grouping::require_indexable;
 use super::tables::{Tables, TablesBuilder, Topology};
 use crate::error::require;
+use crate::pattern::Row;
 use crate::{Communicator, Result, memory};
 
 /// Each peer with its entries.
@@ -28,7 +29,9 @@ pub(super) fn topology(
     let build = || {
         let both = [[&sends, &receives], [&receives, &sends]].map(|ways| tables(comm.rank(), ways));
         let tables: Vec<_> = both.into_iter().collect::<Result<_>>()?;
-        let sizes = tables[0].scatter.rows().map(|(sources, entry)| (entry[0], sources.len()));
+        let mut received: Vec<u32> = receives.values().flatten().copied().collect();
+        received.sort_unstable();
+        let sizes = received.chunk_by(u32::eq).map(|run| (run[0], 1 + run.len()));
         let mut flags = memory::reserved(len)?;
         flags.resize(len, false);
         Ok(Topology { shared_sizes: sizes.collect(), tables, flags })
@@ -68,37 +71,29 @@ fn require_matching(rank: usize, sent: &BTreeMap<usize, usize>, receives: &ByPee
 }
 
 fn tables(rank: usize, [sends, receives]: [&ByPeer; 2]) -> Result<Tables> {
-    let mut entries: Vec<u32> =
-        sends.values().chain(receives.values()).flatten().copied().collect();
-    let arrivals = receives.iter().filter(|&(&peer, _)| peer != rank);
-    let arrivals = arrivals.map(|(&peer, list)| (peer, list.len()));
-    let mut tables = TablesBuilder::new(arrivals, 3 * entries.len())?;
-    entries.sort_unstable();
-    entries.dedup();
-    let places: Vec<u32> = entries.iter().map(|&entry| tables.gather(&[entry])).collect();
-    let place = |entry: &u32| places[entries.partition_point(|other| other < entry)];
-    for (&peer, list) in sends.iter().filter(|&(&peer, _)| peer != rank) {
-        list.iter().for_each(|entry| tables.send(peer, place(entry)));
+    let others = || receives.iter().filter(|&(&peer, _)| peer != rank);
+    let messages = others().map(|(&peer, list)| (peer, 1 + list.len())).collect();
+    let mut tables = TablesBuilder::new(messages, receives.values().map(Vec::len).sum())?;
+    let mut arriving = Vec::new();
+    for (message, (&peer, list)) in others().enumerate() {
+        arriving
+            .extend(list.iter().zip(1..).map(|(&entry, record)| (entry, peer, (message, record))));
     }
-
-    // An entry's own value takes its rank's turn, so that copies on different ranks agree.
-    let mut received: Vec<u32> = receives.values().flatten().copied().collect();
-    received.sort_unstable();
-    received.dedup();
-    let mut sources: Vec<_> = received.iter().map(|entry| (*entry, rank, place(entry))).collect();
-    let mut arrived = 0..;
-    for (&peer, list) in receives {
-        match peer == rank {
-            true => sources
-                .extend(list.iter().zip(&sends[&rank]).map(|(&to, from)| (to, peer, place(from)))),
-            false => sources.extend(list.iter().zip(&mut arrived).map(|(&to, at)| (to, peer, at))),
+    for (&peer, list) in sends {
+        for (index, &entry) in list.iter().enumerate() {
+            match peer == rank {
+                true => arriving.push((receives[&rank][index], rank, tables.keep(entry))),
+                false => tables.send(peer, &[entry]),
+            }
         }
     }
-    // Within a rank, places follow the order of its list, or for this rank that of its entries.
-    sources.sort_unstable();
-    for row in sources.chunk_by(|a, b| a.0 == b.0) {
-        let places: Vec<u32> = row.iter().map(|&(.., place)| place).collect();
-        tables.scatter.push(&places, &[row[0].0]);
+    arriving.sort_unstable();
+    for row in arriving.chunk_by(|a, b| a.0 == b.0) {
+        let (entry, arrivals) =
+            (&[row[0].0], Vec::from_iter(row.iter().map(|&(.., arrival)| arrival)));
+        // An entry's own value takes its rank's turn, so that copies on different ranks agree.
+        let turn = row.partition_point(|&(_, peer, _)| peer < rank);
+        tables.receive(Row { reads: entry, writes: entry, turn, ..Row::default() }, &arrivals);
     }
-    tables.finish(rank)
+    Ok(tables.finish())
 }

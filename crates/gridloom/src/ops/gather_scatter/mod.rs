@@ -1,14 +1,16 @@
-//! Gather-scatter: `ids` or `lists` make the `tables`, the first by way of a `rendezvous`, and
-//! `groups` runs them.
+//! Gather-scatter: `ids` or `lists` make the `tables`, the first by way of `pages` and a
+//! `rendezvous`, and `groups` runs them.
 
 mod builder;
 mod grouping;
 mod groups;
 mod ids;
 mod lists;
+mod pages;
 mod reduction;
 mod rendezvous;
 mod tables;
+mod walk;
 
 use std::fmt;
 

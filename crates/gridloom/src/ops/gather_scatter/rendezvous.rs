@@ -3,19 +3,36 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::grouping::{Grouping, require_indexable, scatter};
+use super::grouping::{Grouping, Numbering, require_indexable, scatter};
 use crate::comm::{Freight, Stage};
 use crate::ops::route::{joined, sorted_into_parcels};
 use crate::{Communicator, Result, memory};
 
-/// One rank's part in a group, on its way to the rendezvous.
+/// What a rank tells the rendezvous of one key.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Claim {
-    /// Negative if all its members there are flagged.
-    id: i64,
-    group: u32,
-    members: u32,
+pub(super) struct Claim {
+    pub key: u64,
+    pub rank: u32,
+    /// By which that rank knows the key.
+    pub number: u32,
+    pub detail: u64,
+}
+
+/// Takes each claim to its key's rendezvous. Returns those that have come here, by ascending rank.
+/// Collective.
+pub(super) fn meet(
+    comm: &Communicator,
+    claims: impl Iterator<Item = Claim> + Clone,
+    cap: usize,
+) -> Result<(Vec<Claim>, Numbering)> {
+    // Not the bits that will place it in the table there.
+    let addressed = claims.map(|claim| (scatter(!claim.key, comm.size()).0, claim));
+    let parcels = comm.agree(sorted_into_parcels(comm.size(), addressed))?;
+    comm.agree(joined(comm.deliver(parcels, cap)?).and_then(|claims| {
+        require_indexable(claims.len(), "ids at its rendezvous")?;
+        Numbering::of(&claims, |claim| claim.key).map(|numbering| (claims, numbering))
+    }))
 }
 
 /// One rank's part in a group that has several.
@@ -44,23 +61,18 @@ impl Sharing {
     pub fn find(
         comm: &Communicator,
         ids: &[i64],
-        groups: &Grouping,
+        (groups, is_shared): (&Grouping, &[bool]),
         cap: usize,
     ) -> Result<Sharing> {
-        let (mut lists, mut firsts) = (Lists(Vec::new()), Vec::new());
-        if comm.size() > 1 {
-            let claims = groups.iter().zip(0..).map(|(members, group)| {
-                let id =
-                    members.iter().map(|&member| ids[member as usize]).fold(i64::MIN, i64::max);
-                // Not the bits that will place it in the table there.
-                let (rank, _) = scatter(!id.unsigned_abs(), comm.size());
-                (rank, Claim { id, group, members: members.len() as u32 })
-            });
-            let parcels = comm.agree(sorted_into_parcels(comm.size(), claims))?;
-            lists = comm.agree(Lists::of(comm.deliver(parcels, cap)?))?;
-            comm.carry(&mut lists, cap)?;
-            firsts = comm.agree(lists.firsts(comm.rank(), groups.iter().len()))?;
-        }
+        let shared = groups.iter().zip(0..).filter(|&(_, number)| is_shared[number as usize]);
+        let claims = shared.map(|(members, number)| {
+            let id = members.iter().map(|&member| ids[member as usize]).fold(i64::MIN, i64::max);
+            let detail = (members.len() as u64) << 1 | u64::from(id > 0);
+            Claim { key: id.unsigned_abs(), rank: comm.rank() as u32, number, detail }
+        });
+        let mut lists = comm.agree(Lists::of(meet(comm, claims, cap)?))?;
+        comm.carry(&mut lists, cap)?;
+        let firsts = comm.agree(lists.firsts(comm.rank(), is_shared.len()))?;
         Ok(Sharing { holders: lists.0, firsts })
     }
 
@@ -72,7 +84,7 @@ impl Sharing {
     /// Which holders a local group has: none, unless it is shared.
     #[inline]
     pub fn of(&self, group: usize) -> std::ops::Range<usize> {
-        let Some(start) = self.firsts.get(group).and_then(|&first| first.checked_sub(1)) else {
+        let Some(start) = self.firsts[group].checked_sub(1) else {
             return 0..0;
         };
         let others = self.holders[start as usize..].iter().take_while(|holder| holder.is_last == 0);
@@ -89,28 +101,19 @@ fn lists(holders: &[Holder]) -> impl Iterator<Item = &[Holder]> {
 struct Lists(Vec<Holder>);
 
 impl Lists {
-    fn of(parcels: Vec<(usize, Vec<Claim>)>) -> Result<Lists> {
-        let count = |end: &mut usize, (rank, claims): &(usize, Vec<_>)| {
-            *end += claims.len();
-            Some((*end, *rank as u32))
-        };
-        let ends: Vec<_> = parcels.iter().scan(0, count).collect();
-        let claims = joined(parcels)?;
-        require_indexable(claims.len(), "ids at its rendezvous")?;
-        let groups = Grouping::of(&claims, |claim| claim.id.unsigned_abs())?;
-        let shared = groups.iter().filter(|group| group.len() > 1);
-        let mut holders = memory::reserved(shared.clone().map(<[_]>::len).sum())?;
-        for group in shared {
-            holders.extend(group.iter().map(|&index| {
-                let Claim { id, group: number, members } = claims[index as usize];
-                Holder {
-                    rank: ends[ends.partition_point(|&(end, _)| end <= index as usize)].1,
+    fn of((claims, numbering): (Vec<Claim>, Numbering)) -> Result<Lists> {
+        let mut holders = memory::reserved(claims.len())?;
+        for group in Grouping::of(&numbering.labels, numbering.keys.len())?.iter() {
+            for index in group {
+                let Claim { rank, number, detail, .. } = claims[*index as usize];
+                holders.push(Holder {
+                    rank,
                     group: number,
-                    members,
-                    has_unflagged: (id > 0).into(),
-                    is_last: (Some(&index) == group.last()).into(),
-                }
-            }));
+                    members: (detail >> 1) as u32,
+                    has_unflagged: (detail & 1) as u16,
+                    is_last: (Some(index) == group.last()).into(),
+                });
+            }
         }
         Ok(Lists(holders))
     }

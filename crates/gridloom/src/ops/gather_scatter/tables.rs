@@ -1,103 +1,123 @@
 //! All that one rank does in one direction, as tables of indices. They know no method or type.
-//!
-//! Between the caller's arrays and the messages lies a pool of records: first those that arrive,
-//! and then this rank's own result for each shared group.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use super::grouping::require_indexable;
 use crate::Result;
-use crate::pattern::{Folds, FoldsBuilder, Pattern};
+use crate::pattern::{Folds, FoldsBuilder, Pattern, Row};
 
+/// A message's index, and a record there. Record 0 says what the others are.
+pub(super) type Arrival = (usize, u32);
+
+/// Each peer, and the records of its message.
+pub(super) type Messages = Vec<(usize, usize)>;
+
+/// The tables run in this order, but for `local`, which touches none of the others' entries.
 pub(super) struct Tables {
-    /// From the arrays to the pool.
-    pub gather: Folds,
-    /// From the pool to each peer's message, whose first record says what the others are.
-    pub packs: Vec<(usize, Folds)>,
-    /// The groups that need no other rank, from the arrays to themselves.
+    /// Leaves in one member the result of each group that several peers want.
+    pub prepare: Folds,
+    /// From the arrays to the messages.
+    pub pack: Folds,
+    /// The groups that need no other rank.
     pub local: Folds,
-    /// Each sender's part of the pool.
-    pub arrivals: Vec<(usize, Range<usize>)>,
-    /// From the pool to the arrays.
-    pub scatter: Folds,
+    /// A row can read only one message, so the values for a group with several senders are first
+    /// copied to a pool. That counts as one more message.
+    pub collect: Folds,
+    pub unpack: Folds,
+    pub sends: Messages,
+    pub receives: Messages,
     pub pool_len: usize,
 }
 
 impl Tables {
     pub fn pattern(&self) -> Pattern {
-        let sends = self.packs.iter().map(|(peer, pack)| (*peer, pack.reach[1]));
-        let receives = self.arrivals.iter().map(|(peer, records)| (*peer, 1 + records.len()));
-        Pattern::flat([Vec::from_iter(sends), receives.collect()].map(Vec::into_iter))
+        Pattern::flat([&self.sends, &self.receives].map(|messages| messages.iter().copied()))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Folds> {
-        let packs = self.packs.iter().map(|(_, pack)| pack);
-        [&self.gather, &self.local, &self.scatter].into_iter().chain(packs)
+    pub fn all(&self) -> [&Folds; 5] {
+        [&self.prepare, &self.pack, &self.local, &self.collect, &self.unpack]
     }
 }
 
+#[derive(Default)]
 pub(super) struct TablesBuilder {
-    gather: FoldsBuilder,
-    /// The places in the pool of what each peer gets, in order.
-    sends: BTreeMap<usize, Vec<u32>>,
+    pub prepare: FoldsBuilder,
+    pack: FoldsBuilder,
     pub local: FoldsBuilder,
-    arrivals: Vec<(usize, Range<usize>)>,
-    pub scatter: FoldsBuilder,
+    collect: FoldsBuilder,
+    unpack: FoldsBuilder,
+    sends: Messages,
+    /// The index of each peer's message there.
+    send_indices: BTreeMap<usize, usize>,
+    receives: Messages,
     pool_len: usize,
+    /// Those of the present row.
+    places: Vec<u32>,
 }
 
 impl TablesBuilder {
-    /// `arrivals` has each sender and how many records it sends. No table will have more than
-    /// `most_indices`.
-    pub fn new(
-        arrivals: impl Iterator<Item = (usize, usize)>,
-        most_indices: usize,
-    ) -> Result<TablesBuilder> {
-        let mut pool_len = 0;
-        let place = |(peer, count)| {
-            pool_len += count;
-            (peer, pool_len - count..pool_len)
-        };
+    /// For about this many entries that take part.
+    pub fn new(receives: Messages, entries: usize) -> Result<TablesBuilder> {
+        let [pack, local, unpack] = [entries; 3].map(FoldsBuilder::with_room);
         Ok(TablesBuilder {
-            arrivals: arrivals.map(place).collect(),
-            pool_len,
-            gather: FoldsBuilder::new(most_indices)?,
-            sends: BTreeMap::new(),
-            local: FoldsBuilder::new(most_indices)?,
-            scatter: FoldsBuilder::new(most_indices)?,
+            pack: pack?,
+            local: local?,
+            unpack: unpack?,
+            receives,
+            ..Self::default()
         })
     }
 
-    /// Returns the place in the pool where these entries are combined.
-    pub fn gather(&mut self, entries: &[u32]) -> u32 {
+    /// Adds the result of these entries to a peer's message.
+    pub fn send(&mut self, peer: usize, reads: &[u32]) {
+        let message = *self.send_indices.entry(peer).or_insert_with(|| {
+            self.sends.push((peer, 1));
+            self.sends.len() - 1
+        });
+        let records = &mut self.sends[message].1;
+        let writes = &[*records as u32];
+        *records += 1;
+        self.pack.push(Row { reads, writes, messages: [0, message], ..Row::default() });
+    }
+
+    /// An entry's value from before the run, for a rank that is its own peer.
+    pub fn keep(&mut self, entry: u32) -> Arrival {
+        (self.receives.len(), self.pooled(Row { reads: &[entry], ..Row::default() }))
+    }
+
+    /// Adds a row that writes the next place in the pool, and returns that.
+    fn pooled(&mut self, row: Row) -> u32 {
         let place = self.pool_len as u32;
         self.pool_len += 1;
-        self.gather.push(entries, &[place]);
+        self.collect.push(Row { writes: &[place], ..row });
         place
     }
 
-    pub fn send(&mut self, peer: usize, place: u32) {
-        self.sends.entry(peer).or_default().push(place);
+    /// Adds `row` with these arrivals, to run once all messages have left and arrived.
+    pub fn receive(&mut self, row: Row, arrivals: &[Arrival]) {
+        if let &[(message, record)] = arrivals {
+            return self.unpack.push(Row { arrivals: &[record], messages: [message, 0], ..row });
+        }
+        let pool = self.receives.len();
+        self.places.clear();
+        for &(message, record) in arrivals {
+            let copy = Row { arrivals: &[record], messages: [message, 0], ..Row::default() };
+            let place = if message == pool { record } else { self.pooled(copy) };
+            self.places.push(place);
+        }
+        self.unpack.push(Row { arrivals: &self.places, messages: [pool, 0], ..row });
     }
 
-    pub fn finish(self, rank: usize) -> Result<Tables> {
-        require_indexable(self.pool_len, "copies of shared entries")?;
-        // Starting with the next rank, so that the ranks do not all address one peer at once.
-        let sends = self.sends.range(rank..).chain(self.sends.range(..rank));
-        let pack = |(&peer, places): (&usize, &Vec<u32>)| {
-            let mut pack = FoldsBuilder::new(2 * places.len())?;
-            places.iter().zip(1..).for_each(|(&place, record)| pack.push(&[place], &[record]));
-            Ok((peer, pack.finish()))
-        };
-        Ok(Tables {
-            packs: sends.map(pack).collect::<Result<_>>()?,
-            gather: self.gather.finish(),
+    pub fn finish(self) -> Tables {
+        Tables {
+            prepare: self.prepare.finish(),
+            pack: self.pack.finish(),
             local: self.local.finish(),
-            arrivals: self.arrivals,
-            scatter: self.scatter.finish(),
+            collect: self.collect.finish(),
+            unpack: self.unpack.finish(),
+            sends: self.sends,
+            receives: self.receives,
             pool_len: self.pool_len,
-        })
+        }
     }
 }
 
@@ -116,8 +136,8 @@ impl Topology {
         let mut sizes = crate::memory::reserved(self.flags.len())?;
         sizes.resize(self.flags.len(), 1);
         self.shared_sizes.iter().for_each(|&(entry, size)| sizes[entry as usize] = size);
-        let Tables { local, scatter, .. } = &self.tables[0];
-        for (_, members) in local.rows().chain(scatter.rows()) {
+        let Tables { local, unpack, .. } = &self.tables[0];
+        for members in local.writes().chain(unpack.writes()) {
             let size = members.len().max(sizes[members[0] as usize]);
             members.iter().for_each(|&member| sizes[member as usize] = size);
         }
