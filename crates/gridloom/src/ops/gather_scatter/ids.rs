@@ -11,6 +11,10 @@ use crate::error::require;
 use crate::pattern::Row;
 use crate::{Communicator, Result, memory};
 
+/// A message has its sender's groups window by window, and each window in its receiver's order. So
+/// the sender writes near where it has just written, and the receiver reads whole faces.
+const WINDOW_GROUPS: u32 = 2048;
+
 /// Collective.
 pub(super) fn topology(
     comm: &Communicator,
@@ -90,38 +94,41 @@ impl Mesh {
         self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0).collect()
     }
 
-    /// Each holder's record in its message, and the messages by ascending sender. A message has
-    /// its sender's groups in their order there.
-    fn arrivals(&self, way: Way) -> Result<(Vec<u32>, Messages)> {
-        let (mut by_sender, mut indices) = (BTreeMap::<_, Vec<u64>>::new(), 0..);
+    /// The messages by ascending peer, and each holder's record there: those that this rank sends,
+    /// or else those that it receives.
+    fn messages(&self, way: Way, is_sender: bool) -> Result<(Messages, Vec<u32>)> {
+        let (mut by_peer, mut indices) = (BTreeMap::<_, Vec<Vec<u64>>>::new(), 0..);
         for holders in self.sharing.lists() {
-            let is_wanted = holders.iter().any(|h| h.rank == self.rank && way.takes(h));
-            for (holder, index) in holders.iter().zip(&mut indices) {
-                if is_wanted && way.gives(holder) && holder.rank != self.rank {
-                    by_sender
-                        .entry(holder.rank)
-                        .or_default()
-                        .push(u64::from(holder.group) << 32 | index);
+            let own = holders.iter().find(|h| h.rank == self.rank).expect("it is this rank's list");
+            for (other, index) in holders.iter().zip(&mut indices) {
+                let (sender, receiver) = if is_sender { (own, other) } else { (other, own) };
+                if other.rank != self.rank && way.gives(sender) && way.takes(receiver) {
+                    let windows = by_peer.entry(other.rank).or_default();
+                    let window = (sender.group / WINDOW_GROUPS) as usize;
+                    windows.resize_with(windows.len().max(window + 1), Vec::new);
+                    windows[window].push(u64::from(receiver.group) << 32 | index);
                 }
             }
         }
         let mut records = memory::zeros(self.sharing.holders.len())?;
-        for message in by_sender.values_mut() {
-            message.sort();
-            message
-                .iter()
-                .zip(1..)
-                .for_each(|(&index, record)| records[index as u32 as usize] = record);
-        }
-        Ok((
-            records,
-            by_sender.iter().map(|(&rank, list)| (rank as usize, 1 + list.len())).collect(),
-        ))
+        let number = |(peer, mut windows): (u32, Vec<Vec<u64>>)| {
+            windows.iter_mut().for_each(|window| window.sort_unstable());
+            let numbered = windows.iter().flatten().zip(1..);
+            numbered.for_each(|(&index, record)| records[index as u32 as usize] = record);
+            (peer as usize, 1 + windows.iter().map(Vec::len).sum::<usize>())
+        };
+        Ok((by_peer.into_iter().map(number).collect(), records))
     }
 
     fn tables(&self, way: Way, has_flags: bool) -> Result<Tables> {
-        let (records, receives) = self.arrivals(way)?;
-        let mut tables = TablesBuilder::new(receives.clone(), self.groups.members())?;
+        let [sent, received] = [self.messages(way, true)?, self.messages(way, false)?];
+        let place = |(messages, records): &(Messages, Vec<u32>), index: usize| {
+            let peer = self.sharing.holders[index].rank as usize;
+            let message = || messages.partition_point(|&(other, _)| other < peer);
+            (records[index] != 0).then(|| (message(), records[index]))
+        };
+        let messages = [sent.0.clone(), received.0.clone()];
+        let mut tables = TablesBuilder::new(messages, self.groups.members())?;
         let (mut unflagged, mut arrivals, mut takers) = (Vec::new(), Vec::new(), Vec::new());
         for &group in &self.order {
             let (group, members) = (group as usize, self.groups.get(group));
@@ -137,23 +144,17 @@ impl Mesh {
             arrivals.clear();
             takers.clear();
             for index in self.sharing.of(group) {
-                let holder = &self.sharing.holders[index];
-                if holder.rank == self.rank {
+                if self.sharing.holders[index].rank == self.rank {
                     turn = arrivals.len();
-                    continue;
                 }
-                if way.gives(holder) {
-                    let message =
-                        receives.partition_point(|&(peer, _)| peer < holder.rank as usize);
-                    arrivals.push((message, records[index]));
-                }
-                takers.extend((way.takes(holder) && !reads.is_empty()).then_some(holder.rank));
+                arrivals.extend(place(&received, index));
+                takers.extend(place(&sent, index));
             }
             if takers.len() > 1 && reads.len() > 1 && !writes.is_empty() {
                 tables.prepare.push(Row { reads, writes: &writes[..1], ..Row::default() });
                 reads = &writes[..1];
             }
-            takers.iter().for_each(|&taker| tables.send(taker as usize, reads));
+            takers.iter().for_each(|&taker| tables.send(reads, taker));
             let is_alone = arrivals.is_empty() && (members.len(), chosen.len()) == (1, 1);
             if !writes.is_empty() && !is_alone {
                 let row = Row { reads, writes, turn, ..Row::default() };

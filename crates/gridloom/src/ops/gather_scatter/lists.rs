@@ -71,22 +71,22 @@ fn require_matching(rank: usize, sent: &BTreeMap<usize, usize>, receives: &ByPee
 }
 
 fn tables(rank: usize, [sends, receives]: [&ByPeer; 2]) -> Result<Tables> {
-    let others = || receives.iter().filter(|&(&peer, _)| peer != rank);
-    let messages = others().map(|(&peer, list)| (peer, 1 + list.len())).collect();
-    let mut tables = TablesBuilder::new(messages, receives.values().map(Vec::len).sum())?;
+    fn others(lists: &ByPeer, rank: usize) -> impl Iterator<Item = (usize, &[u32])> {
+        lists.iter().filter(move |&(&peer, _)| peer != rank).map(|(&peer, list)| (peer, &list[..]))
+    }
+    let messages = |lists| others(lists, rank).map(|(peer, list)| (peer, 1 + list.len())).collect();
+    let room = receives.values().map(Vec::len).sum();
+    let mut tables = TablesBuilder::new([sends, receives].map(messages), room)?;
+    for (message, (_, list)) in others(sends, rank).enumerate() {
+        list.iter().zip(1..).for_each(|(&entry, record)| tables.send(&[entry], (message, record)));
+    }
     let mut arriving = Vec::new();
-    for (message, (&peer, list)) in others().enumerate() {
+    for (message, (peer, list)) in others(receives, rank).enumerate() {
         arriving
             .extend(list.iter().zip(1..).map(|(&entry, record)| (entry, peer, (message, record))));
     }
-    for (&peer, list) in sends {
-        for (index, &entry) in list.iter().enumerate() {
-            match peer == rank {
-                true => arriving.push((receives[&rank][index], rank, tables.keep(entry))),
-                false => tables.send(peer, &[entry]),
-            }
-        }
-    }
+    let [from, to] = [sends, receives].map(|lists| lists.get(&rank).into_iter().flatten());
+    arriving.extend(from.zip(to).map(|(&from, &to)| (to, rank, tables.keep(from))));
     arriving.sort_unstable();
     for row in arriving.chunk_by(|a, b| a.0 == b.0) {
         let (entry, arrivals) =

@@ -1,12 +1,10 @@
 //! All that one rank does in one direction, as tables of indices. They know no method or type.
 
-use std::collections::BTreeMap;
-
 use crate::Result;
 use crate::pattern::{Folds, FoldsBuilder, Pattern, Row};
 
 /// A message's index, and a record there. Record 0 says what the others are.
-pub(super) type Arrival = (usize, u32);
+pub(super) type Place = (usize, u32);
 
 /// Each peer, and the records of its message.
 pub(super) type Messages = Vec<(usize, usize)>;
@@ -46,8 +44,6 @@ pub(super) struct TablesBuilder {
     collect: FoldsBuilder,
     unpack: FoldsBuilder,
     sends: Messages,
-    /// The index of each peer's message there.
-    send_indices: BTreeMap<usize, usize>,
     receives: Messages,
     pool_len: usize,
     /// Those of the present row.
@@ -56,31 +52,25 @@ pub(super) struct TablesBuilder {
 
 impl TablesBuilder {
     /// For about this many entries that take part.
-    pub fn new(receives: Messages, entries: usize) -> Result<TablesBuilder> {
+    pub fn new([sends, receives]: [Messages; 2], entries: usize) -> Result<TablesBuilder> {
         let [pack, local, unpack] = [entries; 3].map(FoldsBuilder::with_room);
         Ok(TablesBuilder {
             pack: pack?,
             local: local?,
             unpack: unpack?,
+            sends,
             receives,
             ..Self::default()
         })
     }
 
-    /// Adds the result of these entries to a peer's message.
-    pub fn send(&mut self, peer: usize, reads: &[u32]) {
-        let message = *self.send_indices.entry(peer).or_insert_with(|| {
-            self.sends.push((peer, 1));
-            self.sends.len() - 1
-        });
-        let records = &mut self.sends[message].1;
-        let writes = &[*records as u32];
-        *records += 1;
-        self.pack.push(Row { reads, writes, messages: [0, message], ..Row::default() });
+    /// Puts the result of these entries in a message.
+    pub fn send(&mut self, reads: &[u32], (message, record): Place) {
+        self.pack.push(Row { reads, writes: &[record], messages: [0, message], ..Row::default() });
     }
 
     /// An entry's value from before the run, for a rank that is its own peer.
-    pub fn keep(&mut self, entry: u32) -> Arrival {
+    pub fn keep(&mut self, entry: u32) -> Place {
         (self.receives.len(), self.pooled(Row { reads: &[entry], ..Row::default() }))
     }
 
@@ -93,7 +83,7 @@ impl TablesBuilder {
     }
 
     /// Adds `row` with these arrivals, to run once all messages have left and arrived.
-    pub fn receive(&mut self, row: Row, arrivals: &[Arrival]) {
+    pub fn receive(&mut self, row: Row, arrivals: &[Place]) {
         if let &[(message, record)] = arrivals {
             return self.unpack.push(Row { arrivals: &[record], messages: [message, 0], ..row });
         }

@@ -7,8 +7,8 @@ use crate::{Result, memory};
 /// About an element, or several small ones.
 const CELL_ENTRIES: usize = 512;
 
-/// The shared groups as they are numbered, which is their order in messages. Then the others,
-/// breadth first through the cells of the array that they join. `labels` has each entry's group.
+/// The shared groups as they are numbered, which messages follow. Then the others, breadth first
+/// through the cells of the array that they join. `labels` has each entry's group.
 pub(super) fn walk(groups: &Grouping, labels: &[u32], is_shared: &[bool]) -> Result<Vec<u32>> {
     let mut order = memory::reserved(is_shared.len())?;
     order.extend((0..).zip(is_shared).filter(|&(_, &is_shared)| is_shared).map(|(group, _)| group));
