@@ -127,7 +127,7 @@ impl FoldsBuilder {
         // The first two values commute.
         let turn = if turn == 1 || reads.is_empty() { 0 } else { turn };
         let shape = Shape { lengths: row.map(<[_]>::len), turn, messages };
-        let position = self.open.iter().position(|(other, ..)| *other == shape);
+        let position = self.open.iter().rposition(|(other, ..)| *other == shape);
         let position = position.unwrap_or_else(|| {
             self.open.push((shape, 0, Default::default()));
             self.open.len() - 1

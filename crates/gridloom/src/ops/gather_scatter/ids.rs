@@ -97,25 +97,29 @@ impl Mesh {
     /// The messages by ascending peer, and each holder's record there: those that this rank sends,
     /// or else those that it receives.
     fn messages(&self, way: Way, is_sender: bool) -> Result<(Messages, Vec<u32>)> {
-        let (mut by_peer, mut indices) = (BTreeMap::<_, Vec<Vec<u64>>>::new(), 0..);
+        let (mut by_peer, mut indices) = (BTreeMap::<_, Vec<[u32; 3]>>::new(), 0..);
         for holders in self.sharing.lists() {
             let own = holders.iter().find(|h| h.rank == self.rank).expect("it is this rank's list");
             for (other, index) in holders.iter().zip(&mut indices) {
                 let (sender, receiver) = if is_sender { (own, other) } else { (other, own) };
                 if other.rank != self.rank && way.gives(sender) && way.takes(receiver) {
-                    let windows = by_peer.entry(other.rank).or_default();
-                    let window = (sender.group / WINDOW_GROUPS) as usize;
-                    windows.resize_with(windows.len().max(window + 1), Vec::new);
-                    windows[window].push(u64::from(receiver.group) << 32 | index);
+                    let order = [sender.group / WINDOW_GROUPS, receiver.group, index];
+                    by_peer.entry(other.rank).or_default().push(order);
                 }
             }
         }
         let mut records = memory::zeros(self.sharing.holders.len())?;
-        let number = |(peer, mut windows): (u32, Vec<Vec<u64>>)| {
-            windows.iter_mut().for_each(|window| window.sort_unstable());
-            let numbered = windows.iter().flatten().zip(1..);
-            numbered.for_each(|(&index, record)| records[index as u32 as usize] = record);
-            (peer as usize, 1 + windows.iter().map(Vec::len).sum::<usize>())
+        let number = |(peer, mut message): (u32, Vec<[u32; 3]>)| {
+            // They came in this rank's order, so one of the two sorts has nothing to do.
+            message.sort_by_key(|&[window, ..]| window);
+            for window in message.chunk_by_mut(|a, b| a[0] == b[0]) {
+                window.sort_unstable_by_key(|&[_, receiver, _]| receiver);
+            }
+            message
+                .iter()
+                .zip(1..)
+                .for_each(|(&[.., index], record)| records[index as usize] = record);
+            (peer as usize, 1 + message.len())
         };
         Ok((by_peer.into_iter().map(number).collect(), records))
     }

@@ -50,10 +50,10 @@ pub(super) struct Holder {
 
 /// The holders of each group that this rank shares with others.
 pub(super) struct Sharing {
-    /// Group after group, each by ascending rank.
+    /// In the order of this rank's groups, and each group's by ascending rank.
     pub holders: Vec<Holder>,
-    /// For each local group: where its holders begin, counted from 1, or else 0.
-    firsts: Vec<u32>,
+    /// Where those of each local group begin, and where the last end.
+    starts: Vec<u32>,
 }
 
 impl Sharing {
@@ -72,8 +72,7 @@ impl Sharing {
         });
         let mut lists = comm.agree(Lists::of(meet(comm, claims, cap)?))?;
         comm.carry(&mut lists, cap)?;
-        let firsts = comm.agree(lists.firsts(comm.rank(), is_shared.len()))?;
-        Ok(Sharing { holders: lists.0, firsts })
+        comm.agree(lists.sorted(comm.rank(), is_shared.len()))
     }
 
     /// The holders of each shared group.
@@ -84,11 +83,7 @@ impl Sharing {
     /// Which holders a local group has: none, unless it is shared.
     #[inline]
     pub fn of(&self, group: usize) -> std::ops::Range<usize> {
-        let Some(start) = self.firsts[group].checked_sub(1) else {
-            return 0..0;
-        };
-        let others = self.holders[start as usize..].iter().take_while(|holder| holder.is_last == 0);
-        start as usize..start as usize + others.count() + 1
+        self.starts[group] as usize..self.starts[group + 1] as usize
     }
 }
 
@@ -118,15 +113,19 @@ impl Lists {
         Ok(Lists(holders))
     }
 
-    fn firsts(&self, rank: usize, groups: usize) -> Result<Vec<u32>> {
+    fn sorted(self, rank: usize, groups: usize) -> Result<Sharing> {
         require_indexable(self.0.len(), "copies of shared ids")?;
-        let (mut firsts, mut first) = (memory::zeros(groups)?, 1);
+        let group = |list: &[Holder]| {
+            list[list.partition_point(|holder| (holder.rank as usize) < rank)].group as usize
+        };
+        let mut starts = memory::zeros::<u32>(groups + 1)?;
+        lists(&self.0).for_each(|list| starts[group(list) + 1] = list.len() as u32);
+        (0..groups).for_each(|group| starts[group + 1] += starts[group]);
+        let mut holders = memory::zeros(self.0.len())?;
         for list in lists(&self.0) {
-            let own = list[list.partition_point(|holder| (holder.rank as usize) < rank)];
-            firsts[own.group as usize] = first;
-            first += list.len() as u32;
+            holders[starts[group(list)] as usize..][..list.len()].copy_from_slice(list);
         }
-        Ok(firsts)
+        Ok(Sharing { holders, starts })
     }
 }
 
