@@ -59,5 +59,7 @@ pub use transport::Workspace;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide.md")]
 #[doc = include_str!("../../../docs/transposes.md")]
+#[doc = include_str!("../../../docs/halos.md")]
+#[doc = include_str!("../../../docs/gather-scatter.md")]
 #[doc = include_str!("../../../docs/tuning.md")]
 struct Manual;
