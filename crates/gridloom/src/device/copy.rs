@@ -9,6 +9,9 @@ use crate::memory::{CACHE_LINE, Span};
 use crate::options::Simd;
 use crate::pattern::{Loop, Loops, Patch};
 
+/// How far ahead a loop over short rows fetches.
+pub(super) const ROWS_AHEAD: usize = 32;
+
 /// Copies the points that two arrays have in common.
 pub(crate) fn copy_between<T: Pod>(from: (&Patch, &[T]), to: (&Patch, &mut [T]), simd: Simd) {
     let Some(common) = from.0.region.intersect(&to.0.region) else {
@@ -124,7 +127,13 @@ impl<const E: usize> Kernel for Plane<E> {
         // SAFETY: as promised.
         unsafe {
             match (self.inner.to, self.inner.from, self.outer.from) {
-                (1, 1, _) => self.copy_runs::<I>(),
+                (1, 1, _) => match self.inner.count * E {
+                    4..=8 => self.copy_short_runs::<4>(),
+                    9..=16 => self.copy_short_runs::<8>(),
+                    17..=32 => self.copy_short_runs::<16>(),
+                    33..CACHE_LINE => self.copy_short_runs::<32>(),
+                    _ => self.copy_runs::<I>(),
+                },
                 (1, _, 1) if self.streams() && is_aligned => self.transpose::<I, true>(),
                 (1, _, 1) => self.transpose::<I, false>(),
                 _ => self.copy_singly(0..self.inner.count, 0..self.outer.count),
@@ -156,6 +165,23 @@ impl<const E: usize> Plane<E> {
                 let (from, to) = self.at(inner, outer);
                 // SAFETY: the indices lie in the plane.
                 unsafe { to.copy_from_nonoverlapping(from, E) };
+            }
+        }
+    }
+
+    /// As `copy_runs`, for runs of `N` to `2 * N` bytes, such as a halo's across its rows. Each has
+    /// cache lines of its own, which the processor does not foresee.
+    #[inline(always)]
+    unsafe fn copy_short_runs<const N: usize>(&self) {
+        let last = self.inner.count * E - N;
+        for outer in 0..self.outer.count {
+            let ((from, to), ahead) = (self.at(0, outer), self.at(0, outer + ROWS_AHEAD));
+            simd::prefetch(ahead.0);
+            simd::prefetch(ahead.1);
+            // SAFETY: both halves lie in the run.
+            unsafe {
+                to.copy_from_nonoverlapping(from, N);
+                to.add(last).copy_from_nonoverlapping(from.add(last), N);
             }
         }
     }

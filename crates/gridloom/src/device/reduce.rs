@@ -1,6 +1,8 @@
 //! The operators on each reducible type, and adding a box into a box. A complex number counts as
 //! two real parts.
 
+use super::copy::ROWS_AHEAD;
+use super::simd::prefetch;
 use super::storage::Located;
 use crate::pattern::Loops;
 use crate::{Dtype, Operator};
@@ -97,6 +99,8 @@ pub(super) unsafe fn add(dtype: Dtype, from: &Located, to: &Located) {
         for (read, written) in loops.offsets() {
             for row in 0..rows.count {
                 let [read, written] = [read + row * rows.from, written + row * rows.to];
+                prefetch(from.wrapping_add((read + ROWS_AHEAD * rows.from) * parts).cast());
+                prefetch(to.wrapping_add((written + ROWS_AHEAD * rows.to) * parts).cast());
                 for i in 0..run {
                     // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
                     unsafe {

@@ -11,7 +11,7 @@ impl Communicator {
     /// sender, and each sender's in their order. Collective: it fails on all ranks or on none.
     ///
     /// The records pass through a crystal router, so a rank sends to about log₂ of the ranks,
-    /// however many its records go to.
+    /// however many its records go to. `GRIDLOOM_MAX_MESSAGE_BYTES` caps its messages.
     ///
     /// ```
     /// let arrived = gridloom::Communicator::threads(2, |comm| {

@@ -20,7 +20,8 @@ pub(super) struct Messenger {
     /// Each with the index of its message.
     outgoing: Vec<(usize, Transfers)>,
     incoming: Vec<(usize, Transfers)>,
-    _tag: Tag,
+    /// No other exchange has it.
+    pub tag: Tag,
 }
 
 impl Messenger {
@@ -41,7 +42,7 @@ impl Messenger {
         Ok(Messenger {
             outgoing: queues(&manifest.sends),
             incoming: queues(&manifest.receives),
-            _tag: tag,
+            tag,
         })
     }
 }

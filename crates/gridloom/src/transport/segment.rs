@@ -106,11 +106,15 @@ impl Segment {
         self.buffer.span().part(0..self.buffer.len() - Self::counter_bytes(self.senders))
     }
 
-    fn counter(&self, index: usize) -> Counter<'_> {
+    fn line(&self, index: usize) -> &[AtomicU64; CACHE_LINE / size_of::<u64>()] {
         let start = self.inbox().len() + index * CACHE_LINE;
-        let word = self.buffer.span().part(start..start + size_of::<u64>());
-        // SAFETY: the word is aligned, lives as long as `self`, and is only used atomically.
-        Counter(unsafe { AtomicU64::from_ptr(word.start().cast()) })
+        let line = self.buffer.span().part(start..start + CACHE_LINE);
+        // SAFETY: the words are aligned, live as long as `self`, and are only used atomically.
+        unsafe { &*line.start().cast() }
+    }
+
+    fn counter(&self, index: usize) -> Counter<'_> {
+        Counter(&self.line(index)[0])
     }
 
     /// The last turn that the owner has finished.
@@ -121,6 +125,11 @@ impl Segment {
     /// The pieces that a sender has written.
     pub fn ready(&self, sender: usize) -> Counter<'_> {
         self.counter(1 + 2 * sender)
+    }
+
+    /// The exchange that those pieces are of. Their counter publishes it.
+    pub fn purpose(&self, sender: usize) -> &AtomicU64 {
+        &self.line(1 + 2 * sender)[1]
     }
 
     /// The pieces of a sender that the owner has emptied.

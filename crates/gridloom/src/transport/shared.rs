@@ -5,11 +5,13 @@
 //! emptied the piece whose place it takes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::manifest::{Home, Manifest, Stream, Traffic};
 use super::p2p::Messenger;
 use super::segment::Segments;
 use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Transport};
+use crate::error::require;
 use crate::{ErrorKind, Method, Result};
 
 pub(super) const CARRIER: Carrier = Carrier {
@@ -97,11 +99,13 @@ impl Transport for Shared {
 
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
+        let purpose = u64::from(self.messenger.tag.value);
         for link in &self.outgoing {
             let (stream, target) =
                 (&mut manifest.sends.streams[link.message], segments.target(link.place));
             let offered = stream.pieces_within(manifest.offered);
             if std::mem::replace(&mut stream.done, offered) < offered {
+                target.purpose(self.place).store(purpose, Relaxed);
                 target.ready(self.place).set(turn, offered);
             }
             stream.is_held = stream.is_held && target.released().get(turn - 1).is_none();
@@ -115,6 +119,11 @@ impl Transport for Shared {
                 segments.own.consumed(link.place).set(turn, stream.freed);
             }
             stream.done = segments.own.ready(link.place).get(turn).unwrap_or(0);
+            require!(
+                stream.done == 0 || segments.own.purpose(link.place).load(Relaxed) == purpose,
+                "rank {} is running another plan, or this one in the other direction",
+                stream.peer
+            );
         }
         // SAFETY: as promised.
         unsafe { self.messenger.advance(manifest) }

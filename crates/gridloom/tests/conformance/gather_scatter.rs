@@ -278,5 +278,20 @@ pub fn ranks_that_differ_in_a_run_get_an_error() -> Result<(), gridloom_testkit:
             }
         }
     }
+    let mistaken = Communicator::threads(2, |comm| {
+        let mut plan = by(comm, &Vec::from_iter(1..=100_000), Method::Auto);
+        plan.apply(&mut vec![1.0; 100_000], Operator::Add.interleaved(100_000))
+    });
+    let opposed = Communicator::threads(2, |comm| {
+        let mut plan = by(comm, &[[1, 2], [-1, 2]][comm.rank()], Method::Auto);
+        plan.apply(&mut [1.0; 2], [Operator::Add.into(), Operator::Add.transposed()][comm.rank()])
+    });
+    for (results, expected) in
+        [(mistaken, "the array has 100000 values"), (opposed, "this one in the other direction")]
+    {
+        for error in results.unwrap().into_iter().map(Result::unwrap_err) {
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
     Ok(())
 }

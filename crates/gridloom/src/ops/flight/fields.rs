@@ -36,7 +36,12 @@ impl Fields<'_> {
                 list.extend(each);
             }
         }
-        list.iter().try_for_each(|field| layout.check_len(name, field.len() / element_bytes))
+        let lengths = list.iter().map(|field| field.len() / element_bytes);
+        match lengths.enumerate().find(|&(_, len)| len != layout.len()) {
+            Some((_, len)) if count == 1 => layout.check_len(name, len),
+            Some((index, len)) => layout.check_len(&format!("field {index} of {name}"), len),
+            None => Ok(()),
+        }
     }
 }
 

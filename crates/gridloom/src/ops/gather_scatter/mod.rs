@@ -13,6 +13,7 @@ mod tables;
 mod walk;
 
 use std::fmt;
+use std::iter::Peekable;
 
 pub use builder::GatherScatterBuilder;
 use builder::{Given, Problem};
@@ -109,7 +110,7 @@ impl GatherScatter {
     /// Makes room for this many values of `T` for each entry, in all arrays together. Collective.
     ///
     /// A new plan has room for 8 bytes. A run that needs more makes it too, but then allocates,
-    /// and waits for the other ranks even in a start.
+    /// and waits for the other ranks even in a start. Either way, the stage times begin anew.
     pub fn reserve<T: Reducible>(&mut self, components: usize) -> Result<()> {
         let signature = Signature::checked(T::DTYPE, Operator::Add.interleaved(components), 1);
         let bytes = self.agreed.comm.agree(signature)?.record_bytes();
@@ -132,7 +133,7 @@ impl GatherScatter {
         fields: &mut [&mut [T]],
         how: impl Into<Reduction>,
     ) -> Result<()> {
-        let arrays = &mut fields.iter_mut().map(|field| Span::of_mut(field));
+        let arrays = &mut fields.iter_mut().map(|field| Span::of_mut(field)).peekable();
         let job = self.job(T::DTYPE, how.into(), arrays)?;
         // SAFETY: the slices are borrowed for the call.
         unsafe { self.handle.engine.run(job) }
@@ -177,7 +178,7 @@ impl GatherScatter {
         fields: &[*mut [T]],
         how: impl Into<Reduction>,
     ) -> Result<()> {
-        let arrays = &mut fields.iter().map(|&field| Span::of_raw(field));
+        let arrays = &mut fields.iter().map(|&field| Span::of_raw(field)).peekable();
         let job = self.job(T::DTYPE, how.into(), arrays)?;
         // SAFETY: as promised.
         unsafe { self.handle.start_raw(job) }
@@ -193,6 +194,7 @@ impl GatherScatter {
         reduction: Reduction,
         arrays: &mut dyn ExactSizeIterator<Item = Span>,
     ) -> Result<Guard> {
+        let arrays = &mut arrays.peekable();
         let job = self.job(dtype, reduction, arrays)?;
         // SAFETY: as promised.
         unsafe { self.handle.start(job) }
@@ -203,10 +205,15 @@ impl GatherScatter {
         &mut self,
         dtype: Dtype,
         reduction: Reduction,
-        arrays: &'a mut dyn ExactSizeIterator<Item = Span>,
+        arrays: &'a mut Peekable<impl ExactSizeIterator<Item = Span>>,
     ) -> Result<Job<'a>> {
         let signature = Signature::checked(dtype, reduction, arrays.len()).unwrap_or_default();
-        if signature.record_bytes() > self.problem.record_bytes {
+        // Components that the arrays do not have must not be given memory.
+        let is_real =
+            |first: &Span| first.len() == self.flags().len() * reduction.components * dtype.size();
+        if signature.record_bytes() > self.problem.record_bytes
+            && arrays.peek().is_some_and(is_real)
+        {
             self.handle.engine.lock().require_idle()?;
             let (comm, rank) = (&self.agreed.comm, self.agreed.comm.rank());
             comm.summon(&format!("rank {rank} applied {signature}, but other ranks did not"))?;

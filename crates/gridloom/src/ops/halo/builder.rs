@@ -134,8 +134,13 @@ impl Arguments {
     fn checked_widths(&self) -> Result<[[usize; 2]; MAX_AXES]> {
         let (widths, ghosts) = (&self.widths, self.layout.ghosts());
         let fits = |(wanted, room): (&(_, _), &(_, _))| wanted.0 <= room.0 && wanted.1 <= room.1;
+        let axes = ghosts.len();
         require!(
-            widths.len() == ghosts.len() && widths.iter().zip(ghosts).all(fits),
+            widths.len() == axes,
+            "widths {widths:?} must have a pair for each of the {axes} axes"
+        );
+        require!(
+            widths.iter().zip(ghosts).all(fits),
             "widths {widths:?} do not fit the layout's ghosts {ghosts:?}"
         );
         Ok(std::array::from_fn(|axis| widths.get(axis).map_or([0; 2], |&pair| pair.into())))
