@@ -1,9 +1,10 @@
 //! One halo exchange, run in many ways and checked cell by cell against its definition.
 
 use fastrand::Rng;
-use gridloom::{Communicator, Halo, Layout, Operator, Options, Result};
+use gridloom::{Communicator, Device, Halo, Layout, Operator, Options, Result};
 
 use crate::numbers::{Number, scrambled, with_any_number};
+use crate::placed::{Ordered, Placed};
 use crate::{Failure, layouts, wrong};
 
 /// A plan's arguments for all ranks.
@@ -149,7 +150,7 @@ fn check_with<T: Number>(
                 });
             }
         }
-        let checked = run(&mut plan, &mut actual[1..], fields, accumulates, way).and_then(|()| {
+        let checked = run(&mut plan, &mut actual, fields, accumulates, way).and_then(|()| {
             let differing = actual.iter().zip(&expected).position(|(a, b)| a != b);
             differing.map_or(Ok(()), |place| {
                 Err(wrong(format!("element {} is wrong", place as isize - 1)))
@@ -163,6 +164,7 @@ fn check_with<T: Number>(
     Ok(())
 }
 
+/// The first element of `array` is a guard.
 fn run<T: Number>(
     plan: &mut Halo<T>,
     array: &mut [T],
@@ -184,18 +186,29 @@ fn run<T: Number>(
         }
         (before == read()).then_some(()).ok_or(wrong("the array changed while it was lent".into()))
     };
+    match (way, accumulates, plan.device()) {
+        (2, false, Device::Cpu) => {
+            return plan.overlap(&mut array[1..], |plan, array| watch(plan, &|| array.to_vec()));
+        }
+        (3, false, Device::Cpu) => {
+            let work = |plan: &_, all: &[&[T]]| watch(plan, &|| all.concat());
+            return plan.overlap_fields(&mut separate(&mut array[1..], fields), work);
+        }
+        _ => {}
+    }
+    let (len, plan) = (array.len(), plan.ordered()?);
+    let mut placed = Placed::new(plan.device(), array)?;
+    let mut all = placed.part(1..len);
     match (way, accumulates) {
-        (0, false) => plan.update(array),
-        (1, false) => plan.update_fields(&mut separate(array, fields)),
-        (2, false) => plan.overlap(array, |plan, array| watch(plan, &|| array.to_vec())),
-        (3, false) => plan.overlap_fields(&mut separate(array, fields), |plan, all| {
-            watch(plan, &|| all.concat())
-        }),
-        (0 | 2, true) => plan.accumulate(array),
-        (1 | 3, true) => plan.accumulate_fields(&mut separate(array, fields)),
+        (0 | 2, false) => plan.update(&mut all),
+        (1 | 3, false) => plan.update_fields(&mut Vec::from_iter(&mut all.fields(fields))),
+        (0 | 2, true) => plan.accumulate(&mut all),
+        (1 | 3, true) => plan.accumulate_fields(&mut Vec::from_iter(&mut all.fields(fields))),
         _ => {
             let start = if accumulates { Halo::start_accumulate } else { Halo::start };
-            start(plan, array.to_vec())?.finish().map(|result| array.copy_from_slice(&result))
+            // SAFETY: the pending value ends here.
+            start(plan, unsafe { all.detached() })?.finish().map(drop)
         }
-    }
+    }?;
+    placed.fetch().map(drop)
 }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use gridloom::{Communicator, GatherScatter, Operator, Options, Reduction, Result};
+use gridloom::{Communicator, ElementsMut, GatherScatter, Operator, Options, Reduction, Result};
 
 use crate::numbers::{Number, scrambled, with_any_number};
+use crate::placed::{Ordered, Part, Placed};
 use crate::{Failure, wrong};
 
 /// A plan's arguments for all ranks.
@@ -130,7 +131,10 @@ fn run_once<T: Number>(
     }
     let how = Operator::interleaved(operator, components);
     let how = if transposed { how.transposed() } else { how };
-    run(plan, actual.iter_mut().map(|array| &mut array[1..=len]).collect(), how, way)?;
+    let placed = actual.iter_mut().map(|array| Placed::new(plan.device(), array));
+    let mut placed = placed.collect::<Result<Vec<_>>>()?;
+    run(plan.ordered()?, placed.iter_mut().map(|array| array.within(1)).collect(), how, way)?;
+    placed.into_iter().try_for_each(|mut array| array.fetch().map(drop))?;
     let mut pairs = actual.iter().flatten().zip(expected.iter().flatten());
     pairs.find(|(actual, expected)| actual != expected).map_or(Ok(()), |(actual, expected)| {
         Err(wrong(format!("{actual:?} should be {expected:?}, by {how:?} in way {way}")))
@@ -139,25 +143,26 @@ fn run_once<T: Number>(
 
 fn run<T: Number>(
     plan: &mut GatherScatter,
-    mut fields: Vec<&mut [T]>,
+    mut fields: Vec<Part<T>>,
     how: Reduction,
     way: u8,
 ) -> Result<()> {
-    match (way, &mut fields[..]) {
-        (0, [only]) => plan.apply(only, how),
-        (1, [only]) => {
-            let pending = plan.start(only.to_vec(), how)?;
+    match (way, fields.len()) {
+        (0, 1) => plan.apply(&mut fields[0], how),
+        (1, 1) => {
+            // SAFETY: the pending value ends here.
+            let pending = plan.start(unsafe { fields.remove(0).detached() }, how)?;
             while !pending.test()? {
                 std::thread::yield_now();
             }
-            pending.finish().map(|values| only.copy_from_slice(&values))
+            pending.finish().map(drop)
         }
-        (2, fields) => plan.overlap(fields, how, |plan| plan.test().map(drop)),
-        (3, fields) => {
-            let pointers: Vec<_> = fields.iter_mut().map(|field| &raw mut **field).collect();
+        (2, _) => plan.overlap(&mut Vec::from_iter(&mut fields), how, |plan| plan.test().map(drop)),
+        (3, _) => {
+            let pointers: Vec<_> = fields.iter_mut().map(|field| field.locate_mut().0).collect();
             // SAFETY: the arrays are left alone until the finish.
             unsafe { plan.start_raw(&pointers, how) }.and_then(|()| plan.finish())
         }
-        (_, fields) => plan.apply_fields(fields, how),
+        _ => plan.apply_fields(&mut Vec::from_iter(&mut fields), how),
     }
 }

@@ -8,6 +8,7 @@ use std::f64::consts::TAU;
 use gridloom::ndarray::Dimension;
 use gridloom::{Array, Communicator, Complex, Complex64, Element, Fft, Layout, Result, Sample};
 
+use crate::placed::{Ordered, Placed};
 use crate::wrong;
 
 /// An element type that can stand in for a `Complex64`.
@@ -65,8 +66,15 @@ pub fn verify<T: Value<Complex: Value>>(
         (comm.agree(fft.allocate_input())?, comm.agree(fft.allocate_input())?);
     let mut spectrum = comm.agree(fft.allocate_output())?;
     known_field.fill(fft.input(), &mut field)?;
-    fft.forward(&field, &mut spectrum)?;
-    fft.backward(&spectrum, &mut back)?;
+    {
+        let device = fft.device();
+        let mut field = comm.agree(Placed::new(device, &mut field))?;
+        let mut spectrum = comm.agree(Placed::new(device, &mut spectrum))?;
+        let mut back = comm.agree(Placed::new(device, &mut back))?;
+        fft.ordered()?.forward(&field.within(0), &mut spectrum.within(0))?;
+        fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
+        comm.agree(spectrum.fetch().and(back.fetch()))?;
+    }
     let forward = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum)?)?;
     let round_trip = relative_error(comm, known_field.compare(fft.input(), &back)?)?;
     let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };

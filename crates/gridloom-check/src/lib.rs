@@ -8,11 +8,12 @@ pub mod known_answer;
 pub mod layouts;
 pub mod moves;
 pub mod numbers;
+pub mod placed;
 pub mod points;
 
 use fastrand::Rng;
 use gridloom::{
-    Communicator, Complex64, Error, ErrorKind, Fft, Method, Options, Permutation, Schedule,
+    Communicator, Complex64, Device, Error, ErrorKind, Fft, Method, Options, Permutation, Schedule,
 };
 
 use ghosts::Frames;
@@ -39,9 +40,10 @@ fn wrong(message: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
 }
 
-/// Every method but `auto`.
-pub fn methods() -> impl Iterator<Item = Method> + Clone {
-    Method::ALL.iter().copied().filter(|&method| method != Method::Auto)
+/// Every method of a device but `auto`.
+pub fn methods(device: Device) -> impl Iterator<Item = Method> + Clone {
+    let serves = move |method: &Method| device != Device::Cpu || !method.needs_gpu();
+    Method::ALL.iter().copied().filter(|&method| method != Method::Auto).filter(serves)
 }
 
 /// Every schedule but `auto`.

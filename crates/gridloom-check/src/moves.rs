@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use gridloom::{Communicator, Layout, Options, Redistribute, Result};
 
+use crate::placed::{Ordered, Placed};
 use crate::{Failure, layouts, points, wrong};
 
 const POISON: u8 = 0xa5;
@@ -129,22 +130,9 @@ impl<const N: usize> Guarded<N> {
     fn filled(mut self, layout: &Layout, fields: usize) -> Self {
         for field in 0..fields {
             let salt = self.guard * fields + field;
-            points::fill(layout, &mut self.as_mut()[field * layout.len()..], salt);
+            points::fill(layout, &mut self.memory[self.guard + field * layout.len()..], salt);
         }
         self
-    }
-}
-
-impl<const N: usize> AsRef<[[u8; N]]> for Guarded<N> {
-    fn as_ref(&self) -> &[[u8; N]] {
-        &self.memory[self.guard..self.memory.len() - self.guard]
-    }
-}
-
-impl<const N: usize> AsMut<[[u8; N]]> for Guarded<N> {
-    fn as_mut(&mut self) -> &mut [[u8; N]] {
-        let end = self.memory.len() - self.guard;
-        &mut self.memory[self.guard..end]
     }
 }
 
@@ -165,28 +153,29 @@ fn run_once<const N: usize>(
         Guarded::poisoned(fields * to.len(), run)
     };
     let expected = target.clone().filled(&to, fields);
+    let (device, guard) = (plan.device(), run + 1);
+    let mut placed =
+        [Placed::new(device, &mut source.memory)?, Placed::new(device, &mut target.memory)?];
+    let [from, mut to] = placed.each_mut().map(|array| array.within(guard));
+    let plan = plan.ordered()?;
     match way {
-        Way::Run => plan.run(source.as_ref(), target.as_mut())?,
-        Way::InPlace => plan.run_in_place(target.as_mut())?,
-        Way::Overlap => {
-            plan.overlap(source.as_ref(), target.as_mut(), |plan| plan.test().map(drop))?
-        }
+        Way::Run => plan.run(&from, &mut to)?,
+        Way::InPlace => plan.run_in_place(&mut to)?,
+        Way::Overlap => plan.overlap(&from, &mut to, |plan| plan.test().map(drop))?,
         Way::StartAndPoll => {
-            let pending = plan.start(source, target)?;
+            // SAFETY: the pending value ends here.
+            let pending = unsafe { plan.start(from.detached(), to.detached()) }?;
             while !pending.test()? {
                 std::thread::yield_now();
             }
-            (source, target) = pending.finish()?;
+            pending.finish()?;
         }
         Way::SeparateFields => {
-            // Backwards, so that they do not lie as one array would.
-            let field = |index: usize| &source.as_ref()[index * from.len()..][..from.len()];
-            let sources: Vec<_> = (0..fields).rev().map(field).collect();
-            let mut targets: Vec<_> = target.as_mut().rchunks_mut(to.len().max(1)).collect();
-            targets.resize_with(fields, Default::default);
-            plan.run_fields(&sources, &mut targets)?;
+            let (sources, mut targets) = (from.fields(fields), to.fields(fields));
+            plan.run_fields(&Vec::from_iter(&sources), &mut Vec::from_iter(&mut targets))?;
         }
     }
+    placed.into_iter().try_for_each(|mut array| array.fetch().map(drop))?;
     if source != original {
         return Err(wrong("the source was changed".into()));
     }

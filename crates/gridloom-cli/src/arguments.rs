@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gridloom::{
-    Communicator, Compression, Effort, Fft, FftBuilder, Method, Norm, Options, Sample, Schedule,
+    Communicator, Compression, Device, Effort, Fft, FftBuilder, Method, Norm, Options, Sample,
+    Schedule,
 };
 
 /// Distributed FFTs, transposes, halos and gather-scatter, in one process or under mpirun.
@@ -164,6 +165,9 @@ pub struct CheckArguments {
     /// Let this many threads act as ranks; under mpirun the ranks are MPI's [default: 4]
     #[arg(long, value_name = "N")]
     pub ranks: Option<NonZeroUsize>,
+    /// Where the arrays lie: cpu or cuda [default: cpu]
+    #[arg(long, value_name = "NAME")]
+    pub device: Option<Device>,
     /// Check only this method
     #[arg(long, value_name = "NAME")]
     pub method: Option<Method>,
@@ -208,8 +212,11 @@ pub struct PlanArguments {
     /// Threads per rank [default: the rank's share of the cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// How data travels: auto, shared, p2p, alltoall, neighbor, rma, datatype or crystal
-    /// [default: auto]
+    /// Where the arrays lie: cpu or cuda [default: cpu]
+    #[arg(long, value_name = "NAME")]
+    pub device: Option<Device>,
+    /// How data travels: auto, shared, p2p, alltoall, neighbor, rma, datatype or crystal; on cuda
+    /// also ipc, nccl or nvshmem [default: auto]
     #[arg(long, value_name = "NAME")]
     pub method: Option<Method>,
     /// In which order: auto, plain, pipelined, fused or pairwise [default: auto]
@@ -234,6 +241,7 @@ impl PlanArguments {
     pub fn options(&self) -> Options {
         let options =
             self.threads.map(NonZeroUsize::get).into_iter().fold(Options::new(), Options::threads);
+        let options = self.device.into_iter().fold(options, Options::device);
         let options = self.method.into_iter().fold(options, Options::method);
         let options = self.schedule.into_iter().fold(options, Options::schedule);
         let options = self.effort.into_iter().fold(options, Options::effort);

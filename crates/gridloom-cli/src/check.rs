@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
-use gridloom::{Communicator, Effort, ErrorKind, Method, Options};
+use gridloom::{Communicator, Device, Effort, ErrorKind, GatherScatter, Method, Options};
 use gridloom_check::Failure;
 
 use crate::arguments::CheckArguments;
@@ -25,16 +25,28 @@ fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<
             let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
         }
     };
-    ensure!(comm.size() > 1, "one rank exchanges nothing, so a check needs at least 2");
-    say(format!("checking on {} {kind} ranks\n", comm.size()));
+    let options = arguments.device.into_iter().fold(Options::new(), Options::device);
+    let options = options.effort(Effort::Estimate);
+    // The least of plans finds the device, or says why there is none.
+    let plain = options.clone().method(Method::P2p);
+    let device = GatherScatter::builder(&[]).comm(comm).options(plain).build()?.device();
+    ensure!(
+        comm.size() > 1 || device != Device::Cpu,
+        "one rank exchanges nothing, so a check needs at least 2"
+    );
+    let place =
+        if device == Device::Cpu { String::new() } else { format!(", with device {device}") };
+    say(format!("checking on {} {kind} ranks{place}\n", comm.size()));
     let named = arguments.method.filter(|&method| method != Method::Auto);
     let (mut passed, mut declined, mut failed) = (0, Vec::new(), 0);
-    for method in
-        gridloom_check::methods().filter(|&method| named.is_none_or(|only| only == method))
-    {
-        for schedule in gridloom_check::schedules() {
+    let methods: Vec<_> =
+        named.map_or(gridloom_check::methods(device).collect(), |only| vec![only]);
+    // On one rank they are all the same.
+    let most = if comm.size() == 1 { 1 } else { usize::MAX };
+    for method in methods.into_iter().take(most) {
+        for schedule in gridloom_check::schedules().take(most) {
             say(format!("{method:<10}{schedule:<11}"));
-            let options = Options::new().method(method).schedule(schedule).effort(Effort::Estimate);
+            let options = options.clone().method(method).schedule(schedule);
             match gridloom_check::suite(comm, &options, arguments.seed, arguments.cases) {
                 Ok(()) => {
                     passed += 1;

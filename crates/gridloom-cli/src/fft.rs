@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 use gridloom::npy::{Reader, Writer};
-use gridloom::{Communicator, Dtype, Element, FftBuilder, Layout, Sample};
+use gridloom::{
+    Communicator, Device, DeviceArray, Dtype, Element, Elements, ElementsMut, FftBuilder, Layout,
+    Sample,
+};
 
 use crate::arguments::{FftArguments, SampleType, with_sample_type};
 use crate::progress::Progress;
@@ -51,26 +54,36 @@ fn transform<T: Sample>(
     let mut fft = builder.norm(arguments.norm).build()?;
     crate::warn(&fft.report(), job.comm);
     let (field, spectrum) = (fft.input().clone(), fft.output().clone());
+    let device = fft.device();
     // The plan moves into the closure, so that its workspace is freed before the writing.
     if arguments.inverse {
-        job.run(&spectrum, &field, move |from, to| fft.backward(from, to))
+        job.run(device, &spectrum, &field, move |from, to| fft.backward(from, to))
     } else {
-        job.run(&field, &spectrum, move |from, to| fft.forward(from, to))
+        job.run(device, &field, &spectrum, move |from, to| fft.forward(from, to))
     }
 }
 
 impl Job<'_> {
     fn run<A: Element, B: Element>(
         self,
+        device: Device,
         from: &Layout,
         to: &Layout,
-        transform: impl FnOnce(&[A], &mut [B]) -> gridloom::Result<()>,
+        transform: impl FnOnce(&dyn Elements<A>, &mut dyn ElementsMut<B>) -> gridloom::Result<()>,
     ) -> gridloom::Result<()> {
         let progress = Progress::new(self.comm, from);
-        let mut output = self.comm.agree(to.zeros())?;
+        let comm = self.comm;
         let input = self.reader.read(from, progress.phase("reading", 0..30))?;
         progress.phase("transforming", 30..50)(0.0);
-        transform(&input, &mut output)?;
+        let output = if device == Device::Cpu {
+            let mut output = comm.agree(to.zeros())?;
+            transform(&input, &mut output).map(|()| output)?
+        } else {
+            let input = comm.agree(DeviceArray::from_slice(&input, comm))?;
+            let mut output = comm.agree(DeviceArray::zeros(to.len(), comm))?;
+            transform(&input, &mut output)?;
+            comm.agree(output.to_vec())?
+        };
         drop(input);
         self.writer.write(&output, to, progress.phase("writing", 50..100))
     }

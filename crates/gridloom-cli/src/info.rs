@@ -3,8 +3,6 @@
 use anyhow::Result;
 use gridloom::{Communicator, Machine};
 
-use crate::gpu;
-
 /// A world that failed to start is reported like anything else that is missing.
 pub fn report(world: gridloom::Result<Communicator>) -> Result<String> {
     let machine = Machine::detect(&world.clone().unwrap_or_else(|_| Communicator::solo()))?;
@@ -15,17 +13,14 @@ pub fn report(world: gridloom::Result<Communicator>) -> Result<String> {
         (Ok(world), Some(launcher)) => format!("{}, started by {launcher}", world.size()),
         (Ok(_), None) => "1; for more, start gridloom with mpirun or give --ranks".into(),
     };
-    let gpus = match gpu::names().filter(|names| !names.is_empty()) {
-        Some(names) => names.join(", "),
-        None => "none found (needs an NVIDIA GPU and its driver, libcuda.so.1)".into(),
-    };
+    let gpus = machine.gpus.map_or_else(|why| format!("none: {why}"), |names| names.join(", "));
     let rows = [
         ("gridloom", env!("CARGO_PKG_VERSION").into()),
         ("MPI", mpi),
         ("ranks", ranks),
         ("threads per rank", machine.threads.to_string()),
         ("instruction set", machine.instruction_set),
-        ("GPU", format!("{gpus}; this version computes on CPUs only")),
+        ("GPU", gpus),
     ];
     Ok(rows.map(|(name, value)| format!("{name:<18}{value}\n")).concat())
 }

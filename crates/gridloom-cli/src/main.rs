@@ -4,7 +4,6 @@ mod arguments;
 mod bench;
 mod check;
 mod fft;
-mod gpu;
 mod hexahedra;
 mod info;
 mod plan;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use gridloom_testkit::{Missing, Mpi, python, repository, run, test};
+use gridloom_testkit::{Missing, Mpi, on_stand_in, python, repository, run, test};
 use serde_json::Value;
 
 const GRIDLOOM: &str = env!("CARGO_BIN_EXE_gridloom");
@@ -25,6 +25,11 @@ fn main() {
         test("check_under_OpenMpi", || {
             check(&mut Mpi::OpenMpi.launch(3, GRIDLOOM)?, "3 MPI ranks")
         }),
+        test("results_on_a_gpu", || {
+            let options = ["--ranks", "2", "--device", "cuda"];
+            script("results.py", on_stand_in(&mut Command::new(GRIDLOOM))?, &options)
+        }),
+        test("benches_and_checks_on_a_gpu", benches_and_checks_on_a_gpu),
         test("terminal", || script("terminal.py", &Command::new(GRIDLOOM), &[])),
     ];
     for name in ["results", "refusals"] {
@@ -104,6 +109,31 @@ fn bench_transpose_compares_the_methods() -> Outcome {
     let crowded =
         run(&mut gridloom("bench transpose --shape 70x70 --ranks 65 --schedule plain --runs 1"));
     assert!(crowded.success().contains("declined: method shared serves at most 64"));
+    Ok(())
+}
+
+fn benches_and_checks_on_a_gpu() -> Outcome {
+    for operation in ["fft", "transpose", "halo", "gather-scatter --points 3"] {
+        let line =
+            format!("bench {operation} --shape 6x5x4 --ranks 3 --device cuda --runs 2 --json");
+        let report: Value =
+            serde_json::from_str(&run(on_stand_in(&mut gridloom(&line))?).success()).unwrap();
+        assert_eq!(report["device"], "cuda");
+        assert!(operation == "fft" || report["results"].to_string().contains("ipc"), "{report}");
+    }
+    for (ranks, last) in
+        [("1", "1 passed, 0 declined\n"), ("2 --method ipc", "4 passed, 0 declined\n")]
+    {
+        let mut command = gridloom(&format!("check --device cuda --cases 4 --ranks {ranks}"));
+        let report = run(on_stand_in(&mut command)?).success();
+        assert!(report.contains("with device cuda") && report.ends_with(last), "{report}");
+    }
+    assert!(run(on_stand_in(&mut gridloom("info"))?).success().contains("stand-in, stand-in"));
+    let missing = run(gridloom("check --device cuda").env("CUDA_VISIBLE_DEVICES", ""));
+    assert!(
+        missing.status == Some(1) && missing.stderr.contains("needs an NVIDIA GPU"),
+        "{missing:?}"
+    );
     Ok(())
 }
 

@@ -107,6 +107,16 @@ impl Library {
         flag != 0
     }
 
+    /// Whether it says that it takes device memory. It must be initialized.
+    pub fn is_cuda_aware(&self) -> bool {
+        // SAFETY: Open MPI and MPICH give this extension the same signature.
+        let query = unsafe {
+            self.object.get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support")
+        };
+        // SAFETY: as above.
+        query.is_ok_and(|query| unsafe { query() } == 1)
+    }
+
     pub(crate) fn was_finalized(&self) -> bool {
         let mut flag = 0;
         // SAFETY: allowed at any time, from any thread.

@@ -1,5 +1,6 @@
-//! What gridloom's tests share: MPI launchers, NumPy, timeouts, and skips that say why.
+//! What gridloom's tests share: MPI launchers, NumPy, a stand-in for CUDA, timeouts, and skips that say why.
 
+mod cuda;
 mod mpi;
 mod process;
 
@@ -9,8 +10,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, panic, thread};
 
-use libtest_mimic::{Arguments, Completion, Trial};
+pub use libtest_mimic::Trial;
+use libtest_mimic::{Arguments, Completion};
 
+pub use cuda::{compiler_with_nvidia_headers, nvidia_folders, on_stand_in, stand_in};
 pub use mpi::Mpi;
 pub use process::{Finished, run};
 
@@ -60,7 +63,7 @@ pub fn repository() -> &'static Path {
     crate_folder.ancestors().nth(2).expect("crates/<name>")
 }
 
-/// The Python environment that `scripts/test` makes, with NumPy and MPICH 5.
+/// The Python environment that `scripts/test` makes, with NumPy, MPICH 5 and NVIDIA's wheels.
 fn environment() -> PathBuf {
     repository().join("target/test-env")
 }

@@ -25,15 +25,18 @@ pub enum ErrorKind {
     Mpi,
     /// A rank failed or left during collective work; the communicator is unusable.
     Poisoned,
+    /// The GPU, its driver or one of NVIDIA's libraries is missing or has failed.
+    Cuda,
 }
 
 impl ErrorKind {
-    const ALL: [ErrorKind; 5] = [
+    const ALL: [ErrorKind; 6] = [
         ErrorKind::InvalidArgument,
         ErrorKind::File,
         ErrorKind::Resources,
         ErrorKind::Mpi,
         ErrorKind::Poisoned,
+        ErrorKind::Cuda,
     ];
 
     pub(crate) fn error(self, message: impl Into<String>) -> Error {
@@ -64,6 +67,15 @@ impl Error {
 impl From<gridloom_mpi::Error> for Error {
     fn from(error: gridloom_mpi::Error) -> Self {
         ErrorKind::Mpi.error(error.to_string())
+    }
+}
+
+impl From<gridloom_cuda::Error> for Error {
+    fn from(error: gridloom_cuda::Error) -> Self {
+        match error {
+            gridloom_cuda::Error::OutOfMemory(message) => ErrorKind::Resources.error(message),
+            gridloom_cuda::Error::Failed(message) => ErrorKind::Cuda.error(message),
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Transposes, FFTs, halos and gather-scatter for data spread over many ranks, over MPI or in one
-//! process.
+//! process, on CPUs and CUDA GPUs.
 //!
 //! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, a
 //! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, a [`Halo`] fills its
 //! ghost cells, and [`npy`] reads and writes it. A [`GatherScatter`] combines the copies of the
-//! points of an unstructured mesh. MPI is loaded at run time, so building needs only Rust.
+//! points of an unstructured mesh. MPI and CUDA are loaded at run time, so building needs only Rust.
 //!
 //! ```no_run
 //! use gridloom::{Communicator, Fft, npy};
@@ -21,7 +21,9 @@
 mod array;
 mod comm;
 mod device;
+mod device_array;
 mod element;
+mod elements;
 mod error;
 mod layout;
 mod machine;
@@ -40,7 +42,9 @@ pub use num_complex::{Complex, Complex32, Complex64};
 
 pub use array::Array;
 pub use comm::Communicator;
+pub use device_array::DeviceArray;
 pub use element::{Dtype, Element, Reducible, Sample};
+pub use elements::{Elements, ElementsMut};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use machine::Machine;
@@ -50,7 +54,10 @@ pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder, Reduction};
 pub use ops::halo::{Halo, HaloBuilder};
 pub use ops::npy;
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};
-pub use options::{Compression, Effort, Method, Operator, Options, Permutation, Schedule};
+pub use options::{
+    Compression, CudaEvent, CudaStream, Device, Effort, Method, Operator, Options, Permutation,
+    Schedule,
+};
 pub use pattern::Load;
 pub use report::{ExchangeReport, Report, TuningTrial};
 pub use transport::Workspace;
@@ -62,4 +69,5 @@ pub use transport::Workspace;
 #[doc = include_str!("../../../docs/halos.md")]
 #[doc = include_str!("../../../docs/gather-scatter.md")]
 #[doc = include_str!("../../../docs/tuning.md")]
+#[doc = include_str!("../../../docs/gpu.md")]
 struct Manual;

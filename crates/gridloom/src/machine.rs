@@ -15,6 +15,8 @@ pub struct Machine {
     pub launcher: Option<String>,
     /// The instruction set of the tile copies.
     pub instruction_set: String,
+    /// The model of each NVIDIA GPU that this process sees, or why it sees none.
+    pub gpus: Result<Vec<String>>,
     /// The threads that this rank uses by default.
     pub threads: usize,
 }
@@ -28,6 +30,7 @@ impl Machine {
             mpi: library.map(describe).map_err(Into::into),
             launcher: Launcher::detect().map(|launcher| launcher.name.into()),
             instruction_set: Simd::chosen()?.to_string(),
+            gpus: gridloom_cuda::Gpu::names(&options::cuda_places()).map_err(Into::into),
             threads: Options::new().resolve(comm.node().cores)?.threads,
         })
     }

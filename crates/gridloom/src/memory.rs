@@ -1,11 +1,13 @@
-//! Raw host memory that threads, ranks and MPI reach at the same time, and so is never borrowed
+//! Raw memory that threads, ranks, MPI and GPUs reach at the same time, and so is never borrowed
 //! as a Rust slice for long.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytemuck::Pod;
+use gridloom_cuda::{Gpu, Pinned};
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::{Error, ErrorKind, Result};
@@ -15,28 +17,42 @@ pub(crate) const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed, page-aligned memory.
-pub(crate) struct Buffer(MmapRaw);
+pub(crate) struct Buffer {
+    /// Dropped before the memory.
+    pinned: OnceLock<Option<Pinned>>,
+    map: MmapRaw,
+}
 
 impl Buffer {
     /// Memory of this process alone.
     pub fn private(len: usize) -> Result<Buffer> {
         let map = MmapOptions::new().len(len).map_anon();
-        let buffer = Buffer(map.map_err(|error| out_of_memory(len, error))?.into());
+        let buffer = Buffer::of(map.map_err(|error| out_of_memory(len, error))?.into());
         prefer_huge_pages(buffer.span());
         Ok(buffer)
     }
 
     /// The whole of a file, shared with all who map it.
     pub fn map(file: &File) -> io::Result<Buffer> {
-        MmapRaw::map_raw(file).map(Buffer)
+        MmapRaw::map_raw(file).map(Buffer::of)
+    }
+
+    fn of(map: MmapRaw) -> Buffer {
+        Buffer { pinned: OnceLock::new(), map }
+    }
+
+    /// As [`Span::pin`], for good.
+    pub fn pin(&self, gpu: &'static Gpu) {
+        // SAFETY: the memory outlives the result.
+        self.pinned.get_or_init(|| unsafe { self.span().pin(gpu) });
     }
 
     pub fn span(&self) -> Span {
-        Span { start: self.0.as_mut_ptr(), len: self.0.len() }
+        Span::new(self.map.as_mut_ptr(), self.map.len())
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.map.len()
     }
 }
 
@@ -45,6 +61,8 @@ impl Buffer {
 pub(crate) struct Span {
     start: *mut u8,
     len: usize,
+    /// A raw pointer from the caller may be on a device without saying so.
+    is_on_device: bool,
 }
 
 // SAFETY: a span is only an address; whoever goes through it answers for races.
@@ -53,30 +71,34 @@ unsafe impl Send for Span {}
 unsafe impl Sync for Span {}
 
 impl Span {
-    pub const EMPTY: Span = Span { start: std::ptr::dangling_mut(), len: 0 };
+    pub const EMPTY: Span = Span::new(std::ptr::dangling_mut(), 0);
 
-    pub fn new(start: *mut u8, len: usize) -> Span {
-        Span { start, len }
+    pub const fn new(start: *mut u8, len: usize) -> Span {
+        Span { start, len, is_on_device: false }
+    }
+
+    pub fn on_device(address: usize, len: usize) -> Span {
+        Span { start: std::ptr::with_exposed_provenance_mut(address), len, is_on_device: true }
     }
 
     /// A span that may only be read.
     pub fn of<T: Pod>(data: &[T]) -> Span {
-        Span { start: data.as_ptr().cast_mut().cast(), len: size_of_val(data) }
+        Span::of_raw(data)
     }
 
     pub fn of_mut<T: Pod>(data: &mut [T]) -> Span {
-        Span { start: data.as_mut_ptr().cast(), len: size_of_val(data) }
+        Span::new(data.as_mut_ptr().cast(), size_of_val(data))
     }
 
     pub fn of_raw<T: Pod>(data: *const [T]) -> Span {
-        Span { start: data.cast_mut().cast(), len: data.len() * size_of::<T>() }
+        Span::new(data.cast_mut().cast(), data.len() * size_of::<T>())
     }
 
     #[inline]
     #[track_caller]
     pub fn part(self, range: Range<usize>) -> Span {
         assert!(range.start <= range.end && range.end <= self.len);
-        Span { start: self.start.wrapping_add(range.start), len: range.len() }
+        Span { start: self.start.wrapping_add(range.start), len: range.len(), ..self }
     }
 
     /// Splits off its first `len` bytes.
@@ -111,6 +133,24 @@ impl Span {
     pub unsafe fn as_mut_slice<'a>(self) -> &'a mut [u8] {
         // SAFETY: as promised.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
+    }
+
+    /// Lets a GPU copy it directly. If the driver will not, copies are slower but still right.
+    ///
+    /// # Safety
+    /// It is whole pages of the host, which outlive the result.
+    pub unsafe fn pin(self, gpu: &'static Gpu) -> Option<Pinned> {
+        // SAFETY: as promised.
+        (self.len > 0).then(|| unsafe { Pinned::new(gpu, self.address(), self.len) }.ok())?
+    }
+
+    pub fn is_on_device(self) -> bool {
+        self.is_on_device
+    }
+
+    /// As CUDA takes it.
+    pub fn address(self) -> usize {
+        self.start.expose_provenance()
     }
 
     pub fn start(self) -> *mut u8 {

@@ -47,6 +47,8 @@ pub struct ExchangeReport {
     pub messages: usize,
     /// The bytes of other ranks' data that the crystal router has it pass on in a run.
     pub forwarded_bytes: usize,
+    /// Whether some of it goes from a GPU through host memory.
+    pub is_staged: bool,
     /// Raw bytes over bytes sent, in all runs so far that compressed something.
     pub compression_ratio: Option<f64>,
 }
@@ -70,6 +72,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let milliseconds = |time: &Duration| format!("{:>10.3} ms", time.as_secs_f64() * 1e3);
         for exchange in &self.exchanges {
+            if exchange.is_staged {
+                write!(f, "\n  {}: staged through host memory", exchange.name)?;
+            }
             if let Some(ratio) = exchange.compression_ratio {
                 write!(f, "\n  {}: compressed {ratio:.2} times", exchange.name)?;
             }

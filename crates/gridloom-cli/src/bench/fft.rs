@@ -1,8 +1,9 @@
 //! `gridloom bench fft`: checks a forward and a backward transform, then times the pair.
 
 use anyhow::Result;
-use gridloom::Communicator;
+use gridloom::{Communicator, Device};
 use gridloom_check::known_answer::{self, Value, Verified};
+use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
 use super::{median, stages_json, timed, times};
@@ -22,12 +23,25 @@ fn bench<T: Value<Complex: Value>>(
     let builder = arguments.plan.builder::<T>(shape, comm).options(arguments.options());
     let (mut fft, plan_ms) = timed(comm, || builder.build())?;
     crate::warn(&fft.report(), comm);
-    let Verified { field, mut spectrum, mut back, errors } = known_answer::verify(&mut fft, comm)?;
+    let Verified { mut field, mut spectrum, mut back, errors } =
+        known_answer::verify(&mut fft, comm)?;
     let [forward_error, round_trip_error] = errors;
-    let times = times(arguments, comm, BUDGET_MS, || {
-        fft.forward(&field, &mut spectrum)?;
-        fft.backward(&spectrum, &mut back)
-    })?;
+    let device = fft.device();
+    let mut field = comm.agree(Placed::new(device, &mut field))?;
+    let mut spectrum = comm.agree(Placed::new(device, &mut spectrum))?;
+    let mut back = comm.agree(Placed::new(device, &mut back))?;
+    let mut time = |goes_back: bool| {
+        times(arguments, comm, BUDGET_MS, || {
+            fft.ordered()?.forward(&field.within(0), &mut spectrum.within(0))?;
+            if goes_back {
+                fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
+            }
+            Ok(())
+        })
+    };
+    // cuFFT does not scale, so only this compares with it.
+    let forward_times = (device != Device::Cpu).then(|| time(false)).transpose()?;
+    let times = time(true)?;
     let (median, least) = (median(&times), times[0]);
     let workspace = comm.all_gather(fft.workspace_bytes())?.into_iter().max();
 
@@ -36,6 +50,7 @@ fn bench<T: Value<Complex: Value>>(
             "operation": "fft",
             "shape": shape,
             "dtype": T::DTYPE.to_string(),
+            "device": device.to_string(),
             "ranks": comm.size(),
             "threads": fft.threads(),
             "methods": fft.methods().iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -46,6 +61,7 @@ fn bench<T: Value<Complex: Value>>(
             "median_ms": median,
             "min_ms": least,
             "times_ms": times,
+            "forward_times_ms": forward_times,
             "stages": stages_json(&fft.report()),
         });
         return Ok(format!("{report}\n"));

@@ -3,8 +3,9 @@
 use std::fs;
 
 use anyhow::{Result, anyhow, ensure};
-use gridloom::{Array, Communicator, Error, ErrorKind, GatherScatter, Operator};
+use gridloom::{Array, Communicator, Device, Error, ErrorKind, GatherScatter, Operator};
 use gridloom_check::numbers::Number;
+use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
 use super::methods::{BUDGET_MS, Measured, Table};
@@ -43,30 +44,43 @@ fn bench<T: Number>(arguments: &GatherScatterArguments, comm: &Communicator) -> 
             Ok(plan) => plan,
             Err(reason) => return Ok(Err(reason)),
         };
-        let (mut all_times, mut first) = (Vec::new(), None);
+        let (mut all_times, mut first, device) = (Vec::new(), None, plan.device());
         for (name, arrays, components) in RUNS {
-            let mut fields: Vec<_> = values.chunks_mut((len * components).max(1)).collect();
-            fields.resize_with(arrays, Default::default);
             let how = Operator::Add.interleaved(components);
-            for_each_value(&mesh, rank, &mut fields, |value, field, (element, point)| {
-                *value = T::small(share(&mesh, field, element, point));
-            });
-            plan.apply_fields(&mut fields, how)?;
-            comm.agree(verify(&mesh, rank, &mut fields))?;
-            let sum = || plan.apply_fields(&mut fields, how);
+            let mut placed =
+                comm.agree(Placed::new(device, &mut values[..arrays * components * len]))?;
+            comm.agree(placed.change(|values| {
+                for_each_value(&mesh, rank, (values, arrays), |value, field, (element, point)| {
+                    *value = T::small(share(&mesh, field, element, point));
+                })
+            }))?;
+            plan.ordered()?
+                .apply_fields(&mut Vec::from_iter(&mut placed.within(0).fields(arrays)), how)?;
+            comm.agree(placed.fetch().and_then(|values| verify(&mesh, rank, (values, arrays))))?;
+            let mut parts = placed.within(0).fields(arrays);
+            let mut fields = Vec::from_iter(&mut parts);
+            let sum = || plan.ordered()?.apply_fields(&mut fields, how);
             all_times.push((name, times(bench, comm, BUDGET_MS, sum)?));
             first.get_or_insert_with(|| (plan.to_string(), plan.report()));
         }
         let (recipe, report) = first.expect("there are runs");
         threads = plan.threads();
-        Ok(Ok(Measured { recipe, report, plan_ms, times: all_times }))
+        Ok(Ok(Measured { recipe, device, report, plan_ms, times: all_times }))
     })?;
 
-    let sweep = times(bench, comm, BUDGET_MS, || {
-        let values = std::hint::black_box(&mut values[..len]);
-        values.iter_mut().for_each(|value| *value = value.combine(T::small(1), Operator::Add));
-        Ok(())
-    })?;
+    let sweep = if table.device == Device::Cpu {
+        times(bench, comm, BUDGET_MS, || {
+            let values = std::hint::black_box(&mut values[..len]);
+            values.iter_mut().for_each(|value| *value = value.combine(T::small(1), Operator::Add));
+            Ok(())
+        })?
+    } else {
+        // A copy reads and writes as much.
+        let mut placed = comm.agree(Placed::new(table.device, &mut values[..2 * len]))?;
+        let mut halves = placed.within(0).fields(2);
+        let source = halves.remove(0);
+        times(bench, comm, BUDGET_MS, || halves[0].copy_from(&source))?
+    };
     if !bench.json {
         return Ok(format!("{mesh}\n{}", table.text(("one sweep", median(&sweep)))));
     }
@@ -74,6 +88,7 @@ fn bench<T: Number>(arguments: &GatherScatterArguments, comm: &Communicator) -> 
         "operation": "gather-scatter",
         "shape": bench.shape.0,
         "dtype": T::DTYPE.to_string(),
+        "device": table.device.to_string(),
         "ranks": comm.size(),
         "threads": threads,
         "entries": lengths.iter().sum::<usize>(),
@@ -92,10 +107,11 @@ fn share(mesh: &Hexahedra, field: usize, element: usize, point: [usize; 3]) -> i
 fn for_each_value<T>(
     mesh: &Hexahedra,
     rank: usize,
-    arrays: &mut [&mut [T]],
+    (values, count): (&mut [T], usize),
     mut visit: impl FnMut(&mut T, usize, (usize, [usize; 3])),
 ) {
-    let components = arrays[0].len() / mesh.len(rank).max(1);
+    let components = values.len() / count / mesh.len(rank).max(1);
+    let mut arrays: Vec<_> = values.chunks_mut((values.len() / count).max(1)).collect();
     mesh.entries(rank).enumerate().for_each(|(index, entry)| {
         let parts =
             arrays.iter_mut().flat_map(|array| &mut array[index * components..][..components]);
@@ -106,7 +122,7 @@ fn for_each_value<T>(
 fn verify<T: Number>(
     mesh: &Hexahedra,
     rank: usize,
-    arrays: &mut [&mut [T]],
+    arrays: (&mut [T], usize),
 ) -> gridloom::Result<()> {
     let mut wrong = None;
     for_each_value(mesh, rank, arrays, |value, field, (_, point)| {

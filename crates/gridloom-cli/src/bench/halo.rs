@@ -4,6 +4,7 @@ use anyhow::Result;
 use gridloom::{Array, Communicator, Error, ErrorKind, Halo, Layout, Operator};
 use gridloom_check::ghosts::{Cell, Frames};
 use gridloom_check::numbers::{Number, scrambled};
+use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
 use super::methods::{BUDGET_MS, Measured, Table};
@@ -31,20 +32,23 @@ fn bench<T: Number>(arguments: &HaloArguments, comm: &Communicator) -> Result<St
             Ok(plan) => plan,
             Err(reason) => return Ok(Err(reason)),
         };
+        let device = plan.device();
+        let mut array = comm.agree(Placed::new(device, &mut array))?;
         verify(&mut plan, &mut array, comm)?;
-        let update = times(bench, comm, BUDGET_MS, || plan.update(&mut array))?;
-        let accumulate = times(bench, comm, BUDGET_MS, || plan.accumulate(&mut array))?;
+        let update =
+            times(bench, comm, BUDGET_MS, || plan.ordered()?.update(&mut array.within(0)))?;
+        let accumulate =
+            times(bench, comm, BUDGET_MS, || plan.ordered()?.accumulate(&mut array.within(0)))?;
         let times = vec![("update", update), ("accumulate", accumulate)];
         threads = plan.threads();
-        Ok(Ok(Measured { recipe: plan.to_string(), report: plan.report(), plan_ms, times }))
+        Ok(Ok(Measured { device, recipe: plan.to_string(), report: plan.report(), plan_ms, times }))
     })?;
 
     let ghosts = fields * (layout.len() - layout.count().iter().product::<usize>());
     let mut spare = comm.agree(Array::<T>::zeros(ghosts))?;
-    let copy = times(bench, comm, BUDGET_MS, || {
-        std::hint::black_box(&mut spare[..]).copy_from_slice(&array[..ghosts]);
-        Ok(())
-    })?;
+    let mut spare = comm.agree(Placed::new(table.device, &mut spare))?;
+    let mut array = comm.agree(Placed::new(table.device, &mut array[..ghosts]))?;
+    let copy = times(bench, comm, BUDGET_MS, || spare.within(0).copy_from(&array.within(0)))?;
     if !bench.json {
         return Ok(format!(
             "grid {}\n{}",
@@ -56,6 +60,7 @@ fn bench<T: Number>(arguments: &HaloArguments, comm: &Communicator) -> Result<St
         "operation": "halo",
         "shape": shape,
         "dtype": T::DTYPE.to_string(),
+        "device": table.device.to_string(),
         "grid": grid,
         "width": width,
         "fields": fields,
@@ -69,7 +74,7 @@ fn bench<T: Number>(arguments: &HaloArguments, comm: &Communicator) -> Result<St
 
 /// After an update each ghost has its point's value. Accumulating then multiplies each point by
 /// the number of its copies.
-fn verify<T: Number>(plan: &mut Halo<T>, array: &mut [T], comm: &Communicator) -> Result<()> {
+fn verify<T: Number>(plan: &mut Halo<T>, array: &mut Placed<T>, comm: &Communicator) -> Result<()> {
     let layout = plan.layout().clone();
     let (shape, copies) = (layout.shape(), copies_along_axes(&layout));
     let frames = Frames::of(vec![layout.clone()], &vec![true; shape.len()]);
@@ -81,22 +86,26 @@ fn verify<T: Number>(plan: &mut Halo<T>, array: &mut [T], comm: &Communicator) -
             .fold(value(field, point), |sum, _| sum.combine(value(field, point), Operator::Add))
     };
     let cells = || (0..).flat_map(|field| frames.cells(0).map(move |cell| (field, cell)));
-    let require = |array: &[T], expected: &dyn Fn(usize, Cell) -> T| {
+    let require = |array: &mut Placed<T>, expected: &dyn Fn(usize, Cell) -> T| {
+        let array = comm.agree(array.fetch())?;
         let wrong =
             array.iter().zip(cells()).position(|(a, (field, cell))| *a != expected(field, cell));
         let error =
             |place| Error::new(ErrorKind::InvalidArgument, format!("element {place} is wrong"));
         comm.agree(wrong.map(error).map_or(Ok(()), Err))
     };
-    for (element, (field, cell)) in array.iter_mut().zip(cells()) {
-        *element = if let Cell::Owned(point) = cell { value(field, point) } else { T::small(999) };
-    }
-    plan.update(array)?;
+    comm.agree(array.change(|array| {
+        for (element, (field, cell)) in array.iter_mut().zip(cells()) {
+            *element =
+                if let Cell::Owned(point) = cell { value(field, point) } else { T::small(999) };
+        }
+    }))?;
+    plan.ordered()?.update(&mut array.within(0))?;
     require(array, &|field, cell| match cell {
         Cell::Owned(point) | Cell::Ghost(point) => value(field, point),
         Cell::Idle => unreachable!("every ghost takes part"),
     })?;
-    plan.accumulate(array)?;
+    plan.ordered()?.accumulate(&mut array.within(0))?;
     Ok(require(array, &|field, cell| match cell {
         Cell::Owned(point) => total(field, point),
         _ => T::small(0),

@@ -1,7 +1,7 @@
 //! The table of an operation whose only choice is its method.
 
 use anyhow::Result;
-use gridloom::{Communicator, Effort, ErrorKind, Method, Options, Report};
+use gridloom::{Communicator, Device, Effort, ErrorKind, Method, Options, Report};
 use serde_json::{Map, Value, json};
 
 use super::{median, stages_json};
@@ -12,6 +12,7 @@ pub const BUDGET_MS: f64 = 200.0;
 /// One plan, verified and timed.
 pub struct Measured {
     pub recipe: String,
+    pub device: Device,
     /// After the first kind of run.
     pub report: Report,
     pub plan_ms: f64,
@@ -24,6 +25,7 @@ type Row = (Method, gridloom::Result<(Measured, [usize; 2])>);
 
 pub struct Table {
     rows: Vec<Row>,
+    pub device: Device,
 }
 
 impl Table {
@@ -46,11 +48,12 @@ impl Table {
         };
         let first = counted(bench.options())??;
         crate::warn(&first.0.report, comm);
+        let device = first.0.device;
         let mut rows = vec![(bench.plan.method.unwrap_or_default(), Ok(first))];
-        for method in gridloom_check::methods().filter(|_| bench.plan.method.is_none()) {
+        for method in gridloom_check::methods(device).filter(|_| bench.plan.method.is_none()) {
             rows.push((method, counted(bench.options().method(method).effort(Effort::Estimate))?));
         }
-        Ok(Table { rows })
+        Ok(Table { rows, device })
     }
 
     pub fn json(&self) -> Value {

@@ -9,6 +9,7 @@ pub mod transpose;
 use std::time::Instant;
 
 use gridloom::{Communicator, Report, Result};
+use gridloom_check::placed;
 use serde_json::{Value, json};
 
 use crate::arguments::BenchArguments;
@@ -17,9 +18,11 @@ const DEFAULT_RUNS: std::ops::RangeInclusive<usize> = 5..=1000;
 
 /// The result of collective work, and the milliseconds that the slowest rank took.
 fn timed<R>(comm: &Communicator, work: impl FnOnce() -> Result<R>) -> Result<(R, f64)> {
+    placed::wait()?;
     comm.barrier()?;
     let start = Instant::now();
     let result = work()?;
+    placed::wait()?;
     let seconds = comm.all_gather(start.elapsed().as_secs_f64())?;
     Ok((result, 1e3 * seconds.into_iter().fold(0.0, f64::max)))
 }

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use gridloom::{
-    Array, Communicator, Effort, ErrorKind, Method, Options, Redistribute, Report, Sample, Schedule,
+    Communicator, Effort, ErrorKind, Method, Options, Redistribute, Report, Sample, Schedule,
 };
+use gridloom_check::placed::{Ordered, Placed};
 use gridloom_check::points;
 use serde_json::{Value, json};
 
@@ -47,6 +48,9 @@ fn bench<T: Sample>(arguments: &TransposeArguments, comm: &Communicator) -> Resu
     crate::warn(&plan.report(), comm);
     let grid = plan.grid().unwrap_or_default().to_vec();
     let mut arrays = [comm.agree(plan.allocate_source())?, comm.agree(plan.allocate_target())?];
+    let (device, [source, target]) = (plan.device(), &mut arrays);
+    let mut arrays =
+        [comm.agree(Placed::new(device, source))?, comm.agree(Placed::new(device, target))?];
     let first = measure(&mut plan, plan_ms, &mut arrays, bench, comm)?;
     let (recipe, threads) = (plan.to_string(), plan.threads());
     drop(plan);
@@ -56,7 +60,7 @@ fn bench<T: Sample>(arguments: &TransposeArguments, comm: &Communicator) -> Resu
     let schedule = bench.plan.schedule.filter(|&schedule| schedule != Schedule::Auto);
     let mut rows = vec![Row { name: named.unwrap_or_default().to_string(), measured: Ok(first) }];
     let methods =
-        gridloom_check::methods().filter(|&m| bench.plan.method.is_none_or(|only| only == m));
+        gridloom_check::methods(device).filter(|&m| bench.plan.method.is_none_or(|only| only == m));
     let schedules = gridloom_check::schedules().filter(|&s| schedule.is_none_or(|only| only == s));
     for (method, schedule) in methods.flat_map(|m| schedules.clone().map(move |s| (m, s))) {
         let options = bench.options().method(method).schedule(schedule).effort(Effort::Estimate);
@@ -74,6 +78,7 @@ fn bench<T: Sample>(arguments: &TransposeArguments, comm: &Communicator) -> Resu
         "operation": "transpose",
         "shape": shape,
         "dtype": T::DTYPE.to_string(),
+        "device": device.to_string(),
         "axes": axes,
         "grid": grid,
         "ranks": comm.size(),
@@ -88,20 +93,20 @@ fn bench<T: Sample>(arguments: &TransposeArguments, comm: &Communicator) -> Resu
 fn measure<T: Sample>(
     plan: &mut Redistribute<T>,
     plan_ms: f64,
-    [source, target]: &mut [Array<T>; 2],
+    [source, target]: &mut [Placed<T>; 2],
     bench: &BenchArguments,
     comm: &Communicator,
 ) -> gridloom::Result<Measured> {
-    points::fill(plan.source(), source, 1);
-    target.fill(T::zeroed());
-    plan.run(source, target)?;
-    comm.agree(points::verify(plan.target(), target, 1))?;
-    source.fill(T::zeroed());
-    plan.reverse(target, source)?;
-    comm.agree(points::verify(plan.source(), source, 1))?;
+    comm.agree(source.change(|array| points::fill(plan.source(), array, 1)))?;
+    comm.agree(target.change(|array| array.fill(T::zeroed())))?;
+    plan.ordered()?.run(&source.within(0), &mut target.within(0))?;
+    comm.agree(target.fetch().and_then(|array| points::verify(plan.target(), array, 1)))?;
+    comm.agree(source.change(|array| array.fill(T::zeroed())))?;
+    plan.ordered()?.reverse(&target.within(0), &mut source.within(0))?;
+    comm.agree(source.fetch().and_then(|array| points::verify(plan.source(), array, 1)))?;
     let times = times(bench, comm, BUDGET_MS, || {
-        plan.run(source, target)?;
-        plan.reverse(target, source)
+        plan.ordered()?.run(&source.within(0), &mut target.within(0))?;
+        plan.ordered()?.reverse(&target.within(0), &mut source.within(0))
     })?;
     let workspace_bytes = comm.all_gather(plan.workspace_bytes())?.into_iter().fold(0, usize::max);
     Ok(Measured { report: plan.report(), plan_ms, times, workspace_bytes })
@@ -109,15 +114,13 @@ fn measure<T: Sample>(
 
 /// What no transpose can beat by much: each rank copying its part there and back on one thread.
 fn copy_times<T: Sample>(
-    [source, target]: &mut [Array<T>; 2],
+    [source, target]: &mut [Placed<T>; 2],
     bench: &BenchArguments,
     comm: &Communicator,
 ) -> gridloom::Result<Vec<f64>> {
-    let len = source.len().min(target.len());
     times(bench, comm, BUDGET_MS, || {
-        std::hint::black_box(&mut target[..len]).copy_from_slice(&source[..len]);
-        source[..len].copy_from_slice(std::hint::black_box(&target[..len]));
-        Ok(())
+        target.within(0).copy_from(&source.within(0))?;
+        source.within(0).copy_from(&target.within(0))
     })
 }
 

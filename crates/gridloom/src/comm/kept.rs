@@ -1,15 +1,23 @@
-//! MPI objects that only all ranks together can free. Ranks drop plans at different moments, so
-//! the communicator keeps these objects until a later plan finds that all have.
+//! What only all ranks together can free. Ranks drop plans at different moments, so the
+//! communicator keeps these objects until a later plan finds that all have.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::Communicator;
 use crate::Result;
 
+/// Something of a GPU that must outlast every rank's use.
+pub(crate) trait Joint: Send + Sync {
+    /// Collective. It is not called if the communicator is dropped first.
+    fn free(&self) {}
+}
+
 #[derive(Clone)]
 pub(super) enum Kept {
     Comm(Arc<gridloom_mpi::Comm>),
     Window(Arc<gridloom_mpi::Window>),
+    Joint(Arc<dyn Joint>),
 }
 
 impl Kept {
@@ -17,6 +25,7 @@ impl Kept {
         match self {
             Kept::Comm(comm) => Arc::strong_count(comm) > 1,
             Kept::Window(window) => Arc::strong_count(window) > 1,
+            Kept::Joint(joint) => Arc::strong_count(joint) > 1,
         }
     }
 }
@@ -34,6 +43,24 @@ impl Communicator {
         Ok(created)
     }
 
+    /// All ranks must keep one.
+    pub(crate) fn keep(&self, joint: Arc<dyn Joint>) {
+        self.0.kept.lock().push(Kept::Joint(joint));
+    }
+
+    /// The communicator's one `T`, which lives as long as it does.
+    pub(crate) fn attachment<T: Any + Send + Sync>(
+        &self,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let found = self.0.attachments.lock().iter().find_map(|any| any.clone().downcast().ok());
+        found.map(Ok).unwrap_or_else(|| {
+            let created = Arc::new(create()?);
+            self.0.attachments.lock().push(created.clone());
+            Ok(created)
+        })
+    }
+
     /// Frees what the plans of all ranks have dropped. Collective.
     pub(crate) fn free_dropped(&self) -> Result<()> {
         let in_use: Vec<bool> = self.0.kept.lock().iter().map(Kept::is_in_use).collect();
@@ -43,9 +70,13 @@ impl Communicator {
         let mut in_use = self.any(&in_use)?.into_iter();
         let mut kept = self.0.kept.lock();
         for unused in kept.extract_if(.., |_| in_use.next() == Some(false)) {
-            if let Kept::Window(window) = unused {
-                let window = Arc::into_inner(window).expect("no plan holds it");
-                window.free().map_err(|error| self.poison(error.into()))?;
+            match unused {
+                Kept::Window(window) => {
+                    let window = Arc::into_inner(window).expect("no plan holds it");
+                    window.free().map_err(|error| self.poison(error.into()))?;
+                }
+                Kept::Joint(joint) => joint.free(),
+                Kept::Comm(_) => {}
             }
         }
         Ok(())

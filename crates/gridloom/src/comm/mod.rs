@@ -16,6 +16,7 @@ mod threads;
 mod transfers;
 mod window;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub(crate) use bisection::Stage;
 use health::Health;
 use in_flight::Flights;
 pub(crate) use in_flight::InFlight;
+pub(crate) use kept::Joint;
 use kept::Kept;
 pub(crate) use node::Node;
 pub(crate) use router::{Freight, Parcel};
@@ -59,6 +61,7 @@ struct Shared {
     team: Mutex<Team>,
     tags: Mutex<Tags>,
     kept: Mutex<Vec<Kept>>,
+    attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     in_flight: Flights,
 }
 
@@ -74,6 +77,7 @@ impl Shared {
             team: Mutex::default(),
             tags: Mutex::default(),
             kept: Mutex::default(),
+            attachments: Mutex::default(),
         }
     }
 }
@@ -107,6 +111,11 @@ impl Communicator {
 
     pub(crate) fn is_same(&self, other: &Communicator) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether messages may lie in device memory, if MPI is `known` to allow that or else says so.
+    pub(crate) fn takes_device_memory(&self, known: Option<bool>) -> bool {
+        matches!(self.0.backend, Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
     }
 
     /// The MPI library, or that the ranks are threads.

@@ -124,6 +124,10 @@ pub(super) fn version() -> String {
     Library::already_loaded().map(Library::version).unwrap_or_default()
 }
 
+pub(super) fn is_cuda_aware() -> bool {
+    Library::already_loaded().is_some_and(Library::is_cuda_aware)
+}
+
 pub(super) struct MpiRank(Comm);
 
 impl MpiRank {

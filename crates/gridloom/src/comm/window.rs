@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Communicator;
 use super::backend::{Backend, Request};
 use super::kept::Kept;
-use crate::memory::{Buffer, CACHE_LINE, Span};
+use crate::memory::{Buffer, Span, page_bytes};
 use crate::{ErrorKind, Result};
 
 const TURN_PATIENCE: Duration = Duration::from_secs(30);
@@ -33,10 +33,11 @@ impl Window {
         drop(buffer);
         let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
         let _turn = collides.then(|| take_turn(comm)).transpose()?;
-        // MPI aligns a window to no more than a word.
-        let padded = bytes.next_multiple_of(CACHE_LINE) + CACHE_LINE;
+        // MPI aligns a window to no more than a word, and only whole pages can be pinned.
+        let padded = bytes.next_multiple_of(page_bytes()) + page_bytes();
         let window = comm.create_kept(|| rank.comm().window(padded), Kept::Window)?;
-        let memory = Span::new(window.start(), padded).aligned().part(0..bytes);
+        let skipped = window.start().align_offset(page_bytes());
+        let memory = Span::new(window.start(), padded).part(skipped..skipped + bytes);
         Ok(Window { memory, owner: Owner::Mpi(window) })
     }
 

@@ -1,50 +1,33 @@
-//! Copying many selections at once: tile by tile, on the threads of the rank.
+//! Moving selections to selections on whichever device a plan has.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
+use gridloom_cuda::kernels::Action;
 use parking_lot::Mutex;
 
-use super::copy::{Mover, Traversal};
-use super::side::Side;
-use super::storage::Located;
-use super::{Kernels, LEAST_BYTES_PER_THREAD, reduce, simd};
+use super::Located;
+use super::cuda::{CudaCopier, part_of};
+use super::host_copier::HostCopier;
 use crate::comm::Team;
-use crate::layout::{Region, Tiles, tile_extent};
-use crate::memory::{Buffer, Span};
-use crate::pattern::{Patch, Selection};
-use crate::{Dtype, Result};
+use crate::layout::filled;
+use crate::memory::Span;
+use crate::pattern::Selection;
+use crate::{Complex64, Dtype};
 
-pub(crate) struct Copier {
-    mover: Mover,
-    tile_elements: usize,
-    /// One for each thread.
-    buffers: Vec<Mutex<Buffer>>,
+/// As large as any element that can be added.
+static ZERO: [Complex64; 1] = [Complex64::ZERO];
+
+/// On a GPU its work is only queued, and what it is promised must hold until that has run.
+pub(crate) enum Copier {
+    Host(HostCopier),
+    Cuda(CudaCopier),
 }
 
 impl Copier {
-    /// A copier with as many of `threads` as an array of `bytes` can keep busy.
-    pub fn new(
-        kernels: Kernels,
-        element_bytes: usize,
-        bytes: usize,
-        threads: usize,
-    ) -> Result<Copier> {
-        let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
-        let buffer_bytes = 2 * kernels.tile_bytes.min(bytes);
-        let buffers = (0..threads).map(|_| Buffer::private(buffer_bytes).map(Mutex::new));
-        Ok(Copier {
-            mover: Mover { simd: kernels.simd, element_bytes, traversal: Traversal::AlongSource },
-            tile_elements: (kernels.tile_bytes / element_bytes).max(1),
-            buffers: buffers.collect::<Result<_>>()?,
-        })
-    }
-
     pub fn threads(&self) -> usize {
-        self.buffers.len()
+        if let Copier::Host(host) = self { host.threads() } else { 1 }
     }
 
     pub fn bytes(&self) -> usize {
-        self.buffers.iter().map(|buffer| buffer.lock().len()).sum()
+        if let Copier::Host(host) = self { host.bytes() } else { 0 }
     }
 
     /// Copies the first of each pair to the second. Targets that are `far` bypass the caches.
@@ -58,10 +41,13 @@ impl Copier {
         far: bool,
         team: &Mutex<Team>,
     ) {
-        // SAFETY: as promised; each tile goes to one thread.
-        self.by_tiles(pairs, team, |from, to, buffer| unsafe {
-            self.copy_tile(from, to, far, buffer)
-        });
+        // SAFETY: as promised.
+        unsafe {
+            match self {
+                Copier::Host(host) => host.copy(pairs, far, team),
+                Copier::Cuda(cuda) => cuda.launch(pairs, Action::Keep),
+            }
+        }
     }
 
     /// Adds the first to the second.
@@ -69,72 +55,35 @@ impl Copier {
     /// # Safety
     /// As for `copy`, and both are aligned for `dtype`.
     pub unsafe fn add(&self, dtype: Dtype, pair: (Located, Located), team: &Mutex<Team>) {
-        // SAFETY: as in `copy`.
-        self.by_tiles([pair].into_iter(), team, |from, to, _| unsafe {
-            reduce::add(dtype, from, to)
-        });
-    }
-
-    /// Calls `visit` with both sides of each tile, and with its thread's buffer.
-    fn by_tiles(
-        &self,
-        pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync,
-        team: &Mutex<Team>,
-        visit: impl Fn(&Located, &Located, Span) + Sync,
-    ) {
-        let next = AtomicUsize::new(0);
-        let work = |member: usize| {
-            let buffer = self.buffers[member].lock();
-            let (mut ticket, mut passed) = (next.fetch_add(1, Ordering::Relaxed), 0);
-            for (from, to) in pairs.clone() {
-                let tiles = self.tiles(&from.selection, &to.selection);
-                while let Some(tile) = tiles.get(ticket - passed) {
-                    let [from, to] = [from, to].map(|side| part(&side, &tile));
-                    visit(&from, &to, buffer.span());
-                    ticket = next.fetch_add(1, Ordering::Relaxed);
-                }
-                passed += tiles.len();
-            }
-            simd::fence();
-        };
-        let volume = |(from, _): (Located, _)| from.selection.lengths.iter().product::<usize>();
-        let bytes = || pairs.clone().map(volume).sum::<usize>() * self.mover.element_bytes;
-        match self.threads() {
-            1 => work(0),
-            threads => team.lock().run(threads.min(bytes() / LEAST_BYTES_PER_THREAD).max(1), &work),
-        }
-    }
-
-    fn tiles(&self, from: &Selection, to: &Selection) -> Tiles {
-        let orders = [from.order(), to.order()];
-        let extent = tile_extent(&from.lengths, &orders, 1, self.tile_elements);
-        Region::whole(&from.lengths).tiles(&extent, &orders[0])
-    }
-
-    /// Main memory takes a permuted tile fastest in long runs, from a buffer.
-    unsafe fn copy_tile(&self, from: &Located, to: &Located, far: bool, buffer: Span) {
-        let (count, element_bytes) = (to.selection.lengths, self.mover.element_bytes);
-        let side =
-            |of: &Located| Side { count, order: of.selection.order(), element_bytes, is_far: far };
-        let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
-        let staged = (far && permutes()).then(|| side(to).buffer());
-        let mut from = *from;
-        // SAFETY: as promised to `copy`, and the buffer is this thread's.
+        // SAFETY: as promised.
         unsafe {
-            if let Some((strides, _)) = staged.filter(|&(_, bytes)| bytes <= buffer.len()) {
-                let selection = Selection { offset: 0, lengths: count, strides };
-                let staged = Located { memory: buffer, selection };
-                self.mover.copy(&from, &staged);
-                from = staged;
+            match self {
+                Copier::Host(host) => host.add(dtype, pair, team),
+                Copier::Cuda(cuda) => cuda.launch([pair].into_iter(), Action::Add(part_of(dtype))),
             }
-            Mover { traversal: self.mover.traversal.or_streaming(far), ..self.mover }
-                .copy(&from, to);
         }
     }
-}
 
-/// `tile` counts from the first element of `whole`.
-fn part(whole: &Located, tile: &Region) -> Located {
-    let patch: Patch = whole.patch(&Region::whole(&whole.selection.lengths));
-    Located::new(whole.memory, &patch, tile)
+    /// For elements that can be added.
+    ///
+    /// # Safety
+    /// As for the targets of `copy`.
+    pub unsafe fn zero(
+        &self,
+        targets: impl Iterator<Item = Located> + Clone + Sync,
+        team: &Mutex<Team>,
+    ) {
+        let from_zero = |target: Located| {
+            let (lengths, axes) = (target.selection.lengths, target.selection.strides.len());
+            let selection = Selection { offset: 0, lengths, strides: filled(0, axes) };
+            (Located { memory: Span::of(&ZERO), selection }, target)
+        };
+        // SAFETY: as promised.
+        unsafe {
+            match self {
+                Copier::Host(host) => host.copy(targets.map(from_zero), false, team),
+                Copier::Cuda(cuda) => cuda.launch(targets.map(|one| (one, one)), Action::Zero),
+            }
+        }
+    }
 }

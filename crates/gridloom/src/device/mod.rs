@@ -1,10 +1,12 @@
 //! The host's kernels: strided copies, the FFT passes that are built from them, reductions and
-//! compression.
+//! compression. `cuda` has their counterparts on a GPU.
 
 mod codec;
 mod copier;
 mod copy;
+pub(crate) mod cuda;
 mod folder;
+mod host_copier;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod lines;
@@ -25,6 +27,7 @@ pub(crate) use codec::Codec;
 pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
 pub(crate) use folder::{Entries, Folder};
+pub(crate) use host_copier::HostCopier;
 pub(crate) use lines::{Direction, LinePlanner};
 pub(crate) use pass::{Pass, PassSpec};
 pub(crate) use scratch::{Needs, Scratch};

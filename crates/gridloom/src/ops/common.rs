@@ -1,8 +1,11 @@
 //! The arguments that all plans have, and the ranks' agreement on them.
 
+use std::sync::Arc;
+
+use crate::device::cuda::{Queue, gpu_of};
 use crate::options::{Settings, given};
 use crate::transport::Context;
-use crate::{Communicator, Compression, Dtype, Options, Result, Workspace};
+use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Common {
@@ -17,6 +20,7 @@ pub(super) struct Agreed {
     pub comm: Communicator,
     pub settings: Settings,
     workspace: Workspace,
+    queue: Option<Arc<Queue>>,
     /// The most threads of any rank.
     pub most_threads: usize,
 }
@@ -34,7 +38,14 @@ impl Common {
         comm.require_same(&[own, &common, &settings.shared_by_ranks()].concat())?;
         self.compression.map(|(compression, _)| compression.checked()).transpose()?;
         self.workspace.iter().try_for_each(|workspace| workspace.require_one_each(&comm))?;
+        let queue = (settings.device == Device::Cuda).then(|| {
+            let gpu = comm.agree(gpu_of(&comm))?;
+            let is_staged = !comm.takes_device_memory(settings.cuda_aware_mpi);
+            let is_direct = comm.largest(is_staged.into())? == 0;
+            comm.agree(Queue::new(gpu, settings.stream, is_direct).map(Arc::new))
+        });
         Ok(Agreed {
+            queue: queue.transpose()?,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),
             comm,
@@ -67,8 +78,39 @@ macro_rules! common_arguments {
 }
 pub(super) use common_arguments;
 
+/// The public methods of a plan that has a method `queue`.
+macro_rules! device_methods {
+    () => {
+        /// Where its arrays must lie.
+        pub fn device(&self) -> $crate::Device {
+            self.queue().map_or($crate::Device::Cpu, |_| $crate::Device::Cuda)
+        }
+
+        /// Orders the next run or start on this stream instead of the plan's. An error unless the
+        /// plan runs on a GPU.
+        pub fn on_stream(&mut self, stream: $crate::CudaStream) -> Result<&mut Self> {
+            $crate::ops::common::on_gpu(self.queue(), "a stream")?.name_stream(stream);
+            Ok(self)
+        }
+
+        /// Lets the next run or start wait for this event too, as it stands when that begins. An
+        /// error unless the plan runs on a GPU.
+        pub fn after(&mut self, event: $crate::CudaEvent) -> Result<&mut Self> {
+            $crate::ops::common::on_gpu(self.queue(), "an event")?.name_event(event);
+            Ok(self)
+        }
+    };
+}
+pub(super) use device_methods;
+
+pub(super) fn on_gpu(queue: Option<Arc<Queue>>, what: &str) -> Result<Arc<Queue>> {
+    let refusal = || format!("a plan on the CPU cannot take {what}");
+    queue.ok_or_else(|| crate::ErrorKind::InvalidArgument.error(refusal()))
+}
+
 impl Agreed {
     pub fn context(&self) -> Context<'_> {
-        Context { comm: &self.comm, settings: &self.settings, workspace: &self.workspace }
+        let Agreed { comm, settings, workspace, queue, .. } = self;
+        Context { comm, settings, workspace, queue: queue.as_ref() }
     }
 }

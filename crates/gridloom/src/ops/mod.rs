@@ -9,5 +9,6 @@ pub(crate) mod halo;
 mod holdings;
 pub mod npy;
 pub(crate) mod redistribute;
+mod reshape;
 mod route;
 mod split;

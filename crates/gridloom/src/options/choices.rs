@@ -65,6 +65,30 @@ choices! {
         Datatype = "datatype",
         /// The crystal router: few messages however many peers, since ranks pass data on.
         Crystal = "crystal",
+        /// On CUDA, if named: kernels write into the receiver's GPU; messages travel between nodes.
+        Ipc = "ipc",
+        /// On CUDA, if named: NCCL's sends and receives.
+        Nccl = "nccl",
+        /// On CUDA, if named: NVSHMEM's puts.
+        Nvshmem = "nvshmem",
+    }
+}
+
+impl Method {
+    /// Whether it serves only plans with [`Device::Cuda`].
+    pub fn needs_gpu(self) -> bool {
+        matches!(self, Method::Ipc | Method::Nccl | Method::Nvshmem)
+    }
+}
+
+choices! {
+    /// Where a plan's arrays lie, and its work is done.
+    pub enum Device("device") {
+        /// The host.
+        #[default]
+        Cpu = "cpu",
+        /// The GPU of the thread's CUDA context or, with none, that of the rank's place on its node.
+        Cuda = "cuda",
     }
 }
 

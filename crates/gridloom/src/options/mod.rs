@@ -3,19 +3,21 @@
 mod choices;
 mod compression;
 mod settings;
+mod streams;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use choices::{Effort, Method, Operator, Permutation, Schedule};
+pub use choices::{Device, Effort, Method, Operator, Permutation, Schedule};
 pub(crate) use choices::{Simd, choices};
 pub use compression::Compression;
-pub(crate) use settings::{Settings, given, mpi_library};
+pub(crate) use settings::{Settings, cuda_places, given, mpi_library};
+pub use streams::{CudaEvent, CudaStream};
 
 /// The options that every plan takes.
 ///
 /// An option left unset comes from its `GRIDLOOM_*` variable, else from its default. All but
-/// `threads` and `time_stages` must be the same on every rank. Tuning changes none that is set.
+/// `threads`, `stream` and `time_stages` must be the same on every rank. Tuning changes none that is set.
 ///
 /// ```
 /// use gridloom::{Fft, Method, Options};
@@ -27,6 +29,9 @@ pub(crate) use settings::{Settings, given, mpi_library};
 /// ```
 #[derive(Debug, Clone, Default)]
 pub struct Options {
+    device: Option<Device>,
+    stream: CudaStream,
+    cuda_aware_mpi: Option<bool>,
     method: Option<Method>,
     schedule: Option<Schedule>,
     permutation: Option<Permutation>,
@@ -45,6 +50,28 @@ impl Options {
     /// Every option unset.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Where the arrays lie (`GRIDLOOM_DEVICE`). Default: `cpu`.
+    #[must_use]
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = Some(device);
+        self
+    }
+
+    /// The stream that runs on a GPU are ordered on. Default: CUDA's legacy default stream.
+    #[must_use]
+    pub fn stream(mut self, stream: CudaStream) -> Self {
+        self.stream = stream;
+        self
+    }
+
+    /// Whether MPI is given device memory, instead of copies on the host
+    /// (`GRIDLOOM_CUDA_AWARE_MPI`). Default: if methods are named, and MPI says that it takes it.
+    #[must_use]
+    pub fn cuda_aware_mpi(mut self, is_aware: bool) -> Self {
+        self.cuda_aware_mpi = Some(is_aware);
+        self
     }
 
     /// How data travels between ranks (`GRIDLOOM_METHOD`). Default: `auto`.
@@ -107,7 +134,7 @@ impl Options {
     }
 
     /// The methods that `auto` may pick (`GRIDLOOM_ALLOWED_METHODS`, joined by commas).
-    /// Default: all.
+    /// Default: all but those that need a GPU.
     #[must_use]
     pub fn allowed_methods(mut self, methods: &[Method]) -> Self {
         self.allowed_methods = Some(methods.to_vec());

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Effort, Method, Options, Permutation, Schedule, Simd};
+use gridloom_cuda::Places;
+
+use super::{CudaStream, Device, Effort, Method, Options, Permutation, Schedule, Simd};
 use crate::error::require;
 use crate::{ErrorKind, Result};
 
@@ -18,6 +20,10 @@ const MOST_THREADS: usize = 4096;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
+    pub device: Device,
+    pub stream: CudaStream,
+    /// Unset, it is as MPI says.
+    pub cuda_aware_mpi: Option<bool>,
     /// The method that was named, or else those allowed, in the order in which `auto` tries them.
     pub methods: Vec<Method>,
     pub schedule: Schedule,
@@ -40,8 +46,15 @@ impl Options {
         let bytes = self.max_message_bytes;
         let bytes = count("max_message_bytes", bytes, LARGEST_MESSAGE_BYTES)?;
         let seconds = variable::<Seconds>("GRIDLOOM_TUNING_SECONDS")?;
+        let device = self.device.or(variable("GRIDLOOM_DEVICE")?).unwrap_or_default();
+        let (methods, is_auto) = self.methods(device)?;
+        // Until the direct path has run on real hardware, `auto` does not take it unasked.
+        let cuda_aware_mpi = self.cuda_aware_mpi.or(switch("GRIDLOOM_CUDA_AWARE_MPI")?);
         Ok(Settings {
-            methods: self.methods()?,
+            device,
+            stream: self.stream,
+            cuda_aware_mpi: cuda_aware_mpi.or(is_auto.then_some(false)),
+            methods,
             schedule: self.schedule.or(variable("GRIDLOOM_SCHEDULE")?).unwrap_or_default(),
             permutation: self.permutation.or(variable("GRIDLOOM_PERMUTATION")?).unwrap_or_default(),
             persistent_requests: self
@@ -58,7 +71,8 @@ impl Options {
         })
     }
 
-    fn methods(&self) -> Result<Vec<Method>> {
+    /// Those that may be used, and whether `auto` stands for some of them.
+    fn methods(&self, device: Device) -> Result<(Vec<Method>, bool)> {
         let named = self.method.or(variable("GRIDLOOM_METHOD")?).unwrap_or_default();
         let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|Methods(listed)| listed);
         let allowed = match named {
@@ -66,9 +80,14 @@ impl Options {
             _ => vec![named],
         };
         require!(!allowed.is_empty(), "allowed_methods must name at least one method");
-        let is_allowed =
-            |method: &Method| allowed.contains(method) || allowed.contains(&Method::Auto);
-        Ok(Method::ALL.iter().copied().filter(|&m| m != Method::Auto).filter(is_allowed).collect())
+        let is_auto = allowed.contains(&Method::Auto);
+        let is_allowed = |&method: &Method| match method.needs_gpu() {
+            true => device == Device::Cuda && allowed.contains(&method),
+            false => method != Method::Auto && (is_auto || allowed.contains(&method)),
+        };
+        let methods: Vec<_> = Method::ALL.iter().copied().filter(is_allowed).collect();
+        require!(!methods.is_empty(), "method {} needs device cuda", allowed[0]);
+        Ok((methods, is_auto))
     }
 }
 
@@ -76,7 +95,7 @@ impl Settings {
     /// The values that limit what a plan may choose.
     pub fn constraints(&self) -> [(&'static str, String); 6] {
         let methods: Vec<_> = self.methods.iter().map(Method::to_string).collect();
-        let is_any = methods.len() + 1 == Method::ALL.len();
+        let is_any = self.methods.iter().eq(Method::ALL[1..].iter().filter(|m| !m.needs_gpu()));
         [
             ("method", if is_any { Method::Auto.to_string() } else { methods.join(" or ") }),
             ("schedule", self.schedule.to_string()),
@@ -89,12 +108,17 @@ impl Settings {
 
     /// The values that must not differ between ranks.
     pub fn shared_by_ranks(&self) -> Vec<(&'static str, String)> {
-        let tuning = [
+        let others = [
+            ("cuda_aware_mpi", given(&self.cuda_aware_mpi)),
             ("effort", self.effort.to_string()),
             ("tuning_time", given(&self.tuning_time)),
             ("tuning_file", given(&self.tuning_file)),
         ];
-        self.constraints().into_iter().chain(tuning).collect()
+        [("device", self.device.to_string())]
+            .into_iter()
+            .chain(self.constraints())
+            .chain(others)
+            .collect()
     }
 }
 
@@ -126,6 +150,16 @@ impl FromStr for Seconds {
 /// The MPI library that the user has named.
 pub(crate) fn mpi_library() -> Option<PathBuf> {
     path("GRIDLOOM_LIBMPI")
+}
+
+/// Where NVIDIA's libraries are looked for first, and where compiled kernels are kept.
+pub(crate) fn cuda_places() -> Places {
+    let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let libraries = path("GRIDLOOM_CUDA_PATH");
+    Places {
+        libraries: libraries.iter().flat_map(env::split_paths).collect(),
+        kernel_cache: path("GRIDLOOM_KERNEL_CACHE").or(caches.map(|all| all.join("gridloom"))),
+    }
 }
 
 fn path(name: &str) -> Option<PathBuf> {

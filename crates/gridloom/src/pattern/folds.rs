@@ -90,6 +90,10 @@ impl Folds {
         })
     }
 
+    pub fn indices(&self) -> [&[u32]; 3] {
+        self.indices.each_ref().map(Vec::as_slice)
+    }
+
     /// What each row writes.
     pub fn writes(&self) -> impl Iterator<Item = &[u32]> {
         let runs = (0..self.blocks()).flat_map(|block| self.block(block));

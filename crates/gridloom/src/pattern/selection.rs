@@ -117,6 +117,11 @@ impl Loops {
         Loops { levels, depth }
     }
 
+    /// Innermost first.
+    pub fn levels(&self) -> &[Loop] {
+        &self.levels[..self.depth]
+    }
+
     /// Removes the innermost loop that `wanted` accepts, for a kernel to run.
     #[inline]
     pub fn take(&mut self, wanted: impl Fn(&Loop) -> bool) -> Option<Loop> {

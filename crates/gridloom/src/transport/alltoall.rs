@@ -10,6 +10,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     method: Method::Alltoall,
     schedules: collective::SCHEDULES,
     homes: |_| [Home::Workspace; 2],
+    space: None,
     has_own_memory: false,
     takes_short_pieces: false,
     can_be_persistent: false,

@@ -1,7 +1,7 @@
 //! What an exchange is to move, and how a schedule lays that out in rounds and rings.
 
 use super::Mode;
-use super::manifest::{Home, Manifest, Routing, Traffic};
+use super::manifest::{Home, Manifest, Routing, Space, Traffic};
 use crate::pattern::{Message, Patch, Pattern};
 use crate::{Compression, Dtype, Schedule};
 
@@ -54,12 +54,13 @@ impl Cargo {
         };
         let sizes = (self.element_bytes, self.fields);
         Manifest {
-            sends: Traffic::new(self.pattern.sends, sizes, |message| route(message, 0)),
-            receives: Traffic::new(self.pattern.receives, sizes, |message| route(message, 1)),
+            sends: Traffic::new(self.pattern.sends, sizes, |_, message| route(message, 0)),
+            receives: Traffic::new(self.pattern.receives, sizes, |_, message| route(message, 1)),
             mode,
             pace: mode.pace(),
             element_bytes: self.element_bytes,
             lane: self.lane,
+            space: Space::Host,
             arrays: self.arrays,
             rounds: 0,
             offered: 0,

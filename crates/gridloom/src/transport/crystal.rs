@@ -2,10 +2,15 @@
 //! few messages however many peers it has, and pays with the bytes that it passes on.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use gridloom_cuda::Event;
+use gridloom_cuda::kernels::{Action, Move};
 
 use super::manifest::{Home, Manifest, Traffic};
-use super::{Arrays, Carrier, Context, Lease, Sent, Transport};
+use super::{Arrays, Carrier, Context, Lease, Sent, Space, Transport};
 use crate::comm::{Tag, Transfers};
+use crate::device::cuda::{Queue, Track};
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Patch, Route, Step};
 use crate::{Method, Result, Schedule};
@@ -14,6 +19,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     method: Method::Crystal,
     schedules: &[Schedule::Plain],
     homes: |_| [Home::Workspace; 2],
+    space: None,
     has_own_memory: false,
     takes_short_pieces: false,
     can_be_persistent: false,
@@ -30,13 +36,17 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
         route.buffer_lengths().map(|len| (len * element_bytes).next_multiple_of(CACHE_LINE));
     let tag = comm.take_tag()?;
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
+    let queue = context.queue.filter(|_| manifest.space == Space::Device);
+    let event = |queue: &Arc<Queue>| Ok((queue.clone(), Event::new(queue.gpu)?));
     Ok(Box::new(Crystal {
+        on_device: queue.map(|queue| comm.agree(event(queue))).transpose()?,
         route,
         senders,
         buffer_bytes,
         buffers: [Span::EMPTY; 2],
         transfers: Transfers::new(comm, tag.value, cap).with_room([largest; 3].into_iter()),
         begun: 0,
+        sent: 0,
         completed: 0,
         _tag: tag,
     }))
@@ -49,7 +59,11 @@ fn lengths(traffic: &Traffic) -> impl Iterator<Item = usize> {
 }
 
 /// Where those elements lie.
-fn runs(traffic: &Traffic, message: usize, element_bytes: usize) -> impl Iterator<Item = Span> {
+fn runs(
+    traffic: &Traffic,
+    message: usize,
+    element_bytes: usize,
+) -> impl Iterator<Item = Span> + Clone {
     let pieces = 0..traffic.messages[message].pieces.len();
     let fields = pieces.flat_map(move |index| traffic.fields((message, index)));
     fields.map(move |(piece, place)| place.part(0..piece.end() * element_bytes))
@@ -62,17 +76,49 @@ struct Crystal {
     buffer_bytes: [usize; 2],
     buffers: [Span; 2],
     transfers: Transfers,
-    /// Both count steps.
+    /// If the buffers are in device memory. The event is behind the last step's copies.
+    on_device: Option<(Arc<Queue>, Event)>,
+    /// All three count steps.
     begun: usize,
+    sent: usize,
     completed: usize,
     _tag: Tag,
 }
 
+/// Each run with its place in `packed`, where they follow each other.
+fn packing(
+    runs: impl Iterator<Item = Span> + Clone,
+    packed: Span,
+) -> impl Iterator<Item = [Span; 2]> + Clone {
+    runs.scan(packed, |free, run| Some([run, free.take(run.len())]))
+}
+
 impl Crystal {
+    /// Copies the first of each pair to the second, or queues that.
+    ///
+    /// # Safety
+    /// No message uses either.
+    unsafe fn copy(&self, pairs: impl Iterator<Item = [Span; 2]> + Clone) -> Result<()> {
+        let Some((queue, copied)) = &self.on_device else {
+            // SAFETY: as promised.
+            pairs.for_each(|[from, to]| unsafe { to.copy_from(from) });
+            return Ok(());
+        };
+        let moves = pairs.filter(|[from, _]| from.len() > 0);
+        let moves = moves.map(|[from, to]| Move::run(from.address(), to.address(), from.len()));
+        // SAFETY: as promised, and no later message does before the event is complete.
+        let launch =
+            || queue.submit(|track| unsafe { queue.kernels.launch(track, moves, Action::Keep) });
+        queue.on(Track::Sending, launch);
+        queue.check()?;
+        copied.record(queue.stream(Track::Sending))?;
+        queue.follow(Track::Unpacking, Track::Sending)
+    }
+
     /// # Safety
     /// All pieces are packed, and the steps before are complete.
     unsafe fn begin_step(&mut self, manifest: &Manifest) -> Result<()> {
-        let Step { departing, moved, send, receives, .. } = &self.route.steps[self.begun];
+        let Step { departing, moved, receives, .. } = &self.route.steps[self.begun];
         let [buffer, other] = [0, 1].map(|back| self.buffers[(self.begun + back) % 2]);
         let size = manifest.element_bytes;
         let bytes = |elements: &Range<usize>| elements.start * size..elements.end * size;
@@ -82,41 +128,53 @@ impl Crystal {
             unsafe { self.transfers.receive(buffer.part(bytes(elements)), *peer) }?;
         }
         let own = departing.iter().flat_map(|&message| runs(&manifest.sends, message, size));
-        let mut free = buffer;
-        for run in own.chain(moved.iter().map(|elements| other.part(bytes(elements)))) {
-            // SAFETY: as promised, no message uses either.
-            unsafe { free.take(run.len()).copy_from(run) };
+        let all = own.chain(moved.iter().map(|elements| other.part(bytes(elements))));
+        // SAFETY: as promised.
+        unsafe { self.copy(packing(all, buffer)) }
+    }
+
+    /// Sends what the step has gathered, unless a GPU is still at it.
+    fn try_send(&mut self, size: usize) -> Result<()> {
+        if !self.on_device.as_ref().map_or(Ok(true), |(_, copied)| copied.is_complete())? {
+            return Ok(());
         }
-        let Some((peer, elements)) = send else { return Ok(()) };
-        let leaving = buffer.part(bytes(elements));
-        // SAFETY: the buffer is not written again before the step after the next.
-        unsafe { self.transfers.send(leaving, leaving.len(), *peer) }
+        if let Some((peer, elements)) = &self.route.steps[self.sent].send {
+            let leaving =
+                self.buffers[self.sent % 2].part(elements.start * size..elements.end * size);
+            // SAFETY: the buffer is not written again before the step after the next.
+            unsafe { self.transfers.send(leaving, leaving.len(), *peer) }?;
+        }
+        self.sent += 1;
+        Ok(())
     }
 
     /// # Safety
     /// The step's messages have arrived, and the consumer has not been told.
-    unsafe fn complete_step(&mut self, manifest: &mut Manifest) {
+    unsafe fn complete_step(&mut self, manifest: &mut Manifest) -> Result<()> {
         let (buffer, size) = (self.buffers[self.completed % 2], manifest.element_bytes);
-        for &(sender, place) in &self.route.steps[self.completed].delivered {
-            let (_, message) = self.senders[self.senders.partition_point(|&(r, _)| r < sender)];
-            let mut arrived = buffer.part(place * size..buffer.len());
-            for run in runs(&manifest.receives, message, size) {
-                // SAFETY: as promised.
-                unsafe { run.copy_from(arrived.take(run.len())) };
-            }
-            let stream = &mut manifest.receives.streams[message];
+        let message = |sender| self.senders[self.senders.partition_point(|&(r, _)| r < sender)].1;
+        let delivered = &self.route.steps[self.completed].delivered;
+        let pairs = delivered.iter().flat_map(|&(sender, place)| {
+            let arrived = buffer.part(place * size..buffer.len());
+            packing(runs(&manifest.receives, message(sender), size), arrived)
+        });
+        // SAFETY: as promised.
+        unsafe { self.copy(pairs.map(|[run, packed]| [packed, run])) }?;
+        for &(sender, _) in delivered {
+            let stream = &mut manifest.receives.streams[message(sender)];
             stream.done = stream.pieces.len();
         }
         self.completed += 1;
+        Ok(())
     }
 }
 
 impl Transport for Crystal {
     fn open(&mut self, manifest: &mut Manifest, lease: &Lease, _: Arrays) -> Result<()> {
-        let mut free = lease.outbox();
+        let mut free = lease.outbox(manifest.space);
         free.take(manifest.sends.bytes(Home::Workspace));
         self.buffers = self.buffer_bytes.map(|bytes| free.take(bytes));
-        (self.begun, self.completed) = (0, 0);
+        (self.begun, self.sent, self.completed) = (0, 0, 0);
         self.transfers.restart();
         Ok(())
     }
@@ -131,10 +189,13 @@ impl Transport for Crystal {
                 if self.begun == self.completed {
                     self.begin_step(manifest)?;
                 }
-                if !self.transfers.test()? {
+                if self.sent < self.begun {
+                    self.try_send(manifest.element_bytes)?;
+                }
+                if self.sent < self.begun || !self.transfers.test()? {
                     return Ok(false);
                 }
-                self.complete_step(manifest);
+                self.complete_step(manifest)?;
             }
         }
         for stream in manifest.sends.streams.iter_mut().filter(|stream| !stream.is_own) {

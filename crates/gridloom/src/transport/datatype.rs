@@ -2,7 +2,7 @@
 //! with no staging, and MPI permutes on the side whose order is not the wire's. An FFT's passes
 //! pack for free, so there the types select from their pieces.
 
-use super::collective::{Collective, Cutter, most_parts, traffic};
+use super::collective::{Collective, Cutter, bind_packed, most_parts, traffic};
 use super::manifest::{Home, Manifest};
 use super::{Carrier, Context, Transport};
 use crate::comm::{Strided, Style};
@@ -20,6 +20,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     // MPI walks a type in the wire's order, so it permutes small pieces twice as fast.
     schedules: &[Schedule::Fused, Schedule::Plain, Schedule::Pipelined],
     homes: |peer| [if peer.joins_arrays { Home::Array } else { Home::Workspace }; 2],
+    space: None,
     has_own_memory: false,
     takes_short_pieces: false,
     can_be_persistent: false,
@@ -27,6 +28,10 @@ pub(super) const CARRIER: Carrier = Carrier {
 };
 
 fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
+    if context.queue.is_some() {
+        // MPI walks a strided type in device memory far more slowly than a kernel packs it.
+        return bind_packed(context, manifest, |_| Style::Types);
+    }
     let comm = context.comm;
     let point_bytes = manifest.element_bytes * manifest.sends.fields;
     require!(

@@ -4,22 +4,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::manifest::{Home, Manifest, Stream, Traffic};
+use super::manifest::{Home, Manifest, Space, Stream, Traffic};
 use super::meter::Meter;
-use super::{Arrays, Cargo, Lease, Mode, Peer, Transport, Workspace, carrier, is_near, p2p};
-use crate::comm::Communicator;
+use super::relay::Relay;
+use super::{Arrays, Cargo, Context, Lease, Mode, Peer, Transport, carrier, is_near, p2p};
+use crate::device::cuda::Track;
 use crate::device::{Codec, Storage};
 use crate::error::require;
-use crate::options::Settings;
 use crate::{ExchangeReport, Result, Schedule};
-
-/// What all the exchanges of a plan are bound with.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub comm: &'a Communicator,
-    pub settings: &'a Settings,
-    pub workspace: &'a Workspace,
-}
 
 /// The producer and the consumer. Pieces are given by their message and their index there.
 pub(crate) trait Ends {
@@ -43,9 +35,12 @@ pub(crate) struct Exchange {
     /// Taken only to be leaked.
     transport: Option<Box<dyn Transport>>,
     codec: Option<Codec>,
-    /// The chunks of this rank, and how many of them it has produced.
+    /// On a GPU, unless all is a copy within the rank.
+    relay: Option<Relay>,
+    /// The chunks of this rank, how many of them it has produced, and how many of those may leave.
     chunks: usize,
     produced: usize,
+    sealed: usize,
     is_under_way: bool,
     /// Whether any rank sends to another.
     crosses_ranks: bool,
@@ -56,7 +51,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// Collective. An error, the same on all ranks, says why the method declines.
     pub fn bind(context: &Context, cargo: Cargo, mode: Mode) -> Result<Exchange> {
-        let Context { comm, settings, workspace } = *context;
+        let Context { comm, settings, workspace, queue } = *context;
         let messages = cargo.pattern.sends.iter().chain(&cargo.pattern.receives);
         let peers: Vec<_> = messages.map(|m| m.peer).filter(|&peer| peer != comm.rank()).collect();
         let crosses_ranks = comm.largest(peers.len())? > 0;
@@ -74,7 +69,8 @@ impl Exchange {
 
         let is_pairwise = mode.pace() == Schedule::Pairwise;
         let group = if is_pairwise { comm.group(&peers)? } else { Vec::new() };
-        let (joins_arrays, compression) = (cargo.arrays.is_some(), cargo.compression);
+        let (joins_arrays, compression) =
+            (cargo.arrays.is_some() && queue.is_none(), cargo.compression);
         let homes = |peer| {
             (carrier.homes)(Peer { is_neighbour: is_near(comm, settings, peer), joins_arrays })
         };
@@ -89,16 +85,22 @@ impl Exchange {
         let chunks = sends.messages.iter().map(|message| message.chunks().end).max().unwrap_or(0);
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
         manifest.rounds = rounds;
+        let is_direct = queue.is_some_and(|queue| queue.is_direct) && compression.is_none();
+        manifest.space =
+            carrier.space.unwrap_or(if is_direct { Space::Device } else { Space::Host });
+        let relay = queue.filter(|_| crosses_ranks).map(|q| comm.agree(Relay::new(q, &manifest)));
         Ok(Exchange {
             codec: codec.transpose()?,
+            relay: relay.transpose()?,
             transport: Some((carrier.bind)(context, &manifest)?),
             manifest,
             chunks,
             produced: 0,
+            sealed: 0,
             is_under_way: false,
             crosses_ranks,
             batch,
-            meter: Arc::new(Meter::new(settings.time_stages)),
+            meter: Arc::new(Meter::new(context)),
         })
     }
 
@@ -110,17 +112,18 @@ impl Exchange {
     pub fn narrow(&mut self, element_bytes: usize) {
         let manifest = &mut self.manifest;
         if std::mem::replace(&mut manifest.element_bytes, element_bytes) != element_bytes {
-            manifest.sends.narrow(element_bytes);
-            manifest.receives.narrow(element_bytes);
+            let mirrors = self.relay.iter_mut().flat_map(|relay| &mut relay.mirrors);
+            let all = mirrors.chain([&mut manifest.sends, &mut manifest.receives]);
+            all.for_each(|traffic| traffic.narrow(element_bytes));
         }
     }
 
     /// Begins a run. `arrays` are those that the cargo described, if it did.
     pub fn open(&mut self, lease: &mut Lease, arrays: Arrays) -> Result<()> {
-        let Manifest { sends, receives, offered, lane, .. } = &mut self.manifest;
-        (*offered, self.produced, self.is_under_way) = (0, 0, true);
-        let inbox = lease.inbox(*lane);
-        for (traffic, memory) in [(&mut *sends, lease.outbox()), (&mut *receives, inbox)] {
+        let Manifest { sends, receives, offered, lane, space, .. } = &mut self.manifest;
+        (*offered, self.produced, self.sealed, self.is_under_way) = (0, 0, 0, true);
+        let inbox = lease.inbox(*space, *lane);
+        for (traffic, memory) in [(&mut *sends, lease.outbox(*space)), (&mut *receives, inbox)] {
             traffic.restart();
             traffic.house(Home::Workspace, memory);
         }
@@ -129,9 +132,10 @@ impl Exchange {
         }
         let reaches_arrays =
             sends.streams.iter().chain(&receives.streams).any(|s| s.home == Home::Array);
-        lease.expose(reaches_arrays);
+        lease.expose(reaches_arrays || self.cannot_be_stopped());
         let (transport, manifest) = self.transport();
-        transport.open(manifest, lease, arrays)
+        transport.open(manifest, lease, arrays)?;
+        self.relay.as_mut().map_or(Ok(()), |relay| relay.open(&self.manifest, lease))
     }
 
     /// Does all that can be done without waiting. Returns whether the exchange is complete.
@@ -141,16 +145,19 @@ impl Exchange {
     /// lease is dropped before the arrays are.
     pub unsafe fn advance(&mut self, ends: &mut impl Ends) -> Result<bool> {
         loop {
+            let is_open = self.relay.as_mut().map_or(Ok(true), Relay::is_open)?;
             let (transport, manifest) = self.transport();
             // SAFETY: as promised, and `drop` leaks the transport of an unfinished run.
-            let is_quiet = unsafe { transport.advance(manifest) }?;
-            let worked = self.consume(ends) | self.produce(ends) | self.offer();
+            let is_quiet = is_open && unsafe { transport.advance(manifest) }?;
+            let worked = self.consume(ends)? | self.produce(ends)? | self.seal()? | self.offer();
             if worked || self.work_alone(ends) {
                 continue;
             }
             let Manifest { sends, receives, offered, rounds, .. } = &self.manifest;
-            let is_through = |s: &Stream| s.is_own || s.done == s.pieces.len();
-            let all_through = sends.streams.iter().chain(&receives.streams).all(is_through);
+            let has_left = |s: &Stream| s.is_own || s.done == s.pieces.len();
+            let is_free = |s: &Stream| s.is_own || s.freed == s.pieces.len();
+            let all_through =
+                sends.streams.iter().all(has_left) && receives.streams.iter().all(is_free);
             self.is_under_way = !(is_quiet && offered == rounds && all_through);
             return Ok(!self.is_under_way);
         }
@@ -161,24 +168,40 @@ impl Exchange {
         self.meter.clone().whole.time(|| work(self))
     }
 
-    fn produce(&mut self, ends: &mut impl Ends) -> bool {
-        let (sends, chunk) = (&mut self.manifest.sends, self.produced);
-        let pieces = sends.messages.iter().map(|message| message.piece_of_chunk(chunk));
-        let pieces = pieces.enumerate().filter_map(|(message, index)| Some((message, index?)));
+    fn produce(&mut self, ends: &mut impl Ends) -> Result<bool> {
+        let (sends, chunk) = (&self.manifest.sends, self.produced);
+        let pieces = sends.pieces_of_chunk(chunk);
         let has_room = |(message, index): (usize, usize)| index < sends.streams[message].room();
         if chunk == self.chunks || !pieces.clone().all(has_room) {
-            return false;
+            return Ok(false);
         }
         self.produced += 1;
         self.batch.clear();
         self.batch
             .extend(pieces.filter(|&(message, _)| sends.streams[message].home != Home::Array));
-        if !self.batch.is_empty() {
-            self.meter.pack.time(|| ends.produce(chunk, sends, &self.batch));
+        let mut fill = |sends| self.meter.pack.time(|| ends.produce(chunk, sends, &self.batch));
+        if let Some(relay) = &mut self.relay {
+            relay.queue.on(Track::Packing, || fill(&relay.mirrors[0]));
+            relay.queue.check()?;
+            relay.send(sends, &self.batch, self.produced)?;
+        } else if !self.batch.is_empty() {
+            fill(sends);
         }
+        Ok(true)
+    }
+
+    /// Takes over the next chunk that is in its places, and compresses it.
+    fn seal(&mut self) -> Result<bool> {
+        if self.sealed == self.relay.as_mut().map_or(Ok(self.produced), Relay::ready)? {
+            return Ok(false);
+        }
+        let (sends, chunk) = (&mut self.manifest.sends, self.sealed);
+        self.sealed += 1;
         let Some(codec) = &mut self.codec else {
-            return true;
+            return Ok(true);
         };
+        self.batch.clear();
+        self.batch.extend(sends.pieces_of_chunk(chunk));
         for &(message, index) in self.batch.iter().filter(|(m, _)| !sends.streams[*m].is_own) {
             let message = &sends.messages[message];
             let (piece, at) = (&message.pieces[index], message.first_piece + index);
@@ -188,7 +211,7 @@ impl Exchange {
             let raw = piece.region.volume() * sends.fields * self.manifest.element_bytes;
             self.meter.count_compressed(raw, sends.lengths[at]);
         }
-        true
+        Ok(true)
     }
 
     /// Lets the transport send the rounds that the schedule allows.
@@ -196,8 +219,10 @@ impl Exchange {
         let Manifest { sends, receives, pace, rounds, offered, .. } = &mut self.manifest;
         let streams = || sends.streams.iter().chain(&receives.streams).filter(|s| !s.is_own);
         let allowed = match *pace {
-            Schedule::Fused if self.produced < self.chunks => self.produced,
-            _ if self.produced < self.chunks => 0,
+            Schedule::Fused if self.sealed < self.chunks => self.sealed,
+            // Sending takes nothing from a GPU's packing.
+            Schedule::Pipelined if self.sealed < self.chunks && self.relay.is_some() => self.sealed,
+            _ if self.sealed < self.chunks => 0,
             Schedule::Pairwise => {
                 let unfinished = streams().filter(|stream| stream.done < stream.pieces.len());
                 unfinished.map(|stream| stream.first_round + 1).min().unwrap_or(*rounds)
@@ -207,17 +232,21 @@ impl Exchange {
         std::mem::replace(offered, allowed) < allowed
     }
 
-    fn consume(&mut self, ends: &mut impl Ends) -> bool {
+    fn consume(&mut self, ends: &mut impl Ends) -> Result<bool> {
         let Manifest { receives, pace, arrays, .. } = &mut self.manifest;
         let mut others = receives.streams.iter().filter(|stream| !stream.is_own);
-        if *pace == Schedule::Plain && others.any(|s| s.done < s.pieces.len()) {
-            return false;
+        if (*pace == Schedule::Plain && others.any(|s| s.done < s.pieces.len()))
+            || self.relay.as_mut().map_or(Ok(false), Relay::is_unpacking)?
+        {
+            return Ok(false);
         }
         self.batch.clear();
         let mut any = false;
         for (message, stream) in receives.streams.iter_mut().enumerate() {
-            let arrived = std::mem::replace(&mut stream.freed, stream.done)..stream.done;
-            any |= !arrived.is_empty();
+            let arrived = std::mem::replace(&mut stream.taken, stream.done)..stream.done;
+            // A GPU may not be done with them before the next call.
+            let freed = if self.relay.is_some() { arrived.start } else { arrived.end };
+            any |= std::mem::replace(&mut stream.freed, freed) < arrived.end;
             if stream.home != Home::Array {
                 self.batch.extend(arrived.map(|index| (message, index)));
             }
@@ -230,15 +259,26 @@ impl Exchange {
                 self.meter.decompress.time(|| codec.decode(&message.pieces[index], place));
             }
         }
-        if !self.batch.is_empty() && arrays.is_some() {
-            self.meter.unpack.time(|| ends.consume(receives, &self.batch));
+        let mut empty = |receives: &Traffic| {
+            if arrays.is_some() {
+                self.meter.unpack.time(|| ends.consume(receives, &self.batch));
+            }
+        };
+        match &mut self.relay {
+            _ if self.batch.is_empty() => {}
+            Some(relay) => relay.receive(receives, &self.batch, empty)?,
+            None => empty(receives),
         }
-        any
+        Ok(any)
     }
 
     fn work_alone(&mut self, ends: &mut impl Ends) -> bool {
         ends.has_work_alone() && !self.transport().0.moves_own_block() && {
-            self.meter.alone.time(|| ends.work_alone());
+            let mut work = || self.meter.alone.time(|| ends.work_alone());
+            match &self.relay {
+                Some(relay) => relay.queue.on(Track::Alone, work),
+                None => work(),
+            }
             true
         }
     }
@@ -249,14 +289,23 @@ impl Exchange {
         Storage::Messages { messages, places }
     }
 
-    /// Lets `consumer` read the same, message by message.
-    pub fn empty<R>(&self, consumer: impl FnOnce(&Traffic) -> R) -> R {
-        self.meter.unpack.time(|| consumer(&self.manifest.receives))
+    /// Lets `consumer` read the same, message by message: where the plan's kernels can, and where
+    /// it arrived. On a GPU, the caller's stream first takes up the work of the plan's own.
+    pub fn empty(&self, consumer: impl FnOnce([&Traffic; 2]) -> Result<()>) -> Result<()> {
+        let arrived = &self.manifest.receives;
+        self.relay.iter().try_for_each(|relay| relay.queue.join())?;
+        let for_kernels = self.relay.as_ref().map_or(arrived, |relay| &relay.mirrors[1]);
+        self.meter.unpack.time(|| consumer([for_kernels, arrived]))
     }
 
     /// Ends the consumer's turn.
-    pub fn release(&mut self) {
-        self.transport().0.release();
+    pub fn release(&mut self) -> Result<()> {
+        self.transport().0.release()
+    }
+
+    /// Whether other ranks wait for this one where no notice of its failure reaches them.
+    pub(super) fn cannot_be_stopped(&self) -> bool {
+        self.crosses_ranks && self.manifest.mode.runs_in_streams()
     }
 
     pub fn mode(&self) -> Mode {
@@ -276,17 +325,34 @@ impl Exchange {
         self.bound().uses_segments()
     }
 
-    pub(super) fn outbox_bytes(&self) -> usize {
-        self.manifest.sends.bytes(Home::Workspace) + self.bound().outbox_bytes()
+    /// The bytes that it needs of the outbox, and of its inbox.
+    pub(super) fn staging_bytes(&self, space: Space) -> [usize; 2] {
+        let Manifest { sends, receives, .. } = &self.manifest;
+        match &self.relay {
+            _ if space == self.manifest.space => [
+                sends.bytes(Home::Workspace) + self.bound().outbox_bytes(),
+                receives.bytes(Home::Workspace),
+            ],
+            Some(Relay { mirrors, .. }) if space == Space::Device => {
+                mirrors.each_ref().map(|mirror| mirror.bytes(Home::Workspace))
+            }
+            _ => [0; 2],
+        }
     }
 
     /// The memory that it holds outside the workspace.
     pub fn own_bytes(&self) -> usize {
-        self.manifest.sends.bytes(Home::Window) + self.codec.as_ref().map_or(0, Codec::bytes)
+        let windows =
+            [&self.manifest.sends, &self.manifest.receives].map(|t| t.bytes(Home::Window));
+        windows[0] + windows[1] + self.codec.as_ref().map_or(0, Codec::bytes)
     }
 
     pub fn report(&self, name: String) -> ExchangeReport {
-        self.meter.report(&self.manifest, self.bound().sent(&self.manifest), name)
+        let mirrors = self.relay.iter().flat_map(|relay| &relay.mirrors);
+        ExchangeReport {
+            is_staged: mirrors.into_iter().any(|mirror| mirror.bytes(Home::Workspace) > 0),
+            ..self.meter.report(&self.manifest, self.bound().sent(&self.manifest), name)
+        }
     }
 
     /// The time of each stage, the producer's first.

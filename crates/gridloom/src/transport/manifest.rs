@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::Mode;
 use crate::Schedule;
+use crate::device::Located;
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Message, Patch};
 
@@ -19,12 +20,19 @@ pub(super) enum Home {
     Workspace,
     /// This rank's shared segment.
     Segment,
-    /// This rank's MPI window.
+    /// This rank's MPI window, or its symmetric memory.
     Window,
     /// Where the receiver keeps them; this rank may be that receiver.
     Receiver,
     /// The caller's array, as it is.
     Array,
+}
+
+/// Host memory, or a GPU's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Space {
+    Host,
+    Device,
 }
 
 pub(super) struct Manifest {
@@ -35,6 +43,8 @@ pub(super) struct Manifest {
     pub pace: Schedule,
     pub element_bytes: usize,
     pub lane: usize,
+    /// Where the pieces in the workspace lie.
+    pub space: Space,
     /// This rank's source and target, if the exchange only copies.
     pub arrays: Option<[Patch; 2]>,
     /// The same on all ranks.
@@ -73,6 +83,8 @@ pub(super) struct Stream {
     pub posted: usize,
     /// Left, or arrived.
     pub done: usize,
+    /// Given to the consumer.
+    pub taken: usize,
     /// Those whose places are free again.
     pub freed: usize,
     /// A sent message waits until its receiver has finished the exchange before.
@@ -126,13 +138,13 @@ impl Traffic {
     pub(super) fn new(
         messages: Vec<Message>,
         (element_bytes, fields): (usize, usize),
-        route: impl Fn(&Message) -> Routing,
+        route: impl Fn(usize, &Message) -> Routing,
     ) -> Traffic {
         let piece_bytes = |piece| piece_bytes(piece, element_bytes, fields);
         let (mut offsets, mut streams) = (Vec::new(), Vec::new());
         let mut ends = [0; Home::Array as usize + 1];
-        for message in &messages {
-            let Routing { is_own, home, first_round, has_ring } = route(message);
+        for (index, message) in messages.iter().enumerate() {
+            let Routing { is_own, home, first_round, has_ring } = route(index, message);
             let (sizes, count) = (message.pieces.iter().map(piece_bytes), message.pieces.len());
             let depth = if has_ring && home != Home::Array { RING_SLOTS.min(count) } else { count };
             let slot = sizes.clone().max().filter(|_| depth < count);
@@ -154,6 +166,7 @@ impl Traffic {
                 depth,
                 posted: 0,
                 done: 0,
+                taken: 0,
                 freed: 0,
                 is_held: false,
             });
@@ -193,6 +206,15 @@ impl Traffic {
         self.offsets.iter().map(Range::len).max().unwrap_or(0)
     }
 
+    /// Each by its message and its index there.
+    pub(super) fn pieces_of_chunk(
+        &self,
+        chunk: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let pieces = self.messages.iter().map(move |message| message.piece_of_chunk(chunk));
+        pieces.enumerate().filter_map(|(message, index)| Some((message, index?)))
+    }
+
     /// The other ranks.
     pub(super) fn peers(&self) -> impl Iterator<Item = usize> {
         self.streams.iter().filter(|stream| !stream.is_own).map(|stream| stream.peer)
@@ -217,7 +239,7 @@ impl Traffic {
 
     pub(super) fn restart(&mut self) {
         for stream in &mut self.streams {
-            (stream.posted, stream.done, stream.freed) = (0, 0, 0);
+            (stream.posted, stream.done, stream.taken, stream.freed) = (0, 0, 0, 0);
         }
     }
 
@@ -229,6 +251,19 @@ impl Traffic {
         let message = &self.messages[message];
         let place = self.places[message.first_piece + index];
         place.split(self.fields).map(move |field| (&message.pieces[index], field))
+    }
+
+    /// Each field of each piece: in its array, whose points lie as `patch` says, and in its place.
+    pub fn beside(
+        &self,
+        pieces: &[(usize, usize)],
+        patch: Patch,
+        arrays: &[Span],
+    ) -> impl Iterator<Item = (Located, Located)> + Clone + Sync {
+        let fields = pieces.iter().flat_map(move |&piece| self.fields(piece).zip(arrays));
+        fields.map(move |((piece, place), &array)| {
+            (Located::new(array, &patch, &piece.region), Located::new(place, piece, &piece.region))
+        })
     }
 
     /// The bytes of places that one trip through all messages touches.
@@ -243,6 +278,14 @@ impl Traffic {
 }
 
 impl Manifest {
+    /// For a plan on a GPU, whether a message's pieces lie on the host.
+    pub fn stages(&self, stream: &Stream) -> bool {
+        match stream.home {
+            Home::Workspace => self.space == Space::Host,
+            _ => !self.mode.method.needs_gpu(),
+        }
+    }
+
     /// Every rank that this one sends to or receives from.
     pub fn peers(&self) -> Vec<usize> {
         self.sends.peers().chain(self.receives.peers()).collect()

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Sent;
 use super::manifest::Manifest;
+use super::{Context, Sent};
 use crate::ExchangeReport;
 use crate::timer::{Activity, Timer};
 
@@ -20,8 +20,8 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(time_stages: bool) -> Meter {
-        let timer = |activity| Timer::new(activity, time_stages);
+    pub fn new(context: &Context) -> Meter {
+        let timer = |activity| context.timer(activity);
         Meter {
             whole: timer(Activity::Exchange),
             pack: timer(Activity::Pack),
@@ -54,6 +54,7 @@ impl Meter {
             bytes: points * sends.fields * element_bytes,
             messages: sent.messages,
             forwarded_bytes: sent.forwarded_bytes,
+            is_staged: false,
             compression_ratio: (shrunk > 0).then(|| raw as f64 / shrunk as f64),
         }
     }

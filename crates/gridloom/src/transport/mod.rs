@@ -3,13 +3,18 @@
 mod alltoall;
 mod cargo;
 mod collective;
+mod context;
 mod crystal;
 mod datatype;
 mod driver;
+mod ipc;
 mod manifest;
 mod meter;
+mod nccl;
 mod neighbor;
+mod nvshmem;
 mod p2p;
+mod relay;
 mod rma;
 mod segment;
 mod shared;
@@ -20,9 +25,10 @@ mod workspace;
 use std::fmt;
 
 pub(crate) use cargo::Cargo;
-pub(crate) use driver::{Context, Ends, Exchange};
+pub(crate) use context::{Context, Tiling};
+pub(crate) use driver::{Ends, Exchange};
 pub(crate) use manifest::Traffic;
-use manifest::{Home, Manifest};
+use manifest::{Home, Manifest, Space};
 pub(crate) use staging::{Claim, LANES, Lease, Staging};
 pub use workspace::Workspace;
 
@@ -45,7 +51,9 @@ trait Transport: Send + Sync {
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool>;
 
     /// Lets the next exchange overwrite what has arrived.
-    fn release(&mut self) {}
+    fn release(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether it needs the workspace's shared segments. The same on all ranks.
     fn uses_segments(&self) -> bool {
@@ -88,6 +96,8 @@ pub(crate) struct Carrier {
     pub schedules: &'static [Schedule],
     /// Where it wants the pieces that it sends to a peer, and those that it receives.
     homes: fn(Peer) -> [Home; 2],
+    /// On a GPU, where its part of the workspace lies, unless that is for MPI to say.
+    space: Option<Space>,
     /// Whether it needs memory of a special kind, and so cannot borrow the caller's.
     has_own_memory: bool,
     /// Whether a piece may be shorter than its receiver expects, as a compressed one is.
@@ -104,7 +114,7 @@ struct Peer {
     joins_arrays: bool,
 }
 
-const CARRIERS: [Carrier; 7] = [
+const CARRIERS: [Carrier; 10] = [
     shared::CARRIER,
     p2p::CARRIER,
     alltoall::CARRIER,
@@ -112,6 +122,9 @@ const CARRIERS: [Carrier; 7] = [
     rma::CARRIER,
     datatype::CARRIER,
     crystal::CARRIER,
+    ipc::CARRIER,
+    nccl::CARRIER,
+    nvshmem::CARRIER,
 ];
 
 const ALL_SCHEDULES: &[Schedule] =
@@ -133,7 +146,17 @@ pub(crate) struct Mode {
 impl Mode {
     /// The schedule that the driver follows.
     fn pace(&self) -> Schedule {
-        if let &[only] = carrier(self.method).schedules { only } else { self.schedule }
+        match (carrier(self.method).schedules, self.schedule) {
+            (&[only], _) => only,
+            // In a ring, packing would have to wait for the transfers.
+            (_, Schedule::Fused) if self.runs_in_streams() => Schedule::Pipelined,
+            (_, schedule) => schedule,
+        }
+    }
+
+    /// Whether a GPU does all of it. Nothing can then stop a rank that waits for another.
+    fn runs_in_streams(&self) -> bool {
+        carrier(self.method).space == Some(Space::Device)
     }
 
     /// Whether messages should be cut into pieces.
@@ -143,7 +166,8 @@ impl Mode {
 
     /// Whether all data goes straight into its receiver's memory. The same on all ranks.
     pub fn needs_no_messages(&self, comm: &Communicator, settings: &Settings) -> bool {
-        self.method == Method::Shared && (0..comm.size()).all(|r| is_near(comm, settings, r))
+        matches!(self.method, Method::Shared | Method::Ipc)
+            && (0..comm.size()).all(|r| is_near(comm, settings, r))
     }
 }
 

@@ -9,6 +9,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     method: Method::P2p,
     schedules: ALL_SCHEDULES,
     homes: |_| [Home::Workspace; 2],
+    space: None,
     has_own_memory: false,
     takes_short_pieces: true,
     can_be_persistent: true,

@@ -3,8 +3,10 @@
 //!
 //! Fetching, unlike putting, completes by request, so no call has to wait for the other rank.
 
+use gridloom_cuda::Pinned;
+
 use super::manifest::{Home, Manifest, Stream, Traffic};
-use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Transport};
+use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Space, Transport};
 use crate::comm::{Tag, Transfers, Window};
 use crate::memory::{Buffer, Span};
 use crate::{Method, Result};
@@ -13,6 +15,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     method: Method::Rma,
     schedules: ALL_SCHEDULES,
     homes: |_| [Home::Window, Home::Workspace],
+    space: Some(Space::Host),
     has_own_memory: true,
     takes_short_pieces: true,
     can_be_persistent: false,
@@ -47,10 +50,14 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
         traffic.streams.iter().enumerate().filter(|(_, s)| !s.is_own).map(link).collect()
     };
     let (outgoing, incoming) = (links(sends), links(receives));
-    Ok(Box::new(Rma { window, notices: comm.agree(notices)?, outgoing, incoming, _tags: tags }))
+    let notices = comm.agree(notices)?;
+    // SAFETY: the window has its pages to itself, and is dropped later.
+    let pinned = context.queue.and_then(|queue| unsafe { window.memory().pin(queue.gpu) });
+    Ok(Box::new(Rma { _pinned: pinned, window, notices, outgoing, incoming, _tags: tags }))
 }
 
 struct Rma {
+    _pinned: Option<Pinned>,
     window: Window,
     /// One for each piece: those sent, then those received.
     notices: Buffer,

@@ -4,9 +4,13 @@
 //! and only grows, so no rank ever has to reset one.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use gridloom_cuda::Gpu;
+
+use super::ipc::{self, DeviceInbox};
 use super::shm;
 use crate::comm::Communicator;
 use crate::memory::{Buffer, CACHE_LINE, Span};
@@ -20,33 +24,53 @@ pub(super) struct Segments {
     pub comm: Communicator,
     /// The same on all ranks that made these together.
     pub token: u64,
-    pub own: Segment,
-    /// By place on the node.
+    /// By place on the node. They are dropped first, since others take this rank's dropping of its
+    /// own for a sign of that.
     targets: Vec<Option<Segment>>,
+    pub own: Segment,
     turns: AtomicU64,
 }
 
 impl Segments {
-    /// An inbox of `bytes` here, and access to those of `targets`. Collective.
-    pub fn new(comm: &Communicator, bytes: usize, targets: &[usize]) -> Result<Segments> {
+    /// An inbox of `bytes` here, and access to those of `peers`. With a GPU they lie there, and only
+    /// the counters on the host. Collective.
+    pub fn new(
+        comm: &Communicator,
+        gpu: Option<&'static Gpu>,
+        bytes: usize,
+        peers: &[usize],
+    ) -> Result<Segments> {
         let token = comm.all_gather(RandomState::new().hash_one(std::process::id()))?[0];
         let name = |rank| format!("/gridloom-{token:016x}-{rank}");
         let senders = comm.node().ranks.len();
-        let len = bytes.next_multiple_of(CACHE_LINE) + Segment::counter_bytes(senders);
+        let on_host = if gpu.is_some() { 0 } else { bytes };
+        let len = on_host.next_multiple_of(CACHE_LINE) + Segment::counter_bytes(senders);
         let too_large = |error| decline(&format!("create {len} bytes of"), error);
         let created = shm::create(&name(comm.rank()), len).map_err(too_large);
         let (own_name, file, buffer) = comm.agree(created)?;
 
         let attach = |rank: &usize| {
-            let buffer = targets.contains(rank).then(|| shm::attach(&name(*rank))).transpose();
+            let buffer = peers.contains(rank).then(|| shm::attach(&name(*rank))).transpose();
             let failed = |error| decline(&format!("open rank {rank}'s"), error);
-            Ok(buffer.map_err(failed)?.map(|buffer| Segment { buffer, senders }))
+            Ok(buffer.map_err(failed)?.map(|buffer| Segment { buffer, senders, on_device: None }))
         };
-        let targets = comm.agree(comm.node().ranks.iter().map(attach).collect())?;
+        let mut targets: Vec<Option<Segment>> =
+            comm.agree(comm.node().ranks.iter().map(attach).collect())?;
         drop(own_name);
         comm.agree(shm::reserve(&file, len).map_err(too_large))?;
-        let own = Segment { buffer, senders };
+        let mut own = Segment { buffer, senders, on_device: None };
+        if let Some(gpu) = gpu {
+            let (inbox, others) = ipc::inboxes(comm, (gpu, token), bytes, peers)?;
+            own.on_device = Some(inbox);
+            let opened = targets.iter_mut().flatten().zip(others.into_iter().flatten());
+            opened.for_each(|(segment, inbox)| segment.on_device = Some(inbox));
+        }
         Ok(Segments { comm: comm.clone(), token, own, targets, turns: AtomicU64::new(0) })
+    }
+
+    /// Readies inboxes on the host for copies from and to a GPU.
+    pub fn pin(&self, gpu: &'static Gpu) {
+        self.targets.iter().flatten().chain([&self.own]).for_each(|one| one.buffer.pin(gpu));
     }
 
     /// The ranks whose inboxes this one can reach.
@@ -75,6 +99,7 @@ fn decline(action: &str, cause: std::io::Error) -> Error {
 pub(super) struct Segment {
     buffer: Buffer,
     senders: usize,
+    pub on_device: Option<Arc<DeviceInbox>>,
 }
 
 /// How far some work has got.
@@ -102,12 +127,17 @@ impl Segment {
         (1 + 2 * senders) * CACHE_LINE
     }
 
+    fn counters_start(&self) -> usize {
+        self.buffer.len() - Self::counter_bytes(self.senders)
+    }
+
     pub fn inbox(&self) -> Span {
-        self.buffer.span().part(0..self.buffer.len() - Self::counter_bytes(self.senders))
+        let on_host = || self.buffer.span().part(0..self.counters_start());
+        self.on_device.as_ref().map_or_else(on_host, |inbox| inbox.span)
     }
 
     fn line(&self, index: usize) -> &[AtomicU64; CACHE_LINE / size_of::<u64>()] {
-        let start = self.inbox().len() + index * CACHE_LINE;
+        let start = self.counters_start() + index * CACHE_LINE;
         let line = self.buffer.span().part(start..start + CACHE_LINE);
         // SAFETY: the words are aligned, live as long as `self`, and are only used atomically.
         unsafe { &*line.start().cast() }

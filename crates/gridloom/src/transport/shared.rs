@@ -7,10 +7,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gridloom_cuda::Event;
+
+use super::ipc::DeviceInbox;
 use super::manifest::{Home, Manifest, Stream, Traffic};
 use super::p2p::Messenger;
-use super::segment::Segments;
-use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Transport};
+use super::segment::{Segment, Segments};
+use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Space, Transport};
+use crate::device::cuda::{Queue, Track};
 use crate::error::require;
 use crate::{ErrorKind, Method, Result};
 
@@ -20,6 +24,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     homes: |peer| {
         if peer.is_neighbour { [Home::Receiver, Home::Segment] } else { [Home::Workspace; 2] }
     },
+    space: Some(Space::Host),
     has_own_memory: true,
     takes_short_pieces: false,
     can_be_persistent: true,
@@ -30,9 +35,9 @@ pub(super) const CARRIER: Carrier = Carrier {
 const MOST_THREAD_RANKS: usize = 64;
 
 fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
-    let comm = context.comm;
+    let (comm, method) = (context.comm, manifest.mode.method);
     if comm.ranks_in_process() > MOST_THREAD_RANKS {
-        let reason = format!("method shared serves at most {MOST_THREAD_RANKS} thread ranks");
+        let reason = format!("method {method} serves at most {MOST_THREAD_RANKS} thread ranks");
         return Err(ErrorKind::Resources.error(reason));
     }
     let place = |rank| comm.node().place(rank).expect("a neighbour is on the node");
@@ -61,6 +66,7 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
             outgoing,
             incoming,
             turn: None,
+            queue: context.queue.filter(|_| method.needs_gpu()).cloned(),
         }),
         false => Box::new(messenger),
     })
@@ -74,6 +80,26 @@ struct Shared {
     outgoing: Vec<Link>,
     incoming: Vec<Link>,
     turn: Option<(Arc<Segments>, u64)>,
+    /// If the inboxes are in device memory.
+    queue: Option<Arc<Queue>>,
+}
+
+type Pick = fn(&DeviceInbox) -> &Event;
+const WRITTEN: Pick = |inbox| &inbox.written;
+const READ: Pick = |inbox| &inbox.read;
+
+impl Shared {
+    /// Puts this rank's event behind the work on `track`, before a counter tells of that work.
+    fn record(&self, own: &Segment, event: Pick, track: Track) -> Result<()> {
+        let mut on_device = self.queue.iter().zip(&own.on_device);
+        Ok(on_device.try_for_each(|(queue, inbox)| event(inbox).record(queue.stream(track)))?)
+    }
+
+    /// Holds `track` back behind the work that a neighbour's counter has told of.
+    fn wait(&self, other: &Segment, event: Pick, track: Track) -> Result<()> {
+        let mut on_device = self.queue.iter().zip(&other.on_device);
+        Ok(on_device.try_for_each(|(queue, inbox)| queue.stream(track).wait(event(inbox)))?)
+    }
 }
 
 /// A message to or from a neighbour.
@@ -87,7 +113,7 @@ struct Link {
 
 impl Transport for Shared {
     fn open(&mut self, manifest: &mut Manifest, lease: &Lease, arrays: Arrays) -> Result<()> {
-        let segments = lease.segments(manifest.lane);
+        let segments = lease.segments(manifest);
         manifest.receives.house(Home::Segment, segments.own.inbox());
         for link in &self.outgoing {
             manifest.sends.place(link.message, segments.target(link.place).inbox(), link.start);
@@ -100,11 +126,15 @@ impl Transport for Shared {
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
         let purpose = u64::from(self.messenger.tag.value);
+        let mut is_recorded = false;
         for link in &self.outgoing {
             let (stream, target) =
                 (&mut manifest.sends.streams[link.message], segments.target(link.place));
-            let offered = stream.pieces_within(manifest.offered);
+            let (offered, room) = (stream.pieces_within(manifest.offered), stream.room());
             if std::mem::replace(&mut stream.done, offered) < offered {
+                if !std::mem::replace(&mut is_recorded, true) {
+                    self.record(&segments.own, WRITTEN, Track::Packing)?;
+                }
                 target.purpose(self.place).store(purpose, Relaxed);
                 target.ready(self.place).set(turn, offered);
             }
@@ -112,13 +142,21 @@ impl Transport for Shared {
             if stream.has_ring() {
                 stream.freed = target.consumed(self.place).get(turn).unwrap_or(stream.freed);
             }
+            if stream.room() > room {
+                self.wait(target, READ, Track::Packing)?;
+            }
         }
         for link in &self.incoming {
             let stream = &mut manifest.receives.streams[link.message];
-            if stream.has_ring() {
-                segments.own.consumed(link.place).set(turn, stream.freed);
+            let consumed = segments.own.consumed(link.place);
+            if stream.has_ring() && consumed.get(turn) != Some(stream.freed) {
+                self.record(&segments.own, READ, Track::Unpacking)?;
+                consumed.set(turn, stream.freed);
             }
-            stream.done = segments.own.ready(link.place).get(turn).unwrap_or(0);
+            let ready = segments.own.ready(link.place).get(turn).unwrap_or(0);
+            if std::mem::replace(&mut stream.done, ready) < ready && self.queue.is_some() {
+                self.wait(segments.target(link.place), WRITTEN, Track::Unpacking)?;
+            }
             require!(
                 stream.done == 0 || segments.own.purpose(link.place).load(Relaxed) == purpose,
                 "rank {} is running another plan, or this one in the other direction",
@@ -129,10 +167,12 @@ impl Transport for Shared {
         unsafe { self.messenger.advance(manifest) }
     }
 
-    fn release(&mut self) {
+    fn release(&mut self) -> Result<()> {
         if let Some((segments, turn)) = self.turn.take() {
+            self.record(&segments.own, READ, Track::Caller)?;
             segments.own.released().set(turn, 0);
         }
+        Ok(())
     }
 
     fn uses_segments(&self) -> bool {

@@ -2,59 +2,107 @@
 
 use std::sync::Arc;
 
-use super::manifest::Home;
+use gridloom_cuda::{Event, Gpu, Memory};
+
+use super::manifest::{Home, Manifest, Space, Stream};
 use super::segment::Segments;
 use super::workspace::State;
 use super::{Context, Exchange, Workspace};
 use crate::Result;
 use crate::comm::Communicator;
+use crate::device::cuda::{Queue, Track, span_of};
 use crate::error::require;
 use crate::memory::{Buffer, CACHE_LINE, Span};
 
 /// Exchanges can alternate between two inboxes, so that a pass reads one while it fills the next.
 pub(crate) const LANES: usize = 2;
 
+/// By space: the bytes of each lane's inbox, of the outbox, and of the spare part.
+type Sizes = [[usize; LANES + 2]; 2];
+
 pub(crate) struct Staging {
     comm: Communicator,
     workspace: Workspace,
-    /// The bytes of each lane's inbox, of the outbox, and of the spare part.
-    sizes: [usize; LANES + 2],
+    /// If the plan runs on a GPU.
+    pub queue: Option<Arc<Queue>>,
+    sizes: Sizes,
     shared_bytes: usize,
+    cannot_be_stopped: bool,
+}
+
+/// Where the inboxes that neighbours write to lie.
+fn segment_space(manifest: &Manifest) -> Space {
+    if manifest.mode.method.needs_gpu() { Space::Device } else { Space::Host }
 }
 
 impl Staging {
     /// Grows the workspace for these exchanges, which run one at a time, and for `spare` bytes
     /// more. Collective.
     pub fn new(context: &Context, exchanges: &[&Exchange], spare: usize) -> Result<Staging> {
-        let Context { comm, workspace, .. } = *context;
-        let in_lane = |lane| exchanges.iter().copied().filter(move |e| e.manifest.lane == lane);
-        let inbox =
-            |lane, home| in_lane(lane).map(|e| e.manifest.receives.bytes(home)).fold(0, usize::max);
-        let outbox = exchanges.iter().map(|exchange| exchange.outbox_bytes());
-        let sizes = [
-            inbox(0, Home::Workspace),
-            inbox(1, Home::Workspace),
-            outbox.fold(0, usize::max),
-            spare,
-        ];
-        let mut staging =
-            Staging { comm: comm.clone(), workspace: workspace.clone(), sizes, shared_bytes: 0 };
+        let Context { comm, workspace, queue, .. } = *context;
+        let mut staging = Staging {
+            comm: comm.clone(),
+            workspace: workspace.clone(),
+            queue: queue.cloned(),
+            sizes: Sizes::default(),
+            shared_bytes: 0,
+            cannot_be_stopped: exchanges.iter().any(|exchange| exchange.cannot_be_stopped()),
+        };
+        staging.sizes[staging.space() as usize][LANES + 1] = spare;
         // No lock is held during a collective: its wait may end a run, which takes the lock.
         comm.agree(staging.require_free())?;
-        for lane in (0..LANES).filter(|&lane| in_lane(lane).any(Exchange::uses_segments)) {
-            let streams = in_lane(lane).flat_map(|exchange| &exchange.manifest.sends.streams);
-            let targets = streams.filter(|stream| stream.home == Home::Receiver && !stream.is_own);
-            staging.share(lane, inbox(lane, Home::Segment), targets.map(|s| s.peer).collect())?;
+        for space in [Space::Host, Space::Device] {
+            for exchange in exchanges {
+                let parts = [LANES, exchange.manifest.lane].into_iter();
+                for (part, bytes) in parts.zip(exchange.staging_bytes(space)) {
+                    let size = &mut staging.sizes[space as usize][part];
+                    *size = bytes.max(*size);
+                }
+            }
         }
+        // This refuses a plan that is too large at once, whereas shared memory fills page by page.
         let grown = staging.grow(&mut workspace.state.lock());
         comm.agree(grown)?;
+        for space in [Space::Host, Space::Device] {
+            for lane in 0..LANES {
+                let sharing = exchanges.iter().filter(|e| e.uses_segments()).map(|e| &e.manifest);
+                let sharing = sharing.filter(|m| m.lane == lane && segment_space(m) == space);
+                let inboxes = sharing.clone().map(|m| m.receives.bytes(Home::Segment));
+                // A receiver needs a sender's segment only for its event.
+                let is_needed = |stream: &&Stream| match stream.home {
+                    Home::Receiver => !stream.is_own,
+                    home => home == Home::Segment && space == Space::Device,
+                };
+                let streams =
+                    sharing.flat_map(|m| m.sends.streams.iter().chain(&m.receives.streams));
+                let peers = streams.filter(is_needed).map(|stream| stream.peer).collect();
+                inboxes
+                    .max()
+                    .map(|bytes| staging.share((space, lane), bytes, peers))
+                    .transpose()?;
+            }
+        }
         Ok(staging)
     }
 
+    /// Where the plan's arrays lie.
+    fn space(&self) -> Space {
+        if self.queue.is_some() { Space::Device } else { Space::Host }
+    }
+
+    fn gpu(&self) -> Option<&'static Gpu> {
+        self.queue.as_ref().map(|queue| queue.gpu)
+    }
+
     /// Makes a lane's segments anew, unless those of all ranks serve already. Collective.
-    fn share(&mut self, lane: usize, mut bytes: usize, mut targets: Vec<usize>) -> Result<()> {
+    fn share(
+        &mut self,
+        (space, lane): (Space, usize),
+        mut bytes: usize,
+        mut targets: Vec<usize>,
+    ) -> Result<()> {
         self.shared_bytes += bytes;
-        let old = self.workspace.state.lock().segments[lane].clone();
+        let old = self.workspace.state.lock().segments[space as usize][lane].clone();
         let (mut token, mut is_foreign, mut serves) = (0, false, false);
         if let Some(old) = old {
             (token, is_foreign) = (old.token, !old.comm.is_same(&self.comm));
@@ -66,35 +114,100 @@ impl Staging {
         let all = self.comm.all_gather([token, is_foreign.into(), serves.into()])?;
         require!(
             all.iter().all(|&[other, is_foreign, _]| other == token && is_foreign == 0),
-            "method shared cannot use a workspace that it uses with another communicator, or that \
-             ranks have given to different plans"
+            "method {} cannot use a workspace that it uses with another communicator, or that \
+             ranks have given to different plans",
+            ["shared", "ipc"][space as usize]
         );
         if all.iter().any(|&[_, _, serves]| serves == 0) {
-            let segments = Segments::new(&self.comm, bytes, &targets)?;
-            self.workspace.state.lock().segments[lane] = Some(Arc::new(segments));
+            let segments = Segments::new(
+                &self.comm,
+                self.gpu().filter(|_| space == Space::Device),
+                bytes,
+                &targets,
+            )?;
+            self.workspace.state.lock().segments[space as usize][lane] = Some(Arc::new(segments));
+        }
+        if let Some(gpu) = self.gpu().filter(|_| space == Space::Host) {
+            self.workspace.state.lock().segments[0][lane].iter().for_each(|all| all.pin(gpu));
         }
         Ok(())
     }
 
+    /// A GPU's copies on the host are never in borrowed memory.
+    fn borrows(&self, space: Space) -> bool {
+        self.workspace.is_borrowing() && space == self.space()
+    }
+
     /// Borrowed memory may begin anywhere in a cache line.
-    fn private_bytes(&self) -> usize {
-        let bytes: usize = self.sizes.iter().sum();
-        bytes + if self.workspace.is_borrowing() && bytes > 0 { CACHE_LINE - 1 } else { 0 }
+    fn private_bytes(&self, space: Space) -> usize {
+        let bytes: usize = self.sizes[space as usize].iter().sum();
+        bytes + if self.borrows(space) && bytes > 0 { CACHE_LINE - 1 } else { 0 }
     }
 
     fn grow(&self, state: &mut State) -> Result<()> {
         require_free(state)?;
-        let bytes = self.private_bytes();
-        if !self.workspace.is_borrowing() && bytes > state.owned.as_ref().map_or(0, Buffer::len) {
-            state.owned = Some(Buffer::private(bytes)?);
+        let [on_host, on_device] = [Space::Host, Space::Device]
+            .map(|space| if self.borrows(space) { 0 } else { self.private_bytes(space) });
+        if on_host > state.on_host.as_ref().map_or(0, Buffer::len) {
+            state.on_host = Some(Buffer::private(on_host)?);
         }
-        state.wanted = state.wanted.max(bytes);
+        if let Some(gpu) = self.gpu() {
+            let (first, _) = match &mut state.last_use {
+                Some(known) => known,
+                none => none.insert((gpu, Event::new(gpu)?)),
+            };
+            require!(std::ptr::eq(*first, gpu), "the workspace serves plans on another GPU");
+            if on_device > state.on_device.as_ref().map_or(0, |memory| memory.bytes()) {
+                // There may not be room for both. After a failure, each plan grows it again.
+                state.on_device = None;
+                state.on_device = Some(Arc::new(Memory::new(gpu, on_device)?));
+            }
+            state.on_host.iter().filter(|_| on_host > 0).for_each(|buffer| buffer.pin(gpu));
+        }
+        state.wanted = state.wanted.max(self.private_bytes(self.space()));
         Ok(())
     }
 
     /// What this plan needs of its workspace.
     pub fn bytes(&self) -> usize {
-        self.private_bytes() + self.shared_bytes
+        self.private_bytes(Space::Host) + self.private_bytes(Space::Device) + self.shared_bytes
+    }
+
+    /// What a plan with this staging uses in all, in words.
+    pub fn resources(&self, threads: usize, bytes: usize) -> String {
+        let gpu = self.gpu().map(|gpu| format!("GPU {} ({})", gpu.ordinal, gpu.name));
+        let workers = gpu.unwrap_or_else(|| format!("threads {threads}"));
+        format!("this rank: {workers}, workspace {:.1} MiB", bytes as f64 / f64::from(1 << 20))
+    }
+
+    /// Whether the caller's stream may be left to wait for a started run until its finish.
+    pub fn joins_late(&self) -> bool {
+        self.queue.is_some() && !self.workspace.is_borrowing()
+    }
+
+    /// Runs what a run begins with, or all of it. Collective.
+    pub fn collectively<R>(&mut self, work: impl FnOnce(&mut Staging) -> Result<R>) -> Result<R> {
+        let comm = self.comm.clone();
+        let result = comm.collectively(|| {
+            self.queue.iter().try_for_each(|queue| queue.begin())?;
+            work(self)
+        });
+        if result.is_err() && self.cannot_be_stopped {
+            comm.abandon(true);
+        }
+        result
+    }
+
+    /// An error unless the plan's kernels can use these.
+    pub fn require_reachable(&self, name: &str, arrays: &[Span]) -> Result<()> {
+        let is_on_host = !arrays.iter().any(|array| array.is_on_device());
+        require!(
+            is_on_host || self.queue.is_some(),
+            "{name} is in device memory, but the plan runs on the CPU"
+        );
+        let check =
+            |queue: &Arc<Queue>| arrays.iter().try_for_each(|&a| queue.require_reachable(name, a));
+        self.queue.iter().try_for_each(check)
     }
 
     /// An error if another plan is in flight in the workspace.
@@ -111,21 +224,32 @@ impl Staging {
     /// Takes the workspace for a run that needs `spare` bytes of the spare part.
     pub fn lease(&mut self, spare: usize) -> Result<Lease> {
         let mut state = self.workspace.state.lock();
-        let mut sizes = self.sizes;
-        sizes[LANES + 1] = spare;
-        let before = self.sizes;
-        self.sizes[LANES + 1] = before[LANES + 1].max(spare);
+        let (before, space) = (self.sizes, self.space() as usize);
+        let mut sizes = before;
+        sizes[space][LANES + 1] = spare;
+        self.sizes[space][LANES + 1] = before[space][LANES + 1].max(spare);
         self.grow(&mut state).inspect_err(|_| self.sizes = before)?;
-        let memory = state.owned.as_ref().map(Buffer::span).or(state.lent).unwrap_or(Span::EMPTY);
-        require!(
-            memory.aligned().len() >= sizes.iter().sum(),
-            "the plan needs {} bytes of workspace, but {} are lent to it",
-            self.private_bytes(),
-            memory.len()
-        );
+        let owned =
+            [state.on_host.as_ref().map(Buffer::span), state.on_device.as_deref().map(span_of)];
+        let mut memories = owned.map(|memory| memory.unwrap_or(Span::EMPTY));
+        if self.workspace.is_borrowing() {
+            let lent = state.lent.unwrap_or(Span::EMPTY);
+            self.require_reachable("the lent memory", &[lent])?;
+            memories[space] = lent.aligned();
+            require!(
+                memories[space].len() >= sizes[space].iter().sum(),
+                "the plan needs {} bytes of workspace, but {} are lent to it",
+                self.private_bytes(self.space()),
+                lent.len()
+            );
+        }
+        if let Some((queue, (_, last_use))) = self.queue.as_ref().zip(state.last_use.as_ref()) {
+            queue.stream(Track::Caller).wait(last_use)?;
+        }
         state.user = Some(self.comm.clone());
-        let (comm, workspace) = (self.comm.clone(), self.workspace.clone());
-        Ok(Lease { comm, workspace, memory: memory.aligned(), sizes, exposure: None })
+        let (comm, workspace, queue) =
+            (self.comm.clone(), self.workspace.clone(), self.queue.clone());
+        Ok(Lease { comm, workspace, queue, memories, sizes, exposure: None })
     }
 }
 
@@ -149,54 +273,71 @@ impl Drop for Claim {
 pub(crate) struct Lease {
     comm: Communicator,
     workspace: Workspace,
-    memory: Span,
-    sizes: [usize; LANES + 2],
-    /// Once messages may be under way: whether some of them use the caller's memory.
+    queue: Option<Arc<Queue>>,
+    /// By space.
+    memories: [Span; 2],
+    sizes: Sizes,
+    /// Once messages may be under way: whether the job must end if they are abandoned.
     exposure: Option<bool>,
 }
 
 impl Lease {
-    fn part(&self, index: usize) -> Span {
-        let start: usize = self.sizes[..index].iter().sum();
-        self.memory.part(start..start + self.sizes[index])
+    fn part(&self, space: Space, index: usize) -> Span {
+        let sizes = &self.sizes[space as usize];
+        let start: usize = sizes[..index].iter().sum();
+        self.memories[space as usize].part(start..start + sizes[index])
     }
 
-    pub(super) fn inbox(&self, lane: usize) -> Span {
-        self.part(lane)
+    pub(super) fn inbox(&self, space: Space, lane: usize) -> Span {
+        self.part(space, lane)
     }
 
-    pub(super) fn outbox(&self) -> Span {
-        self.part(LANES)
+    pub(super) fn outbox(&self, space: Space) -> Span {
+        self.part(space, LANES)
     }
 
+    /// It lies where the plan's arrays do.
     pub fn spare(&self) -> Span {
-        self.part(LANES + 1)
+        self.part(if self.queue.is_some() { Space::Device } else { Space::Host }, LANES + 1)
     }
 
-    pub(super) fn segments(&self, lane: usize) -> Arc<Segments> {
-        let segments = self.workspace.state.lock().segments[lane].clone();
-        segments.expect("segments are made with the plan")
+    pub(super) fn segments(&self, manifest: &Manifest) -> Arc<Segments> {
+        let all = &self.workspace.state.lock().segments[segment_space(manifest) as usize];
+        all[manifest.lane].clone().expect("segments are made with the plan")
+    }
+
+    /// Unless it is lent.
+    pub(super) fn device_memory(&self) -> Option<Arc<Memory>> {
+        self.workspace.state.lock().on_device.clone()
     }
 
     /// Notes that messages are about to use the workspace, and perhaps the caller's arrays.
     pub(super) fn expose(&mut self, arrays_too: bool) {
-        let is_lent = self.workspace.is_borrowing() && self.memory.len() > 0;
+        let is_lent = self.workspace.is_borrowing() && self.memories.iter().any(|m| m.len() > 0);
         self.exposure = Some(arrays_too || is_lent);
     }
 
     /// Gives the workspace back after a complete run.
-    pub fn end(mut self) {
+    pub fn end(mut self) -> Result<()> {
+        self.queue.iter().try_for_each(|queue| queue.check())?;
         self.exposure = None;
+        Ok(())
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(is_borrowed) = self.exposure {
+        if let Some(is_borrowed) = self.exposure.filter(|_| self.comm.size() > 1) {
             self.comm.abandon(is_borrowed);
+            self.queue.iter().for_each(|queue| queue.drain());
             // MPI may still write there.
-            std::mem::forget(self.workspace.state.lock().owned.take());
+            let state = &mut *self.workspace.state.lock();
+            std::mem::forget((state.on_host.take(), state.on_device.take()));
         }
-        self.workspace.state.lock().user = None;
+        let mut state = self.workspace.state.lock();
+        if let Some((queue, (_, last_use))) = self.queue.as_ref().zip(state.last_use.as_ref()) {
+            queue.submit(|(stream, _)| last_use.record(stream));
+        }
+        state.user = None;
     }
 }

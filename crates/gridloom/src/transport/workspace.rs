@@ -5,14 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use gridloom_cuda::{Event, Gpu, Memory};
 use parking_lot::Mutex;
 
 use super::LANES;
 use super::segment::Segments;
-use crate::Result;
 use crate::comm::Communicator;
+use crate::elements::written;
 use crate::error::require;
 use crate::memory::{Buffer, Span};
+use crate::{ElementsMut, Result};
 
 /// Staging memory that several plans of one rank can share. Cloning gives the same workspace.
 ///
@@ -40,11 +42,15 @@ pub struct Workspace {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// The private bytes that the largest plan needs.
+    /// What the largest plan needs to be lent.
     pub wanted: usize,
-    pub owned: Option<Buffer>,
+    pub on_host: Option<Buffer>,
+    pub on_device: Option<Arc<Memory>>,
+    /// The GPU of its plans, and a point behind the last run there.
+    pub last_use: Option<(&'static Gpu, Event)>,
     pub lent: Option<Span>,
-    pub segments: [Option<Arc<Segments>>; LANES],
+    /// By lane: those on the host, and those on the GPU.
+    pub segments: [[Option<Arc<Segments>>; LANES]; 2],
     /// The communicator of the plan that is running in it.
     pub user: Option<Communicator>,
     /// Whether a plan has been started and not finished. Unlike `user`, this does not depend on
@@ -59,7 +65,7 @@ impl Workspace {
     }
 
     /// A workspace with no memory of its own: its plans run within [`lend`](Self::lend). The
-    /// methods `shared` and `rma` need memory of a special kind, and decline it.
+    /// methods `shared`, `rma`, `ipc` and `nvshmem` need memory of a special kind, and decline it.
     pub fn borrowing() -> Workspace {
         Workspace { is_borrowing: true, ..Workspace::default() }
     }
@@ -67,20 +73,38 @@ impl Workspace {
     /// The bytes that its plans need on this rank: what it holds, or what must be lent to it.
     pub fn bytes(&self) -> usize {
         let state = self.state.lock();
-        let shared = state.segments.iter().flatten().map(|segments| segments.own.inbox().len());
-        state.wanted + shared.sum::<usize>()
+        let shared = state.segments.iter().flatten().flatten().map(|one| one.own.inbox().len());
+        let private =
+            state.on_host.iter().map(Buffer::len).chain(state.on_device.iter().map(|m| m.bytes()));
+        if self.is_borrowing { state.wanted } else { private.chain(shared).sum() }
     }
 
     /// Lets the plans of a [`borrowing`](Self::borrowing) workspace use and overwrite `memory`
-    /// during `work`. An exchange that `work` leaves in flight is waited for.
-    pub fn lend<T: Pod, R>(&self, memory: &mut [T], work: impl FnOnce() -> Result<R>) -> Result<R> {
+    /// during `work`. An exchange that `work` leaves in flight is waited for. Plans on a GPU need
+    /// device memory, and use it in the order of their stream.
+    pub fn lend<T: Pod, R>(
+        &self,
+        memory: &mut (impl ElementsMut<T> + ?Sized),
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: it is borrowed for the call.
+        unsafe { self.lend_span(written(memory), work) }
+    }
+
+    /// # Safety
+    /// Nothing else uses the memory during the call.
+    pub(crate) unsafe fn lend_span<R>(
+        &self,
+        memory: Span,
+        work: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         require!(
             self.is_borrowing,
             "only a workspace from Workspace::borrowing can be lent memory"
         );
         let mut state = self.state.lock();
         require!(state.lent.is_none(), "the workspace has been lent memory already");
-        state.lent = Some(Span::of_mut(memory));
+        state.lent = Some(memory);
         drop(state);
         let _loan = Loan(self);
         work()

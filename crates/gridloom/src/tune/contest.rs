@@ -3,9 +3,11 @@
 
 use std::time::{Duration, Instant};
 
+use super::arrays::Arrays;
 use super::search::Found;
 use super::{Choices, Timeable, Tunable, unless_declined};
-use crate::memory::{Buffer, Span};
+use crate::device::cuda::Track;
+use crate::memory::Span;
 use crate::transport::Context;
 use crate::{Report, Result, TuningTrial};
 
@@ -41,8 +43,7 @@ pub(super) struct Arena<'a, T> {
     report: &'a mut Report,
     start: Instant,
     is_out_of_time: bool,
-    /// Source, target, and memory to lend to a borrowing workspace.
-    arrays: [Option<Buffer>; 3],
+    arrays: Arrays,
 }
 
 impl<'a, T: Tunable> Arena<'a, T> {
@@ -116,12 +117,13 @@ impl<'a, T: Tunable> Arena<'a, T> {
         choices: &Choices,
         has_lost: impl Fn(&[f64]) -> bool,
     ) -> Result<(Vec<f64>, usize)> {
-        let Context { comm, workspace, .. } = *self.context;
+        let Context { comm, workspace, queue, .. } = *self.context;
         comm.free_dropped()?;
         let mut program = self.problem.bind(self.context, choices)?;
         let [source, target] = program.array_bytes();
         let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
-        let [source, target, lent] = comm.agree(self.allocate([source, target, lent]))?;
+        let arrays = self.arrays.allocate(queue.map(|queue| queue.gpu), [source, target, lent]);
+        let [source, target, lent] = comm.agree(arrays)?;
         let mut trials = || {
             // The first run pays for page faults and connections, and tells how long a run takes.
             let mut least = self.trial(&mut program, [source, target], 1)?;
@@ -137,21 +139,9 @@ impl<'a, T: Tunable> Arena<'a, T> {
         };
         match workspace.is_borrowing() {
             // SAFETY: the memory is the arena's, and is used for nothing else.
-            true => workspace.lend(unsafe { lent.as_mut_slice() }, trials),
+            true => unsafe { workspace.lend_span(lent, trials) },
             false => trials(),
         }
-    }
-
-    fn allocate(&mut self, sizes: [usize; 3]) -> Result<[Span; 3]> {
-        let mut spans = [Span::EMPTY; 3];
-        for ((array, span), bytes) in self.arrays.iter_mut().zip(&mut spans).zip(sizes) {
-            let large_enough = array.take().filter(|old| old.len() >= bytes);
-            let buffer = array.insert(large_enough.map_or_else(|| Buffer::private(bytes), Ok)?);
-            *span = buffer.span().part(0..bytes);
-        }
-        // SAFETY: no run is under way.
-        fill(unsafe { spans[0].as_mut_slice() });
-        Ok(spans)
     }
 
     /// The seconds of a run in each direction, as the mean of `runs`.
@@ -167,6 +157,10 @@ impl<'a, T: Tunable> Arena<'a, T> {
             let start = Instant::now();
             // SAFETY: the arrays are the arena's, and were made to these sizes.
             (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
+            if let Some(queue) = self.context.queue {
+                let done = queue.stream(Track::Caller).synchronize();
+                done.map_err(|error| self.context.comm.poison(error.into()))?;
+            }
             seconds.push(self.slowest(start.elapsed().as_secs_f64())? / runs as f64);
         }
         Ok(seconds)
@@ -190,12 +184,5 @@ impl<'a, T: Tunable> Arena<'a, T> {
             self.report.warnings.push("no candidate could be timed".into());
         }
         Found { choices, is_worth_saving: timed_some, ran_out_of_time: self.is_out_of_time }
-    }
-}
-
-/// Words that are ordinary numbers in either precision, and as hard to compress as data is.
-fn fill(bytes: &mut [u8]) {
-    for (index, word) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
-        *word = (0x3f00_0000 | (index as u32).wrapping_mul(0x9e37_79b9) >> 16).to_ne_bytes();
     }
 }

@@ -32,6 +32,9 @@ pub(super) struct Entry {
     pub stopped_after_seconds: Option<f64>,
     pub grid: Vec<usize>,
     pub tile_bytes: usize,
+    /// The edge, rows and padding of a GPU's tiles, if they were timed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_tile: Option<[usize; 3]>,
     /// For each exchange: forward, and back.
     pub exchanges: Vec<[SavedMode; 2]>,
 }

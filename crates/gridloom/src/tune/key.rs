@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::hash::Hasher;
+use std::sync::Arc;
 
 use fnv::FnvHasher;
 
 use crate::Result;
 use crate::comm::Communicator;
+use crate::device::cuda::Queue;
 use crate::transport::Context;
 
 /// Sixteen digits that stand for every rank's `text`, and are the same in every release.
@@ -25,14 +27,18 @@ pub(crate) fn digest(comm: &Communicator, text: &str) -> Result<String> {
 pub(super) fn problem(description: &str, context: &Context) -> String {
     let constraints = context.settings.constraints().map(|(name, value)| format!("{name} {value}"));
     let workspace = if context.workspace.is_borrowing() { ", borrowed workspace" } else { "" };
-    format!("{description} on {} ranks; {}{workspace}", context.comm.size(), constraints.join(", "))
+    let path =
+        |queue: &Arc<Queue>| if queue.is_direct { ", cuda with CUDA-aware MPI" } else { ", cuda" };
+    let (device, ranks) = (context.queue.map_or("", path), context.comm.size());
+    format!("{description} on {ranks} ranks; {}{workspace}{device}", constraints.join(", "))
 }
 
-/// Rank 0's processor and MPI in words, and a digest of those and the nodes of all ranks. No host
+/// Rank 0's processors and MPI in words, and a digest of those and the nodes of all ranks. No host
 /// name is in it, since each job gets other nodes of a cluster. Collective.
 pub(super) fn machine(context: &Context) -> Result<String> {
     let Context { comm, settings, .. } = *context;
-    let (processor, node) = (processor(), comm.node());
+    let gpu = context.queue.map(|queue| format!(" with {}", queue.gpu.name));
+    let (processor, node) = (processor() + &gpu.unwrap_or_default(), comm.node());
     let own = format!(
         "{processor}, {}, {}, {} ranks a node, {} threads a rank",
         settings.simd,

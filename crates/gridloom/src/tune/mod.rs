@@ -1,5 +1,6 @@
 //! Making a plan's choices: by estimate, by timing candidates, or from the saved results of that.
 
+mod arrays;
 mod contest;
 mod file;
 mod key;
@@ -10,8 +11,10 @@ pub(crate) use key::digest;
 
 use crate::memory::Span;
 use crate::options::Settings;
-use crate::transport::{Context, Mode, carrier};
-use crate::{Communicator, Effort, ErrorKind, Method, Permutation, Report, Result, Schedule};
+use crate::transport::{Context, Mode, Tiling, carrier};
+use crate::{
+    Communicator, Device, Effort, ErrorKind, Method, Permutation, Report, Result, Schedule,
+};
 
 /// All that tuning may choose.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,7 +23,7 @@ pub(crate) struct Choices {
     pub grid: Vec<usize>,
     /// For each exchange: forward, and back.
     pub modes: Vec<[Mode; 2]>,
-    pub tile_bytes: usize,
+    pub tiling: Tiling,
 }
 
 /// An operation with its arguments. All its answers are the same on all ranks.
@@ -30,7 +33,7 @@ pub(crate) trait Tunable {
     const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Packing; 2];
     /// The usual size first.
     const TILE_BYTES: &[usize] = &[64 << 10];
-    /// A schedule that cannot win.
+    /// A schedule that cannot win on the host.
     const POINTLESS_SCHEDULE: Option<Schedule> = None;
     /// Whether each message is one piece in an order of its own, which leaves only the method to
     /// choose.
@@ -38,6 +41,11 @@ pub(crate) trait Tunable {
 
     /// Tells this problem from all others. Collective.
     fn description(&self, comm: &Communicator) -> Result<String>;
+
+    /// The size of the elements that it may permute, if it may.
+    fn permuted_bytes(&self) -> Option<usize> {
+        None
+    }
 
     /// The grids worth timing, at least one, the most promising first.
     fn grids(&self) -> Vec<Vec<usize>> {
@@ -122,9 +130,10 @@ pub(crate) fn rebind<T: Tunable>(
 }
 
 /// The schedules worth timing, the usual one first.
-fn schedules<T: Tunable>(method: Method) -> impl Iterator<Item = Schedule> {
+fn schedules<T: Tunable>(method: Method, device: Device) -> impl Iterator<Item = Schedule> {
     let all = if T::IS_FLAT { &[Schedule::Plain] } else { carrier(method).schedules };
-    all.iter().copied().filter(|&schedule| Some(schedule) != T::POINTLESS_SCHEDULE)
+    let pointless = T::POINTLESS_SCHEDULE.filter(|_| device == Device::Cpu);
+    all.iter().copied().filter(move |&schedule| Some(schedule) != pointless)
 }
 
 /// Binds the first allowed method that serves, with its usual settings. Collective.
@@ -156,7 +165,7 @@ fn usual_choices<T: Tunable>(
     Choices {
         grid: grid.to_vec(),
         modes: vec![modes; problem.exchanges(grid)],
-        tile_bytes: T::TILE_BYTES[0],
+        tiling: Tiling { bytes: T::TILE_BYTES[0], shape: None },
     }
 }
 
@@ -168,7 +177,7 @@ pub(crate) fn usual_mode<T: Tunable>(
 ) -> Mode {
     let usual = Mode {
         method,
-        schedule: schedules::<T>(method).next().expect("each method has one"),
+        schedule: schedules::<T>(method, settings.device).next().expect("each method has one"),
         permutation: T::USUAL_PERMUTATIONS[direction],
         persistent: false,
     };

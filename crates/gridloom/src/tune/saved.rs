@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gridloom_cuda::kernels::TileShape;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,7 +12,7 @@ use super::{Choices, Tunable, constrained, key, unless_declined};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::options::Settings;
-use crate::transport::{Context, Mode};
+use crate::transport::{Context, Mode, Tiling};
 use crate::{Effort, Permutation, Result, Schedule};
 
 /// One plan's place in a tuning file.
@@ -91,7 +92,8 @@ impl Store {
             effort: context.settings.effort.to_string(),
             stopped_after_seconds: limit.map(|limit| limit.as_secs_f64()),
             grid: found.choices.grid.clone(),
-            tile_bytes: found.choices.tile_bytes,
+            tile_bytes: found.choices.tiling.bytes,
+            gpu_tile: found.choices.tiling.shape.map(|tile| [tile.edge, tile.rows, tile.padding]),
             exchanges: found.choices.modes.iter().map(|modes| modes.map(saved)).collect(),
         };
         warnings.extend(on_rank_0(context.comm, || match file::update(&self.path, entry) {
@@ -135,11 +137,12 @@ fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) 
         );
         Ok(mode)
     };
+    let shape = entry.gpu_tile.map(|[edge, rows, padding]| TileShape { edge, rows, padding });
     let modes = exchanges.iter().map(|[there, back]| Ok([mode(there)?, mode(back)?]));
     Ok(Choices {
         grid: grid.clone(),
         modes: modes.collect::<Result<_>>()?,
-        tile_bytes: *tile_bytes,
+        tiling: Tiling { bytes: *tile_bytes, shape },
     })
 }
 

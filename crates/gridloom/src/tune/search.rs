@@ -1,9 +1,12 @@
 //! Which candidates each effort tries. One choice is varied at a time, against the best so far.
 
+use gridloom_cuda::Limits;
+use gridloom_cuda::kernels::TileShape;
+
 use super::contest::{Arena, Scoring};
 use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::layout::crossed;
-use crate::transport::{Context, Mode, Workspace};
+use crate::transport::{Context, Mode, Tiling, Workspace};
 use crate::{Effort, Permutation, Report, Result};
 
 pub(super) struct Found {
@@ -40,7 +43,9 @@ pub(super) fn best<T: Tunable>(
             (0..best.modes.len()).filter(|&e| program.crosses_ranks(e)).collect();
         drop(program);
         for &exchange in &crossing {
-            let pairs = |&method| schedules::<T>(method).map(move |schedule| (method, schedule));
+            let pairs = |&method| {
+                schedules::<T>(method, settings.device).map(move |schedule| (method, schedule))
+            };
             let changes = settings.methods.iter().flat_map(pairs);
             let changes =
                 changes.map(|(method, schedule)| move |mode| Mode { method, schedule, ..mode });
@@ -59,17 +64,32 @@ pub(super) fn best<T: Tunable>(
                 };
                 best = vary(&mut arena, best, exchange, [persist])?;
             }
-            let tiled = |&tile_bytes: &usize| {
-                (
-                    format!("tiles of {} KiB", tile_bytes >> 10),
-                    Choices { tile_bytes, ..best.clone() },
-                )
-            };
-            let candidates = T::TILE_BYTES.iter().map(tiled).collect();
+            let tiled = |(label, tiling)| (label, Choices { tiling, ..best.clone() });
+            let candidates = tilings(problem, context)?.into_iter().map(tiled).collect();
             best = arena.contest(best, candidates, Scoring::Together)?;
         }
     }
     Ok(arena.close(best))
+}
+
+/// The usual one first. Collective.
+fn tilings<T: Tunable>(problem: &T, context: &Context) -> Result<Vec<(String, Tiling)>> {
+    let Some(queue) = context.queue else {
+        let sized = |&bytes: &usize| {
+            (format!("tiles of {} KiB", bytes >> 10), Tiling { bytes, shape: None })
+        };
+        return Ok(T::TILE_BYTES.iter().map(sized).collect());
+    };
+    let own = queue.gpu.limits;
+    let all = context.comm.all_gather([own.threads_per_block, own.shared_bytes_per_block])?;
+    let [threads_per_block, shared_bytes_per_block] =
+        [0, 1].map(|index| all.iter().map(|limits| limits[index]).fold(usize::MAX, usize::min));
+    let limits = Limits { threads_per_block, shared_bytes_per_block, ..own };
+    let shapes = problem.permuted_bytes().map(|bytes| TileShape::candidates(bytes, &limits));
+    let shaped = |shape: TileShape| {
+        (shape.to_string(), Tiling { bytes: T::TILE_BYTES[0], shape: Some(shape) })
+    };
+    Ok(shapes.into_iter().flatten().map(shaped).collect())
 }
 
 /// Lets each direction of one exchange take the best of these changes to its mode.

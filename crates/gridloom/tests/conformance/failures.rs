@@ -4,10 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use gridloom::{Communicator, ErrorKind, Fft, Method, Options, Result, Workspace};
-use gridloom_check::methods;
 use gridloom_testkit::{Missing, Mpi};
 use parking_lot::Mutex;
 
+use crate::methods;
 use crate::overlap::Job;
 
 /// What rank 1 does, and what the others are told.

@@ -10,8 +10,9 @@ use gridloom::ndarray::{Dimension, IxDyn};
 use gridloom::{
     Communicator, Complex32, Complex64, Dtype, Fft, Layout, Method, Norm, Options, Permutation,
 };
-use gridloom_check::{layouts, methods, schedules};
+use gridloom_check::{layouts, schedules};
 
+use crate::methods;
 use crate::trial::{Answers, Guarded, Trial};
 use crate::{effort, reference};
 

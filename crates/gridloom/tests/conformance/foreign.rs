@@ -94,7 +94,7 @@ pub fn child() {
             let builder = Redistribute::<u8>::transpose(&[6, 6], 1, 0).comm(&half);
             builder.options(Options::new().method(method)).build().unwrap()
         };
-        let mut others: Vec<_> = gridloom_check::methods().map(transpose).collect();
+        let mut others: Vec<_> = crate::methods().map(transpose).collect();
         others.iter_mut().for_each(|plan| plan.run(&[0; 12], &mut [0; 12]).unwrap());
         finish();
         assert!(others.iter_mut().all(|plan| plan.run(&[0; 12], &mut [0; 12]).is_err()));

@@ -5,20 +5,29 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gridloom::{
-    Communicator, Complex64, Effort, GatherScatter, Method, Operator, Options, Reduction, Workspace,
+    Communicator, Complex64, Effort, GatherScatter, Method, Operator, Options, Reducible,
+    Reduction, Workspace,
 };
 use gridloom_check::groups::Mesh;
-use gridloom_check::methods;
+use gridloom_check::placed::{Ordered, Placed};
 
 use crate::agreement::assert_fails;
+use crate::methods;
 
 fn by(comm: &Communicator, ids: &[i64], method: Method) -> GatherScatter {
     GatherScatter::builder(ids).comm(comm).options(Options::new().method(method)).build().unwrap()
 }
 
+/// Applies the plan on its device.
+fn apply<T: Reducible>(plan: &mut GatherScatter, values: &mut [T], how: impl Into<Reduction>) {
+    let mut placed = Placed::new(plan.device(), values).unwrap();
+    plan.ordered().unwrap().apply(&mut placed.within(0), how).unwrap();
+    placed.fetch().unwrap();
+}
+
 pub fn random_ids_equal_the_serial_reference(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
-    for method in methods().cycle().take(7 * crate::effort()) {
+    for method in methods().cycle().take(methods().count() * crate::effort()) {
         let mesh = Mesh::random(random, comm.size(), 40);
         mesh.check(comm, Options::new().method(method), random, 4).unwrap();
     }
@@ -40,7 +49,7 @@ pub fn ids_zeros_and_an_empty_rank(comm: &Communicator) {
     if comm.size() >= 3 {
         let ids = of_rank([&[1, 2, 2, 0], &[2, 3], &[3, 1]]);
         let (mut plan, mut values) = (by(comm, ids, Method::Auto), vec![1i64; ids.len()]);
-        plan.apply(&mut values, Operator::Add).unwrap();
+        apply(&mut plan, &mut values, Operator::Add);
         assert_eq!(values, of_rank([&[2, 3, 3, 1], &[3, 2], &[2, 2]]));
     }
 }
@@ -56,7 +65,7 @@ pub fn packing_never_races_with_unpacking(comm: &Communicator) {
                 std::thread::sleep(Duration::from_micros(random.u64(..300)));
             }
             let mut value = [round * 10i64.pow(rank as u32)];
-            plan.apply(&mut value, Operator::Add).unwrap();
+            apply(&mut plan, &mut value, Operator::Add);
             assert_eq!(value, [round * sum], "{method}");
         }
     }
@@ -73,7 +82,7 @@ pub fn every_copy_has_the_same_bits(comm: &Communicator) {
             let mut values =
                 [cancelling, odd_nan, 1.0, 2.0, if rank % 2 == 0 { 0.0 } else { -0.0 }];
             values[3] = if rank == last { f64::NAN } else { 2.0 };
-            plan.apply(&mut values, operator).unwrap();
+            apply(&mut plan, &mut values, operator);
             let all = comm.all_gather(values.map(f64::to_bits)).unwrap();
             assert!(all.iter().all(|bits| *bits == all[0]), "{method} {operator}");
             assert!(values[1..4].iter().all(|value| value.is_nan()), "{operator}");
@@ -86,7 +95,8 @@ pub fn flags_identities_and_wrapping(_: &Communicator) {
     let mut plan = GatherScatter::builder(&[4, -4, 4, -9, -9, -3, 0]).build().unwrap();
     let mut after = |how: Reduction| {
         let mut values = [i32::MAX, 20, 2, 7, 8, 9, 5];
-        plan.apply(&mut values, how).map(|()| values).unwrap()
+        apply(&mut plan, &mut values, how);
+        values
     };
     let wrapped = i32::MIN + 1;
     assert_eq!(after(Operator::Add.into()), [wrapped, wrapped, wrapped, 0, 0, 0, 5]);
@@ -103,7 +113,7 @@ pub fn components_add_no_messages(comm: &Communicator) {
     let mut plan = by(comm, &ids, Method::P2p);
     for components in [1, 3, 2] {
         let mut values = vec![1.0f32; 100 * components];
-        plan.apply(&mut values, Operator::Add.interleaved(components)).unwrap();
+        apply(&mut plan, &mut values, Operator::Add.interleaved(components));
         assert_eq!(values, vec![comm.size() as f32; 100 * components]);
         let exchange = &plan.report().exchanges[0];
         assert_eq!((exchange.messages, exchange.bytes), (peers, peers * 101 * 4 * components));
@@ -134,7 +144,7 @@ pub fn lists_equal_their_definition(comm: &Communicator) {
                 expected[link[1 - from].1] += value(link[from]);
                 sizes[link[1 - from].1] += 1;
             }
-            plan.apply(&mut values, how).unwrap();
+            apply(&mut plan, &mut values, how);
             assert_eq!(values, expected, "{plan}");
             assert!(from == 1 || plan.multiplicity().unwrap() == sizes);
         }
@@ -142,7 +152,7 @@ pub fn lists_equal_their_definition(comm: &Communicator) {
     let everyone = || (0..ranks).filter(|&peer| peer != rank).map(|peer| (peer, [0]));
     let builder = GatherScatter::from_lists(1, everyone(), everyone());
     let mut value = [[1e16, 1.0, -1e16].get(rank).copied().unwrap_or(0.0)];
-    builder.comm(comm).build().unwrap().apply(&mut value, Operator::Add).unwrap();
+    apply(&mut builder.comm(comm).build().unwrap(), &mut value, Operator::Add);
     assert!(ranks < 3 || value == [0.0]);
 }
 
@@ -180,11 +190,14 @@ pub fn bad_arguments_are_named(comm: &Communicator) {
     let message = |result: gridloom::Result<()>| result.unwrap_err().to_string();
     let short = alone.apply(&mut [1.0; 3], Operator::Add);
     assert_eq!(message(short), "the array has 3 values, but the plan has 2 entries");
-    let uneven = alone.apply_fields(&mut [&mut [1; 4], &mut [1; 2]], Operator::Max.interleaved(2));
+    let uneven =
+        alone.apply_fields(&mut [&mut [1; 4][..], &mut [1; 2]], Operator::Max.interleaved(2));
     assert_eq!(message(uneven), "array 1 has 2 values, but the plan has 2 entries of 2 components");
     let complex = alone.apply(&mut [Complex64::ONE; 2], Operator::Min);
     assert_eq!(message(complex), "complex128 values can only be added, not combined by min");
-    assert!(message(alone.apply_fields::<f32>(&mut [], Operator::Add)).ends_with("not 0"));
+    assert!(
+        message(alone.apply_fields(&mut [] as &mut [&mut [f32]], Operator::Add)).ends_with("not 0")
+    );
     let refused = alone.start(vec![4], Operator::Add).unwrap_err();
     assert_eq!(refused.arrays, [4]);
 }

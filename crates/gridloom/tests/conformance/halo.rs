@@ -1,12 +1,13 @@
 //! Halo exchange.
 
 use fastrand::Rng;
-use gridloom::{Communicator, Effort, Halo, Layout, Method, Options};
+use gridloom::{Communicator, Effort, ElementsMut, Halo, Layout, Method, Options};
 use gridloom_check::ghosts::Frames;
-use gridloom_check::methods;
 use gridloom_check::numbers::{Number, scrambled};
+use gridloom_check::placed::{Ordered, Placed};
 
 use crate::agreement::assert_fails;
+use crate::methods;
 use crate::redistribute::of_all_ranks;
 
 fn slabs(comm: &Communicator, shape: &[usize], width: usize) -> Vec<Layout> {
@@ -17,7 +18,7 @@ fn slabs(comm: &Communicator, shape: &[usize], width: usize) -> Vec<Layout> {
 
 pub fn random_halos_equal_their_definition(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
-    for method in methods().cycle().take(7 * crate::effort()) {
+    for method in methods().cycle().take(methods().count() * crate::effort()) {
         let frames = Frames::random(random, comm.size(), 200);
         frames.check(comm, Options::new().method(method), random).unwrap();
     }
@@ -44,8 +45,10 @@ pub fn one_peer_on_both_sides_and_halos_wider_than_a_block(comm: &Communicator) 
         let mut plan = builder.options(Options::new().method(method)).build().unwrap();
         let mut line = plan.allocate().unwrap();
         (0..layout.count()[0]).for_each(|i| line[width + i] = [(layout.start()[0] + i) as u8; 3]);
+        let mut placed = Placed::new(plan.device(), &mut line).unwrap();
         // SAFETY: the array is left alone until the finish.
-        unsafe { plan.start_raw(&mut line[..]) }.and_then(|()| plan.finish()).unwrap();
+        unsafe { plan.ordered().unwrap().start_raw(placed.within(0).locate_mut().0) }.unwrap();
+        let line = plan.finish().and_then(|()| placed.fetch()).unwrap();
         assert!(comm.rank() > 0 || line.iter().copied().eq(expected.iter().map(|&i| [i; 3])));
         let exchange = &plan.report().exchanges[0];
         assert!(method == Method::Crystal || exchange.messages == comm.size() - 1);
@@ -54,16 +57,19 @@ pub fn one_peer_on_both_sides_and_halos_wider_than_a_block(comm: &Communicator) 
 
 pub fn accumulating_gives_the_same_bits_by_every_method(comm: &Communicator) {
     let layout = &slabs(comm, &[7, 50, 60], 3)[comm.rank()];
-    let by = |(index, method)| {
-        let options = Options::new().method(method).threads(1 + index % 3);
+    let by = |options: Options| {
         let builder = Halo::<f64>::builder(layout).periodic(&[true; 3]).comm(comm);
         let value = |place| f64::awkward(scrambled([comm.rank(), place]));
         let mut array: Vec<_> = (0..layout.len()).map(value).collect();
-        builder.options(options).build().unwrap().accumulate(&mut array).unwrap();
-        array
+        let mut plan = builder.options(options).build().unwrap();
+        let mut placed = Placed::new(plan.device(), &mut array).unwrap();
+        plan.ordered().unwrap().accumulate(&mut placed.within(0)).unwrap();
+        placed.fetch().unwrap().to_vec()
     };
-    let results: Vec<_> = methods().enumerate().map(by).collect();
-    assert!(results.iter().all(|array| *array == results[0]));
+    let on_host = by(Options::new().device(gridloom::Device::Cpu));
+    for (index, method) in methods().enumerate() {
+        assert!(by(Options::new().method(method).threads(1 + index % 3)) == on_host);
+    }
 }
 
 pub fn tuning_tries_each_method(comm: &Communicator) {

@@ -4,6 +4,7 @@
 
 mod agreement;
 mod compression;
+mod cuda;
 mod examples;
 mod failures;
 mod fft;
@@ -12,6 +13,7 @@ mod foreign;
 mod gather_scatter;
 mod halo;
 mod memory;
+mod on_gpu;
 mod overlap;
 mod redistribute;
 mod reference;
@@ -25,7 +27,7 @@ mod workspace;
 use std::env;
 use std::process::{Command, ExitCode};
 
-use gridloom::Communicator;
+use gridloom::{Communicator, Device, Method};
 use gridloom_testkit::{Finished, Missing, Mpi, run, test};
 
 const CHILD: &str = "GRIDLOOM_TEST_CHILD";
@@ -36,6 +38,7 @@ type Case = (&'static str, fn(&Communicator));
 macro_rules! cases {
     ($($function:path),* $(,)?) => { &[$((stringify!($function), $function)),*] };
 }
+use cases;
 
 /// Each case runs on any number of ranks.
 const SUITE: &[Case] = cases![
@@ -212,12 +215,26 @@ fn main() -> ExitCode {
         run(again("portable").env("GRIDLOOM_SIMD", "portable")).success();
         Ok(())
     }));
+    tests.extend(on_gpu::tests());
     gridloom_testkit::main(tests)
 }
 
 /// `GRIDLOOM_TEST_TRIALS` makes a random test this many times as long.
 fn effort() -> usize {
     env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap())
+}
+
+fn ranks_are_processes() -> bool {
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().any(|name| env::var_os(name).is_some())
+}
+
+/// All that these ranks can use on the device of `GRIDLOOM_DEVICE`.
+fn methods() -> impl Iterator<Item = Method> + Clone {
+    let device = env::var("GRIDLOOM_DEVICE").map_or(Device::Cpu, |name| name.parse().unwrap());
+    let serves = |method: &Method| {
+        ranks_are_processes() || ![Method::Nccl, Method::Nvshmem].contains(method)
+    };
+    gridloom_check::methods(device).filter(serves)
 }
 
 /// This program, to do `task` in a process of its own.
@@ -259,6 +276,7 @@ fn child(task: &str) -> ExitCode {
         "foreign" => foreign::child(),
         "many plans" => memory::many_plans(),
         "no shared memory" => memory::without_shared_memory(),
+        _ if task.starts_with("cuda ") => on_gpu::child(task),
         failure => return failures::child(failure),
     }
     ExitCode::SUCCESS

@@ -8,10 +8,11 @@ use gridloom::{
     Communicator, Complex64, Dtype, ErrorKind, Fft, GatherScatter, Halo, Layout, Method, Operator,
     Options, Redistribute,
 };
-use gridloom_check::{methods, schedules};
+use gridloom_check::schedules;
 use gridloom_testkit::{Missing, run};
 
 use crate::agreement::assert_fails;
+use crate::methods;
 use crate::trial::Trial;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });

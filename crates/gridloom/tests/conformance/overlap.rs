@@ -1,9 +1,10 @@
 //! Start, test and finish.
 
 use gridloom::{Array, Communicator, Method, Options, Redistribute, Schedule};
-use gridloom_check::{methods, points};
+use gridloom_check::points;
 
 use crate::agreement::assert_fails;
+use crate::methods;
 
 /// A plan with more pieces than a ring holds, and a filled source.
 pub struct Job {

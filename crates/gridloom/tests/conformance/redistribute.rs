@@ -2,9 +2,10 @@
 
 use gridloom::{Communicator, ErrorKind, Layout, Method, Options, Permutation, Redistribute};
 use gridloom_check::moves::{Move, Way};
-use gridloom_check::{methods, points, schedules};
+use gridloom_check::{points, schedules};
 
 use crate::agreement::assert_fails;
+use crate::methods;
 use crate::overlap::Job;
 
 /// What `gridloom check` runs.
@@ -175,7 +176,7 @@ pub fn one_rank_copies_with_every_method(_: &Communicator) {
         assert!(plan.workspace_bytes() < 100 && plan.report().exchanges[0].bytes == 0, "{plan}");
         let short = plan.run(&[0; 5], &mut columns).unwrap_err();
         assert!(short.to_string().starts_with("the source has 5 elements"), "{short}");
-        let few = plan.run_fields(&[], &mut [&mut columns]).unwrap_err();
+        let few = plan.run_fields(&[] as &[&[u16]], &mut [&mut columns]).unwrap_err();
         assert_eq!(few.to_string(), "the source has 0 fields, but the plan has 1");
         assert!(plan.run_in_place(&mut [0; 5]).unwrap_err().to_string().contains("needs 6"));
     }

@@ -6,6 +6,7 @@ use gridloom::{
 };
 
 use gridloom_check::known_answer::Value;
+use gridloom_check::placed::{Ordered, Part, Placed};
 
 use crate::reference::{self, Whole};
 
@@ -31,6 +32,20 @@ impl<T: Value> Guarded<T> {
     pub fn data(&mut self) -> &mut [T] {
         let end = self.memory.len() - self.guard;
         &mut self.memory[self.guard..end]
+    }
+
+    /// Lets `run` go from this array to another, on the plan's device.
+    fn run<U: Value, S: Sample>(
+        &mut self,
+        to: &mut Guarded<U>,
+        fft: &mut Fft<S>,
+        run: impl FnOnce(&mut Fft<S>, &Part<T>, &mut Part<U>) -> gridloom::Result<()>,
+    ) {
+        let mut source = Placed::new(fft.device(), &mut self.memory).unwrap();
+        let mut target = Placed::new(fft.device(), &mut to.memory).unwrap();
+        run(fft.ordered().unwrap(), &source.within(self.guard), &mut target.within(to.guard))
+            .unwrap();
+        source.fetch().and(target.fetch()).unwrap();
     }
 
     /// Every element must be within the tolerance of `whole`, relative to its root mean square.
@@ -202,13 +217,13 @@ impl Trial {
 
         let mut from = Guarded::holding(field, &input, self.guard);
         let mut to = Guarded::poisoned(&output, self.guard);
-        fft.forward(from.data(), to.data()).unwrap();
+        from.run(&mut to, fft, |fft, from, to| fft.forward(from, to));
         to.assert_equals(&(spectrum * forward_scale), &output, &("forward", self, &fft));
         from.assert_equals(field, &input, &("the input of forward", self));
 
         let mut from = Guarded::holding(other_spectrum, &output, self.guard);
         let mut to = Guarded::poisoned(&input, self.guard);
-        fft.backward(from.data(), to.data()).unwrap();
+        from.run(&mut to, fft, |fft, from, to| fft.backward(from, to));
         to.assert_equals(&(other_field * backward_scale), &input, &("backward", self, &fft));
         from.assert_equals(other_spectrum, &output, &("the input of backward", self));
     }

@@ -39,7 +39,7 @@ pub fn each_effort_adds_its_choices(comm: &Communicator) {
         for report in [fft.report(), tuned_transpose(comm, options).report()] {
             let shared = comm.size() > 1;
             assert_eq!(tried(&report, "grid") > 1, level >= 1 && shared, "{report}");
-            for method in gridloom_check::methods() {
+            for method in crate::methods() {
                 assert_eq!(
                     tried(&report, &method.to_string()) > 0,
                     level >= 2 && shared,

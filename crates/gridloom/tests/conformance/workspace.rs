@@ -3,10 +3,11 @@
 use gridloom::{
     Communicator, Complex64, Dtype, Fft, Method, Options, Redistribute, Schedule, Workspace,
 };
-use gridloom_check::{methods, points};
+use gridloom_check::points;
 use gridloom_testkit::Missing;
 
 use crate::agreement::assert_fails;
+use crate::methods;
 use crate::overlap::Job;
 use crate::trial::{Answers, Trial};
 

@@ -10,9 +10,9 @@ use crate::layout::{Distribution, Partition, checked_order, checked_shape};
 use crate::memory::Buffer;
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::holdings::Holdings;
-use crate::options::given;
+use crate::options::{Settings, given};
 use crate::tune::{self, Tuned};
-use crate::{Communicator, Compression, Dtype, Layout, Result, Sample};
+use crate::{Communicator, Compression, Device, Dtype, Layout, Result, Sample};
 
 /// A preview's time and memory grow with the ranks.
 const MOST_PREVIEWED_RANKS: usize = 1 << 22;
@@ -98,7 +98,7 @@ impl<T: Sample> FftBuilder<T> {
         self
     }
 
-    /// The recipe that `estimate` would give on this many ranks, up to 2²², without making the
+    /// The recipe that `estimate` would give on the CPUs of this many ranks, up to 2²², without making the
     /// plan. It needs no communicator, and takes no layouts.
     pub fn preview(&self, ranks: usize) -> Result<Preview> {
         let arguments = &self.arguments;
@@ -111,7 +111,8 @@ impl<T: Sample> FftBuilder<T> {
             "a preview cannot take one rank's layouts"
         );
         let settings = arguments.common.options.resolve(1)?;
-        let problem = arguments.problem(T::DTYPE, settings.threads, ranks)?;
+        let settings = Settings { device: Device::Cpu, ..settings };
+        let problem = arguments.problem(T::DTYPE, (Device::Cpu, settings.threads), ranks)?;
         Ok(Preview::new(&arguments.task(problem, ranks)?, &settings))
     }
 
@@ -138,8 +139,8 @@ impl Arguments {
             ("the input's shape", input_shape),
             ("the output's shape", output_shape),
         ])?;
-        let comm = &agreed.comm;
-        let mut problem = self.problem(dtype, agreed.most_threads, comm.size())?;
+        let (comm, device) = (&agreed.comm, agreed.settings.device);
+        let mut problem = self.problem(dtype, (device, agreed.most_threads), comm.size())?;
         self.add_layouts(&mut problem, comm)?;
         let task = self.task(problem, comm.size())?;
         // Asking for the memory first refuses an impossible size at once, and before RustFFT,
@@ -148,7 +149,9 @@ impl Arguments {
         let tables = self.shape.iter().map(|n| 2 * n * element_bytes);
         let stages = task.recipes[0].1.stages.iter();
         let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
-        comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
+        if device == Device::Cpu {
+            comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
+        }
         let Tuned { program, choices, report } = tune::plan(&task, &agreed.context())?;
         let stages = task.stages(&choices.grid).to_vec();
         Ok(Plan { dtype, norm: self.norm, compression: task.compression, stages, program, report })
@@ -202,7 +205,12 @@ impl Arguments {
         Ok(())
     }
 
-    fn problem(&self, dtype: Dtype, threads: usize, ranks: usize) -> Result<Problem> {
+    fn problem(
+        &self,
+        dtype: Dtype,
+        (device, threads): (Device, usize),
+        ranks: usize,
+    ) -> Result<Problem> {
         let shape = checked_shape(&self.shape)?;
         require!(
             !shape.contains(&0),
@@ -226,6 +234,7 @@ impl Arguments {
             whole_axes: self.whole_axes.clone(),
             output_like_input: self.output_like_input,
             threads,
+            device,
         })
     }
 }

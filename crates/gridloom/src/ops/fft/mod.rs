@@ -1,8 +1,11 @@
-//! Distributed FFTs: `route` chooses partitions for a `problem`, `recipe` the passes along them,
-//! `steps` turns those into one rank's work, and `program` binds and runs it. `task` offers all
-//! that to the tuner, and `preview` shows it without running it.
+//! Distributed FFTs: `route` chooses partitions for a `problem`, and `recipe` the passes along them.
+//! A `program` runs that as one rank's work: on the host `steps` as `passes`, on a GPU a `chain` as
+//! `batches`. `task` offers all that to the tuner, and `preview` shows it without running it.
 
+mod batches;
 mod builder;
+mod chain;
+mod passes;
 mod preview;
 mod problem;
 mod program;
@@ -13,18 +16,23 @@ mod task;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 pub use builder::FftBuilder;
 pub use preview::{Preview, PreviewStage};
 use program::Program;
 use recipe::{Stage, describe_pass};
 
+use super::common::device_methods;
 use crate::device::Direction;
+use crate::device::cuda::Queue;
+use crate::elements::{read, written};
 use crate::layout::crossed;
-use crate::memory::Span;
 use crate::options::choices;
 use crate::tune::Timeable;
-use crate::{Array, Compression, Dtype, Layout, Method, Report, Result, Sample};
+use crate::{
+    Array, Compression, Dtype, Elements, ElementsMut, Layout, Method, Report, Result, Sample,
+};
 
 choices! {
     /// How a transform of N points is scaled, as in `numpy.fft`.
@@ -120,17 +128,25 @@ impl<T: Sample> Fft<T> {
     ///
     /// A slice of the wrong length is an error here and, if there are other ranks, poisons the
     /// communicator.
-    pub fn forward(&mut self, field: &[T], spectrum: &mut [T::Complex]) -> Result<()> {
+    pub fn forward(
+        &mut self,
+        field: &(impl Elements<T> + ?Sized),
+        spectrum: &mut (impl ElementsMut<T::Complex> + ?Sized),
+    ) -> Result<()> {
         // SAFETY: the slices are borrowed for the call, and have the plan's element types.
-        unsafe { self.plan.program.run_on(0, [Span::of(field), Span::of_mut(spectrum)]) }
+        unsafe { self.plan.program.run_on(0, [read(field), written(spectrum)]) }
     }
 
     /// The inverse of [`forward`](Self::forward). Collective.
     ///
     /// For real `T` it ignores the imaginary parts that symmetry forbids, as `irfftn` does.
-    pub fn backward(&mut self, spectrum: &[T::Complex], field: &mut [T]) -> Result<()> {
+    pub fn backward(
+        &mut self,
+        spectrum: &(impl Elements<T::Complex> + ?Sized),
+        field: &mut (impl ElementsMut<T> + ?Sized),
+    ) -> Result<()> {
         // SAFETY: as in `forward`.
-        unsafe { self.plan.program.run_on(1, [Span::of_mut(field), Span::of(spectrum)]) }
+        unsafe { self.plan.program.run_on(1, [written(field), read(spectrum)]) }
     }
 
     /// The methods that carry the data, each once; never [`Method::Auto`].
@@ -142,7 +158,7 @@ impl<T: Sample> Fft<T> {
 
     /// The threads that this rank uses. A small array gets fewer than were allowed.
     pub fn threads(&self) -> usize {
-        self.plan.program.threads()
+        self.plan.program.lowered.threads()
     }
 
     /// The bytes of staging and tiles that the plan needs on this rank.
@@ -156,6 +172,12 @@ impl<T: Sample> Fft<T> {
         self.plan.program.fill(&mut report);
         report
     }
+
+    fn queue(&self) -> Option<Arc<Queue>> {
+        self.plan.program.staging.queue.clone()
+    }
+
+    device_methods!();
 }
 
 /// The recipe of the forward transform and the report, for people to read.
@@ -191,13 +213,8 @@ impl<T: Sample> fmt::Display for Fft<T> {
             }
         }
         writeln!(f, "\n  output {} in order {:?}", crossed(output.shape()), output.order())?;
-        let mebibytes = program.workspace_bytes() as f64 / f64::from(1 << 20);
-        write!(
-            f,
-            "  this rank: threads {}, workspace {mebibytes:.1} MiB{}",
-            program.threads(),
-            self.report()
-        )
+        let resources = program.staging.resources(self.threads(), program.workspace_bytes());
+        write!(f, "  {resources}{}", self.report())
     }
 }
 

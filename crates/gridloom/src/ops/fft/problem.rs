@@ -1,7 +1,7 @@
 //! What is to be transformed. It is the same on all ranks.
 
-use crate::Dtype;
 use crate::layout::{Dims, Partition};
+use crate::{Device, Dtype};
 
 #[derive(Debug, Clone)]
 pub(super) struct Problem {
@@ -18,6 +18,7 @@ pub(super) struct Problem {
     pub output_like_input: bool,
     /// The most threads of any rank.
     pub threads: usize,
+    pub device: Device,
 }
 
 impl Problem {

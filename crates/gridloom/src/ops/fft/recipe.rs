@@ -1,7 +1,9 @@
 //! An FFT as data: passes over the axes that are whole, with an exchange between each two.
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
+use super::chain;
 use super::problem::{Form, Problem};
+use crate::Device;
 use crate::layout::{Dims, Partition};
 
 /// Any group of axes this small is transformed in one pass.
@@ -17,7 +19,7 @@ const LANES: usize = 8;
 #[derive(Debug, Clone)]
 pub(super) struct Stage {
     pub partition: Partition,
-    /// In the order of execution; none for a plain copy.
+    /// In the order of the host's execution; none for a plain copy.
     pub axes: Dims,
     pub before: Form,
     pub after: Form,
@@ -116,6 +118,11 @@ fn group_axes(
     split: &Partition,
     blocks_per_thread: usize,
 ) -> Vec<Dims> {
+    if problem.device == Device::Cuda {
+        // One pass, in the order in which cuFFT wants them to lie.
+        let groups = chain::groups(problem, &axes, order);
+        return vec![groups.iter().rev().flat_map(|group| group.axes).collect()];
+    }
     let spectrum = problem.spectrum();
     let count = split.largest(&spectrum.shape);
     let share = spectrum.largest_bytes(split) / (problem.threads * blocks_per_thread);

@@ -170,8 +170,8 @@ fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Dtype;
     use crate::layout::Region;
+    use crate::{Device, Dtype};
 
     fn problem(shape: &[usize], dtype: Dtype) -> Problem {
         Problem {
@@ -183,6 +183,7 @@ mod tests {
             whole_axes: Vec::new(),
             output_like_input: false,
             threads: 1,
+            device: Device::Cpu,
         }
     }
 

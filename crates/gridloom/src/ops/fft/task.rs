@@ -53,7 +53,7 @@ impl Tunable for Task {
     /// Both directions then use the order that the forward pass writes contiguously.
     const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Unpacking, Permutation::Packing];
     const TILE_BYTES: &[usize] = &[4 << 10, 16 << 10, 64 << 10, 128 << 10];
-    /// A pass needs all its data, so it gains nothing from early arrivals.
+    /// The host's pass needs all its data, so it gains nothing from early arrivals.
     const POINTLESS_SCHEDULE: Option<Schedule> = Some(Schedule::Pipelined);
 
     fn description(&self, comm: &Communicator) -> Result<String> {
@@ -72,6 +72,10 @@ impl Tunable for Task {
             "FFT of {} {dtype}, input {input}, output {output}, compression {compression}",
             crossed(shape)
         ))
+    }
+
+    fn permuted_bytes(&self) -> Option<usize> {
+        Some(self.problem.spectrum().element_bytes)
     }
 
     fn grids(&self) -> Vec<Vec<usize>> {

@@ -66,9 +66,9 @@ impl<W: Work> Handle<W> {
     /// The end of a recipe, each line beginning with a line break.
     pub fn summary(&self) -> String {
         let (report, state) = (self.report(), self.engine.lock());
-        let mebibytes = state.program.workspace_bytes() as f64 / f64::from(1 << 20);
-        let threads = state.program.work.threads();
-        format!("\n  this rank: threads {threads}, workspace {mebibytes:.1} MiB{report}")
+        let Program { staging, work, .. } = &state.program;
+        let resources = staging.resources(work.threads(), state.program.workspace_bytes());
+        format!("\n  {resources}{report}")
     }
 
     /// A line on each exchange of a plan that has one message for each peer.
@@ -103,7 +103,7 @@ macro_rules! handle_methods {
             self.handle.test()
         }
 
-        /// Waits until the run is complete. An error if the plan is not in flight.
+        /// Waits until the run is complete or, on a GPU, queued in full. An error if the plan is not in flight.
         pub fn finish(&mut self) -> Result<()> {
             self.handle.finish()
         }
@@ -127,6 +127,12 @@ macro_rules! handle_methods {
         pub fn report(&self) -> $crate::Report {
             self.handle.report()
         }
+
+        fn queue(&self) -> Option<std::sync::Arc<$crate::device::cuda::Queue>> {
+            self.handle.engine.lock().program.staging.queue.clone()
+        }
+
+        $crate::ops::common::device_methods!();
     };
 }
 pub(super) use handle_methods;

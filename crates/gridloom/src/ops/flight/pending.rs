@@ -58,7 +58,7 @@ impl<A> Pending<A> {
         self.guard.flight.test(self.guard.ticket)
     }
 
-    /// Waits until the run is complete, and gives the arrays back.
+    /// Waits until the run is complete or, on a GPU, queued in full, and gives the arrays back.
     pub fn finish(self) -> Result<A> {
         self.guard.finish()?;
         Ok(Arc::into_inner(self.arrays).expect("it is never cloned"))

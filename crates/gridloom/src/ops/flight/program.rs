@@ -24,8 +24,9 @@ pub(crate) trait Work: Ends + Send + 'static {
         staging: &mut Staging,
     ) -> Result<(usize, Lease)>;
 
-    /// Empties the messages that stay in their places, once all have arrived.
-    fn conclude(&mut self, _receives: &Traffic) -> Result<()> {
+    /// Empties the messages that stay in their places, once all have arrived. They are given as
+    /// for [`Exchange::empty`].
+    fn conclude(&mut self, _receives: [&Traffic; 2]) -> Result<()> {
         Ok(())
     }
 
@@ -83,9 +84,10 @@ impl<W: Work> Program<W> {
     /// # Safety
     /// As for [`Work::begin`].
     pub unsafe fn begin(&mut self, job: W::Job<'_>) -> Result<()> {
-        let Program { exchanges, staging, work, comm, .. } = self;
+        let Program { exchanges, staging, work, .. } = self;
         // SAFETY: as promised.
-        self.run = Some(comm.collectively(|| unsafe { work.begin(job, exchanges, staging) })?);
+        let run = staging.collectively(|staging| unsafe { work.begin(job, exchanges, staging) });
+        self.run = Some(run?);
         Ok(())
     }
 
@@ -106,7 +108,7 @@ impl<W: Work> Program<W> {
             return Ok(true);
         };
         let (exchange, work, comm) = (&mut self.exchanges[index], &mut self.work, &self.comm);
-        let concludes = to_the_end || !work.concludes_late();
+        let concludes = to_the_end || !(work.concludes_late() || self.staging.joins_late());
         let has_arrived = exchange.timed(|exchange| {
             // SAFETY: as promised to `begin`; the lease is dropped here if this fails.
             let mut advance = || unsafe { exchange.advance(work) };
@@ -122,8 +124,7 @@ impl<W: Work> Program<W> {
         });
         let has_arrived = has_arrived.map_err(|error| comm.poison(error))?;
         if has_arrived && concludes {
-            exchange.release();
-            lease.end();
+            exchange.release().and_then(|()| lease.end()).map_err(|error| comm.poison(error))?;
         } else {
             self.run = Some((index, lease));
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::groups::Groups;
+use super::groups::{Groups, Uploaded};
 use super::lists::Lists;
 use super::tables::Topology;
 use super::{GatherScatter, ids, lists};
@@ -59,14 +59,22 @@ impl<'a> GatherScatterBuilder<'a> {
                 lists::topology(comm, *len, lists, cap)?
             }
         };
-        let problem = Problem { topology: Arc::new(topology), record_bytes: size_of::<f64>() };
+        let uploaded =
+            agreed.context().queue.map(|queue| comm.agree(Uploaded::new(queue, &topology)));
+        let problem = Problem {
+            topology: Arc::new(topology),
+            uploaded: uploaded.transpose()?.map(Arc::new),
+            record_bytes: size_of::<f64>(),
+        };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
         Ok(GatherScatter { handle: Handle::new(program, report), problem, choices, agreed })
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Problem {
     pub topology: Arc<Topology>,
+    pub uploaded: Option<Arc<Uploaded>>,
     /// The most that the values of one entry may take.
     pub record_bytes: usize,
 }
@@ -83,10 +91,10 @@ impl Tunable for Problem {
     }
 
     fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
-        let Problem { ref topology, record_bytes } = *self;
+        let Problem { ref topology, record_bytes, .. } = *self;
         let cargos = topology.tables.iter().map(|t| Ok(Cargo::flat(t.pattern(), record_bytes)));
         let pool_len = topology.tables.iter().map(|tables| tables.pool_len).fold(0, usize::max);
-        let work = Groups::new(context.comm, topology, record_bytes, context.settings.threads);
+        let work = Groups::new(context.comm, self, context.settings.threads);
         Program::bind(context, choices, cargos, pool_len * record_bytes, Ok(work))
     }
 }

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use gridloom_cuda::kernels::FoldTable;
+
+use super::builder::Problem;
 use super::reduction::{Reduction, Signature};
-use super::tables::{Tables, Topology};
+use super::tables::{Table, Tables, Topology};
+use crate::device::cuda::{CudaFolder, Queue, upload};
 use crate::device::{Entries, Folder};
 use crate::error::require;
 use crate::memory::{CACHE_LINE, Span};
@@ -21,14 +25,29 @@ pub(super) struct Job<'a> {
     pub arrays: &'a mut dyn ExactSizeIterator<Item = Span>,
 }
 
+/// The tables of each direction on a GPU, with the kernels that run them.
+pub(super) struct Uploaded {
+    folder: CudaFolder,
+    tables: Vec<Vec<FoldTable>>,
+}
+
+impl Uploaded {
+    pub fn new(queue: &Arc<Queue>, topology: &Topology) -> Result<Uploaded> {
+        let all = |tables: &Tables| tables.all().iter().map(|one| upload(queue.gpu, one)).collect();
+        let tables = topology.tables.iter().map(all).collect::<Result<_>>()?;
+        Ok(Uploaded { folder: CudaFolder::new(queue)?, tables })
+    }
+}
+
 pub(super) struct Groups {
     comm: Communicator,
     topology: Arc<Topology>,
+    uploaded: Option<Arc<Uploaded>>,
     threads: usize,
     /// The rest is the present run's.
     direction: usize,
     signature: Signature,
-    folder: Folder,
+    form: (Dtype, Operator, usize),
     arrays: Vec<Span>,
     pool: Span,
     /// The messages that have arrived, and then the pool.
@@ -37,22 +56,19 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// For records of at most `record_bytes`.
-    pub fn new(
-        comm: &Communicator,
-        topology: &Arc<Topology>,
-        record_bytes: usize,
-        threads: usize,
-    ) -> Groups {
+    pub fn new(comm: &Communicator, problem: &Problem, threads: usize) -> Groups {
+        let Problem { topology, uploaded, record_bytes } = problem;
+        let threads = if uploaded.is_some() { 1 } else { threads };
         let blocks = topology.tables.iter().flat_map(Tables::all).map(Folds::blocks);
         let senders = topology.tables.iter().map(|tables| tables.receives.len());
         Groups {
             comm: comm.clone(),
             topology: topology.clone(),
+            uploaded: uploaded.clone(),
             threads: threads.min(Folder::useful_threads(blocks.fold(0, usize::max))),
             direction: 0,
             signature: Signature::default(),
-            folder: Folder::new(Dtype::Float64, Operator::Add, 1),
+            form: (Dtype::Float64, Operator::Add, 1),
             arrays: Vec::with_capacity(record_bytes / size_of::<f32>()),
             pool: Span::EMPTY,
             sources: Vec::with_capacity(1 + senders.fold(0, usize::max)),
@@ -64,16 +80,29 @@ impl Groups {
         &self.topology.tables[self.direction]
     }
 
-    /// Writes to the arrays, or else to `targets`.
-    fn run(&self, folds: &Folds, blocks: std::ops::Range<usize>, targets: Option<&[Span]>) {
+    /// Writes to the arrays, or else to `targets`. A GPU takes all blocks, and stamps the messages.
+    fn run(&self, table: Table, blocks: std::ops::Range<usize>, targets: Option<&[Span]>) {
         let entries = Entries { arrays: &self.arrays, sources: &self.sources, targets };
+        let (dtype, operator, components) = self.form;
         // SAFETY: `begin` was promised the arrays and has the pool, and the driver hands out a
         // place only while no peer and no message uses it.
-        unsafe { self.folder.run((folds, blocks), entries, (self.comm.team(), self.threads)) }
+        unsafe {
+            if let Some(Uploaded { folder, tables }) = self.uploaded.as_deref() {
+                let stamp = if table == Table::Pack { self.signature.0 } else { 0 };
+                folder.launch((&tables[self.direction][table as usize], stamp), entries, self.form);
+            } else {
+                let (folds, team) = (self.tables().all()[table as usize], self.comm.team());
+                Folder::new(dtype, operator, components).run(
+                    (folds, blocks),
+                    entries,
+                    (team, self.threads),
+                );
+            }
+        }
     }
 
-    fn run_all(&self, folds: &Folds, targets: Option<&[Span]>) {
-        self.run(folds, 0..folds.blocks(), targets);
+    fn run_all(&self, table: Table, targets: Option<&[Span]>) {
+        self.run(table, 0..self.tables().all()[table as usize].blocks(), targets);
     }
 
     fn check_lengths(&self, element_bytes: usize, components: usize) -> Result<()> {
@@ -110,10 +139,11 @@ impl Work for Groups {
         staging: &mut Staging,
     ) -> Result<(usize, Lease)> {
         self.signature = Signature::checked(dtype, reduction, arrays.len())?;
-        self.folder = Folder::new(dtype, reduction.operator, reduction.components);
+        self.form = (dtype, reduction.operator, reduction.components);
         self.arrays.clear();
         self.arrays.extend(arrays);
         self.check_lengths(dtype.size(), reduction.components)?;
+        staging.require_reachable("the array", &self.arrays)?;
         self.direction = usize::from(reduction.is_transposed).min(exchanges.len() - 1);
         self.local_blocks_done = 0;
         let record_bytes = self.signature.record_bytes();
@@ -125,17 +155,18 @@ impl Work for Groups {
         Ok((self.direction, lease))
     }
 
-    fn conclude(&mut self, receives: &Traffic) -> Result<()> {
+    fn conclude(&mut self, [receives, arrived]: [&Traffic; 2]) -> Result<()> {
         let ours = self.signature;
-        for ((peer, _), message) in self.tables().receives.iter().zip(&receives.places) {
+        let messages = self.tables().receives.iter().zip(&arrived.places);
+        for ((peer, _), message) in messages.filter(|(_, place)| !place.is_on_device()) {
             // SAFETY: the message has arrived, and begins on a cache line.
             let theirs = Signature(unsafe { header(*message).read() });
             require!(theirs == ours, "this rank applied {ours}, but rank {peer} applied {theirs}");
         }
         self.sources.clear();
         self.sources.extend(receives.places.iter().chain([&self.pool]));
-        self.run_all(&self.tables().collect, Some(&[self.pool]));
-        self.run_all(&self.tables().unpack, None);
+        self.run_all(Table::Collect, Some(&[self.pool]));
+        self.run_all(Table::Unpack, None);
         Ok(())
     }
 
@@ -159,12 +190,12 @@ impl Work for Groups {
 
 impl Ends for Groups {
     fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
-        self.run_all(&self.tables().prepare, None);
-        for &message in &sends.places {
+        self.run_all(Table::Prepare, None);
+        for &message in sends.places.iter().filter(|_| self.uploaded.is_none()) {
             // SAFETY: the place is this rank's for now, and begins on a cache line.
             unsafe { header(message).write(self.signature.0) };
         }
-        self.run_all(&self.tables().pack, Some(&sends.places));
+        self.run_all(Table::Pack, Some(&sends.places));
     }
 
     fn has_work_alone(&self) -> bool {
@@ -172,9 +203,10 @@ impl Ends for Groups {
     }
 
     fn work_alone(&mut self) {
-        let (local, first) = (&self.tables().local, self.local_blocks_done);
-        let end = local.blocks().min(first + BLOCKS_PER_ROUND * self.threads);
-        self.run(local, first..end, None);
+        let (blocks, first) = (self.tables().local.blocks(), self.local_blocks_done);
+        let round = if self.uploaded.is_some() { blocks } else { BLOCKS_PER_ROUND * self.threads };
+        let end = blocks.min(first + round);
+        self.run(Table::Local, first..end, None);
         self.local_blocks_done = end;
     }
 }

@@ -23,10 +23,11 @@ use reduction::Signature;
 
 use super::common::Agreed;
 use super::flight::{Guard, Handle, handle_methods};
+use crate::elements::written;
 use crate::memory::Span;
 use crate::pattern::Folds;
 use crate::tune::{self, Choices};
-use crate::{Dtype, Operator, Pending, Reducible, Result, Started};
+use crate::{Dtype, ElementsMut, Operator, Pending, Reducible, Result, Started};
 
 /// A plan that combines the values of all entries that have the same id, on any rank, as
 /// spectral-element and finite-element codes do with the copies of a shared point.
@@ -121,7 +122,7 @@ impl GatherScatter {
     /// Combines the values of each group, in place.
     pub fn apply<T: Reducible>(
         &mut self,
-        values: &mut [T],
+        values: &mut (impl ElementsMut<T> + ?Sized),
         how: impl Into<Reduction>,
     ) -> Result<()> {
         self.apply_fields(&mut [values], how)
@@ -130,10 +131,10 @@ impl GatherScatter {
     /// As [`apply`](Self::apply), for several arrays in the same messages.
     pub fn apply_fields<T: Reducible>(
         &mut self,
-        fields: &mut [&mut [T]],
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
         how: impl Into<Reduction>,
     ) -> Result<()> {
-        let arrays = &mut fields.iter_mut().map(|field| Span::of_mut(field)).peekable();
+        let arrays = &mut fields.iter_mut().map(|field| written(*field)).peekable();
         let job = self.job(T::DTYPE, how.into(), arrays)?;
         // SAFETY: the slices are borrowed for the call.
         unsafe { self.handle.engine.run(job) }
@@ -143,11 +144,11 @@ impl GatherScatter {
     /// `work` should call [`test`](Self::test) now and then.
     pub fn overlap<T: Reducible, R>(
         &mut self,
-        fields: &mut [&mut [T]],
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
         how: impl Into<Reduction>,
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
-        let arrays = &mut fields.iter_mut().map(|field| Span::of_mut(field));
+        let arrays = &mut fields.iter_mut().map(|field| written(*field));
         // SAFETY: the guard ends the run before the borrows end, also when unwinding.
         let guard = unsafe { self.guarded_start(T::DTYPE, how.into(), arrays) }?;
         let result = work(self);
@@ -156,13 +157,13 @@ impl GatherScatter {
 
     /// Starts a run on an array that the returned value owns until it is finished, such as a
     /// vector. The shared entries leave first, and the local groups are folded before this returns.
-    pub fn start<T: Reducible, A: AsMut<[T]> + 'static>(
+    pub fn start<T: Reducible, A: ElementsMut<T> + 'static>(
         &mut self,
         values: A,
         how: impl Into<Reduction>,
     ) -> Started<A> {
         Pending::new(values, |values| {
-            let arrays = &mut [Span::of_mut(values.as_mut())].into_iter();
+            let arrays = &mut [written(values)].into_iter();
             // SAFETY: the pending value keeps the array.
             unsafe { self.guarded_start(T::DTYPE, how.into(), arrays) }
         })
@@ -227,7 +228,7 @@ impl GatherScatter {
     fn grow(&mut self, record_bytes: usize) -> Result<()> {
         if record_bytes > self.problem.record_bytes {
             self.handle.engine.lock().require_idle()?;
-            let wider = Problem { topology: self.problem.topology.clone(), record_bytes };
+            let wider = Problem { record_bytes, ..self.problem.clone() };
             let program = tune::rebind(&wider, &self.agreed.context(), &self.choices)?;
             (self.handle.engine.lock().program, self.problem) = (program, wider);
         }

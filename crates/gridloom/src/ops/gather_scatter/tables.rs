@@ -26,6 +26,16 @@ pub(super) struct Tables {
     pub pool_len: usize,
 }
 
+/// Names one of the [`Tables`], by its place among them all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Table {
+    Prepare,
+    Pack,
+    Local,
+    Collect,
+    Unpack,
+}
+
 impl Tables {
     pub fn pattern(&self) -> Pattern {
         Pattern::flat([&self.sends, &self.receives].map(|messages| messages.iter().copied()))

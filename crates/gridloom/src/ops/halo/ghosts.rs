@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use super::problem::{Links, Problem};
 use crate::device::{Copier, Located};
-use crate::layout::filled;
 use crate::memory::Span;
 use crate::ops::flight::{Fields, Work};
 use crate::pattern::Selection;
 use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
-use crate::{Communicator, Complex64, Dtype, Layout, Result};
-
-/// As large as any element that can be added.
-static ZERO: [Complex64; 1] = [Complex64::ZERO];
+use crate::{Communicator, Dtype, Layout, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Way {
@@ -98,12 +94,9 @@ impl Ghosts {
         let of_others =
             links.sides[1].iter().flat_map(|link| &link.boxes).map(|[ghosts, _]| ghosts);
         let boxes = of_others.chain(links.own.iter().map(|[_, ghosts]| ghosts));
-        self.copy(boxes.flat_map(|&selection| {
-            let strides = filled(0, selection.strides.len());
-            let everywhere = Selection { offset: 0, lengths: selection.lengths, strides };
-            let zero = Located { memory: Span::of(&ZERO), selection: everywhere };
-            arrays.iter().map(move |&memory| (zero, Located { memory, selection }))
-        }));
+        let of_all = |&selection| arrays.iter().map(move |&memory| Located { memory, selection });
+        // SAFETY: as in `copy`.
+        unsafe { self.copier.zero(boxes.flat_map(of_all), self.comm.team()) }
     }
 }
 
@@ -129,13 +122,14 @@ impl Work for Ghosts {
     ) -> Result<(usize, Lease)> {
         let form = (&self.layout, self.element_bytes, self.fields);
         fields.list("the array", form, &mut self.arrays)?;
+        staging.require_reachable("the array", &self.arrays)?;
         (self.way, self.has_own_left) = (way, !self.links.own.is_empty());
         let mut lease = staging.lease(0)?;
         exchanges[self.direction()].open(&mut lease, [&[], &[]])?;
         Ok((self.direction(), lease))
     }
 
-    fn conclude(&mut self, receives: &Traffic) -> Result<()> {
+    fn conclude(&mut self, [receives, _]: [&Traffic; 2]) -> Result<()> {
         let arrived = self.in_messages(1 - self.direction(), receives).map(swapped);
         match self.way {
             Way::Accumulate(dtype) => {

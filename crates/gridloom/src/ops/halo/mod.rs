@@ -13,9 +13,10 @@ use bytemuck::Pod;
 use ghosts::{Ghosts, Way};
 
 use super::flight::{Fields, Handle, handle_methods};
+use crate::elements::written;
 use crate::layout::crossed;
 use crate::memory::Span;
-use crate::{Array, Layout, Pending, Reducible, Result, Started};
+use crate::{Array, ElementsMut, Layout, Pending, Reducible, Result, Started};
 
 /// A plan that fills the ghost cells of an array of `T` from the ranks that own those points, or
 /// adds them back into their owners.
@@ -65,19 +66,23 @@ impl<T: Pod> Halo<T> {
     }
 
     /// Fills the ghosts. With several fields, `array` holds them one after another.
-    pub fn update(&mut self, array: &mut [T]) -> Result<()> {
+    pub fn update(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
         self.run(Way::Update, array)
     }
 
-    /// As [`update`](Self::update), with a slice for each field.
-    pub fn update_fields(&mut self, fields: &mut [&mut [T]]) -> Result<()> {
+    /// As [`update`](Self::update), with an array for each field.
+    pub fn update_fields(
+        &mut self,
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
+    ) -> Result<()> {
         self.run_fields(Way::Update, fields)
     }
 
     /// Starts an update, calls `work` while the data travels, and finishes the update.
     ///
     /// `work` may read the array, and should call [`test`](Self::test) now and then. The ghosts
-    /// are only complete afterwards.
+    /// are only complete afterwards. On a GPU, queue your kernels between [`start`](Self::start)
+    /// and its finish instead.
     pub fn overlap<R>(
         &mut self,
         array: &mut [T],
@@ -114,7 +119,7 @@ impl<T: Pod> Halo<T> {
     /// an [`Array`] or the like. It does not wait for other ranks.
     pub fn start<A>(&mut self, array: A) -> Started<A>
     where
-        A: AsMut<[T]> + 'static,
+        A: ElementsMut<T> + 'static,
     {
         self.start_owned(Way::Update, array)
     }
@@ -131,24 +136,28 @@ impl<T: Pod> Halo<T> {
 
     handle_methods!();
 
-    fn run(&mut self, way: Way, array: &mut [T]) -> Result<()> {
+    fn run(&mut self, way: Way, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
         // SAFETY: the slice is borrowed for the call.
-        unsafe { self.handle.engine.run((way, Fields::Stacked(Span::of_mut(array)))) }
+        unsafe { self.handle.engine.run((way, Fields::Stacked(written(array)))) }
     }
 
-    fn run_fields(&mut self, way: Way, fields: &mut [&mut [T]]) -> Result<()> {
-        let spans = &mut fields.iter_mut().map(|field| Span::of_mut(field));
+    fn run_fields(
+        &mut self,
+        way: Way,
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
+    ) -> Result<()> {
+        let spans = &mut fields.iter_mut().map(|field| written(*field));
         // SAFETY: as in `run`.
         unsafe { self.handle.engine.run((way, Fields::Separate(spans))) }
     }
 
     fn start_owned<A>(&mut self, way: Way, array: A) -> Started<A>
     where
-        A: AsMut<[T]> + 'static,
+        A: ElementsMut<T> + 'static,
     {
         // SAFETY: the pending value keeps the array.
         Pending::new(array, |array| unsafe {
-            self.handle.start((way, Fields::Stacked(Span::of_mut(array.as_mut()))))
+            self.handle.start((way, Fields::Stacked(written(array))))
         })
     }
 }
@@ -158,19 +167,22 @@ impl<T: Reducible> Halo<T> {
     ///
     /// A point takes its own rank's ghosts first and then those of the others in rank order, so
     /// every method and thread count gives the same bits.
-    pub fn accumulate(&mut self, array: &mut [T]) -> Result<()> {
+    pub fn accumulate(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
         self.run(Way::Accumulate(Some(T::DTYPE)), array)
     }
 
-    /// As [`accumulate`](Self::accumulate), with a slice for each field.
-    pub fn accumulate_fields(&mut self, fields: &mut [&mut [T]]) -> Result<()> {
+    /// As [`accumulate`](Self::accumulate), with an array for each field.
+    pub fn accumulate_fields(
+        &mut self,
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
+    ) -> Result<()> {
         self.run_fields(Way::Accumulate(Some(T::DTYPE)), fields)
     }
 
     /// As [`start`](Self::start), for [`accumulate`](Self::accumulate).
     pub fn start_accumulate<A>(&mut self, array: A) -> Started<A>
     where
-        A: AsMut<[T]> + 'static,
+        A: ElementsMut<T> + 'static,
     {
         self.start_owned(Way::Accumulate(Some(T::DTYPE)), array)
     }

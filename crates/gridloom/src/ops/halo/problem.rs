@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::ghosts::Ghosts;
-use crate::device::{Copier, Kernels};
 use crate::error::require;
 use crate::layout::{crossed, dense_strides};
 use crate::ops::flight::Program;
@@ -102,14 +101,12 @@ impl Tunable for Problem {
     }
 
     fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
-        let Context { comm, settings, .. } = *context;
         let Problem { ref links, element_bytes, fields, .. } = *self;
         let own = links.own.iter().map(|[points, _]| points.lengths.iter().product());
         let volume: usize = links.sides.iter().flatten().map(|link| link.volume).chain(own).sum();
-        let kernels = Kernels { simd: settings.simd, tile_bytes: choices.tile_bytes };
         let bytes = volume.saturating_mul(fields * element_bytes);
-        let work = Copier::new(kernels, element_bytes, bytes, settings.threads)
-            .map(|copier| Ghosts::new(comm, self, copier));
+        let copier = context.copier(choices.tiling, element_bytes, bytes);
+        let work = copier.map(|copier| Ghosts::new(context.comm, self, copier));
         let cargo = |direction: usize| {
             let lengths = |side: usize| {
                 links.sides[side ^ direction].iter().map(|link| (link.peer, fields * link.volume))

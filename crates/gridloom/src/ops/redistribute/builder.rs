@@ -12,6 +12,7 @@ use super::{Facts, Redistribute};
 use crate::error::require;
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::flight::{Handle, checked_fields};
+use crate::ops::reshape::Reshape;
 use crate::options::given;
 use crate::tune::{self, Tuned};
 use crate::{Compression, Layout, Result, Sample};
@@ -115,21 +116,15 @@ impl Arguments {
                 Sides::Pencils(pencils, grid)
             }
         };
-        let problem = Problem {
-            comm: comm.clone(),
-            sides,
-            element_bytes,
-            fields,
-            in_place: self.in_place,
-            compression: self.common.compression,
-            threads: agreed.most_threads,
-        };
+        let (compression, threads) = (self.common.compression, agreed.most_threads);
+        let reshape = Reshape { element_bytes, fields, compression, threads };
+        let problem = Problem { comm: comm.clone(), sides, reshape, in_place: self.in_place };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
         let facts = Facts {
             layouts: program.work.layouts.clone(),
             fields,
             grid: choices.grid,
-            compression: problem.compression.map(|(compression, _)| compression),
+            compression: compression.map(|(compression, _)| compression),
         };
         Ok((Handle::new(program, report), facts))
     }

@@ -44,7 +44,7 @@ impl Work for Copies {
         staging: &mut Staging,
     ) -> Result<(usize, Lease)> {
         (self.direction, self.own_tiles_done) = (direction, 0);
-        let in_place = self.enter(arrays)?;
+        let in_place = self.enter(arrays, staging)?;
         let mut lease = staging.lease(in_place.map_or(0, Span::len))?;
         if let Some(source) = in_place {
             // SAFETY: as promised, and the lease holds the spare part.
@@ -85,7 +85,7 @@ impl Copies {
     }
 
     /// Checks the arrays and lists their fields. Returns the source if it is also the target.
-    fn enter(&mut self, arrays: Arrays) -> Result<Option<Span>> {
+    fn enter(&mut self, arrays: Arrays, staging: &Staging) -> Result<Option<Span>> {
         let (sides, in_place) = match arrays {
             Arrays::Apart(sides) => (sides, None),
             Arrays::InPlace(both) => {
@@ -103,7 +103,9 @@ impl Copies {
         };
         for (side, fields) in sides.into_iter().enumerate() {
             let form = (&self.layouts[side ^ self.direction], self.element_bytes, self.fields);
-            fields.list(["the source", "the target"][side], form, &mut self.arrays[side])?;
+            let name = ["the source", "the target"][side];
+            fields.list(name, form, &mut self.arrays[side])?;
+            staging.require_reachable(name, &self.arrays[side])?;
         }
         Ok(in_place)
     }
@@ -117,20 +119,6 @@ impl Copies {
         let [source, saved] =
             [source, spare].map(|memory| Located::new(memory, &line, &line.region));
         self.copy([(source, saved)].into_iter(), spare.len() > CACHED_BYTES);
-    }
-
-    /// Each field of each piece: in the array on this `side`, and in its place.
-    fn located(
-        &self,
-        side: usize,
-        traffic: &Traffic,
-        pieces: &[(usize, usize)],
-    ) -> impl Iterator<Item = (Located, Located)> + Clone + Sync {
-        let (patch, arrays) = (self.patch(side), &self.arrays[side]);
-        let fields = pieces.iter().flat_map(move |&piece| traffic.fields(piece).zip(arrays));
-        fields.map(move |((piece, place), &array)| {
-            (Located::new(array, &patch, &piece.region), Located::new(place, piece, &piece.region))
-        })
     }
 
     fn copy(&self, pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync, far: bool) {
@@ -147,12 +135,12 @@ impl Copies {
 impl Ends for Copies {
     fn produce(&mut self, _: usize, sends: &Traffic, pieces: &[(usize, usize)]) {
         let far = !sends.has_rings() && sends.footprint() > CACHED_BYTES;
-        self.copy(self.located(0, sends, pieces), far);
+        self.copy(sends.beside(pieces, self.patch(0), &self.arrays[0]), far);
     }
 
     fn consume(&mut self, receives: &Traffic, pieces: &[(usize, usize)]) {
-        let pairs = self.located(1, receives, pieces).map(|(array, place)| (place, array));
-        self.copy(pairs, self.target_is_far());
+        let pairs = receives.beside(pieces, self.patch(1), &self.arrays[1]);
+        self.copy(pairs.map(|(array, place)| (place, array)), self.target_is_far());
     }
 
     fn has_work_alone(&self) -> bool {

@@ -16,9 +16,10 @@ use bytemuck::Pod;
 use copies::{Arrays, Copies};
 
 use super::flight::{Fields, Handle, handle_methods};
+use crate::elements::{read, written};
 use crate::layout::crossed;
 use crate::memory::Span;
-use crate::{Array, Compression, Layout, Pending, Result, Started};
+use crate::{Array, Compression, Elements, ElementsMut, Layout, Pending, Result, Started};
 
 /// A plan that moves an array of `T` from one set of layouts to another: a transpose between
 /// pencils, a reshape of bricks, or anything else.
@@ -107,15 +108,23 @@ impl<T: Pod> Redistribute<T> {
     }
 
     /// Moves `source` into `target`. With several fields, each holds them one after another.
-    pub fn run(&mut self, source: &[T], target: &mut [T]) -> Result<()> {
+    pub fn run(
+        &mut self,
+        source: &(impl Elements<T> + ?Sized),
+        target: &mut (impl ElementsMut<T> + ?Sized),
+    ) -> Result<()> {
         // SAFETY: the slices are borrowed for the call.
-        unsafe { self.handle.engine.run(self.job(Span::of(source), Span::of_mut(target))) }
+        unsafe { self.handle.engine.run(self.job(read(source), written(target))) }
     }
 
-    /// As [`run`](Self::run), with a slice for each field.
-    pub fn run_fields(&mut self, sources: &[&[T]], targets: &mut [&mut [T]]) -> Result<()> {
-        let sources = &mut sources.iter().map(|field| Span::of(field));
-        let targets = &mut targets.iter_mut().map(|field| Span::of_mut(field));
+    /// As [`run`](Self::run), with an array for each field.
+    pub fn run_fields(
+        &mut self,
+        sources: &[&(impl Elements<T> + ?Sized)],
+        targets: &mut [&mut (impl ElementsMut<T> + ?Sized)],
+    ) -> Result<()> {
+        let sources = &mut sources.iter().map(|field| read(*field));
+        let targets = &mut targets.iter_mut().map(|field| written(*field));
         let arrays = Arrays::Apart([Fields::Separate(sources), Fields::Separate(targets)]);
         // SAFETY: as in `run`.
         unsafe { self.handle.engine.run((self.direction, arrays)) }
@@ -123,13 +132,17 @@ impl<T: Pod> Redistribute<T> {
 
     /// As [`run`](Self::run), with source and target both at the start of `array`, which is long
     /// enough for either. The workspace takes a copy of the source.
-    pub fn run_in_place(&mut self, array: &mut [T]) -> Result<()> {
+    pub fn run_in_place(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
         // SAFETY: as in `run`.
-        unsafe { self.handle.engine.run((self.direction, Arrays::InPlace(Span::of_mut(array)))) }
+        unsafe { self.handle.engine.run((self.direction, Arrays::InPlace(written(array)))) }
     }
 
     /// Moves an array that is laid out as the target back into the layout of the source.
-    pub fn reverse(&mut self, target: &[T], source: &mut [T]) -> Result<()> {
+    pub fn reverse(
+        &mut self,
+        target: &(impl Elements<T> + ?Sized),
+        source: &mut (impl ElementsMut<T> + ?Sized),
+    ) -> Result<()> {
         self.reversed()?.run(target, source)
     }
 
@@ -163,12 +176,12 @@ impl<T: Pod> Redistribute<T> {
     /// ```
     pub fn overlap<R>(
         &mut self,
-        source: &[T],
-        target: &mut [T],
+        source: &(impl Elements<T> + ?Sized),
+        target: &mut (impl ElementsMut<T> + ?Sized),
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the guard ends the run before the borrows end, also when unwinding.
-        let guard = unsafe { self.handle.start(self.job(Span::of(source), Span::of_mut(target))) }?;
+        let guard = unsafe { self.handle.start(self.job(read(source), written(target))) }?;
         let result = work(self);
         guard.finish().and(result)
     }
@@ -177,11 +190,11 @@ impl<T: Pod> Redistribute<T> {
     /// [`Array`]s or the like. It does not wait for other ranks.
     pub fn start<A, B>(&mut self, source: A, target: B) -> Started<(A, B)>
     where
-        A: AsRef<[T]> + 'static,
-        B: AsMut<[T]> + 'static,
+        A: Elements<T> + 'static,
+        B: ElementsMut<T> + 'static,
     {
         Pending::new((source, target), |(source, target)| {
-            let job = self.job(Span::of((*source).as_ref()), Span::of_mut(target.as_mut()));
+            let job = self.job(read(&*source), written(target));
             // SAFETY: the pending value keeps the arrays.
             unsafe { self.handle.start(job) }
         })

@@ -1,0 +1,58 @@
+//! Compiled modules on disk. A file is a checksum, what was compiled, a line of symbols, and the
+//! code. One that is anything else is compiled again and replaced.
+
+use std::fs::{self, File};
+use std::hash::Hasher;
+use std::io::{self, Write};
+use std::path::Path;
+
+use fnv::FnvHasher;
+use tempfile::NamedTempFile;
+
+use crate::{Compiled, Compiler, Result, Unit};
+
+/// A folder that any number of processes may fill at once.
+pub struct ModuleCache<'a>(pub &'a Path);
+
+impl ModuleCache<'_> {
+    /// The code, and whether it had to be compiled. A folder that cannot be used costs only time.
+    pub fn get(&self, compiler: &Compiler, unit: &Unit, sm: u32) -> Result<(Compiled, bool)> {
+        let key = compiler.describe(unit, sm);
+        let path = self.0.join(format!("{}-sm_{sm}-{:016x}", unit.file, hash(key.as_bytes())));
+        if let Some(found) = read(&path, &key) {
+            return Ok((found, false));
+        }
+        // One process compiles while the others wait. Without locks, all do.
+        let turn = fs::create_dir_all(self.0).and_then(|()| File::open(self.0));
+        let _ = turn.as_ref().map(File::lock);
+        if let Some(found) = read(&path, &key) {
+            return Ok((found, false));
+        }
+        let (compiled, _) = compiler.compile(unit, sm)?;
+        let _ = self.write(&path, &key, &compiled);
+        Ok((compiled, true))
+    }
+
+    fn write(&self, path: &Path, key: &str, compiled: &Compiled) -> io::Result<()> {
+        let symbols = compiled.symbols.join(" ") + "\n";
+        let body = [key.as_bytes(), symbols.as_bytes(), &compiled.cubin].concat();
+        let mut draft = NamedTempFile::new_in(self.0)?;
+        draft.write_all(&[&hash(&body).to_le_bytes(), &body[..]].concat())?;
+        Ok(draft.persist(path).map(drop)?)
+    }
+}
+
+fn read(path: &Path, key: &str) -> Option<Compiled> {
+    let bytes = fs::read(path).ok()?;
+    let (checksum, body) = bytes.split_first_chunk()?;
+    let rest = body.strip_prefix(key.as_bytes())?;
+    let (symbols, cubin) = rest.split_at(1 + rest.iter().position(|&byte| byte == b'\n')?);
+    let symbols = str::from_utf8(symbols).ok()?.split_whitespace().map(Into::into).collect();
+    (u64::from_le_bytes(*checksum) == hash(body)).then(|| Compiled { cubin: cubin.into(), symbols })
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = FnvHasher::default();
+    hasher.write(bytes);
+    hasher.finish()
+}

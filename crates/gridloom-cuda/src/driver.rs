@@ -1,0 +1,122 @@
+//! The driver's interface. Everything here is in CUDA 12.0.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::OnceLock;
+
+use crate::binding::{binding, call, forms, text};
+use crate::{Error, EventTicket, Handle, Interface, MemoryTicket, Places, Result};
+
+const FILES: &[&str] = &["libcuda.so.1"];
+
+forms!("s": MemoryTicket, EventTicket);
+
+binding! {
+    const CUDA_ERROR_OUT_OF_MEMORY: c_int = 2;
+    const CUDA_ERROR_NOT_READY: c_int = 600;
+    const CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: c_int = 704;
+    const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: c_int = 1;
+    const CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: c_int = 5;
+    const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: c_int = 8;
+    const CU_DEVICE_ATTRIBUTE_WARP_SIZE: c_int = 10;
+    const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+    const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: c_int = 76;
+    const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: c_int = 2;
+    const CU_POINTER_ATTRIBUTE_IS_MANAGED: c_int = 8;
+    const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: c_int = 9;
+    const CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: c_int = 11;
+    const CU_POINTER_ATTRIBUTE_RANGE_SIZE: c_int = 12;
+    const CU_MEMORYTYPE_DEVICE: u64 = 2;
+    const CU_MEMHOSTREGISTER_PORTABLE: c_uint = 1;
+    const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: c_uint = 1;
+    const CU_STREAM_NON_BLOCKING: c_uint = 1;
+    const CU_EVENT_DISABLE_TIMING: c_uint = 2;
+    const CU_EVENT_INTERPROCESS: c_uint = 4;
+
+    fn cuInit(c_uint) -> c_int;
+    fn cuDriverGetVersion(*mut c_int) -> c_int;
+    fn cuGetErrorString(c_int, *mut *const c_char) -> c_int;
+    fn cuDeviceGetCount(*mut c_int) -> c_int;
+    fn cuDeviceGet(*mut c_int, c_int) -> c_int;
+    fn cuDeviceGetName(*mut c_char, c_int, c_int) -> c_int;
+    fn cuDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
+    fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> c_int;
+    fn cuCtxGetCurrent(*mut Handle) -> c_int;
+    fn cuCtxSetCurrent(Handle) -> c_int;
+    fn cuCtxPushCurrent_v2(Handle) -> c_int;
+    fn cuCtxPopCurrent_v2(*mut Handle) -> c_int;
+    fn cuCtxGetId(Handle, *mut u64) -> c_int;
+    fn cuCtxGetDevice(*mut c_int) -> c_int;
+    fn cuCtxGetStreamPriorityRange(*mut c_int, *mut c_int) -> c_int;
+    fn cuCtxEnablePeerAccess(Handle, c_uint) -> c_int;
+    fn cuCtxSynchronize() -> c_int;
+    fn cuMemAlloc_v2(*mut u64, usize) -> c_int;
+    fn cuMemFree_v2(u64) -> c_int;
+    fn cuMemHostRegister_v2(Handle, usize, c_uint) -> c_int;
+    fn cuMemHostUnregister(Handle) -> c_int;
+    fn cuMemcpyAsync(u64, u64, usize, Handle) -> c_int;
+    fn cuMemsetD8Async(u64, u8, usize, Handle) -> c_int;
+    fn cuPointerGetAttributes(c_uint, *mut c_int, *mut *mut c_void, u64) -> c_int;
+    fn cuIpcGetMemHandle(*mut MemoryTicket, u64) -> c_int;
+    fn cuIpcOpenMemHandle_v2(*mut u64, MemoryTicket, c_uint) -> c_int;
+    fn cuIpcCloseMemHandle(u64) -> c_int;
+    fn cuIpcGetEventHandle(*mut EventTicket, Handle) -> c_int;
+    fn cuIpcOpenEventHandle(*mut Handle, EventTicket) -> c_int;
+    fn cuStreamCreateWithPriority(*mut Handle, c_uint, c_int) -> c_int;
+    fn cuStreamDestroy_v2(Handle) -> c_int;
+    fn cuStreamGetCtx(Handle, *mut Handle) -> c_int;
+    fn cuStreamWaitEvent(Handle, Handle, c_uint) -> c_int;
+    fn cuStreamSynchronize(Handle) -> c_int;
+    fn cuEventCreate(*mut Handle, c_uint) -> c_int;
+    fn cuEventDestroy_v2(Handle) -> c_int;
+    fn cuEventRecord(Handle, Handle) -> c_int;
+    fn cuEventQuery(Handle) -> c_int;
+    fn cuModuleLoadData(*mut Handle, *const c_void) -> c_int;
+    fn cuModuleGetFunction(*mut Handle, Handle, *const c_char) -> c_int;
+    fn cuLaunchKernel(
+        Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle,
+        *mut *mut c_void, *mut *mut c_void
+    ) -> c_int;
+}
+
+pub(crate) fn interface() -> Interface {
+    Interface { headers: &["cuda.h"], files: FILES, facts: Api::facts() }
+}
+
+impl Api {
+    /// The driver, initialized.
+    pub fn load(places: &Places) -> Result<&'static Api> {
+        static API: OnceLock<Result<Api>> = OnceLock::new();
+        let load = || {
+            let missing = ("NVIDIA's driver", "device cuda needs an NVIDIA GPU and its driver");
+            let api = Api::find(places.open(FILES, missing)?.0, missing.0)?;
+            // SAFETY: it takes no pointers.
+            let started = unsafe { call!(&api, cuInit(0)) };
+            started.map(|()| api).map_err(|error| Error::Failed(format!("{error}; {}", missing.1)))
+        };
+        API.get_or_init(load).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn check(&self, function: &str, code: c_int) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        let mut reason = std::ptr::null();
+        // SAFETY: the driver leaves null there, or a string of its own.
+        let reason = unsafe {
+            (self.cuGetErrorString)(code, &mut reason);
+            text(reason)
+        };
+        let kind =
+            if code == CUDA_ERROR_OUT_OF_MEMORY { Error::OutOfMemory } else { Error::Failed };
+        Err(kind(format!("{function} failed: {reason} (CUDA error {code})")))
+    }
+}
+
+/// Calls a function of the driver whose first argument takes its result.
+macro_rules! get {
+    ($api:expr, $name:ident($($argument:expr),*)) => {{
+        let mut result = Default::default();
+        $crate::binding::call!($api, $name(&mut result, $($argument),*)).map(|()| result)
+    }};
+}
+pub(crate) use get;

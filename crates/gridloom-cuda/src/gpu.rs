@@ -1,0 +1,152 @@
+//! One context on one GPU.
+
+use std::ffi::c_int;
+
+use parking_lot::Mutex;
+
+use crate::binding::{call, text};
+use crate::driver::{self, Api, get};
+use crate::module::Modules;
+use crate::{Error, Handle, Places, Result};
+
+/// A context with what gridloom has loaded into it. Its methods work on any thread.
+pub struct Gpu {
+    pub(crate) api: &'static Api,
+    pub(crate) places: Places,
+    pub(crate) context: Handle,
+    /// Unlike its handle, this is not given to a later context.
+    id: u64,
+    pub(crate) modules: Modules,
+    /// The CUDA release that the driver serves, as 13000 for 13.0.
+    pub driver_version: u32,
+    /// Its number among the GPUs that this process sees.
+    pub ordinal: usize,
+    /// Its model.
+    pub name: String,
+    /// As 90 for `sm_90`.
+    pub architecture: u32,
+    /// What a launch may ask.
+    pub limits: Limits,
+}
+
+/// What a launch may ask.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Limits {
+    pub blocks: usize,
+    pub threads_per_block: usize,
+    pub shared_bytes_per_block: usize,
+    pub warp: usize,
+}
+
+impl Gpu {
+    /// The models of all GPUs that this process sees.
+    pub fn names(places: &Places) -> Result<Vec<String>> {
+        let api = Api::load(places)?;
+        // SAFETY: the pointers are to local variables.
+        unsafe {
+            let names = (0..get!(api, cuDeviceGetCount())?)
+                .map(|ordinal| name(api, get!(api, cuDeviceGet(ordinal))?));
+            names.collect()
+        }
+    }
+
+    /// This thread's context. If it has none, that of GPU number `place`, counting round and
+    /// round, becomes its context.
+    pub fn current(places: &Places, place: usize) -> Result<&'static Gpu> {
+        static KNOWN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
+        let api = Api::load(places)?;
+        let mut id = 0;
+        // SAFETY: the pointers are to local variables, and the handles are the driver's.
+        let context = unsafe {
+            let mut context = get!(api, cuCtxGetCurrent())?;
+            if context == Handle::default() {
+                let ordinal = place.checked_rem(get!(api, cuDeviceGetCount())? as usize);
+                let ordinal = ordinal.ok_or(Error::Failed("the driver finds no GPU".into()))?;
+                let device = get!(api, cuDeviceGet(ordinal as c_int))?;
+                context = get!(api, cuDevicePrimaryCtxRetain(device))?;
+                call!(api, cuCtxSetCurrent(context))?;
+            }
+            call!(api, cuCtxGetId(context, &mut id)).map(|()| context)?
+        };
+        let mut known = KNOWN.lock();
+        if let Some(gpu) = known.iter().find(|gpu| gpu.id == id) {
+            return Ok(gpu);
+        }
+        known.push(Box::leak(Box::new(Gpu::inspect(api, places, context, id)?)));
+        Ok(known[known.len() - 1])
+    }
+
+    fn inspect(api: &'static Api, places: &Places, context: Handle, id: u64) -> Result<Gpu> {
+        // SAFETY: the pointers are to local variables, and the context is current.
+        unsafe {
+            let device = get!(api, cuCtxGetDevice())?;
+            let figure = |which| get!(api, cuDeviceGetAttribute(which, device)).map(|n| n as usize);
+            let major = figure(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+            let minor = figure(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            Ok(Gpu {
+                api,
+                places: places.clone(),
+                context,
+                id,
+                modules: Modules::default(),
+                driver_version: get!(api, cuDriverGetVersion())? as u32,
+                ordinal: device as usize,
+                name: name(api, device)?,
+                architecture: (10 * major + minor) as u32,
+                limits: Limits {
+                    blocks: figure(driver::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                    threads_per_block: figure(driver::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+                    shared_bytes_per_block: figure(
+                        driver::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
+                    )?,
+                    warp: figure(driver::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+                },
+            })
+        }
+    }
+
+    /// Of a library's files for CUDA 13 and 12, those that the driver can serve.
+    pub(crate) fn served<'a>(&self, files: &'a [&'a str]) -> &'a [&'a str] {
+        &files[usize::from(self.driver_version < 13000)..]
+    }
+
+    /// Runs `work` with this context current, and then restores the thread's.
+    pub fn within<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        // SAFETY: the pointers are to local variables.
+        unsafe {
+            if get!(self.api, cuCtxGetCurrent())? == self.context {
+                return work();
+            }
+            call!(self.api, cuCtxPushCurrent_v2(self.context))?;
+            let result = work();
+            get!(self.api, cuCtxPopCurrent_v2()).and(result)
+        }
+    }
+
+    /// Waits for all work in the context.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: it takes no arguments.
+        self.within(|| unsafe { call!(self.api, cuCtxSynchronize()) })
+    }
+
+    /// Lets this context's kernels use the memory of another in this process.
+    pub fn reach(&self, other: &Gpu) -> Result<()> {
+        if self.id == other.id {
+            return Ok(());
+        }
+        // SAFETY: the handle is a context.
+        self.within(|| match unsafe { (self.api.cuCtxEnablePeerAccess)(other.context, 0) } {
+            driver::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
+            code => self.api.check("cuCtxEnablePeerAccess", code),
+        })
+    }
+}
+
+fn name(api: &Api, device: c_int) -> Result<String> {
+    let mut name = [0; 256];
+    // SAFETY: the last byte stays zero.
+    unsafe {
+        call!(api, cuDeviceGetName(name.as_mut_ptr(), 255, device)).map(|()| text(name.as_ptr()))
+    }
+}

@@ -1,0 +1,34 @@
+//! The kernels. Each `.cu` file has a Rust file that instantiates it and fills in its arguments.
+
+mod folds;
+mod moves;
+mod symmetry;
+mod table;
+
+pub use folds::{Entries, FoldKernels, FoldTable, Run};
+pub use moves::{Action, Move, MoveKernels, TileShape};
+pub use symmetry::SymmetryKernel;
+pub use table::Scratch;
+
+use crate::{Limits, Unit};
+
+/// The numbers that elements are made of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Part {
+    F32,
+    F64,
+    I32,
+    I64,
+}
+
+fn unit(file: &'static str, source: &str, names: impl Iterator<Item = String>) -> Unit {
+    let source = format!("{}#line 1\n{source}", include_str!("common.cuh"));
+    Unit { file, source, names: names.collect() }
+}
+
+/// Every module that a GPU with these limits may be given.
+pub fn all_units(limits: &Limits) -> Vec<Unit> {
+    let candidates = moves::WORDS.map(|word| moves::candidates_unit(word, limits));
+    [moves::usual_unit(), folds::unit(), symmetry::unit()].into_iter().chain(candidates).collect()
+}

@@ -1,0 +1,144 @@
+// Moving any number of strided boxes in one launch. The two innermost loops of each box are cut
+// into tiles, and the blocks of the grid take the tiles of all boxes in turn.
+
+enum Action : u32 { KEEP, SCALE_F32, SCALE_F64, ADD_F32, ADD_F64, ADD_I32, ADD_I64, ZERO };
+
+// Steps are in bytes.
+struct Loop {
+  u64 count, from, to;
+};
+
+// The words of a box in the table. Its loops come last, innermost first.
+enum Box : u32 { TILES_SO_FAR, FROM, TO, WIDTH_AND_HEIGHT_BITS, LOOPS };
+
+struct Moves {
+  u64 tiles;
+  u32 boxes, loops;
+  u64 action;
+  double factor;
+  Table table;
+};
+
+struct Tile {
+  u64 from, to;
+  Loop x, y;
+  u32 width_bits;
+};
+
+// Cuts off the part of a loop that the tile covers.
+__device__ Loop take(Loop loop, u32 bits, u64& index, Tile& tile) {
+  const u64 parts = ((loop.count - 1) >> bits) + 1, first = index % parts << bits;
+  index /= parts;
+  tile.from += first * loop.from;
+  tile.to += first * loop.to;
+  const u64 left = loop.count - first, most = 1ull << bits;
+  return {left < most ? left : most, loop.from, loop.to};
+}
+
+__device__ Tile locate(const Moves& moves, u64 index) {
+  const Table& table = moves.table;
+  const u32 step = LOOPS + 3 * moves.loops;
+  u32 low = 0, high = moves.boxes - 1;
+  while (low < high) {
+    const u32 middle = (low + high) / 2;
+    if (index < table[middle * step + TILES_SO_FAR]) high = middle; else low = middle + 1;
+  }
+  const u32 box = low * step;
+  if (low > 0) index -= table[box - step + TILES_SO_FAR];
+  const auto loop = [&](u32 level) {
+    const u32 first = box + LOOPS + 3 * level;
+    return Loop{table[first], table[first + 1], table[first + 2]};
+  };
+  const u64 bits = table[box + WIDTH_AND_HEIGHT_BITS];
+  Tile tile{table[box + FROM], table[box + TO], {}, {}, u32(bits)};
+  tile.x = take(loop(0), u32(bits), index, tile);
+  tile.y = take(loop(1), bits >> 32, index, tile);
+  for (u32 level = 2; index > 0; level++) take(loop(level), 0, index, tile);
+  return tile;
+}
+
+// What one instruction loads or stores.
+template <int BYTES> struct alignas(BYTES) Word { u32 units[BYTES / 4]; };
+template <> struct Word<1> { unsigned char unit; };
+template <> struct Word<2> { unsigned short unit; };
+
+// Applies `change` to each number in a word, with the same number of another.
+template <class Part, int BYTES, class Change>
+__device__ Word<BYTES> by_parts(Word<BYTES> word, Word<BYTES> other, Change change) {
+  if constexpr (BYTES >= sizeof(Part)) {
+    Part parts[BYTES / sizeof(Part)], others[BYTES / sizeof(Part)];
+    memcpy(parts, &word, BYTES);
+    memcpy(others, &other, BYTES);
+#pragma unroll
+    for (u32 i = 0; i < BYTES / sizeof(Part); i++) parts[i] = change(parts[i], others[i]);
+    memcpy(&word, parts, BYTES);
+  }
+  return word;
+}
+
+template <int BYTES>
+__device__ Word<BYTES> scaled(Word<BYTES> word, const Moves& moves) {
+  const auto times = [&](auto part, auto) { return part * decltype(part)(moves.factor); };
+  if (moves.action == SCALE_F32) return by_parts<float>(word, word, times);
+  if (moves.action == SCALE_F64) return by_parts<double>(word, word, times);
+  return word;
+}
+
+template <int BYTES>
+__device__ Word<BYTES> sum(Word<BYTES> old, Word<BYTES> word, u64 action) {
+  const auto plus = [](auto a, auto b) { return a + b; };
+  if (action == ADD_F32) return by_parts<float>(old, word, plus);
+  if (action == ADD_F64) return by_parts<double>(old, word, plus);
+  if (action == ADD_I32) return by_parts<u32>(old, word, plus);
+  return by_parts<u64>(old, word, plus);
+}
+
+// For boxes whose inner loop has the shortest step on both sides. A thread loads all its words
+// before it stores any, to keep more of them on their way.
+template <int BYTES, int THREADS, int WORDS>
+__global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ Moves moves) {
+  for (u64 index = blockIdx.x; index < moves.tiles; index += gridDim.x) {
+    const Tile tile = locate(moves, index);
+    const u32 bits = tile.width_bits, mask = (1u << bits) - 1;
+    Word<BYTES> words[WORDS] = {};
+#pragma unroll
+    for (u32 i = 0; i < WORDS; i++) {
+      const u32 place = threadIdx.x + i * THREADS, x = place & mask, y = place >> bits;
+      if (x < tile.x.count && y < tile.y.count && moves.action != ZERO)
+        words[i] = at<Word<BYTES>>(tile.from + x * tile.x.from + y * tile.y.from);
+    }
+#pragma unroll
+    for (u32 i = 0; i < WORDS; i++) {
+      const u32 place = threadIdx.x + i * THREADS, x = place & mask, y = place >> bits;
+      if (x >= tile.x.count || y >= tile.y.count) continue;
+      Word<BYTES>& target = at<Word<BYTES>>(tile.to + x * tile.x.to + y * tile.y.to);
+      const bool adds = moves.action >= ADD_F32 && moves.action <= ADD_I64;
+      target = adds ? sum(target, words[i], moves.action) : scaled(words[i], moves);
+    }
+  }
+}
+
+// For boxes whose inner loop is contiguous in the target, and the next in the source. A tile
+// turns in shared memory, where the padding spreads a column over the banks.
+template <int BYTES, int EDGE, int ROWS, int PADDING>
+__global__ void __launch_bounds__(EDGE * ROWS) permute(const __grid_constant__ Moves moves) {
+  __shared__ Word<BYTES> turned[EDGE][EDGE + PADDING];
+  for (u64 index = blockIdx.x; index < moves.tiles; index += gridDim.x) {
+    const Tile tile = locate(moves, index);
+    const u32 width = tile.x.count, height = tile.y.count, lane = threadIdx.x;
+#pragma unroll
+    for (u32 row = 0; row < EDGE; row += ROWS) {
+      const u32 x = row + threadIdx.y;
+      if (x < width && lane < height)
+        turned[x][lane] = at<Word<BYTES>>(tile.from + x * tile.x.from + lane * BYTES);
+    }
+    __syncthreads();
+#pragma unroll
+    for (u32 row = 0; row < EDGE; row += ROWS) {
+      const u32 y = row + threadIdx.y;
+      if (lane < width && y < height)
+        at<Word<BYTES>>(tile.to + y * tile.y.to + lane * BYTES) = scaled(turned[lane][y], moves);
+    }
+    if (index + gridDim.x < moves.tiles) __syncthreads();
+  }
+}

@@ -1,0 +1,246 @@
+//! Launching `moves.cu`: packing, unpacking, permuting, scaling and adding boxes.
+
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::table::Table;
+use super::{Part, Scratch};
+use crate::module::Kernel;
+use crate::{Error, Gpu, Limits, Result, Stream, Unit};
+
+/// The sizes that one instruction can move. An element of another size is several words.
+pub(super) const WORDS: [usize; 5] = [1, 2, 4, 8, 16];
+const COPY_THREADS: usize = 128;
+const WORDS_PER_THREAD: usize = 8;
+/// With a shorter side, most of a square tile's threads would idle.
+const LEAST_TURNED: usize = 6;
+/// The axes of an array, and the words of an element.
+const MOST_LOOPS: usize = 9;
+
+/// What becomes of each number on its way.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Action {
+    /// Nothing.
+    Keep,
+    /// It is multiplied by this. The part is a float, and the source may be the target.
+    Scale(Part, f64),
+    /// It is added to its target.
+    Add(Part),
+    /// It is not read, and its target becomes zero.
+    Zero,
+}
+
+/// One box, as nested loops.
+#[derive(Debug, Clone, Copy)]
+pub struct Move {
+    from: usize,
+    to: usize,
+    /// The bytes that lie together on both sides.
+    run: usize,
+    /// A count, and a step in bytes on each side. Innermost first.
+    loops: [[usize; 3]; MOST_LOOPS],
+    depth: usize,
+}
+
+impl Move {
+    /// `bytes` that lie together on both sides.
+    pub fn run(from: usize, to: usize, bytes: usize) -> Move {
+        Move { from, to, run: bytes, loops: [[1, 0, 0]; MOST_LOOPS], depth: 0 }
+    }
+
+    /// `count` of these, with steps in bytes. Loops must come by ascending step in the target.
+    pub fn repeat(&mut self, count: usize, from: usize, to: usize) {
+        if self.depth == 0 && (from, to) == (self.run, self.run) {
+            self.run *= count;
+        } else {
+            self.loops[self.depth] = [count, from, to];
+            self.depth += 1;
+        }
+    }
+
+    /// The widest word that all its accesses are aligned for.
+    fn word(&self) -> usize {
+        let steps = self.loops.iter().fold(0, |bits, [_, from, to]| bits | from | to);
+        1 << (steps | self.from | self.to | self.run | WORDS[WORDS.len() - 1]).trailing_zeros()
+    }
+
+    /// If each element is a word, and the two sides run along different loops: the source's.
+    fn turning_loop(&self) -> Option<usize> {
+        let is_along =
+            |side: usize, level: &[usize; 3]| level[side] == self.run && level[0] >= LEAST_TURNED;
+        let found = self.loops.iter().position(|level| is_along(1, level));
+        found.filter(|&index| index > 0 && is_along(2, &self.loops[0]) && self.word() == self.run)
+    }
+}
+
+/// The tile of a permutation, and the block of threads that turns it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TileShape {
+    /// The words along each side of the tile, and the threads in each row of the block.
+    pub edge: usize,
+    /// The rows of the block.
+    pub rows: usize,
+    /// The spare words after each row in shared memory.
+    pub padding: usize,
+}
+
+impl TileShape {
+    /// A thread moves up to 64 bytes, which spreads the cost of finding its tile.
+    fn usual(word: usize) -> TileShape {
+        let (edge, rows) = (if word < 8 { 64 } else { 32 }, if word < 16 { 4 } else { 8 });
+        TileShape { edge, rows, padding: 4usize.div_ceil(word) }
+    }
+
+    /// Those worth timing that a GPU allows, the usual one first. Elements that are not one word
+    /// have none.
+    pub fn candidates(element_bytes: usize, limits: &Limits) -> Vec<TileShape> {
+        if !WORDS.contains(&element_bytes) {
+            return Vec::new();
+        }
+        let usual = TileShape::usual(element_bytes);
+        let with_edge = |edge| [4, 8, 16, 32].map(|rows| TileShape { edge, rows, ..usual });
+        let is_allowed = |&TileShape { edge, rows, padding }: &TileShape| {
+            (64..=limits.threads_per_block).contains(&(edge * rows))
+                && (edge * rows).is_multiple_of(limits.warp)
+                && (1..=16).contains(&(edge / rows))
+                && edge * (edge + padding) * element_bytes <= limits.shared_bytes_per_block
+        };
+        let others = [16, 32, 64, 128].into_iter().flat_map(with_edge).filter(|&s| s != usual);
+        [usual].into_iter().chain(others).filter(is_allowed).collect()
+    }
+
+    fn kernel_name(self, word: usize) -> String {
+        format!("permute<{word}, {}, {}, {}>", self.edge, self.rows, self.padding)
+    }
+}
+
+impl fmt::Display for TileShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "tiles of edge {}, {} rows, padding {}", self.edge, self.rows, self.padding)
+    }
+}
+
+fn unit(names: impl Iterator<Item = String>) -> Unit {
+    super::unit("moves.cu", include_str!("moves.cu"), names)
+}
+
+/// An array's alignment is known only when it is given, so every plan has all sizes of word.
+pub(super) fn usual_unit() -> Unit {
+    let copies = WORDS.map(|word| format!("copy<{word}, {COPY_THREADS}, {WORDS_PER_THREAD}>"));
+    unit(copies.into_iter().chain(WORDS.map(|word| TileShape::usual(word).kernel_name(word))))
+}
+
+pub(super) fn candidates_unit(word: usize, limits: &Limits) -> Unit {
+    unit(TileShape::candidates(word, limits).into_iter().map(|shape| shape.kernel_name(word)))
+}
+
+/// `Moves` in `moves.cu`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Arguments {
+    tiles: u64,
+    boxes: u32,
+    loops: u32,
+    action: u64,
+    factor: f64,
+    table: Table,
+}
+
+/// The kernels of one plan, by size of word.
+#[derive(Clone, Copy)]
+pub struct MoveKernels {
+    copies: [Kernel; WORDS.len()],
+    permutations: [(Kernel, TileShape); WORDS.len()],
+}
+
+impl MoveKernels {
+    /// The usual ones but for `tuned`: a size of element, and its tile.
+    pub fn load(gpu: &Gpu, tuned: Option<(usize, TileShape)>) -> Result<MoveKernels> {
+        let usual = gpu.kernels(&usual_unit())?;
+        let permutation =
+            |index: usize| (usual[WORDS.len() + index], TileShape::usual(WORDS[index]));
+        let mut permutations = std::array::from_fn(permutation);
+        if let Some((word, shape)) = tuned {
+            let index = TileShape::candidates(word, &gpu.limits).iter().position(|&s| s == shape);
+            let refusal = || Error::Failed(format!("{shape} do not suit this GPU and element"));
+            let index = index.ok_or_else(refusal)?;
+            let kernel = gpu.kernels(&candidates_unit(word, &gpu.limits))?[index];
+            permutations[word.ilog2() as usize] = (kernel, shape);
+        }
+        Ok(MoveKernels { copies: std::array::from_fn(|index| usual[index]), permutations })
+    }
+
+    /// Queues the moves: one launch for those that permute, and one for the rest.
+    ///
+    /// # Safety
+    /// The boxes stay valid, and free of conflicting use, until the stream has got past this. No
+    /// target overlaps another box. They are aligned for the action's part.
+    pub unsafe fn launch(
+        &self,
+        (stream, scratch): (Stream, &mut Scratch),
+        moves: impl Iterator<Item = Move> + Clone,
+        action: Action,
+    ) -> Result<()> {
+        let can_turn = matches!(action, Action::Keep | Action::Scale(..));
+        let turned_word = moves.clone().find(|m| can_turn && m.turning_loop().is_some());
+        let turned_word = turned_word.map(|first| first.run);
+        let turning = move |m: &Move| m.turning_loop().filter(|_| Some(m.run) == turned_word);
+        if let Some(word) = turned_word {
+            let (kernel, TileShape { edge, rows, .. }) = self.permutations[word.ilog2() as usize];
+            let boxes = moves.clone().filter_map(|mut one| {
+                let along_source = turning(&one)?;
+                one.loops[1..=along_source].rotate_right(1);
+                Some((one, [edge; 2]))
+            });
+            // SAFETY: as promised.
+            unsafe { launch(kernel, [edge, rows], (stream, scratch), boxes, action) }?;
+        }
+        let rest = moves.filter(move |one| turning(one).is_none());
+        let Some(word) = rest.clone().map(|one| one.word()).min() else {
+            return Ok(());
+        };
+        let boxes = rest.map(move |mut one| {
+            if one.run > word || one.depth == 0 {
+                one.loops.rotate_right(1);
+                (one.loops[0], one.depth) = ([one.run / word, word, word], one.depth + 1);
+            }
+            let area = COPY_THREADS * WORDS_PER_THREAD;
+            let width = one.loops[0][0].next_power_of_two().min(area);
+            (one, [width, area / width])
+        });
+        let kernel = self.copies[word.ilog2() as usize];
+        // SAFETY: as promised.
+        unsafe { launch(kernel, [COPY_THREADS, 1], (stream, scratch), boxes, action) }
+    }
+}
+
+/// Each box comes with the width and the height of its tiles.
+unsafe fn launch(
+    kernel: Kernel,
+    block: [usize; 2],
+    (stream, scratch): (Stream, &mut Scratch),
+    boxes: impl Iterator<Item = (Move, [usize; 2])> + Clone,
+    action: Action,
+) -> Result<()> {
+    let depth = boxes.clone().map(|(one, _)| one.depth).fold(2, usize::max);
+    let (mut tiles, mut count) = (0, 0);
+    scratch.words.clear();
+    for (Move { from, to, loops, .. }, [width, height]) in boxes {
+        let outer: usize = loops[2..].iter().map(|[count, ..]| count).product();
+        tiles += loops[0][0].div_ceil(width) * loops[1][0].div_ceil(height) * outer;
+        count += 1;
+        let head = [tiles, from, to, width.ilog2() as usize | (height.ilog2() as usize) << 32];
+        scratch.words.extend(head.iter().chain(loops[..depth].as_flattened()).map(|&n| n as u64));
+    }
+    let (action, factor) = match action {
+        Action::Keep => (0, 1.0),
+        Action::Scale(part, factor) => (1 + part as u64, factor),
+        Action::Add(part) => (3 + part as u64, 1.0),
+        Action::Zero => (7, 1.0),
+    };
+    let (table, loops) = (scratch.table(stream)?, depth as u32);
+    let arguments = Arguments { tiles: tiles as u64, boxes: count, loops, action, factor, table };
+    // SAFETY: as promised to `MoveKernels::launch`.
+    unsafe { kernel.launch(stream, (tiles, block), &arguments) }
+}

@@ -1,0 +1,43 @@
+//! Launching `symmetry.cu`, before a complex-to-real transform.
+
+use crate::fft::Batch;
+use crate::module::Kernel;
+use crate::{Gpu, Result, Stream, Unit};
+
+const THREADS: usize = 128;
+
+pub(super) fn unit() -> Unit {
+    let names = ["float", "double"].map(|real| format!("symmetrize<{real}, {THREADS}>"));
+    super::unit("symmetry.cu", include_str!("symmetry.cu"), names.into_iter())
+}
+
+/// The kernel for one batch, with its arguments.
+pub struct SymmetryKernel {
+    kernel: Kernel,
+    /// `Spectra` in `symmetry.cu`, without its address.
+    spectra: [usize; 6],
+}
+
+impl SymmetryKernel {
+    /// Compiles it if need be.
+    pub fn load(gpu: &Gpu, batch: &Batch) -> Result<SymmetryKernel> {
+        let mut lengths = batch.lengths.iter().rev().copied();
+        let [real, columns, rows] = [(); 3].map(|()| lengths.next().unwrap_or(1));
+        Ok(SymmetryKernel {
+            kernel: gpu.kernels(&unit())?[usize::from(batch.is_double)],
+            spectra: [0, batch.count, rows, columns, real / 2 + 1, 2 - real % 2],
+        })
+    }
+
+    /// Queues it.
+    ///
+    /// # Safety
+    /// The batch's spectra lie at `address` until the stream has got past this.
+    pub unsafe fn launch(&self, stream: Stream, address: usize) -> Result<()> {
+        let [_, count, rows, columns, length, planes] = self.spectra;
+        let blocks = (count * rows * columns * planes).div_ceil(THREADS);
+        let spectra = [address, count, rows, columns, length, planes];
+        // SAFETY: as promised.
+        unsafe { self.kernel.launch(stream, (blocks, [THREADS, 1]), &spectra) }
+    }
+}

@@ -1,0 +1,53 @@
+//! gridloom's CUDA kernels, and the parts of NVIDIA's libraries that it uses, loaded at run time.
+//!
+//! This crate is internal to gridloom and changes with it. Addresses are numbers, since the host
+//! cannot read what they point to.
+
+mod binding;
+mod cache;
+mod driver;
+pub mod fft;
+mod gpu;
+pub mod kernels;
+mod memory;
+mod module;
+pub mod nccl;
+mod nvrtc;
+pub mod nvshmem;
+pub mod nvtx;
+mod search;
+mod stream;
+
+pub use binding::{Fact, Handle, Interface};
+pub use cache::ModuleCache;
+pub use gpu::{Gpu, Limits};
+pub use memory::{Mapping, Memory, MemoryTicket, Pinned, Whereabouts};
+pub use nvrtc::{Compiled, Compiler, Unit};
+pub use search::Places;
+pub use stream::{Event, EventTicket, OwnStream, Stream};
+
+/// The result of a call into CUDA.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What is missing or has failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The GPU or the host has too little.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// Anything else.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// All that this crate assumes of NVIDIA's headers.
+pub fn interfaces() -> [Interface; 6] {
+    [
+        driver::interface(),
+        nvrtc::interface(),
+        fft::interface(),
+        nccl::interface(),
+        nvshmem::interface(),
+        nvtx::interface(),
+    ]
+}

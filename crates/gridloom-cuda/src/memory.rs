@@ -1,0 +1,177 @@
+//! Device memory: this process's, another's, and host memory that is pinned for copies.
+
+use std::ffi::c_void;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::binding::call;
+use crate::driver::{self, get};
+use crate::{Error, Gpu, Handle, Result};
+
+/// An allocation on a GPU. Dropping it waits for the context's work.
+pub struct Memory {
+    gpu: &'static Gpu,
+    address: usize,
+    len: usize,
+}
+
+/// What another process needs to map a [`Memory`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct MemoryTicket([u8; 64]);
+
+impl Memory {
+    /// `len` bytes with any contents, on a boundary of 256.
+    pub fn new(gpu: &'static Gpu, len: usize) -> Result<Memory> {
+        // SAFETY: the pointer is to a local variable.
+        let address = gpu.within(|| unsafe { get!(gpu.api, cuMemAlloc_v2(len.max(1))) });
+        let address = address.map_err(|error| match error {
+            Error::OutOfMemory(_) => Error::OutOfMemory(format!(
+                "cannot allocate {len} bytes on GPU {}: out of memory",
+                gpu.ordinal
+            )),
+            other => other,
+        })?;
+        Ok(Memory { gpu, address: address as usize, len })
+    }
+
+    /// A copy of `data`, complete when this returns.
+    pub fn of<T: Pod>(gpu: &'static Gpu, data: &[T]) -> Result<Memory> {
+        let memory = Memory::new(gpu, size_of_val(data))?;
+        let stream = gpu.default_stream();
+        // SAFETY: both are that long, and last until the copy is complete.
+        unsafe { stream.copy(data.as_ptr().expose_provenance(), memory.address, memory.len) }?;
+        stream.synchronize().map(|()| memory)
+    }
+
+    /// The GPU that it is on.
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
+    /// Its first byte.
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.len
+    }
+
+    /// It must outlive every mapping that is made from this.
+    pub fn ticket(&self) -> Result<MemoryTicket> {
+        let (api, mut ticket) = (self.gpu.api, MemoryTicket::zeroed());
+        // SAFETY: the address begins an allocation.
+        let get = || unsafe { call!(api, cuIpcGetMemHandle(&mut ticket, self.address as u64)) };
+        self.gpu.within(get).map(|()| ticket)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: the allocation is this value's.
+        self.gpu.release(|| unsafe { (self.gpu.api.cuMemFree_v2)(self.address as u64) });
+    }
+}
+
+/// Another process's [`Memory`].
+pub struct Mapping {
+    gpu: &'static Gpu,
+    address: u64,
+}
+
+impl Mapping {
+    /// Fails if this GPU cannot reach that one.
+    pub fn open(gpu: &'static Gpu, ticket: MemoryTicket) -> Result<Mapping> {
+        let flags = driver::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
+        // SAFETY: the driver checks the ticket.
+        let address = gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenMemHandle_v2(ticket, flags)) });
+        Ok(Mapping { gpu, address: address? })
+    }
+
+    /// Its first byte, in this process.
+    pub fn address(&self) -> usize {
+        self.address as usize
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's.
+        self.gpu.release(|| unsafe { (self.gpu.api.cuIpcCloseMemHandle)(self.address) });
+    }
+}
+
+/// Host memory that copies reach directly, while this lives.
+pub struct Pinned {
+    gpu: &'static Gpu,
+    start: Handle,
+}
+
+impl Pinned {
+    /// # Safety
+    /// The bytes stay mapped until the result is dropped.
+    pub unsafe fn new(gpu: &'static Gpu, start: usize, len: usize) -> Result<Pinned> {
+        let (start, flags) = (Handle(start), driver::CU_MEMHOSTREGISTER_PORTABLE);
+        // SAFETY: as promised.
+        gpu.within(|| unsafe { call!(gpu.api, cuMemHostRegister_v2(start, len, flags)) })?;
+        Ok(Pinned { gpu, start })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: this value registered it.
+        self.gpu.release(|| unsafe { (self.gpu.api.cuMemHostUnregister)(self.start) });
+    }
+}
+
+/// What an address points to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Whereabouts {
+    Host,
+    /// Memory that moves to whichever GPU uses it has no `ordinal`. Its allocation ends at `end`.
+    Device {
+        ordinal: Option<usize>,
+        end: usize,
+    },
+}
+
+impl Gpu {
+    /// Asks the driver.
+    pub fn whereabouts(&self, address: usize) -> Result<Whereabouts> {
+        let mut names = [
+            driver::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            driver::CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            driver::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            driver::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            driver::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        // The narrower answers fill the low bytes.
+        let mut answers = [0u64; 5];
+        let mut places = answers.each_mut().map(|answer| (&raw mut *answer).cast::<c_void>());
+        let (names, places) = (names.as_mut_ptr(), places.as_mut_ptr());
+        // SAFETY: each place has room for its answer.
+        self.within(|| unsafe {
+            call!(self.api, cuPointerGetAttributes(5, names, places, address as u64))
+        })?;
+        let [kind, is_managed, ordinal, start, len] = answers;
+        // Some kinds of allocation report no range.
+        let end = if len == 0 { usize::MAX } else { (start + len) as usize };
+        Ok(match (is_managed, kind) {
+            (1.., _) => Whereabouts::Device { ordinal: None, end },
+            (_, driver::CU_MEMORYTYPE_DEVICE) => {
+                Whereabouts::Device { ordinal: Some(ordinal as usize), end }
+            }
+            _ => Whereabouts::Host,
+        })
+    }
+
+    /// Gives back what queued work may still use. Errors go unheard: the driver may be shutting down.
+    pub(crate) fn release<R>(&self, give_back: impl FnOnce() -> R) {
+        let _ = self.synchronize();
+        let _ = self.within(|| Ok(give_back()));
+    }
+}

@@ -1,0 +1,160 @@
+//! NCCL's sends and receives. They have no tags, and match in the order in which they are queued.
+
+use std::ffi::{c_char, c_int};
+use std::sync::{Arc, OnceLock};
+
+use bytemuck::{Pod, Zeroable};
+use parking_lot::Mutex;
+
+use crate::binding::{binding, call, forms, text};
+use crate::{Error, Gpu, Handle, Interface, Result, Stream};
+
+const FILES: &[&str] = &["libnccl.so.2"];
+
+/// What the ranks of a new [`Comm`] share.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Id([u8; 128]);
+forms!("s": Id);
+
+binding! {
+    const ncclUint8: c_int = 1;
+
+    fn ncclGetErrorString(c_int) -> *const c_char;
+    fn ncclGetLastError(Handle) -> *const c_char;
+    fn ncclGetUniqueId(*mut Id) -> c_int;
+    fn ncclCommInitRank(*mut Handle, c_int, Id, c_int) -> c_int;
+    fn ncclCommAbort(Handle) -> c_int;
+    fn ncclCommRegister(Handle, Handle, usize, *mut Handle) -> c_int;
+    fn ncclCommDeregister(Handle, Handle) -> c_int;
+    fn ncclGroupStart() -> c_int;
+    fn ncclGroupEnd() -> c_int;
+    fn ncclSend(Handle, usize, c_int, c_int, Handle, Handle) -> c_int;
+    fn ncclRecv(Handle, usize, c_int, c_int, Handle, Handle) -> c_int;
+}
+
+pub(crate) fn interface() -> Interface {
+    Interface { headers: &["nccl.h"], files: FILES, facts: Api::facts() }
+}
+
+impl Api {
+    fn of(gpu: &Gpu) -> Result<&'static Api> {
+        static API: OnceLock<Result<Api>> = OnceLock::new();
+        let remedy = "pip install nvidia-nccl-cu13, or name its folder in GRIDLOOM_CUDA_PATH";
+        let load = || Api::find(gpu.places.open(FILES, ("NCCL", remedy))?.0, "NCCL");
+        API.get_or_init(load).as_ref().map_err(Clone::clone)
+    }
+
+    fn check(&self, function: &str, code: c_int) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: both return strings of their own, and the second ignores its argument.
+        let (reason, detail) = unsafe {
+            (text((self.ncclGetErrorString)(code)), text((self.ncclGetLastError)(Handle(0))))
+        };
+        Err(Error::Failed(format!("{function} failed: {reason}. {detail}").trim_end().into()))
+    }
+}
+
+impl Id {
+    /// Loads NCCL. Only the rank that `leads` gets an id, which it must give to the others.
+    pub fn new(gpu: &Gpu, leads: bool) -> Result<Id> {
+        let (api, mut id) = (Api::of(gpu)?, Id::zeroed());
+        if leads {
+            // SAFETY: the pointer is to a local variable.
+            gpu.within(|| unsafe { call!(api, ncclGetUniqueId(&mut id)) })?;
+        }
+        Ok(id)
+    }
+}
+
+/// One message.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Message {
+    pub is_send: bool,
+    pub peer: usize,
+    pub address: usize,
+    pub len: usize,
+}
+
+/// A communicator. Dropping it is local.
+pub struct Comm {
+    api: &'static Api,
+    /// Its GPU.
+    pub gpu: &'static Gpu,
+    /// NCCL lets one thread at a time use it.
+    handle: Mutex<Handle>,
+}
+
+impl Comm {
+    /// Collective, and blocks until all ranks have called it.
+    pub fn new(gpu: &'static Gpu, id: Id, rank: usize, size: usize) -> Result<Comm> {
+        let (api, mut handle) = (Api::of(gpu)?, Handle(0));
+        // SAFETY: the pointer is to a local variable.
+        gpu.within(|| unsafe {
+            call!(api, ncclCommInitRank(&mut handle, size as c_int, id, rank as c_int))
+        })?;
+        Ok(Comm { api, gpu, handle: Mutex::new(handle) })
+    }
+
+    /// Queues messages that progress together. It blocks if a peer is new.
+    ///
+    /// # Safety
+    /// Their memory stays valid, and free of conflicting use, until the stream has got past them.
+    pub unsafe fn group(
+        &self,
+        stream: Stream,
+        mut all: impl Iterator<Item = Message>,
+    ) -> Result<()> {
+        let (api, comm, stream) = (self.api, self.handle.lock(), stream.handle);
+        // SAFETY: as promised.
+        self.gpu.within(|| unsafe {
+            call!(api, ncclGroupStart())?;
+            let queued = all.try_for_each(|Message { is_send, peer, address, len }| {
+                let (memory, peer) = (Handle(address), peer as c_int);
+                match is_send {
+                    true => call!(api, ncclSend(memory, len, ncclUint8, peer, *comm, stream)),
+                    false => call!(api, ncclRecv(memory, len, ncclUint8, peer, *comm, stream)),
+                }
+            });
+            queued.and(call!(api, ncclGroupEnd()))
+        })
+    }
+
+    /// Lets the network use device memory without a copy.
+    ///
+    /// # Safety
+    /// The memory outlives the result.
+    pub unsafe fn register(self: &Arc<Self>, address: usize, len: usize) -> Result<Registration> {
+        let (comm, mut handle) = (self.handle.lock(), Handle(0));
+        // SAFETY: as promised.
+        self.gpu.within(|| unsafe {
+            call!(self.api, ncclCommRegister(*comm, Handle(address), len, &mut handle))
+        })?;
+        Ok(Registration { comm: self.clone(), handle })
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        let handle = *self.handle.get_mut();
+        // SAFETY: it is this value's. Destroying it instead would wait for the other ranks.
+        self.gpu.release(|| unsafe { (self.api.ncclCommAbort)(handle) });
+    }
+}
+
+/// Memory that a [`Comm`] knows.
+pub struct Registration {
+    comm: Arc<Comm>,
+    handle: Handle,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let Comm { api, gpu, handle } = &*self.comm;
+        // SAFETY: the registration is this value's.
+        gpu.release(|| unsafe { (api.ncclCommDeregister)(*handle.lock(), self.handle) });
+    }
+}

@@ -1,0 +1,60 @@
+//! Finding NVIDIA's libraries, which come from the system, a toolkit or Python's wheels.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+use libloading::Library;
+
+use crate::{Error, Result};
+
+/// Where the user wants things to be looked for and kept.
+#[derive(Debug, Clone, Default)]
+pub struct Places {
+    /// Folders of libraries, which come before all others.
+    pub libraries: Vec<PathBuf>,
+    /// The folder of compiled kernels, if they are kept.
+    pub kernel_cache: Option<PathBuf>,
+}
+
+impl Places {
+    /// The first of these files that loads, and its folder unless the system's loader found it.
+    /// It is never unloaded.
+    pub(crate) fn open(
+        &self,
+        files: &[&str],
+        (title, remedy): (&str, &str),
+    ) -> Result<(&'static Library, Option<PathBuf>)> {
+        let loaders = [PathBuf::new()];
+        for folder in self.libraries.iter().cloned().chain(loaders).chain(usual_folders()) {
+            if let Some(library) = files.iter().find_map(|file| load(&folder.join(file))) {
+                return Ok((library, Some(folder).filter(|f| !f.as_os_str().is_empty())));
+            }
+        }
+        Err(Error::Failed(format!("cannot find {title} ({}); {remedy}", files.join(" or "))))
+    }
+}
+
+pub(crate) fn load(path: &Path) -> Option<&'static Library> {
+    // SAFETY: the initializers of NVIDIA's libraries have no requirements.
+    Some(Box::leak(Box::new(unsafe { Library::new(path) }.ok()?)))
+}
+
+/// What matches `pattern` in `folder`.
+pub(crate) fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let pattern = format!("{}/{pattern}", Pattern::escape(&folder.to_string_lossy()));
+    glob::glob(&pattern).into_iter().flatten().flatten()
+}
+
+/// Those of toolkits, and then the wheels of each Python on the path.
+fn usual_folders() -> impl Iterator<Item = PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
+    let toolkits = named.map(PathBuf::from).chain(["/usr/local/cuda".into()]);
+    let programs: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let wheels = programs.into_iter().filter(|folder| folder.is_absolute());
+    let wheels = wheels.flat_map(|bin| matches(&bin, "../lib/python3*/*-packages/nvidia/*/lib"));
+    toolkits
+        .filter(|t| t.is_absolute())
+        .flat_map(|t| [t.join("lib64"), t.join("lib")])
+        .chain(wheels)
+}

@@ -1,0 +1,150 @@
+// cuFFT, doing the worst that its manual allows: it spoils its work area, and a complex-to-real
+// transform spoils its input and gives NaN for one that is not symmetric.
+
+#include <cufftXt.h>
+
+#include <complex>
+#include <map>
+
+#include "stand_in.h"
+
+using Complex = std::complex<double>;
+using Lengths = std::vector<long long>;
+
+struct Plan {
+  CUcontext context;
+  bool allocates = true;
+  Lengths lengths;
+  cufftType type;
+  long long count;
+  uint64_t work = 0;
+  CUstream stream = nullptr;
+};
+
+constexpr size_t WORK_BYTES = 1000;
+static auto& plans = *new std::map<cufftHandle, Plan>;
+
+// Every `stride`-th point of `from`, by the smallest factor of their number.
+static void dft(const Complex* from, size_t stride, size_t n, const std::vector<Complex>& roots, Complex* to) {
+  if (n == 1) return void(*to = *from);
+  size_t factor = 2;
+  while (n % factor) factor++;
+  const size_t rest = n / factor, step = roots.size() / n;
+  for (size_t j = 0; j < factor; j++) dft(from + j * stride, stride * factor, rest, roots, to + j * rest);
+  static auto& terms = *new std::vector<Complex>;
+  terms.resize(factor);
+  for (size_t k = 0; k < rest; k++) {
+    for (size_t j = 0; j < factor; j++) terms[j] = to[j * rest + k];
+    for (size_t mode = k; mode < n; mode += rest) {
+      to[mode] = terms[0];
+      for (size_t j = 1; j < factor; j++) to[mode] += terms[j] * roots[j * mode % n * step];
+    }
+  }
+}
+
+static void transform(std::vector<Complex>& all, const Lengths& lengths, int sign) {
+  size_t stride = 1;
+  for (auto n = lengths.rbegin(); n != lengths.rend(); stride *= *n++) {
+    std::vector<Complex> roots(*n), line(*n);
+    for (long long k = 0; k < *n; k++) roots[k] = std::polar(1.0L, sign * 2 * M_PIl * k / *n);
+    for (size_t index = 0; index < all.size() / *n; index++) {
+      Complex* first = &all[index / stride * stride * *n + index % stride];
+      dft(first, stride, *n, roots, line.data());
+      for (long long k = 0; k < *n; k++) first[k * stride] = line[k];
+    }
+  }
+}
+
+static size_t mirror(size_t index, const Lengths& lengths) {
+  size_t image = 0, stride = 1;
+  for (auto n = lengths.rbegin(); n != lengths.rend(); index /= *n, stride *= *n++)
+    image += (*n - index % *n) % *n * stride;
+  return image + index * stride;
+}
+
+template <class Real>
+static void run(const Plan& plan, uint64_t from, uint64_t to, int sign) {
+  using Pair = std::complex<Real>;
+  const bool from_real = plan.type == CUFFT_R2C || plan.type == CUFFT_D2Z;
+  const bool to_real = plan.type == CUFFT_C2R || plan.type == CUFFT_Z2D;
+  REQUIRE((from | to) % sizeof(Pair) == 0, "cuFFT's arrays are not aligned for a complex number");
+  REQUIRE(from != to || !(from_real || to_real), "a real transform in place needs padding");
+  size_t points = plan.count;
+  for (auto n : plan.lengths) points *= n;
+  const size_t n = plan.lengths.back(), kept = from_real || to_real ? n / 2 + 1 : n;
+  const size_t real_bytes = points * sizeof(Real), complex_bytes = points / n * kept * sizeof(Pair);
+  char* source = on_device(plan.context, from, from_real ? real_bytes : complex_bytes);
+  char* target = on_device(plan.context, to, to_real ? real_bytes : complex_bytes);
+  const auto mode = [&](char* all, size_t i) -> Pair& { return reinterpret_cast<Pair*>(all)[i / n * kept + i % n]; };
+
+  std::vector<Complex> all(points);
+  for (size_t i = 0; i < points; i++) {
+    if (from_real) all[i] = reinterpret_cast<Real*>(source)[i];
+    else if (i % n < kept) all[i] = mode(source, i);
+    if (!to_real || mirror(i, plan.lengths) % n >= kept) continue;
+    const Complex image = conj(mode(source, mirror(i, plan.lengths)));
+    all[i] = i % n < kept && all[i] != image ? NAN : image;
+  }
+  if (to_real) memset(source, 0xff, complex_bytes);
+  transform(all, plan.lengths, from_real ? -1 : to_real ? 1 : sign);
+  for (size_t i = 0; i < points; i++) {
+    if (to_real) reinterpret_cast<Real*>(target)[i] = all[i].real();
+    else if (i % n < kept) mode(target, i) = Pair(all[i]);
+  }
+  memset(on_device(plan.context, plan.work, WORK_BYTES), 0xff, WORK_BYTES);
+}
+
+cufftResult cufftCreate(cufftHandle* handle) {
+  CALL;
+  static cufftHandle last;
+  plans[*handle = ++last].context = current();
+  return CUFFT_SUCCESS;
+}
+
+cufftResult cufftDestroy(cufftHandle handle) {
+  CALL;
+  return plans.erase(handle) ? CUFFT_SUCCESS : CUFFT_INVALID_PLAN;
+}
+
+cufftResult cufftSetAutoAllocation(cufftHandle handle, int allocates) {
+  CALL;
+  plans.at(handle).allocates = allocates;
+  return CUFFT_SUCCESS;
+}
+
+cufftResult cufftMakePlanMany64(cufftHandle handle, int axes, long long* lengths, long long* inembed,
+                                long long, long long, long long* onembed, long long, long long,
+                                cufftType type, long long count, size_t* work_bytes) {
+  CALL;
+  Plan& plan = plans.at(handle);
+  REQUIRE(!inembed && !onembed && !plan.allocates, "that kind of plan is not modelled");
+  if (axes < 1 || axes > 3 || count < 1) return CUFFT_INVALID_SIZE;
+  plan = {plan.context, false, {lengths, lengths + axes}, type, count};
+  *work_bytes = WORK_BYTES;
+  return CUFFT_SUCCESS;
+}
+
+cufftResult cufftSetWorkArea(cufftHandle handle, void* work) {
+  CALL;
+  plans.at(handle).work = uint64_t(work);
+  return uint64_t(work) % 256 ? CUFFT_INVALID_VALUE : CUFFT_SUCCESS;
+}
+
+cufftResult cufftSetStream(cufftHandle handle, cudaStream_t stream) {
+  CALL;
+  plans.at(handle).stream = stream;
+  return CUFFT_SUCCESS;
+}
+
+cufftResult cufftXtExec(cufftHandle handle, void* from, void* to, int sign) {
+  CALL;
+  const Plan& plan = plans.at(handle);
+  if (plan.context != current()) return CUFFT_INVALID_PLAN;
+  enqueue(plan.stream, [=] {
+    REQUIRE(plans.count(handle), "a plan of cuFFT was destroyed before it ran");
+    const bool is_double = plan.type == CUFFT_Z2Z || plan.type == CUFFT_D2Z || plan.type == CUFFT_Z2D;
+    (is_double ? run<double> : run<float>)(plan, uint64_t(from), uint64_t(to), sign);
+    return true;
+  });
+  return CUFFT_SUCCESS;
+}

@@ -1,0 +1,206 @@
+// Device memory. It begins poisoned, and the host cannot use its addresses unless
+// STAND_IN_CUDA_AWARE_MPI is set, which lets any MPI pass for a CUDA-aware one.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "stand_in.h"
+
+constexpr size_t CAPACITY = size_t(8) << 30;
+constexpr char POISON = 0x7b;
+
+struct Allocation {
+  uint64_t address;
+  char* start;
+  size_t len;
+  CUcontext context;
+
+  bool holds(uint64_t first, size_t bytes) const {
+    return first >= address && first + bytes <= address + len;
+  }
+};
+
+static auto& allocations = *new std::map<uint64_t, Allocation>;
+static auto& exported = *new std::map<uint64_t, SharedFile>;
+static auto& pinned = *new std::map<uint64_t, size_t>;
+static size_t allocated;
+
+static const Allocation* find(uint64_t address) {
+  auto next = allocations.upper_bound(address);
+  return next != allocations.begin() && (--next)->second.holds(address, 1) ? &next->second : nullptr;
+}
+
+static const Allocation& reached(CUcontext context, uint64_t address, size_t len) {
+  const Allocation* found = find(address);
+  REQUIRE(found && found->holds(address, len), "an access is outside all device memory");
+  REQUIRE(found->context == context || context->reaches_peer, "an access is to another GPU");
+  return *found;
+}
+
+char* on_device(CUcontext context, uint64_t address, size_t len) {
+  const Allocation& found = reached(context, address, len);
+  return found.start + (address - found.address);
+}
+
+static CUcontext kernel_context;
+static Allocation recent[4];
+
+void let_kernels_run_in(CUcontext context) {
+  kernel_context = context;
+  for (Allocation& known : recent) known.len = 0;
+}
+
+void* for_kernel(uint64_t address) {
+  static unsigned turn;
+  for (const Allocation& known : recent)
+    if (address - known.address < known.len) return known.start + (address - known.address);
+  recent[turn++ % 4] = reached(kernel_context, address, 1);
+  return for_kernel(address);
+}
+
+uint64_t add_allocation(char* start, size_t len) {
+  static const uint64_t unusable = getenv("STAND_IN_CUDA_AWARE_MPI") ? 0 : uint64_t(1) << 60;
+  const uint64_t address = uint64_t(start) | unusable;
+  allocations[address] = {address, start, len, current()};
+  return address;
+}
+
+void remove_allocation(uint64_t address) {
+  REQUIRE(allocations.erase(address), "no allocation begins there");
+}
+
+SharedFile SharedFile::create(size_t len) {
+  const int descriptor = memfd_create("stand-in", MFD_CLOEXEC);
+  REQUIRE(descriptor >= 0 && ftruncate(descriptor, len) == 0, "cannot make shared memory");
+  return {getpid(), descriptor, len};
+}
+
+void* SharedFile::map(void* at) const {
+  const auto path = "/proc/" + std::to_string(process) + "/fd/" + std::to_string(descriptor);
+  const int file = open(path.c_str(), O_RDWR);
+  void* start = mmap(at, len, PROT_READ | PROT_WRITE, MAP_SHARED | (at ? MAP_FIXED : 0), file, 0);
+  REQUIRE(start != MAP_FAILED, "what a handle names is gone");
+  close(file);
+  return start;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t len) {
+  CALL;
+  if (len == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (len > CAPACITY - allocated) return CUDA_ERROR_OUT_OF_MEMORY;
+  void* start = mmap(nullptr, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  allocated += len;
+  *address = add_allocation(static_cast<char*>(memset(start, POISON, len)), len);
+  return CUDA_SUCCESS;
+}
+
+static size_t unmap(uint64_t address) {
+  const Allocation old = reached(current(), address, 1);
+  remove_allocation(address);
+  munmap(old.start, old.len);
+  return old.len;
+}
+
+// It does not wait, so queued work that still uses the memory fails.
+CUresult cuMemFree(CUdeviceptr address) {
+  CALL;
+  allocated -= unmap(address);
+  if (auto file = exported.extract(address)) {
+    // A process that still has it open now gets a bus error.
+    REQUIRE(ftruncate(file.mapped().descriptor, 0) == 0, "cannot withdraw shared memory");
+    close(file.mapped().descriptor);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  CALL;
+  const Allocation& own = allocations.at(address);
+  if (!exported.count(address)) {
+    const SharedFile file = exported[address] = SharedFile::create(own.len);
+    REQUIRE(write(file.descriptor, own.start, own.len) == ssize_t(own.len), "cannot share memory");
+    file.map(own.start);
+  }
+  *handle = opaque<CUipcMemHandle>(exported[address]);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned) {
+  CALL;
+  const auto file = opaque<SharedFile>(handle);
+  if (file.process == getpid()) return CUDA_ERROR_INVALID_CONTEXT;
+  *address = add_allocation(static_cast<char*>(file.map()), file.len);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  CALL;
+  unmap(address);
+  return CUDA_SUCCESS;
+}
+
+static bool is_pinned(uint64_t address, size_t len) {
+  auto next = pinned.lower_bound(address + len);
+  return next != pinned.begin() && (--next, next->first + next->second > address);
+}
+
+CUresult cuMemHostRegister(void* start, size_t len, unsigned) {
+  CALL;
+  if (is_pinned(uint64_t(start), len)) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  pinned[uint64_t(start)] = len;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* start) {
+  CALL;
+  REQUIRE(pinned.erase(uint64_t(start)), "that memory is not pinned");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* names, void** answers,
+                                CUdeviceptr address) {
+  CALL;
+  const Allocation* found = find(address);
+  for (unsigned i = 0; i < count; i++) {
+    auto* narrow = static_cast<int*>(answers[i]);
+    auto* wide = static_cast<uint64_t*>(answers[i]);
+    switch (names[i]) {
+      case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *narrow = found ? CU_MEMORYTYPE_DEVICE : is_pinned(address, 1) ? CU_MEMORYTYPE_HOST : 0;
+        break;
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED: *narrow = 0; break;
+      case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *narrow = found ? found->context->ordinal : -2; break;
+      case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *wide = found ? found->address : 0; break;
+      case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *wide = found ? found->len : 0; break;
+      default: return CUDA_ERROR_INVALID_VALUE;
+    }
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t len, CUstream stream) {
+  CALL;
+  const bool from_device = find(from), to_device = find(to);
+  REQUIRE(from_device || to_device, "a copy has no device memory at either end");
+  // Memory that is not pinned is read at once.
+  const char* source = reinterpret_cast<char*>(from);
+  const std::string early = from_device || is_pinned(from, len) ? "" : std::string(source, len);
+  enqueue(stream, [=, context = current()] {
+    const char* bytes = from_device ? on_device(context, from, len) : early.empty() ? source : &early[0];
+    memcpy(to_device ? on_device(context, to, len) : reinterpret_cast<char*>(to), bytes, len);
+    return true;
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t len, CUstream stream) {
+  CALL;
+  enqueue(stream, [=, context = current()] {
+    return memset(on_device(context, to, len), value, len) != nullptr;
+  });
+  return CUDA_SUCCESS;
+}

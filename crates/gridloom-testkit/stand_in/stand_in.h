@@ -1,0 +1,84 @@
+// A stand-in for NVIDIA's driver and libraries, whose job is to find bugs. It is one library, which
+// goes by all their names. Misuse ends the process with a message.
+#pragma once
+
+#include <cuda.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+constexpr int GPUS = 2;
+
+[[noreturn]] void fail(const std::string& reason);
+#define REQUIRE(condition, reason) ((condition) ? void() : fail(reason))
+
+// Held during every call, and while queued work runs. It also counts this thread's calls.
+struct Call {
+  explicit Call(const char* name);
+  std::unique_lock<std::recursive_mutex> lock;
+
+  // Lets other threads work until `done`.
+  void wait(const std::function<bool()>& done);
+};
+#define CALL Call call(__func__)
+
+// Queued work runs only when something waits for it. Work that needs another process says that it
+// is not done, and is tried again.
+struct CUstream_st : std::enable_shared_from_this<CUstream_st> {
+  CUcontext context;
+  std::deque<std::function<bool()>> queue;
+  uint64_t done = 0;
+};
+
+// A place in a stream.
+struct Point {
+  std::shared_ptr<CUstream_st> stream;
+  uint64_t count = 0;
+
+  // Runs what can be run of the work before it.
+  bool reach() const;
+};
+
+struct CUctx_st {
+  int ordinal;
+  bool reaches_peer = false;
+  std::shared_ptr<CUstream_st> default_stream;
+};
+
+CUcontext current();
+// The stream must be of the current context.
+Point enqueue(CUstream stream, std::function<bool()> work);
+// Lets another process wait for a point while this one does something else.
+void oblige(Point point, std::function<bool()> is_wanted);
+
+// Where the host finds these bytes. They must lie in one allocation that the context can reach.
+char* on_device(CUcontext context, uint64_t address, size_t len);
+// The same for a kernel's access.
+void* for_kernel(uint64_t address);
+void let_kernels_run_in(CUcontext context);
+uint64_t add_allocation(char* start, size_t len);
+void remove_allocation(uint64_t address);
+
+// Zeroed memory that other processes can map while its maker lives.
+struct SharedFile {
+  int process, descriptor;
+  size_t len;
+
+  static SharedFile create(size_t len);
+  void* map(void* at = nullptr) const;
+};
+
+// Makes one of NVIDIA's opaque handles of a value, or the reverse.
+template <class To, class From>
+To opaque(const From& from) {
+  To to{};
+  memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+  return to;
+}

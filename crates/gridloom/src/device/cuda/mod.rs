@@ -1,0 +1,35 @@
+//! The GPU's side of a plan: its streams, and its selections as launches of `gridloom-cuda`'s
+//! kernels.
+
+mod copier;
+mod folder;
+mod queue;
+
+pub(crate) use copier::CudaCopier;
+pub(crate) use folder::{CudaFolder, upload};
+use gridloom_cuda::kernels::Part;
+use gridloom_cuda::{Gpu, Memory};
+pub(crate) use queue::{Queue, Track};
+
+use crate::memory::Span;
+use crate::{Communicator, Dtype, Result, options};
+
+/// This thread's context, or else that of the GPU for this rank's place on its node.
+pub(crate) fn gpu_of(comm: &Communicator) -> Result<&'static Gpu> {
+    let place = comm.node().place(comm.rank()).expect("a rank is on its node");
+    Ok(Gpu::current(&options::cuda_places(), place)?)
+}
+
+pub(crate) fn span_of(memory: &Memory) -> Span {
+    Span::on_device(memory.address(), memory.bytes())
+}
+
+pub(crate) fn part_of(dtype: Dtype) -> Part {
+    match dtype {
+        Dtype::Float32 | Dtype::Complex64 => Part::F32,
+        Dtype::Float64 | Dtype::Complex128 => Part::F64,
+        Dtype::Int32 => Part::I32,
+        Dtype::Int64 => Part::I64,
+        other => unreachable!("{other} is not reducible"),
+    }
+}

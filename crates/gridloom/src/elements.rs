@@ -1,0 +1,57 @@
+//! What a run can be given: slices and their like, or device memory.
+
+use bytemuck::Pod;
+
+use crate::Device;
+use crate::memory::Span;
+
+/// Elements that a run reads: anything that is `AsRef<[T]>`, or a
+/// [`DeviceArray`](crate::DeviceArray). Implement it to pass your own device arrays.
+///
+/// # Safety
+/// The elements are aligned, lie on the device that is named, and can be read until the value is
+/// dropped or borrowed mutably. On a GPU they then last until the work queued on them is done.
+pub unsafe trait Elements<T> {
+    /// Where they lie.
+    fn locate(&self) -> (*const [T], Device);
+}
+
+/// Elements that a run writes: anything that is `AsMut<[T]>`, or a
+/// [`DeviceArray`](crate::DeviceArray).
+///
+/// # Safety
+/// As for [`Elements`], and nothing else in the program can reach them until the value is used
+/// again.
+pub unsafe trait ElementsMut<T> {
+    /// Where they lie.
+    fn locate_mut(&mut self) -> (*mut [T], Device);
+}
+
+// SAFETY: that is what a slice is.
+unsafe impl<T, A: AsRef<[T]> + ?Sized> Elements<T> for A {
+    fn locate(&self) -> (*const [T], Device) {
+        (self.as_ref(), Device::Cpu)
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<T, A: AsMut<[T]> + ?Sized> ElementsMut<T> for A {
+    fn locate_mut(&mut self) -> (*mut [T], Device) {
+        (self.as_mut(), Device::Cpu)
+    }
+}
+
+/// A span that may only be read.
+pub(crate) fn read<T: Pod>(array: &(impl Elements<T> + ?Sized)) -> Span {
+    span(array.locate())
+}
+
+pub(crate) fn written<T: Pod>(array: &mut (impl ElementsMut<T> + ?Sized)) -> Span {
+    let (elements, device) = array.locate_mut();
+    span((elements.cast_const(), device))
+}
+
+fn span<T: Pod>((elements, device): (*const [T], Device)) -> Span {
+    let span = Span::of_raw(elements);
+    if device == Device::Cpu { span } else { Span::on_device(span.address(), span.len()) }
+}

@@ -1,0 +1,27 @@
+//! The caller's CUDA streams and events.
+
+use std::ffi::c_void;
+
+/// A `cudaStream_t` or `CUstream`. The default is CUDA's legacy default stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct CudaStream(pub(crate) usize);
+
+impl CudaStream {
+    /// # Safety
+    /// `handle` is a stream, and lives as long as plans or runs are ordered on it.
+    pub unsafe fn from_raw(handle: *mut c_void) -> CudaStream {
+        CudaStream(handle.expose_provenance())
+    }
+}
+
+/// A `cudaEvent_t` or `CUevent`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct CudaEvent(pub(crate) usize);
+
+impl CudaEvent {
+    /// # Safety
+    /// `handle` is an event, and lives until the runs that wait for it have been started.
+    pub unsafe fn from_raw(handle: *mut c_void) -> CudaEvent {
+        CudaEvent(handle.expose_provenance())
+    }
+}

@@ -1,0 +1,45 @@
+//! What all the parts of a plan are bound with.
+
+use std::sync::Arc;
+
+use gridloom_cuda::kernels::TileShape;
+
+use super::Workspace;
+use crate::Result;
+use crate::comm::Communicator;
+use crate::device::cuda::{CudaCopier, Queue};
+use crate::device::{Copier, HostCopier, Kernels};
+use crate::options::Settings;
+use crate::timer::{Activity, Timer};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub comm: &'a Communicator,
+    pub settings: &'a Settings,
+    pub workspace: &'a Workspace,
+    /// If the plan runs on a GPU.
+    pub queue: Option<&'a Arc<Queue>>,
+}
+
+/// The size of the host's tiles, and the shape of a GPU's unless it is the usual one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Tiling {
+    pub bytes: usize,
+    pub shape: Option<TileShape>,
+}
+
+impl Context<'_> {
+    pub fn timer(&self, activity: Activity) -> Timer {
+        Timer::new(activity, self.settings.time_stages, self.queue.cloned())
+    }
+
+    /// For moves of about `bytes` in all.
+    pub fn copier(&self, tiling: Tiling, element_bytes: usize, bytes: usize) -> Result<Copier> {
+        let Settings { simd, threads, .. } = *self.settings;
+        let kernels = Kernels { simd, tile_bytes: tiling.bytes };
+        match self.queue {
+            Some(queue) => CudaCopier::new(queue, element_bytes, tiling.shape).map(Copier::Cuda),
+            None => HostCopier::new(kernels, element_bytes, bytes, threads).map(Copier::Host),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! NCCL: a group of sends and receives for each round, in a stream. A start queues them all.
+//!
+//! Messages have no tags, but all ranks start their plans, and so queue them, in the same order.
+
+use std::sync::Arc;
+
+use gridloom_cuda::Memory;
+use gridloom_cuda::nccl::{Comm, Id, Message, Registration};
+
+use super::manifest::{Home, Manifest, Traffic};
+use super::{Arrays, Carrier, Context, Lease, Space, Transport};
+use crate::device::cuda::{Queue, Track};
+use crate::error::require;
+use crate::{Error, Method, Result, Schedule};
+
+pub(super) const CARRIER: Carrier = Carrier {
+    method: Method::Nccl,
+    schedules: &[Schedule::Plain, Schedule::Pipelined],
+    homes: |_| [Home::Workspace; 2],
+    space: Some(Space::Device),
+    has_own_memory: false,
+    takes_short_pieces: false,
+    can_be_persistent: false,
+    bind,
+};
+
+fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
+    let (comm, queue) = (context.comm, context.queue.expect("the method needs a GPU"));
+    require!(comm.ranks_in_process() == 1, "method nccl needs ranks that are processes");
+    let decline = |cause: Error| cause.kind().error(format!("method nccl cannot start: {cause}"));
+    let agree = |result: gridloom_cuda::Result<_>| result.map_err(|error| decline(error.into()));
+    let nccl = comm.attachment(|| {
+        let id = comm.agree(Id::new(queue.gpu, comm.rank() == 0).map_err(|e| decline(e.into())))?;
+        let id = bytemuck::pod_read_unaligned(&comm.broadcast(0, bytemuck::bytes_of(&id))?);
+        comm.agree(agree(Comm::new(queue.gpu, id, comm.rank(), comm.size())))
+    })?;
+    let is_elsewhere = comm.largest(usize::from(!std::ptr::eq(nccl.gpu, queue.gpu)))? > 0;
+    require!(!is_elsewhere, "method nccl serves this communicator on another GPU already");
+    let room = comm.agree(Memory::new(queue.gpu, 2 * comm.size()).map_err(Into::into))?;
+    connect(&nccl, queue, manifest, &room).map_err(|error| comm.poison(error))?;
+    Ok(Box::new(Nccl { nccl, queue: queue.clone(), registered: None, queued: 0 }))
+}
+
+/// NCCL's first message to a peer waits for that peer's host, which a start must not.
+fn connect(nccl: &Comm, queue: &Queue, manifest: &Manifest, room: &Memory) -> Result<()> {
+    let messages = [&manifest.receives, &manifest.sends].into_iter().enumerate();
+    let messages = messages.flat_map(|(way, traffic)| {
+        let address = move |peer| room.address() + 2 * peer + way;
+        let byte = move |peer| Message { is_send: way == 1, peer, address: address(peer), len: 1 };
+        traffic.peers().map(byte)
+    });
+    let stream = queue.stream(Track::Sending);
+    // SAFETY: each has a byte of its own, and this waits for them.
+    unsafe { nccl.group(stream, messages) }?;
+    Ok(stream.synchronize()?)
+}
+
+struct Nccl {
+    nccl: Arc<Comm>,
+    queue: Arc<Queue>,
+    /// The workspace that the last run had, unless it was lent.
+    registered: Option<(Registration, Arc<Memory>)>,
+    /// In rounds.
+    queued: usize,
+}
+
+fn of_round(traffic: &Traffic, round: usize, is_send: bool) -> impl Iterator<Item = Message> {
+    traffic.streams.iter().filter_map(move |stream| {
+        let piece = stream.pieces.start + stream.piece_of_round(round)?;
+        let (address, len) = (traffic.places[piece].address(), traffic.lengths[piece]);
+        Some(Message { is_send, peer: stream.peer, address, len })
+    })
+}
+
+impl Transport for Nccl {
+    fn open(&mut self, _: &mut Manifest, lease: &Lease, _: Arrays) -> Result<()> {
+        self.queued = 0;
+        let known = self.registered.as_ref().map(|(_, memory)| Arc::as_ptr(memory));
+        if let Some(memory) = lease.device_memory().filter(|new| known != Some(Arc::as_ptr(new))) {
+            // SAFETY: the memory is kept beside its registration, and dropped after it.
+            let registration = unsafe { self.nccl.register(memory.address(), memory.bytes()) }?;
+            self.registered = Some((registration, memory));
+        }
+        Ok(())
+    }
+
+    unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
+        let Manifest { sends, receives, offered, .. } = manifest;
+        for round in std::mem::replace(&mut self.queued, *offered)..*offered {
+            let messages = of_round(receives, round, false).chain(of_round(sends, round, true));
+            // SAFETY: as promised. The track follows the packing, and the unpacking follows it.
+            unsafe { self.nccl.group(self.queue.stream(Track::Sending), messages) }?;
+            self.queue.follow(Track::Unpacking, Track::Sending)?;
+        }
+        for stream in sends.streams.iter_mut().chain(&mut receives.streams) {
+            stream.done = stream.pieces_within(*offered);
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,395 @@
+//! What only a plan on a GPU does. These run on the stand-in, which can count its calls.
+
+use std::ffi::{CString, c_char};
+use std::path::PathBuf;
+
+use fastrand::Rng;
+use gridloom::Dtype::{Complex128, Float32};
+use gridloom::{
+    Communicator, Complex64, Compression, CudaEvent, CudaStream, Device, DeviceArray, Effort,
+    ErrorKind, Fft, GatherScatter, Halo, Layout, Method, Operator, Options, Redistribute, Schedule,
+    Workspace,
+};
+use gridloom_check::groups::Mesh;
+use gridloom_check::moves::{Move, Way};
+use gridloom_check::placed::{self, Ordered, Placed};
+use gridloom_check::points;
+use gridloom_cuda::{Event, Gpu, OwnStream, Places};
+
+use crate::agreement::assert_fails;
+use crate::redistribute::of_all_ranks;
+use crate::trial::{Answers, Trial};
+use crate::{methods, ranks_are_processes};
+
+/// How often `work` calls each of these functions on this thread.
+fn calls<const N: usize>(names: [&str; N], work: impl FnOnce()) -> [u64; N] {
+    let path = PathBuf::from(std::env::var_os("GRIDLOOM_CUDA_PATH").unwrap()).join("libcuda.so.1");
+    // SAFETY: the stand-in is loaded already, and has this function.
+    let count = |name: &str| unsafe {
+        let library = libloading::Library::new(&path).unwrap();
+        let count = library.get::<unsafe extern "C" fn(*const c_char) -> u64>("stand_in_calls");
+        count.unwrap()(CString::new(name).unwrap().as_ptr())
+    };
+    let before = names.map(count);
+    work();
+    std::array::from_fn(|index| count(names[index]) - before[index])
+}
+
+fn transpose(comm: &Communicator, options: Options) -> Redistribute<u64> {
+    let side = 20 * comm.size();
+    Redistribute::transpose(&[side, side + 1], 1, 0).comm(comm).options(options).build().unwrap()
+}
+
+/// A filled source, and a target.
+fn arrays(plan: &Redistribute<u64>, comm: &Communicator) -> [DeviceArray<u64>; 2] {
+    let mut source = plan.allocate_source().unwrap();
+    points::fill(plan.source(), &mut source, 0);
+    [DeviceArray::from_slice(&source, comm), DeviceArray::zeros(plan.target().len(), comm)]
+        .map(Result::unwrap)
+}
+
+fn verify(plan: &Redistribute<u64>, target: &DeviceArray<u64>) {
+    points::verify(plan.target(), &target.to_vec().unwrap(), 0).unwrap();
+}
+
+/// On the stand-in, all work is as if behind a slow kernel.
+pub fn round_trips_in_a_stream_stay_at_round_off(comm: &Communicator) {
+    for method in methods() {
+        let builder = Fft::<f64>::builder(&[12, 10, 8]).comm(comm);
+        let mut fft = builder.options(Options::new().method(method)).build().unwrap();
+        let original: Vec<_> = (0..fft.input().len()).map(|i| (i as f64).sin()).collect();
+        let (mut field, mut spectrum) = (original.clone(), fft.output().zeros().unwrap());
+        let mut field = Placed::new(Device::Cuda, &mut field).unwrap();
+        let mut spectrum = Placed::new(Device::Cuda, &mut spectrum).unwrap();
+        for _ in 0..20 {
+            fft.ordered().unwrap().forward(&field.within(0), &mut spectrum.within(0)).unwrap();
+            fft.ordered().unwrap().backward(&spectrum.within(0), &mut field.within(0)).unwrap();
+        }
+        assert!(
+            field.fetch().unwrap().iter().zip(original).all(|(a, b)| (a - b).abs() < 1e-13),
+            "{fft}"
+        );
+    }
+}
+
+pub fn long_axes_and_empty_boxes(comm: &Communicator) {
+    let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+    let shape = [2, 2, 70_000];
+    let split = |grid: &[usize], order: &[usize; 3]| {
+        of_all_ranks(&Layout::split(&shape, grid, comm).unwrap().with_order(order).unwrap())
+    };
+    for (index, order) in orders.iter().enumerate() {
+        let [sources, targets] =
+            [split(&[comm.size()], order), split(&[1, 1, comm.size()], &orders[5 - index])];
+        let case = Move { ways: vec![Way::Run; 2], ..Move::between(sources, targets) };
+        case.check(comm, Options::new()).unwrap();
+    }
+    let trial =
+        Trial { order: Some(orders[comm.size() % 6].to_vec()), ..Trial::new(&shape, Float32) };
+    gridloom_check::known_answer::verify(&mut trial.plan::<f32>(comm), comm).unwrap();
+}
+
+/// More boxes and arrays than a kernel's arguments hold.
+pub fn long_tables_go_through_device_memory(comm: &Communicator) {
+    let split = |grid: &[usize]| of_all_ranks(&Layout::split(&[9, 8], grid, comm).unwrap());
+    let case = Move::between(split(&[comm.size()]), split(&[1, comm.size()]));
+    Move { fields: 100, ..case }.check(comm, Options::new()).unwrap();
+    let mut plan = GatherScatter::builder(&[5, 5]).comm(comm).build().unwrap();
+    let mut values: Vec<i32> = (0..1200).collect();
+    let mut placed = Placed::new(Device::Cuda, &mut values).unwrap();
+    let mut fields = placed.within(0).fields(600);
+    let mut fields: Vec<_> = fields.iter_mut().collect();
+    plan.ordered().unwrap().apply_fields(&mut fields, Operator::Add).unwrap();
+    let expected = (0..1200).map(|i| (i / 2 * 4 + 1) * comm.size() as i32);
+    assert!(placed.fetch().unwrap().iter().copied().eq(expected));
+}
+
+pub fn the_report_says_what_is_staged(comm: &Communicator) {
+    let is_aware = std::env::var_os("GRIDLOOM_CUDA_AWARE_MPI").is_some();
+    for method in methods() {
+        let plan = transpose(comm, Options::new().method(method));
+        let is_direct =
+            method.needs_gpu() || (is_aware && ![Method::Shared, Method::Rma].contains(&method));
+        let is_staged = comm.size() > 1 && !is_direct;
+        assert_eq!(plan.report().exchanges[0].is_staged, is_staged, "{plan}");
+        assert_eq!(plan.to_string().contains("forward: staged through host memory"), is_staged);
+    }
+    let tuned = transpose(comm, Options::new().effort(Effort::Patient));
+    assert!(
+        tuned
+            .report()
+            .trials
+            .iter()
+            .all(|t| !t.candidate.contains("ipc") && !t.candidate.contains("nccl"))
+    );
+    for method in [Method::Nccl, Method::Nvshmem]
+        .into_iter()
+        .filter(|_| comm.size() > 1 && !ranks_are_processes())
+    {
+        let builder = Redistribute::<u8>::transpose(&[20, 20], 1, 0).comm(comm);
+        assert_fails(
+            comm,
+            builder.options(Options::new().method(method)).build(),
+            "ranks that are processes",
+        );
+    }
+}
+
+/// One launch packs for all peers, one copies the own block and one unpacks.
+pub fn a_run_only_queues_work(comm: &Communicator) {
+    for method in methods().filter(|method| method.needs_gpu()) {
+        let mut plan = transpose(comm, Options::new().method(method).schedule(Schedule::Plain));
+        let [source, mut target] = arrays(&plan, comm);
+        let names = [
+            "cuLaunchKernel",
+            "gridloom exchange",
+            "cuStreamSynchronize",
+            "cuCtxSynchronize",
+            "cuEventQuery",
+            "cuMemAlloc_v2",
+            "cuMemcpyAsync",
+            "cuEventCreate",
+        ];
+        let launches = if comm.size() == 1 { 1 } else { 3 };
+        let counted = calls(names, || plan.run(&source, &mut target).unwrap());
+        assert_eq!(counted, [launches, 1, 0, 0, 0, 0, 0, 0], "{plan}");
+        verify(&plan, &target);
+    }
+    let mut fft = Fft::<Complex64>::builder(&[6, 5, 4]).build().unwrap();
+    let [field, mut spectrum] = [(); 2].map(|()| DeviceArray::zeros(120, comm).unwrap());
+    let names = ["cufftXtExec", "gridloom transform", "cuLaunchKernel", "cuStreamSynchronize"];
+    assert_eq!(calls(names, || fft.forward(&field, &mut spectrum).unwrap()), [1, 1, 0, 0]);
+    assert!(fft.workspace_bytes() < 120 * 16, "{fft}");
+    let again = || drop(Fft::<Complex64>::builder(&[7]).build().unwrap());
+    assert_eq!(calls(["nvrtcCompileProgram", "cuModuleLoadData"], again), [0, 0]);
+}
+
+/// The array is filled in a third stream.
+pub fn a_start_takes_a_stream_and_an_event(comm: &Communicator) {
+    let layout = Layout::split(&[3 * comm.size()], &[comm.size()], comm)
+        .unwrap()
+        .with_ghosts(&[(1, 0)])
+        .unwrap();
+    let gpu = DeviceArray::<u8>::zeros(1, comm)
+        .and(Ok(Gpu::current(&Places::default(), 0).unwrap()))
+        .unwrap();
+    let streams = [(); 2].map(|()| OwnStream::new(gpu, false).unwrap());
+    // SAFETY: the streams and the event outlive the plans.
+    let named =
+        streams.each_ref().map(|own| unsafe { CudaStream::from_raw(own.get().handle().0 as _) });
+    for (index, method) in methods().enumerate() {
+        let builder = Halo::<usize>::builder(&layout).periodic(&[true]).comm(comm);
+        let mut halo =
+            builder.options(Options::new().method(method).stream(named[0])).build().unwrap();
+        let (first, mut fetched) = (layout.start()[0], [0usize; 4]);
+        let mut line = [99, first, first + 1, first + 2];
+        let mut placed = Placed::new(Device::Cuda, &mut line).unwrap();
+        let filled = Event::new(gpu).unwrap();
+        filled.record(placed::stream().unwrap()).unwrap();
+        let stream = streams[index % 2].get();
+        // SAFETY: as above, and the array is left alone until the finish.
+        unsafe {
+            let array = gridloom::ElementsMut::locate_mut(&mut placed.within(0)).0;
+            if index % 2 == 1 {
+                halo.on_stream(named[1]).unwrap();
+            }
+            halo.after(CudaEvent::from_raw(filled.handle().0 as _))
+                .unwrap()
+                .start_raw(array)
+                .unwrap();
+            halo.finish().unwrap();
+            stream.copy(array.addr(), fetched.as_mut_ptr().expose_provenance(), 32).unwrap();
+        }
+        stream.synchronize().unwrap();
+        assert_eq!(
+            fetched,
+            [(first + 3 * comm.size() - 1) % (3 * comm.size()), first, first + 1, first + 2]
+        );
+    }
+}
+
+/// Rank 0's stream must get past its start before any other rank begins one.
+pub fn a_start_holds_up_neither_the_host_nor_the_stream(comm: &Communicator) {
+    for method in methods() {
+        let mut plan = transpose(comm, Options::new().method(method));
+        let [source, mut target] = arrays(&plan, comm);
+        if comm.rank() > 0 {
+            comm.barrier().unwrap();
+        }
+        let meanwhile = |_: &_| {
+            placed::wait().and_then(|()| if comm.rank() == 0 { comm.barrier() } else { Ok(()) })
+        };
+        plan.ordered().unwrap().overlap(&source, &mut target, meanwhile).unwrap();
+        verify(&plan, &target);
+    }
+}
+
+pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {
+    let start = |method| {
+        let mut plan = transpose(comm, Options::new().method(method).max_message_bytes(500));
+        let [source, target] = arrays(&plan, comm);
+        (plan.start(source, target).unwrap(), plan)
+    };
+    let mut flights: Vec<_> = methods().chain(methods()).map(start).collect();
+    Rng::with_seed(comm.rank() as u64).shuffle(&mut flights);
+    let finished: Vec<_> =
+        flights.into_iter().map(|(pending, plan)| (pending.finish().unwrap(), plan)).collect();
+    finished.iter().for_each(|((_, target), plan)| verify(plan, target));
+}
+
+/// Plans on different streams take turns in one workspace, or in the caller's device memory.
+pub fn plans_share_and_borrow_workspaces(comm: &Communicator) {
+    let answers = Answers::new(&[9, 8, 7], true, 0);
+    for workspace in [Workspace::new(), Workspace::borrowing()] {
+        let owns_memory = |method: &Method| {
+            [Method::Shared, Method::Rma, Method::Ipc, Method::Nvshmem].contains(method)
+        };
+        let is_borrowing = workspace.lend(&mut [0u8], || Ok(())).is_ok();
+        let plan = |method| {
+            let builder =
+                Redistribute::<u64>::transpose(&[30, 31], 1, 0).comm(comm).workspace(&workspace);
+            builder.options(Options::new().method(method)).build().unwrap()
+        };
+        let mut plans: Vec<_> =
+            methods().filter(|m| !(is_borrowing && owns_memory(m))).map(plan).collect();
+        let mut fft =
+            Fft::<Complex64>::builder(&[9, 8, 7]).comm(comm).workspace(&workspace).build().unwrap();
+        let mut all: Vec<_> = plans.iter().map(|plan| arrays(plan, comm)).collect();
+        let mut spare = DeviceArray::<u8>::zeros(workspace.bytes(), comm).unwrap();
+        let mut work = || {
+            for (index, (plan, [source, target])) in plans.iter_mut().zip(&mut all).enumerate() {
+                if index % 2 == 0 { plan.ordered()? } else { plan }.run(source, target)?;
+            }
+            Trial::new(&[9, 8, 7], Complex128).check(&mut fft, &answers);
+            Ok(())
+        };
+        if is_borrowing { workspace.lend(&mut spare, work) } else { work() }.unwrap();
+        plans.iter().zip(&all).for_each(|(plan, [_, target])| verify(plan, target));
+    }
+}
+
+pub fn compression_goes_through_the_host(comm: &Communicator) {
+    let builder = |method| {
+        Fft::<f64>::builder(&[24, 20, 16]).comm(comm).options(Options::new().method(method))
+    };
+    let answers = Answers::new(&[24, 20, 16], false, 0);
+    for method in [Method::Auto, Method::Rma] {
+        let mut fft = builder(method).compression(Compression::Lossless).build().unwrap();
+        Trial::new(&[24, 20, 16], gridloom::Dtype::Float64).check(&mut fft, &answers);
+        let said = |e: &gridloom::ExchangeReport| e.is_staged && e.compression_ratio.is_some();
+        assert!(comm.size() == 1 || fft.report().exchanges.iter().all(said), "{fft}");
+    }
+    if comm.size() > 1 {
+        let refused = builder(Method::Ipc).compression(Compression::Lossless).build();
+        assert_fails(comm, refused, "cannot carry compressed data");
+    }
+}
+
+pub fn tiles_are_timed_and_saved(comm: &Communicator) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut name = [0; 256];
+    let own = folder.path().join("tuning.json").into_os_string().into_encoded_bytes();
+    name[..own.len()].copy_from_slice(&own);
+    let name = String::from_utf8_lossy(&comm.all_gather(name).unwrap()[0])
+        .trim_end_matches('\0')
+        .to_owned();
+    let options = Options::new()
+        .effort(Effort::Exhaustive)
+        .allowed_methods(&[Method::P2p, Method::Ipc])
+        .tuning_file(name);
+    for is_loaded in [false, true] {
+        let mut plan = transpose(comm, options.clone().time_stages(true));
+        let report = plan.report();
+        let tiles = report
+            .trials
+            .iter()
+            .filter(|trial| trial.candidate.starts_with("tiles of edge") && trial.repeats > 0);
+        assert_eq!((report.was_loaded, tiles.count() > 5), (is_loaded, !is_loaded), "{plan}");
+        let [source, mut target] = arrays(&plan, comm);
+        plan.run(&source, &mut target).unwrap();
+        verify(&plan, &target);
+        assert!(plan.to_string().contains("copy own block"), "{plan}");
+    }
+    let on_host = options
+        .clone()
+        .effort(Effort::Estimate)
+        .allowed_methods(&[Method::P2p])
+        .device(Device::Cpu);
+    assert!(!transpose(comm, on_host).report().was_loaded);
+    let trial = Trial { options: options.clone(), ..Trial::new(&[12, 10, 8], Float32) };
+    trial.run(comm);
+    let random = &mut Rng::with_seed(1);
+    Mesh::random(random, comm.size(), 50).check(comm, options, random, 2).unwrap();
+    comm.barrier().unwrap();
+}
+
+pub fn wrong_memory_is_an_error(comm: &Communicator) {
+    let (solo, own) = (Communicator::solo(), DeviceArray::<u64>::zeros(420, comm).unwrap());
+    let mut plan = transpose(&solo, Options::new());
+    let gpu = Gpu::current(&Places::default(), 0).unwrap();
+    assert!(plan.to_string().contains(&format!("GPU {} (stand-in)", comm.rank() % 2)), "{plan}");
+    let other = std::thread::spawn(|| Gpu::current(&Places::default(), 1 - gpu.ordinal).unwrap())
+        .join()
+        .unwrap();
+    let mut elsewhere =
+        other.within(|| Ok(DeviceArray::<u64>::zeros(420, &solo))).unwrap().unwrap();
+    let short = DeviceArray::<u64>::zeros(419, comm).unwrap();
+    // SAFETY: the plan refuses both.
+    let [mut beyond, mut disguised] =
+        [short.as_ptr(), [0; 420].as_mut_ptr()].map(|p| unsafe { DeviceArray::from_raw(p, 420) });
+    let stream = OwnStream::new(other, false).unwrap();
+    // SAFETY: the stream outlives the plans.
+    let stream = unsafe { CudaStream::from_raw(stream.get().handle().0 as _) };
+    let mut on_cpu = transpose(&solo, Options::new().device(Device::Cpu));
+    let errors = [
+        (plan.run(&own, &mut [0; 420]), "the target is in host memory, but the plan runs on GPU"),
+        (plan.run(&own, &mut disguised), "the target is in host memory"),
+        (plan.run(&own, &mut elsewhere), &format!("the target is on GPU {}, but", other.ordinal)),
+        (plan.run(&own, &mut beyond), "has 3360 bytes, but its allocation ends after 3352"),
+        (
+            plan.on_stream(stream).unwrap().run(&own, &mut beyond),
+            "the stream is not of the plan's context",
+        ),
+        (
+            on_cpu.run(&own, &mut [0; 420]),
+            "the source is in device memory, but the plan runs on the CPU",
+        ),
+        (on_cpu.on_stream(stream).map(drop), "a plan on the CPU cannot take a stream"),
+        (
+            Fft::<f32>::builder(&[2])
+                .build()
+                .unwrap()
+                .forward(&[0.0; 2], &mut [Default::default(); 2]),
+            "the field is in host",
+        ),
+        (
+            GatherScatter::builder(&[1]).build().unwrap().apply(&mut [1], Operator::Add),
+            "the array is in host",
+        ),
+    ];
+    for (result, expected) in errors {
+        assert_fails(&solo, result, expected);
+    }
+    let [source, mut target] = arrays(&plan, comm);
+    // A plan keeps its context, whichever is current.
+    other.within(|| Ok(plan.run(&source, &mut target))).unwrap().unwrap();
+    verify(&plan, &target);
+    let huge = Fft::<f64>::builder(&[1 << 14; 3]).comm(comm).build();
+    assert_eq!(assert_fails(comm, huge, "cannot allocate"), ErrorKind::Resources);
+    if comm.size() > 1 {
+        let device = if comm.rank() == 0 { Device::Cpu } else { Device::Cuda };
+        let mixed = Fft::<f64>::builder(&[8, 8]).comm(comm).options(Options::new().device(device));
+        assert_fails(comm, mixed.build(), "device is cuda, but cpu on rank 0");
+    }
+}
+
+/// The last rank gives host memory. Every rank must get an error, or else the job must end.
+pub fn one_rank_fails(comm: &Communicator, method: Method) -> String {
+    let mut plan = transpose(comm, Options::new().method(method));
+    let [source, mut target] = arrays(&plan, comm);
+    let result = match comm.rank() + 1 == comm.size() {
+        true => plan.run(&source, &mut plan.allocate_target().unwrap()),
+        false => plan.run(&source, &mut target).and_then(|()| target.to_vec().map(drop)),
+    };
+    result.unwrap_err().to_string()
+}

@@ -1,0 +1,133 @@
+//! The cases that any device can run, and those of `cuda`, on the stand-in for a GPU.
+//!
+//! A process loads one driver and has one environment, so each test is a child.
+
+use std::env;
+use std::process::Command;
+
+use gridloom::{Communicator, Device, ErrorKind, Fft, Method, Options};
+use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
+
+use crate::agreement::assert_fails;
+use crate::{CHILD, Case, again, cases, cuda, fft, gather_scatter, halo, methods, redistribute};
+
+const SUITE: &[Case] = cases![
+    redistribute::every_method_and_schedule,
+    redistribute::slabs_pencils_and_bricks,
+    fft::known_failures_of_other_libraries,
+    fft::random_plans_equal_the_direct_dft,
+    fft::a_plan_takes_other_arrays_on_each_run,
+    fft::reshapes_fold_into_the_first_and_last_pass,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    gather_scatter::ids_zeros_and_an_empty_rank,
+    gather_scatter::packing_never_races_with_unpacking,
+    gather_scatter::every_copy_has_the_same_bits,
+    gather_scatter::flags_identities_and_wrapping,
+    gather_scatter::components_add_no_messages,
+    gather_scatter::lists_equal_their_definition,
+    halo::random_halos_equal_their_definition,
+    halo::own_neighbours_and_threads,
+    halo::one_peer_on_both_sides_and_halos_wider_than_a_block,
+    halo::accumulating_gives_the_same_bits_by_every_method,
+    cuda::round_trips_in_a_stream_stay_at_round_off,
+    cuda::long_axes_and_empty_boxes,
+    cuda::long_tables_go_through_device_memory,
+    cuda::the_report_says_what_is_staged,
+    cuda::a_run_only_queues_work,
+    cuda::a_start_takes_a_stream_and_an_event,
+    cuda::a_start_holds_up_neither_the_host_nor_the_stream,
+    cuda::plans_in_flight_together_finish_in_any_order,
+    cuda::plans_share_and_borrow_workspaces,
+    cuda::compression_goes_through_the_host,
+    cuda::tiles_are_timed_and_saved,
+    cuda::wrong_memory_is_an_error,
+];
+
+pub fn tests() -> Vec<Trial> {
+    let mut tests = Vec::new();
+    for (name, _) in SUITE {
+        tests.push(test(format!("cuda::threads::{name}"), move || {
+            finish(again(""), name).map(|finished| drop(finished.success()))
+        }));
+    }
+    for (mpi, ranks, is_aware) in [(Mpi::OpenMpi, 4, false), (Mpi::Mpich, 3, true)] {
+        let path = if is_aware { "direct" } else { "staged" };
+        for part in ["random", "the rest"] {
+            tests.push(test(
+                format!("cuda::{mpi:?}::{}_{path}_on_{ranks}_ranks", part.replace(' ', "_")),
+                move || {
+                    let mut command = mpi.launch(ranks, env::current_exe().unwrap())?;
+                    if is_aware {
+                        command
+                            .env("STAND_IN_CUDA_AWARE_MPI", "1")
+                            .env("GRIDLOOM_CUDA_AWARE_MPI", "1");
+                    }
+                    finish(command, part).map(|finished| drop(finished.success()))
+                },
+            ));
+        }
+    }
+    tests.push(test("cuda::failures_reach_every_rank", || {
+        finish(again(""), "failures")?.success();
+        for method in [Method::Ipc, Method::Nccl, Method::Nvshmem] {
+            let command = Mpi::OpenMpi.launch(3, env::current_exe().unwrap())?;
+            let Finished { status, stderr, .. } = finish(command, &format!("failure {method}"))?;
+            assert!(
+                status != Some(0) && stderr.contains("the target is in host memory"),
+                "{stderr}"
+            );
+        }
+        Ok(())
+    }));
+    tests.push(test("cuda::no_driver_is_a_clear_error", || {
+        run(again("cuda no driver").env("CUDA_VISIBLE_DEVICES", "")).success();
+        Ok(())
+    }));
+    tests
+}
+
+fn finish(mut command: Command, task: &str) -> Result<Finished, Missing> {
+    command.env(CHILD, format!("cuda {task}")).env("GRIDLOOM_DEVICE", "cuda");
+    Ok(run(on_stand_in(&mut command)?))
+}
+
+pub fn child(task: &str) {
+    let on_world = |cases: &[Case]| {
+        let world = Communicator::world().unwrap();
+        cases.iter().for_each(|(_, case)| case(&world));
+    };
+    match task.strip_prefix("cuda ").unwrap() {
+        "random" => on_world(&SUITE[..1]),
+        "the rest" => on_world(&SUITE[1..]),
+        "no driver" => drop(Communicator::threads(2, without_a_gpu).unwrap()),
+        "failures" => methods().for_each(|method| {
+            let errors =
+                Communicator::threads(3, |comm| cuda::one_rank_fails(comm, method)).unwrap();
+            assert!(
+                errors.iter().all(|e| e.contains("the target is in host memory")),
+                "{errors:?}"
+            );
+        }),
+        failure if failure.starts_with("failure ") => {
+            let (world, method) = (Communicator::world().unwrap(), failure[8..].parse().unwrap());
+            panic!("{}", cuda::one_rank_fails(&world, method));
+        }
+        name => {
+            let (_, case) = SUITE.iter().find(|(listed, _)| *listed == name).unwrap();
+            [1, 2, 5]
+                .into_iter()
+                .for_each(|ranks| drop(Communicator::threads(ranks, *case).unwrap()));
+        }
+    }
+}
+
+fn without_a_gpu(comm: &Communicator) {
+    let build = |options| Fft::<f32>::builder(&[8, 8]).comm(comm).options(options).build();
+    let kind = assert_fails(
+        comm,
+        build(Options::new().device(Device::Cuda)),
+        "device cuda needs an NVIDIA GPU",
+    );
+    assert_eq!(kind, ErrorKind::Cuda);
+    assert_fails(comm, build(Options::new().method(Method::Nccl)), "method nccl needs device cuda");
+}
