@@ -83,7 +83,7 @@ def measure(arguments: argparse.Namespace, dtype: str) -> dict[str, float]:
             found = part()
             print(dtype, found, flush=True)
             times |= found
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (CuPy has no common base for its errors)
             print(f"{dtype}: not measured: {error!r}", flush=True)
     return times
 

@@ -16,8 +16,9 @@ from zipfile import ZipFile
 
 HERE = Path(__file__).resolve().parent
 GRIDLOOM = str(HERE / "gridloom")
-# Those that may not start on a shared GPU come last.
-METHODS = "shared ipc p2p alltoall neighbor rma datatype crystal nccl nvshmem".split()
+METHODS = ["shared", "ipc", "p2p", "alltoall", "neighbor", "rma", "datatype", "crystal"]
+# These may not start on a shared GPU, so they come last.
+METHODS += ["nccl", "nvshmem"]
 STOP_SECONDS = 3
 SETTINGS = {
     "GRIDLOOM_DEVICE": "cuda",
@@ -45,8 +46,10 @@ def unpack_mpi(folder: Path) -> list[str]:
 def check(launcher: list[str], ranks: int, method: str) -> Step:
     # NCCL before 2.30 lets two ranks share a GPU only if it takes them for two hosts.
     program = [GRIDLOOM, "check", "--method", method, "--cases", "4"]
-    each = [[":", "-n", "1", "-env", "NCCL_HOSTID", str(rank), *program] for rank in range(ranks)]
-    return f"{method} on {ranks} ranks", launcher + sum(each, [])[1:], 30
+    command = list(launcher)
+    for rank in range(ranks):
+        command += ["-n", "1", "-env", "NCCL_HOSTID", str(rank), *program, ":"]
+    return f"{method} on {ranks} ranks", command[:-1], 30
 
 
 def phases(launcher: list[str], edge: int) -> list[tuple[list[Step], int]]:
@@ -73,7 +76,7 @@ def attempt(command: list[str], seconds: float) -> str:
         return f"{command[0]} is missing"
     # `timeout` stops the whole process group, and lets a launcher stop its ranks.
     limit = ["timeout", "--kill-after", str(STOP_SECONDS), f"{seconds:.0f}"]
-    status = subprocess.run(limit + command, stdin=subprocess.DEVNULL).returncode
+    status = subprocess.run(limit + command, stdin=subprocess.DEVNULL, check=False).returncode
     return {0: "passed", 124: "ran out of time"}.get(status, f"FAILED with status {status}")
 
 
