@@ -14,6 +14,7 @@ from typing import Any
 
 from harness import GRIDLOOM, print_table
 
+EDGE = 512
 RUNS = 21
 
 
@@ -100,7 +101,7 @@ TARGETS = [
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--edge", type=int, default=512)
+    parser.add_argument("--edge", type=int, default=EDGE)
     parser.add_argument("--gridloom", default=GRIDLOOM)
     parser.add_argument("launcher", nargs="+", help="MPI's, without the number of ranks")
     arguments = parser.parse_args()
@@ -115,7 +116,9 @@ def main() -> int:
                 cells.append("met" if ratio <= most else "missed")
             rows.append([dtype, f"{ours} / {theirs}", f"{most:.2f}", *cells])
     print_table(["type", "figure", "target", "ours, ms", "theirs, ms", "ratio", ""], rows)
-    return int(any(row[-1] == "not measured" for row in rows))
+    # The targets are for the full size.
+    good = {"met"} if arguments.edge == EDGE else {"met", "missed"}
+    return int(any(row[-1] not in good for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The bundle's `run`: conformance, compute-sanitizer and the benchmark, on this host's first GPU.
 
-Each step has a time limit, and a failure stops no other. The exit status is 1 unless all passed.
+Each step has a time limit, and a failure stops no other. The exit status is 1 if any failed.
 """
 
 import argparse
@@ -12,13 +12,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from zipfile import ZipFile
 
 HERE = Path(__file__).resolve().parent
 GRIDLOOM = str(HERE / "gridloom")
 METHODS = ["shared", "ipc", "p2p", "alltoall", "neighbor", "rma", "datatype", "crystal"]
-# These may not start on a shared GPU, so they come last.
-METHODS += ["nccl", "nvshmem"]
+# These may decline a shared GPU, and come last.
+OPTIONAL = ["nccl", "nvshmem"]
 STOP_SECONDS = 3
 SETTINGS = {
     "GRIDLOOM_DEVICE": "cuda",
@@ -57,7 +58,7 @@ def phases(launcher: list[str], edge: int) -> list[tuple[list[Step], int]]:
     conformance: list[Step] = [
         ("machine", [GRIDLOOM, "info"], 10),
         ("1 rank", [GRIDLOOM, "check", "--ranks", "1"], 40),
-        *(check(launcher, ranks, method) for method in METHODS for ranks in (2, 4)),
+        *(check(launcher, ranks, method) for method in METHODS + OPTIONAL for ranks in (2, 4)),
     ]
     program = [GRIDLOOM, "check", "--ranks", "2", "--method", "ipc", "--cases", "4"]
     sanitizer: list[Step] = [
@@ -69,14 +70,19 @@ def phases(launcher: list[str], edge: int) -> list[tuple[list[Step], int]]:
     return [(conformance, 190), (sanitizer, 260), (benchmark, 460)]
 
 
-def attempt(command: list[str], seconds: float) -> str:
+def attempt(command: list[str], seconds: float, may_decline: bool) -> str:
     if seconds < 1:
         return "no time left"
     if not shutil.which(command[0]):
         return f"{command[0]} is missing"
     # `timeout` stops the whole process group, and lets a launcher stop its ranks.
     limit = ["timeout", "--kill-after", str(STOP_SECONDS), f"{seconds:.0f}"]
-    status = subprocess.run(limit + command, stdin=subprocess.DEVNULL, check=False).returncode
+    ended = subprocess.run(limit + command, stdin=DEVNULL, stderr=PIPE, check=False)
+    sys.stderr.buffer.write(ended.stderr)
+    sys.stderr.flush()
+    if may_decline and b"nothing could be checked" in ended.stderr:
+        return "declined"
+    status = ended.returncode
     return {0: "passed", 124: "ran out of time"}.get(status, f"FAILED with status {status}")
 
 
@@ -96,11 +102,11 @@ def main() -> int:
             for name, command, seconds in (step for step in steps if arguments.only in step[0]):
                 print(f"== {name}, at {time.monotonic() - start:.0f} s", flush=True)
                 left = deadline - (time.monotonic() - start)
-                outcomes[name] = attempt(command, min(seconds, left))
+                outcomes[name] = attempt(command, min(seconds, left), name.split()[0] in OPTIONAL)
     print(f"== after {time.monotonic() - start:.0f} s")
     for name, outcome in outcomes.items():
         print(f"{name:<24}{outcome}")
-    return int(set(outcomes.values()) != {"passed"})
+    return int(set(outcomes.values()) - {"declined"} != {"passed"})
 
 
 if __name__ == "__main__":

@@ -41,8 +41,8 @@ pub(crate) fn interface() -> Interface {
 impl Api {
     fn of(gpu: &Gpu) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
-        let remedy = "pip install nvidia-cufft, or name its folder in GRIDLOOM_CUDA_PATH";
-        let load = || Api::find(gpu.places.open(gpu.served(FILES), ("cuFFT", remedy))?.0, "cuFFT");
+        let remedy = gpu.remedy(["nvidia-cufft", "nvidia-cufft-cu12"]);
+        let load = || Api::find(gpu.places.open(gpu.served(FILES), ("cuFFT", &remedy))?.0, "cuFFT");
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::binding::{call, text};
 use crate::driver::{self, Api, get};
 use crate::module::Modules;
-use crate::{Error, Handle, Places, Result};
+use crate::{Error, Handle, Places, Result, Whereabouts, memory, search};
 
 /// A context with what gridloom has loaded into it. Its methods work on any thread.
 pub struct Gpu {
@@ -77,6 +77,28 @@ impl Gpu {
         Ok(known[known.len() - 1])
     }
 
+    /// The GPU that has this memory: in this thread's context if that is there, and otherwise in
+    /// its primary one. The thread's context stays as it is.
+    pub fn holding(places: &Places, address: usize) -> Result<&'static Gpu> {
+        let api = Api::load(places)?;
+        let Whereabouts::Device { ordinal, .. } = memory::whereabouts(api, address)? else {
+            return Err(Error::Failed("the array is in host memory".into()));
+        };
+        // SAFETY: the pointers are to local variables, and the handles are the driver's.
+        unsafe {
+            let mut context = get!(api, cuCtxGetCurrent())?;
+            let is_there = context != Handle::default()
+                && (ordinal.is_none() || ordinal == Some(get!(api, cuCtxGetDevice())? as usize));
+            if !is_there {
+                let device = get!(api, cuDeviceGet(ordinal.unwrap_or(0) as c_int))?;
+                context = get!(api, cuDevicePrimaryCtxRetain(device))?;
+            }
+            call!(api, cuCtxPushCurrent_v2(context))?;
+            let gpu = Gpu::current(places, 0);
+            get!(api, cuCtxPopCurrent_v2()).and(gpu)
+        }
+    }
+
     fn inspect(api: &'static Api, places: &Places, context: Handle, id: u64) -> Result<Gpu> {
         // SAFETY: the pointers are to local variables, and the context is current.
         unsafe {
@@ -106,9 +128,14 @@ impl Gpu {
         }
     }
 
-    /// Of a library's files for CUDA 13 and 12, those that the driver can serve.
-    pub(crate) fn served<'a>(&self, files: &'a [&'a str]) -> &'a [&'a str] {
-        &files[usize::from(self.driver_version < 13000)..]
+    /// Of what there is for CUDA 13 and for 12, all that serves this GPU and its driver.
+    pub(crate) fn served<'a>(&self, releases: &'a [&'a str]) -> &'a [&'a str] {
+        &releases[usize::from(self.driver_version < 13000 || self.architecture < 75)..]
+    }
+
+    /// How to get a library that has these wheels for CUDA 13 and 12.
+    pub(crate) fn remedy(&self, wheels: [&str; 2]) -> String {
+        search::remedy(self.served(&wheels)[0])
     }
 
     /// Runs `work` with this context current, and then restores the thread's.

@@ -27,7 +27,7 @@ pub use search::Places;
 pub use stream::{Event, EventTicket, OwnStream, Stream};
 
 /// The result of a call into CUDA.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What is missing or has failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use bytemuck::{Pod, Zeroable};
 
 use crate::binding::call;
-use crate::driver::{self, get};
+use crate::driver::{self, Api, get};
 use crate::{Error, Gpu, Handle, Result};
 
 /// An allocation on a GPU. Dropping it waits for the context's work.
@@ -139,34 +139,36 @@ pub enum Whereabouts {
     },
 }
 
+pub(crate) fn whereabouts(api: &Api, address: usize) -> Result<Whereabouts> {
+    let mut names = [
+        driver::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        driver::CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        driver::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        driver::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        driver::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    ];
+    // The narrower answers fill the low bytes.
+    let mut answers = [0u64; 5];
+    let mut places = answers.each_mut().map(|answer| (&raw mut *answer).cast::<c_void>());
+    let (names, places) = (names.as_mut_ptr(), places.as_mut_ptr());
+    // SAFETY: each place has room for its answer.
+    unsafe { call!(api, cuPointerGetAttributes(5, names, places, address as u64)) }?;
+    let [kind, is_managed, ordinal, start, len] = answers;
+    // Some kinds of allocation report no range.
+    let end = if len == 0 { usize::MAX } else { (start + len) as usize };
+    Ok(match (is_managed, kind) {
+        (1.., _) => Whereabouts::Device { ordinal: None, end },
+        (_, driver::CU_MEMORYTYPE_DEVICE) => {
+            Whereabouts::Device { ordinal: Some(ordinal as usize), end }
+        }
+        _ => Whereabouts::Host,
+    })
+}
+
 impl Gpu {
     /// Asks the driver.
     pub fn whereabouts(&self, address: usize) -> Result<Whereabouts> {
-        let mut names = [
-            driver::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            driver::CU_POINTER_ATTRIBUTE_IS_MANAGED,
-            driver::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-            driver::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            driver::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-        ];
-        // The narrower answers fill the low bytes.
-        let mut answers = [0u64; 5];
-        let mut places = answers.each_mut().map(|answer| (&raw mut *answer).cast::<c_void>());
-        let (names, places) = (names.as_mut_ptr(), places.as_mut_ptr());
-        // SAFETY: each place has room for its answer.
-        self.within(|| unsafe {
-            call!(self.api, cuPointerGetAttributes(5, names, places, address as u64))
-        })?;
-        let [kind, is_managed, ordinal, start, len] = answers;
-        // Some kinds of allocation report no range.
-        let end = if len == 0 { usize::MAX } else { (start + len) as usize };
-        Ok(match (is_managed, kind) {
-            (1.., _) => Whereabouts::Device { ordinal: None, end },
-            (_, driver::CU_MEMORYTYPE_DEVICE) => {
-                Whereabouts::Device { ordinal: Some(ordinal as usize), end }
-            }
-            _ => Whereabouts::Host,
-        })
+        self.within(|| whereabouts(self.api, address))
     }
 
     /// Gives back what queued work may still use. Errors go unheard: the driver may be shutting down.

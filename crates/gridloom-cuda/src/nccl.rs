@@ -24,7 +24,6 @@ binding! {
     fn ncclGetLastError(Handle) -> *const c_char;
     fn ncclGetUniqueId(*mut Id) -> c_int;
     fn ncclCommInitRank(*mut Handle, c_int, Id, c_int) -> c_int;
-    fn ncclCommAbort(Handle) -> c_int;
     fn ncclCommRegister(Handle, Handle, usize, *mut Handle) -> c_int;
     fn ncclCommDeregister(Handle, Handle) -> c_int;
     fn ncclGroupStart() -> c_int;
@@ -40,8 +39,8 @@ pub(crate) fn interface() -> Interface {
 impl Api {
     fn of(gpu: &Gpu) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
-        let remedy = "pip install nvidia-nccl-cu13, or name its folder in GRIDLOOM_CUDA_PATH";
-        let load = || Api::find(gpu.places.open(FILES, ("NCCL", remedy))?.0, "NCCL");
+        let remedy = gpu.remedy(["nvidia-nccl-cu13", "nvidia-nccl-cu12"]);
+        let load = || Api::find(gpu.places.open(FILES, ("NCCL", &remedy))?.0, "NCCL");
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
@@ -79,7 +78,8 @@ pub struct Message {
     pub len: usize,
 }
 
-/// A communicator. Dropping it is local.
+/// A communicator. NCCL's own lasts as long as the process: destroying it waits for other ranks,
+/// and aborting it may lose what they have yet to receive.
 pub struct Comm {
     api: &'static Api,
     /// Its GPU.
@@ -137,18 +137,17 @@ impl Comm {
     }
 }
 
-impl Drop for Comm {
-    fn drop(&mut self) {
-        let handle = *self.handle.get_mut();
-        // SAFETY: it is this value's. Destroying it instead would wait for the other ranks.
-        self.gpu.release(|| unsafe { (self.api.ncclCommAbort)(handle) });
-    }
-}
-
 /// Memory that a [`Comm`] knows.
 pub struct Registration {
     comm: Arc<Comm>,
     handle: Handle,
+}
+
+impl Registration {
+    /// Whether it is `comm` that knows the memory.
+    pub fn is_with(&self, comm: &Arc<Comm>) -> bool {
+        Arc::ptr_eq(&self.comm, comm)
+    }
 }
 
 impl Drop for Registration {

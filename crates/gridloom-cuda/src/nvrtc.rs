@@ -8,6 +8,7 @@ use crate::binding::{binding, call, text};
 use crate::{Error, Gpu, Handle, Interface, Places, Result, search};
 
 const FILES: &[&str] = &["libnvrtc.so.13", "libnvrtc.so.12"];
+const WHEELS: [&str; 2] = ["nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"];
 /// No product may fuse with a sum, so that results have the bits of the host's.
 const OPTIONS: [&str; 4] =
     ["--std=c++17", "-default-device", "--fmad=false", "--ptxas-options=--verbose"];
@@ -74,22 +75,21 @@ pub struct Compiler {
 impl Compiler {
     /// The newest that can be found.
     pub fn newest(places: &Places) -> Result<Compiler> {
-        Compiler::among(places, FILES)
+        Compiler::among(places, FILES, &search::remedy(WHEELS[0]))
     }
 
-    /// The newest whose code this driver loads.
+    /// The newest that serves this GPU and its driver.
     pub fn of(gpu: &Gpu) -> Result<&'static Compiler> {
         static COMPILER: OnceLock<Result<Compiler>> = OnceLock::new();
-        let found = COMPILER.get_or_init(|| Compiler::among(&gpu.places, gpu.served(FILES)));
-        found.as_ref().map_err(Clone::clone)
+        let find = || Compiler::among(&gpu.places, gpu.served(FILES), &gpu.remedy(WHEELS));
+        COMPILER.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 
-    fn among(places: &Places, files: &[&str]) -> Result<Compiler> {
-        let remedy = "pip install nvidia-cuda-nvrtc, or name its folder in GRIDLOOM_CUDA_PATH";
+    fn among(places: &Places, files: &[&str], remedy: &str) -> Result<Compiler> {
         let (library, folder) = places.open(files, ("NVRTC", remedy))?;
         // It asks the loader for this by name, and so would not look beside itself.
         for builtins in folder.iter().flat_map(|f| search::matches(f, "libnvrtc-builtins.so.*")) {
-            search::load(&builtins);
+            let _ = search::load(&builtins);
         }
         let (api, mut major, mut minor) = (Api::find(library, "NVRTC")?, 0, 0);
         // SAFETY: the pointers are to local variables.

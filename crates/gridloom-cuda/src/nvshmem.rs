@@ -35,10 +35,12 @@ binding! {
     const NVSHMEMX_INIT_WITH_UNIQUEID: c_uint = 8;
     const NVSHMEM_SIGNAL_SET: c_int = 9;
     const NVSHMEM_CMP_GE: c_int = 5;
+    const NVSHMEM_STATUS_LIMITED_MPG: c_int = 3;
 
     fn nvshmemx_get_uniqueid(*mut Id) -> c_int;
     fn nvshmemx_set_attr_uniqueid_args(c_int, c_int, *const Id, *mut Attributes) -> c_int;
     fn nvshmemx_hostlib_init_attr(c_uint, *mut Attributes) -> c_int;
+    fn nvshmemx_init_status() -> c_int;
     fn nvshmem_my_pe() -> c_int;
     fn nvshmem_n_pes() -> c_int;
     fn nvshmem_malloc(usize) -> Handle;
@@ -83,8 +85,8 @@ pub(crate) fn interface() -> Interface {
 impl Api {
     fn of(gpu: &Gpu) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
-        let remedy = "pip install nvidia-nvshmem-cu13, or name its folder in GRIDLOOM_CUDA_PATH";
-        let load = || Api::find(gpu.places.open(FILES, ("NVSHMEM", remedy))?.0, "NVSHMEM");
+        let remedy = gpu.remedy(["nvidia-nvshmem-cu13", "nvidia-nvshmem-cu12"]);
+        let load = || Api::find(gpu.places.open(FILES, ("NVSHMEM", &remedy))?.0, "NVSHMEM");
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
@@ -133,6 +135,12 @@ impl World {
         })?;
         let other = || Error::Failed("the program has started NVSHMEM on other ranks".into());
         (place == (rank, size)).then_some(World { api, gpu }).ok_or_else(other)
+    }
+
+    /// False if ranks share a GPU without MPS. NVSHMEM then answers a `wait` by ending the process.
+    pub fn can_wait(self) -> bool {
+        // SAFETY: it takes no arguments.
+        unsafe { (self.api.nvshmemx_init_status)() != NVSHMEM_STATUS_LIMITED_MPG }
     }
 
     /// The address of `len` bytes that every rank has. Collective and blocking, with one `len`.

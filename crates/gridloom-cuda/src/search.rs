@@ -1,6 +1,7 @@
 //! Finding NVIDIA's libraries, which come from the system, a toolkit or Python's wheels.
 
 use std::env;
+use std::error::Error as _;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
@@ -26,18 +27,32 @@ impl Places {
         (title, remedy): (&str, &str),
     ) -> Result<(&'static Library, Option<PathBuf>)> {
         let loaders = [PathBuf::new()];
+        let mut problem = format!("cannot find {title} ({})", files.join(" or "));
         for folder in self.libraries.iter().cloned().chain(loaders).chain(usual_folders()) {
-            if let Some(library) = files.iter().find_map(|file| load(&folder.join(file))) {
-                return Ok((library, Some(folder).filter(|f| !f.as_os_str().is_empty())));
+            for path in files.iter().map(|file| folder.join(file)) {
+                match load(&path) {
+                    Ok(library) => {
+                        return Ok((library, Some(folder).filter(|f| !f.as_os_str().is_empty())));
+                    }
+                    Err(error) if path.exists() => {
+                        let cause = error.source().unwrap_or(&error);
+                        problem = format!("cannot load {title}: {cause}");
+                    }
+                    Err(_) => {}
+                }
             }
         }
-        Err(Error::Failed(format!("cannot find {title} ({}); {remedy}", files.join(" or "))))
+        Err(Error::Failed(format!("{problem}; {remedy}")))
     }
 }
 
-pub(crate) fn load(path: &Path) -> Option<&'static Library> {
+pub(crate) fn remedy(wheel: &str) -> String {
+    format!("pip install {wheel}, or name its folder in GRIDLOOM_CUDA_PATH")
+}
+
+pub(crate) fn load(path: &Path) -> Result<&'static Library, libloading::Error> {
     // SAFETY: the initializers of NVIDIA's libraries have no requirements.
-    Some(Box::leak(Box::new(unsafe { Library::new(path) }.ok()?)))
+    Ok(Box::leak(Box::new(unsafe { Library::new(path) }?)))
 }
 
 /// What matches `pattern` in `folder`.

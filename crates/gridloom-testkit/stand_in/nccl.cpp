@@ -67,7 +67,6 @@ static thread_local Group* group;
 
 const char* ncclGetErrorString(ncclResult_t) { return "invalid usage"; }
 const char* ncclGetLastError(ncclComm_t) { return ""; }
-ncclResult_t ncclCommAbort(ncclComm_t) { return ncclSuccess; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = opaque<ncclUniqueId>(SharedFile::create(sizeof(Network)));

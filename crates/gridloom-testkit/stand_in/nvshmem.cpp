@@ -43,6 +43,8 @@ extern "C" {
 
 int nvshmem_my_pe() { return rank; }
 int nvshmem_n_pes() { return size; }
+// Ranks share GPUs: with MPS, unless this variable is set.
+int nvshmemx_init_status() { return getenv("STAND_IN_NO_MPS") ? 3 : 4; }
 
 int nvshmemx_get_uniqueid(Id* id) {
   const SharedFile made = SharedFile::create(sizeof(Job));
@@ -103,6 +105,7 @@ void nvshmemx_putmem_signal_on_stream(void* to, const void* from, size_t len, ui
 
 void nvshmemx_signal_wait_until_on_stream(uint64_t* signal, int, uint64_t least, CUstream stream) {
   CALL;
+  REQUIRE(nvshmemx_init_status() != 3, "ranks that share a GPU need MPS to wait for a signal");
   enqueue(stream, [=, context = current()] {
     const bool has_come = signal_of(context, signal, rank) >= least;
     job->waits += !has_come;

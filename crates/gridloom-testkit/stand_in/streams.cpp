@@ -107,7 +107,7 @@ CUresult cuCtxSynchronize() {
 // What other processes see of an event. Each record has a number, and a slot by that.
 struct Records {
   static constexpr int SLOTS = 4096;
-  std::atomic<uint64_t> latest, complete[SLOTS], wanted[SLOTS];
+  std::atomic<uint64_t> openers, latest, complete[SLOTS], wanted[SLOTS];
 };
 
 struct CUevent_st {
@@ -136,7 +136,12 @@ CUresult cuEventCreate(CUevent* event, unsigned flags) {
 
 CUresult cuEventDestroy(CUevent event) {
   CALL;
-  if (event->records && !event->is_foreign) close(event->file.descriptor);
+  if (event->is_foreign) {
+    event->records->openers--;
+  } else if (event->records) {
+    REQUIRE(event->records->openers == 0, "another process still has that event open");
+    close(event->file.descriptor);
+  }
   delete event;
   return CUDA_SUCCESS;
 }
@@ -153,6 +158,7 @@ CUresult cuIpcOpenEventHandle(CUevent* event, CUipcEventHandle handle) {
   if (file.process == getpid()) return CUDA_ERROR_INVALID_CONTEXT;
   *event = new CUevent_st{current(), {}, false, true, nullptr, file};
   (*event)->attach();
+  (*event)->records->openers++;
   return CUDA_SUCCESS;
 }
 

@@ -9,6 +9,7 @@ use gridloom_cuda::{Gpu, Memory};
 use crate::device::cuda::{gpu_of, span_of};
 use crate::error::require;
 use crate::memory::{self, Span};
+use crate::options::cuda_places;
 use crate::{Communicator, Device, Elements, ElementsMut, Result};
 
 /// Elements in a GPU's memory, for plans with [`Device::Cuda`]: its own, or the caller's.
@@ -79,8 +80,11 @@ impl<T: Pod> DeviceArray<T> {
     }
 
     fn copy(&self, from: Span, to: Span) -> Result<()> {
+        if self.span.len() == 0 {
+            return Ok(());
+        }
         let own = self.owned.as_ref().map(Memory::gpu);
-        let gpu: &Gpu = own.map_or_else(|| gpu_of(&Communicator::solo()), Ok)?;
+        let gpu = own.map_or_else(|| Gpu::holding(&cuda_places(), self.span.address()), Ok)?;
         gpu.synchronize()?;
         let stream = gpu.default_stream();
         // SAFETY: both are borrowed until the copy is complete.

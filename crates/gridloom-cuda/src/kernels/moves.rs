@@ -205,8 +205,16 @@ impl MoveKernels {
                 one.loops.rotate_right(1);
                 (one.loops[0], one.depth) = ([one.run / word, word, word], one.depth + 1);
             }
+            // A tile covers a source's short rows, or they would be read once for each word.
+            let is_short_row =
+                |&[count, from, _]: &[usize; 3]| from == word && count < LEAST_TURNED;
+            let short_row = one.loops[1..].iter().position(is_short_row);
+            let least_height = short_row.map_or(1, |index| {
+                one.loops[1..=index + 1].rotate_right(1);
+                one.loops[1][0].next_power_of_two()
+            });
             let area = COPY_THREADS * WORDS_PER_THREAD;
-            let width = one.loops[0][0].next_power_of_two().min(area);
+            let width = one.loops[0][0].next_power_of_two().min(area / least_height);
             (one, [width, area / width])
         });
         let kernel = self.copies[word.ilog2() as usize];

@@ -60,12 +60,12 @@ impl Communicator {
         Ok(bytes[..len].iter().map(|&flag| flag != 0).collect())
     }
 
-    /// Tells some ranks a number each, and returns what `tellers` tell this one. Collective.
-    pub(crate) fn tell(&self, told: &[(usize, usize)], tellers: &[usize]) -> Result<Vec<usize>> {
-        let word = |index: usize| index * size_of::<usize>()..(index + 1) * size_of::<usize>();
-        let numbers: Vec<usize> = told.iter().map(|&(_, number)| number).collect();
+    /// Tells some ranks a value each, and returns what `tellers` tell this one. Collective.
+    pub(crate) fn tell<T: Pod>(&self, told: &[(usize, T)], tellers: &[usize]) -> Result<Vec<T>> {
+        let word = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
+        let values: Vec<T> = told.iter().map(|&(_, value)| value).collect();
         let len = word(told.len() + tellers.len()).start;
-        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(&numbers), len, |trade| {
+        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(&values), len, |trade| {
             for (index, &peer) in tellers.iter().enumerate() {
                 trade.receive(word(told.len() + index), peer)?;
             }

@@ -118,6 +118,11 @@ impl Communicator {
         matches!(self.0.backend, Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
     }
 
+    /// The same for nonblocking collectives, which Open MPI's word does not cover.
+    pub(crate) fn collectives_take_device_memory(&self, known: Option<bool>) -> bool {
+        known.unwrap_or_else(|| !mpi::is_open_mpi())
+    }
+
     /// The MPI library, or that the ranks are threads.
     pub(crate) fn carrier(&self) -> String {
         match &self.0.backend {

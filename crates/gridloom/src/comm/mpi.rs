@@ -128,6 +128,10 @@ pub(super) fn is_cuda_aware() -> bool {
     Library::already_loaded().is_some_and(Library::is_cuda_aware)
 }
 
+pub(super) fn is_open_mpi() -> bool {
+    Library::already_loaded().is_some_and(|library| library.abi() == gridloom_mpi::Abi::OpenMpi)
+}
+
 pub(super) struct MpiRank(Comm);
 
 impl MpiRank {

@@ -50,16 +50,21 @@ impl Copier {
         }
     }
 
-    /// Adds the first to the second.
+    /// Adds the first of each pair to the second.
     ///
     /// # Safety
-    /// As for `copy`, and both are aligned for `dtype`.
-    pub unsafe fn add(&self, dtype: Dtype, pair: (Located, Located), team: &Mutex<Team>) {
+    /// As for `copy`, and all are aligned for `dtype`.
+    pub unsafe fn add(
+        &self,
+        dtype: Dtype,
+        pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync,
+        team: &Mutex<Team>,
+    ) {
         // SAFETY: as promised.
         unsafe {
             match self {
-                Copier::Host(host) => host.add(dtype, pair, team),
-                Copier::Cuda(cuda) => cuda.launch([pair].into_iter(), Action::Add(part_of(dtype))),
+                Copier::Host(host) => host.add(dtype, pairs, team),
+                Copier::Cuda(cuda) => cuda.launch(pairs, Action::Add(part_of(dtype))),
             }
         }
     }

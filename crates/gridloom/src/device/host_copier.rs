@@ -61,15 +61,18 @@ impl HostCopier {
         });
     }
 
-    /// Adds the first to the second.
+    /// Adds the first of each pair to the second.
     ///
     /// # Safety
-    /// As for `copy`, and both are aligned for `dtype`.
-    pub unsafe fn add(&self, dtype: Dtype, pair: (Located, Located), team: &Mutex<Team>) {
+    /// As for `copy`, and all are aligned for `dtype`.
+    pub unsafe fn add(
+        &self,
+        dtype: Dtype,
+        pairs: impl Iterator<Item = (Located, Located)> + Clone + Sync,
+        team: &Mutex<Team>,
+    ) {
         // SAFETY: as in `copy`.
-        self.by_tiles([pair].into_iter(), team, |from, to, _| unsafe {
-            reduce::add(dtype, from, to)
-        });
+        self.by_tiles(pairs, team, |from, to, _| unsafe { reduce::add(dtype, from, to) });
     }
 
     /// Calls `visit` with both sides of each tile, and with its thread's buffer.

@@ -11,7 +11,7 @@ use super::{Arrays, Cargo, Context, Lease, Mode, Peer, Transport, carrier, is_ne
 use crate::device::cuda::Track;
 use crate::device::{Codec, Storage};
 use crate::error::require;
-use crate::{ExchangeReport, Result, Schedule};
+use crate::{ExchangeReport, Method, Result, Schedule};
 
 /// The producer and the consumer. Pieces are given by their message and their index there.
 pub(crate) trait Ends {
@@ -85,7 +85,11 @@ impl Exchange {
         let chunks = sends.messages.iter().map(|message| message.chunks().end).max().unwrap_or(0);
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
         manifest.rounds = rounds;
-        let is_direct = queue.is_some_and(|queue| queue.is_direct) && compression.is_none();
+        let is_collective =
+            [Method::Alltoall, Method::Neighbor, Method::Datatype].contains(&method);
+        let is_direct = queue.is_some_and(|queue| queue.is_direct)
+            && compression.is_none()
+            && (!is_collective || comm.collectives_take_device_memory(settings.cuda_aware_mpi));
         manifest.space =
             carrier.space.unwrap_or(if is_direct { Space::Device } else { Space::Host });
         let relay = queue.filter(|_| crosses_ranks).map(|q| comm.agree(Relay::new(q, &manifest)));

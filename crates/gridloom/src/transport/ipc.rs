@@ -11,7 +11,7 @@ use gridloom_cuda::{Event, EventTicket, Gpu, Mapping, Memory, MemoryTicket};
 use parking_lot::Mutex;
 
 use super::{Carrier, shared};
-use crate::comm::{Communicator, Joint};
+use crate::comm::Communicator;
 use crate::memory::Span;
 use crate::{Error, Method, Result, Schedule};
 
@@ -28,8 +28,9 @@ const LEAST_EXPORT_BYTES: usize = 2 << 20;
 /// One rank's inbox on its GPU, as this rank sees it.
 pub(super) struct DeviceInbox {
     pub span: Span,
-    /// Behind all that the rank has said it has written to others.
-    pub written: Event,
+    /// By receiver: behind all that the rank has said it has written there. A late receiver waits
+    /// for the latest record, which in a common event might be behind work that needs that receiver.
+    pub written: HashMap<usize, Event>,
     /// Behind all that it has said it has read from here.
     pub read: Event,
     holder: Holder,
@@ -40,9 +41,6 @@ enum Holder {
     Elsewhere { _mapping: Mapping },
 }
 
-/// It must not be freed while another process has it open.
-impl Joint for DeviceInbox {}
-
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Tickets {
@@ -51,31 +49,31 @@ struct Tickets {
     events: [EventTicket; 2],
 }
 
-/// This rank's inbox, and that of each rank on its node that is among `peers`.
-type Inboxes = (Arc<DeviceInbox>, Vec<Option<Arc<DeviceInbox>>>);
+/// This rank's inbox, and those of its peers.
+type Inboxes = (Arc<DeviceInbox>, Vec<Arc<DeviceInbox>>);
 
-/// `token` is the same on all ranks, and new. Collective.
+/// `token` is the same on all ranks, and new. A rank is a peer of its `peers`. Collective.
 pub(super) fn inboxes(
     comm: &Communicator,
     (gpu, token): (&'static Gpu, u64),
     len: usize,
     peers: &[usize],
 ) -> Result<Inboxes> {
-    let (own, tickets) = comm.agree(create(gpu, len).map_err(decline))?;
-    let of_peers = |open: &dyn Fn(usize) -> Result<Arc<DeviceInbox>>| {
-        let each = |rank: &usize| peers.contains(rank).then(|| open(*rank)).transpose();
-        comm.agree(comm.node().ranks.iter().map(each).collect::<Result<_>>().map_err(decline))
-    };
+    let (own, tickets) = comm.agree(create(gpu, len, peers).map_err(decline))?;
     if comm.ranks_in_process() == 1 {
-        comm.keep(own.clone());
-        let tickets = comm.all_gather(tickets)?;
-        return Ok((own, of_peers(&|rank| open(gpu, &tickets[rank]))?));
+        let tickets = comm.tell(&tickets, peers)?;
+        let opened = tickets.iter().map(|tickets| open(gpu, tickets, comm.rank()));
+        return match comm.agree(opened.collect::<Result<_>>().map_err(decline)) {
+            Ok(others) => Ok((own, others)),
+            // The peers must close this rank's before it goes.
+            Err(reason) => comm.barrier().and(Err(reason)),
+        };
     }
     // A process cannot open its own tickets.
     type Offers = HashMap<(u64, usize), Weak<DeviceInbox>>;
     static OFFERS: LazyLock<Mutex<Offers>> = LazyLock::new(Mutex::default);
     OFFERS.lock().insert((token, comm.rank()), Arc::downgrade(&own));
-    let take = |rank| {
+    let take = |&rank: &usize| {
         let offer = OFFERS.lock().get(&(token, rank)).and_then(Weak::upgrade);
         let inbox = offer.ok_or_else(|| crate::ErrorKind::Poisoned.error("a rank has left"))?;
         if let Holder::Here(memory) = &inbox.holder {
@@ -83,24 +81,33 @@ pub(super) fn inboxes(
         }
         Ok(inbox)
     };
-    let others = comm.barrier().and_then(|()| of_peers(&take));
+    let take_all = || peers.iter().map(take).collect::<Result<_>>().map_err(decline);
+    let others = comm.barrier().and_then(|()| comm.agree(take_all()));
     OFFERS.lock().remove(&(token, comm.rank()));
     Ok((own, others?))
 }
 
-fn create(gpu: &'static Gpu, len: usize) -> Result<(Arc<DeviceInbox>, Tickets)> {
+/// An inbox, and the tickets to it for each peer.
+type Created = (Arc<DeviceInbox>, Vec<(usize, Tickets)>);
+
+fn create(gpu: &'static Gpu, len: usize, peers: &[usize]) -> Result<Created> {
     let memory = Memory::new(gpu, len.max(1).next_multiple_of(LEAST_EXPORT_BYTES))?;
-    let ((written, first), (read, second)) = (Event::shared(gpu)?, Event::shared(gpu)?);
-    let tickets = Tickets { len, memory: memory.ticket()?, events: [first, second] };
+    let ((read, read_ticket), memory_ticket) = (Event::shared(gpu)?, memory.ticket()?);
+    let (mut written, mut tickets) = (HashMap::new(), Vec::new());
+    for &peer in peers {
+        let (event, ticket) = Event::shared(gpu)?;
+        written.insert(peer, event);
+        tickets.push((peer, Tickets { len, memory: memory_ticket, events: [ticket, read_ticket] }));
+    }
     let span = Span::on_device(memory.address(), len);
     Ok((Arc::new(DeviceInbox { span, written, read, holder: Holder::Here(memory) }), tickets))
 }
 
-fn open(gpu: &'static Gpu, tickets: &Tickets) -> Result<Arc<DeviceInbox>> {
+fn open(gpu: &'static Gpu, tickets: &Tickets, rank: usize) -> Result<Arc<DeviceInbox>> {
     let mapping = Mapping::open(gpu, tickets.memory)?;
     Ok(Arc::new(DeviceInbox {
         span: Span::on_device(mapping.address(), tickets.len),
-        written: Event::open(gpu, tickets.events[0])?,
+        written: [(rank, Event::open(gpu, tickets.events[0])?)].into(),
         read: Event::open(gpu, tickets.events[1])?,
         holder: Holder::Elsewhere { _mapping: mapping },
     }))

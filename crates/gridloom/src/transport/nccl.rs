@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use gridloom_cuda::Memory;
-use gridloom_cuda::nccl::{Comm, Id, Message, Registration};
+use gridloom_cuda::nccl::{Comm, Id, Message};
 
 use super::manifest::{Home, Manifest, Traffic};
 use super::{Arrays, Carrier, Context, Lease, Space, Transport};
@@ -38,7 +38,7 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     require!(!is_elsewhere, "method nccl serves this communicator on another GPU already");
     let room = comm.agree(Memory::new(queue.gpu, 2 * comm.size()).map_err(Into::into))?;
     connect(&nccl, queue, manifest, &room).map_err(|error| comm.poison(error))?;
-    Ok(Box::new(Nccl { nccl, queue: queue.clone(), registered: None, queued: 0 }))
+    Ok(Box::new(Nccl { nccl, queue: queue.clone(), queued: 0 }))
 }
 
 /// NCCL's first message to a peer waits for that peer's host, which a start must not.
@@ -58,8 +58,6 @@ fn connect(nccl: &Comm, queue: &Queue, manifest: &Manifest, room: &Memory) -> Re
 struct Nccl {
     nccl: Arc<Comm>,
     queue: Arc<Queue>,
-    /// The workspace that the last run had, unless it was lent.
-    registered: Option<(Registration, Arc<Memory>)>,
     /// In rounds.
     queued: usize,
 }
@@ -75,13 +73,7 @@ fn of_round(traffic: &Traffic, round: usize, is_send: bool) -> impl Iterator<Ite
 impl Transport for Nccl {
     fn open(&mut self, _: &mut Manifest, lease: &Lease, _: Arrays) -> Result<()> {
         self.queued = 0;
-        let known = self.registered.as_ref().map(|(_, memory)| Arc::as_ptr(memory));
-        if let Some(memory) = lease.device_memory().filter(|new| known != Some(Arc::as_ptr(new))) {
-            // SAFETY: the memory is kept beside its registration, and dropped after it.
-            let registration = unsafe { self.nccl.register(memory.address(), memory.bytes()) }?;
-            self.registered = Some((registration, memory));
-        }
-        Ok(())
+        lease.register(&self.nccl)
     }
 
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {

@@ -63,6 +63,10 @@ impl Joint for Symmetric {
 fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     let (comm, queue) = (context.comm, context.queue.expect("the method needs a GPU"));
     let (world, Manifest { sends, receives, .. }) = (world(comm, queue)?, manifest);
+    require!(
+        comm.largest(usize::from(!world.can_wait()))? == 0,
+        "method nvshmem needs a GPU for each rank, or MPS; use ipc"
+    );
     let starts: Vec<_> = receives.streams.iter().map(|s| (s.peer, s.bytes.start)).collect();
     let starts = comm.tell(&starts, &sends.peers().collect::<Vec<_>>())?;
     let sizes = [

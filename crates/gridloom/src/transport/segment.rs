@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gridloom_cuda::Gpu;
+use parking_lot::Mutex;
 
 use super::ipc::{self, DeviceInbox};
 use super::shm;
@@ -19,15 +20,26 @@ use crate::{Error, ErrorKind, Result};
 /// Leaves 2⁴⁰ turns.
 const COUNT_BITS: u32 = 24;
 
+/// This process's inboxes on GPUs, each with the number of processes that have opened it. Freeing
+/// one before they have all closed it is undefined, whatever has become of their communicator.
+static EXPORTED: Mutex<Vec<(Arc<Segment>, u64)>> = Mutex::new(Vec::new());
+
+/// Frees the inboxes on GPUs that no rank has any longer.
+pub(super) fn free_deserted() {
+    let is_in_use = |(own, visitors): &(Arc<Segment>, u64)| {
+        Arc::strong_count(own) > 1 || own.departures().load(Acquire) < *visitors
+    };
+    EXPORTED.lock().retain(is_in_use);
+}
+
 /// This rank's inbox, and those of the ranks that it writes to.
 pub(super) struct Segments {
     pub comm: Communicator,
     /// The same on all ranks that made these together.
     pub token: u64,
-    /// By place on the node. They are dropped first, since others take this rank's dropping of its
-    /// own for a sign of that.
+    /// By place on the node.
     targets: Vec<Option<Segment>>,
-    pub own: Segment,
+    pub own: Arc<Segment>,
     turns: AtomicU64,
 }
 
@@ -59,18 +71,24 @@ impl Segments {
         drop(own_name);
         comm.agree(shm::reserve(&file, len).map_err(too_large))?;
         let mut own = Segment { buffer, senders, on_device: None };
+        let near: Vec<_> =
+            comm.node().ranks.iter().copied().filter(|r| peers.contains(r)).collect();
         if let Some(gpu) = gpu {
-            let (inbox, others) = ipc::inboxes(comm, (gpu, token), bytes, peers)?;
+            let (inbox, others) = ipc::inboxes(comm, (gpu, token), bytes, &near)?;
             own.on_device = Some(inbox);
-            let opened = targets.iter_mut().flatten().zip(others.into_iter().flatten());
+            let opened = targets.iter_mut().flatten().zip(others);
             opened.for_each(|(segment, inbox)| segment.on_device = Some(inbox));
+        }
+        let own = Arc::new(own);
+        if gpu.is_some() && comm.ranks_in_process() == 1 {
+            EXPORTED.lock().push((own.clone(), near.len() as u64));
         }
         Ok(Segments { comm: comm.clone(), token, own, targets, turns: AtomicU64::new(0) })
     }
 
     /// Readies inboxes on the host for copies from and to a GPU.
     pub fn pin(&self, gpu: &'static Gpu) {
-        self.targets.iter().flatten().chain([&self.own]).for_each(|one| one.buffer.pin(gpu));
+        self.targets.iter().flatten().chain([&*self.own]).for_each(|one| one.buffer.pin(gpu));
     }
 
     /// The ranks whose inboxes this one can reach.
@@ -86,6 +104,16 @@ impl Segments {
     /// The number of the next turn, from 1.
     pub fn next_turn(&self) -> u64 {
         self.turns.fetch_add(1, Relaxed) + 1
+    }
+}
+
+impl Drop for Segments {
+    fn drop(&mut self) {
+        for target in self.targets.iter_mut().flatten() {
+            if target.on_device.take().is_some() {
+                target.departures().fetch_add(1, Release);
+            }
+        }
     }
 }
 
@@ -150,6 +178,11 @@ impl Segment {
     /// The last turn that the owner has finished.
     pub fn released(&self) -> Counter<'_> {
         self.counter(0)
+    }
+
+    /// How many peers have closed the inbox on the GPU.
+    fn departures(&self) -> &AtomicU64 {
+        &self.line(0)[1]
     }
 
     /// The pieces that a sender has written.

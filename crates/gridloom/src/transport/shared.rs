@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gridloom_cuda::Event;
 
-use super::ipc::DeviceInbox;
 use super::manifest::{Home, Manifest, Stream, Traffic};
 use super::p2p::Messenger;
 use super::segment::{Segment, Segments};
@@ -84,21 +83,27 @@ struct Shared {
     queue: Option<Arc<Queue>>,
 }
 
-type Pick = fn(&DeviceInbox) -> &Event;
-const WRITTEN: Pick = |inbox| &inbox.written;
-const READ: Pick = |inbox| &inbox.read;
+/// On a GPU: behind what the owner has written to `receiver`.
+fn written(segment: &Segment, receiver: usize) -> Option<&Event> {
+    segment.on_device.as_ref().map(|inbox| &inbox.written[&receiver])
+}
+
+/// On a GPU: behind what the owner has read.
+fn read(segment: &Segment) -> Option<&Event> {
+    segment.on_device.as_ref().map(|inbox| &inbox.read)
+}
 
 impl Shared {
     /// Puts this rank's event behind the work on `track`, before a counter tells of that work.
-    fn record(&self, own: &Segment, event: Pick, track: Track) -> Result<()> {
-        let mut on_device = self.queue.iter().zip(&own.on_device);
-        Ok(on_device.try_for_each(|(queue, inbox)| event(inbox).record(queue.stream(track)))?)
+    fn record(&self, event: Option<&Event>, track: Track) -> Result<()> {
+        let mut on_device = self.queue.iter().zip(event);
+        Ok(on_device.try_for_each(|(queue, event)| event.record(queue.stream(track)))?)
     }
 
     /// Holds `track` back behind the work that a neighbour's counter has told of.
-    fn wait(&self, other: &Segment, event: Pick, track: Track) -> Result<()> {
-        let mut on_device = self.queue.iter().zip(&other.on_device);
-        Ok(on_device.try_for_each(|(queue, inbox)| queue.stream(track).wait(event(inbox)))?)
+    fn wait(&self, event: Option<&Event>, track: Track) -> Result<()> {
+        let mut on_device = self.queue.iter().zip(event);
+        Ok(on_device.try_for_each(|(queue, event)| queue.stream(track).wait(event))?)
     }
 }
 
@@ -126,15 +131,12 @@ impl Transport for Shared {
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
         let purpose = u64::from(self.messenger.tag.value);
-        let mut is_recorded = false;
         for link in &self.outgoing {
             let (stream, target) =
                 (&mut manifest.sends.streams[link.message], segments.target(link.place));
             let (offered, room) = (stream.pieces_within(manifest.offered), stream.room());
             if std::mem::replace(&mut stream.done, offered) < offered {
-                if !std::mem::replace(&mut is_recorded, true) {
-                    self.record(&segments.own, WRITTEN, Track::Packing)?;
-                }
+                self.record(written(&segments.own, stream.peer), Track::Packing)?;
                 target.purpose(self.place).store(purpose, Relaxed);
                 target.ready(self.place).set(turn, offered);
             }
@@ -143,19 +145,20 @@ impl Transport for Shared {
                 stream.freed = target.consumed(self.place).get(turn).unwrap_or(stream.freed);
             }
             if stream.room() > room {
-                self.wait(target, READ, Track::Packing)?;
+                self.wait(read(target), Track::Packing)?;
             }
         }
         for link in &self.incoming {
             let stream = &mut manifest.receives.streams[link.message];
             let consumed = segments.own.consumed(link.place);
             if stream.has_ring() && consumed.get(turn) != Some(stream.freed) {
-                self.record(&segments.own, READ, Track::Unpacking)?;
+                self.record(read(&segments.own), Track::Unpacking)?;
                 consumed.set(turn, stream.freed);
             }
             let ready = segments.own.ready(link.place).get(turn).unwrap_or(0);
             if std::mem::replace(&mut stream.done, ready) < ready && self.queue.is_some() {
-                self.wait(segments.target(link.place), WRITTEN, Track::Unpacking)?;
+                let event = written(segments.target(link.place), segments.comm.rank());
+                self.wait(event, Track::Unpacking)?;
             }
             require!(
                 stream.done == 0 || segments.own.purpose(link.place).load(Relaxed) == purpose,
@@ -169,7 +172,7 @@ impl Transport for Shared {
 
     fn release(&mut self) -> Result<()> {
         if let Some((segments, turn)) = self.turn.take() {
-            self.record(&segments.own, READ, Track::Caller)?;
+            self.record(read(&segments.own), Track::Caller)?;
             segments.own.released().set(turn, 0);
         }
         Ok(())

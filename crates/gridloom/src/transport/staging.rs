@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gridloom_cuda::{Event, Gpu, Memory};
+use gridloom_cuda::{Event, Gpu, Memory, nccl};
 
 use super::manifest::{Home, Manifest, Space, Stream};
-use super::segment::Segments;
+use super::segment::{self, Segments};
 use super::workspace::State;
 use super::{Context, Exchange, Workspace};
 use crate::Result;
@@ -51,6 +51,9 @@ impl Staging {
         staging.sizes[staging.space() as usize][LANES + 1] = spare;
         // No lock is held during a collective: its wait may end a run, which takes the lock.
         comm.agree(staging.require_free())?;
+        if queue.is_some() {
+            segment::free_deserted();
+        }
         for space in [Space::Host, Space::Device] {
             for exchange in exchanges {
                 let parts = [LANES, exchange.manifest.lane].into_iter();
@@ -157,10 +160,11 @@ impl Staging {
                 none => none.insert((gpu, Event::new(gpu)?)),
             };
             require!(std::ptr::eq(*first, gpu), "the workspace serves plans on another GPU");
-            if on_device > state.on_device.as_ref().map_or(0, |memory| memory.bytes()) {
+            if on_device > state.on_device.as_ref().map_or(0, Memory::bytes) {
                 // There may not be room for both. After a failure, each plan grows it again.
+                state.registrations.clear();
                 state.on_device = None;
-                state.on_device = Some(Arc::new(Memory::new(gpu, on_device)?));
+                state.on_device = Some(Memory::new(gpu, on_device)?);
             }
             state.on_host.iter().filter(|_| on_host > 0).for_each(|buffer| buffer.pin(gpu));
         }
@@ -230,7 +234,7 @@ impl Staging {
         self.sizes[space][LANES + 1] = before[space][LANES + 1].max(spare);
         self.grow(&mut state).inspect_err(|_| self.sizes = before)?;
         let owned =
-            [state.on_host.as_ref().map(Buffer::span), state.on_device.as_deref().map(span_of)];
+            [state.on_host.as_ref().map(Buffer::span), state.on_device.as_ref().map(span_of)];
         let mut memories = owned.map(|memory| memory.unwrap_or(Span::EMPTY));
         if self.workspace.is_borrowing() {
             let lent = state.lent.unwrap_or(Span::EMPTY);
@@ -306,9 +310,15 @@ impl Lease {
         all[manifest.lane].clone().expect("segments are made with the plan")
     }
 
-    /// Unless it is lent.
-    pub(super) fn device_memory(&self) -> Option<Arc<Memory>> {
-        self.workspace.state.lock().on_device.clone()
+    /// Makes the device memory known to NCCL, unless it is lent.
+    pub(super) fn register(&self, comm: &Arc<nccl::Comm>) -> Result<()> {
+        let State { on_device, registrations, .. } = &mut *self.workspace.state.lock();
+        let is_new = !registrations.iter().any(|known| known.is_with(comm));
+        if let Some(memory) = on_device.as_ref().filter(|_| is_new) {
+            // SAFETY: the workspace drops its registrations before its memory.
+            registrations.push(unsafe { comm.register(memory.address(), memory.bytes()) }?);
+        }
+        Ok(())
     }
 
     /// Notes that messages are about to use the workspace, and perhaps the caller's arrays.
@@ -332,7 +342,8 @@ impl Drop for Lease {
             self.queue.iter().for_each(|queue| queue.drain());
             // MPI may still write there.
             let state = &mut *self.workspace.state.lock();
-            std::mem::forget((state.on_host.take(), state.on_device.take()));
+            let registrations = std::mem::take(&mut state.registrations);
+            std::mem::forget((registrations, state.on_host.take(), state.on_device.take()));
         }
         let mut state = self.workspace.state.lock();
         if let Some((queue, (_, last_use))) = self.queue.as_ref().zip(state.last_use.as_ref()) {

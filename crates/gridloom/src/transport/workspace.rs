@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use gridloom_cuda::nccl::Registration;
 use gridloom_cuda::{Event, Gpu, Memory};
 use parking_lot::Mutex;
 
@@ -45,7 +46,9 @@ pub(super) struct State {
     /// What the largest plan needs to be lent.
     pub wanted: usize,
     pub on_host: Option<Buffer>,
-    pub on_device: Option<Arc<Memory>>,
+    /// Of `on_device`, and dropped before it.
+    pub registrations: Vec<Registration>,
+    pub on_device: Option<Memory>,
     /// The GPU of its plans, and a point behind the last run there.
     pub last_use: Option<(&'static Gpu, Event)>,
     pub lent: Option<Span>,
@@ -75,7 +78,7 @@ impl Workspace {
         let state = self.state.lock();
         let shared = state.segments.iter().flatten().flatten().map(|one| one.own.inbox().len());
         let private =
-            state.on_host.iter().map(Buffer::len).chain(state.on_device.iter().map(|m| m.bytes()));
+            state.on_host.iter().map(Buffer::len).chain(state.on_device.iter().map(Memory::bytes));
         if self.is_borrowing { state.wanted } else { private.chain(shared).sum() }
     }
 

@@ -2,6 +2,8 @@
 
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::Duration;
 
 use fastrand::Rng;
 use gridloom::Dtype::{Complex128, Float32};
@@ -21,9 +23,20 @@ use crate::redistribute::of_all_ranks;
 use crate::trial::{Answers, Trial};
 use crate::{methods, ranks_are_processes};
 
+fn folder(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap().into()
+}
+
+/// This thread's context, which that of GPU `place` becomes if it has none.
+fn gpu_for(place: usize) -> &'static Gpu {
+    let libraries = vec![folder("GRIDLOOM_CUDA_PATH")];
+    let kernel_cache = Some(folder("GRIDLOOM_KERNEL_CACHE"));
+    Gpu::current(&Places { libraries, kernel_cache }, place).unwrap()
+}
+
 /// How often `work` calls each of these functions on this thread.
 fn calls<const N: usize>(names: [&str; N], work: impl FnOnce()) -> [u64; N] {
-    let path = PathBuf::from(std::env::var_os("GRIDLOOM_CUDA_PATH").unwrap()).join("libcuda.so.1");
+    let path = folder("GRIDLOOM_CUDA_PATH").join("libcuda.so.1");
     // SAFETY: the stand-in is loaded already, and has this function.
     let count = |name: &str| unsafe {
         let library = libloading::Library::new(&path).unwrap();
@@ -170,9 +183,7 @@ pub fn a_start_takes_a_stream_and_an_event(comm: &Communicator) {
         .unwrap()
         .with_ghosts(&[(1, 0)])
         .unwrap();
-    let gpu = DeviceArray::<u8>::zeros(1, comm)
-        .and(Ok(Gpu::current(&Places::default(), 0).unwrap()))
-        .unwrap();
+    let gpu = gpu_for(comm.rank());
     let streams = [(); 2].map(|()| OwnStream::new(gpu, false).unwrap());
     // SAFETY: the streams and the event outlive the plans.
     let named =
@@ -224,6 +235,67 @@ pub fn a_start_holds_up_neither_the_host_nor_the_stream(comm: &Communicator) {
     }
 }
 
+/// Rank 1 looks for rank 0's data only after rank 0 has queued a sum that needs rank 1, and then
+/// has written to rank 2.
+pub fn a_late_receiver_waits_for_nothing_later(comm: &Communicator) {
+    if comm.size() < 3 || !ranks_are_processes() {
+        return;
+    }
+    let (rank, workspace) = (comm.rank(), Workspace::new());
+    let with = |peer| {
+        let id = [i64::from(rank == 0 || rank == peer)];
+        let builder = GatherScatter::builder(&id).comm(comm).workspace(&workspace);
+        builder.options(Options::new().method(Method::Ipc)).build().unwrap()
+    };
+    let [mut first, mut last] = [1, 2].map(with);
+    let builder = GatherScatter::builder(&[1]).comm(comm);
+    let mut of_all = builder.options(Options::new().method(Method::Nccl)).build().unwrap();
+    let one = DeviceArray::from_slice(&[1], comm).unwrap();
+    let pause = |who, millis| sleep(Duration::from_millis(if rank == who { millis } else { 0 }));
+    pause(0, 100);
+    let pending = first.start(one, Operator::Add).unwrap();
+    pause(1, 400);
+    let mut value = pending.finish().unwrap();
+    of_all.apply(&mut value, Operator::Add).unwrap();
+    last.apply(&mut value, Operator::Add).unwrap();
+    let copies = if rank == 0 || rank == 2 { 2 } else { 1 };
+    assert_eq!(value.to_vec().unwrap(), [copies * (comm.size() as i32 + 2)]);
+}
+
+/// Each plan's inbox goes when the next is made.
+pub fn dropped_inboxes_are_freed(comm: &Communicator) {
+    let plan = || drop(transpose(comm, Options::new().method(Method::Ipc)));
+    plan();
+    let [made, freed] = calls(["cuMemAlloc_v2", "cuMemFree_v2"], || (0..3).for_each(|_| plan()));
+    assert!(!ranks_are_processes() || made == freed, "{made} made, {freed} freed");
+}
+
+/// A thread with no context finds the array's GPU, and is left with none.
+pub fn a_raw_array_waits_for_its_own_gpu(_: &Communicator) {
+    let solo = Communicator::solo();
+    let second = std::thread::spawn(|| gpu_for(1)).join().unwrap();
+    let made = second.within(|| {
+        let plan = transpose(&solo, Options::new());
+        Ok((arrays(&plan, &solo), plan))
+    });
+    let ([source, target], mut plan) = made.unwrap();
+    // SAFETY: `target` outlives it.
+    let mut raw = unsafe { DeviceArray::from_raw(target.as_ptr(), target.len()) };
+    let work = || {
+        plan.run(&source, &mut raw).unwrap();
+        verify(&plan, &raw);
+        assert_eq!(gpu_for(0).ordinal, 0);
+    };
+    std::thread::scope(|scope| drop(scope.spawn(work)));
+}
+
+/// NVSHMEM would end the process at the first run.
+pub fn nvshmem_declines_a_shared_gpu(comm: &Communicator) {
+    let builder = Redistribute::<u8>::transpose(&[20, 20], 1, 0).comm(comm);
+    let refused = builder.options(Options::new().method(Method::Nvshmem)).build();
+    assert_fails(comm, refused, "needs a GPU for each rank, or MPS");
+}
+
 pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {
     let start = |method| {
         let mut plan = transpose(comm, Options::new().method(method).max_message_bytes(500));
@@ -245,9 +317,11 @@ pub fn plans_share_and_borrow_workspaces(comm: &Communicator) {
             [Method::Shared, Method::Rma, Method::Ipc, Method::Nvshmem].contains(method)
         };
         let is_borrowing = workspace.lend(&mut [0u8], || Ok(())).is_ok();
+        // Their shapes differ, so that none could leave another's data in the workspace.
         let plan = |method| {
+            let shape = [30 + method as usize, 31];
             let builder =
-                Redistribute::<u64>::transpose(&[30, 31], 1, 0).comm(comm).workspace(&workspace);
+                Redistribute::<u64>::transpose(&shape, 1, 0).comm(comm).workspace(&workspace);
             builder.options(Options::new().method(method)).build().unwrap()
         };
         let mut plans: Vec<_> =
@@ -326,11 +400,9 @@ pub fn tiles_are_timed_and_saved(comm: &Communicator) {
 pub fn wrong_memory_is_an_error(comm: &Communicator) {
     let (solo, own) = (Communicator::solo(), DeviceArray::<u64>::zeros(420, comm).unwrap());
     let mut plan = transpose(&solo, Options::new());
-    let gpu = Gpu::current(&Places::default(), 0).unwrap();
+    let gpu = gpu_for(0);
     assert!(plan.to_string().contains(&format!("GPU {} (stand-in)", comm.rank() % 2)), "{plan}");
-    let other = std::thread::spawn(|| Gpu::current(&Places::default(), 1 - gpu.ordinal).unwrap())
-        .join()
-        .unwrap();
+    let other = std::thread::spawn(|| gpu_for(1 - gpu.ordinal)).join().unwrap();
     let mut elsewhere =
         other.within(|| Ok(DeviceArray::<u64>::zeros(420, &solo))).unwrap().unwrap();
     let short = DeviceArray::<u64>::zeros(419, comm).unwrap();

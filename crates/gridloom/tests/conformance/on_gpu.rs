@@ -36,6 +36,9 @@ const SUITE: &[Case] = cases![
     cuda::a_run_only_queues_work,
     cuda::a_start_takes_a_stream_and_an_event,
     cuda::a_start_holds_up_neither_the_host_nor_the_stream,
+    cuda::a_late_receiver_waits_for_nothing_later,
+    cuda::dropped_inboxes_are_freed,
+    cuda::a_raw_array_waits_for_its_own_gpu,
     cuda::plans_in_flight_together_finish_in_any_order,
     cuda::plans_share_and_borrow_workspaces,
     cuda::compression_goes_through_the_host,
@@ -79,6 +82,11 @@ pub fn tests() -> Vec<Trial> {
         }
         Ok(())
     }));
+    tests.push(test("cuda::nvshmem_declines_a_shared_gpu", || {
+        let mut command = Mpi::OpenMpi.launch(3, env::current_exe().unwrap())?;
+        command.env("STAND_IN_NO_MPS", "1");
+        finish(command, "no MPS").map(|finished| drop(finished.success()))
+    }));
     tests.push(test("cuda::no_driver_is_a_clear_error", || {
         run(again("cuda no driver").env("CUDA_VISIBLE_DEVICES", "")).success();
         Ok(())
@@ -99,6 +107,7 @@ pub fn child(task: &str) {
     match task.strip_prefix("cuda ").unwrap() {
         "random" => on_world(&SUITE[..1]),
         "the rest" => on_world(&SUITE[1..]),
+        "no MPS" => on_world(cases![cuda::nvshmem_declines_a_shared_gpu]),
         "no driver" => drop(Communicator::threads(2, without_a_gpu).unwrap()),
         "failures" => methods().for_each(|method| {
             let errors =

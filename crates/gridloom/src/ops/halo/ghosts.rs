@@ -35,6 +35,10 @@ pub(super) struct Ghosts {
 /// A box of one field, on both sides of a move.
 type Pair = (Located, Located);
 
+/// A list that every thread can walk.
+trait Each: Iterator + Clone + Sync {}
+impl<T: Iterator + Clone + Sync> Each for T {}
+
 impl Ghosts {
     pub fn new(comm: &Communicator, problem: &Problem, copier: Copier) -> Ghosts {
         Ghosts {
@@ -54,38 +58,34 @@ impl Ghosts {
         usize::from(matches!(self.way, Way::Accumulate(_)))
     }
 
-    /// The boxes of one side's links: in the array, and in their messages.
-    fn in_messages(
-        &self,
-        side: usize,
-        traffic: &Traffic,
-    ) -> impl Iterator<Item = Pair> + Clone + Sync {
+    /// Each box of one side's links: its fields in the array, and in their message.
+    fn in_messages(&self, side: usize, traffic: &Traffic) -> impl Each<Item: Each<Item = Pair>> {
         let (arrays, element_bytes) = (&self.arrays, self.element_bytes);
         self.links.sides[side].iter().zip(&traffic.places).flat_map(move |(link, place)| {
             let places = place.part(0..arrays.len() * link.volume * element_bytes);
-            let fields = arrays.iter().zip(places.split(arrays.len()));
-            fields.flat_map(|(&array, place)| pairs(&link.boxes, [array, place]))
+            let fields = arrays.iter().copied().zip(places.split(arrays.len()));
+            link.boxes.iter().map(move |both| pairs(both, fields.clone()))
         })
     }
 
-    /// This rank's own points, and their ghosts.
-    fn own(&self) -> impl Iterator<Item = Pair> + Clone + Sync {
-        let boxes = &self.links.own;
-        self.arrays.iter().flat_map(move |&array| pairs(boxes, [array; 2]))
+    /// The same for this rank's own points, and their ghosts.
+    fn own(&self) -> impl Each<Item: Each<Item = Pair>> {
+        self.links.own.iter().map(|both| pairs(both, self.arrays.iter().map(|&one| (one, one))))
     }
 
-    fn copy(&self, pairs: impl Iterator<Item = Pair> + Clone + Sync) {
+    fn copy(&self, pairs: impl Each<Item = Pair>) {
         // SAFETY: `begin` was promised the arrays, and the driver hands out a place only while no
         // peer and no message uses it. No two boxes share a ghost.
         unsafe { self.copier.copy(pairs, false, self.comm.team()) }
     }
 
-    /// One box after another, since several may stand for the same point.
-    fn add(&self, dtype: Option<Dtype>, pairs: impl Iterator<Item = Pair>) {
-        pairs.for_each(|pair| match dtype {
+    /// Adds the second of each pair to the first: one box after another, since several may stand
+    /// for the same point.
+    fn add(&self, dtype: Option<Dtype>, boxes: impl Each<Item: Each<Item = Pair>>) {
+        boxes.map(|fields| fields.map(swapped)).for_each(|fields| match dtype {
             // SAFETY: as in `copy`; arrays and places are aligned for their elements.
-            Some(dtype) => unsafe { self.copier.add(dtype, pair, self.comm.team()) },
-            None => self.copy([pair].into_iter()),
+            Some(dtype) => unsafe { self.copier.add(dtype, fields, self.comm.team()) },
+            None => self.copy(fields),
         });
     }
 
@@ -100,9 +100,9 @@ impl Ghosts {
     }
 }
 
-fn pairs(boxes: &[[Selection; 2]], memories: [Span; 2]) -> impl Iterator<Item = Pair> + Clone {
-    boxes.iter().map(move |both| {
-        [0, 1].map(|side| Located { memory: memories[side], selection: both[side] }).into()
+fn pairs(both: &[Selection; 2], fields: impl Each<Item = (Span, Span)>) -> impl Each<Item = Pair> {
+    fields.map(move |(a, b)| {
+        (Located { memory: a, selection: both[0] }, Located { memory: b, selection: both[1] })
     })
 }
 
@@ -130,13 +130,13 @@ impl Work for Ghosts {
     }
 
     fn conclude(&mut self, [receives, _]: [&Traffic; 2]) -> Result<()> {
-        let arrived = self.in_messages(1 - self.direction(), receives).map(swapped);
+        let arrived = self.in_messages(1 - self.direction(), receives);
         match self.way {
             Way::Accumulate(dtype) => {
                 self.add(dtype, arrived);
                 dtype.into_iter().for_each(|_| self.zero_ghosts());
             }
-            Way::Update | Way::UpdateWhileRead => self.copy(arrived),
+            Way::Update | Way::UpdateWhileRead => self.copy(arrived.flatten().map(swapped)),
         }
         Ok(())
     }
@@ -164,7 +164,7 @@ impl Work for Ghosts {
 
 impl Ends for Ghosts {
     fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
-        self.copy(self.in_messages(self.direction(), sends));
+        self.copy(self.in_messages(self.direction(), sends).flatten());
     }
 
     fn has_work_alone(&self) -> bool {
@@ -175,8 +175,8 @@ impl Ends for Ghosts {
     fn work_alone(&mut self) {
         self.has_own_left = false;
         match self.way {
-            Way::Accumulate(dtype) => self.add(dtype, self.own().map(swapped)),
-            Way::Update | Way::UpdateWhileRead => self.copy(self.own()),
+            Way::Accumulate(dtype) => self.add(dtype, self.own()),
+            Way::Update | Way::UpdateWhileRead => self.copy(self.own().flatten()),
         }
     }
 }
