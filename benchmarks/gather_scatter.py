@@ -69,7 +69,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help="as in 16x16x16 or 16x16x16:across-ranks")
     parser.add_argument("--gslib", type=Path, help="a libgs.so, built with Open MPI")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
-    parser.add_argument("--runs", type=int, default=7, help="timed runs in each turn")
+    # The first five or so find the caches cold.
+    parser.add_argument("--runs", type=int, default=21, help="timed runs in each turn")
     arguments = parser.parse_args()
     gslib = arguments.gslib and arguments.gslib.resolve()
     results = {}

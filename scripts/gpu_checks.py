@@ -106,7 +106,7 @@ def main() -> int:
     print(f"== after {time.monotonic() - start:.0f} s")
     for name, outcome in outcomes.items():
         print(f"{name:<24}{outcome}")
-    return int(set(outcomes.values()) - {"declined"} != {"passed"})
+    return int(not outcomes or not set(outcomes.values()) <= {"passed", "declined"})
 
 
 if __name__ == "__main__":

@@ -29,12 +29,13 @@ impl Places {
         let loaders = [PathBuf::new()];
         let mut problem = format!("cannot find {title} ({})", files.join(" or "));
         for folder in self.libraries.iter().cloned().chain(loaders).chain(usual_folders()) {
+            let is_by_loader = folder.as_os_str().is_empty();
             for path in files.iter().map(|file| folder.join(file)) {
                 match load(&path) {
                     Ok(library) => {
-                        return Ok((library, Some(folder).filter(|f| !f.as_os_str().is_empty())));
+                        return Ok((library, Some(folder).filter(|_| !is_by_loader)));
                     }
-                    Err(error) if path.exists() => {
+                    Err(error) if !is_by_loader && path.exists() => {
                         let cause = error.source().unwrap_or(&error);
                         problem = format!("cannot load {title}: {cause}");
                     }
