@@ -10,7 +10,8 @@ use crate::overlap::Job;
 
 /// What `gridloom check` runs.
 pub fn every_method_and_schedule(comm: &Communicator) {
-    let cases = crate::effort() * (24 / comm.size()).max(2);
+    // On one rank the methods are all the same.
+    let cases = crate::effort() * if comm.size() == 1 { 4 } else { (24 / comm.size()).max(2) };
     for (index, (method, schedule)) in
         methods().flat_map(|m| schedules().map(move |s| (m, s))).enumerate()
     {
