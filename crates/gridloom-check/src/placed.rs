@@ -109,6 +109,18 @@ impl<'a, T: Pod> Placed<'a, T> {
     }
 }
 
+/// Lets `work` read one host array and write another, both where `device` needs them.
+pub fn between<A: Pod, B: Pod>(
+    device: Device,
+    (source, target): (&[A], &mut [B]),
+    work: impl FnOnce(&Part<A>, &mut Part<B>) -> Result<()>,
+) -> Result<()> {
+    let mut source = source.to_vec();
+    let (mut from, mut to) = (Placed::new(device, &mut source)?, Placed::new(device, target)?);
+    work(&from.within(0), &mut to.within(0))?;
+    to.fetch().map(drop)
+}
+
 /// What a plan is given.
 pub struct Part<'a, T> {
     start: *mut T,

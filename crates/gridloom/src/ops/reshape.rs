@@ -62,7 +62,8 @@ impl Reshape {
             let peers = comm.largest(met.count())?.max(1);
             let least = LEAST_PIECE_BYTES[device as usize].div_ceil(point_bytes);
             let mut volume = least.max(self.points_per_round(device) / peers);
-            if device == Device::Cuda {
+            // Each compressed piece has a header, so small ones would not keep a rate.
+            if device == Device::Cuda && compression.is_none() {
                 volume = volume.min(settings.max_message_bytes.div_ceil(point_bytes));
             }
             chunking = Chunking::Tiles { volume, edge };

@@ -47,7 +47,7 @@ fn filled<T: Value>(layout: &Layout, field: Field) -> Vec<T> {
 fn outcome<T: Value>(plan: &mut Redistribute<T>, field: Field) -> (f64, Option<f64>) {
     let (source, expected) = (filled::<T>(plan.source(), field), filled::<T>(plan.target(), field));
     let mut target = plan.allocate_target().unwrap();
-    plan.run(&source, &mut target).unwrap();
+    crate::run_placed(plan, &source, &mut target);
     let change = |(a, b): (&T, &T)| match bytemuck::bytes_of(a) == bytemuck::bytes_of(b) {
         true => 0.0,
         false => {
@@ -145,8 +145,8 @@ pub fn ffts_compress_their_exchanges(comm: &Communicator) {
     let mut lossy = builder.compression(Compression::Accuracy(1e-6)).build().unwrap();
     let field = &filled(exact.input(), smooth)[..exact.input().len()];
     let [mut expected, mut actual] = [(); 2].map(|()| exact.allocate_output().unwrap());
-    exact.forward(field, &mut expected).unwrap();
-    lossy.forward(field, &mut actual).unwrap();
+    crate::forward_placed(&mut exact, field, &mut expected);
+    crate::forward_placed(&mut lossy, field, &mut actual);
     // The last pass adds up one line of values, each part of which is within the accuracy.
     let bound = 8.0 * comm.size() as f64 * 2f64.sqrt() * 1e-6;
     assert!(actual.iter().zip(&expected[..]).all(|(a, b)| (a - b).norm() <= bound));

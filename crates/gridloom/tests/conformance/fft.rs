@@ -179,7 +179,7 @@ pub fn a_plane_wave_peaks_where_the_layout_says(comm: &Communicator) {
         let turns = |a: usize| ((input.start()[a] + index[a]) * mode[a]) as f64 / shape[a] as f64;
         *value = Complex64::cis(TAU * (0..3).map(turns).sum::<f64>());
     }
-    fft.forward(&field, &mut spectrum).unwrap();
+    crate::forward_placed(&mut fft, &field, &mut spectrum);
     let view = output.view(&spectrum).unwrap();
     let global = |index: IxDyn| [0, 1, 2].map(|axis| output.start()[axis] + index[axis]);
     let peaks = view.indexed_iter().filter(|(_, value)| value.norm() > 1e-9);

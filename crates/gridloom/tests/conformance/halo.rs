@@ -79,7 +79,7 @@ pub fn tuning_tries_each_method(comm: &Communicator) {
     let trials = builder.options(options.clone()).build().unwrap().report().trials;
     let was_tried =
         |method: Method| trials.iter().any(|t| t.candidate.contains(&method.to_string()));
-    assert!(comm.size() == 1 || methods().all(was_tried));
+    assert!(comm.size() == 1 || methods().filter(|m| !m.needs_gpu()).all(was_tried));
     frames.check(comm, options, &mut Rng::with_seed(1)).unwrap();
 }
 

@@ -27,7 +27,9 @@ mod workspace;
 use std::env;
 use std::process::{Command, ExitCode};
 
-use gridloom::{Communicator, Device, Method};
+use bytemuck::Pod;
+use gridloom::{Communicator, Device, Fft, Method, Redistribute, Sample};
+use gridloom_check::placed::{Ordered, between};
 use gridloom_testkit::{Finished, Missing, Mpi, run, test};
 
 const CHILD: &str = "GRIDLOOM_TEST_CHILD";
@@ -235,6 +237,16 @@ fn methods() -> impl Iterator<Item = Method> + Clone {
         ranks_are_processes() || ![Method::Nccl, Method::Nvshmem].contains(method)
     };
     gridloom_check::methods(device).filter(serves)
+}
+
+/// Runs a plan from host array to host array, on its device.
+fn run_placed<T: Pod>(plan: &mut Redistribute<T>, source: &[T], target: &mut [T]) {
+    between(plan.device(), (source, target), |from, to| plan.ordered()?.run(from, to)).unwrap();
+}
+
+/// The same for a forward FFT.
+fn forward_placed<T: Sample>(fft: &mut Fft<T>, field: &[T], spectrum: &mut [T::Complex]) {
+    between(fft.device(), (field, spectrum), |from, to| fft.ordered()?.forward(from, to)).unwrap();
 }
 
 /// This program, to do `task` in a process of its own.

@@ -8,8 +8,11 @@ use std::process::Command;
 use gridloom::{Communicator, Device, ErrorKind, Fft, Method, Options};
 use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
 
-use crate::agreement::assert_fails;
-use crate::{CHILD, Case, again, cases, cuda, fft, gather_scatter, halo, methods, redistribute};
+use crate::agreement::{self, assert_fails};
+use crate::{
+    CHILD, Case, again, cases, compression, cuda, fft, gather_scatter, halo, methods, redistribute,
+    router, tuning, tuning_file,
+};
 
 const SUITE: &[Case] = cases![
     redistribute::every_method_and_schedule,
@@ -29,6 +32,8 @@ const SUITE: &[Case] = cases![
     halo::own_neighbours_and_threads,
     halo::one_peer_on_both_sides_and_halos_wider_than_a_block,
     halo::accumulating_gives_the_same_bits_by_every_method,
+    router::joined_messages_respect_the_cap,
+    router::messages_and_bytes_are_counted,
     cuda::round_trips_in_a_stream_stay_at_round_off,
     cuda::long_axes_and_empty_boxes,
     cuda::long_tables_go_through_device_memory,
@@ -46,9 +51,35 @@ const SUITE: &[Case] = cases![
     cuda::wrong_memory_is_an_error,
 ];
 
+/// These add no path through MPI, so thread ranks are enough.
+const THREAD_SUITE: &[Case] = cases![
+    fft::every_line_length,
+    fft::a_plane_wave_peaks_where_the_layout_says,
+    redistribute::transposes_on_one_grid_agree_on_their_pencils,
+    redistribute::partial_and_overlapping_targets_have_no_reverse,
+    redistribute::boxes_that_do_not_fit_are_named,
+    halo::bad_arguments_are_named,
+    halo::tuning_tries_each_method,
+    agreement::one_differing_rank_fails_a_redistribution_on_all,
+    agreement::bad_layouts_and_transposes_are_named,
+    agreement::one_differing_rank_gives_one_error_on_all,
+    agreement::bad_arguments_are_named,
+    compression::each_mode_keeps_its_promise,
+    compression::any_boxes_arrive_within_the_accuracy,
+    compression::ffts_compress_their_exchanges,
+    compression::what_cannot_compress_says_so,
+    tuning::each_effort_adds_its_choices,
+    tuning::the_fastest_wins_and_clear_losers_are_timed_once,
+    tuning::what_the_user_fixed_stays,
+    tuning::the_time_limit_ends_the_search,
+    tuning_file::saved_results_skip_the_timing,
+    tuning_file::a_search_cut_short_replaces_no_complete_one,
+    tuning_file::stale_and_damaged_files_are_reported,
+];
+
 pub fn tests() -> Vec<Trial> {
     let mut tests = Vec::new();
-    for (name, _) in SUITE {
+    for (name, _) in SUITE.iter().chain(THREAD_SUITE) {
         tests.push(test(format!("cuda::threads::{name}"), move || {
             finish(again(""), name).map(|finished| drop(finished.success()))
         }));
@@ -122,7 +153,8 @@ pub fn child(task: &str) {
             panic!("{}", cuda::one_rank_fails(&world, method));
         }
         name => {
-            let (_, case) = SUITE.iter().find(|(listed, _)| *listed == name).unwrap();
+            let (_, case) =
+                SUITE.iter().chain(THREAD_SUITE).find(|(listed, _)| *listed == name).unwrap();
             [1, 2, 5]
                 .into_iter()
                 .for_each(|ranks| drop(Communicator::threads(ranks, *case).unwrap()));

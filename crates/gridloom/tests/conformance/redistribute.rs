@@ -61,7 +61,7 @@ pub fn only_large_even_groups_leave_their_own_blocks_to_mpi(comm: &Communicator)
         let builder =
             Redistribute::transpose(&[2 * ranks + extra, 3 * ranks, 5], 2, 0).grid(&[ranks]);
         let mut job = Job::new(builder.comm(comm).options(options).build().unwrap(), 0);
-        job.plan.run(&job.source, &mut job.target).unwrap();
+        crate::run_placed(&mut job.plan, &job.source, &mut job.target);
         points::verify(job.plan.target(), &job.target, 0).unwrap();
         let copied = job.plan.to_string().contains("copy own block");
         assert_eq!(copied, ranks < 8 || extra > 0, "{}", job.plan);
@@ -93,7 +93,7 @@ pub fn transposes_on_one_grid_agree_on_their_pencils(comm: &Communicator) {
             first
         });
         let mut target = plan.allocate_target().unwrap();
-        plan.run(&source, &mut target).unwrap();
+        crate::run_placed(&mut plan, &source, &mut target);
         points::verify(plan.target(), &target, 0).unwrap();
         data = Some(target);
     }

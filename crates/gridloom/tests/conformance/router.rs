@@ -46,7 +46,7 @@ pub fn joined_messages_respect_the_cap(comm: &Communicator) {
     let builder = Redistribute::<u8>::builder(&source, &target).comm(comm).options(options);
     let row = |rank: usize| (0..1000).map(move |index| (7 * rank + index) as u8);
     let mut all = target.zeros().unwrap();
-    builder.build().unwrap().run(&Vec::from_iter(row(comm.rank())), &mut all).unwrap();
+    crate::run_placed(&mut builder.build().unwrap(), &Vec::from_iter(row(comm.rank())), &mut all);
     assert_eq!(all, Vec::from_iter((0..rows).flat_map(row)));
 }
 

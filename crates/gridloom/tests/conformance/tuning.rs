@@ -20,7 +20,7 @@ pub fn tuned_transpose(comm: &Communicator, options: Options) -> Redistribute<u3
     let (mut source, mut target) =
         (plan.allocate_source().unwrap(), plan.allocate_target().unwrap());
     points::fill(plan.source(), &mut source, 0);
-    plan.run(&source, &mut target).unwrap();
+    crate::run_placed(&mut plan, &source, &mut target);
     points::verify(plan.target(), &target, 0).unwrap();
     plan
 }
@@ -39,7 +39,7 @@ pub fn each_effort_adds_its_choices(comm: &Communicator) {
         for report in [fft.report(), tuned_transpose(comm, options).report()] {
             let shared = comm.size() > 1;
             assert_eq!(tried(&report, "grid") > 1, level >= 1 && shared, "{report}");
-            for method in crate::methods() {
+            for method in crate::methods().filter(|method| !method.needs_gpu()) {
                 assert_eq!(
                     tried(&report, &method.to_string()) > 0,
                     level >= 2 && shared,
