@@ -10,7 +10,7 @@ use crate::Result;
 /// Something of a GPU that must outlast every rank's use.
 pub(crate) trait Joint: Send + Sync {
     /// Collective. It is not called if the communicator is dropped first.
-    fn free(&self) {}
+    fn free(&self);
 }
 
 #[derive(Clone)]
