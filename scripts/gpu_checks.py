@@ -6,21 +6,27 @@ Each step has a time limit, and a failure stops no other. The exit status is 1 i
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL, PIPE, STDOUT
 from zipfile import ZipFile
 
 HERE = Path(__file__).resolve().parent
 GRIDLOOM = str(HERE / "gridloom")
+CONFORMANCE = str(HERE / "conformance")
 METHODS = ["shared", "ipc", "p2p", "alltoall", "neighbor", "rma", "datatype", "crystal"]
-# These may decline a shared GPU, and come last.
+# These may decline a shared GPU.
 OPTIONAL = ["nccl", "nvshmem"]
 STOP_SECONDS = 3
+CORES_PER_STEP = 2
 SETTINGS = {
     "GRIDLOOM_DEVICE": "cuda",
     "UCX_TLS": "self,sm",
@@ -31,7 +37,54 @@ SETTINGS = {
     "NVSHMEM_REMOTE_TRANSPORT": "none",
 }
 
-Step = tuple[str, list[str], int]
+
+@dataclass
+class Step:
+    name: str
+    command: list[str]
+    seconds: int
+    is_quiet: bool = True
+    may_decline: bool = False
+
+
+@dataclass
+class Runner:
+    only: str
+    start: float = field(default_factory=time.monotonic)
+    outcomes: dict[str, str] = field(default_factory=dict)
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.start
+
+    def run(self, steps: list[Step], deadline: int) -> None:
+        """Side by side. `deadline` counts the seconds of the whole run."""
+        workers = max(1, len(os.sched_getaffinity(0)) // CORES_PER_STEP)
+        chosen = (step for step in steps if re.search(self.only, step.name))
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(lambda step: self.record(step, deadline), chosen))
+
+    def record(self, step: Step, deadline: int) -> None:
+        began = self.elapsed()
+        outcome, output = attempt(step, min(step.seconds, deadline - began))
+        self.outcomes[step.name] = outcome
+        shown = "" if step.is_quiet and outcome == "passed" else output
+        heading = f"== {step.name}: {outcome}, from {began:.0f} to {self.elapsed():.0f} s"
+        print(f"{heading}\n{shown}", end="", flush=True)
+
+
+def attempt(step: Step, seconds: float) -> tuple[str, str]:
+    """The outcome and the output."""
+    if seconds < 1:
+        return "no time left", ""
+    if not shutil.which(step.command[0]):
+        return f"{step.command[0]} is missing", ""
+    # `timeout` stops the whole process group, and lets a launcher stop its ranks.
+    command = ["timeout", "--kill-after", str(STOP_SECONDS), f"{seconds:.0f}", *step.command]
+    ended = subprocess.run(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, check=False)
+    status, output = ended.returncode, ended.stdout.decode(errors="replace")
+    if step.may_decline and "nothing could be checked" in output:
+        return "declined", output
+    return {0: "passed", 124: "ran out of time"}.get(status, f"FAILED with status {status}"), output
 
 
 def unpack_mpi(folder: Path) -> list[str]:
@@ -44,69 +97,71 @@ def unpack_mpi(folder: Path) -> list[str]:
     return [str(programs / "mpiexec"), "-launcher", "fork", "-hosts", "127.0.0.1"]
 
 
-def check(launcher: list[str], ranks: int, method: str) -> Step:
+def on_ranks(launcher: list[str], ranks: int, program: list[str]) -> list[str]:
     # NCCL before 2.30 lets two ranks share a GPU only if it takes them for two hosts.
-    program = [GRIDLOOM, "check", "--method", method, "--cases", "4"]
-    command = list(launcher)
-    for rank in range(ranks):
-        command += ["-n", "1", "-env", "NCCL_HOSTID", str(rank), *program, ":"]
-    return f"{method} on {ranks} ranks", command[:-1], 30
+    each = (["-n", "1", "-env", "NCCL_HOSTID", str(rank), *program, ":"] for rank in range(ranks))
+    return [*launcher, *(word for words in each for word in words)][:-1]
 
 
-def phases(launcher: list[str], edge: int) -> list[tuple[list[Step], int]]:
-    """The steps of each, and the second of the whole run by which it ends."""
-    conformance: list[Step] = [
-        ("machine", [GRIDLOOM, "info"], 10),
-        ("1 rank", [GRIDLOOM, "check", "--ranks", "1"], 40),
-        *(check(launcher, ranks, method) for method in METHODS + OPTIONAL for ranks in (2, 4)),
-    ]
+def checks(launcher: list[str]) -> list[Step]:
+    def check(method: str, ranks: int) -> Step:
+        command = on_ranks(launcher, ranks, [GRIDLOOM, "check", "--method", method, "--cases", "4"])
+        return Step(f"check {method} on {ranks} ranks", command, 60, may_decline=method in OPTIONAL)
+
+    alone = Step("check on 1 rank", [GRIDLOOM, "check", "--ranks", "1"], 60)
+    return [alone, *(check(method, ranks) for method in OPTIONAL + METHODS for ranks in (2, 4))]
+
+
+def sanitizers() -> list[Step]:
     program = [GRIDLOOM, "check", "--ranks", "2", "--method", "ipc", "--cases", "4"]
-    sanitizer: list[Step] = [
-        (tool, ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *program], 40)
+    return [
+        Step(tool, ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *program], 90)
         for tool in ("memcheck", "synccheck", "racecheck")
     ]
-    script = [sys.executable, str(HERE / "gpu.py"), "--edge", str(edge), "--gridloom", GRIDLOOM]
-    benchmark: list[Step] = [("benchmark", [*script, "--", *launcher], 300)]
-    return [(conformance, 190), (sanitizer, 260), (benchmark, 460)]
 
 
-def attempt(command: list[str], seconds: float, may_decline: bool) -> str:
-    if seconds < 1:
-        return "no time left"
-    if not shutil.which(command[0]):
-        return f"{command[0]} is missing"
-    # `timeout` stops the whole process group, and lets a launcher stop its ranks.
-    limit = ["timeout", "--kill-after", str(STOP_SECONDS), f"{seconds:.0f}"]
-    ended = subprocess.run(limit + command, stdin=DEVNULL, stderr=PIPE, check=False)
-    sys.stderr.buffer.write(ended.stderr)
-    sys.stderr.flush()
-    if may_decline and b"nothing could be checked" in ended.stderr:
-        return "declined"
-    status = ended.returncode
-    return {0: "passed", 124: "ran out of time"}.get(status, f"FAILED with status {status}")
+def cases(launcher: list[str], without: list[str]) -> list[Step]:
+    """Those of the project's test suite, on 1, 2 and 5 threads or on 3 processes."""
+
+    def program(task: str) -> list[str]:
+        settings = [f"GRIDLOOM_TEST_CHILD=cuda {task}", f"GRIDLOOM_TEST_WITHOUT={without}"]
+        return ["env", *settings, CONFORMANCE]
+
+    def case(name: str, ranks: str) -> Step:
+        command = program(name) if ranks == "threads" else on_ranks(launcher, 3, program(name))
+        return Step(f"{name} on {ranks}", command, 90)
+
+    listed = subprocess.check_output(program("list"), text=True)
+    return [case(*line.split()) for line in listed.splitlines()]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--edge", type=int, default=512, help="of the benchmark's cube")
-    parser.add_argument("--only", default="", help="run the steps whose names contain this")
+    parser.add_argument("--only", default="", help="a regular expression for the steps to run")
     arguments = parser.parse_args()
-    start = time.monotonic()
+    runner = Runner(arguments.only)
     wheels = [str(lib) for folder in sys.path for lib in Path(folder).glob("nvidia/*/lib")]
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     os.environ.update(SETTINGS, CUDA_VISIBLE_DEVICES=gpu)
     os.environ.setdefault("GRIDLOOM_CUDA_PATH", os.pathsep.join(wheels))
-    outcomes = {}
     with tempfile.TemporaryDirectory() as folder:
-        for steps, deadline in phases(unpack_mpi(Path(folder)), arguments.edge):
-            for name, command, seconds in (step for step in steps if arguments.only in step[0]):
-                print(f"== {name}, at {time.monotonic() - start:.0f} s", flush=True)
-                left = deadline - (time.monotonic() - start)
-                outcomes[name] = attempt(command, min(seconds, left), name.split()[0] in OPTIONAL)
-    print(f"== after {time.monotonic() - start:.0f} s")
-    for name, outcome in outcomes.items():
-        print(f"{name:<24}{outcome}")
-    return int(not outcomes or not set(outcomes.values()) <= {"passed", "declined"})
+        os.environ.setdefault("GRIDLOOM_KERNEL_CACHE", f"{folder}/kernels")
+        launcher = unpack_mpi(Path(folder))
+        script = [sys.executable, "-u", str(HERE / "gpu.py"), "--edge", str(arguments.edge)]
+        script += ["--gridloom", GRIDLOOM, "--", *launcher]
+        runner.run([Step("machine", [GRIDLOOM, "info"], 10, is_quiet=False)], 10)
+        runner.run([Step("benchmark", script, 150, is_quiet=False)], 160)
+        runner.run(sanitizers() + checks(launcher), 280)
+        passed = [name for name, outcome in runner.outcomes.items() if outcome == "passed"]
+        without = [method for method in OPTIONAL if f"check {method} on 4 ranks" not in passed]
+        runner.run(cases(launcher, without), 460)
+    counts = Counter(runner.outcomes.values())
+    print(f"== after {runner.elapsed():.0f} s:", ", ".join(f"{n} {o}" for o, n in counts.items()))
+    for name, outcome in runner.outcomes.items():
+        if outcome != "passed":
+            print(f"{name}: {outcome}")
+    return int(not counts or not set(counts) <= {"passed", "declined"})
 
 
 if __name__ == "__main__":

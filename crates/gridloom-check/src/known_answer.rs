@@ -5,10 +5,10 @@
 
 use std::f64::consts::TAU;
 
-use gridloom::ndarray::Dimension;
 use gridloom::{Array, Communicator, Complex, Complex64, Element, Fft, Layout, Result, Sample};
 
 use crate::placed::{Ordered, Placed};
+use crate::points::{fastest_axis, for_each_row};
 use crate::wrong;
 
 /// An element type that can stand in for a `Complex64`.
@@ -65,7 +65,7 @@ pub fn verify<T: Value<Complex: Value>>(
     let (mut field, mut back) =
         (comm.agree(fft.allocate_input())?, comm.agree(fft.allocate_input())?);
     let mut spectrum = comm.agree(fft.allocate_output())?;
-    known_field.fill(fft.input(), &mut field)?;
+    known_field.fill(fft.input(), &mut field);
     {
         let device = fft.device();
         let mut field = comm.agree(Placed::new(device, &mut field))?;
@@ -75,8 +75,8 @@ pub fn verify<T: Value<Complex: Value>>(
         fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
         comm.agree(spectrum.fetch().and(back.fetch()))?;
     }
-    let forward = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum)?)?;
-    let round_trip = relative_error(comm, known_field.compare(fft.input(), &back)?)?;
+    let forward = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum))?;
+    let round_trip = relative_error(comm, known_field.compare(fft.input(), &back))?;
     let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };
     if forward < tolerance && round_trip < tolerance {
         return Ok(Verified { field, spectrum, back, errors: [forward, round_trip] });
@@ -126,27 +126,29 @@ fn factor(n: usize, axis: usize, is_complex: bool) -> (Vec<Complex64>, Vec<Compl
 }
 
 impl Product {
-    fn at(&self, layout: &Layout, index: &[usize]) -> Complex64 {
-        let axes = self.0.iter().zip(layout.start()).zip(index);
-        axes.map(|((factor, start), i)| factor[start + i]).product()
+    /// Calls `visit` with the place in memory and the value of each of this rank's points.
+    fn for_each(&self, layout: &Layout, mut visit: impl FnMut(usize, Complex64)) {
+        let fastest = fastest_axis(layout);
+        for_each_row(layout, |place, index| {
+            let others = (0..index.len()).filter(|&axis| axis != fastest);
+            let common: Complex64 = others.map(|axis| self.0[axis][index[axis]]).product();
+            let row = &self.0[fastest][index[fastest]..][..layout.count()[fastest]];
+            row.iter().enumerate().for_each(|(i, factor)| visit(place + i, common * factor));
+        });
     }
 
     /// Writes this rank's part of the array.
-    fn fill<T: Value>(&self, layout: &Layout, data: &mut [T]) -> Result<()> {
-        for (index, value) in layout.view_mut(data)?.indexed_iter_mut() {
-            *value = T::narrowed(self.at(layout, index.slice()));
-        }
-        Ok(())
+    fn fill<T: Value>(&self, layout: &Layout, data: &mut [T]) {
+        self.for_each(layout, |place, value| data[place] = T::narrowed(value));
     }
 
     /// The squared norms, over this rank's part, of the difference and of the array itself.
-    fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> Result<[f64; 2]> {
+    fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> [f64; 2] {
         let mut sums = [0.0; 2];
-        for (index, value) in layout.view(data)?.indexed_iter() {
-            let expected = self.at(layout, index.slice());
-            sums[0] += (value.widened() - expected).norm_sqr();
+        self.for_each(layout, |place, expected| {
+            sums[0] += (data[place].widened() - expected).norm_sqr();
             sums[1] += expected.norm_sqr();
-        }
-        Ok(sums)
+        });
+        sums
     }
 }

@@ -5,25 +5,36 @@ use gridloom::{Layout, Result};
 
 use crate::wrong;
 
-/// Calls `visit` with each owned point's place in memory and its position in the whole array. It
-/// works from the layout's description alone, and uses none of the library's copies.
-fn for_each_point(layout: &Layout, mut visit: impl FnMut(usize, usize)) {
-    let (shape, count) = (layout.shape(), layout.count());
-    let fastest = layout.order()[shape.len() - 1];
-    let step = |axis: usize| shape[axis + 1..].iter().product::<usize>();
-    let others = || (0..shape.len()).rev().filter(|&axis| axis != fastest);
-    let place = |axis: usize, index| (layout.ghosts()[axis].0 + index) * layout.strides()[axis];
-    let position = |axis: usize, index| (layout.start()[axis] + index) * step(axis);
-    for mut row in 0..others().map(|axis| count[axis]).product() {
-        let (mut first_place, mut first_position) = (place(fastest, 0), position(fastest, 0));
-        for axis in others() {
-            first_place += place(axis, row % count[axis]);
-            first_position += position(axis, row % count[axis]);
+/// Calls `visit` with the place in memory, and the index in the whole array, of the first point of
+/// each owned row along the fastest axis. It works from the layout's description alone, and uses none
+/// of the library's copies.
+pub(crate) fn for_each_row(layout: &Layout, mut visit: impl FnMut(usize, &[usize])) {
+    let (mut count, mut index) = (layout.count().to_vec(), layout.start().to_vec());
+    let along = &mut count[fastest_axis(layout)];
+    *along = 1.min(*along);
+    for mut row in 0..count.iter().product() {
+        let mut place = 0;
+        for &axis in layout.order().iter().rev() {
+            place += (layout.ghosts()[axis].0 + row % count[axis]) * layout.strides()[axis];
+            index[axis] = layout.start()[axis] + row % count[axis];
             row /= count[axis];
         }
-        let step = step(fastest);
-        (0..count[fastest]).for_each(|i| visit(first_place + i, first_position + i * step));
+        visit(place, &index);
     }
+}
+
+pub(crate) fn fastest_axis(layout: &Layout) -> usize {
+    layout.order()[layout.order().len() - 1]
+}
+
+/// Calls `visit` with each owned point's place in memory and its position in the whole array.
+fn for_each_point(layout: &Layout, mut visit: impl FnMut(usize, usize)) {
+    let (shape, fastest) = (layout.shape(), fastest_axis(layout));
+    let step: usize = shape[fastest + 1..].iter().product();
+    for_each_row(layout, |place, index| {
+        let position = index.iter().zip(shape).fold(0, |before, (i, n)| before * n + i);
+        (0..layout.count()[fastest]).for_each(|i| visit(place + i, position + i * step));
+    });
 }
 
 /// Scrambled bytes that differ between positions, and between salts.

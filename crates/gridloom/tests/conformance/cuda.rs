@@ -1,4 +1,5 @@
-//! What only a plan on a GPU does. These run on the stand-in, which can count its calls.
+//! What only a plan on a GPU does. Some cases need the stand-in, which has two GPUs and counts
+//! its calls.
 
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ fn folder(variable: &str) -> PathBuf {
 
 /// This thread's context, which that of GPU `place` becomes if it has none.
 fn gpu_for(place: usize) -> &'static Gpu {
-    let libraries = vec![folder("GRIDLOOM_CUDA_PATH")];
+    let libraries = std::env::split_paths(&folder("GRIDLOOM_CUDA_PATH")).collect();
     let kernel_cache = Some(folder("GRIDLOOM_KERNEL_CACHE"));
     Gpu::current(&Places { libraries, kernel_cache }, place).unwrap()
 }
@@ -238,7 +239,7 @@ pub fn a_start_holds_up_neither_the_host_nor_the_stream(comm: &Communicator) {
 /// Rank 1 looks for rank 0's data only after rank 0 has queued a sum that needs rank 1, and then
 /// has written to rank 2.
 pub fn a_late_receiver_waits_for_nothing_later(comm: &Communicator) {
-    if comm.size() < 3 || !ranks_are_processes() {
+    if comm.size() < 3 || methods().all(|method| method != Method::Nccl) {
         return;
     }
     let (rank, workspace) = (comm.rank(), Workspace::new());
@@ -397,7 +398,7 @@ pub fn tiles_are_timed_and_saved(comm: &Communicator) {
     comm.barrier().unwrap();
 }
 
-pub fn wrong_memory_is_an_error(comm: &Communicator) {
+pub fn another_gpu_is_an_error(comm: &Communicator) {
     let (solo, own) = (Communicator::solo(), DeviceArray::<u64>::zeros(420, comm).unwrap());
     let mut plan = transpose(&solo, Options::new());
     let gpu = gpu_for(0);
@@ -405,23 +406,33 @@ pub fn wrong_memory_is_an_error(comm: &Communicator) {
     let other = std::thread::spawn(|| gpu_for(1 - gpu.ordinal)).join().unwrap();
     let mut elsewhere =
         other.within(|| Ok(DeviceArray::<u64>::zeros(420, &solo))).unwrap().unwrap();
+    let expected = format!("the target is on GPU {}, but", other.ordinal);
+    assert_fails(&solo, plan.run(&own, &mut elsewhere), &expected);
+    let stream = OwnStream::new(other, false).unwrap();
+    // SAFETY: the stream outlives the plan.
+    let stream = unsafe { CudaStream::from_raw(stream.get().handle().0 as _) };
+    let refused = plan.on_stream(stream).unwrap().run(&own, &mut elsewhere);
+    assert_fails(&solo, refused, "the stream is not of the plan's context");
+    let [source, mut target] = arrays(&plan, comm);
+    // A plan keeps its context, whichever is current.
+    other.within(|| Ok(plan.run(&source, &mut target))).unwrap().unwrap();
+    verify(&plan, &target);
+}
+
+pub fn wrong_memory_is_an_error(comm: &Communicator) {
+    let (solo, own) = (Communicator::solo(), DeviceArray::<u64>::zeros(420, comm).unwrap());
+    let mut plan = transpose(&solo, Options::new());
     let short = DeviceArray::<u64>::zeros(419, comm).unwrap();
     // SAFETY: the plan refuses both.
     let [mut beyond, mut disguised] =
         [short.as_ptr(), [0; 420].as_mut_ptr()].map(|p| unsafe { DeviceArray::from_raw(p, 420) });
-    let stream = OwnStream::new(other, false).unwrap();
-    // SAFETY: the stream outlives the plans.
-    let stream = unsafe { CudaStream::from_raw(stream.get().handle().0 as _) };
+    // SAFETY: it is the default stream.
+    let stream = unsafe { CudaStream::from_raw(std::ptr::null_mut()) };
     let mut on_cpu = transpose(&solo, Options::new().device(Device::Cpu));
     let errors = [
         (plan.run(&own, &mut [0; 420]), "the target is in host memory, but the plan runs on GPU"),
         (plan.run(&own, &mut disguised), "the target is in host memory"),
-        (plan.run(&own, &mut elsewhere), &format!("the target is on GPU {}, but", other.ordinal)),
         (plan.run(&own, &mut beyond), "has 3360 bytes, but its allocation ends after 3352"),
-        (
-            plan.on_stream(stream).unwrap().run(&own, &mut beyond),
-            "the stream is not of the plan's context",
-        ),
         (
             on_cpu.run(&own, &mut [0; 420]),
             "the source is in device memory, but the plan runs on the CPU",
@@ -443,8 +454,7 @@ pub fn wrong_memory_is_an_error(comm: &Communicator) {
         assert_fails(&solo, result, expected);
     }
     let [source, mut target] = arrays(&plan, comm);
-    // A plan keeps its context, whichever is current.
-    other.within(|| Ok(plan.run(&source, &mut target))).unwrap().unwrap();
+    plan.run(&source, &mut target).unwrap();
     verify(&plan, &target);
     let huge = Fft::<f64>::builder(&[1 << 14; 3]).comm(comm).build();
     assert_eq!(assert_fails(comm, huge, "cannot allocate"), ErrorKind::Resources);

@@ -230,13 +230,16 @@ fn ranks_are_processes() -> bool {
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().any(|name| env::var_os(name).is_some())
 }
 
-/// All that these ranks can use on the device of `GRIDLOOM_DEVICE`.
+/// All that these ranks can use on the device of `GRIDLOOM_DEVICE`, but for those that
+/// `GRIDLOOM_TEST_WITHOUT` lists.
 fn methods() -> impl Iterator<Item = Method> + Clone {
     let device = env::var("GRIDLOOM_DEVICE").map_or(Device::Cpu, |name| name.parse().unwrap());
     let serves = |method: &Method| {
         ranks_are_processes() || ![Method::Nccl, Method::Nvshmem].contains(method)
     };
-    gridloom_check::methods(device).filter(serves)
+    let without = env::var("GRIDLOOM_TEST_WITHOUT").unwrap_or_default();
+    let is_wanted = move |method: &Method| !without.contains(&method.to_string());
+    gridloom_check::methods(device).filter(serves).filter(is_wanted)
 }
 
 /// Runs a plan from host array to host array, on its device.

@@ -1,4 +1,5 @@
-//! The cases that any device can run, and those of `cuda`, on the stand-in for a GPU.
+//! The cases that any device can run, and those of `cuda`, on the stand-in for a GPU. The
+//! bundle of `scripts/gpu-bundle` lists them, and runs them on a real one.
 //!
 //! A process loads one driver and has one environment, so each test is a child.
 
@@ -10,8 +11,8 @@ use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
 
 use crate::agreement::{self, assert_fails};
 use crate::{
-    CHILD, Case, again, cases, compression, cuda, fft, gather_scatter, halo, methods, redistribute,
-    router, tuning, tuning_file,
+    CHILD, Case, again, cases, compression, cuda, fft, gather_scatter, halo, methods,
+    ranks_are_processes, redistribute, router, tuning, tuning_file,
 };
 
 const SUITE: &[Case] = cases![
@@ -38,17 +39,21 @@ const SUITE: &[Case] = cases![
     cuda::long_axes_and_empty_boxes,
     cuda::long_tables_go_through_device_memory,
     cuda::the_report_says_what_is_staged,
-    cuda::a_run_only_queues_work,
     cuda::a_start_takes_a_stream_and_an_event,
     cuda::a_start_holds_up_neither_the_host_nor_the_stream,
     cuda::a_late_receiver_waits_for_nothing_later,
-    cuda::dropped_inboxes_are_freed,
     cuda::a_raw_array_waits_for_its_own_gpu,
     cuda::plans_in_flight_together_finish_in_any_order,
     cuda::plans_share_and_borrow_workspaces,
     cuda::compression_goes_through_the_host,
     cuda::tiles_are_timed_and_saved,
     cuda::wrong_memory_is_an_error,
+];
+
+const STAND_IN_SUITE: &[Case] = cases![
+    cuda::a_run_only_queues_work,
+    cuda::dropped_inboxes_are_freed,
+    cuda::another_gpu_is_an_error,
 ];
 
 /// These add no path through MPI, so thread ranks are enough.
@@ -77,9 +82,13 @@ const THREAD_SUITE: &[Case] = cases![
     tuning_file::stale_and_damaged_files_are_reported,
 ];
 
+fn all_cases() -> impl Iterator<Item = &'static Case> {
+    SUITE.iter().chain(STAND_IN_SUITE).chain(THREAD_SUITE)
+}
+
 pub fn tests() -> Vec<Trial> {
     let mut tests = Vec::new();
-    for (name, _) in SUITE.iter().chain(THREAD_SUITE) {
+    for (name, _) in all_cases() {
         tests.push(test(format!("cuda::threads::{name}"), move || {
             finish(again(""), name).map(|finished| drop(finished.success()))
         }));
@@ -137,7 +146,11 @@ pub fn child(task: &str) {
     };
     match task.strip_prefix("cuda ").unwrap() {
         "random" => on_world(&SUITE[..1]),
-        "the rest" => on_world(&SUITE[1..]),
+        "the rest" => on_world(&[&SUITE[1..], STAND_IN_SUITE].concat()),
+        "list" => {
+            SUITE.iter().for_each(|(name, _)| println!("{name} processes"));
+            SUITE.iter().chain(THREAD_SUITE).for_each(|(name, _)| println!("{name} threads"));
+        }
         "no MPS" => on_world(cases![cuda::nvshmem_declines_a_shared_gpu]),
         "no driver" => drop(Communicator::threads(2, without_a_gpu).unwrap()),
         "failures" => methods().for_each(|method| {
@@ -153,11 +166,13 @@ pub fn child(task: &str) {
             panic!("{}", cuda::one_rank_fails(&world, method));
         }
         name => {
-            let (_, case) =
-                SUITE.iter().chain(THREAD_SUITE).find(|(listed, _)| *listed == name).unwrap();
-            [1, 2, 5]
-                .into_iter()
-                .for_each(|ranks| drop(Communicator::threads(ranks, *case).unwrap()));
+            let case = *all_cases().find(|(listed, _)| *listed == name).unwrap();
+            if ranks_are_processes() {
+                return on_world(&[case]);
+            }
+            for ranks in [1, 2, 5] {
+                Communicator::threads(ranks, case.1).unwrap();
+            }
         }
     }
 }
