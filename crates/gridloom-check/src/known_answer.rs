@@ -1,12 +1,15 @@
-//! A field whose spectrum follows from the definition of the DFT, at any size.
+//! A field whose spectrum follows from the definition of its transforms, at any size.
 //!
 //! Along each axis it is a sum of waves and impulses, so that no point of the field or of its
 //! spectrum is like another; the whole is the product over the axes.
 
 use std::f64::consts::TAU;
 
-use gridloom::{Array, Communicator, Complex, Complex64, Element, Fft, Layout, Result, Sample};
+use gridloom::{
+    Array, Communicator, Complex, Complex64, Element, Fft, Kind, Layout, Result, Sample,
+};
 
+use crate::definition::{entry, inverse, period};
 use crate::placed::{Ordered, Placed};
 use crate::points::{fastest_axis, for_each_row};
 use crate::wrong;
@@ -43,11 +46,11 @@ macro_rules! values {
 values!(f32, f64);
 
 /// A plan's arrays after a round trip, and its relative errors in the L2 norm.
-pub struct Verified<T: Value> {
-    /// The field that was transformed.
+pub struct Verified<T: Value, S: Value> {
+    /// The batch of fields that was transformed.
     pub field: Array<T>,
     /// Its spectrum.
-    pub spectrum: Array<T::Complex>,
+    pub spectrum: Array<S>,
     /// That spectrum, transformed back.
     pub back: Array<T>,
     /// Of the spectrum, and of the field after the round trip.
@@ -56,12 +59,11 @@ pub struct Verified<T: Value> {
 
 /// Runs a plan with the default norm there and back. An error on all ranks unless both results
 /// are right to rounding. Collective.
-pub fn verify<T: Value<Complex: Value>>(
-    fft: &mut Fft<T>,
+pub fn verify<T: Value, S: Value>(
+    fft: &mut Fft<T, S>,
     comm: &Communicator,
-) -> Result<Verified<T>> {
-    let (known_field, known_spectrum) =
-        field_and_spectrum(fft.input().shape(), T::DTYPE.is_complex());
+) -> Result<Verified<T, S>> {
+    let (known_field, known_spectrum) = field_and_spectrum(fft);
     let (mut field, mut back) =
         (comm.agree(fft.allocate_input())?, comm.agree(fft.allocate_input())?);
     let mut spectrum = comm.agree(fft.allocate_output())?;
@@ -95,57 +97,105 @@ fn relative_error(comm: &Communicator, squares: [f64; 2]) -> Result<f64> {
 /// An array that is the product of one factor per axis.
 struct Product(Vec<Vec<Complex64>>);
 
-/// A field of this shape and its whole, unscaled spectrum.
-fn field_and_spectrum(shape: &[usize], is_complex: bool) -> (Product, Product) {
-    let factors = shape.iter().enumerate();
-    let (field, spectrum) = factors.map(|(axis, &n)| factor(n, axis, is_complex)).unzip();
+/// A field for this plan and its unscaled spectrum, of which a halved axis has too much.
+fn field_and_spectrum<T: Value, S: Value>(fft: &Fft<T, S>) -> (Product, Product) {
+    let is_complex = T::DTYPE.is_complex();
+    let factors = fft.kinds().into_iter().enumerate().map(|(axis, kind)| {
+        match (kind, fft.shape()[axis], fft.input().shape()[axis]) {
+            (Kind::Fft, n, points) if n == points => fourier_factor(n, axis, is_complex),
+            (Kind::Fft, n, points) => padded_factor([n, points], axis, is_complex),
+            (_, n, _) => real_factor(kind, n, axis),
+        }
+    });
+    let (field, spectrum) = factors.unzip();
     (Product(field), Product(spectrum))
 }
 
-fn factor(n: usize, axis: usize, is_complex: bool) -> (Vec<Complex64>, Vec<Complex64>) {
-    // Reduced as integers, so that the angle is accurate at any length.
-    let root = |j: usize, k: usize| {
-        let turns = (j as u128 * k as u128 % n as u128) as f64 / n as f64;
-        Complex64::cis(TAU * turns)
-    };
+/// One axis of a field, and of its spectrum.
+type Factor = (Vec<Complex64>, Vec<Complex64>);
+
+/// exp(2πi · jk / n). It is reduced as integers, so that the angle is accurate at any length.
+fn root(j: usize, k: usize, n: usize) -> Complex64 {
+    Complex64::cis(TAU * ((j as u128 * k as u128 % n as u128) as f64 / n as f64))
+}
+
+/// Waves alone, since an impulse would not stay within the band.
+fn padded_factor([n, points]: [usize; 2], axis: usize, is_complex: bool) -> Factor {
+    const WAVES: usize = 16;
+    let (mut field, mut spectrum) = (vec![Complex64::ZERO; points], vec![Complex64::ZERO; n]);
+    for wave in 0..=WAVES {
+        let (mode, phase) = (wave * ((n - 1) / 2) / WAVES, (wave + 3 * axis) as f64);
+        let amplitude = Complex64::cis(phase);
+        let mirrored = if is_complex { Complex64::cis(phase * phase) } else { amplitude.conj() };
+        for (j, value) in field.iter_mut().enumerate() {
+            *value += amplitude * root(j, mode, points) + mirrored * root(j, mode, points).conj();
+        }
+        spectrum[mode] += amplitude * points as f64;
+        spectrum[(n - mode) % n] += mirrored * points as f64;
+    }
+    (field, spectrum)
+}
+
+fn real_factor(kind: Kind, n: usize, axis: usize) -> Factor {
+    let (mut field, mut spectrum) = (vec![Complex64::ZERO; n], vec![Complex64::ZERO; n]);
+    if kind == Kind::None {
+        field.iter_mut().enumerate().for_each(|(j, value)| value.re = 2.0 + (j as f64).sin());
+        return (field.clone(), field);
+    }
+    for term in 1..=3 {
+        let [mode, position] = [7, 5].map(|parts| (term * n / parts + axis + 1) % n);
+        let [amplitude, height] = [0.3, (n as f64).sqrt()].map(|size| size / term as f64);
+        (0..n).for_each(|j| field[j] += amplitude * entry(inverse(kind), n, [j, mode]));
+        spectrum[mode] += amplitude * period(kind, n);
+        field[position] += height;
+        (0..n).for_each(|k| spectrum[k] += height * entry(kind, n, [k, position]));
+    }
+    (field, spectrum)
+}
+
+fn fourier_factor(n: usize, axis: usize, is_complex: bool) -> Factor {
     let (mut field, mut spectrum) = (vec![Complex64::ZERO; n], vec![Complex64::ZERO; n]);
     for term in 1..=3 {
         let amplitude = Complex64::from_polar(1.0 / term as f64, (term + 3 * axis) as f64);
         let mode = (term * n / 7 + axis + 1) % n;
         let mirror = (!is_complex).then_some(((n - mode) % n, amplitude.conj()));
         for (mode, amplitude) in [(mode, amplitude)].into_iter().chain(mirror) {
-            (0..n).for_each(|j| field[j] += amplitude * root(j, mode));
+            (0..n).for_each(|j| field[j] += amplitude * root(j, mode, n));
             spectrum[mode] += amplitude * n as f64;
         }
         // As much energy in the impulse as in the wave.
         let (position, height) = ((term * n / 5 + axis + 1) % n, (n as f64).sqrt() / term as f64);
         field[position] += height;
-        (0..n).for_each(|k| spectrum[k] += height * root(position, k).conj());
+        (0..n).for_each(|k| spectrum[k] += height * root(position, k, n).conj());
     }
     (field, spectrum)
 }
 
 impl Product {
-    /// Calls `visit` with the place in memory and the value of each of this rank's points.
-    fn for_each(&self, layout: &Layout, mut visit: impl FnMut(usize, Complex64)) {
+    /// Calls `visit` with the place in memory and the value of each of this rank's points, in the
+    /// fields that fill `len` elements. Each is another multiple of the product.
+    fn for_each(&self, layout: &Layout, len: usize, mut visit: impl FnMut(usize, Complex64)) {
         let fastest = fastest_axis(layout);
-        for_each_row(layout, |place, index| {
-            let others = (0..index.len()).filter(|&axis| axis != fastest);
-            let common: Complex64 = others.map(|axis| self.0[axis][index[axis]]).product();
-            let row = &self.0[fastest][index[fastest]..][..layout.count()[fastest]];
-            row.iter().enumerate().for_each(|(i, factor)| visit(place + i, common * factor));
-        });
+        for (field, first) in (0..len).step_by(layout.len().max(1)).enumerate() {
+            for_each_row(layout, |place, index| {
+                let others = (0..index.len()).filter(|&axis| axis != fastest);
+                let common: Complex64 = others.map(|axis| self.0[axis][index[axis]]).product();
+                let row = &self.0[fastest][index[fastest]..][..layout.count()[fastest]];
+                let common = common * (field + 1) as f64;
+                row.iter().zip(first + place..).for_each(|(factor, at)| visit(at, common * factor));
+            });
+        }
     }
 
-    /// Writes this rank's part of the array.
+    /// Writes this rank's part of each field.
     fn fill<T: Value>(&self, layout: &Layout, data: &mut [T]) {
-        self.for_each(layout, |place, value| data[place] = T::narrowed(value));
+        self.for_each(layout, data.len(), |place, value| data[place] = T::narrowed(value));
     }
 
-    /// The squared norms, over this rank's part, of the difference and of the array itself.
+    /// The squared norms, over this rank's part, of the difference and of the fields themselves.
     fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> [f64; 2] {
         let mut sums = [0.0; 2];
-        self.for_each(layout, |place, expected| {
+        self.for_each(layout, data.len(), |place, expected| {
             sums[0] += (data[place].widened() - expected).norm_sqr();
             sums[1] += expected.norm_sqr();
         });

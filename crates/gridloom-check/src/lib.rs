@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to gridloom and changes with it. Users run `gridloom check`.
 
+pub mod definition;
 pub mod ghosts;
 pub mod groups;
 pub mod known_answer;
@@ -13,7 +14,8 @@ pub mod points;
 
 use fastrand::Rng;
 use gridloom::{
-    Communicator, Complex64, Device, Error, ErrorKind, Fft, Method, Options, Permutation, Schedule,
+    Communicator, Complex64, Device, Error, ErrorKind, Fft, Kind, Method, Options, Permutation,
+    Schedule,
 };
 
 use ghosts::Frames;
@@ -87,9 +89,12 @@ fn varied(options: &Options, random: &mut Rng) -> Options {
 fn check_fft(comm: &Communicator, options: Options, random: &mut Rng) -> Result<(), Failure> {
     let side = 12 + (comm.size() as f64).cbrt() as usize;
     let shape = [(); 3].map(|()| random.usize(side..2 * side));
-    let [input, output] =
-        [(); 2].map(|()| layouts::tiling(random, &shape, comm.size()).swap_remove(comm.rank()));
+    let kinds = [Kind::Fft, *random.choice(Kind::ALL).expect("there are some"), Kind::Fft];
+    let padded = [shape[0] + random.usize(..9), shape[1], shape[2] + random.usize(..9)];
+    let [input, output] = [padded, shape]
+        .map(|shape| layouts::tiling(random, &shape, comm.size()).swap_remove(comm.rank()));
     let builder = Fft::<Complex64>::builder(&shape).comm(comm).options(options);
+    let builder = builder.kinds(&kinds).padded(&padded).batch(random.usize(1..=2));
     let mut fft = builder.input(&input).output(&output).build().map_err(Failure::Declined)?;
     known_answer::verify(&mut fft, comm)?;
     Ok(())

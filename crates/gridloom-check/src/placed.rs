@@ -50,7 +50,7 @@ macro_rules! ordered {
         }
     )*};
 }
-ordered!([T: Sample] Fft<T>, [T: Pod] Redistribute<T>, [T: Pod] Halo<T>, [] GatherScatter);
+ordered!([T: Sample, S: Sample] Fft<T, S>, [T: Pod] Redistribute<T>, [T: Pod] Halo<T>, [] GatherScatter);
 
 /// The array itself, or its copy on a GPU.
 pub struct Placed<'a, T> {

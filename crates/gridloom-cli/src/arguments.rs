@@ -9,9 +9,11 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gridloom::{
-    Communicator, Compression, Device, Effort, Fft, FftBuilder, Method, Norm, Options, Sample,
-    Schedule,
+    Communicator, Compression, Device, Effort, Engine, Fft, FftBuilder, Method, Norm, Options,
+    Sample, Schedule,
 };
+
+use crate::kinds::{KindArguments, SolverArguments};
 
 /// Distributed FFTs, transposes, halos and gather-scatter, in one process or under mpirun.
 #[derive(Parser)]
@@ -20,6 +22,7 @@ pub enum Command {
     /// Transform a .npy file, with NumPy's results
     ///
     /// A complex file gives fftn, a real one rfftn. Integers and booleans are read as float64.
+    /// Cosine and sine transforms are those of scipy.fft.
     Fft(FftArguments),
     /// Verify an operation, then time it
     #[command(subcommand)]
@@ -45,9 +48,14 @@ pub struct FftArguments {
     /// Compute ifftn, or irfftn with --real-length
     #[arg(long)]
     pub inverse: bool,
-    /// The length of the real result's last axis
+    /// The length of the real result's last axis of kind fft
     #[arg(long, value_name = "N", requires = "inverse")]
     pub real_length: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub kinds: KindArguments,
+    /// What transforms the lines on the CPU: rustfft, fftw or mkl [default: rustfft]
+    #[arg(long, value_name = "NAME")]
+    pub engine: Option<Engine>,
     /// Which direction is scaled: backward, ortho, forward or none
     #[arg(long, value_name = "MODE", default_value_t)]
     pub norm: Norm,
@@ -61,7 +69,7 @@ pub struct FftArguments {
 #[derive(Subcommand)]
 pub enum Bench {
     /// A forward and a backward FFT
-    Fft(BenchArguments),
+    Fft(FftBenchArguments),
     /// A transpose between pencils and back, by each method and schedule
     Transpose(TransposeArguments),
     /// A periodic halo update and its reverse, by each method
@@ -70,6 +78,17 @@ pub enum Bench {
     ///
     /// The shape counts the hexahedra, as in 16x16x16.
     GatherScatter(GatherScatterArguments),
+}
+
+#[derive(Args)]
+pub struct FftBenchArguments {
+    #[command(flatten)]
+    pub bench: BenchArguments,
+    #[command(flatten)]
+    pub solver: SolverArguments,
+    /// What transforms the lines on the CPU: rustfft, fftw or mkl [default: rustfft]
+    #[arg(long, value_name = "NAME")]
+    pub engine: Option<Engine>,
 }
 
 #[derive(Args)]
@@ -156,6 +175,8 @@ pub struct PreviewArguments {
     /// Also draw an FFT's decompositions into this file
     #[arg(long, value_name = "FILE")]
     pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub solver: SolverArguments,
     #[command(flatten)]
     pub mesh: MeshArguments,
 }
@@ -249,8 +270,13 @@ impl PlanArguments {
         self.tuning_seconds.into_iter().fold(options, Options::tuning_time)
     }
 
-    pub fn builder<T: Sample>(&self, shape: &[usize], comm: &Communicator) -> FftBuilder<T> {
-        let builder = Fft::builder(shape).comm(comm).options(self.options());
+    /// With no options yet.
+    pub fn builder<T: Sample, S: Sample>(
+        &self,
+        shape: &[usize],
+        comm: &Communicator,
+    ) -> FftBuilder<T, S> {
+        let builder = Fft::builder(shape).comm(comm);
         self.grid.iter().fold(builder, |builder, Lengths(grid)| builder.grid(grid))
     }
 }
@@ -268,6 +294,12 @@ pub enum SampleType {
     Float64,
     Complex64,
     Complex128,
+}
+
+impl SampleType {
+    pub fn is_real(self) -> bool {
+        matches!(self, SampleType::Float32 | SampleType::Float64)
+    }
 }
 
 /// Calls a generic function with the Rust type of a [`SampleType`].

@@ -1,32 +1,34 @@
 //! `gridloom fft`: the transform of a file.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gridloom::npy::{Reader, Writer};
 use gridloom::{
-    Communicator, Device, DeviceArray, Dtype, Element, Elements, ElementsMut, FftBuilder, Layout,
-    Sample,
+    Communicator, Device, DeviceArray, Dtype, Element, Elements, ElementsMut, FftBuilder, Kind,
+    Layout, Options, Sample,
 };
 
-use crate::arguments::{FftArguments, SampleType, with_sample_type};
+use crate::arguments::{FftArguments, SampleType};
+use crate::kinds::{halved_axis, with_fft_types};
 use crate::progress::Progress;
 
 pub fn run(arguments: &FftArguments, comm: &Communicator) -> Result<()> {
     let reader = Reader::open(&arguments.input, comm)?;
     let writer = Writer::new(&arguments.output, comm)?;
     let mut shape = reader.shape().to_vec();
-    if let (Some(length), Some(last)) = (arguments.real_length, shape.last_mut()) {
-        let modes = length.get() / 2 + 1;
+    let has_real_file = !reader.dtype().is_complex();
+    let is_halved = if arguments.inverse { arguments.real_length.is_some() } else { has_real_file };
+    let kinds = arguments.kinds.resolve(shape.len(), is_halved)?;
+    if let Some(length) = arguments.real_length.filter(|_| !shape.is_empty()) {
+        let axis = halved_axis(&kinds).context("--real-length needs an axis of kind fft")?;
+        let (modes, found) = (length.get() / 2 + 1, shape[axis]);
         ensure!(
-            modes == *last,
-            "--real-length {length} needs a last axis of {modes}, but that of {} is {last}",
+            modes == found,
+            "--real-length {length} needs {modes} points along axis {axis}, but {} has {found}",
             arguments.input.display()
         );
-        *last = length.get();
+        shape[axis] = length.get();
     }
-    let is_real = match arguments.inverse {
-        true => arguments.real_length.is_some(),
-        false => !reader.dtype().is_complex(),
-    };
+    let is_real = is_halved || (has_real_file && halved_axis(&kinds).is_none());
     let is_single = matches!(reader.dtype(), Dtype::Float16 | Dtype::Float32 | Dtype::Complex64);
     let sample_type = match (is_real, is_single) {
         (true, true) => SampleType::Float32,
@@ -35,7 +37,7 @@ pub fn run(arguments: &FftArguments, comm: &Communicator) -> Result<()> {
         (false, false) => SampleType::Complex128,
     };
     let job = Job { comm, reader, writer };
-    Ok(with_sample_type!(sample_type, transform(job, &shape, arguments))?)
+    Ok(with_fft_types!(sample_type, &kinds, transform(job, (&shape, &kinds), arguments))?)
 }
 
 struct Job<'a> {
@@ -44,12 +46,13 @@ struct Job<'a> {
     writer: Writer,
 }
 
-fn transform<T: Sample>(
+fn transform<T: Sample, S: Sample>(
     job: Job,
-    shape: &[usize],
+    (shape, kinds): (&[usize], &[Kind]),
     arguments: &FftArguments,
 ) -> gridloom::Result<()> {
-    let builder = arguments.plan.builder::<T>(shape, job.comm);
+    let options = arguments.engine.into_iter().fold(arguments.plan.options(), Options::engine);
+    let builder = arguments.plan.builder::<T, S>(shape, job.comm).options(options).kinds(kinds);
     let builder = arguments.compression.into_iter().fold(builder, FftBuilder::compression);
     let mut fft = builder.norm(arguments.norm).build()?;
     crate::warn(&fft.report(), job.comm);

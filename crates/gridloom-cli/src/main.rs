@@ -6,6 +6,7 @@ mod check;
 mod fft;
 mod hexahedra;
 mod info;
+mod kinds;
 mod plan;
 mod progress;
 mod svg;
@@ -55,7 +56,7 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
             fft::run(arguments, comm).map(|()| String::new())
         }),
         Command::Bench(Bench::Fft(arguments)) => {
-            on_ranks(arguments.plan.ranks, &world?, |comm| bench::fft::run(arguments, comm))
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| bench::fft::run(arguments, comm))
         }
         Command::Bench(Bench::Transpose(arguments)) => {
             on_ranks(arguments.bench.plan.ranks, &world?, |comm| {

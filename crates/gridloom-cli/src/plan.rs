@@ -4,10 +4,11 @@ use std::fs;
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, anyhow, ensure};
-use gridloom::{Communicator, Fft, Load, Options, Preview, Sample};
+use gridloom::{Communicator, Fft, Kind, Load, Options, Preview, Sample};
 
 use crate::arguments::{Lengths, Operation, PreviewArguments, SampleType, with_sample_type};
 use crate::hexahedra::Hexahedra;
+use crate::kinds::with_fft_types;
 use crate::svg;
 
 pub fn run(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
@@ -48,7 +49,8 @@ fn gather_scatter<T: Sample>(arguments: &PreviewArguments) -> Result<String> {
 
 fn fft(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
     let dtype = arguments.dtype.unwrap_or(SampleType::Complex128);
-    let preview = with_sample_type!(dtype, preview(arguments))?;
+    let kinds = arguments.solver.kinds.resolve(arguments.shape.0.len(), dtype.is_real())?;
+    let preview = with_fft_types!(dtype, &kinds, preview(arguments, &kinds))?;
     if let Some(path) = arguments.svg.as_ref().filter(|_| world.rank() == 0) {
         let written = fs::write(path, svg::decompositions(&preview));
         written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
@@ -56,10 +58,13 @@ fn fft(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
     Ok(format!("{preview}\n"))
 }
 
-fn preview<T: Sample>(arguments: &PreviewArguments) -> gridloom::Result<Preview> {
+fn preview<T: Sample, S: Sample>(
+    arguments: &PreviewArguments,
+    kinds: &[Kind],
+) -> gridloom::Result<Preview> {
     let options =
         arguments.threads.map(NonZeroUsize::get).into_iter().fold(Options::new(), Options::threads);
-    let builder = Fft::<T>::builder(&arguments.shape.0).options(options);
+    let builder = Fft::<T, S>::builder(&arguments.shape.0).options(options).kinds(kinds);
     let builder = arguments.grid.iter().fold(builder, |builder, Lengths(grid)| builder.grid(grid));
-    builder.preview(arguments.ranks.get())
+    arguments.solver.apply(builder).preview(arguments.ranks.get())
 }

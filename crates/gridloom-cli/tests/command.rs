@@ -29,6 +29,13 @@ fn main() {
             let options = ["--ranks", "2", "--device", "cuda"];
             script("results.py", on_stand_in(&mut Command::new(GRIDLOOM))?, &options)
         }),
+        test("kinds_on_3_thread_ranks", || {
+            script("kinds.py", &Command::new(GRIDLOOM), &["--ranks", "3"])
+        }),
+        test("kinds_on_a_gpu", || {
+            let options = ["--ranks", "2", "--device", "cuda"];
+            script("kinds.py", on_stand_in(&mut Command::new(GRIDLOOM))?, &options)
+        }),
         test("benches_and_checks_on_a_gpu", benches_and_checks_on_a_gpu),
         test("terminal", || script("terminal.py", &Command::new(GRIDLOOM), &[])),
     ];
@@ -90,6 +97,10 @@ fn bench_verifies_and_reports() -> Outcome {
         assert!(report["forward_error"].as_f64().unwrap() < tolerance, "{report}");
         assert_eq!(report["times_ms"].as_array().unwrap().len(), 3);
     }
+    let line = "bench fft --shape 8x6x9 --kinds fft,dst2,fft --padded 12x6x14 --batch 3 --ranks 2";
+    let table = run(gridloom(line).args(["--dtype", "float64", "--runs", "1"])).success();
+    let heading = "FFT of 8x6x9 float64 padded to 12x6x14, kinds fft,dst2,fft, batch 3";
+    assert!(table.starts_with(heading) && table.contains("one field at a time"), "{table}");
     let table =
         run(&mut gridloom("bench fft --shape 16x16 --ranks 2 --method p2p --runs 1")).success();
     assert!(table.contains("exchange among 2 ranks by p2p") && table.contains("median"), "{table}");

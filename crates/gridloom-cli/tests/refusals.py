@@ -76,7 +76,7 @@ refused("it is a folder", "good.npy", ".")
 refused("not a regular file", "good.npy", "pipe")
 refused("grid 5x2 needs 10 ranks", "good.npy", "out.npy", "--grid", "5x2")
 refused("has 4 axes", "good.npy", "out.npy", "--grid", "1x1x1x1")
-refused("needs a last axis of 5", "good.npy", "out.npy", "--inverse", "--real-length", 8)
+refused("needs 5 points along axis", "good.npy", "out.npy", "--inverse", "--real-length", 8)
 
 
 def small_disk():

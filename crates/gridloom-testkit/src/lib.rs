@@ -63,18 +63,28 @@ pub fn repository() -> &'static Path {
     crate_folder.ancestors().nth(2).expect("crates/<name>")
 }
 
-/// The Python environment that `scripts/test` makes, with NumPy, MPICH 5 and NVIDIA's wheels.
+/// The Python environment that `scripts/test` makes, with SciPy, MKL, MPICH 5 and NVIDIA's wheels.
 fn environment() -> PathBuf {
     repository().join("target/test-env")
 }
 
-/// A Python that has NumPy.
+/// The folder of MKL, if that and FFTW are installed.
+pub fn engines() -> Result<PathBuf, Missing> {
+    let listed = Command::new("/sbin/ldconfig").arg("-p").output().map(|output| output.stdout);
+    let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
+    let has_fftw = ["libfftw3.so.3", "libfftw3f.so.3"].iter().all(|file| listed.contains(file));
+    let folder = environment().join("lib");
+    let has_both = has_fftw && folder.join("libmkl_rt.so.3").exists();
+    has_both.then_some(folder).ok_or(Missing("FFTW and MKL".into()))
+}
+
+/// A Python that has NumPy and SciPy.
 pub fn python() -> Result<Command, Missing> {
-    let has_numpy = |python: &PathBuf| {
-        let output = Command::new(python).args(["-c", "import numpy"]).output();
+    let has_scipy = |python: &PathBuf| {
+        let output = Command::new(python).args(["-c", "import scipy"]).output();
         output.is_ok_and(|output| output.status.success())
     };
     let candidates = [environment().join("bin/python"), "python3".into()];
-    let found = candidates.into_iter().find(has_numpy);
-    found.map(Command::new).ok_or(Missing("Python with NumPy".into()))
+    let found = candidates.into_iter().find(has_scipy);
+    found.map(Command::new).ok_or(Missing("Python with SciPy".into()))
 }

@@ -55,8 +55,8 @@ pub use ops::halo::{Halo, HaloBuilder};
 pub use ops::npy;
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};
 pub use options::{
-    Compression, CudaEvent, CudaStream, Device, Effort, Method, Operator, Options, Permutation,
-    Schedule,
+    Compression, CudaEvent, CudaStream, Device, Effort, Engine, Kind, Method, Operator, Options,
+    Permutation, Schedule,
 };
 pub use pattern::Load;
 pub use report::{ExchangeReport, Report, TuningTrial};

@@ -1,27 +1,33 @@
 //! `gridloom bench fft`: checks a forward and a backward transform, then times the pair.
 
 use anyhow::Result;
-use gridloom::{Communicator, Device};
+use gridloom::{Communicator, Device, Fft, Kind, Options};
 use gridloom_check::known_answer::{self, Value, Verified};
 use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
 use super::{median, stages_json, timed, times};
-use crate::arguments::{BenchArguments, SampleType, with_sample_type};
+use crate::arguments::{FftBenchArguments, SampleType};
+use crate::kinds::with_fft_types;
 
 const BUDGET_MS: f64 = 1000.0;
 
-pub fn run(arguments: &BenchArguments, comm: &Communicator) -> Result<String> {
-    with_sample_type!(arguments.dtype.unwrap_or(SampleType::Complex128), bench(arguments, comm))
+pub fn run(arguments: &FftBenchArguments, comm: &Communicator) -> Result<String> {
+    let dtype = arguments.bench.dtype.unwrap_or(SampleType::Complex128);
+    let kinds = arguments.solver.kinds.resolve(arguments.bench.shape.0.len(), dtype.is_real())?;
+    with_fft_types!(dtype, &kinds, bench(arguments, &kinds, comm))
 }
 
-fn bench<T: Value<Complex: Value>>(
-    arguments: &BenchArguments,
+fn bench<T: Value, S: Value>(
+    FftBenchArguments { bench: arguments, solver, engine }: &FftBenchArguments,
+    kinds: &[Kind],
     comm: &Communicator,
 ) -> Result<String> {
     let shape = &arguments.shape.0;
-    let builder = arguments.plan.builder::<T>(shape, comm).options(arguments.options());
-    let (mut fft, plan_ms) = timed(comm, || builder.build())?;
+    let options = engine.iter().copied().fold(arguments.options(), Options::engine);
+    let builder = arguments.plan.builder::<T, S>(shape, comm).options(options).kinds(kinds);
+    let builder = solver.apply(builder);
+    let (mut fft, plan_ms) = timed(comm, || builder.clone().build())?;
     crate::warn(&fft.report(), comm);
     let Verified { mut field, mut spectrum, mut back, errors } =
         known_answer::verify(&mut fft, comm)?;
@@ -30,18 +36,35 @@ fn bench<T: Value<Complex: Value>>(
     let mut field = comm.agree(Placed::new(device, &mut field))?;
     let mut spectrum = comm.agree(Placed::new(device, &mut spectrum))?;
     let mut back = comm.agree(Placed::new(device, &mut back))?;
-    let mut time = |goes_back: bool| {
+    let batch = fft.batch();
+    let mut time = |fft: &mut Fft<T, S>, goes_back: bool| {
+        let lens = [fft.input(), fft.output()].map(|layout| fft.batch() * layout.len());
+        let part = |side: usize, call: usize| call * lens[side]..(call + 1) * lens[side];
         times(arguments, comm, BUDGET_MS, || {
-            fft.ordered()?.forward(&field.within(0), &mut spectrum.within(0))?;
-            if goes_back {
-                fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
+            for call in 0..batch / fft.batch() {
+                let mut spectrum = spectrum.part(part(1, call));
+                fft.ordered()?.forward(&field.part(part(0, call)), &mut spectrum)?;
+            }
+            for call in (0..batch / fft.batch()).filter(|_| goes_back) {
+                let mut back = back.part(part(0, call));
+                fft.ordered()?.backward(&spectrum.part(part(1, call)), &mut back)?;
             }
             Ok(())
         })
     };
     // cuFFT does not scale, so only this compares with it.
-    let forward_times = (device != Device::Cpu).then(|| time(false)).transpose()?;
-    let times = time(true)?;
+    let forward_times = (device != Device::Cpu).then(|| time(&mut fft, false)).transpose()?;
+    let times = time(&mut fft, true)?;
+    let singly = || {
+        let mut single = builder.batch(1).build()?;
+        known_answer::verify(&mut single, comm)?;
+        // Tuning may have given it other layouts.
+        let lens = |fft: &Fft<T, S>| [fft.input().len(), fft.output().len()];
+        let differs = comm.all_gather(u8::from(lens(&single) != lens(&fft)))?.contains(&1);
+        (!differs).then(|| time(&mut single, true)).transpose()
+    };
+    let single_times = (batch > 1).then(singly).transpose()?.flatten();
+    let single_median = single_times.as_deref().map(median);
     let (median, least) = (median(&times), times[0]);
     let workspace = comm.all_gather(fft.workspace_bytes())?.into_iter().max();
 
@@ -49,7 +72,11 @@ fn bench<T: Value<Complex: Value>>(
         let report = json!({
             "operation": "fft",
             "shape": shape,
+            "padded": fft.input().shape(),
+            "kinds": kinds.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "batch": batch,
             "dtype": T::DTYPE.to_string(),
+            "engine": fft.engine().map(|engine| engine.to_string()),
             "device": device.to_string(),
             "ranks": comm.size(),
             "threads": fft.threads(),
@@ -62,6 +89,7 @@ fn bench<T: Value<Complex: Value>>(
             "min_ms": least,
             "times_ms": times,
             "forward_times_ms": forward_times,
+            "one_field_at_a_time_ms": single_times,
             "stages": stages_json(&fft.report()),
         });
         return Ok(format!("{report}\n"));
@@ -75,6 +103,9 @@ fn bench<T: Value<Complex: Value>>(
         ("forward + backward, least", format!("{least:.3} ms")),
         ("runs", times.len().to_string()),
     ];
-    let table = rows.map(|(name, value)| format!("{name:<28}{value:>12}\n"));
-    Ok(format!("{fft}\n\n{}", table.concat()))
+    let single =
+        single_median.map(|median| ("one field at a time, median", format!("{median:.3} ms")));
+    let table =
+        rows.into_iter().chain(single).map(|(name, value)| format!("{name:<28}{value:>12}\n"));
+    Ok(format!("{fft}\n\n{}", table.collect::<String>()))
 }

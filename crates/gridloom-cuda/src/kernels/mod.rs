@@ -2,11 +2,13 @@
 
 mod folds;
 mod moves;
+mod sums;
 mod symmetry;
 mod table;
 
 pub use folds::{Entries, FoldKernels, FoldTable, Run};
 pub use moves::{Action, Move, MoveKernels, TileShape};
+pub use sums::{Lines, SumsKernel};
 pub use symmetry::SymmetryKernel;
 pub use table::Scratch;
 
@@ -30,5 +32,6 @@ fn unit(file: &'static str, source: &str, names: impl Iterator<Item = String>) -
 /// Every module that a GPU with these limits may be given.
 pub fn all_units(limits: &Limits) -> Vec<Unit> {
     let candidates = moves::WORDS.map(|word| moves::candidates_unit(word, limits));
-    [moves::usual_unit(), folds::unit(), symmetry::unit()].into_iter().chain(candidates).collect()
+    let usual = [moves::usual_unit(), folds::unit(), symmetry::unit(), sums::unit()];
+    usual.into_iter().chain(candidates).collect()
 }

@@ -182,6 +182,6 @@ impl Trade<'_> {
 }
 
 /// 1, 2, 4 and so on, below `limit`.
-fn doublings(limit: usize) -> impl Iterator<Item = usize> {
+pub(super) fn doublings(limit: usize) -> impl Iterator<Item = usize> {
     (0..).map(|round| 1 << round).take_while(move |&n| n < limit)
 }

@@ -65,7 +65,6 @@ impl Real for f64 {
 pub(crate) struct Codec {
     compression: Compression,
     dtype: Dtype,
-    fields: usize,
     /// Room for the largest piece.
     scratch: Buffer,
 }
@@ -98,14 +97,9 @@ impl Arrays {
 }
 
 impl Codec {
-    pub fn new(
-        compression: Compression,
-        dtype: Dtype,
-        fields: usize,
-        bytes: usize,
-    ) -> Result<Codec> {
+    pub fn new(compression: Compression, dtype: Dtype, bytes: usize) -> Result<Codec> {
         let scratch = Buffer::private(bytes.next_multiple_of(CACHE_LINE))?;
-        Ok(Codec { compression, dtype, fields, scratch })
+        Ok(Codec { compression, dtype, scratch })
     }
 
     pub fn bytes(&self) -> usize {
@@ -113,11 +107,11 @@ impl Codec {
     }
 
     /// Compresses the fields of `piece`, which fill `place`. Returns the bytes that must travel.
-    pub fn encode(&mut self, piece: &Patch, place: &mut [u8]) -> usize {
-        let raw_bytes = piece.region.volume() * self.fields * self.dtype.size();
+    pub fn encode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) -> usize {
+        let raw_bytes = piece.region.volume() * fields * self.dtype.size();
         // SAFETY: the scratch is this codec's alone.
         let scratch = unsafe { self.scratch.span().part(0..raw_bytes / 8 * 8).as_mut_slice() };
-        let (arrays, words) = (self.arrays(piece, place.len()), cast_slice_mut(scratch));
+        let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice_mut(scratch));
         let compressed = match self.dtype.part_size() {
             4 => compress::<f32>(self.compression, &arrays, cast_slice(place), words),
             _ => compress::<f64>(self.compression, &arrays, cast_slice(place), words),
@@ -130,7 +124,7 @@ impl Codec {
     }
 
     /// The inverse of `encode`.
-    pub fn decode(&mut self, piece: &Patch, place: &mut [u8]) {
+    pub fn decode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) {
         let (header, data) = place.split_at(Compression::HEADER_BYTES);
         let len = cast_slice::<u8, usize>(header)[0];
         if len == 0 {
@@ -139,7 +133,7 @@ impl Codec {
         // SAFETY: as in `encode`.
         let scratch = unsafe { self.scratch.span().part(0..len).as_mut_slice() };
         scratch.copy_from_slice(&data[..len]);
-        let (arrays, words) = (self.arrays(piece, place.len()), cast_slice(scratch));
+        let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice(scratch));
         let decoded = match self.dtype.part_size() {
             4 => decompress::<f32>(self.compression, &arrays, words, cast_slice_mut(place)),
             _ => decompress::<f64>(self.compression, &arrays, words, cast_slice_mut(place)),
@@ -148,7 +142,7 @@ impl Codec {
     }
 
     /// Axes too short for a block are looped over, since zfp would pad them.
-    fn arrays(&self, piece: &Patch, place_bytes: usize) -> Arrays {
+    fn arrays(&self, piece: &Patch, fields: usize, place_bytes: usize) -> Arrays {
         let parts = self.dtype.size() / self.dtype.part_size();
         let selection = piece.select(&piece.region);
         let (mut lengths, mut strides) = (selection.lengths, selection.strides);
@@ -163,13 +157,13 @@ impl Codec {
         if taken[0].count == 0 {
             taken[0] = outer.take_inner();
         }
-        let repeats = [1, place_bytes / self.fields / self.dtype.part_size()];
+        let repeats = [1, place_bytes / fields / self.dtype.part_size()];
         Arrays {
             lengths: taken.map(|level| level.count),
             strides: taken.map(|level| level.from as isize),
             axes: taken.iter().filter(|level| level.count > 0).count(),
             outer,
-            repeats: Loops::new(&[parts, self.fields], &repeats, &repeats),
+            repeats: Loops::new(&[parts, fields], &repeats, &repeats),
             first: selection.offset * parts,
         }
     }

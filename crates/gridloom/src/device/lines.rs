@@ -3,15 +3,20 @@
 use std::f64::consts::FRAC_PI_2;
 
 use num_complex::Complex64;
-use rustfft::{FftNum, FftPlanner};
+use rustfft::FftNum;
 
 pub(crate) use rustfft::FftDirection as Direction;
 
+use super::axis::Axis;
+use super::engine::Planner;
+#[cfg(target_arch = "x86_64")]
+use super::lanes;
 use super::lookahead::Lookahead;
 use super::single_lines;
-use crate::Dtype;
+use super::trig::Trig;
 use crate::memory::Span;
 use crate::options::Simd;
+use crate::{Dtype, Engine, Kind, Result};
 
 /// Rows of memory, `stride` bytes apart.
 #[derive(Debug, Clone, Copy)]
@@ -49,53 +54,94 @@ pub(super) trait LineTransform: Send + Sync {
     /// How many lines are transformed at once, if more than one. A batch has room for a multiple.
     fn lanes(&self) -> Option<usize>;
 
+    /// Whether its lanes can also read lines that do not lie side by side.
+    fn can_gather(&self) -> bool {
+        true
+    }
+
     fn scratch_bytes(&self) -> usize;
 
     /// # Safety
     /// The memories are valid and aligned for their elements. They are apart, except that a
-    /// complex transform with lanes may write its lines over themselves.
+    /// transform with lanes may write its lines over themselves.
     unsafe fn apply(&self, batch: Batch, lookahead: &mut Lookahead);
+}
+
+/// A Fourier transform of one line.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Fourier {
+    /// The points in physical space.
+    pub length: usize,
+    pub is_real: bool,
+    pub direction: Direction,
+}
+
+impl Fourier {
+    /// The reals in a line before, and after.
+    pub fn reals(&self) -> [usize; 2] {
+        match (self.is_real, self.direction) {
+            (false, _) => [2 * self.length; 2],
+            (true, Direction::Forward) => [self.length, self.length / 2 * 2 + 2],
+            (true, Direction::Inverse) => [self.length / 2 * 2 + 2, self.length],
+        }
+    }
 }
 
 /// What to do to each line.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Line {
-    /// The points in physical space.
-    pub length: usize,
-    pub is_real: bool,
+    pub axis: Axis,
+    /// The bytes of the elements that it reads.
+    pub element_bytes: usize,
     pub direction: Direction,
-    pub scale: f64,
+    /// It is divided by this power of its period.
+    pub scale_power: f64,
     /// How many lines there are to take together.
     #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
     pub side_by_side: usize,
 }
 
+impl Line {
+    /// Its Fourier transform, with the scale of that, and the tables around it.
+    pub fn parts<T: FftNum>(&self) -> (Fourier, f64, Option<Trig<T>>) {
+        let Line { axis, direction, scale_power, .. } = *self;
+        if axis.kind != Kind::Fft {
+            let trig = Trig::new(&axis, direction, scale_power);
+            return (trig.core, 1.0, Some(trig.rounded()));
+        }
+        let fourier = Fourier { length: axis.points, is_real: axis.is_halved, direction };
+        (fourier, (axis.points as f64).powf(-scale_power), None)
+    }
+}
+
 /// Makes line transforms of one precision that share their tables.
 pub(crate) enum LinePlanner {
-    Single(FftPlanner<f32>),
-    Double(FftPlanner<f64>),
+    Single(Planner<f32>),
+    Double(Planner<f64>),
 }
 
 impl LinePlanner {
-    pub fn new(dtype: Dtype) -> LinePlanner {
+    /// An error if the engine is not installed. With `measures`, it may time its own choices.
+    pub fn new(dtype: Dtype, engine: Engine, measures: bool) -> Result<LinePlanner> {
         match dtype.part_size() {
-            4 => LinePlanner::Single(FftPlanner::new()),
-            _ => LinePlanner::Double(FftPlanner::new()),
+            4 => Planner::new(engine, measures).map(LinePlanner::Single),
+            _ => Planner::new(engine, measures).map(LinePlanner::Double),
         }
     }
 
-    pub(super) fn plan(&mut self, line: Line, simd: Simd) -> Box<dyn LineTransform> {
-        let with_lanes = match (&*self, simd) {
-            #[cfg(target_arch = "x86_64")]
-            (LinePlanner::Single(_), Simd::Avx2) => super::lanes::plan::<super::lanes::F32x8>(line),
-            #[cfg(target_arch = "x86_64")]
-            (LinePlanner::Double(_), Simd::Avx2) => super::lanes::plan::<super::lanes::F64x4>(line),
+    pub(super) fn plan(&mut self, line: Line, simd: Simd) -> Result<Box<dyn LineTransform>> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(with_lanes) = match (&*self, simd) {
+            (Self::Single(Planner::RustFft(_)), Simd::Avx2) => lanes::plan::<lanes::F32x8>(line),
+            (Self::Double(Planner::RustFft(_)), Simd::Avx2) => lanes::plan::<lanes::F64x4>(line),
             _ => None,
-        };
-        with_lanes.unwrap_or_else(|| match self {
+        } {
+            return Ok(with_lanes);
+        }
+        match self {
             LinePlanner::Single(planner) => single_lines::plan(planner, line, simd),
             LinePlanner::Double(planner) => single_lines::plan(planner, line, simd),
-        })
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! The host's kernels: strided copies, the FFT passes that are built from them, reductions and
 //! compression. `cuda` has their counterparts on a GPU.
 
+mod axis;
 mod codec;
 mod copier;
 mod copy;
 pub(crate) mod cuda;
+mod engine;
 mod folder;
 mod host_copier;
 #[cfg(target_arch = "x86_64")]
@@ -22,18 +24,21 @@ mod storage;
 mod sweep;
 mod tile;
 mod tiling;
+mod trig;
 
+pub(crate) use axis::{Axis, Band};
 pub(crate) use codec::Codec;
 pub(crate) use copier::Copier;
 pub(crate) use copy::copy_between;
 pub(crate) use folder::{Entries, Folder};
 pub(crate) use host_copier::HostCopier;
-pub(crate) use lines::{Direction, LinePlanner};
+pub(crate) use lines::{Direction, Fourier, LinePlanner};
 pub(crate) use pass::{Pass, PassSpec};
 pub(crate) use scratch::{Needs, Scratch};
 pub(crate) use side::Side;
 pub(crate) use simd::prefetch;
 pub(crate) use storage::{Located, Storage};
+pub(crate) use trig::Trig;
 
 use crate::options::Simd;
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
+use super::axis::Axis;
 use super::copy::{Mover, Traversal};
 use super::lines::{Direction, LinePlanner};
 use super::scratch::{Needs, Scratch};
@@ -15,8 +16,9 @@ use super::simd;
 use super::storage::{Located, Storage};
 use super::sweep::Sweep;
 use super::{Kernels, LEAST_BYTES_PER_THREAD};
+use crate::Result;
 use crate::comm::Team;
-use crate::layout::{Dims, Region, filled, grow};
+use crate::layout::{Dims, MAX_AXES, Region, filled, grow};
 use crate::memory::CACHE_LINE;
 use crate::pattern::Patch;
 
@@ -26,42 +28,51 @@ const BLOCKS_PER_THREAD: usize = 8;
 const BUFFERED_BLOCK_BYTES: usize = 64 << 10;
 const UNBUFFERED_BLOCK_BYTES: usize = 1 << 20;
 
-/// What a pass is to do. A real axis shows in the sides, whose element sizes then differ.
+/// What a pass is to do. A halved axis comes first on the way forward.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PassSpec {
     /// In the order of execution.
     pub axes: Dims,
+    /// For all axes of the array.
+    pub tasks: [Axis; MAX_AXES],
     pub source: Side,
     pub sink: Side,
     pub direction: Direction,
-    /// Each line is divided by this power of its length.
+    /// Each line is divided by this power of its period.
     pub scale_power: f64,
 }
 
 impl PassSpec {
-    /// The side that holds complex numbers, if only one does.
-    fn complex(&self) -> &Side {
-        if self.source.element_bytes > self.sink.element_bytes { &self.source } else { &self.sink }
+    /// A box as large as the data gets, but for the zeros of a halved axis.
+    fn widest(&self) -> Side {
+        let [physical, mut widest] = match self.direction {
+            Direction::Forward => [self.source, self.sink],
+            Direction::Inverse => [self.sink, self.source],
+        };
+        for &axis in self.axes.iter().filter(|&&axis| !self.tasks[axis].is_halved) {
+            widest.count[axis] = physical.count[axis];
+        }
+        widest
     }
 
     /// The shape of a block, with the order in which blocks are visited.
     fn block(&self, most_bytes: usize) -> Side {
-        let (complex, axes) = (self.complex(), &self.axes);
+        let (widest, axes) = (self.widest(), &self.axes);
         let order = match (&axes[..], self.direction) {
             (&[axis], _) => Side::strided(axis, &self.source, &self.sink).order,
             (_, Direction::Forward) => self.source.order,
             (_, Direction::Inverse) => self.sink.order,
         };
         let mut count = filled(1, order.len());
-        axes.iter().for_each(|&axis| count[axis] = complex.count[axis].max(1));
+        axes.iter().for_each(|&axis| count[axis] = widest.count[axis].max(1));
         // A block with a buffer should stay in the cache; one without is only a unit of work.
         let (run_bytes, wanted_bytes, most_run_bytes) = match axes.len() {
             0 | 1 => (8 * CACHE_LINE, UNBUFFERED_BLOCK_BYTES, UNBUFFERED_BLOCK_BYTES),
             _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, usize::MAX),
         };
-        let most_elements = most_run_bytes / complex.element_bytes;
+        let most_elements = most_run_bytes / widest.element_bytes;
         for side in [&self.source, &self.sink] {
-            Side { count: complex.count, ..*side }.widen_to_runs(
+            Side { count: widest.count, ..*side }.widen_to_runs(
                 &mut count,
                 run_bytes,
                 most_elements,
@@ -70,11 +81,11 @@ impl PassSpec {
         let others = order.into_iter().rev().filter(|axis| !axes.contains(axis));
         grow(
             &mut count,
-            &complex.count,
+            &widest.count,
             others,
-            wanted_bytes.min(most_bytes) / complex.element_bytes,
+            wanted_bytes.min(most_bytes) / widest.element_bytes,
         );
-        Side { count, order, element_bytes: complex.element_bytes, is_far: false }
+        Side { count, order, element_bytes: widest.element_bytes, is_far: false }
     }
 }
 
@@ -84,7 +95,8 @@ pub(crate) struct Pass {
     mover: Mover,
     block_extent: Dims,
     block_order: Dims,
-    /// The buffer between sweeps.
+    /// The buffer between sweeps: its lengths along the transformed axes, and its strides.
+    buffer_lengths: Vec<(usize, usize)>,
     block_strides: Dims,
     block_bytes: usize,
     threads: usize,
@@ -96,42 +108,51 @@ impl Pass {
         planner: &mut LinePlanner,
         kernels: Kernels,
         threads: usize,
-    ) -> Pass {
-        let PassSpec { axes, source, sink, direction, scale_power } = *spec;
-        let bytes = spec.complex().count.iter().product::<usize>() * spec.complex().element_bytes;
+    ) -> Result<Pass> {
+        let PassSpec { axes, tasks, source, sink, direction, scale_power } = *spec;
+        let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
         let block = spec.block(fair_share);
+        // A block's extent after some sweeps.
+        let extent = |swept: usize| {
+            let mut count = block.count;
+            for (index, &axis) in axes.iter().enumerate() {
+                count[axis] = if index < swept { sink } else { source }.count[axis].max(1);
+            }
+            count
+        };
+        let longest = |axis| (1..axes.len()).map(|swept| extent(swept)[axis]).fold(1, usize::max);
+        let buffer = Side { count: (0..block.count.len()).map(longest).collect(), ..block };
         // The first sweep writes whole vectors into the buffer; a later one can gather its lines.
-        let across = axes.first().and_then(|&axis| block.across(axis));
-        let buffer = block.with_fastest(across.as_slice());
+        let across = axes.first().and_then(|&axis| buffer.across(axis));
+        let buffer = buffer.with_fastest(across.as_slice());
         let (block_strides, block_bytes) = buffer.buffer();
 
-        let within_block = |side: Side| {
-            let mut count = block.count;
-            axes.iter().for_each(|&axis| count[axis] = side.count[axis].max(1));
-            Side { count, ..side }
+        let side = |swept: usize| {
+            let end = if swept == 0 { source } else { sink };
+            let holder = if (1..axes.len()).contains(&swept) { buffer } else { end };
+            Side { count: extent(swept), ..holder }
         };
         let sweep = |(index, &axis): (usize, &usize)| {
-            let is_last = index + 1 == axes.len();
-            let from = if index == 0 { within_block(source) } else { buffer };
-            let to = if is_last { within_block(sink) } else { buffer };
-            Sweep::new(axis, (&from, &to), (direction, scale_power), planner, kernels)
+            let sides = (&side(index), &side(index + 1));
+            Sweep::new((axis, tasks[axis]), sides, (direction, scale_power), planner, kernels)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
-        Pass {
-            sweeps: axes.iter().enumerate().take(needed).map(sweep).collect(),
+        Ok(Pass {
+            sweeps: axes.iter().enumerate().take(needed).map(sweep).collect::<Result<_>>()?,
             mover: Mover {
                 simd: kernels.simd,
                 element_bytes: sink.element_bytes,
                 traversal: Traversal::AlongSource.or_streaming(sink.is_far),
             },
-            block_extent: within_block(sink).count,
+            block_extent: extent(axes.len()),
             block_order: block.order,
+            buffer_lengths: axes.iter().map(|&axis| (axis, buffer.count[axis])).collect(),
             block_strides,
             block_bytes: if needed > 1 { block_bytes } else { 0 },
             threads,
-        }
+        })
     }
 
     pub fn threads(&self) -> usize {
@@ -183,9 +204,11 @@ impl Pass {
                 });
             });
         }
-        // Between sweeps the data is complex, whatever it is on either side.
-        let block = self.sweeps[self.sweeps.len() - 1].input_region(&block);
-        let patch = Patch::new(block, self.block_strides);
+        let lengthen =
+            |held: Region, &(axis, length): &(_, usize)| held.with_range(axis, 0..length);
+        let patch =
+            Patch::new(self.buffer_lengths.iter().fold(block, lengthen), self.block_strides);
+        let mut block = self.sweeps.iter().fold(block, |block, sweep| sweep.input_region(&block));
         let memory = scratch.memory.span();
         let buffer = Storage::Array(&patch, memory.part(0..self.block_bytes));
         let tiles = memory.part(self.block_bytes..memory.len());
@@ -194,6 +217,7 @@ impl Pass {
             let to = if index + 1 == self.sweeps.len() { sink } else { &buffer };
             // SAFETY: as promised.
             unsafe { sweep.run(&block, [from, to], tiles, &mut scratch.lists) };
+            block = sweep.output_region(&block);
         }
     }
 }

@@ -1,25 +1,25 @@
 //! Transforms between real lines and their half spectra, built on a complex transform. They leave
 //! their input unchanged, and ignore the imaginary parts that symmetry forbids.
 
-use std::sync::Arc;
-
 use num_complex::{Complex, Complex64};
-use rustfft::{Fft, FftNum, FftPlanner};
+use rustfft::FftNum;
 
-use super::lines::{Direction, Line, root_of_unity, rounded};
+use super::engine::{ComplexFft, Planner};
+use super::lines::{Direction, Fourier, root_of_unity, rounded};
 use super::simd::{self, InstructionSet, Kernel};
 use super::single_lines::{SingleLine, pairs, pairs_mut};
+use crate::Result;
 use crate::options::Simd;
 
 /// A line of 2m reals is transformed as m complex numbers. With a and b for mode k and the
 /// conjugate of mode m − k on one side, those two on the other side are
 /// `weight · (a + b) ± twiddle · (a − b)`.
 ///
-/// Returns the weight, and the twiddles for k from 1 to m/2; both include the line's scale.
-pub(super) fn untangling<T: FftNum>(line: Line) -> (T, Vec<Complex<T>>) {
+/// Returns the weight, and the twiddles for k from 1 to m/2; both include the scale.
+pub(super) fn untangling<T: FftNum>(line: Fourier, scale: f64) -> (T, Vec<Complex<T>>) {
     let (weight, rotation) = match line.direction {
-        Direction::Forward => (line.scale / 2.0, -Complex64::I),
-        Direction::Inverse => (line.scale, Complex64::I),
+        Direction::Forward => (scale / 2.0, -Complex64::I),
+        Direction::Inverse => (scale, Complex64::I),
     };
     let twiddle = |k| {
         let twiddle = root_of_unity(k, line.length, line.direction) * rotation * weight;
@@ -29,7 +29,8 @@ pub(super) fn untangling<T: FftNum>(line: Line) -> (T, Vec<Complex<T>>) {
 }
 
 pub(super) struct EvenReal<T> {
-    half: Arc<dyn Fft<T>>,
+    line: Fourier,
+    half: Box<dyn ComplexFft<T>>,
     weight: T,
     twiddles: Vec<Complex<T>>,
     scale: T,
@@ -37,15 +38,10 @@ pub(super) struct EvenReal<T> {
 }
 
 impl<T: FftNum> EvenReal<T> {
-    pub fn new(planner: &mut FftPlanner<T>, line: Line, simd: Simd) -> Self {
-        let (weight, twiddles) = untangling(line);
-        EvenReal {
-            half: planner.plan_fft(line.length / 2, line.direction),
-            weight,
-            twiddles,
-            scale: rounded(line.scale),
-            simd,
-        }
+    pub fn new(planner: &mut Planner<T>, line: Fourier, scale: f64, simd: Simd) -> Result<Self> {
+        let (weight, twiddles) = untangling(line, scale);
+        let half = planner.plan(line.length / 2, line.direction)?;
+        Ok(EvenReal { line, half, weight, twiddles, scale: rounded(scale), simd })
     }
 
     /// Converts modes 1 to m − 1.
@@ -58,21 +54,21 @@ impl<T: FftNum> EvenReal<T> {
 
 impl<T: FftNum> SingleLine<T> for EvenReal<T> {
     fn scratch_len(&self) -> usize {
-        self.half.len() + self.half.get_immutable_scratch_len()
+        self.line.length / 2 + self.half.scratch_len()
     }
 
     fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
-        let (m, from, to) = (self.half.len(), pairs(from), pairs_mut(to));
+        let (m, from, to) = (self.line.length / 2, pairs(from), pairs_mut(to));
         let (packed, scratch) = scratch.split_at_mut(m);
-        if self.half.fft_direction() == Direction::Forward {
-            self.half.process_immutable_with_scratch(from, packed, scratch);
+        if self.line.direction == Direction::Forward {
+            self.half.run(from, packed, scratch);
             self.untangle(&packed[1..], &mut to[1..m]);
             let Complex { re, im } = packed[0] * self.scale;
             (to[0], to[m]) = ((re + im).into(), (re - im).into());
         } else {
             packed[0] = Complex::new(from[0].re + from[m].re, from[0].re - from[m].re) * self.scale;
             self.untangle(&from[1..m], &mut packed[1..]);
-            self.half.process_immutable_with_scratch(packed, to, scratch);
+            self.half.run(packed, to, scratch);
         }
     }
 }
@@ -106,31 +102,35 @@ impl<T: FftNum> Kernel for Untangle<'_, T> {
 
 /// A line of odd length is transformed as a complex one.
 pub(super) struct OddReal<T> {
-    fft: Arc<dyn Fft<T>>,
+    line: Fourier,
+    fft: Box<dyn ComplexFft<T>>,
     scale: T,
 }
 
 impl<T: FftNum> OddReal<T> {
-    pub fn new(planner: &mut FftPlanner<T>, line: Line) -> Self {
-        OddReal { fft: planner.plan_fft(line.length, line.direction), scale: rounded(line.scale) }
+    pub fn new(planner: &mut Planner<T>, line: Fourier, scale: f64) -> Result<Self> {
+        Ok(OddReal { line, fft: planner.plan(line.length, line.direction)?, scale: rounded(scale) })
     }
 }
 
 impl<T: FftNum> SingleLine<T> for OddReal<T> {
     fn scratch_len(&self) -> usize {
-        self.fft.len() + self.fft.get_inplace_scratch_len()
+        2 * (self.line.length + 1) + self.fft.scratch_len()
     }
 
     fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
-        let (full, scratch) = scratch.split_at_mut(self.fft.len());
-        let modes = full.len() / 2 + 1;
-        if self.fft.fft_direction() == Direction::Forward {
+        // Even lengths keep both lines aligned.
+        let (n, modes) = (self.line.length, self.line.length / 2 + 1);
+        let (both, scratch) = scratch.split_at_mut(2 * (n + 1));
+        let (full, result) = both.split_at_mut(n + 1);
+        let (full, result) = (&mut full[..n], &mut result[..n]);
+        if self.line.direction == Direction::Forward {
             for (value, &real) in full.iter_mut().zip(from) {
                 *value = (real * self.scale).into();
             }
-            self.fft.process_with_scratch(full, scratch);
-            full[0].im = T::zero();
-            pairs_mut(to).copy_from_slice(&full[..modes]);
+            self.fft.run(full, result, scratch);
+            result[0].im = T::zero();
+            pairs_mut(to).copy_from_slice(&result[..modes]);
         } else {
             let half = pairs(from);
             full[..modes].copy_from_slice(half);
@@ -138,8 +138,8 @@ impl<T: FftNum> SingleLine<T> for OddReal<T> {
             for (mirrored, mode) in full[modes..].iter_mut().rev().zip(&half[1..]) {
                 *mirrored = mode.conj();
             }
-            self.fft.process_with_scratch(full, scratch);
-            for (real, value) in to.iter_mut().zip(&*full) {
+            self.fft.run(full, result, scratch);
+            for (real, value) in to.iter_mut().zip(&*result) {
                 *real = value.re * self.scale;
             }
         }

@@ -45,8 +45,9 @@ impl Scratch {
         Ok(Scratch {
             memory: Buffer::private(needs.bytes)?,
             lists: Lists {
-                sources: Vec::with_capacity(patches),
-                sinks: Vec::with_capacity(patches),
+                // Padding cuts one in two.
+                sources: Vec::with_capacity(patches + 1),
+                sinks: Vec::with_capacity(patches + 1),
                 addresses: Vec::with_capacity(needs.addresses),
                 prefetched: Vec::with_capacity(needs.prefetched_lines),
             },

@@ -1,15 +1,17 @@
-//! Transforms of one contiguous line after another, by RustFFT. They serve every length.
+//! Transforms of one contiguous line after another, by any engine. They serve every length.
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
-use std::sync::Arc;
 
 use num_complex::Complex;
-use rustfft::{Fft, FftNum, FftPlanner};
+use rustfft::FftNum;
 
-use super::lines::{Batch, Direction, Line, LineTransform, rounded};
+use super::engine::{ComplexFft, Planner};
+use super::lines::{Batch, Fourier, Line, LineTransform, rounded};
 use super::lookahead::Lookahead;
 use super::real_lines::{EvenReal, OddReal};
 use super::simd::{self, InstructionSet, Kernel};
+use super::trig::{Sum, Trig};
+use crate::Result;
 use crate::memory::CACHE_LINE;
 use crate::options::Simd;
 
@@ -20,27 +22,25 @@ pub(super) trait SingleLine<T>: Send + Sync + 'static {
 }
 
 pub(super) fn plan<T: FftNum>(
-    planner: &mut FftPlanner<T>,
+    planner: &mut Planner<T>,
     line: Line,
     simd: Simd,
-) -> Box<dyn LineTransform> {
-    let (single, physical, spectral): (Box<dyn SingleLine<T>>, _, _) = if !line.is_real {
-        let complex = ComplexLine {
-            fft: planner.plan_fft(line.length, line.direction),
-            scale: (line.scale != 1.0).then(|| rounded(line.scale)),
-            simd,
-        };
-        (Box::new(complex), 2 * line.length, 2 * line.length)
-    } else if line.length.is_multiple_of(2) {
-        (Box::new(EvenReal::new(planner, line, simd)), line.length, line.length + 2)
+) -> Result<Box<dyn LineTransform>> {
+    let (fourier @ Fourier { length, is_real, direction }, scale, trig) = line.parts();
+    let core: Box<dyn SingleLine<T>> = if !is_real {
+        let scale = (scale != 1.0).then(|| rounded(scale));
+        Box::new(ComplexLine { fft: planner.plan(length, direction)?, scale, simd })
+    } else if length.is_multiple_of(2) {
+        Box::new(EvenReal::new(planner, fourier, scale, simd)?)
     } else {
-        (Box::new(OddReal::new(planner, line)), line.length, line.length + 1)
+        Box::new(OddReal::new(planner, fourier, scale)?)
     };
-    let reals = match line.direction {
-        Direction::Forward => (physical, spectral),
-        Direction::Inverse => (spectral, physical),
+    let Some(trig) = trig else {
+        return Ok(Box::new(LineByLine { single: core, reals: fourier.reals().into() }));
     };
-    Box::new(LineByLine { single, reals })
+    let parts = line.element_bytes / size_of::<T>();
+    let reals = [parts * line.axis.points; 2].into();
+    Ok(Box::new(LineByLine { single: Box::new(TrigLine { core, trig, parts }), reals }))
 }
 
 struct LineByLine<T> {
@@ -90,22 +90,63 @@ pub(super) fn pairs_mut<T>(reals: &mut [T]) -> &mut [Complex<T>] {
 }
 
 struct ComplexLine<T> {
-    fft: Arc<dyn Fft<T>>,
+    fft: Box<dyn ComplexFft<T>>,
     scale: Option<T>,
     simd: Simd,
 }
 
 impl<T: FftNum> SingleLine<T> for ComplexLine<T> {
     fn scratch_len(&self) -> usize {
-        self.fft.get_immutable_scratch_len()
+        self.fft.scratch_len()
     }
 
     fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
-        (self.fft).process_immutable_with_scratch(pairs(from), pairs_mut(to), scratch);
+        self.fft.run(pairs(from), pairs_mut(to), scratch);
         if let Some(scale) = self.scale {
             // SAFETY: the kernel holds only a slice; `simd` was checked with the options.
             unsafe { simd::dispatch(self.simd, Scale(to, scale)) };
         }
+    }
+}
+
+/// A cosine or sine transform of each part of a line's elements.
+struct TrigLine<T> {
+    core: Box<dyn SingleLine<T>>,
+    trig: Trig<T>,
+    parts: usize,
+}
+
+impl<T> TrigLine<T> {
+    /// The complex numbers that hold the core's input, or its output.
+    fn room(&self) -> usize {
+        self.trig.core.reals().into_iter().fold(0, usize::max).div_ceil(2).next_multiple_of(8)
+    }
+}
+
+impl<T: FftNum> SingleLine<T> for TrigLine<T> {
+    fn scratch_len(&self) -> usize {
+        2 * self.room() + self.core.scratch_len()
+    }
+
+    fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
+        let (both, scratch) = scratch.split_at_mut(2 * self.room());
+        // SAFETY: as in `pairs`.
+        let both = unsafe { from_raw_parts_mut(both.as_mut_ptr().cast::<T>(), 2 * both.len()) };
+        let ((input, output), reals) = (both.split_at_mut(both.len() / 2), self.trig.core.reals());
+        let (input, output) = (&mut input[..reals[0]], &mut output[..reals[1]]);
+        for part in 0..self.parts {
+            multiply(&self.trig.before, (&from[part..], self.parts), (input, 1));
+            self.core.transform(input, output, scratch);
+            multiply(&self.trig.after, (output, 1), (&mut to[part..], self.parts));
+        }
+    }
+}
+
+/// Each line comes with the step between its numbers.
+fn multiply<T: FftNum>(sums: &[Sum<T>], (from, step): (&[T], usize), to: (&mut [T], usize)) {
+    for (value, Sum { indices, weights }) in to.0.iter_mut().step_by(to.1).zip(sums) {
+        let term = |index: usize| from[indices[index] as usize * step] * weights[index];
+        *value = term(0) + term(1);
     }
 }
 

@@ -7,10 +7,12 @@ use crate::pattern::{Message, Patch, Selection};
 #[derive(Clone, Copy)]
 pub(crate) enum Storage<'a> {
     Array(&'a Patch, Span),
-    /// The pieces of messages, each at its place.
+    /// The pieces of messages, each in its place.
     Messages {
         messages: &'a [Message],
         places: &'a [Span],
+        /// Which field, and for how many a place has room.
+        field: (usize, usize),
     },
 }
 
@@ -53,10 +55,12 @@ impl Storage<'_> {
         };
         match *self {
             Storage::Array(patch, memory) => meet(patch, memory),
-            Storage::Messages { messages, places } => {
+            Storage::Messages { messages, places, field: (field, room) } => {
                 for message in messages {
                     for index in message.pieces_near(region) {
-                        meet(&message.pieces[index], places[message.first_piece + index]);
+                        let place = places[message.first_piece + index];
+                        let each = place.len() / room;
+                        meet(&message.pieces[index], place.part(field * each..(field + 1) * each));
                     }
                 }
             }

@@ -4,13 +4,15 @@
 //! reach the lines as they lie, it reads or writes them there instead of in a tile.
 
 use super::Kernels;
+use super::axis::Axis;
 use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Points, Rows};
 use super::lookahead::Lookahead;
 use super::scratch::{Lists, Needs};
 use super::side::Side;
 use super::storage::Storage;
 use super::tile::Tile;
-use super::tiling::{Origin, Part, SheetAxes};
+use super::tiling::{Origin, Part, SheetAxes, spread};
+use crate::Result;
 use crate::layout::{Dims, Region, filled};
 use crate::memory::{CACHE_LINE, Span};
 
@@ -33,27 +35,26 @@ pub(super) struct Sweep {
 
 impl Sweep {
     pub fn new(
-        axis: usize,
+        (axis, task): (usize, Axis),
         (source, sink): (&Side, &Side),
         (direction, scale_power): (Direction, f64),
         planner: &mut LinePlanner,
         Kernels { simd, tile_bytes }: Kernels,
-    ) -> Sweep {
+    ) -> Result<Sweep> {
         let strided = Side::strided(axis, source, sink);
         let across = strided.across(axis);
         let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);
-        let length = source.count[axis].max(sink.count[axis]);
         let line = Line {
-            length,
-            is_real: source.element_bytes != sink.element_bytes,
+            axis: task,
+            element_bytes: source.element_bytes,
             direction,
-            scale: (length as f64).powf(-scale_power),
+            scale_power,
             side_by_side: across.map_or(1, |across| source.count[across]),
         };
-        let transform = planner.plan(line, simd);
+        let transform = planner.plan(line, simd)?;
         let lanes = transform.lanes();
 
-        let line_bytes = line.length * source.element_bytes.min(sink.element_bytes);
+        let line_bytes = task.points * source.element_bytes.min(sink.element_bytes);
         let widened = |mut lines: usize, side: &Side, run_bytes: usize| {
             let is_strided = side.fastest_axes().next() == across;
             let is_short = |lines| is_strided && lines * side.element_bytes < run_bytes;
@@ -67,16 +68,19 @@ impl Sweep {
         let run_bytes = |side: &Side| if side.is_far { FAR_RUN_BYTES } else { CACHE_LINE };
         let tile_lines = widened(lanes.unwrap_or(1), source, CACHE_LINE);
         let tile_lines = widened(tile_lines, sink, run_bytes(sink));
-        let tile = |side| Tile::new(side, axis, tile_lines.min(line.side_by_side), lanes, simd);
-        Sweep {
+        let tile = |side, is_spectral: bool| {
+            let band = task.band().filter(|_| is_spectral);
+            Tile::new((side, band), (axis, tile_lines.min(line.side_by_side)), lanes, simd)
+        };
+        Ok(Sweep {
             axes: SheetAxes { along: axis, across, down },
             order: strided.order,
             transform,
             tile_lines,
             stretch_lines: widened(tile_lines, source, run_bytes(source)),
-            input: tile(source),
-            output: tile(sink),
-        }
+            input: tile(source, direction == Direction::Inverse),
+            output: tile(sink, direction == Direction::Forward),
+        })
     }
 
     pub fn needs(&self) -> Needs {
@@ -91,10 +95,15 @@ impl Sweep {
 
     /// `region` with the length that the axis has before its transform.
     pub fn input_region(&self, region: &Region) -> Region {
-        region.with_range(self.axes.along, 0..self.input.points())
+        region.with_range(self.axes.along, 0..self.input.stored_points())
     }
 
-    /// Transforms the lines of `block`, from the first storage into the second.
+    /// `region` with the length that the axis has afterwards.
+    pub fn output_region(&self, region: &Region) -> Region {
+        region.with_range(self.axes.along, 0..self.output.stored_points())
+    }
+
+    /// Transforms the lines of `block`, which is in the first storage, into the second.
     ///
     /// # Safety
     /// The memories are live, and nobody else uses this block's part of the sink or the tiles.
@@ -105,7 +114,6 @@ impl Sweep {
         tiles: Span,
         lists: &mut Lists,
     ) {
-        let block = self.input_region(block);
         let mut extent = filled(1, block.count.len());
         for axis in [self.axes.along].into_iter().chain(self.axes.across).chain(self.axes.down) {
             extent[axis] = block.count[axis];
@@ -124,7 +132,7 @@ impl Sweep {
         tiles: Span,
         lists: &mut Lists,
     ) {
-        let output = sheet.with_range(self.axes.along, 0..self.output.points());
+        let output = self.output_region(&sheet);
         let (source, sink) = ((from, self.input.element_bytes), (to, self.output.element_bytes));
         let border = (self.axes.find_parts(&sheet, source, &mut lists.sources))
             .or_else(|| self.axes.find_parts(&output, sink, &mut lists.sinks))
@@ -156,6 +164,14 @@ impl Sweep {
             after(self.input.bytes + self.output.bytes).part(0..self.transform.scratch_bytes());
         let has_lanes = self.transform.lanes().is_some();
 
+        if let Some(band) = &self.input.band {
+            spread(sources, band, false);
+            // SAFETY: as promised to `run`. No transform changes its input, so this lasts.
+            unsafe { self.input.clear(&input_tile, band.cleared(false)) };
+        }
+        if let Some(band) = &self.output.band {
+            spread(sinks, band, true);
+        }
         let reads_directly = self.can_read_directly(sources, lines);
         let overwrites_itself = reads_directly && sinks[0].start == sources[0].start;
         let writes_directly =
@@ -186,6 +202,9 @@ impl Sweep {
                     self.input.load(&input_tile, sources, origin, lines);
                 }
                 self.transform.apply(batch, lookahead);
+                if let Some(band) = &self.output.band {
+                    self.output.clear(&output_tile, band.cleared(true));
+                }
                 if !writes_directly {
                     self.output.store(&output_tile, sinks, origin, lines);
                 }
@@ -209,21 +228,20 @@ impl Sweep {
     fn can_read_directly(&self, parts: &[Part], lines: usize) -> bool {
         let (first, element) = (&parts[0], self.input.element_bytes);
         let is_contiguous = parts.len() == 1 && first.along == element;
-        let Some(lanes) = self.transform.lanes() else {
-            return is_contiguous;
+        let Some(lanes) = self.transform.lanes().filter(|_| self.input.band.is_none()) else {
+            return is_contiguous && self.input.band.is_none();
         };
         let is_real = element < self.output.element_bytes;
         let alike = parts.iter().all(|part| (part.across, part.down) == (first.across, first.down));
-        lines.is_multiple_of(lanes)
-            && alike
-            && (!is_real || is_contiguous || first.across == element)
+        let can_gather = self.transform.can_gather() && (!is_real || is_contiguous);
+        lines.is_multiple_of(lanes) && alike && (can_gather || first.across == element)
     }
 
     /// Far memory is better streamed to, from a tile.
     fn can_write_directly(&self, parts: &[Part], lines: usize) -> bool {
         let element = self.output.element_bytes;
         match (parts, self.transform.lanes()) {
-            _ if self.output.is_far => false,
+            _ if self.output.is_far || self.output.band.is_some() => false,
             ([only], None) => only.along == element,
             ([only], Some(lanes)) => only.across == element && lines.is_multiple_of(lanes),
             _ => false,

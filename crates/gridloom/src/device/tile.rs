@@ -1,5 +1,8 @@
 //! One side of a sweep: the buffer that stands in for it, and the copies to and from that buffer.
 
+use std::ops::Range;
+
+use super::axis::Band;
 use super::copy::{Mover, Traversal};
 use super::side::Side;
 use super::tiling::{Origin, Part};
@@ -10,6 +13,9 @@ use crate::pattern::{Loop, spread_stride};
 pub(super) struct Tile {
     /// The buffer, as a part that begins at address 0.
     shape: Part,
+    lines: usize,
+    /// If the side has only some of the buffer's points.
+    pub band: Option<Band>,
     pub bytes: usize,
     pub element_bytes: usize,
     pub is_far: bool,
@@ -19,8 +25,14 @@ pub(super) struct Tile {
 impl Tile {
     /// A tile of `lines` lines along `axis`: side by side for a transform with `lanes`, and
     /// otherwise each contiguous.
-    pub fn new(side: &Side, axis: usize, lines: usize, lanes: Option<usize>, simd: Simd) -> Tile {
-        let (points, element_bytes) = (side.count[axis], side.element_bytes);
+    pub fn new(
+        (side, band): (&Side, Option<Band>),
+        (axis, lines): (usize, usize),
+        lanes: Option<usize>,
+        simd: Simd,
+    ) -> Tile {
+        let points = band.map_or(side.count[axis], |band| band.all);
+        let element_bytes = side.element_bytes;
         let pitch = |elements: usize| match elements * element_bytes {
             bytes if bytes < 4 * CACHE_LINE => bytes,
             bytes => spread_stride(bytes, CACHE_LINE),
@@ -31,6 +43,8 @@ impl Tile {
         };
         Tile {
             shape: Part { first_point: 0, points, start: 0, along, across, down: 0 },
+            lines,
+            band,
             bytes: bytes.next_multiple_of(CACHE_LINE),
             element_bytes,
             is_far: side.is_far,
@@ -38,9 +52,27 @@ impl Tile {
         }
     }
 
-    /// The points of a line.
+    /// The points of a line in the buffer.
     pub fn points(&self) -> usize {
         self.shape.points
+    }
+
+    /// The points of a line on its side.
+    pub fn stored_points(&self) -> usize {
+        self.band.map_or(self.shape.points, |band| band.kept)
+    }
+
+    /// Zeroes these points of every line.
+    ///
+    /// # Safety
+    /// `buffer` is from `placed`, and nobody else uses it.
+    pub unsafe fn clear(&self, buffer: &Part, points: Range<usize>) {
+        let runs = if buffer.along == self.element_bytes { self.lines } else { 1 };
+        let first = (buffer.start + points.start * buffer.along) as *mut u8;
+        for run in 0..runs {
+            // SAFETY: as promised.
+            unsafe { first.add(run * buffer.across).write_bytes(0, points.len() * buffer.along) };
+        }
     }
 
     /// The buffer, placed at the start of `memory`.

@@ -1,6 +1,9 @@
 //! Cutting a block into sheets of tiles that differ only by a distance in memory, so that a sweep
 //! looks up where a sheet lies once, and not for every tile.
 
+use std::ops::Range;
+
+use super::axis::Band;
 use super::storage::Storage;
 use crate::layout::Region;
 use crate::memory::CACHE_LINE;
@@ -63,6 +66,23 @@ impl Part {
         (0..runs)
             .flat_map(move |run| (0..per_run).map(move |i| start + run * run_stride + i * step))
     }
+}
+
+/// Turns parts of a padded axis's spectrum into parts of all its modes. There may be one more.
+pub(super) fn spread(parts: &mut Vec<Part>, band: &Band, truncating: bool) {
+    let within = |part: Part, (stretch, distance): &(Range<usize>, usize)| {
+        let first = part.first_point.max(stretch.start);
+        let points = (part.first_point + part.points).min(stretch.end).saturating_sub(first);
+        let start = part.start + (first - part.first_point) * part.along;
+        Part { first_point: first + distance, points, start, ..part }
+    };
+    let stretches = band.stretches(truncating);
+    for index in 0..parts.len() {
+        let [low, high] = stretches.each_ref().map(|stretch| within(parts[index], stretch));
+        parts[index] = if low.points > 0 { low } else { high };
+        parts.extend((low.points > 0 && high.points > 0).then_some(high));
+    }
+    parts.retain(|part| part.points > 0);
 }
 
 impl SheetAxes {

@@ -8,7 +8,7 @@ mod region;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use ndarray::{ArrayViewD, ArrayViewMutD, IxDyn, ShapeBuilder, StrideShape};
+use ndarray::{ArrayViewD, ArrayViewMutD, Dimension, IxDyn, ShapeBuilder, StrideShape};
 
 pub(crate) use axes::{
     Dims, MAX_AXES, adjusted_strides, checked_order, checked_shape, checked_volume, dense_strides,
@@ -188,6 +188,15 @@ impl Layout {
     /// A zeroed array for this layout.
     pub fn zeros<T: Pod>(&self) -> Result<Vec<T>> {
         memory::zeros(self.len)
+    }
+
+    /// An array for this layout with `value` of each owned point, and zeros elsewhere. A point is
+    /// indexed as in a [`view`](Self::view).
+    pub fn tabulate<T: Pod>(&self, mut value: impl FnMut(&[usize]) -> T) -> Result<Vec<T>> {
+        let mut data = self.zeros()?;
+        let mut view = self.view_mut(&mut data)?;
+        view.indexed_iter_mut().for_each(|(index, point)| *point = value(index.slice()));
+        Ok(data)
     }
 
     /// The points that this rank owns, in logical axis order, indexed from

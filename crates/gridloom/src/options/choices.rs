@@ -132,7 +132,7 @@ choices! {
         Estimate = "estimate",
         /// The process grid. A halo or a gather-scatter has none, and times its methods.
         Measure = "measure",
-        /// The method and schedule of each exchange, in each direction.
+        /// The method and schedule of each exchange, in each direction, and an FFT's engine.
         Patient = "patient",
         /// Tile sizes, the place of the permutation, and persistent requests.
         Exhaustive = "exhaustive",
@@ -142,6 +142,46 @@ choices! {
 impl Effort {
     pub(crate) fn includes(self, other: Effort) -> bool {
         self as u8 >= other as u8
+    }
+}
+
+choices! {
+    /// The transform along one axis, as in `scipy.fft`. The backward transform is its inverse.
+    pub enum Kind("kind") {
+        /// Fourier's.
+        #[default]
+        Fft = "fft",
+        /// None: the axis is left as it is.
+        None = "none",
+        /// Cosine, type I: even about both end points. It needs two points or more.
+        Dct1 = "dct1",
+        /// Cosine, type II: even about both walls, which lie half a step beyond the end points.
+        Dct2 = "dct2",
+        /// Cosine, type III, the inverse of type II.
+        Dct3 = "dct3",
+        /// Cosine, type IV: even about the first wall, and odd about the last.
+        Dct4 = "dct4",
+        /// Sine, type I: odd about the points one step beyond both ends.
+        Dst1 = "dst1",
+        /// Sine, type II: odd about both walls.
+        Dst2 = "dst2",
+        /// Sine, type III, the inverse of type II.
+        Dst3 = "dst3",
+        /// Sine, type IV: odd about the first wall, and even about the last.
+        Dst4 = "dst4",
+    }
+}
+
+choices! {
+    /// What transforms an FFT's lines on the host.
+    pub enum Engine("engine") {
+        /// RustFFT and gridloom's own kernels, which are built in.
+        #[default]
+        Rustfft = "rustfft",
+        /// FFTW 3, loaded at run time.
+        Fftw = "fftw",
+        /// Intel's MKL, loaded at run time.
+        Mkl = "mkl",
     }
 }
 

@@ -8,10 +8,10 @@ mod streams;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use choices::{Device, Effort, Method, Operator, Permutation, Schedule};
+pub use choices::{Device, Effort, Engine, Kind, Method, Operator, Permutation, Schedule};
 pub(crate) use choices::{Simd, choices};
 pub use compression::Compression;
-pub(crate) use settings::{Settings, cuda_places, given, mpi_library};
+pub(crate) use settings::{Settings, cuda_places, either, engine_folders, given, mpi_library};
 pub use streams::{CudaEvent, CudaStream};
 
 /// The options that every plan takes.
@@ -41,6 +41,8 @@ pub struct Options {
     ranks_per_node: Option<usize>,
     effort: Option<Effort>,
     allowed_methods: Option<Vec<Method>>,
+    engine: Option<Engine>,
+    allowed_engines: Option<Vec<Engine>>,
     tuning_time: Option<Duration>,
     tuning_file: Option<PathBuf>,
     time_stages: Option<bool>,
@@ -138,6 +140,22 @@ impl Options {
     #[must_use]
     pub fn allowed_methods(mut self, methods: &[Method]) -> Self {
         self.allowed_methods = Some(methods.to_vec());
+        self
+    }
+
+    /// What transforms an FFT's lines on the host (`GRIDLOOM_ENGINE`). Default: the first of those
+    /// allowed that is installed, unless `patient` tuning finds a faster one.
+    #[must_use]
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.engine = Some(engine);
+        self
+    }
+
+    /// The engines to choose from, if none is named (`GRIDLOOM_ALLOWED_ENGINES`, joined by commas).
+    /// Default: `rustfft` alone.
+    #[must_use]
+    pub fn allowed_engines(mut self, engines: &[Engine]) -> Self {
+        self.allowed_engines = Some(engines.to_vec());
         self
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use gridloom_cuda::Places;
 
-use super::{CudaStream, Device, Effort, Method, Options, Permutation, Schedule, Simd};
+use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule, Simd};
 use crate::error::require;
 use crate::{ErrorKind, Result};
 
@@ -26,6 +26,8 @@ pub(crate) struct Settings {
     pub cuda_aware_mpi: Option<bool>,
     /// The method that was named, or else those allowed, in the order in which `auto` tries them.
     pub methods: Vec<Method>,
+    /// The same for an FFT's engine.
+    pub engines: Vec<Engine>,
     pub schedule: Schedule,
     pub permutation: Permutation,
     pub persistent_requests: Option<bool>,
@@ -55,6 +57,7 @@ impl Options {
             stream: self.stream,
             cuda_aware_mpi: cuda_aware_mpi.or(is_auto.then_some(false)),
             methods,
+            engines: self.engines()?,
             schedule: self.schedule.or(variable("GRIDLOOM_SCHEDULE")?).unwrap_or_default(),
             permutation: self.permutation.or(variable("GRIDLOOM_PERMUTATION")?).unwrap_or_default(),
             persistent_requests: self
@@ -71,10 +74,19 @@ impl Options {
         })
     }
 
+    fn engines(&self) -> Result<Vec<Engine>> {
+        let named = self.engine.or(variable("GRIDLOOM_ENGINE")?).map(|engine| vec![engine]);
+        let listed = variable("GRIDLOOM_ALLOWED_ENGINES")?.map(|List(listed)| listed);
+        let allowed = named.or(self.allowed_engines.clone()).or(listed);
+        let allowed = allowed.unwrap_or(vec![Engine::Rustfft]);
+        require!(!allowed.is_empty(), "allowed_engines must name at least one engine");
+        Ok(Engine::ALL.iter().copied().filter(|engine| allowed.contains(engine)).collect())
+    }
+
     /// Those that may be used, and whether `auto` stands for some of them.
     fn methods(&self, device: Device) -> Result<(Vec<Method>, bool)> {
         let named = self.method.or(variable("GRIDLOOM_METHOD")?).unwrap_or_default();
-        let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|Methods(listed)| listed);
+        let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|List(listed)| listed);
         let allowed = match named {
             Method::Auto => self.allowed_methods.clone().or(listed).unwrap_or(vec![Method::Auto]),
             _ => vec![named],
@@ -94,10 +106,9 @@ impl Options {
 impl Settings {
     /// The values that limit what a plan may choose.
     pub fn constraints(&self) -> [(&'static str, String); 6] {
-        let methods: Vec<_> = self.methods.iter().map(Method::to_string).collect();
         let is_any = self.methods.iter().eq(Method::ALL[1..].iter().filter(|m| !m.needs_gpu()));
         [
-            ("method", if is_any { Method::Auto.to_string() } else { methods.join(" or ") }),
+            ("method", if is_any { Method::Auto.to_string() } else { either(&self.methods) }),
             ("schedule", self.schedule.to_string()),
             ("permutation", self.permutation.to_string()),
             ("persistent_requests", given(&self.persistent_requests)),
@@ -110,6 +121,7 @@ impl Settings {
     pub fn shared_by_ranks(&self) -> Vec<(&'static str, String)> {
         let others = [
             ("cuda_aware_mpi", given(&self.cuda_aware_mpi)),
+            ("engine", either(&self.engines)),
             ("effort", self.effort.to_string()),
             ("tuning_time", given(&self.tuning_time)),
             ("tuning_file", given(&self.tuning_file)),
@@ -127,13 +139,18 @@ pub(crate) fn given(value: &Option<impl Debug>) -> String {
     value.as_ref().map_or("unset".into(), |value| format!("{value:?}"))
 }
 
-struct Methods(Vec<Method>);
+/// As in `fftw or mkl`.
+pub(crate) fn either(choices: &[impl Display]) -> String {
+    choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
+}
 
-impl FromStr for Methods {
+struct List<T>(Vec<T>);
+
+impl<T: FromStr<Err = crate::Error>> FromStr for List<T> {
     type Err = crate::Error;
 
-    fn from_str(text: &str) -> Result<Methods> {
-        text.split(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(Methods)
+    fn from_str(text: &str) -> Result<Self> {
+        text.split(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(List)
     }
 }
 
@@ -155,11 +172,19 @@ pub(crate) fn mpi_library() -> Option<PathBuf> {
 /// Where NVIDIA's libraries are looked for first, and where compiled kernels are kept.
 pub(crate) fn cuda_places() -> Places {
     let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let libraries = path("GRIDLOOM_CUDA_PATH");
     Places {
-        libraries: libraries.iter().flat_map(env::split_paths).collect(),
+        libraries: folders("GRIDLOOM_CUDA_PATH"),
         kernel_cache: path("GRIDLOOM_KERNEL_CACHE").or(caches.map(|all| all.join("gridloom"))),
     }
+}
+
+/// Where FFTW and MKL are looked for first.
+pub(crate) fn engine_folders() -> Vec<PathBuf> {
+    folders("GRIDLOOM_ENGINE_PATH")
+}
+
+fn folders(name: &str) -> Vec<PathBuf> {
+    path(name).iter().flat_map(env::split_paths).collect()
 }
 
 fn path(name: &str) -> Option<PathBuf> {

@@ -28,12 +28,13 @@ pub(super) const CARRIER: Carrier = Carrier {
 
 fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     let (comm, cap) = (context.comm, context.settings.max_message_bytes);
-    let Manifest { sends, receives, element_bytes, .. } = manifest;
+    let Manifest { sends, receives, .. } = manifest;
     let route = Route::survey(comm, sends.peers().zip(lengths(sends)), cap)?;
     let mut senders: Vec<_> = receives.peers().zip(0..).collect();
     senders.sort_unstable();
-    let buffer_bytes =
-        route.buffer_lengths().map(|len| (len * element_bytes).next_multiple_of(CACHE_LINE));
+    let buffer_bytes = route
+        .buffer_lengths()
+        .map(|len| (len * point_bytes(manifest)).next_multiple_of(CACHE_LINE));
     let tag = comm.take_tag()?;
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
     let queue = context.queue.filter(|_| manifest.space == Space::Device);
@@ -52,13 +53,18 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     }))
 }
 
-/// The elements of each message, without the padding between its pieces and fields.
-fn lengths(traffic: &Traffic) -> impl Iterator<Item = usize> {
-    let elements = |pieces: &[Patch]| pieces.iter().map(Patch::end).sum::<usize>();
-    traffic.messages.iter().map(move |message| traffic.fields * elements(&message.pieces))
+/// The route counts points, each with all its fields.
+fn point_bytes(manifest: &Manifest) -> usize {
+    manifest.element_bytes * manifest.sends.fields
 }
 
-/// Where those elements lie.
+/// The points of each message, without the padding between its pieces and fields.
+fn lengths(traffic: &Traffic) -> impl Iterator<Item = usize> {
+    let elements = |pieces: &[Patch]| pieces.iter().map(Patch::end).sum::<usize>();
+    traffic.messages.iter().map(move |message| elements(&message.pieces))
+}
+
+/// Where their elements lie.
 fn runs(
     traffic: &Traffic,
     message: usize,
@@ -120,14 +126,15 @@ impl Crystal {
     unsafe fn begin_step(&mut self, manifest: &Manifest) -> Result<()> {
         let Step { departing, moved, receives, .. } = &self.route.steps[self.begun];
         let [buffer, other] = [0, 1].map(|back| self.buffers[(self.begun + back) % 2]);
-        let size = manifest.element_bytes;
+        let (element_bytes, size) = (manifest.element_bytes, point_bytes(manifest));
         let bytes = |elements: &Range<usize>| elements.start * size..elements.end * size;
         self.begun += 1;
         for (peer, elements) in receives {
             // SAFETY: nothing else uses this part until the step is complete.
             unsafe { self.transfers.receive(buffer.part(bytes(elements)), *peer) }?;
         }
-        let own = departing.iter().flat_map(|&message| runs(&manifest.sends, message, size));
+        let own =
+            departing.iter().flat_map(|&message| runs(&manifest.sends, message, element_bytes));
         let all = own.chain(moved.iter().map(|elements| other.part(bytes(elements))));
         // SAFETY: as promised.
         unsafe { self.copy(packing(all, buffer)) }
@@ -151,12 +158,12 @@ impl Crystal {
     /// # Safety
     /// The step's messages have arrived, and the consumer has not been told.
     unsafe fn complete_step(&mut self, manifest: &mut Manifest) -> Result<()> {
-        let (buffer, size) = (self.buffers[self.completed % 2], manifest.element_bytes);
+        let (buffer, size) = (self.buffers[self.completed % 2], point_bytes(manifest));
         let message = |sender| self.senders[self.senders.partition_point(|&(r, _)| r < sender)].1;
         let delivered = &self.route.steps[self.completed].delivered;
         let pairs = delivered.iter().flat_map(|&(sender, place)| {
             let arrived = buffer.part(place * size..buffer.len());
-            packing(runs(&manifest.receives, message(sender), size), arrived)
+            packing(runs(&manifest.receives, message(sender), manifest.element_bytes), arrived)
         });
         // SAFETY: as promised.
         unsafe { self.copy(pairs.map(|[run, packed]| [packed, run])) }?;
@@ -190,7 +197,7 @@ impl Transport for Crystal {
                     self.begin_step(manifest)?;
                 }
                 if self.sent < self.begun {
-                    self.try_send(manifest.element_bytes)?;
+                    self.try_send(point_bytes(manifest))?;
                 }
                 if self.sent < self.begun || !self.transfers.test()? {
                     return Ok(false);
@@ -213,6 +220,6 @@ impl Transport for Crystal {
         let others = manifest.sends.peers().count();
         let own: usize = lengths(&manifest.sends).take(others).sum();
         let all: usize = sends().map(|(_, elements)| elements.len()).sum();
-        Sent { messages: sends().count(), forwarded_bytes: (all - own) * manifest.element_bytes }
+        Sent { messages: sends().count(), forwarded_bytes: (all - own) * point_bytes(manifest) }
     }
 }

@@ -28,8 +28,9 @@ pub(super) const CARRIER: Carrier = Carrier {
 };
 
 fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
-    if context.queue.is_some() {
-        // MPI walks a strided type in device memory far more slowly than a kernel packs it.
+    // MPI walks a strided type in device memory far more slowly than a kernel packs it. An FFT's
+    // fields lie at another distance in each piece, which one type cannot follow.
+    if context.queue.is_some() || (manifest.arrays.is_none() && manifest.sends.fields > 1) {
         return bind_packed(context, manifest, |_| Style::Types);
     }
     let comm = context.comm;

@@ -55,7 +55,7 @@ impl Exchange {
         let messages = cargo.pattern.sends.iter().chain(&cargo.pattern.receives);
         let peers: Vec<_> = messages.map(|m| m.peer).filter(|&peer| peer != comm.rank()).collect();
         let crosses_ranks = comm.largest(peers.len())? > 0;
-        let (method, fields) = (mode.method, cargo.fields);
+        let method = mode.method;
         // With nothing to carry, every method is the same local copy.
         let carrier = if crosses_ranks { carrier(method) } else { &p2p::CARRIER };
         require!(
@@ -79,9 +79,9 @@ impl Exchange {
         let rounds = sends.streams.iter().map(|stream| stream.first_round + stream.pieces.len());
         let rounds = comm.largest(rounds.max().unwrap_or(0))?;
         let largest_piece = sends.largest_piece().max(receives.largest_piece());
-        let codec = compression.filter(|_| crosses_ranks).map(|(compression, dtype)| {
-            comm.agree(Codec::new(compression, dtype, fields, largest_piece))
-        });
+        let codec = compression
+            .filter(|_| crosses_ranks)
+            .map(|(compression, dtype)| comm.agree(Codec::new(compression, dtype, largest_piece)));
         let chunks = sends.messages.iter().map(|message| message.chunks().end).max().unwrap_or(0);
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
         manifest.rounds = rounds;
@@ -112,13 +112,14 @@ impl Exchange {
         (self.transport.as_deref_mut().expect("it is only taken on drop"), &mut self.manifest)
     }
 
-    /// Lets the next runs carry elements of this size, which is at most the cargo's.
-    pub fn narrow(&mut self, element_bytes: usize) {
+    /// Lets the next runs carry smaller elements than the cargo's one field has, or fewer fields.
+    pub fn narrow(&mut self, element_bytes: usize, fields: usize) {
         let manifest = &mut self.manifest;
-        if std::mem::replace(&mut manifest.element_bytes, element_bytes) != element_bytes {
+        let before = std::mem::replace(&mut manifest.element_bytes, element_bytes);
+        if (before, manifest.sends.fields) != (element_bytes, fields) {
             let mirrors = self.relay.iter_mut().flat_map(|relay| &mut relay.mirrors);
             let all = mirrors.chain([&mut manifest.sends, &mut manifest.receives]);
-            all.for_each(|traffic| traffic.narrow(element_bytes));
+            all.for_each(|traffic| traffic.narrow(element_bytes, fields));
         }
     }
 
@@ -210,8 +211,9 @@ impl Exchange {
             let message = &sends.messages[message];
             let (piece, at) = (&message.pieces[index], message.first_piece + index);
             // SAFETY: the place is this rank's until its round is offered.
-            let place = unsafe { sends.places[at].as_mut_slice() };
-            sends.lengths[at] = self.meter.compress.time(|| codec.encode(piece, place));
+            let place = unsafe { sends.filled(at).as_mut_slice() };
+            let fields = (piece, sends.fields);
+            sends.lengths[at] = self.meter.compress.time(|| codec.encode(fields, place));
             let raw = piece.region.volume() * sends.fields * self.manifest.element_bytes;
             self.meter.count_compressed(raw, sends.lengths[at]);
         }
@@ -259,8 +261,9 @@ impl Exchange {
             for &(message, index) in &self.batch {
                 let message = &receives.messages[message];
                 // SAFETY: the piece has arrived, and the transport has yet to hear that it is free.
-                let place = unsafe { receives.places[message.first_piece + index].as_mut_slice() };
-                self.meter.decompress.time(|| codec.decode(&message.pieces[index], place));
+                let place = unsafe { receives.filled(message.first_piece + index).as_mut_slice() };
+                let fields = (&message.pieces[index], receives.fields);
+                self.meter.decompress.time(|| codec.decode(fields, place));
             }
         }
         let mut empty = |receives: &Traffic| {
@@ -287,10 +290,9 @@ impl Exchange {
         }
     }
 
-    /// What the last run delivered. The consumer may read and change it until `release`.
-    pub fn inbox(&self) -> Storage<'_> {
-        let Traffic { messages, places, .. } = &self.manifest.receives;
-        Storage::Messages { messages, places }
+    /// A field that the last run delivered. The consumer may read and change it until `release`.
+    pub fn inbox(&self, field: usize) -> Storage<'_> {
+        self.manifest.receives.storage(field)
     }
 
     /// Lets `consumer` read the same, message by message: where the plan's kernels can, and where

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Mode;
 use crate::Schedule;
-use crate::device::Located;
+use crate::device::{Located, Storage};
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Message, Patch};
 
@@ -56,14 +56,16 @@ pub(super) struct Manifest {
 /// The messages that a rank sends, or those that it receives.
 pub(crate) struct Traffic {
     pub messages: Vec<Message>,
-    /// One for each piece. A piece's fields divide it evenly.
+    /// One for each piece. The fields that it has room for divide it evenly.
     pub places: Vec<Span>,
     /// For each piece, the bytes that have to travel.
     pub(super) lengths: Vec<usize>,
     /// For each piece, its bytes from the start of its message.
     offsets: Vec<Range<usize>>,
     pub(super) streams: Vec<Stream>,
+    /// Those of this run, and those that there is room for.
     pub(super) fields: usize,
+    most_fields: usize,
 }
 
 /// One message's place and progress. Progress counts pieces.
@@ -179,16 +181,29 @@ impl Traffic {
             offsets,
             streams,
             fields,
+            most_fields: fields,
         }
     }
 
-    /// Lets only as much of each place travel as smaller elements fill.
-    pub(super) fn narrow(&mut self, element_bytes: usize) {
-        assert_eq!(self.fields, 1, "later fields would keep their places");
+    /// Lets only as much of each place travel as smaller elements, or fewer fields, fill.
+    pub(super) fn narrow(&mut self, element_bytes: usize, fields: usize) {
+        self.fields = fields;
         let pieces = self.messages.iter().flat_map(|message| &message.pieces);
         for (length, piece) in self.lengths.iter_mut().zip(pieces) {
-            *length = piece_bytes(piece, element_bytes, 1);
+            *length = piece_bytes(piece, element_bytes, fields);
         }
+    }
+
+    /// The part of a piece's place that this run's fields have.
+    pub(super) fn filled(&self, piece: usize) -> Span {
+        let place = self.places[piece];
+        place.part(0..place.len() / self.most_fields * self.fields)
+    }
+
+    /// One field of all pieces.
+    pub fn storage(&self, field: usize) -> Storage<'_> {
+        let Traffic { messages, places, most_fields, .. } = self;
+        Storage::Messages { messages, places, field: (field, *most_fields) }
     }
 
     /// The bytes that this traffic takes of a home.
@@ -249,7 +264,7 @@ impl Traffic {
         (message, index): (usize, usize),
     ) -> impl Iterator<Item = (&Patch, Span)> + Clone {
         let message = &self.messages[message];
-        let place = self.places[message.first_piece + index];
+        let place = self.filled(message.first_piece + index);
         place.split(self.fields).map(move |field| (&message.pieces[index], field))
     }
 

@@ -35,6 +35,9 @@ pub(super) struct Entry {
     /// The edge, rows and padding of a GPU's tiles, if they were timed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_tile: Option<[usize; 3]>,
+    /// Unless it is the built-in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
     /// For each exchange: forward, and back.
     pub exchanges: Vec<[SavedMode; 2]>,
 }

@@ -13,7 +13,7 @@ use crate::memory::Span;
 use crate::options::Settings;
 use crate::transport::{Context, Mode, Tiling, carrier};
 use crate::{
-    Communicator, Device, Effort, ErrorKind, Method, Permutation, Report, Result, Schedule,
+    Communicator, Device, Effort, Engine, ErrorKind, Method, Permutation, Report, Result, Schedule,
 };
 
 /// All that tuning may choose.
@@ -24,6 +24,7 @@ pub(crate) struct Choices {
     /// For each exchange: forward, and back.
     pub modes: Vec<[Mode; 2]>,
     pub tiling: Tiling,
+    pub engine: Engine,
 }
 
 /// An operation with its arguments. All its answers are the same on all ranks.
@@ -50,6 +51,11 @@ pub(crate) trait Tunable {
     /// The grids worth timing, at least one, the most promising first.
     fn grids(&self) -> Vec<Vec<usize>> {
         vec![Vec::new()]
+    }
+
+    /// The same for engines.
+    fn engines(&self) -> &[Engine] {
+        &[Engine::Rustfft]
     }
 
     fn exchanges(&self, _grid: &[usize]) -> usize {
@@ -166,6 +172,7 @@ fn usual_choices<T: Tunable>(
         grid: grid.to_vec(),
         modes: vec![modes; problem.exchanges(grid)],
         tiling: Tiling { bytes: T::TILE_BYTES[0], shape: None },
+        engine: problem.engines()[0],
     }
 }
 

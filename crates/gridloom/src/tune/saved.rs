@@ -13,7 +13,7 @@ use crate::comm::Communicator;
 use crate::error::require;
 use crate::options::Settings;
 use crate::transport::{Context, Mode, Tiling};
-use crate::{Effort, Permutation, Result, Schedule};
+use crate::{Effort, Engine, Permutation, Result, Schedule};
 
 /// One plan's place in a tuning file.
 pub(super) struct Store {
@@ -86,6 +86,7 @@ impl Store {
             persistent_requests: mode.persistent,
         };
         let limit = context.settings.tuning_time.filter(|_| found.ran_out_of_time);
+        let engine = found.choices.engine;
         let entry = Entry {
             problem: self.problem.clone(),
             machine: self.machine.clone(),
@@ -94,6 +95,7 @@ impl Store {
             grid: found.choices.grid.clone(),
             tile_bytes: found.choices.tiling.bytes,
             gpu_tile: found.choices.tiling.shape.map(|tile| [tile.edge, tile.rows, tile.padding]),
+            engine: (engine != Engine::Rustfft).then(|| engine.to_string()),
             exchanges: found.choices.modes.iter().map(|modes| modes.map(saved)).collect(),
         };
         warnings.extend(on_rank_0(context.comm, || match file::update(&self.path, entry) {
@@ -137,12 +139,18 @@ fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) 
         );
         Ok(mode)
     };
+    let engine = entry.engine.as_deref().map_or(Ok(Engine::Rustfft), str::parse)?;
+    require!(
+        problem.engines().contains(&engine),
+        "engine {engine} is not allowed, or not installed"
+    );
     let shape = entry.gpu_tile.map(|[edge, rows, padding]| TileShape { edge, rows, padding });
     let modes = exchanges.iter().map(|[there, back]| Ok([mode(there)?, mode(back)?]));
     Ok(Choices {
         grid: grid.clone(),
         modes: modes.collect::<Result<_>>()?,
         tiling: Tiling { bytes: *tile_bytes, shape },
+        engine,
     })
 }
 

@@ -36,6 +36,11 @@ pub(super) fn best<T: Tunable>(
     };
     best = arena.contest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
 
+    if settings.effort.includes(Effort::Patient) {
+        let by = |&engine| (format!("engine {engine}"), Choices { engine, ..best.clone() });
+        let candidates = problem.engines().iter().map(by).collect();
+        best = arena.contest(best, candidates, Scoring::Together)?;
+    }
     // With no grid to choose, the least effort goes to the method.
     if settings.effort.includes(Effort::Patient) || T::IS_FLAT {
         let program = problem.bind(context, &best)?;

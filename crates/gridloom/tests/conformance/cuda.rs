@@ -9,9 +9,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use gridloom::Dtype::{Complex128, Float32};
 use gridloom::{
-    Communicator, Complex64, Compression, CudaEvent, CudaStream, Device, DeviceArray, Effort,
-    ErrorKind, Fft, GatherScatter, Halo, Layout, Method, Operator, Options, Redistribute, Schedule,
-    Workspace,
+    Communicator, Complex32, Complex64, Compression, CudaEvent, CudaStream, Device, DeviceArray,
+    Effort, Engine, ErrorKind, Fft, GatherScatter, Halo, Kind, Layout, Method, Operator, Options,
+    Redistribute, Schedule, Workspace,
 };
 use gridloom_check::groups::Mesh;
 use gridloom_check::moves::{Move, Way};
@@ -100,7 +100,23 @@ pub fn long_axes_and_empty_boxes(comm: &Communicator) {
     }
     let trial =
         Trial { order: Some(orders[comm.size() % 6].to_vec()), ..Trial::new(&shape, Float32) };
-    gridloom_check::known_answer::verify(&mut trial.plan::<f32>(comm), comm).unwrap();
+    gridloom_check::known_answer::verify(&mut trial.plan::<f32, Complex32>(comm), comm).unwrap();
+}
+
+/// The work area holds only some of the lines, and the last slice is short.
+pub fn cosine_transforms_go_slice_by_slice(comm: &Communicator) {
+    if comm.size() == 1 {
+        let builder = Fft::<Complex64>::builder(&[140_001, 4]).kinds(&[Kind::None, Kind::Dct4]);
+        let mut fft = builder.build().unwrap();
+        gridloom_check::known_answer::verify(&mut fft, comm).unwrap();
+        assert!(fft.workspace_bytes() < 2 * 2 * 140_001 * 4 * 16, "{fft}");
+    }
+}
+
+pub fn other_engines_need_the_cpu(comm: &Communicator) {
+    let builder = Fft::<f32>::builder(&[8, 8]).comm(comm);
+    let refused = builder.options(Options::new().engine(Engine::Fftw)).build();
+    assert_fails(comm, refused, "engine fftw needs device cpu");
 }
 
 /// More boxes and arrays than a kernel's arguments hold.
@@ -312,7 +328,7 @@ pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {
 
 /// Plans on different streams take turns in one workspace, or in the caller's device memory.
 pub fn plans_share_and_borrow_workspaces(comm: &Communicator) {
-    let answers = Answers::new(&[9, 8, 7], true, 0);
+    let answers = Answers::new(&Trial::new(&[9, 8, 7], Complex128), 0);
     for workspace in [Workspace::new(), Workspace::borrowing()] {
         let owns_memory = |method: &Method| {
             [Method::Shared, Method::Rma, Method::Ipc, Method::Nvshmem].contains(method)
@@ -347,7 +363,7 @@ pub fn compression_goes_through_the_host(comm: &Communicator) {
     let builder = |method| {
         Fft::<f64>::builder(&[24, 20, 16]).comm(comm).options(Options::new().method(method))
     };
-    let answers = Answers::new(&[24, 20, 16], false, 0);
+    let answers = Answers::new(&Trial::new(&[24, 20, 16], gridloom::Dtype::Float64), 0);
     for method in [Method::Auto, Method::Rma] {
         let mut fft = builder(method).compression(Compression::Lossless).build().unwrap();
         Trial::new(&[24, 20, 16], gridloom::Dtype::Float64).check(&mut fft, &answers);

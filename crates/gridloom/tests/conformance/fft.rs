@@ -8,12 +8,15 @@ use fastrand::Rng;
 use gridloom::Dtype::{Complex64 as C64, Complex128 as C128, Float32 as F32, Float64 as F64};
 use gridloom::ndarray::{Dimension, IxDyn};
 use gridloom::{
-    Communicator, Complex32, Complex64, Dtype, Fft, Layout, Method, Norm, Options, Permutation,
+    Communicator, Complex32, Complex64, Dtype, Fft, Kind, Layout, Method, Norm, Options,
+    Permutation,
 };
 use gridloom_check::{layouts, schedules};
 
+use crate::guarded::{Guarded, Way};
 use crate::methods;
-use crate::trial::{Answers, Guarded, Trial};
+use crate::reference::Line;
+use crate::trial::{Answers, Trial};
 use crate::{effort, reference};
 
 const DTYPES: [Dtype; 4] = [F32, F64, C64, C128];
@@ -50,7 +53,7 @@ pub fn known_failures_of_other_libraries(comm: &Communicator) {
         (&[17, 97, 5], C128),
     ];
     for (shape, dtype) in cases {
-        let answers = Answers::new(shape, dtype.is_complex(), 0);
+        let answers = Answers::new(&Trial::new(shape, dtype), 0);
         for grid in grids(comm.size(), shape.len()) {
             for options in routes().into_iter().take(2) {
                 let trial = Trial { grid: grid.clone(), options, ..Trial::new(shape, dtype) };
@@ -61,7 +64,7 @@ pub fn known_failures_of_other_libraries(comm: &Communicator) {
 }
 
 /// All ranks draw the same trial from the same seed.
-fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
+pub fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
     let axes = shape.len();
     let (mut grid, mut left) = (vec![1; axes], ranks);
     while let Some(factor) = (2..=left).find(|&factor| left.is_multiple_of(factor)) {
@@ -98,20 +101,40 @@ fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial {
         guard: random.usize(1..=8),
         ..Trial::new(&shape, random.choice(DTYPES).unwrap())
     };
-    if random.u8(..3) == 0 {
-        (trial.grid, trial.order) = (None, None);
-        trial.whole_axes.retain(|_| !output_like_input);
-        trial.inputs = Some(layouts::tiling(random, &shape, ranks));
+    if random.u8(..3) > 0 {
+        add_what_solvers_need(random, &mut trial);
     }
     if random.u8(..3) == 0 {
-        let mut modes = shape;
-        if !trial.dtype.is_complex() {
-            modes[axes - 1] = modes[axes - 1] / 2 + 1;
-        }
+        trial.pads_rows = false;
+        (trial.grid, trial.order) = (None, None);
+        trial.whole_axes.retain(|_| !output_like_input);
+        trial.inputs = Some(layouts::tiling(random, &trial.padded, ranks));
+    }
+    if random.u8(..3) == 0 {
+        let modes: Vec<_> = trial.lines().iter().map(Line::modes).collect();
         (trial.whole_axes, trial.output_like_input) = (Vec::new(), false);
         trial.outputs = Some(layouts::tiling(random, &modes, ranks));
     }
     trial
+}
+
+fn add_what_solvers_need(random: &mut Rng, trial: &mut Trial) {
+    let fourier_share = random.u8(..=3);
+    for (axis, &n) in trial.shape.iter().enumerate() {
+        let kind = *random.choice(Kind::ALL).unwrap();
+        if random.u8(..3) >= fourier_share {
+            let is_left = random.u8(..5) == 0 || (kind, n) == (Kind::Dct1, 1);
+            trial.kinds[axis] = if is_left { Kind::None } else { kind };
+        }
+        if trial.kinds[axis] == Kind::Fft && random.usize(..trial.shape.len().max(2)) < 2 {
+            trial.padded[axis] += random.choice([n / 2, n / 2, 1, n / 3 + 2, 0]).unwrap();
+        }
+    }
+    let is_large = trial.shape.iter().product::<usize>() > 100_000;
+    trial.batch = random.usize(1..=if is_large { 2 } else { 4 });
+    trial.fields = random.usize(1..=trial.batch);
+    trial.way = random.choice([Way::Stacked, Way::Separate, Way::InPlace]).unwrap();
+    trial.pads_rows = random.bool();
 }
 
 pub fn random_plans_equal_the_direct_dft(comm: &Communicator) {
@@ -133,7 +156,8 @@ pub fn reshapes_fold_into_the_first_and_last_pass(comm: &Communicator) {
     let mut fft =
         builder.input(&split([1, p, ranks / p])).output(&split([p, ranks / p, 1])).build().unwrap();
     assert!(fft.report().exchanges.len() <= 2 * 2 && !fft.to_string().contains("copy on"), "{fft}");
-    Trial::new(&shape, C128).check(&mut fft, &Answers::separable(&shape, true));
+    let trial = Trial::new(&shape, C128);
+    trial.check(&mut fft, &Answers::separable(&trial));
 }
 
 /// Each length has its own rounds of butterflies. The ranks share them out.
@@ -141,7 +165,7 @@ pub fn every_line_length(comm: &Communicator) {
     let lengths = (1..=130).chain([192, 210, 256, 343, 512, 625, 1000, 1024]);
     for length in lengths.skip(comm.rank()).step_by(comm.size()) {
         for dtype in DTYPES {
-            let answers = Answers::separable(&[9, length], dtype.is_complex());
+            let answers = Answers::separable(&Trial::new(&[9, length], dtype));
             for order in [vec![0, 1], vec![1, 0]] {
                 let trial = Trial { order: Some(order), ..Trial::new(&[9, length], dtype) };
                 trial.run_against(&answers, &Communicator::solo());
@@ -166,7 +190,7 @@ pub fn arrays_larger_than_the_cache(comm: &Communicator) {
         };
         let shape = typical.iter().map(vary).collect();
         let trial = random_trial(&mut random, shape, comm.size());
-        trial.run_against(&Answers::separable(&trial.shape, trial.dtype.is_complex()), comm);
+        trial.run_against(&Answers::separable(&trial), comm);
     }
 }
 
@@ -191,12 +215,12 @@ pub fn a_plane_wave_peaks_where_the_layout_says(comm: &Communicator) {
 /// Ranks dawdle in turn, so that a fast one would overwrite an inbox if it could.
 pub fn a_plan_takes_other_arrays_on_each_run(comm: &Communicator) {
     let shape = [12, 10, 8];
-    let answers = [0, 1, 2].map(|seed| Answers::new(&shape, true, seed));
+    let answers = [0, 1, 2].map(|seed| Answers::new(&Trial::new(&shape, C128), seed));
     let mut random = Rng::with_seed(comm.rank() as u64);
     for options in routes() {
         let grid = grids(comm.size(), 3).into_iter().nth_back(1).unwrap();
         let mut trial = Trial { grid, options, ..Trial::new(&shape, C128) };
-        let mut plans = [(); 2].map(|()| trial.plan::<Complex64>(comm));
+        let mut plans = [(); 2].map(|()| trial.plan::<Complex64, Complex64>(comm));
         for run in 0..20 {
             sleep(Duration::from_micros(random.u64(..300)));
             trial.guard = random.usize(1..=4);
@@ -209,19 +233,21 @@ pub fn a_plan_takes_other_arrays_on_each_run(comm: &Communicator) {
 pub fn a_derivative_comes_back_in_single_precision(comm: &Communicator) {
     let shape = [16, 12, 10];
     let whole = reference::random(&shape, false, &mut Rng::with_seed(0));
-    let mut expected = reference::forward(&whole, false);
+    let lines = Trial::new(&shape, F32).lines();
+    let mut expected = reference::forward(&whole, &lines);
     for (index, mode) in expected.indexed_iter_mut() {
         *mode *= Complex64::new(0.0, index.slice()[2] as f64);
     }
-    let expected = reference::backward(&expected, &shape, false) / whole.len() as f64;
+    let expected = reference::backward(&expected, &lines) / whole.len() as f64;
 
     let mut fft = Fft::<f32>::builder(&shape).comm(comm).build().unwrap();
     let (input, output) = (fft.input().clone(), fft.output().clone());
-    let (mut field, mut spectrum) = (Guarded::holding(&whole, &input, 1), output.zeros().unwrap());
-    fft.forward(field.data(), &mut spectrum).unwrap();
+    let (mut field, mut spectrum) =
+        (Guarded::holding(&whole, &input, 1, 1), output.zeros().unwrap());
+    fft.forward(field.field(0), &mut spectrum).unwrap();
     for (index, mode) in output.view_mut(&mut spectrum).unwrap().indexed_iter_mut() {
         *mode *= Complex32::new(0.0, (output.start()[2] + index[2]) as f32);
     }
-    fft.backward(&spectrum, field.data()).unwrap();
-    field.assert_equals(&expected, &input, &"the derivative");
+    fft.backward(&spectrum, field.field(0)).unwrap();
+    field.assert_equals(&expected, &"the derivative");
 }

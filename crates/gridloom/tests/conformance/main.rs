@@ -11,6 +11,7 @@ mod fft;
 mod files;
 mod foreign;
 mod gather_scatter;
+mod guarded;
 mod halo;
 mod memory;
 mod on_gpu;
@@ -18,6 +19,7 @@ mod overlap;
 mod redistribute;
 mod reference;
 mod router;
+mod solvers;
 mod stages;
 mod trial;
 mod tuning;
@@ -52,6 +54,14 @@ const SUITE: &[Case] = cases![
     fft::a_plan_takes_other_arrays_on_each_run,
     fft::a_derivative_comes_back_in_single_precision,
     fft::reshapes_fold_into_the_first_and_last_pass,
+    solvers::lines_stay_apart,
+    solvers::dealiasing_equals_the_direct_convolution,
+    solvers::a_padded_grid_may_split_unevenly,
+    solvers::zeros_never_travel,
+    solvers::padded_rows_work_in_place,
+    solvers::wavenumbers_name_the_waves,
+    solvers::weights_give_parsevals_theorem,
+    solvers::what_does_not_fit_is_named,
     redistribute::slabs_pencils_and_bricks,
     redistribute::only_large_even_groups_leave_their_own_blocks_to_mpi,
     redistribute::transposes_on_one_grid_agree_on_their_pencils,
@@ -91,6 +101,8 @@ const SUITE: &[Case] = cases![
 /// when many ranks share a core.
 const SLOW_SUITE: &[Case] = cases![
     redistribute::every_method_and_schedule,
+    solvers::every_kind_at_every_length,
+    solvers::a_batch_shares_its_messages,
     gather_scatter::threads_give_the_same_bits,
     gather_scatter::packing_never_races_with_unpacking,
     gather_scatter::every_copy_has_the_same_bits,
@@ -121,6 +133,7 @@ const SLOW_SUITE: &[Case] = cases![
 ];
 /// These also run on many thread ranks.
 const WIDE_SUITE: &[Case] = cases![
+    solvers::a_padded_grid_may_split_unevenly,
     gather_scatter::random_ids_equal_the_serial_reference,
     halo::random_halos_equal_their_definition,
     router::records_arrive_by_sender_and_in_order,
@@ -217,6 +230,27 @@ fn main() -> ExitCode {
         run(again("portable").env("GRIDLOOM_SIMD", "portable")).success();
         Ok(())
     }));
+    tests.push(test("threads::solvers::wrong_batches_are_errors", || {
+        solvers::wrong_batches_are_errors();
+        Ok(())
+    }));
+    tests.push(test("threads::solvers::long_prime_lines", || {
+        solvers::long_prime_lines();
+        Ok(())
+    }));
+    tests.push(test("threads::solvers::other_engines", || {
+        run(again("engines").env("GRIDLOOM_ENGINE_PATH", gridloom_testkit::engines()?)).success();
+        Ok(())
+    }));
+    tests.push(test("threads::solvers::a_missing_engine_is_named", || {
+        // SAFETY: MKL's initializers have no requirements.
+        let loads = |file| unsafe { libloading::Library::new(file) }.is_ok();
+        if ["libmkl_rt.so.3", "libmkl_rt.so.2"].into_iter().any(loads) {
+            return Err(Missing("a machine without MKL".into()));
+        }
+        run(again("no MKL").env_remove("GRIDLOOM_ENGINE_PATH")).success();
+        Ok(())
+    }));
     tests.extend(on_gpu::tests());
     gridloom_testkit::main(tests)
 }
@@ -248,7 +282,7 @@ fn run_placed<T: Pod>(plan: &mut Redistribute<T>, source: &[T], target: &mut [T]
 }
 
 /// The same for a forward FFT.
-fn forward_placed<T: Sample>(fft: &mut Fft<T>, field: &[T], spectrum: &mut [T::Complex]) {
+fn forward_placed<T: Sample, S: Sample>(fft: &mut Fft<T, S>, field: &[T], spectrum: &mut [S]) {
     between(fft.device(), (field, spectrum), |from, to| fft.ordered()?.forward(from, to)).unwrap();
 }
 
@@ -276,11 +310,18 @@ fn child(task: &str) -> ExitCode {
         }
         "portable" => {
             let suite = |comm: &Communicator| {
-                SUITE.iter().chain(&SLOW_SUITE[..1]).for_each(|(_, case)| case(comm))
+                SUITE.iter().chain(&SLOW_SUITE[..2]).for_each(|(_, case)| case(comm))
             };
             Communicator::threads(3, suite).unwrap();
         }
         "spectral elements" => examples::spectral_elements::main().unwrap(),
+        "engines" => {
+            for ranks in [1, 3] {
+                Communicator::threads(ranks, solvers::other_engines_give_the_same).unwrap();
+            }
+            solvers::patient_tuning_tries_the_allowed_engines();
+        }
+        "no MKL" => drop(Communicator::threads(2, solvers::a_missing_engine_is_named).unwrap()),
         "stages" => stages::child(),
         "even datatypes" => {
             let world = Communicator::world().unwrap();

@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::fs;
 
 use gridloom::{
-    Communicator, Complex64, Dtype, ErrorKind, Fft, GatherScatter, Halo, Layout, Method, Operator,
-    Options, Redistribute,
+    Communicator, Complex64, Dtype, ErrorKind, Fft, GatherScatter, Halo, Kind, Layout, Method,
+    Operator, Options, Redistribute,
 };
 use gridloom_check::schedules;
 use gridloom_testkit::{Missing, run};
@@ -92,13 +92,22 @@ pub fn a_run_allocates_nothing(comm: &Communicator) {
         methods_that_allocate_nothing().flat_map(|m| [(m, [72, 80, 96]), (m, [11, 13, 17])])
     {
         let options = Options::new().method(method).threads(2);
-        let mut fft = Fft::<f64>::builder(&shape).comm(comm).options(options).build().unwrap();
-        let (mut field, mut spectrum) =
-            (fft.input().zeros().unwrap(), fft.output().zeros().unwrap());
-        let before = ALLOCATIONS.get();
-        fft.forward(&field, &mut spectrum).unwrap();
-        fft.backward(&spectrum, &mut field).unwrap();
-        assert_eq!(ALLOCATIONS.get(), before, "{fft}");
+        let plain = Fft::<f64>::builder(&shape).comm(comm).options(options);
+        let padded = [shape[0] + 3, shape[1], shape[2] + 4];
+        // Ranks compare their fields by message, and the queues of thread ranks may grow.
+        let batch = 1 + usize::from(crate::ranks_are_processes() || comm.size() == 1);
+        let solvers = plain.clone().kinds(&[Kind::Fft, Kind::Dst2, Kind::Fft]).padded(&padded);
+        for builder in [plain, solvers.batch(batch)] {
+            let mut fft = builder.build().unwrap();
+            let (mut field, mut spectrum) =
+                (fft.allocate_input().unwrap(), fft.allocate_output().unwrap());
+            let mut both = fft.allocate_in_place().unwrap();
+            let before = ALLOCATIONS.get();
+            fft.forward(&field, &mut spectrum).unwrap();
+            fft.backward(&spectrum, &mut field).unwrap();
+            fft.forward_in_place(&mut both).unwrap();
+            assert_eq!(ALLOCATIONS.get(), before, "{fft}");
+        }
     }
     comm.barrier().unwrap();
 }
@@ -185,7 +194,7 @@ pub fn without_shared_memory() {
     }
     let rank = |comm: &Communicator| {
         let trial = Trial::new(&[16, 16, 32], Dtype::Complex128);
-        assert_eq!(trial.plan::<Complex64>(comm).methods(), [Method::P2p]);
+        assert_eq!(trial.plan::<Complex64, Complex64>(comm).methods(), [Method::P2p]);
         trial.run(comm);
         let insisting = Options::new().method(Method::Shared);
         let result = Fft::<Complex64>::builder(&trial.shape).comm(comm).options(insisting).build();

@@ -12,7 +12,7 @@ use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
 use crate::agreement::{self, assert_fails};
 use crate::{
     CHILD, Case, again, cases, compression, cuda, fft, gather_scatter, halo, methods,
-    ranks_are_processes, redistribute, router, tuning, tuning_file,
+    ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
 };
 
 const SUITE: &[Case] = cases![
@@ -22,6 +22,8 @@ const SUITE: &[Case] = cases![
     fft::random_plans_equal_the_direct_dft,
     fft::a_plan_takes_other_arrays_on_each_run,
     fft::reshapes_fold_into_the_first_and_last_pass,
+    solvers::dealiasing_equals_the_direct_convolution,
+    solvers::a_batch_shares_its_messages,
     gather_scatter::random_ids_equal_the_serial_reference,
     gather_scatter::ids_zeros_and_an_empty_rank,
     gather_scatter::packing_never_races_with_unpacking,
@@ -59,6 +61,13 @@ const STAND_IN_SUITE: &[Case] = cases![
 /// These add no path through MPI, so thread ranks are enough.
 const THREAD_SUITE: &[Case] = cases![
     fft::every_line_length,
+    solvers::every_kind_at_every_length,
+    solvers::lines_stay_apart,
+    solvers::zeros_never_travel,
+    solvers::wavenumbers_name_the_waves,
+    solvers::what_does_not_fit_is_named,
+    cuda::cosine_transforms_go_slice_by_slice,
+    cuda::other_engines_need_the_cpu,
     fft::a_plane_wave_peaks_where_the_layout_says,
     redistribute::transposes_on_one_grid_agree_on_their_pencils,
     redistribute::partial_and_overlapping_targets_have_no_reverse,

@@ -30,11 +30,11 @@ fn tried(report: &Report, text: &str) -> usize {
 }
 
 pub fn each_effort_adds_its_choices(comm: &Communicator) {
-    let answers = Answers::new(&SHAPE, true, 0);
+    let answers = Answers::new(&Trial::new(&SHAPE, Dtype::Complex128), 0);
     for (level, &effort) in Effort::ALL.iter().enumerate() {
         let options = Options::new().effort(effort);
         let trial = Trial { options: options.clone(), ..Trial::new(&SHAPE, Dtype::Complex128) };
-        let mut fft = trial.plan::<Complex64>(comm);
+        let mut fft = trial.plan::<Complex64, Complex64>(comm);
         trial.check(&mut fft, &answers);
         for report in [fft.report(), tuned_transpose(comm, options).report()] {
             let shared = comm.size() > 1;
@@ -85,8 +85,8 @@ pub fn what_the_user_fixed_stays(comm: &Communicator) {
         ..Trial::new(&SHAPE, Dtype::Float64)
     };
     // This checks the grid.
-    let mut fft = trial.plan::<f64>(comm);
-    trial.check(&mut fft, &Answers::new(&SHAPE, false, 0));
+    let mut fft = trial.plan::<f64, Complex64>(comm);
+    trial.check(&mut fft, &Answers::new(&trial, 0));
     let transpose = Redistribute::<u8>::transpose(&SHAPE, 2, 0).grid(&[1, ranks]).comm(comm);
     let transpose = transpose.options(options).build().unwrap();
     assert_eq!(transpose.grid(), Some(&[1, ranks][..]));

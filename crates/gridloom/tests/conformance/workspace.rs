@@ -37,7 +37,7 @@ pub fn plans_share_one_workspace(comm: &Communicator) {
     let trial = Trial::new(&[12, 10, 9], Dtype::Complex128);
     let builder = Fft::<Complex64>::builder(&trial.shape).comm(comm).output_like_input();
     let mut fft = builder.workspace(&workspace).build().unwrap();
-    trial.check(&mut fft, &Answers::new(&trial.shape, true, 0));
+    trial.check(&mut fft, &Answers::new(&trial, 0));
 
     let Job { mut plan, source, target } = jobs.pop().unwrap();
     let pending = plan.start(source, target).unwrap();

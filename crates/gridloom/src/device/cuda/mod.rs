@@ -4,12 +4,14 @@
 mod copier;
 mod folder;
 mod queue;
+mod transform;
 
 pub(crate) use copier::CudaCopier;
 pub(crate) use folder::{CudaFolder, upload};
 use gridloom_cuda::kernels::Part;
 use gridloom_cuda::{Gpu, Memory};
 pub(crate) use queue::{Queue, Track};
+pub(crate) use transform::{Transform, TransformSpec};
 
 use crate::memory::Span;
 use crate::{Communicator, Dtype, Result, options};

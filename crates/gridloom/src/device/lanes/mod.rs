@@ -7,16 +7,18 @@
 mod access;
 mod butterfly;
 mod rounds;
+mod trig;
 mod vector;
 
 use num_complex::Complex;
 
 use access::{Apart, Load, RealPairs, SideBySide, Store, Work};
 use rounds::{Rounds, radices};
+use trig::TrigLanes;
 pub(super) use vector::{F32x8, F64x4};
 use vector::{Point, Vector, lanes};
 
-use super::lines::{Batch, Direction, Line, LineTransform, Points, Rows, rounded};
+use super::lines::{Batch, Direction, Fourier, Line, LineTransform, Points, Rows, rounded};
 use super::lookahead::Lookahead;
 use super::real_lines::untangling;
 
@@ -24,18 +26,26 @@ const LONGEST: usize = 4096;
 
 /// The caller has checked that the processor has AVX2 and FMA.
 pub(super) fn plan<V: Vector>(line: Line) -> Option<Box<dyn LineTransform>> {
-    let points = line.length / if line.is_real { 2 } else { 1 };
-    let halves = !line.is_real || line.length.is_multiple_of(2);
-    if !halves || points > LONGEST || line.side_by_side < lanes::<V>() {
+    if line.axis.points > 2 * LONGEST || line.side_by_side < lanes::<V>() {
         return None;
     }
-    let scale = if line.is_real { 1.0 } else { line.scale };
-    let rounds = Rounds::new(&radices(points)?, line.direction, scale);
-    let real = line.is_real.then(|| {
-        let (weight, twiddles) = untangling(line);
-        Real { direction: line.direction, weight, twiddles, scale: rounded(line.scale) }
+    let (fourier @ Fourier { length, is_real, direction }, scale, trig) = line.parts();
+    let points = length / if is_real { 2 } else { 1 };
+    if (is_real && !length.is_multiple_of(2)) || points > LONGEST {
+        return None;
+    }
+    let rounds = Rounds::new(&radices(points)?, direction, if is_real { 1.0 } else { scale });
+    let real = is_real.then(|| {
+        let (weight, twiddles) = untangling(fourier, scale);
+        Real { direction, weight, twiddles, scale: rounded(scale) }
     });
-    Some(Box::new(Lanes::<V> { points, rounds, real }))
+    let core = Lanes::<V> { points, rounds, real };
+    Some(match trig {
+        Some(trig) => {
+            Box::new(TrigLanes::new(core, trig, line.element_bytes / size_of::<V::Real>()))
+        }
+        None => Box::new(core),
+    })
 }
 
 struct Lanes<V: Vector> {

@@ -3,27 +3,26 @@
 
 use std::sync::Arc;
 
-use gridloom_cuda::fft::{self, Batch, Kind, Plan};
-use gridloom_cuda::kernels::{self, Part, SymmetryKernel};
+use gridloom_cuda::fft;
+use gridloom_cuda::kernels::Part;
 
+use super::arrays::are_in_place;
 use super::chain::{Action, Buffer, Chain, Course, Place, Step};
+use super::mover::Mover;
 use super::program::{DIRECTIONS, Lowered, report_exchange};
 use super::recipe::describe_pass;
 use super::task::Task;
-use crate::device::cuda::{CudaCopier, Queue, Track, part_of};
-use crate::device::{Direction, Located};
+use crate::device::Direction;
+use crate::device::cuda::{CudaCopier, Queue, Track, Transform, TransformSpec, part_of};
 use crate::layout::Dims;
 use crate::memory::{CACHE_LINE, Span};
 use crate::ops::holdings::Holdings;
 use crate::ops::reshape::Reshape;
 use crate::pattern::Patch;
 use crate::timer::{Activity, Timer};
-use crate::transport::{Context, Ends, Exchange, Staging, Traffic};
+use crate::transport::{Context, Ends, Exchange, Staging};
 use crate::tune::Choices;
 use crate::{Communicator, Layout, Report, Result};
-
-/// cuFFT's work area wants the alignment of an allocation, which lent memory may lack.
-const WORK_ALIGNMENT: usize = 256;
 
 pub(super) struct Batches {
     comm: Communicator,
@@ -32,22 +31,25 @@ pub(super) struct Batches {
     part: Part,
     complex_bytes: usize,
     directions: [Way; 2],
-    transforms: Vec<Transform>,
+    transforms: Vec<(TransformSpec, Transform)>,
+    batch: usize,
+    /// The fields of each spare buffer, during a run.
+    spares: [Vec<Span>; 2],
 }
 
 struct Way {
-    /// For arrays that are not aligned for cuFFT, and for those that are.
-    chains: [Chain; 2],
+    /// By whether the arrays are aligned for cuFFT, and whether they are in place.
+    chains: [[Chain; 2]; 2],
     /// By position.
     exchanges: Vec<Exchange>,
     /// For each group of axes, and with none for the moves.
     timers: Vec<(Dims, Timer)>,
 }
 
-struct Transform {
-    batch: Batch,
-    plan: Plan,
-    symmetry: Option<SymmetryKernel>,
+impl Way {
+    fn usual_chain(&self) -> &Chain {
+        &self.chains[1][0]
+    }
 }
 
 impl Batches {
@@ -68,9 +70,10 @@ impl Batches {
                 scale_power: task.norm.power([Direction::Forward, Direction::Inverse][index]),
                 ends: [index, 1 - index].map(|side| Patch::of(&layouts[side])),
             };
-            let chains = [false, true].map(|aligned| course.chain(aligned));
+            let chains =
+                [false, true].map(|aligned| [false, true].map(|same| course.chain(aligned, same)));
             let bind = |position| exchange(context, task, choices, (index, position));
-            let groups = chains[0].steps.iter().filter_map(|step| match step.action {
+            let groups = chains[0][0].steps.iter().filter_map(|step| match step.action {
                 Action::Transform(_, axes) => Some((axes, context.timer(Activity::Transform))),
                 _ => None,
             });
@@ -89,14 +92,16 @@ impl Batches {
             complex_bytes,
             transforms: comm.agree(transforms(queue, &directions))?,
             directions,
+            batch: problem.batch,
+            spares: [(); 2].map(|()| Vec::with_capacity(problem.batch)),
         })
     }
 
-    /// The two buffers, and cuFFT's work area.
-    fn spare_parts(&self, chain: &Chain) -> [usize; 3] {
-        let work = self.transforms.iter().map(|one| one.plan.work_bytes).fold(0, usize::max);
-        let ([first, second], room) = (chain.spare_bytes(), work.min(1) * WORK_ALIGNMENT);
-        [first, second, (work + room).next_multiple_of(CACHE_LINE)]
+    /// The two buffers, and the transforms' work area.
+    fn spare_parts(&self, chain: &Chain, fields: usize) -> [usize; 3] {
+        let work = self.transforms.iter().map(|(_, one)| one.work_bytes()).fold(0, usize::max);
+        let [first, second] = chain.spare_bytes();
+        [fields * first, fields * second, work.next_multiple_of(CACHE_LINE)]
     }
 }
 
@@ -111,15 +116,14 @@ fn exchange(
     let form = pair[0].after;
     let side = |later: usize| {
         let stage = &pair[later];
-        let groups = super::chain::groups(problem, &stage.axes, &stage.after.order);
-        let nearest = if later == 0 { groups.last() } else { groups.first() };
+        let nearest = if later == 0 { stage.groups.last() } else { stage.groups.first() };
         let order = nearest.map_or(stage.after.order, |group| group.order);
         Holdings::of(form.shape, &stage.partition, order)
     };
     let sides = [direction, 1 - direction].map(side);
     let reshape = Reshape {
         element_bytes: form.element_bytes,
-        fields: 1,
+        fields: problem.batch,
         compression: task.compression.map(|how| (how, problem.dtype_of(&form))),
         threads: 1,
     };
@@ -128,23 +132,16 @@ fn exchange(
     Exchange::bind(context, reshape.cargo(context, sides.each_ref(), arrays, mode)?, mode)
 }
 
-/// One for each batch that differs and is not empty.
-fn transforms(queue: &Queue, directions: &[Way; 2]) -> Result<Vec<Transform>> {
+/// One for each that differs and is not empty.
+fn transforms(queue: &Queue, directions: &[Way; 2]) -> Result<Vec<(TransformSpec, Transform)>> {
     fft::require(queue.gpu)?;
-    let mut all: Vec<Transform> = Vec::new();
-    for step in directions.iter().flat_map(|way| &way.chains[0].steps) {
-        if let Action::Transform(batch, _) = &step.action
-            && batch.count > 0
-            && all.iter().all(|known| known.batch != *batch)
+    let mut all: Vec<(TransformSpec, Transform)> = Vec::new();
+    for step in directions.iter().flat_map(|way| &way.usual_chain().steps) {
+        if let Action::Transform(spec, _) = &step.action
+            && !spec.is_empty()
+            && all.iter().all(|(known, _)| known != spec)
         {
-            let is_to_real = batch.kind == Kind::ComplexToReal;
-            let symmetry =
-                is_to_real.then(|| SymmetryKernel::load(queue.gpu, batch)).transpose()?;
-            all.push(Transform {
-                batch: batch.clone(),
-                plan: Plan::new(queue.gpu, batch)?,
-                symmetry,
-            });
+            all.push((spec.clone(), Transform::new(queue.gpu, spec)?));
         }
     }
     Ok(all)
@@ -156,15 +153,15 @@ impl Lowered for Batches {
     }
 
     fn spare_bytes(&self) -> usize {
-        let bytes = |way: &Way| self.spare_parts(&way.chains[1]).iter().sum();
+        let bytes = |way: &Way| self.spare_parts(way.usual_chain(), self.batch).iter().sum();
         self.directions.iter().map(bytes).fold(0, usize::max)
     }
 
     fn fill(&self, direction: usize, report: &mut Report) {
-        let Way { chains, exchanges, timers } = &self.directions[direction];
+        let way @ Way { exchanges, timers, .. } = &self.directions[direction];
         let name = |axes: &Dims| format!("{}: {}", DIRECTIONS[direction], describe_pass(axes));
         report.stage_times.extend(timers.iter().map(|(axes, timer)| (name(axes), timer.total())));
-        for step in &chains[0].steps {
+        for step in &way.usual_chain().steps {
             if let Action::Exchange(position, _) = step.action {
                 report_exchange(report, (direction, position), &exchanges[position], 0);
             }
@@ -174,38 +171,42 @@ impl Lowered for Batches {
     unsafe fn run(
         &mut self,
         direction: usize,
-        [(_, input), (_, output)]: [(Patch, Span); 2],
+        [(_, inputs), (_, outputs)]: [(Patch, &[Span]); 2],
         staging: &mut Staging,
     ) -> Result<()> {
         let is_aligned =
-            |array: Span| array.len() == 0 || array.address().is_multiple_of(self.complex_bytes);
-        let variant = usize::from(is_aligned(input) && is_aligned(output));
-        let sizes = self.spare_parts(&self.directions[direction].chains[variant]);
+            |array: &Span| array.len() == 0 || array.address().is_multiple_of(self.complex_bytes);
+        let aligned = usize::from(inputs.iter().chain(outputs).all(is_aligned));
+        let (in_place, fields) = (usize::from(are_in_place(inputs, outputs)), inputs.len());
+        let sizes = self.spare_parts(&self.directions[direction].chains[aligned][in_place], fields);
         let mut lease = staging.lease(sizes.iter().sum())?;
         let mut free = lease.spare();
         let [first, second, work] = sizes.map(|bytes| free.take(bytes));
+        let Batches { comm, queue, copier, part, directions, transforms, spares, .. } = self;
+        for (list, memory) in spares.iter_mut().zip([first, second]) {
+            list.clear();
+            list.extend(memory.split(fields));
+        }
         let memory = |place: &Place| match place.buffer {
-            Buffer::Input => input,
-            Buffer::Output => output,
-            Buffer::Spare(index) => [first, second][index],
+            Buffer::Input => inputs,
+            Buffer::Output => outputs,
+            Buffer::Spare(index) => &spares[index][..],
         };
-        let Batches { comm, queue, copier, part, directions, transforms, .. } = self;
         let Way { chains, exchanges, timers } = &mut directions[direction];
         let timer = |axes: &[usize]| {
             &timers.iter().find(|(own, _)| own[..] == *axes).expect("it is listed").1
         };
-        for Step { action, from, to } in &chains[variant].steps {
-            let ends = |factors| Mover {
-                copier: copier.for_elements(from.element_bytes),
-                part: *part,
-                arrays: [from, to].map(|place| (place.patch, memory(place))),
-                factors,
-                has_own_left: true,
+        for Step { action, from, to } in &chains[aligned][in_place].steps {
+            let ends = |factors| {
+                let (copier, part) = (copier.for_elements(from.element_bytes), *part);
+                let arrays = [from, to].map(|place| (*place, memory(place)));
+                Mover::begin(copier, arrays, (part, factors))
             };
             match *action {
                 Action::Move(factor) => timer(&[]).time(|| ends([factor, 1.0]).work_alone()),
                 Action::Exchange(position, factors) => {
                     let (exchange, mut ends) = (&mut exchanges[position], ends(factors));
+                    exchange.narrow(from.element_bytes, fields);
                     exchange.open(&mut lease, [&[], &[]])?;
                     // SAFETY: the lease outlasts the wait, and only kernels touch the arrays.
                     let mut advance =
@@ -214,66 +215,21 @@ impl Lowered for Batches {
                     exchange.empty(|_| Ok(()))?;
                     exchange.release()?;
                 }
-                Action::Transform(ref batch, axes) => {
-                    let Some(transform) = transforms.iter().find(|one| one.batch == *batch) else {
+                Action::Transform(ref spec, axes) => {
+                    let Some((_, transform)) = transforms.iter().find(|(one, _)| one == spec)
+                    else {
                         continue;
                     };
-                    let [from, to] = [from, to].map(|place| memory(place).address());
-                    let all = [from, to, work.address().next_multiple_of(WORK_ALIGNMENT)];
-                    let stream = queue.stream(Track::Caller);
-                    // SAFETY: the chain gives cuFFT only dense and aligned arrays of its sizes.
-                    timer(&axes).time(|| unsafe {
-                        transform.symmetry.iter().try_for_each(|one| one.launch(stream, from))?;
-                        transform.plan.run(stream, all, direction == 0)
-                    })?;
+                    let sense = [Direction::Forward, Direction::Inverse][direction];
+                    let run = |(from, to): (&Span, &Span)| {
+                        let all = [*from, *to, work].map(Span::address);
+                        // SAFETY: the chain gives it only dense and aligned arrays of its sizes.
+                        unsafe { transform.run(queue.stream(Track::Caller), all, sense) }
+                    };
+                    timer(&axes).time(|| memory(from).iter().zip(memory(to)).try_for_each(run))?;
                 }
             }
         }
         lease.end()
-    }
-}
-
-/// A move or an exchange. What stays on the rank takes both factors at once.
-struct Mover {
-    copier: CudaCopier,
-    part: Part,
-    arrays: [(Patch, Span); 2],
-    factors: [f64; 2],
-    has_own_left: bool,
-}
-
-impl Mover {
-    fn launch(&self, pairs: impl Iterator<Item = (Located, Located)> + Clone, factor: f64) {
-        let action = if factor == 1.0 {
-            kernels::Action::Keep
-        } else {
-            kernels::Action::Scale(self.part, factor)
-        };
-        // SAFETY: as promised to `run`, and the driver hands out a place only while it is free.
-        unsafe { self.copier.launch(pairs, action) }
-    }
-}
-
-impl Ends for Mover {
-    fn produce(&mut self, _: usize, sends: &Traffic, pieces: &[(usize, usize)]) {
-        let (patch, array) = self.arrays[0];
-        self.launch(sends.beside(pieces, patch, &[array]), self.factors[0]);
-    }
-
-    fn consume(&mut self, receives: &Traffic, pieces: &[(usize, usize)]) {
-        let (patch, arrays) = (self.arrays[1].0, [self.arrays[1].1]);
-        let pairs = receives.beside(pieces, patch, &arrays).map(|(array, place)| (place, array));
-        self.launch(pairs, self.factors[1]);
-    }
-
-    fn has_work_alone(&self) -> bool {
-        self.has_own_left
-    }
-
-    fn work_alone(&mut self) {
-        self.has_own_left = false;
-        let own = self.arrays[0].0.region.intersect(&self.arrays[1].0.region);
-        let pair = |own| self.arrays.map(|(patch, array)| Located::new(array, &patch, &own)).into();
-        self.launch(own.map(pair).into_iter(), self.factors[0] * self.factors[1]);
     }
 }

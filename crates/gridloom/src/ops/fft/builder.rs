@@ -2,33 +2,44 @@
 
 use std::marker::PhantomData;
 
-use super::problem::Problem;
+use super::problem::{Problem, axes_of};
 use super::task::Task;
 use super::{Fft, Norm, Plan, Preview, route};
+use crate::device::{Axis, LinePlanner, Trig};
 use crate::error::require;
-use crate::layout::{Distribution, Partition, checked_order, checked_shape};
+use crate::layout::{Distribution, MAX_AXES, Partition, checked_order, checked_shape};
 use crate::memory::Buffer;
-use crate::ops::common::{Common, common_arguments};
+use crate::ops::common::{Agreed, Common, common_arguments};
+use crate::ops::flight::checked_fields;
 use crate::ops::holdings::Holdings;
 use crate::options::{Settings, given};
 use crate::tune::{self, Tuned};
-use crate::{Communicator, Compression, Device, Dtype, Layout, Result, Sample};
+use crate::{
+    Communicator, Compression, Device, Dtype, Engine, ErrorKind, Kind, Layout, Result, Sample,
+};
 
 /// A preview's time and memory grow with the ranks.
 const MOST_PREVIEWED_RANKS: usize = 1 << 22;
 
+/// About what a cosine or sine transform needs for each point of its period.
+const TRIG_TABLE_BYTES: usize = 128;
+
 /// The arguments of an [`Fft`], from [`Fft::builder`].
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct FftBuilder<T: Sample> {
+pub struct FftBuilder<T: Sample, S: Sample = <T as Sample>::Complex> {
     arguments: Arguments,
-    sample: PhantomData<T>,
+    sample: PhantomData<(T, S)>,
 }
 
 #[derive(Debug, Clone, Default)]
 struct Arguments {
     shape: Vec<usize>,
     common: Common,
+    kinds: Option<Vec<Kind>>,
+    padded: Option<Vec<usize>>,
+    batch: Option<usize>,
+    pads_rows: bool,
     norm: Norm,
     grid: Option<Vec<usize>>,
     order: Option<Vec<usize>>,
@@ -38,7 +49,7 @@ struct Arguments {
     layouts: [Option<Layout>; 2],
 }
 
-impl<T: Sample> FftBuilder<T> {
+impl<T: Sample, S: Sample> FftBuilder<T, S> {
     pub(super) fn new(shape: &[usize]) -> Self {
         FftBuilder {
             arguments: Arguments { shape: shape.to_vec(), ..Arguments::default() },
@@ -47,6 +58,36 @@ impl<T: Sample> FftBuilder<T> {
     }
 
     common_arguments!(arguments.common);
+
+    /// The transform along each axis. Default: [`Kind::Fft`] along all.
+    ///
+    /// Real data halves the last axis of kind `fft`. With no such axis it stays real, and the plan
+    /// must say so in its type, as `Fft<f64, f64>` does.
+    pub fn kinds(mut self, kinds: &[Kind]) -> Self {
+        self.arguments.kinds = Some(kinds.to_vec());
+        self
+    }
+
+    /// The shape of the field, where Fourier axes may be longer than in the plan's shape, to
+    /// dealias. The spectrum keeps the modes of the plan's shape, and scaling goes by this one. The
+    /// Nyquist mode of an even axis that is padded is zero both ways.
+    pub fn padded(mut self, shape: &[usize]) -> Self {
+        self.arguments.padded = Some(shape.to_vec());
+        self
+    }
+
+    /// The most fields in one run. They share each message. Default: 1.
+    pub fn batch(mut self, fields: usize) -> Self {
+        self.arguments.batch = Some(fields);
+        self
+    }
+
+    /// Makes each row of a real field as long as its half spectrum, as FFTW does for a transform in
+    /// place. It has no effect unless the halved axis is the fastest, and whole.
+    pub fn pad_rows(mut self) -> Self {
+        self.arguments.pads_rows = true;
+        self
+    }
 
     /// Which direction is scaled. Default: [`Norm::Backward`].
     pub fn norm(mut self, norm: Norm) -> Self {
@@ -79,7 +120,7 @@ impl<T: Sample> FftBuilder<T> {
         self
     }
 
-    /// This rank's own layout of the field, in place of `grid` and `order`. The ranks' boxes must
+    /// This rank's own layout of the field, in place of `grid`, `order` and `pad_rows`. The ranks' boxes must
     /// hold each point once, and may be bricks or uneven.
     pub fn input(mut self, layout: &Layout) -> Self {
         self.arguments.layouts[0] = Some(layout.clone());
@@ -112,25 +153,32 @@ impl<T: Sample> FftBuilder<T> {
         );
         let settings = arguments.common.options.resolve(1)?;
         let settings = Settings { device: Device::Cpu, ..settings };
-        let problem = arguments.problem(T::DTYPE, (Device::Cpu, settings.threads), ranks)?;
+        let problem =
+            arguments.problem([T::DTYPE, S::DTYPE], (Device::Cpu, settings.threads), ranks)?;
         Ok(Preview::new(&arguments.task(problem, ranks)?, &settings))
     }
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
-    pub fn build(self) -> Result<Fft<T>> {
-        Ok(Fft { plan: self.arguments.build(T::DTYPE)?, sample: PhantomData })
+    pub fn build(self) -> Result<Fft<T, S>> {
+        Ok(Fft { plan: self.arguments.build([T::DTYPE, S::DTYPE])?, sample: PhantomData })
     }
 }
 
 impl Arguments {
-    fn build(self, dtype: Dtype) -> Result<Plan> {
+    /// The types are the field's and the spectrum's.
+    fn build(self, dtypes: [Dtype; 2]) -> Result<Plan> {
         let shapes =
             self.layouts.each_ref().map(|layout| given(&layout.as_ref().map(Layout::shape)));
         let [input_shape, output_shape] = shapes;
         let agreed = self.common.agree(&[
             ("the operation", "an FFT".into()),
             ("shape", format!("{:?}", self.shape)),
-            ("dtype", dtype.to_string()),
+            ("dtype", dtypes[0].to_string()),
+            ("the spectrum's dtype", dtypes[1].to_string()),
+            ("kinds", given(&self.kinds).to_lowercase()),
+            ("padded", given(&self.padded)),
+            ("batch", self.batch.unwrap_or(1).to_string()),
+            ("pad_rows", self.pads_rows.to_string()),
             ("norm", self.norm.to_string()),
             ("grid", given(&self.grid)),
             ("order", given(&self.order)),
@@ -140,21 +188,29 @@ impl Arguments {
             ("the output's shape", output_shape),
         ])?;
         let (comm, device) = (&agreed.comm, agreed.settings.device);
-        let mut problem = self.problem(dtype, (device, agreed.most_threads), comm.size())?;
+        let mut problem = self.problem(dtypes, (device, agreed.most_threads), comm.size())?;
         self.add_layouts(&mut problem, comm)?;
-        let task = self.task(problem, comm.size())?;
+        let mut task = self.task(problem, comm.size())?;
+        let mut warnings = Vec::new();
+        task.engines = installed_engines(&agreed, dtypes[0], &mut warnings)?;
         // Asking for the memory first refuses an impossible size at once, and before RustFFT,
         // which aborts if its tables do not fit.
         let element_bytes = task.problem.spectrum().element_bytes;
-        let tables = self.shape.iter().map(|n| 2 * n * element_bytes);
+        let table = |axis: &Axis| match axis.kind {
+            Kind::Fft | Kind::None => 2 * axis.period() * element_bytes,
+            _ => axis.period().saturating_mul(TRIG_TABLE_BYTES),
+        };
+        let tables = task.problem.axes().iter().map(table);
         let stages = task.recipes[0].1.stages.iter();
         let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
         if device == Device::Cpu {
             comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
         }
-        let Tuned { program, choices, report } = tune::plan(&task, &agreed.context())?;
+        let Tuned { program, choices, mut report } = tune::plan(&task, &agreed.context())?;
+        report.warnings.extend(warnings);
         let stages = task.stages(&choices.grid).to_vec();
-        Ok(Plan { dtype, norm: self.norm, compression: task.compression, stages, program, report })
+        let Task { problem, norm, compression, .. } = task;
+        Ok(Plan { problem, norm, compression, engine: choices.engine, stages, program, report })
     }
 
     fn task(&self, problem: Problem, ranks: usize) -> Result<Task> {
@@ -170,6 +226,8 @@ impl Arguments {
             problem,
             norm: self.norm,
             compression: self.common.compression.map(|(how, _)| how.checked()).transpose()?,
+            engines: vec![Engine::Rustfft],
+            pads_rows: self.pads_rows,
             layouts: self.layouts.clone(),
         })
     }
@@ -189,10 +247,10 @@ impl Arguments {
         };
         if let Some(input) = &self.layouts[0] {
             require!(
-                self.grid.is_none() && self.order.is_none(),
-                "grid and order cannot be given together with the input's layout"
+                self.grid.is_none() && self.order.is_none() && !self.pads_rows,
+                "grid, order and pad_rows cannot be given together with the input's layout"
             );
-            let (partition, order) = gather(input, "the input", &problem.shape)?;
+            let (partition, order) = gather(input, "the input", &problem.field().shape)?;
             (problem.input, problem.order) = (Some(partition), order);
         }
         if let Some(output) = &self.layouts[1] {
@@ -207,7 +265,7 @@ impl Arguments {
 
     fn problem(
         &self,
-        dtype: Dtype,
+        [dtype, spectrum_dtype]: [Dtype; 2],
         (device, threads): (Device, usize),
         ranks: usize,
     ) -> Result<Problem> {
@@ -222,9 +280,11 @@ impl Arguments {
             self.whole_axes
         );
         let grid = self.grid.as_ref().map(|grid| Distribution::checked(grid, shape.len(), ranks));
-        Ok(Problem {
+        let problem = Problem {
             shape,
+            axes: self.axes(dtype)?,
             dtype,
+            batch: self.batch.unwrap_or(1),
             order: match &self.order {
                 Some(order) => checked_order(order, shape.len())?,
                 None => (0..shape.len()).collect(),
@@ -235,6 +295,69 @@ impl Arguments {
             output_like_input: self.output_like_input,
             threads,
             device,
-        })
+        };
+        let widest = problem.widest();
+        checked_fields(problem.batch, widest.element_bytes, widest.shape.iter().product())
+            .map_err(|error| error.kind().error(format!("the batch does not fit: {error}")))?;
+        let needed = problem.dtype_of(&widest);
+        let stays_real = "real data with no axis of kind fft stays real, so ";
+        require!(
+            needed == spectrum_dtype,
+            "{}the spectrum's type must be {needed}, not {spectrum_dtype}",
+            if needed.is_complex() { "" } else { stays_real }
+        );
+        Ok(problem)
     }
+
+    fn axes(&self, dtype: Dtype) -> Result<[Axis; MAX_AXES]> {
+        let (shape, count) = (&self.shape, self.shape.len());
+        let kinds = self.kinds.clone().unwrap_or(vec![Kind::Fft; count]);
+        let padded = self.padded.as_ref().unwrap_or(shape);
+        require!(kinds.len() == count, "{} kinds are given for {count} axes", kinds.len());
+        require!(
+            padded.len() == count && padded.iter().zip(shape).all(|(long, short)| long >= short),
+            "the padded shape {padded:?} must be at least {shape:?} along each axis"
+        );
+        checked_shape(padded)?;
+        let axes = axes_of([shape, padded], &kinds, dtype);
+        for (index, &Axis { kind, points, unpadded, .. }) in axes[..count].iter().enumerate() {
+            require!(
+                kind == Kind::Fft || points == unpadded,
+                "axis {index} is of kind {kind}, but only one of kind fft can be padded"
+            );
+            require!(
+                kind != Kind::Dct1 || points > 1,
+                "axis {index} has one point, but kind dct1 needs at least two"
+            );
+            require!(
+                [Kind::Fft, Kind::None].contains(&kind) || points <= Trig::MOST_POINTS,
+                "axis {index} has {points} points, but kind {kind} takes at most {}",
+                Trig::MOST_POINTS
+            );
+        }
+        Ok(axes)
+    }
+}
+
+/// Of those allowed, the ones that all ranks have. Collective.
+fn installed_engines(
+    agreed: &Agreed,
+    dtype: Dtype,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Engine>> {
+    let (allowed, built_in) = (&agreed.settings.engines, Engine::Rustfft);
+    if agreed.settings.device != Device::Cpu || *allowed == [built_in] {
+        require!(allowed.contains(&built_in), "engine {} needs device cpu", allowed[0]);
+        return Ok(vec![built_in]);
+    }
+    let mut installed = Vec::new();
+    for &engine in allowed {
+        match agreed.comm.agree(LinePlanner::new(dtype, engine, false)) {
+            Ok(_) => installed.push(engine),
+            Err(error) if error.kind() == ErrorKind::Poisoned => return Err(error),
+            Err(missing) => warnings.push(missing.to_string()),
+        }
+    }
+    require!(!installed.is_empty(), "{}", warnings.join("; "));
+    Ok(installed)
 }

@@ -2,9 +2,12 @@
 //! A `program` runs that as one rank's work: on the host `steps` as `passes`, on a GPU a `chain` as
 //! `batches`. `task` offers all that to the tuner, and `preview` shows it without running it.
 
+mod arrays;
 mod batches;
 mod builder;
 mod chain;
+mod modes;
+mod mover;
 mod passes;
 mod preview;
 mod problem;
@@ -18,24 +21,30 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use arrays::Given;
 pub use builder::FftBuilder;
 pub use preview::{Preview, PreviewStage};
+use problem::Problem;
 use program::Program;
 use recipe::{Stage, describe_pass};
 
 use super::common::device_methods;
+use super::flight::Fields;
 use crate::device::Direction;
 use crate::device::cuda::Queue;
 use crate::elements::{read, written};
+use crate::error::require;
 use crate::layout::crossed;
 use crate::options::choices;
 use crate::tune::Timeable;
 use crate::{
-    Array, Compression, Dtype, Elements, ElementsMut, Layout, Method, Report, Result, Sample,
+    Array, Compression, Device, Elements, ElementsMut, Engine, Kind, Layout, Method, Report,
+    Result, Sample,
 };
 
 choices! {
-    /// How a transform of N points is scaled, as in `numpy.fft`.
+    /// How a transform of N points is scaled, as in `numpy.fft`. A cosine or sine axis counts
+    /// with its period, as in `scipy.fft`, where `ortho` also makes it orthogonal.
     pub enum Norm("norm") {
         /// The backward transform is divided by N.
         #[default]
@@ -50,7 +59,7 @@ choices! {
 }
 
 impl Norm {
-    /// The power of its length by which each axis is divided. Dividing once at the end would
+    /// The power of its period by which each axis is divided. Dividing once at the end would
     /// overflow on values that NumPy transforms.
     fn power(self, direction: Direction) -> f64 {
         match (self, direction) {
@@ -61,12 +70,12 @@ impl Norm {
     }
 }
 
-/// A plan for the FFT over all axes of an array of `T` that is spread over some ranks.
+/// A plan for transforming an array of `T`, spread over some ranks, into a spectrum of `S`.
 ///
 /// For complex `T` it computes NumPy's `fftn` and `ifftn`; for real `T`, `rfftn` and `irfftn`,
-/// which halve the last axis. Make it once and run it often: a run allocates nothing and leaves
-/// its input unchanged. The spectrum has a layout of its own, which [`output`](Self::output)
-/// describes.
+/// which halve the last axis. Its [builder](FftBuilder) adds other kinds of transform, batches and
+/// dealiasing. Make it once and run it often: a run allocates nothing and leaves its input
+/// unchanged. The spectrum has a layout of its own, which [`output`](Self::output) describes.
 ///
 /// ```
 /// use gridloom::{Communicator, Complex64, Fft};
@@ -81,57 +90,80 @@ impl Norm {
 /// }
 /// # Ok::<(), gridloom::Error>(())
 /// ```
-pub struct Fft<T: Sample> {
+pub struct Fft<T: Sample, S: Sample = <T as Sample>::Complex> {
     plan: Plan,
-    sample: PhantomData<T>,
+    sample: PhantomData<(T, S)>,
 }
 
-/// An [`Fft`] without its element type.
+/// An [`Fft`] without its element types.
 struct Plan {
-    dtype: Dtype,
+    problem: Problem,
     norm: Norm,
     compression: Option<Compression>,
+    engine: Engine,
     stages: Vec<Stage>,
     program: Program,
     /// How the choices were made.
     report: Report,
 }
 
-impl<T: Sample> Fft<T> {
+impl<T: Sample, S: Sample> Fft<T, S> {
     /// Begins a plan for a global array of this shape, slowest axis first.
-    pub fn builder(shape: &[usize]) -> FftBuilder<T> {
+    pub fn builder(shape: &[usize]) -> FftBuilder<T, S> {
         FftBuilder::new(shape)
     }
 
     /// This rank's part of the array in physical space.
     pub fn input(&self) -> &Layout {
-        &self.plan.program.layouts[0]
+        &self.plan.program.arrays.layouts[0]
     }
 
     /// This rank's part of the spectrum.
     pub fn output(&self) -> &Layout {
-        &self.plan.program.layouts[1]
+        &self.plan.program.arrays.layouts[1]
     }
 
-    /// Zeros for the field.
+    /// Zeros for all fields of a batch.
     pub fn allocate_input(&self) -> Result<Array<T>> {
-        Array::zeros(self.input().len())
+        Array::zeros(self.batch() * self.input().len())
     }
 
-    /// Zeros for the spectrum.
-    pub fn allocate_output(&self) -> Result<Array<T::Complex>> {
-        Array::zeros(self.output().len())
+    /// Zeros for their spectra.
+    pub fn allocate_output(&self) -> Result<Array<S>> {
+        Array::zeros(self.batch() * self.output().len())
+    }
+
+    /// Zeros for both, to run in place.
+    pub fn allocate_in_place(&self) -> Result<Array<S>> {
+        Array::zeros(self.batch() * self.in_place_len())
+    }
+
+    /// The elements that hold either one field or its spectrum.
+    pub fn in_place_len(&self) -> usize {
+        self.plan.program.arrays.in_place_len()
+    }
+
+    /// The field at the start of an array for running in place. Its spectrum is the first
+    /// `output().len()` elements.
+    pub fn field_in<'a>(&self, array: &'a mut [S]) -> Result<&'a mut [T]> {
+        let (len, needed) = (array.len(), self.in_place_len());
+        require!(
+            len >= needed,
+            "the array has {len} elements, but a field in place takes {needed}"
+        );
+        Ok(&mut bytemuck::cast_slice_mut(array)[..self.input().len()])
     }
 
     /// Transforms `field`, laid out as [`input`](Self::input), into `spectrum`, laid out as
-    /// [`output`](Self::output). Collective.
+    /// [`output`](Self::output). Both may hold up to [`batch`](Self::batch) fields, one after
+    /// another, and as many on every rank. Collective.
     ///
     /// A slice of the wrong length is an error here and, if there are other ranks, poisons the
     /// communicator.
     pub fn forward(
         &mut self,
         field: &(impl Elements<T> + ?Sized),
-        spectrum: &mut (impl ElementsMut<T::Complex> + ?Sized),
+        spectrum: &mut (impl ElementsMut<S> + ?Sized),
     ) -> Result<()> {
         // SAFETY: the slices are borrowed for the call, and have the plan's element types.
         unsafe { self.plan.program.run_on(0, [read(field), written(spectrum)]) }
@@ -142,11 +174,68 @@ impl<T: Sample> Fft<T> {
     /// For real `T` it ignores the imaginary parts that symmetry forbids, as `irfftn` does.
     pub fn backward(
         &mut self,
-        spectrum: &(impl Elements<T::Complex> + ?Sized),
+        spectrum: &(impl Elements<S> + ?Sized),
         field: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
         // SAFETY: as in `forward`.
         unsafe { self.plan.program.run_on(1, [written(field), read(spectrum)]) }
+    }
+
+    /// As [`forward`](Self::forward), with an array for each field.
+    pub fn forward_fields(
+        &mut self,
+        fields: &[&(impl Elements<T> + ?Sized)],
+        spectra: &mut [&mut (impl ElementsMut<S> + ?Sized)],
+    ) -> Result<()> {
+        let fields = Fields::Separate(&mut fields.iter().map(|field| read(*field)));
+        let spectra = Fields::Separate(&mut spectra.iter_mut().map(|spectrum| written(*spectrum)));
+        // SAFETY: as in `forward`.
+        unsafe { self.plan.program.run(0, Given::Apart([fields, spectra])) }
+    }
+
+    /// As [`backward`](Self::backward), with an array for each field.
+    pub fn backward_fields(
+        &mut self,
+        spectra: &[&(impl Elements<S> + ?Sized)],
+        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
+    ) -> Result<()> {
+        let fields = Fields::Separate(&mut fields.iter_mut().map(|field| written(*field)));
+        let spectra = Fields::Separate(&mut spectra.iter().map(|spectrum| read(*spectrum)));
+        // SAFETY: as in `forward`.
+        unsafe { self.plan.program.run(1, Given::Apart([fields, spectra])) }
+    }
+
+    /// As [`forward`](Self::forward), with field and spectrum both at the start of `array`, which
+    /// has [`in_place_len`](Self::in_place_len) elements for each field.
+    pub fn forward_in_place(&mut self, array: &mut (impl ElementsMut<S> + ?Sized)) -> Result<()> {
+        // SAFETY: as in `forward`.
+        unsafe { self.plan.program.run(0, Given::InPlace(written(array))) }
+    }
+
+    /// The inverse of [`forward_in_place`](Self::forward_in_place).
+    pub fn backward_in_place(&mut self, array: &mut (impl ElementsMut<S> + ?Sized)) -> Result<()> {
+        // SAFETY: as in `forward`.
+        unsafe { self.plan.program.run(1, Given::InPlace(written(array))) }
+    }
+
+    /// The shape that the plan was made for, without padding.
+    pub fn shape(&self) -> &[usize] {
+        &self.plan.problem.shape
+    }
+
+    /// The transform along each axis.
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.plan.problem.axes().iter().map(|axis| axis.kind).collect()
+    }
+
+    /// The most fields in one run.
+    pub fn batch(&self) -> usize {
+        self.plan.problem.batch
+    }
+
+    /// What transforms the lines, unless cuFFT does.
+    pub fn engine(&self) -> Option<Engine> {
+        (self.device() == Device::Cpu).then_some(self.plan.engine)
     }
 
     /// The methods that carry the data, each once; never [`Method::Auto`].
@@ -181,11 +270,14 @@ impl<T: Sample> Fft<T> {
 }
 
 /// The recipe of the forward transform and the report, for people to read.
-impl<T: Sample> fmt::Display for Fft<T> {
+impl<T: Sample, S: Sample> fmt::Display for Fft<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Plan { dtype, norm, compression, stages, program, .. } = &self.plan;
+        let Plan { problem, norm, compression, engine, stages, program, .. } = &self.plan;
         let (shape, output) = (self.input().shape(), self.output());
-        write!(f, "FFT of {} {dtype}, norm {norm}", crossed(shape))?;
+        write!(f, "{}, norm {norm}", problem.heading())?;
+        if *engine != Engine::Rustfft {
+            write!(f, ", engine {engine}")?;
+        }
         compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
         for (index, stage) in stages.iter().enumerate() {
             write!(
@@ -218,7 +310,7 @@ impl<T: Sample> fmt::Display for Fft<T> {
     }
 }
 
-impl<T: Sample> fmt::Debug for Fft<T> {
+impl<T: Sample, S: Sample> fmt::Debug for Fft<T, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }

@@ -17,7 +17,7 @@ use crate::{Layout, Method};
 /// recipe.
 ///
 /// The figures are those of the last rank, which has the largest boxes, and assume that all data
-/// between ranks travels as point-to-point messages.
+/// between ranks travels as point-to-point messages. They are for a whole batch.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Preview {
@@ -80,21 +80,23 @@ impl Preview {
                 }
             })
             .collect();
+        let fields = problem.batch;
         let (mut inboxes, mut outbox) = ([0; LANES], 0);
         for (index, direction) in [Direction::Forward, Direction::Inverse].into_iter().enumerate() {
             let mode = usual_mode::<Task>(settings, Method::P2p, index);
             let modes = vec![(mode, true); recipe.len() - 1];
-            let steps = Steps { task, stages: recipe, rank, direction, modes }.list();
+            let steps = Steps { task, stages: recipe, rank, direction, fields, modes }.list();
             for onward in steps.into_iter().filter_map(|step| step.onward) {
                 let (cargo, stage) = (onward.cargo, &mut stages[onward.position]);
+                let point_bytes = fields * cargo.element_bytes;
                 let sends = cargo.pattern.sends.iter().filter(|message| message.peer != rank);
                 for message in sends.filter(|_| direction == Direction::Forward) {
                     let parts = |piece: &Patch| {
-                        (piece.end() * cargo.element_bytes).div_ceil(settings.max_message_bytes)
+                        (piece.end() * point_bytes).div_ceil(settings.max_message_bytes)
                     };
                     stage.peers += 1;
                     stage.messages += message.pieces.iter().map(parts).sum::<usize>();
-                    stage.bytes += message.volume() * cargo.element_bytes;
+                    stage.bytes += message.volume() * point_bytes;
                 }
                 let inbox = &mut inboxes[cargo.lane];
                 let [received, sent] = cargo.staging_bytes(rank, mode);
@@ -104,14 +106,10 @@ impl Preview {
         let [input, output] = task.layouts(recipe, rank);
         Preview {
             stages,
-            input_bytes: input.len() * problem.field().element_bytes,
-            output_bytes: output.len() * problem.spectrum().element_bytes,
+            input_bytes: fields * input.len() * problem.field().element_bytes,
+            output_bytes: fields * output.len() * problem.spectrum().element_bytes,
             staging_bytes: inboxes.iter().sum::<usize>() + outbox,
-            heading: format!(
-                "FFT of {} {} on {ranks} ranks",
-                crossed(&problem.shape),
-                problem.dtype
-            ),
+            heading: format!("{} on {ranks} ranks", problem.heading()),
         }
     }
 }

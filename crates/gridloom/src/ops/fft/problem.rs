@@ -1,12 +1,17 @@
 //! What is to be transformed. It is the same on all ranks.
 
-use crate::layout::{Dims, Partition};
-use crate::{Device, Dtype};
+use crate::device::Axis;
+use crate::layout::{Dims, MAX_AXES, Partition, crossed};
+use crate::{Device, Dtype, Kind};
 
 #[derive(Debug, Clone)]
 pub(super) struct Problem {
+    /// Without padding.
     pub shape: Dims,
+    pub axes: [Axis; MAX_AXES],
     pub dtype: Dtype,
+    /// The most fields of a run.
+    pub batch: usize,
     /// The memory order of the input.
     pub order: Dims,
     /// The input's boxes, if the caller has fixed them.
@@ -21,23 +26,58 @@ pub(super) struct Problem {
     pub device: Device,
 }
 
+/// Each has an entry for each axis. Real data halves the last axis of kind `fft`.
+pub(super) fn axes_of(
+    [shape, padded]: [&[usize]; 2],
+    kinds: &[Kind],
+    dtype: Dtype,
+) -> [Axis; MAX_AXES] {
+    let halved = kinds.iter().rposition(|&kind| kind == Kind::Fft).filter(|_| !dtype.is_complex());
+    let mut axes = [Axis::default(); MAX_AXES];
+    for (index, (axis, &kind)) in axes.iter_mut().zip(kinds).enumerate() {
+        let is_halved = Some(index) == halved;
+        *axis = Axis { kind, points: padded[index], unpadded: shape[index], is_halved };
+    }
+    axes
+}
+
 impl Problem {
-    /// The axis that is halved. It is transformed first, since no other can be while data is real.
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes[..self.shape.len()]
+    }
+
+    /// The axis that is halved.
     pub fn real_axis(&self) -> Option<usize> {
-        (!self.dtype.is_complex()).then_some(self.shape.len() - 1)
+        self.axes().iter().position(|axis| axis.is_halved)
+    }
+
+    /// Whether `axis` is a Fourier axis that cannot be transformed, since the data is still real.
+    pub fn waits(&self, axis: usize, pending: &[usize]) -> bool {
+        self.axes[axis].kind == Kind::Fft
+            && self.real_axis().is_some_and(|real| real != axis && pending.contains(&real))
     }
 
     pub fn field(&self) -> Form {
-        Form { shape: self.shape, order: self.order, element_bytes: self.dtype.size() }
+        let shape = self.axes().iter().map(|axis| axis.points).collect();
+        Form { shape, order: self.order, element_bytes: self.dtype.size() }
     }
 
     pub fn spectrum(&self) -> Form {
-        let mut form = self.field();
-        if let Some(axis) = self.real_axis() {
-            form.shape[axis] = form.shape[axis] / 2 + 1;
-            form.element_bytes *= 2;
+        self.transformed(self.field(), &self.pending_axes())
+    }
+
+    /// What the forward transform of these axes makes of `form`.
+    pub fn transformed(&self, mut form: Form, axes: &[usize]) -> Form {
+        for &axis in axes {
+            form.shape[axis] = self.axes[axis].modes();
+            form.element_bytes *= 1 + usize::from(self.axes[axis].is_halved);
         }
         form
+    }
+
+    /// The spectrum before any truncation, which is as large as the data gets.
+    pub fn widest(&self) -> Form {
+        Form { shape: self.axes().iter().map(Axis::all_modes).collect(), ..self.spectrum() }
     }
 
     /// The element of the field or of the spectrum, whichever has this form's size.
@@ -49,21 +89,35 @@ impl Problem {
         }
     }
 
-    /// The axes to transform. One of a single point needs nothing, unless it is to turn complex.
+    /// The axes to transform.
     pub fn pending_axes(&self) -> Dims {
-        let needed = |&axis: &usize| self.shape[axis] > 1 || Some(axis) == self.real_axis();
-        (0..self.shape.len()).filter(needed).collect()
+        (0..self.shape.len()).filter(|&axis| self.axes[axis].has_work()).collect()
     }
 
     /// Removes from `pending`, and returns, what can be transformed in this partition.
     pub fn take_ready(&self, pending: &mut Dims, partition: &Partition) -> Dims {
-        let blocked = |axis| pending.contains(&axis) && !partition.is_whole(axis);
-        if self.real_axis().is_some_and(blocked) {
-            return Dims::new();
-        }
-        let ready;
-        (ready, *pending) = (*pending).into_iter().partition(|&axis| partition.is_whole(axis));
+        let stays_real = self.real_axis().is_some_and(|real| !partition.is_whole(real));
+        let is_ready =
+            |&axis: &usize| partition.is_whole(axis) && !(stays_real && self.waits(axis, pending));
+        let (ready, later) = (*pending).into_iter().partition(is_ready);
+        *pending = later;
         ready
+    }
+
+    /// As in `FFT of 8x8 float64`, with whatever is not as usual.
+    pub fn heading(&self) -> String {
+        let mut heading = format!("FFT of {} {}", crossed(&self.shape), self.dtype);
+        if self.field().shape != self.shape {
+            heading += &format!(" padded to {}", crossed(&self.field().shape));
+        }
+        if self.axes().iter().any(|axis| axis.kind != Kind::Fft) {
+            let kinds: Vec<_> = self.axes().iter().map(|axis| axis.kind.to_string()).collect();
+            heading += &format!(", kinds {}", kinds.join(","));
+        }
+        if self.batch > 1 {
+            heading += &format!(", batch {}", self.batch);
+        }
+        heading
     }
 }
 

@@ -1,13 +1,15 @@
 //! A recipe bound to a device, transports and memory.
 
+use super::arrays::{Arrays, Given};
 use super::batches::Batches;
 use super::passes::Passes;
 use super::task::Task;
 use crate::memory::Span;
+use crate::ops::flight::Fields;
 use crate::pattern::Patch;
 use crate::transport::{Context, Exchange, Staging};
 use crate::tune::{Choices, Timeable};
-use crate::{Layout, Report, Result};
+use crate::{Report, Result};
 
 /// How a device runs a recipe. Directions are forward, then backward.
 pub(super) trait Lowered: Send + Sync {
@@ -31,14 +33,14 @@ pub(super) trait Lowered: Send + Sync {
     /// Adds the exchanges of one direction, and the times of all its stages.
     fn fill(&self, direction: usize, report: &mut Report);
 
-    /// From the first array to the second.
+    /// From each of the first arrays to its second, which may begin where it does.
     ///
     /// # Safety
     /// As for [`Timeable::run_on`], and the arrays have the sizes of their layouts.
     unsafe fn run(
         &mut self,
         direction: usize,
-        arrays: [(Patch, Span); 2],
+        arrays: [(Patch, &[Span]); 2],
         staging: &mut Staging,
     ) -> Result<()>;
 }
@@ -59,9 +61,7 @@ pub(super) fn report_exchange(
 }
 
 pub(super) struct Program {
-    /// The field's, and the spectrum's.
-    pub layouts: [Layout; 2],
-    element_bytes: [usize; 2],
+    pub arrays: Arrays,
     pub lowered: Box<dyn Lowered>,
     pub staging: Staging,
 }
@@ -76,14 +76,28 @@ impl Program {
         let layouts = task.layouts(task.stages(&choices.grid), context.comm.rank());
         let lowered: Box<dyn Lowered> = match context.queue {
             Some(queue) => Box::new(Batches::bind((context, queue), task, choices, &layouts)?),
-            None => Box::new(Passes::bind(context, task, choices)?),
+            None => Box::new(Passes::bind(context, task, choices, &layouts)?),
         };
-        let forms = [task.problem.field(), task.problem.spectrum()];
+        let sizes = [task.problem.field(), task.problem.spectrum()].map(|form| form.element_bytes);
         Ok(Program {
             staging: Staging::new(context, &exchanges(&*lowered), lowered.spare_bytes())?,
-            layouts,
-            element_bytes: forms.map(|form| form.element_bytes),
+            arrays: Arrays::new(context.comm, layouts, sizes, task.problem.batch)?,
             lowered,
+        })
+    }
+
+    /// Collective.
+    ///
+    /// # Safety
+    /// As for [`Timeable::run_on`].
+    pub unsafe fn run(&mut self, direction: usize, given: Given) -> Result<()> {
+        let Program { arrays, lowered, staging } = self;
+        staging.require_free()?;
+        staging.collectively(|staging| {
+            arrays.take(given, staging)?;
+            let side = |side: usize| (Patch::of(&arrays.layouts[side]), &arrays.fields[side][..]);
+            // SAFETY: as promised, and just checked.
+            unsafe { lowered.run(direction, [direction, 1 - direction].map(side), staging) }
         })
     }
 
@@ -107,7 +121,7 @@ impl Program {
 
 impl Timeable for Program {
     fn array_bytes(&self) -> [usize; 2] {
-        [0, 1].map(|side| self.layouts[side].len() * self.element_bytes[side])
+        self.arrays.bytes().map(|bytes| bytes * self.arrays.batch())
     }
 
     fn directions(&self) -> usize {
@@ -119,16 +133,7 @@ impl Timeable for Program {
     }
 
     unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()> {
-        let Program { layouts, element_bytes, lowered, staging } = self;
-        staging.require_free()?;
-        staging.collectively(|staging| {
-            for (side, name) in ["the field", "the spectrum"].into_iter().enumerate() {
-                layouts[side].check_len(name, arrays[side].len() / element_bytes[side])?;
-                staging.require_reachable(name, &[arrays[side]])?;
-            }
-            let arrays = [direction, 1 - direction].map(|s| (Patch::of(&layouts[s]), arrays[s]));
-            // SAFETY: as promised, and just checked.
-            unsafe { lowered.run(direction, arrays, staging) }
-        })
+        // SAFETY: as promised.
+        unsafe { self.run(direction, Given::Apart(arrays.map(Fields::Stacked))) }
     }
 }

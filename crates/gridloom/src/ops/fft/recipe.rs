@@ -1,7 +1,7 @@
 //! An FFT as data: passes over the axes that are whole, with an exchange between each two.
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
-use super::chain;
+use super::chain::{self, Group};
 use super::problem::{Form, Problem};
 use crate::Device;
 use crate::layout::{Dims, Partition};
@@ -19,13 +19,15 @@ const LANES: usize = 8;
 #[derive(Debug, Clone)]
 pub(super) struct Stage {
     pub partition: Partition,
-    /// In the order of the host's execution; none for a plain copy.
+    /// In the order of execution; none for a plain copy.
     pub axes: Dims,
     pub before: Form,
     pub after: Form,
     /// Further passes, over axes that are whole on both sides of the exchange that follows. In
     /// either direction they run in place in its inbox, and so need no staging of their own.
     pub in_inbox: Vec<Dims>,
+    /// On a GPU, the calls that make up the pass.
+    pub groups: Vec<Group>,
 }
 
 impl Stage {
@@ -48,36 +50,39 @@ impl Recipe {
         let mut form = problem.field();
         for (index, partition) in route.iter().enumerate() {
             let ready = problem.take_ready(&mut pending, partition);
-            let grouped = |blocks| group_axes(problem, ready, &form.order, partition, blocks);
-            let fits_one_stage = |groups: &Vec<Dims>| {
-                let mut later = groups.iter().skip(1).flatten();
-                route.get(index + 1).is_some_and(|next| later.all(|&axis| next.is_whole(axis)))
+            let mut stage = Stage {
+                partition: partition.clone(),
+                axes: Dims::new(),
+                before: form,
+                after: form,
+                in_inbox: Vec::new(),
+                groups: Vec::new(),
             };
-            // Fewer, larger blocks are better than another stage with its own inbox.
-            let tried = [BLOCKS_PER_THREAD, 1].map(grouped).into_iter().find(fits_one_stage);
-            let needs_two_stages = tried.is_none();
-            let mut groups = tried.unwrap_or_else(|| grouped(BLOCKS_PER_THREAD)).into_iter();
-            let first = groups.next().unwrap_or_default();
-            // The second comes after an exchange within the rank.
-            let second = needs_two_stages.then(|| groups.next_back()).flatten();
-            let second = second.map(|axes| (axes, Vec::new()));
-            for (axes, in_inbox) in [(first, groups.collect())].into_iter().chain(second) {
-                let before = form;
-                if !axes.is_empty() {
-                    form = Form { order: form.order, ..problem.spectrum() };
+            if problem.device == Device::Cuda {
+                // The exchange before the last stage can deliver in the output's order.
+                let given =
+                    problem.output.as_ref().filter(|_| index > 0 && index + 1 == route.len());
+                let order = given.map_or(form.order, |&(_, order)| order);
+                stage.groups = chain::groups(problem, &ready, &order);
+                stage.axes = stage.groups.iter().flat_map(|group| group.axes).collect();
+                form = problem.transformed(form, &ready);
+                if let Some(last) = stage.groups.last().filter(|_| !problem.output_like_input) {
+                    form.order = last.order;
                 }
-                if !problem.output_like_input {
+                stages.push(Stage { after: form, ..stage });
+                continue;
+            }
+            let passes = passes(problem, ready, &form, (partition, route.get(index + 1)));
+            let is_alone = route.len() == 1 && passes.len() == 1;
+            for (axes, in_inbox) in passes {
+                let before = form;
+                form = problem.transformed(form, &axes);
+                if !problem.output_like_input && !is_alone {
                     // The transformed axes become the fastest, so that lines are stored whole.
                     let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
                     form.order = others.chain(axes).collect();
                 }
-                stages.push(Stage {
-                    partition: partition.clone(),
-                    axes,
-                    before,
-                    after: form,
-                    in_inbox,
-                });
+                stages.push(Stage { axes, before, after: form, in_inbox, ..stage.clone() });
             }
         }
         if let Some(((_, order), last)) = problem.output.as_ref().zip(stages.last_mut()) {
@@ -110,28 +115,54 @@ pub(super) fn describe_pass(axes: &[usize]) -> String {
     }
 }
 
+/// The host's stages for axes that are whole together, each with the passes in its inbox. All but the
+/// last are followed by an exchange within the rank.
+fn passes(
+    problem: &Problem,
+    axes: Dims,
+    form: &Form,
+    (partition, next): (&Partition, Option<&Partition>),
+) -> Vec<(Dims, Vec<Dims>)> {
+    let grouped = |blocks| group_axes(problem, axes, form, partition, blocks);
+    // A pass in an inbox cannot change the lengths there.
+    let is_padded = |group: &Dims| group.iter().any(|&axis| problem.axes[axis].band().is_some());
+    let stays_whole = |&axis: &usize| next.is_some_and(|next| next.is_whole(axis));
+    let fits_one_stage = |groups: &Vec<Dims>| {
+        groups.iter().skip(1).all(|group| !is_padded(group) && group.iter().all(stays_whole))
+    };
+    // Fewer, larger blocks are better than another stage with its own inbox.
+    let tried = [BLOCKS_PER_THREAD, 1].map(grouped).into_iter().find(fits_one_stage);
+    let is_one_stage = tried.is_some() && next.is_some();
+    let groups = tried.filter(|_| is_one_stage).unwrap_or_else(|| grouped(BLOCKS_PER_THREAD));
+    let mut stages = vec![(groups.first().copied().unwrap_or_default(), Vec::new())];
+    for (index, &group) in groups.iter().enumerate().skip(1) {
+        if is_padded(&group) || (!is_one_stage && index + 1 == groups.len()) {
+            stages.push((group, Vec::new()));
+        } else {
+            stages.last_mut().expect("there is one").1.push(group);
+        }
+    }
+    stages
+}
+
 /// Packs axes, fastest first, into as few groups as have blocks that stay in the caches.
 fn group_axes(
     problem: &Problem,
     axes: Dims,
-    order: &Dims,
+    form: &Form,
     split: &Partition,
     blocks_per_thread: usize,
 ) -> Vec<Dims> {
-    if problem.device == Device::Cuda {
-        // One pass, in the order in which cuFFT wants them to lie.
-        let groups = chain::groups(problem, &axes, order);
-        return vec![groups.iter().rev().flat_map(|group| group.axes).collect()];
-    }
-    let spectrum = problem.spectrum();
-    let count = split.largest(&spectrum.shape);
-    let share = spectrum.largest_bytes(split) / (problem.threads * blocks_per_thread);
+    let (order, mut widest) = (&form.order, problem.transformed(*form, &axes));
+    axes.iter().for_each(|&axis| widest.shape[axis] = problem.axes[axis].all_modes());
+    let count = split.largest(&widest.shape);
+    let share = widest.largest_bytes(split) / (problem.threads * blocks_per_thread);
     let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
     let block_bytes = |group: &Dims| {
         let across = contiguous.filter(|axis| !group.contains(axis));
         let lanes = across.map_or(1, |axis| count[axis].min(LANES));
-        group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * spectrum.element_bytes
+        group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * widest.element_bytes
     };
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();

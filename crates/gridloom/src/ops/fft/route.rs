@@ -47,7 +47,9 @@ pub(super) fn candidates(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Re
 
 /// The input distributions worth trying: slabs first, and slow axes before fast ones.
 fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
-    let first_lines = problem.real_axis().or(problem.order.last().copied());
+    let pending = problem.pending_axes();
+    let can_begin = |axis: &usize| pending.contains(axis) && !problem.waits(*axis, &pending);
+    let first_lines = problem.order.into_iter().rfind(can_begin);
     let named = |axis: &usize| problem.output_like_input && problem.whole_axes.contains(axis);
     let mut axes: Dims = problem.order.into_iter().filter(|a| !named(a)).collect();
     if axes.len() > 1 || problem.shape.len() == 1 {
@@ -61,7 +63,7 @@ fn grids_over(problem: &Problem, mut axes: Dims, ranks: usize) -> Vec<Distributi
     if axes.is_empty() {
         return vec![Distribution::new(&[ranks]).moved(0, None)];
     }
-    axes.sort_by_key(|&axis| problem.shape[axis] == 1);
+    axes.sort_by_key(|&axis| (problem.axes[axis].points == 1, problem.axes[axis].has_work()));
     axes.truncate(GRID_AXES);
 
     let grid = |cuts: &[(usize, usize)]| {
@@ -97,8 +99,7 @@ fn extend(
     let mut steps = current.grid().map_or(Vec::new(), |grid| moves(problem, grid, &pending));
     // From bricks or the caller's boxes, any grid will do that has a pending axis whole.
     if steps.is_empty() || (route.len() == 1 && ready.is_empty()) {
-        let waits =
-            |axis| problem.real_axis().is_some_and(|real| real != axis && pending.contains(&real));
+        let waits = |axis| problem.waits(axis, &pending);
         let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
         let wholes = pending.into_iter().rev().filter(|&axis| !waits(axis)).take(GRID_AXES);
         steps.extend(wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())));
@@ -171,12 +172,15 @@ fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution
 mod tests {
     use super::*;
     use crate::layout::Region;
-    use crate::{Device, Dtype};
+    use crate::ops::fft::problem::axes_of;
+    use crate::{Device, Dtype, Kind};
 
     fn problem(shape: &[usize], dtype: Dtype) -> Problem {
         Problem {
             shape: shape.iter().copied().collect(),
+            axes: axes_of([shape; 2], &vec![Kind::Fft; shape.len()], dtype),
             dtype,
+            batch: 1,
             order: (0..shape.len()).collect(),
             input: None,
             output: None,
@@ -232,6 +236,32 @@ mod tests {
         for stage in choose(&flat, Some(Distribution::new(&[4, 4])), 16).stages {
             assert_eq!(stage.after.largest_bytes(&stage.partition), 2048 * 2048 * 2);
         }
+    }
+
+    #[test]
+    fn an_axis_of_kind_none_is_the_one_split() {
+        let (shape, kinds) = ([512, 512, 16], [Kind::Fft, Kind::Fft, Kind::None]);
+        let mut layers = problem(&shape, Dtype::Float64);
+        layers.axes = axes_of([&shape; 2], &kinds, layers.dtype);
+        assert!(stages(&layers, 4).iter().all(|stage| stage.starts_with("1x1x4")));
+    }
+
+    #[test]
+    fn walls_are_transformed_while_the_data_is_real() {
+        let (shape, kinds) = ([2048; 3], [Kind::Fft, Kind::Fft, Kind::Dct2]);
+        let mut channel = problem(&shape, Dtype::Float64);
+        channel.axes = axes_of([&shape; 2], &kinds, channel.dtype);
+        let expected = ["128x128x1 [2] []", "128x1x128 [1] []", "1x128x128 [0] []"];
+        assert_eq!(stages(&channel, 16384), expected);
+    }
+
+    #[test]
+    fn zeros_never_travel() {
+        let mut cube = problem(&[64; 3], Dtype::Complex64);
+        cube.axes = axes_of([&[64; 3], &[96; 3]], &[Kind::Fft; 3], cube.dtype);
+        let recipe = choose(&cube, Some(Distribution::new(&[4, 4])), 16);
+        let shapes: Vec<_> = recipe.stages.iter().map(|stage| stage.after.shape.to_vec()).collect();
+        assert_eq!(shapes, [[96, 96, 64], [96, 64, 64], [64, 64, 64]]);
     }
 
     #[test]

@@ -44,6 +44,8 @@ pub(super) struct Steps<'a> {
     pub stages: &'a [Stage],
     pub rank: usize,
     pub direction: Direction,
+    /// Those that travel together.
+    pub fields: usize,
     /// For each exchange: its mode, and whether data travels as messages, so that chunks can pay.
     pub modes: Vec<(Mode, bool)>,
 }
@@ -99,7 +101,8 @@ impl Steps<'_> {
             sides.reverse();
         }
         let (direction, scale_power) = (self.direction, self.task.norm.power(self.direction));
-        PassSpec { axes, source: sides[0], sink: sides[1], direction, scale_power }
+        let tasks = self.task.problem.axes;
+        PassSpec { axes, tasks, source: sides[0], sink: sides[1], direction, scale_power }
     }
 
     fn onward(&self, position: usize) -> Onward {
@@ -130,7 +133,7 @@ impl Steps<'_> {
                     Chunking::Slices(slices),
                 ),
                 element_bytes: form.element_bytes,
-                fields: 1,
+                fields: self.fields,
                 arrays: None,
                 compression,
                 lane: position % LANES,

@@ -4,11 +4,12 @@ use super::Norm;
 use super::problem::Problem;
 use super::program::Program;
 use super::recipe::{Recipe, Stage};
-use crate::layout::{Dims, crossed};
+use crate::layout::Dims;
 use crate::ops::holdings::particulars;
+use crate::options::either;
 use crate::transport::Context;
 use crate::tune::{Choices, Tunable, digest};
-use crate::{Communicator, Compression, Layout, Permutation, Result, Schedule};
+use crate::{Communicator, Compression, Engine, Layout, Permutation, Result, Schedule};
 
 pub(super) struct Task {
     pub problem: Problem,
@@ -16,6 +17,9 @@ pub(super) struct Task {
     pub recipes: Vec<(Vec<usize>, Recipe)>,
     pub norm: Norm,
     pub compression: Option<Compression>,
+    /// Those that all ranks have, at least one.
+    pub engines: Vec<Engine>,
+    pub pads_rows: bool,
     /// This rank's input and output, if the caller gave them.
     pub layouts: [Option<Layout>; 2],
 }
@@ -39,12 +43,19 @@ impl Task {
         // A last stage may stand in for the input's partition, and differ in its empty boxes.
         let end = if self.problem.output_like_input { first } else { last };
         let (ends, orders) = ([(first, first.before), (end, last.after)], self.own_orders());
-        [0, 1].map(|side| {
+        let [input, output] = [0, 1].map(|side| {
             let ((stage, form), order) = (ends[side], orders[side]);
             let chosen =
                 || Layout::of_rank(form.shape, &stage.partition, rank, order.unwrap_or(form.order));
             self.layouts[side].clone().unwrap_or_else(chosen)
-        })
+        });
+        let rows = input.order()[input.order().len() - 1];
+        let along = &self.problem.axes[rows];
+        if !(self.pads_rows && along.is_halved && first.partition.is_whole(rows)) {
+            return [input, output];
+        }
+        let padding = (2 * along.modes()).saturating_sub(along.points);
+        [input.with_row_padding(padding).expect("the spectrum is as large"), output]
     }
 }
 
@@ -57,8 +68,7 @@ impl Tunable for Task {
     const POINTLESS_SCHEDULE: Option<Schedule> = Some(Schedule::Pipelined);
 
     fn description(&self, comm: &Communicator) -> Result<String> {
-        let Problem { shape, dtype, order, input, whole_axes, output_like_input, .. } =
-            &self.problem;
+        let Problem { shape, order, input, whole_axes, output_like_input, .. } = &self.problem;
         let own = |side: usize| {
             self.layouts[side].as_ref().map(|layout| digest(comm, &particulars(layout)))
         };
@@ -68,10 +78,14 @@ impl Tunable for Task {
         let output =
             own(1).transpose()?.unwrap_or(format!("{planned} with axes {whole_axes:?} whole"));
         let compression = self.compression.map_or("none".into(), |how| how.to_string());
-        Ok(format!(
-            "FFT of {} {dtype}, input {input}, output {output}, compression {compression}",
-            crossed(shape)
-        ))
+        let engines = Some(&self.engines).filter(|&engines| engines != &[Engine::Rustfft]);
+        let engines = engines.map_or(String::new(), |all| format!(", engine {}", either(all)));
+        let heading = self.problem.heading();
+        Ok(format!("{heading}, input {input}, output {output}, compression {compression}{engines}"))
+    }
+
+    fn engines(&self) -> &[Engine] {
+        &self.engines
     }
 
     fn permuted_bytes(&self) -> Option<usize> {
