@@ -1,4 +1,4 @@
-"""The peers of fft.py: each is planned once, and then timed on request."""
+"""The peers of fft.py and solvers.py: each is planned once, and then timed on request."""
 
 import ctypes
 import os
@@ -17,7 +17,7 @@ DTFFT_ATTEMPTS = 12
 
 @dataclass
 class Variant:
-    """One way to use a peer. The arrays are views in NumPy's axis order; nothing is scaled."""
+    """One way to use a peer. The arrays are views in NumPy's axis order."""
 
     name: str
     field: Array
@@ -26,9 +26,13 @@ class Variant:
     spectrum_box: Box
     forward: Callable[[], object]
     backward: Callable[[], object]
+    # By how much a round trip multiplies, unless that is the number of points.
+    period: float | None = None
 
 
-def fftw(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]:
+def fftw(
+    shape: list[int], modes: list[int], is_real: bool, is_cosine: bool = False
+) -> Iterator[Variant]:
     """FFTW_MEASURE with a transposed spectrum, free to destroy its input."""
     ctypes.CDLL("libfftw3.so.3", ctypes.RTLD_GLOBAL)
     library = ctypes.CDLL("libfftw3_mpi.so.3")
@@ -46,10 +50,10 @@ def fftw(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]
     def allocate() -> Array:
         # NumPy's memory has huge pages, as every other contender's does.
         spare = np.zeros(16 * size + 64, np.uint8)
-        return spare[-spare.ctypes.data % 64 :][: 16 * size].view(np.complex128)
+        return spare[-spare.ctypes.data % 64 :][: 16 * size].view("f8" if is_cosine else "c16")
 
-    def plan(kind: str, source: Array, target: Array, *rest: int) -> Callable[[], object]:
-        create = getattr(library, f"fftw_mpi_plan_dft{kind}")
+    def plan(kind: str, source: Array, target: Array, *rest: object) -> Callable[[], object]:
+        create = getattr(library, f"fftw_mpi_plan_{kind}")
         create.restype = ctypes.c_void_p
         pointers = (ctypes.c_void_p(array.ctypes.data) for array in (source, target))
         handle = ctypes.c_void_p(create(len(shape), lengths(*shape), *pointers, comm, *rest))
@@ -61,14 +65,21 @@ def fftw(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]
         there, back = destroy_input | transposed_out, destroy_input | transposed_in
         field = a[: rows * np.prod(modes[1:])].reshape([rows, *modes[1:]])
         counts = [modes[0], columns, *modes[2:]]
+        if is_cosine:
+            dct2, dct3 = ((ctypes.c_int * len(shape))(*[kind] * len(shape)) for kind in (5, 4))
+            plans = plan("r2r", a, b, dct2, there), plan("r2r", b, a, dct3, back)
+        elif is_real:
+            plans = plan("dft_r2c", a, b, there), plan("dft_c2r", b, a, back)
+        else:
+            plans = plan("dft", a, b, -1, there), plan("dft", b, a, 1, back)
         yield Variant(
             name,
             field.view(np.float64)[..., : shape[-1]] if is_real else field,
             (slice(first_row, first_row + rows),),
             stored(b, counts, [1, 0, *range(2, len(shape))]),
             (slice(None), slice(first_column, first_column + columns)),
-            plan("_r2c", a, b, there) if is_real else plan("", a, b, -1, there),
-            plan("_c2r", b, a, back) if is_real else plan("", b, a, 1, back),
+            *plans,
+            period=float(2 ** len(shape) * np.prod(shape)) if is_cosine else None,
         )
 
 
@@ -147,7 +158,31 @@ def ducc(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]
         yield variant("in place", spectrum, spectrum)
 
 
-PEERS = {"FFTW-MPI": fftw, "dtFFT": dtfft, "ducc0": ducc}
+def padded_mpi4py_fft(shape: list[int], modes: list[int], is_real: bool) -> Iterator[Variant]:
+    """The 3/2 rule on slabs, over FFTW_MEASURE, in the plan's own arrays. It scales forward."""
+    from mpi4py_fft import PFFT
+
+    unpadded, dtype = [2 * length // 3 for length in shape], "f8" if is_real else "c16"
+    plan = PFFT(COMM, unpadded, dtype=dtype, grid=(-1,), padding=[1.5] * len(shape))
+    yield Variant(
+        "slabs",
+        plan.forward.input_array,
+        plan.local_slice(False),
+        plan.forward.output_array,
+        plan.local_slice(True),
+        plan.forward,
+        plan.backward,
+        period=1,
+    )
+
+
+PEERS: dict[str, Callable[[list[int], list[int], bool], Iterator[Variant]]] = {
+    "FFTW-MPI": fftw,
+    "FFTW-MPI dct2": partial(fftw, is_cosine=True),
+    "dtFFT": dtfft,
+    "ducc0": ducc,
+    "mpi4py-fft padded": padded_mpi4py_fft,
+}
 
 
 def relative_error(actual: Array, expected: Array) -> float:
@@ -162,12 +197,13 @@ def errors(variant: Variant, field: Array, spectrum: Array) -> tuple[float, floa
     variant.forward()
     forward = relative_error(variant.spectrum, spectrum[variant.spectrum_box])
     variant.backward()
-    return forward, relative_error(variant.field / field.size, field[variant.field_box])
+    back = variant.field / (variant.period or field.size)
+    return forward, relative_error(back, field[variant.field_box])
 
 
 def round_trip(variant: Variant, points: int) -> float:
     elapsed = milliseconds(variant.forward, variant.backward)
-    variant.field *= 1 / points
+    variant.field *= 1 / (variant.period or points)
     return elapsed
 
 

@@ -35,6 +35,32 @@ impl Communicator {
         Ok((0..size).map(|r| slot((r + size - rank) % size)).collect())
     }
 
+    /// Replaces each value with its sum over the ranks, which all get the same bits. Collective; meant
+    /// for a solver's statistics.
+    pub fn sum(&self, values: &mut [f64]) -> Result<()> {
+        self.require_same(&[("the number of values to sum", values.len().to_string())])?;
+        let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
+        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(values), 2 * len, |trade| {
+            for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
+                if !rank.is_multiple_of(2 * distance) {
+                    trade.send(0..len, rank - distance)?;
+                    trade.complete()?;
+                } else if rank + distance < size {
+                    trade.receive(len..2 * len, rank + distance)?;
+                    let (own, heard) = trade.complete()?.split_at_mut(len);
+                    for (own, heard) in own.as_chunks_mut().0.iter_mut().zip(heard.as_chunks().0) {
+                        *own =
+                            (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*heard)).to_ne_bytes();
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        let sums = self.broadcast_exactly(0, &bytes[..len], len)?;
+        bytemuck::cast_slice_mut(values).copy_from_slice(&sums);
+        Ok(())
+    }
+
     /// Returns once every rank has called it.
     pub fn barrier(&self) -> Result<()> {
         self.all_gather(0u8).map(drop)

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Kind;
+use crate::pattern::Patch;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Axis {
@@ -69,17 +70,24 @@ pub(crate) struct Band {
 }
 
 impl Band {
-    /// The two stretches of the spectrum that are copied, each with its distance from the same
-    /// modes among all. When `truncating`, a cleared mode is copied to the Nyquist mode.
-    pub fn stretches(&self, truncating: bool) -> [(Range<usize>, usize); 2] {
-        let first_high = self.kept - self.high;
-        let end = if truncating { first_high } else { self.low };
-        [(0..end, 0), (first_high..self.kept, self.all - self.kept)]
+    /// The two stretches of the spectrum, each with its distance from the same modes among all. The
+    /// second begins `with_nyquist`, or after it.
+    pub fn stretches(&self, with_nyquist: bool) -> [(Range<usize>, usize); 2] {
+        let start = if with_nyquist { self.low } else { self.kept - self.high };
+        [(0..self.low, 0), (start..self.kept, self.all - self.kept)]
     }
 
-    /// Of all modes, those that are set to zero.
+    /// Where those stretches lie in a patch that has all modes along `axis`.
+    pub fn patches(&self, all: &Patch, axis: usize, with_nyquist: bool) -> [Patch; 2] {
+        self.stretches(with_nyquist).map(|(stretch, distance)| Patch {
+            offset: all.offset + (stretch.start + distance) * all.strides[axis],
+            region: all.region.with_range(axis, stretch),
+            ..*all
+        })
+    }
+
+    /// Of all modes, those to zero: the Nyquist mode if `truncating`, and else all that are not kept.
     pub fn cleared(&self, truncating: bool) -> Range<usize> {
-        let points = if truncating { self.kept } else { self.all };
-        self.low..points - self.high
+        self.low + if truncating { self.all - self.kept } else { 0 }..self.all - self.high
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use super::axis::Axis;
+use super::axis::{Axis, Band};
 use super::copy::{Mover, Traversal};
 use super::lines::{Direction, LinePlanner};
 use super::scratch::{Needs, Scratch};
@@ -89,12 +89,24 @@ impl PassSpec {
     }
 }
 
+/// A padded axis whose sweep lies between physical space and the buffer. The buffer then has all its
+/// modes, so that this sweep needs no tile there, and the other sweeps skip those that are not kept.
+struct Outermost {
+    sweep: usize,
+    axis: usize,
+    band: Band,
+    element_bytes: usize,
+}
+
 pub(crate) struct Pass {
     sweeps: Vec<Sweep>,
+    outermost: Option<Outermost>,
     /// For a pass without sweeps.
     mover: Mover,
     block_extent: Dims,
     block_order: Dims,
+    /// Each transformed axis, with its length in the source.
+    source_lengths: Vec<(usize, usize)>,
     /// The buffer between sweeps: its lengths along the transformed axes, and its strides.
     buffer_lengths: Vec<(usize, usize)>,
     block_strides: Dims,
@@ -109,7 +121,7 @@ impl Pass {
         kernels: Kernels,
         threads: usize,
     ) -> Result<Pass> {
-        let PassSpec { axes, tasks, source, sink, direction, scale_power } = *spec;
+        let PassSpec { axes, mut tasks, source, sink, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
@@ -123,7 +135,16 @@ impl Pass {
             count
         };
         let longest = |axis| (1..axes.len()).map(|swept| extent(swept)[axis]).fold(1, usize::max);
-        let buffer = Side { count: (0..block.count.len()).map(longest).collect(), ..block };
+        let mut buffer = Side { count: (0..block.count.len()).map(longest).collect(), ..block };
+        let outermost = (axes.len() > 1).then(|| {
+            let sweep = if direction == Direction::Forward { 0 } else { axes.len() - 1 };
+            let (axis, element_bytes) = (axes[sweep], block.element_bytes);
+            Some(Outermost { sweep, axis, band: tasks[axis].band()?, element_bytes })
+        });
+        let outermost = outermost.flatten();
+        if let Some(Outermost { axis, band, .. }) = outermost {
+            (buffer.count[axis], tasks[axis].unpadded) = (band.all, tasks[axis].points);
+        }
         // The first sweep writes whole vectors into the buffer; a later one can gather its lines.
         let across = axes.first().and_then(|&axis| buffer.across(axis));
         let buffer = buffer.with_fastest(across.as_slice());
@@ -135,12 +156,23 @@ impl Pass {
             Side { count: extent(swept), ..holder }
         };
         let sweep = |(index, &axis): (usize, &usize)| {
-            let sides = (&side(index), &side(index + 1));
-            Sweep::new((axis, tasks[axis]), sides, (direction, scale_power), planner, kernels)
+            let mut sides = [side(index), side(index + 1)];
+            if let Some(outermost) = outermost.as_ref().filter(|outermost| outermost.sweep == index)
+            {
+                sides[usize::from(index == 0)].count[axis] = outermost.band.all;
+            }
+            Sweep::new(
+                (axis, tasks[axis]),
+                (&sides[0], &sides[1]),
+                (direction, scale_power),
+                planner,
+                kernels,
+            )
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
         Ok(Pass {
             sweeps: axes.iter().enumerate().take(needed).map(sweep).collect::<Result<_>>()?,
+            outermost,
             mover: Mover {
                 simd: kernels.simd,
                 element_bytes: sink.element_bytes,
@@ -148,6 +180,7 @@ impl Pass {
             },
             block_extent: extent(axes.len()),
             block_order: block.order,
+            source_lengths: axes.iter().map(|&axis| (axis, source.count[axis])).collect(),
             buffer_lengths: axes.iter().map(|&axis| (axis, buffer.count[axis])).collect(),
             block_strides,
             block_bytes: if needed > 1 { block_bytes } else { 0 },
@@ -208,16 +241,28 @@ impl Pass {
             |held: Region, &(axis, length): &(_, usize)| held.with_range(axis, 0..length);
         let patch =
             Patch::new(self.buffer_lengths.iter().fold(block, lengthen), self.block_strides);
-        let mut block = self.sweeps.iter().fold(block, |block, sweep| sweep.input_region(&block));
         let memory = scratch.memory.span();
-        let buffer = Storage::Array(&patch, memory.part(0..self.block_bytes));
-        let tiles = memory.part(self.block_bytes..memory.len());
+        let (held, tiles) =
+            (memory.part(0..self.block_bytes), memory.part(self.block_bytes..memory.len()));
+        let whole = Storage::Array(&patch, held);
+        let halves = self.outermost.as_ref().map(|one| one.band.patches(&patch, one.axis, true));
+        let kept = halves.as_ref().map_or(whole, |halves| Storage::Halves(halves, held));
+        // The later sweeps have yet to change their axes.
+        let extent = |index: usize| self.source_lengths[index..].iter().fold(block, lengthen);
         for (index, sweep) in self.sweeps.iter().enumerate() {
-            let from = if index == 0 { source } else { &buffer };
-            let to = if index + 1 == self.sweeps.len() { sink } else { &buffer };
+            let outermost = self.outermost.as_ref().filter(|outermost| outermost.sweep == index);
+            let buffer = if outermost.is_some() { &whole } else { &kept };
+            let from = if index == 0 { source } else { buffer };
+            let to = if index + 1 == self.sweeps.len() { sink } else { buffer };
+            let clear = |Outermost { axis, band, element_bytes, .. }: &Outermost| {
+                let zeros = patch.region.with_range(*axis, band.cleared(index == 0));
+                // SAFETY: the buffer is this thread's.
+                unsafe { Located::new(held, &patch, &zeros).clear(*element_bytes) }
+            };
+            outermost.into_iter().filter(|_| index > 0).for_each(clear);
             // SAFETY: as promised.
-            unsafe { sweep.run(&block, [from, to], tiles, &mut scratch.lists) };
-            block = sweep.output_region(&block);
+            unsafe { sweep.run(&extent(index), [from, to], tiles, &mut scratch.lists) };
+            outermost.into_iter().filter(|_| index == 0).for_each(clear);
         }
     }
 }

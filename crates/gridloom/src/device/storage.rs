@@ -2,11 +2,13 @@
 
 use crate::layout::Region;
 use crate::memory::Span;
-use crate::pattern::{Message, Patch, Selection};
+use crate::pattern::{Loops, Message, Patch, Selection};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Storage<'a> {
     Array(&'a Patch, Span),
+    /// Two stretches of one array.
+    Halves(&'a [Patch; 2], Span),
     /// The pieces of messages, each in its place.
     Messages {
         messages: &'a [Message],
@@ -42,6 +44,23 @@ impl Located {
         let bytes = first * element_bytes..end * element_bytes;
         self.memory.part(bytes).start()
     }
+
+    /// Zeroes them on the host.
+    ///
+    /// # Safety
+    /// The memory is live, and nobody else uses them.
+    pub(super) unsafe fn clear(&self, element_bytes: usize) {
+        let Selection { lengths, strides, .. } = &self.selection;
+        if lengths.contains(&0) {
+            return;
+        }
+        let (start, mut loops) = (self.start(element_bytes), Loops::new(lengths, strides, strides));
+        let run = loops.take(|level| level.to == 1).map_or(1, |level| level.count);
+        for (offset, _) in loops.offsets() {
+            // SAFETY: as promised; `start` has checked the bounds.
+            unsafe { start.add(offset * element_bytes).write_bytes(0, run * element_bytes) };
+        }
+    }
 }
 
 impl Storage<'_> {
@@ -55,6 +74,7 @@ impl Storage<'_> {
         };
         match *self {
             Storage::Array(patch, memory) => meet(patch, memory),
+            Storage::Halves(patches, memory) => patches.iter().for_each(|half| meet(half, memory)),
             Storage::Messages { messages, places, field: (field, room) } => {
                 for message in messages {
                     for index in message.pieces_near(region) {

@@ -93,17 +93,7 @@ impl Sweep {
         }
     }
 
-    /// `region` with the length that the axis has before its transform.
-    pub fn input_region(&self, region: &Region) -> Region {
-        region.with_range(self.axes.along, 0..self.input.stored_points())
-    }
-
-    /// `region` with the length that the axis has afterwards.
-    pub fn output_region(&self, region: &Region) -> Region {
-        region.with_range(self.axes.along, 0..self.output.stored_points())
-    }
-
-    /// Transforms the lines of `block`, which is in the first storage, into the second.
+    /// Transforms the lines of `block`, from the first storage into the second.
     ///
     /// # Safety
     /// The memories are live, and nobody else uses this block's part of the sink or the tiles.
@@ -114,6 +104,7 @@ impl Sweep {
         tiles: Span,
         lists: &mut Lists,
     ) {
+        let block = block.with_range(self.axes.along, 0..self.input.stored_points());
         let mut extent = filled(1, block.count.len());
         for axis in [self.axes.along].into_iter().chain(self.axes.across).chain(self.axes.down) {
             extent[axis] = block.count[axis];
@@ -132,7 +123,7 @@ impl Sweep {
         tiles: Span,
         lists: &mut Lists,
     ) {
-        let output = self.output_region(&sheet);
+        let output = sheet.with_range(self.axes.along, 0..self.output.stored_points());
         let (source, sink) = ((from, self.input.element_bytes), (to, self.output.element_bytes));
         let border = (self.axes.find_parts(&sheet, source, &mut lists.sources))
             .or_else(|| self.axes.find_parts(&output, sink, &mut lists.sinks))

@@ -69,14 +69,14 @@ impl Part {
 }
 
 /// Turns parts of a padded axis's spectrum into parts of all its modes. There may be one more.
-pub(super) fn spread(parts: &mut Vec<Part>, band: &Band, truncating: bool) {
+pub(super) fn spread(parts: &mut Vec<Part>, band: &Band, with_nyquist: bool) {
     let within = |part: Part, (stretch, distance): &(Range<usize>, usize)| {
         let first = part.first_point.max(stretch.start);
         let points = (part.first_point + part.points).min(stretch.end).saturating_sub(first);
         let start = part.start + (first - part.first_point) * part.along;
         Part { first_point: first + distance, points, start, ..part }
     };
-    let stretches = band.stretches(truncating);
+    let stretches = band.stretches(with_nyquist);
     for index in 0..parts.len() {
         let [low, high] = stretches.each_ref().map(|stretch| within(parts[index], stretch));
         parts[index] = if low.points > 0 { low } else { high };

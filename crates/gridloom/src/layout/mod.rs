@@ -199,6 +199,18 @@ impl Layout {
         Ok(data)
     }
 
+    /// Where an owned point lies in an array, if it is indexed as in a [`view`](Self::view). Its
+    /// neighbours, ghosts too, lie [`strides`](Self::strides) away.
+    ///
+    /// # Panics
+    /// If this rank owns no such point.
+    pub fn place(&self, index: &[usize]) -> usize {
+        let count = self.count();
+        let is_owned = index.len() == count.len() && index.iter().zip(count).all(|(i, n)| i < n);
+        assert!(is_owned, "index {index:?} lies outside the {count:?} points of this rank");
+        self.offset() + index.iter().zip(&self.strides).map(|(i, stride)| i * stride).sum::<usize>()
+    }
+
     /// The points that this rank owns, in logical axis order, indexed from
     /// [`start`](Self::start).
     pub fn view<'a, T>(&self, data: &'a [T]) -> Result<ArrayViewD<'a, T>> {

@@ -27,6 +27,14 @@ pub fn collectives_deliver_in_rank_order(comm: &Communicator) {
     let value = |rank: usize| [rank as u16, 7, 1000 - rank as u16];
     let expected: Vec<_> = (0..comm.size()).map(value).collect();
     assert_eq!(comm.all_gather(value(comm.rank())).unwrap(), expected);
+    let (mut sums, ranks) =
+        ([1.0, comm.rank() as f64, 0.1 * comm.rank() as f64], comm.size() as f64);
+    comm.sum(&mut sums).and(comm.sum(&mut [])).unwrap();
+    assert_eq!(sums[..2], [ranks, ranks * (ranks - 1.0) / 2.0]);
+    assert_same_on_all(comm, &sums[2].to_string());
+    if comm.size() > 1 {
+        assert_fails(comm, comm.sum(&mut sums[..comm.rank().min(2)]), "values to sum is 1, but 0");
+    }
     for culprit in 0..comm.size() {
         let own = Error::new(ErrorKind::File, "no mesh");
         let result = comm.agree(if comm.rank() == culprit { Err(own) } else { Ok(()) });

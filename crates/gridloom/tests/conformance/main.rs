@@ -215,6 +215,10 @@ fn main() -> ExitCode {
         examples::spectral_elements_converge_alike_on_1_and_5_ranks,
     ));
     tests.push(test("OpenMpi::spectral_elements", examples::spectral_elements_run_under_mpi));
+    tests.push(test("threads::taylor_green", examples::taylor_green_matches_the_published_values));
+    tests.push(test("mpi::taylor_green", examples::taylor_green_runs_under_mpi));
+    tests.push(test("threads::channel", examples::the_channel_converges_at_second_order));
+    tests.push(test("OpenMpi::channel", examples::the_channel_runs_under_mpi));
     tests.push(test("threads::failures_reach_every_rank", failures::on_threads));
     tests.push(test(
         "threads::ranks_cannot_share_a_workspace",
@@ -315,6 +319,8 @@ fn child(task: &str) -> ExitCode {
             Communicator::threads(3, suite).unwrap();
         }
         "spectral elements" => examples::spectral_elements::main().unwrap(),
+        "taylor green" => examples::taylor_green::main().unwrap(),
+        "channel" => examples::channel::main().unwrap(),
         "engines" => {
             for ranks in [1, 3] {
                 Communicator::threads(ranks, solvers::other_engines_give_the_same).unwrap();

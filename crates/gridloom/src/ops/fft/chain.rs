@@ -62,10 +62,8 @@ impl Place {
     /// Where the points lie that a move reads, if `truncating`, or else writes.
     pub fn patches(self, truncating: bool) -> impl Iterator<Item = Patch> + Clone {
         (0..1 << self.bands.len()).map(move |corner: usize| {
-            let narrow = |mut patch: Patch, (bit, &(axis, band)): (usize, &(usize, Band))| {
-                let (stretch, distance) = band.stretches(truncating)[corner >> bit & 1].clone();
-                patch.offset += (stretch.start + distance) * patch.strides[axis];
-                Patch { region: patch.region.with_range(axis, stretch), ..patch }
+            let narrow = |patch: Patch, (bit, &(axis, band)): (usize, &(usize, Band))| {
+                band.patches(&patch, axis, truncating)[corner >> bit & 1]
             };
             self.bands.iter().enumerate().fold(self.patch, narrow)
         })
