@@ -65,6 +65,7 @@ pub use transport::Workspace;
 /// The manual's examples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide.md")]
+#[doc = include_str!("../../../docs/solvers.md")]
 #[doc = include_str!("../../../docs/transposes.md")]
 #[doc = include_str!("../../../docs/halos.md")]
 #[doc = include_str!("../../../docs/gather-scatter.md")]

@@ -6,7 +6,7 @@ use gridloom_check::known_answer::{self, Value, Verified};
 use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
-use super::{median, stages_json, timed, times};
+use super::{median, stages_json, timed, times_in_turn};
 use crate::arguments::{FftBenchArguments, SampleType};
 use crate::kinds::with_fft_types;
 
@@ -36,11 +36,20 @@ fn bench<T: Value, S: Value>(
     let mut field = comm.agree(Placed::new(device, &mut field))?;
     let mut spectrum = comm.agree(Placed::new(device, &mut spectrum))?;
     let mut back = comm.agree(Placed::new(device, &mut back))?;
-    let batch = fft.batch();
-    let mut time = |fft: &mut Fft<T, S>, goes_back: bool| {
-        let lens = [fft.input(), fft.output()].map(|layout| fft.batch() * layout.len());
-        let part = |side: usize, call: usize| call * lens[side]..(call + 1) * lens[side];
-        times(arguments, comm, BUDGET_MS, || {
+    let (batch, mut plans) = (fft.batch(), vec![fft]);
+    if batch > 1 {
+        let mut single = builder.batch(1).build()?;
+        known_answer::verify(&mut single, comm)?;
+        // Tuning may have given it other layouts.
+        let lens = |fft: &Fft<T, S>| [fft.input().len(), fft.output().len()];
+        let differs = comm.all_gather(u8::from(lens(&single) != lens(&plans[0])))?.contains(&1);
+        plans.extend((!differs).then_some(single));
+    }
+    let mut time = |goes_back: bool| {
+        times_in_turn(arguments, comm, (BUDGET_MS, plans.len()), |index| {
+            let fft = &mut plans[index];
+            let lens = [fft.input(), fft.output()].map(|layout| fft.batch() * layout.len());
+            let part = |side: usize, call: usize| call * lens[side]..(call + 1) * lens[side];
             for call in 0..batch / fft.batch() {
                 let mut spectrum = spectrum.part(part(1, call));
                 fft.ordered()?.forward(&field.part(part(0, call)), &mut spectrum)?;
@@ -53,19 +62,11 @@ fn bench<T: Value, S: Value>(
         })
     };
     // cuFFT does not scale, so only this compares with it.
-    let forward_times = (device != Device::Cpu).then(|| time(&mut fft, false)).transpose()?;
-    let times = time(&mut fft, true)?;
-    let singly = || {
-        let mut single = builder.batch(1).build()?;
-        known_answer::verify(&mut single, comm)?;
-        // Tuning may have given it other layouts.
-        let lens = |fft: &Fft<T, S>| [fft.input().len(), fft.output().len()];
-        let differs = comm.all_gather(u8::from(lens(&single) != lens(&fft)))?.contains(&1);
-        (!differs).then(|| time(&mut single, true)).transpose()
-    };
-    let single_times = (batch > 1).then(singly).transpose()?.flatten();
-    let single_median = single_times.as_deref().map(median);
-    let (median, least) = (median(&times), times[0]);
+    let forward_times = (device != Device::Cpu).then(|| time(false)).transpose()?;
+    let all_times = time(true)?;
+    let (fft, times, single_times) = (&plans[0], &all_times[0], all_times.get(1));
+    let single_median = single_times.map(|times| median(times));
+    let (median, least) = (median(times), times[0]);
     let workspace = comm.all_gather(fft.workspace_bytes())?.into_iter().max();
 
     if arguments.json {
@@ -88,7 +89,7 @@ fn bench<T: Value, S: Value>(
             "median_ms": median,
             "min_ms": least,
             "times_ms": times,
-            "forward_times_ms": forward_times,
+            "forward_times_ms": forward_times.as_ref().map(|all| &all[0]),
             "one_field_at_a_time_ms": single_times,
             "stages": stages_json(&fft.report()),
         });

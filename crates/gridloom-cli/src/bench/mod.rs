@@ -35,12 +35,26 @@ fn times(
     budget_ms: f64,
     mut work: impl FnMut() -> Result<()>,
 ) -> Result<Vec<f64>> {
-    let mut once = || timed(comm, &mut work).map(|((), milliseconds)| milliseconds);
-    let fitting =
-        ((budget_ms / once()?) as usize).clamp(*DEFAULT_RUNS.start(), *DEFAULT_RUNS.end());
-    let runs = arguments.runs.map_or(fitting, |runs| runs.get());
-    let mut times = (0..runs).map(|_| once()).collect::<Result<Vec<_>>>()?;
-    times.sort_by(f64::total_cmp);
+    Ok(times_in_turn(arguments, comm, (budget_ms, 1), |_| work())?.remove(0))
+}
+
+/// The same for some kinds of work that take turns, so that a machine's drift touches all alike.
+fn times_in_turn(
+    arguments: &BenchArguments,
+    comm: &Communicator,
+    (budget_ms, kinds): (f64, usize),
+    mut work: impl FnMut(usize) -> Result<()>,
+) -> Result<Vec<Vec<f64>>> {
+    let mut once = |kind| timed(comm, || work(kind)).map(|((), milliseconds)| milliseconds);
+    let first: f64 = (0..kinds).map(&mut once).sum::<Result<_>>()?;
+    let fitting = ((budget_ms / first) as usize).clamp(*DEFAULT_RUNS.start(), *DEFAULT_RUNS.end());
+    let mut times = vec![Vec::new(); kinds];
+    for _ in 0..arguments.runs.map_or(fitting, |runs| runs.get()) {
+        for (kind, times) in times.iter_mut().enumerate() {
+            times.push(once(kind)?);
+        }
+    }
+    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
     Ok(times)
 }
 

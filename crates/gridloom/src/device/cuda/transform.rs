@@ -125,10 +125,14 @@ impl Transform {
         let work = work.next_multiple_of(WORK_ALIGNMENT);
         let Some(sums) = &self.sums else {
             // SAFETY: as promised.
-            return Ok(unsafe {
+            unsafe {
                 self.symmetry.iter().try_for_each(|one| one.launch(stream, from))?;
-                self.plan.run(stream, [from, to, work], direction == Direction::Forward)?
-            });
+                return Ok(self.plan.run(
+                    stream,
+                    [from, to, work],
+                    direction == Direction::Forward,
+                )?);
+            }
         };
         let Sums { before, core, after, real_bytes, array, lines, slice_lines } = sums;
         let (sizes, reals) = (sums.slice_bytes(), core.reals());
