@@ -35,6 +35,8 @@ mod report;
 mod timer;
 mod transport;
 mod tune;
+#[doc(hidden)]
+pub mod untyped;
 
 pub use bytemuck;
 pub use ndarray;

@@ -22,24 +22,43 @@ impl Communicator {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn route<T: Pod>(&self, records: &[T], ranks: &[usize]) -> Result<Vec<T>> {
+        self.route_rows(records, 1, ranks)
+    }
+
+    /// The same for records of `width` values each.
+    pub(crate) fn route_rows<T: Pod>(
+        &self,
+        values: &[T],
+        width: usize,
+        ranks: &[usize],
+    ) -> Result<Vec<T>> {
         let cap = self.agree(Options::new().resolve(1))?.max_message_bytes;
         self.require_same(&[
             ("the operation", "a route".into()),
-            ("a record's size", format!("{} bytes", size_of::<T>())),
+            ("a record's size", format!("{} bytes", width * size_of::<T>())),
             ("max_message_bytes", cap.to_string()),
         ])?;
-        require!(size_of::<T>() > 0, "a record must have at least one byte");
-        let parcels = self.agree(self.checked_parcels(records, ranks))?;
+        require!(width * size_of::<T>() > 0, "a record must have at least one byte");
+        let parcels = self.agree(self.checked_parcels(values, width, ranks))?;
         self.agree(joined(self.deliver(parcels, cap)?))
     }
 
-    fn checked_parcels<T: Pod>(&self, records: &[T], ranks: &[usize]) -> Result<Vec<Parcel<T>>> {
-        let (count, size) = (records.len(), self.size());
+    fn checked_parcels<T: Pod>(
+        &self,
+        values: &[T],
+        width: usize,
+        ranks: &[usize],
+    ) -> Result<Vec<Parcel<T>>> {
+        let (count, size) = (values.len() / width, self.size());
         require!(count == ranks.len(), "{count} records need as many ranks, not {}", ranks.len());
         for (index, &rank) in ranks.iter().enumerate() {
             require!(rank < size, "record {index} is for rank {rank}, but there are only {size}");
         }
-        sorted_into_parcels(size, ranks.iter().copied().zip(records.iter().copied()))
+        let records = ranks.iter().zip(values.chunks(width));
+        sorted_into_parcels(
+            size,
+            records.flat_map(|(&rank, row)| row.iter().map(move |&v| (rank, v))),
+        )
     }
 }
 

@@ -101,16 +101,22 @@ impl Workspace {
         memory: Span,
         work: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
+        require!(self.state.lock().lent.is_none(), "the workspace has been lent memory already");
+        self.replace_loan(Some(memory))?;
+        let _loan = Loan(self);
+        work()
+    }
+
+    /// Whoever lends the memory answers for it.
+    pub(crate) fn replace_loan(&self, memory: Option<Span>) -> Result<()> {
         require!(
             self.is_borrowing,
             "only a workspace from Workspace::borrowing can be lent memory"
         );
         let mut state = self.state.lock();
-        require!(state.lent.is_none(), "the workspace has been lent memory already");
-        state.lent = Some(memory);
-        drop(state);
-        let _loan = Loan(self);
-        work()
+        require!(state.user.is_none(), "a plan is in flight in this workspace; finish it first");
+        state.lent = memory;
+        Ok(())
     }
 
     pub(crate) fn is_borrowing(&self) -> bool {

@@ -29,6 +29,8 @@ const TRIG_TABLE_BYTES: usize = 128;
 #[must_use]
 pub struct FftBuilder<T: Sample, S: Sample = <T as Sample>::Complex> {
     arguments: Arguments,
+    /// The field's, and the spectrum's.
+    dtypes: [Dtype; 2],
     sample: PhantomData<(T, S)>,
 }
 
@@ -53,8 +55,14 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
     pub(super) fn new(shape: &[usize]) -> Self {
         FftBuilder {
             arguments: Arguments { shape: shape.to_vec(), ..Arguments::default() },
+            dtypes: [T::DTYPE, S::DTYPE],
             sample: PhantomData,
         }
+    }
+
+    /// For a plan that is only run on spans.
+    pub(crate) fn of_types(self, dtypes: [Dtype; 2]) -> Self {
+        FftBuilder { dtypes, ..self }
     }
 
     common_arguments!(arguments.common);
@@ -135,7 +143,7 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
 
     /// Compresses what travels between ranks. Default: no compression.
     pub fn compression(mut self, compression: Compression) -> Self {
-        self.arguments.common.compression = Some((compression, T::DTYPE));
+        self.arguments.common.compression = Some((compression, self.dtypes[0]));
         self
     }
 
@@ -153,14 +161,13 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
         );
         let settings = arguments.common.options.resolve(1)?;
         let settings = Settings { device: Device::Cpu, ..settings };
-        let problem =
-            arguments.problem([T::DTYPE, S::DTYPE], (Device::Cpu, settings.threads), ranks)?;
+        let problem = arguments.problem(self.dtypes, (Device::Cpu, settings.threads), ranks)?;
         Ok(Preview::new(&arguments.task(problem, ranks)?, &settings))
     }
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Fft<T, S>> {
-        Ok(Fft { plan: self.arguments.build([T::DTYPE, S::DTYPE])?, sample: PhantomData })
+        Ok(Fft { plan: self.arguments.build(self.dtypes)?, sample: PhantomData })
     }
 }
 

@@ -35,6 +35,7 @@ use crate::device::cuda::Queue;
 use crate::elements::{read, written};
 use crate::error::require;
 use crate::layout::crossed;
+use crate::memory::Span;
 use crate::options::choices;
 use crate::tune::Timeable;
 use crate::{
@@ -216,6 +217,31 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     pub fn backward_in_place(&mut self, array: &mut (impl ElementsMut<S> + ?Sized)) -> Result<()> {
         // SAFETY: as in `forward`.
         unsafe { self.plan.program.run(1, Given::InPlace(written(array))) }
+    }
+
+    /// From the first arrays to the second, which may begin at the same addresses. Collective.
+    ///
+    /// # Safety
+    /// As for [`Timeable::run_on`].
+    pub(crate) unsafe fn run_spans(
+        &mut self,
+        is_backward: bool,
+        mut arrays: [&[Span]; 2],
+        is_stacked: bool,
+    ) -> Result<()> {
+        arrays.rotate_left(is_backward.into());
+        let [mut fields, mut spectra] = arrays.map(|side| side.iter().copied());
+        let [field, spectrum] = arrays.map(|side| side[0]);
+        let is_one_field = [field.len(), spectrum.len()] == self.plan.program.arrays.bytes();
+        let given = if !is_stacked {
+            Given::Apart([Fields::Separate(&mut fields), Fields::Separate(&mut spectra)])
+        } else if field.start() == spectrum.start() && !is_one_field {
+            Given::InPlace(if field.len() > spectrum.len() { field } else { spectrum })
+        } else {
+            Given::Apart([field, spectrum].map(Fields::Stacked))
+        };
+        // SAFETY: as promised.
+        unsafe { self.plan.program.run(is_backward.into(), given) }
     }
 
     /// The shape that the plan was made for, without padding.

@@ -49,6 +49,13 @@ impl<W: Work> Handle<W> {
         Ok(())
     }
 
+    /// # Safety
+    /// As for `start_raw`.
+    pub unsafe fn run_or_start(&mut self, job: W::Job<'_>, is_start: bool) -> Result<()> {
+        // SAFETY: as promised.
+        unsafe { if is_start { self.start_raw(job) } else { self.engine.run(job) } }
+    }
+
     pub fn test(&self) -> Result<bool> {
         self.engine.test(self.engine.ticket()?)
     }

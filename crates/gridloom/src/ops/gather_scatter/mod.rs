@@ -187,6 +187,22 @@ impl GatherScatter {
 
     handle_methods!();
 
+    /// A run or a raw start on values of a [`Reducible`] type.
+    ///
+    /// # Safety
+    /// As for `start_raw`.
+    pub(crate) unsafe fn run_spans(
+        &mut self,
+        (dtype, how): (Dtype, Reduction),
+        arrays: &[Span],
+        is_start: bool,
+    ) -> Result<()> {
+        let arrays = &mut arrays.iter().copied().peekable();
+        let job = self.job(dtype, how, arrays)?;
+        // SAFETY: as promised.
+        unsafe { self.handle.run_or_start(job, is_start) }
+    }
+
     /// # Safety
     /// As for [`Handle::start`].
     unsafe fn guarded_start(

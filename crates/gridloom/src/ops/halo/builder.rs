@@ -32,6 +32,7 @@ struct Arguments {
     widths: Vec<(usize, usize)>,
     periodic: Vec<bool>,
     corners: bool,
+    element_bytes: usize,
     fields: usize,
 }
 
@@ -43,9 +44,16 @@ impl<T: Pod> HaloBuilder<T> {
             widths: layout.ghosts().to_vec(),
             periodic: vec![false; layout.shape().len()],
             corners: true,
+            element_bytes: size_of::<T>(),
             fields: 1,
         };
         HaloBuilder { arguments, element: PhantomData }
+    }
+
+    /// For a plan that is only run on spans.
+    pub(crate) fn of_elements(mut self, bytes: usize) -> Self {
+        self.arguments.element_bytes = bytes;
+        self
     }
 
     common_arguments!(arguments.common);
@@ -79,10 +87,10 @@ impl<T: Pod> HaloBuilder<T> {
     ///
     /// The boxes of the ranks must hold each point of the array once.
     pub fn build(self) -> Result<Halo<T>> {
-        let handle = self.arguments.build(size_of::<T>())?;
+        let handle = self.arguments.build()?;
         let form = format!("widths {:?}, {}", self.arguments.widths, self.arguments.form());
-        let Arguments { layout, fields, .. } = self.arguments;
-        Ok(Halo { handle, layout, fields, form, element: PhantomData })
+        let Arguments { layout, element_bytes, fields, .. } = self.arguments;
+        Ok(Halo { handle, layout, element_bytes, fields, form, element: PhantomData })
     }
 }
 
@@ -92,7 +100,8 @@ impl Arguments {
         format!("periodic {:?}, {corners} corners", self.periodic)
     }
 
-    fn build(&self, element_bytes: usize) -> Result<Handle<Ghosts>> {
+    fn build(&self) -> Result<Handle<Ghosts>> {
+        let element_bytes = self.element_bytes;
         let Arguments { layout, periodic, corners, fields, .. } = self;
         let agreed = self.common.agree(&[
             ("the operation", "a halo exchange".into()),

@@ -16,7 +16,7 @@ use super::flight::{Fields, Handle, handle_methods};
 use crate::elements::written;
 use crate::layout::crossed;
 use crate::memory::Span;
-use crate::{Array, ElementsMut, Layout, Pending, Reducible, Result, Started};
+use crate::{Array, Dtype, ElementsMut, Layout, Pending, Reducible, Result, Started};
 
 /// A plan that fills the ghost cells of an array of `T` from the ranks that own those points, or
 /// adds them back into their owners.
@@ -43,6 +43,7 @@ use crate::{Array, ElementsMut, Layout, Pending, Reducible, Result, Started};
 pub struct Halo<T: Pod> {
     handle: Handle<Ghosts>,
     layout: Layout,
+    element_bytes: usize,
     fields: usize,
     /// The widths, periodic axes and corners, in words.
     form: String,
@@ -58,6 +59,11 @@ impl<T: Pod> Halo<T> {
     /// This rank's part of the array.
     pub fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    /// How many arrays each run serves.
+    pub fn fields(&self) -> usize {
+        self.fields
     }
 
     /// Zeros for all fields.
@@ -136,6 +142,24 @@ impl<T: Pod> Halo<T> {
 
     handle_methods!();
 
+    /// A run or a raw start: an update, or else an accumulation of this type. A lone array is stacked.
+    ///
+    /// # Safety
+    /// As for `start_raw`.
+    pub(crate) unsafe fn run_spans(
+        &mut self,
+        summed: Option<Dtype>,
+        arrays: &[Span],
+        is_start: bool,
+    ) -> Result<()> {
+        let (way, each) =
+            (summed.map_or(Way::Update, |_| Way::Accumulate(summed)), &mut arrays.iter().copied());
+        let fields =
+            if let &[all] = arrays { Fields::Stacked(all) } else { Fields::Separate(each) };
+        // SAFETY: as promised.
+        unsafe { self.handle.run_or_start((way, fields), is_start) }
+    }
+
     fn run(&mut self, way: Way, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
         // SAFETY: the slice is borrowed for the call.
         unsafe { self.handle.engine.run((way, Fields::Stacked(written(array)))) }
@@ -191,7 +215,7 @@ impl<T: Reducible> Halo<T> {
 /// The recipe and the report, for people to read.
 impl<T: Pod> fmt::Display for Halo<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.layout.shape()), size_of::<T>());
+        let (shape, bytes) = (crossed(self.layout.shape()), self.element_bytes);
         write!(f, "halo of {shape}, elements of {bytes} bytes")?;
         if self.fields > 1 {
             write!(f, ", {} fields", self.fields)?;

@@ -15,7 +15,7 @@ use crate::ops::flight::{Handle, checked_fields};
 use crate::ops::reshape::Reshape;
 use crate::options::given;
 use crate::tune::{self, Tuned};
-use crate::{Compression, Layout, Result, Sample};
+use crate::{Compression, Dtype, Layout, Result, Sample};
 
 /// The arguments of a [`Redistribute`], from [`Redistribute::builder`] or
 /// [`Redistribute::transpose`].
@@ -31,6 +31,7 @@ struct Arguments {
     common: Common,
     ends: Given,
     grid: Option<Vec<usize>>,
+    element_bytes: usize,
     fields: usize,
     in_place: bool,
 }
@@ -43,9 +44,16 @@ pub(super) enum Given {
 
 impl<T: Pod> RedistributeBuilder<T> {
     pub(super) fn new(ends: Given) -> Self {
+        let (common, element_bytes) = (Common::default(), size_of::<T>());
         let arguments =
-            Arguments { common: Common::default(), ends, grid: None, fields: 1, in_place: false };
+            Arguments { common, ends, grid: None, element_bytes, fields: 1, in_place: false };
         RedistributeBuilder { arguments, element: PhantomData }
+    }
+
+    /// For a plan that is only run on spans.
+    pub(crate) fn of_elements(mut self, bytes: usize, how: Option<(Compression, Dtype)>) -> Self {
+        (self.arguments.element_bytes, self.arguments.common.compression) = (bytes, how);
+        self
     }
 
     common_arguments!(arguments.common);
@@ -72,7 +80,7 @@ impl<T: Pod> RedistributeBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
-        let (handle, facts) = self.arguments.build(size_of::<T>())?;
+        let (handle, facts) = self.arguments.build()?;
         Ok(Redistribute { handle, facts: Arc::new(facts), direction: 0, element: PhantomData })
     }
 }
@@ -86,7 +94,8 @@ impl<T: Sample> RedistributeBuilder<T> {
 }
 
 impl Arguments {
-    fn build(self, element_bytes: usize) -> Result<(Handle<Copies>, Facts)> {
+    fn build(self) -> Result<(Handle<Copies>, Facts)> {
+        let element_bytes = self.element_bytes;
         let (operation, shapes) = match &self.ends {
             Given::Layouts(both) => ("a redistribution".into(), [both[0].shape(), both[1].shape()]),
             Given::Pencils { shape, axes: [from, to] } => {
@@ -122,6 +131,7 @@ impl Arguments {
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
         let facts = Facts {
             layouts: program.work.layouts.clone(),
+            element_bytes,
             fields,
             grid: choices.grid,
             compression: compression.map(|(compression, _)| compression),

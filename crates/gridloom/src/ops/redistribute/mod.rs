@@ -56,6 +56,7 @@ pub struct Redistribute<T: Pod> {
 /// What was settled when the plan was made.
 struct Facts {
     layouts: [Layout; 2],
+    element_bytes: usize,
     fields: usize,
     grid: Vec<usize>,
     compression: Option<Compression>,
@@ -90,6 +91,11 @@ impl<T: Pod> Redistribute<T> {
     /// The process grid of a [`transpose`](Self::transpose).
     pub fn grid(&self) -> Option<&[usize]> {
         Some(&self.facts.grid[..]).filter(|grid| !grid.is_empty())
+    }
+
+    /// How many arrays each run moves.
+    pub fn fields(&self) -> usize {
+        self.facts.fields
     }
 
     /// Zeros for all fields of the source.
@@ -211,6 +217,29 @@ impl<T: Pod> Redistribute<T> {
         unsafe { self.handle.start_raw(job) }
     }
 
+    /// A run or a raw start. A lone array is stacked, and may begin where its target does.
+    ///
+    /// # Safety
+    /// As for `start_raw`.
+    pub(crate) unsafe fn run_spans(
+        &mut self,
+        is_reverse: bool,
+        arrays: [&[Span]; 2],
+        is_start: bool,
+    ) -> Result<()> {
+        let direction = if is_reverse { self.reversed()?.direction } else { self.direction };
+        let [mut sources, mut targets] = arrays.map(|side| side.iter().copied());
+        let arrays = match arrays {
+            [&[from], &[to]] if from.start() == to.start() => {
+                Arrays::InPlace(if from.len() > to.len() { from } else { to })
+            }
+            [&[from], &[to]] => Arrays::Apart([from, to].map(Fields::Stacked)),
+            _ => Arrays::Apart([Fields::Separate(&mut sources), Fields::Separate(&mut targets)]),
+        };
+        // SAFETY: as promised.
+        unsafe { self.handle.run_or_start((direction, arrays), is_start) }
+    }
+
     fn job(&self, source: Span, target: Span) -> (usize, Arrays<'static>) {
         (self.direction, Arrays::Apart([source, target].map(Fields::Stacked)))
     }
@@ -221,7 +250,7 @@ impl<T: Pod> Redistribute<T> {
 /// The recipe and the report, for people to read.
 impl<T: Pod> fmt::Display for Redistribute<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.source().shape()), size_of::<T>());
+        let (shape, bytes) = (crossed(self.source().shape()), self.facts.element_bytes);
         write!(f, "redistribution of {shape}, elements of {bytes} bytes")?;
         if self.facts.fields > 1 {
             write!(f, ", {} fields", self.facts.fields)?;

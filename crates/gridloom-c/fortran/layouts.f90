@@ -1,0 +1,237 @@
+! Communicators and layouts. Axes are listed fastest first, and they and indices count from 1.
+module gridloom_layouts
+  use gridloom_c
+  implicit none
+  private
+  public :: gridloom_box, gridloom_comm_world, gridloom_comm_solo, gridloom_comm_from_mpi, gridloom_comm_rank, &
+    gridloom_comm_size, gridloom_comm_sum, gridloom_layout_box, gridloom_layout_split, gridloom_layout_set_order, &
+    gridloom_layout_set_ghosts, gridloom_layout_set_row_padding, gridloom_layout_get, gridloom_layout_owner, &
+    gridloom_destroy, reversed
+
+  type :: gridloom_box
+    ! By axis: the whole array, and the global indices of the points that this rank owns.
+    integer, allocatable :: shape(:), first(:), last(:)
+    ! By dimension of the array in memory: its axis, and its bounds, with ghosts and padding.
+    integer, allocatable :: order(:), lower(:), upper(:)
+    integer(c_size_t) :: len = 0
+  end type
+
+  ! By the rules for bind(c), this is the type of that name in any MPI's mpi_f08.
+  type, bind(c) :: MPI_Comm
+    integer(c_int) :: MPI_VAL
+  end type
+
+  interface gridloom_comm_from_mpi
+    module procedure from_mpi, from_mpi_f08
+  end interface
+
+  interface
+    integer(c_int) function c_destroy(object) bind(c, name="gridloom_destroy")
+      import
+      type(c_ptr), value :: object
+    end function
+    integer(c_int) function c_world(made) bind(c, name="gridloom_comm_world")
+      import
+      type(c_ptr), intent(out) :: made
+    end function
+    integer(c_int) function c_from_fortran(comm, made) bind(c, name="gridloom_comm_from_fortran")
+      import
+      integer(c_int), value :: comm
+      type(c_ptr), intent(out) :: made
+    end function
+    integer(c_int) function c_rank(comm, rank) bind(c, name="gridloom_comm_rank")
+      import
+      type(c_ptr), value :: comm
+      integer(c_size_t), intent(inout) :: rank
+    end function
+    integer(c_int) function c_sum(comm, values, len) bind(c, name="gridloom_comm_sum")
+      import
+      type(c_ptr), value :: comm
+      real(c_double), intent(inout) :: values(*)
+      integer(c_size_t), value :: len
+    end function
+    integer(c_int) function c_new(axes, shape, start, count, made) bind(c, name="gridloom_layout_box")
+      import
+      integer(c_size_t), value :: axes
+      integer(c_size_t), intent(in) :: shape(*), start(*), count(*)
+      type(c_ptr), intent(out) :: made
+    end function
+    integer(c_int) function c_split(comm, axes, shape, grid, made) bind(c, name="gridloom_layout_split")
+      import
+      type(c_ptr), value :: comm
+      integer(c_size_t), value :: axes
+      integer(c_size_t), intent(in) :: shape(*), grid(*)
+      type(c_ptr), intent(out) :: made
+    end function
+    integer(c_int) function c_set_order(layout, axes, order) bind(c, name="gridloom_layout_set_order")
+      import
+      type(c_ptr), value :: layout
+      integer(c_size_t), value :: axes
+      integer(c_size_t), intent(in) :: order(*)
+    end function
+    integer(c_int) function c_set_ghosts(layout, axes, low, high) bind(c, name="gridloom_layout_set_ghosts")
+      import
+      type(c_ptr), value :: layout
+      integer(c_size_t), value :: axes
+      integer(c_size_t), intent(in) :: low(*), high(*)
+    end function
+    integer(c_int) function c_set_padding(layout, elements) bind(c, name="gridloom_layout_set_row_padding")
+      import
+      type(c_ptr), value :: layout
+      integer(c_size_t), value :: elements
+    end function
+    integer(c_int) function c_get(layout, box) bind(c, name="gridloom_layout_get")
+      import
+      type(c_ptr), value :: layout
+      type(c_box), intent(out) :: box
+    end function
+    integer(c_int) function c_owner(layout, axes, index, rank) bind(c, name="gridloom_layout_owner")
+      import
+      type(c_ptr), value :: layout
+      integer(c_size_t), value :: axes
+      integer(c_size_t), intent(in) :: index(*)
+      integer(c_size_t), intent(inout) :: rank
+    end function
+  end interface
+  procedure(c_world), bind(c, name="gridloom_comm_solo") :: c_solo
+  procedure(c_rank), bind(c, name="gridloom_comm_size") :: c_size
+
+contains
+
+  ! A list in C's order. If it lacks an entry for each of the axes, it has only impossible values.
+  pure function reversed(list, axes)
+    integer, intent(in) :: list(:), axes
+    integer(c_size_t) :: reversed(axes)
+    reversed = -1
+    if (size(list) == axes) reversed = list(axes:1:-1)
+  end function
+
+  ! Takes any handle, and leaves it null.
+  subroutine gridloom_destroy(object, stat)
+    class(handle), intent(inout) :: object
+    integer, intent(out), optional :: stat
+    call report(c_destroy(object%pointer), stat)
+    object%pointer = c_null_ptr
+  end subroutine
+
+  subroutine gridloom_comm_world(made, stat)
+    type(gridloom_comm), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call report(c_world(made%pointer), stat)
+  end subroutine
+
+  subroutine gridloom_comm_solo(made, stat)
+    type(gridloom_comm), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call report(c_solo(made%pointer), stat)
+  end subroutine
+
+  subroutine from_mpi(comm, made, stat)
+    integer, intent(in) :: comm
+    type(gridloom_comm), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call report(c_from_fortran(comm, made%pointer), stat)
+  end subroutine
+
+  subroutine from_mpi_f08(comm, made, stat)
+    type(MPI_Comm), intent(in) :: comm
+    type(gridloom_comm), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call from_mpi(comm%MPI_VAL, made, stat)
+  end subroutine
+
+  integer function gridloom_comm_rank(comm)
+    type(gridloom_comm), intent(in) :: comm
+    integer(c_size_t) :: rank
+    call report(c_rank(comm%pointer, rank))
+    gridloom_comm_rank = int(rank)
+  end function
+
+  integer function gridloom_comm_size(comm)
+    type(gridloom_comm), intent(in) :: comm
+    integer(c_size_t) :: ranks
+    call report(c_size(comm%pointer, ranks))
+    gridloom_comm_size = int(ranks)
+  end function
+
+  subroutine gridloom_comm_sum(comm, values, stat)
+    type(gridloom_comm), intent(in) :: comm
+    real(c_double), intent(inout) :: values(:)
+    integer, intent(out), optional :: stat
+    call report(c_sum(comm%pointer, values, size(values, kind=c_size_t)), stat)
+  end subroutine
+
+  subroutine gridloom_layout_box(shape, first, last, made, stat)
+    integer, intent(in) :: shape(:), first(:), last(:)
+    type(gridloom_layout), intent(out) :: made
+    integer, intent(out), optional :: stat
+    integer(c_size_t) :: start(size(shape))
+    start = reversed(first, size(shape)) - 1
+    call report(c_new(size(shape, kind=c_size_t), reversed(shape, size(shape)), start, &
+                      reversed(last, size(shape)) - start, made%pointer), stat)
+  end subroutine
+
+  subroutine gridloom_layout_split(comm, shape, grid, made, stat)
+    type(gridloom_comm), intent(in) :: comm
+    integer, intent(in) :: shape(:), grid(:)
+    type(gridloom_layout), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call report(c_split(comm%pointer, size(shape, kind=c_size_t), reversed(shape, size(shape)), &
+                        reversed(grid, size(shape)), made%pointer), stat)
+  end subroutine
+
+  subroutine gridloom_layout_set_order(layout, order, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: order(:)
+    integer, intent(out), optional :: stat
+    call report(c_set_order(layout%pointer, size(order, kind=c_size_t), size(order) - reversed(order, size(order))), stat)
+  end subroutine
+
+  subroutine gridloom_layout_set_ghosts(layout, low, high, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: low(:), high(:)
+    integer, intent(out), optional :: stat
+    call report(c_set_ghosts(layout%pointer, size(low, kind=c_size_t), reversed(low, size(low)), &
+                             reversed(high, size(low))), stat)
+  end subroutine
+
+  subroutine gridloom_layout_set_row_padding(layout, elements, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: elements
+    integer, intent(out), optional :: stat
+    call report(c_set_padding(layout%pointer, int(elements, c_size_t)), stat)
+  end subroutine
+
+  subroutine gridloom_layout_get(layout, box, stat)
+    type(gridloom_layout), intent(in) :: layout
+    type(gridloom_box), intent(out) :: box
+    integer, intent(out), optional :: stat
+    type(c_box) :: c
+    integer(c_int) :: status
+    status = c_get(layout%pointer, c)
+    call report(status, stat)
+    if (status /= GRIDLOOM_OK) return
+    associate (n => c%axes, in_memory => c%order(c%axes:1:-1) + 1)
+      if (any(c%shape(:n) + c%high(:n) + c%row_padding > huge(0))) error stop "gridloom: an axis is too long for an integer"
+      box%shape = int(c%shape(n:1:-1))
+      box%first = int(c%start(n:1:-1) + 1)
+      box%last = int(c%start(n:1:-1) + c%count(n:1:-1))
+      box%order = int(n + 1 - in_memory)
+      box%lower = box%first(box%order) - int(c%low(in_memory))
+      box%upper = box%last(box%order) + int(c%high(in_memory))
+    end associate
+    box%upper(1) = box%upper(1) + int(c%row_padding)
+    box%len = c%len
+  end subroutine
+
+  subroutine gridloom_layout_owner(layout, index, rank, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: index(:)
+    integer, intent(out) :: rank
+    integer, intent(out), optional :: stat
+    integer(c_size_t) :: found
+    found = -1
+    call report(c_owner(layout%pointer, size(index, kind=c_size_t), reversed(index, size(index)) - 1, found), stat)
+    rank = int(found)
+  end subroutine
+end module

@@ -1,0 +1,203 @@
+! Asking a plan, and ordering and finishing its runs. A function that fails ends the program.
+module gridloom_queries
+  use gridloom_c
+  use gridloom_layouts
+  implicit none
+  private
+  public :: gridloom_plan_layout, gridloom_plan_box, gridloom_plan_describe, gridloom_plan_report, &
+    gridloom_plan_workspace_bytes, gridloom_fft_in_place_len, gridloom_fft_modes, gridloom_fft_wavenumbers, &
+    gridloom_fft_weights, gridloom_gather_scatter_flags, gridloom_gather_scatter_multiplicity, gridloom_test, &
+    gridloom_finish, gridloom_on_stream, gridloom_after_event
+
+  interface
+    integer(c_int) function c_layout(plan, side, made) bind(c, name="gridloom_plan_layout")
+      import
+      type(c_ptr), value :: plan
+      integer(c_int), value :: side
+      type(c_ptr), intent(out) :: made
+    end function
+    ! The others that take a plan and an address.
+    integer(c_int) function c_describe(plan, address) bind(c, name="gridloom_plan_describe")
+      import
+      type(c_ptr), value :: plan, address
+    end function
+    integer(c_int) function c_modes(plan, axis, len, values) bind(c, name="gridloom_fft_modes")
+      import
+      type(c_ptr), value :: plan, values
+      integer(c_size_t), value :: axis, len
+    end function
+    integer(c_int) function c_wavenumbers(plan, axis, length, len, values) bind(c, name="gridloom_fft_wavenumbers")
+      import
+      type(c_ptr), value :: plan, values
+      integer(c_size_t), value :: axis, len
+      real(c_double), value :: length
+    end function
+    integer(c_int) function c_flags(plan, len, values) bind(c, name="gridloom_gather_scatter_flags")
+      import
+      type(c_ptr), value :: plan, values
+      integer(c_size_t), value :: len
+    end function
+    integer(c_int) function c_finish(plan) bind(c, name="gridloom_finish")
+      import
+      type(c_ptr), value :: plan
+    end function
+  end interface
+  procedure(c_describe), bind(c, name="gridloom_plan_report") :: c_report
+  procedure(c_describe), bind(c, name="gridloom_plan_workspace_bytes") :: c_workspace_bytes
+  procedure(c_describe), bind(c, name="gridloom_fft_in_place_len") :: c_in_place_len
+  procedure(c_describe), bind(c, name="gridloom_test") :: c_test
+  procedure(c_describe), bind(c, name="gridloom_on_stream") :: c_on_stream
+  procedure(c_describe), bind(c, name="gridloom_after_event") :: c_after_event
+  procedure(c_modes), bind(c, name="gridloom_fft_weights") :: c_weights
+  procedure(c_flags), bind(c, name="gridloom_gather_scatter_multiplicity") :: c_multiplicity
+
+contains
+
+  subroutine gridloom_plan_layout(plan, side, made, stat)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: side
+    type(gridloom_layout), intent(out) :: made
+    integer, intent(out), optional :: stat
+    call report(c_layout(plan%pointer, side, made%pointer), stat)
+  end subroutine
+
+  type(gridloom_box) function gridloom_plan_box(plan, side) result(box)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: side
+    type(gridloom_layout) :: layout
+    call gridloom_plan_layout(plan, side, layout)
+    call gridloom_layout_get(layout, box)
+    call gridloom_destroy(layout)
+  end function
+
+  function gridloom_plan_describe(plan) result(text)
+    type(gridloom_plan), intent(in) :: plan
+    character(:), allocatable :: text
+    type(c_ptr), target :: first
+    call report(c_describe(plan%pointer, c_loc(first)))
+    text = text_at(first)
+  end function
+
+  function gridloom_plan_report(plan) result(json)
+    type(gridloom_plan), intent(in) :: plan
+    character(:), allocatable :: json
+    type(c_ptr), target :: first
+    call report(c_report(plan%pointer, c_loc(first)))
+    json = text_at(first)
+  end function
+
+  integer(c_size_t) function size_by(ask, plan)
+    procedure(c_describe) :: ask
+    type(gridloom_plan), intent(in) :: plan
+    integer(c_size_t), target :: answer
+    call report(ask(plan%pointer, c_loc(answer)))
+    size_by = answer
+  end function
+
+  integer(c_size_t) function gridloom_plan_workspace_bytes(plan)
+    type(gridloom_plan), intent(in) :: plan
+    gridloom_plan_workspace_bytes = size_by(c_workspace_bytes, plan)
+  end function
+
+  integer(c_size_t) function gridloom_fft_in_place_len(plan)
+    type(gridloom_plan), intent(in) :: plan
+    gridloom_fft_in_place_len = size_by(c_in_place_len, plan)
+  end function
+
+  ! An axis of the spectrum: its number in C, and this rank's first and last index along it.
+  subroutine locate(plan, axis, number, first, last)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: axis
+    integer(c_size_t), intent(out) :: number, first, last
+    type(gridloom_box) :: box
+    box = gridloom_plan_box(plan, GRIDLOOM_OUTPUT)
+    if (axis < 1 .or. axis > size(box%shape)) error stop "gridloom: the plan has no such axis"
+    number = size(box%shape) - axis
+    first = box%first(axis)
+    last = box%last(axis)
+  end subroutine
+
+  ! These three allocate their list with the global indices of this rank's part of the spectrum.
+  subroutine gridloom_fft_modes(plan, axis, modes)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: axis
+    integer, allocatable, intent(out) :: modes(:)
+    integer(c_ptrdiff_t), allocatable, target :: wide(:)
+    integer(c_size_t) :: number, first, last
+    call locate(plan, axis, number, first, last)
+    allocate (wide(first:last + 1), modes(first:last))
+    call report(c_modes(plan%pointer, number, last - first + 1, c_loc(wide)))
+    modes(:) = int(wide(first:last))
+  end subroutine
+
+  subroutine gridloom_fft_wavenumbers(plan, axis, length, wavenumbers)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: axis
+    real(c_double), intent(in) :: length
+    real(c_double), allocatable, target, intent(out) :: wavenumbers(:)
+    integer(c_size_t) :: number, first, last
+    call locate(plan, axis, number, first, last)
+    allocate (wavenumbers(first:last))
+    if (last >= first) call report(c_wavenumbers(plan%pointer, number, length, last - first + 1, c_loc(wavenumbers)))
+  end subroutine
+
+  subroutine gridloom_fft_weights(plan, axis, weights)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: axis
+    real(c_double), allocatable, target, intent(out) :: weights(:)
+    integer(c_size_t) :: number, first, last
+    call locate(plan, axis, number, first, last)
+    allocate (weights(first:last))
+    if (last >= first) call report(c_weights(plan%pointer, number, last - first + 1, c_loc(weights)))
+  end subroutine
+
+  function gridloom_gather_scatter_flags(plan, entries) result(flags)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: entries
+    logical :: flags(entries)
+    logical(c_bool), allocatable, target :: narrow(:)
+    allocate (narrow(entries + 1))
+    call report(c_flags(plan%pointer, int(entries, c_size_t), c_loc(narrow)))
+    flags = narrow(:entries)
+  end function
+
+  function gridloom_gather_scatter_multiplicity(plan, entries) result(members)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: entries
+    integer :: members(entries)
+    integer(c_size_t), allocatable, target :: wide(:)
+    allocate (wide(entries + 1))
+    call report(c_multiplicity(plan%pointer, int(entries, c_size_t), c_loc(wide)))
+    members = int(wide(:entries))
+  end function
+
+  subroutine gridloom_test(plan, is_done, stat)
+    type(gridloom_plan), intent(in) :: plan
+    logical, intent(out) :: is_done
+    integer, intent(out), optional :: stat
+    logical(c_bool), target :: narrow
+    narrow = .false.
+    call report(c_test(plan%pointer, c_loc(narrow)), stat)
+    is_done = narrow
+  end subroutine
+
+  subroutine gridloom_finish(plan, stat)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(out), optional :: stat
+    call report(c_finish(plan%pointer), stat)
+  end subroutine
+
+  subroutine gridloom_on_stream(plan, stream, stat)
+    type(gridloom_plan), intent(in) :: plan
+    type(c_ptr), intent(in) :: stream
+    integer, intent(out), optional :: stat
+    call report(c_on_stream(plan%pointer, stream), stat)
+  end subroutine
+
+  subroutine gridloom_after_event(plan, event, stat)
+    type(gridloom_plan), intent(in) :: plan
+    type(c_ptr), intent(in) :: event
+    integer, intent(out), optional :: stat
+    call report(c_after_event(plan%pointer, event), stat)
+  end subroutine
+end module

@@ -1,0 +1,17 @@
+# Defines gridloom::gridloom for C and C++ and, if it was installed, gridloom::fortran.
+if(NOT TARGET gridloom::gridloom)
+  get_filename_component(_gridloom "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  add_library(gridloom::gridloom SHARED IMPORTED)
+  set_target_properties(gridloom::gridloom PROPERTIES
+    IMPORTED_LOCATION "${_gridloom}/lib/libgridloom.so.0"
+    IMPORTED_SONAME libgridloom.so.0
+    INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include")
+  if(EXISTS "${_gridloom}/lib/libgridloom_fortran.a")
+    add_library(gridloom::fortran STATIC IMPORTED)
+    set_target_properties(gridloom::fortran PROPERTIES
+      IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_fortran.a"
+      INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include/gridloom"
+      INTERFACE_LINK_LIBRARIES gridloom::gridloom)
+  endif()
+  unset(_gridloom)
+endif()

@@ -1,0 +1,142 @@
+//! Communicators, and the operations that need only one.
+
+use std::ffi::{c_int, c_void};
+use std::path::Path;
+
+use gridloom::{Communicator, Error, ErrorKind, Layout, Result, untyped};
+
+use crate::boundary::{Array, List, Out, Text, guard, invalid};
+use crate::handles::Handle;
+
+pub type Comm = Handle<Communicator>;
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_world(made: Out<Comm>) -> c_int {
+    guard(|| made.make(|_| Communicator::world()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_solo(made: Out<Comm>) -> c_int {
+    guard(|| made.make(|_| Ok(Communicator::solo())))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_from_handle(handle: usize, made: Out<Comm>) -> c_int {
+    // SAFETY: as the caller has promised.
+    guard(|| made.make(|_| unsafe { Communicator::from_mpi(handle) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_from_fortran(handle: c_int, made: Out<Comm>) -> c_int {
+    // SAFETY: as the caller has promised.
+    guard(|| made.make(|_| unsafe { Communicator::from_mpi_fortran(handle) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_threads(
+    ranks: usize,
+    body: Option<extern "C" fn(usize, usize)>,
+    argument: usize,
+) -> c_int {
+    guard(|| {
+        let body = body.ok_or_else(|| invalid("the function is null"))?;
+        let rank = |comm: &Communicator| {
+            let handle = Handle::new(comm.clone());
+            body(handle.number(), argument);
+            let _ = handle.destroy();
+        };
+        Communicator::threads(ranks, rank).map(drop)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_rank(comm: Comm, rank: Out<usize>) -> c_int {
+    guard(|| rank.put(comm.cloned()?.rank()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_size(comm: Comm, size: Out<usize>) -> c_int {
+    guard(|| size.put(comm.cloned()?.size()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_comm_sum(comm: Comm, values: Out<f64>, len: usize) -> c_int {
+    guard(|| {
+        let comm = comm.cloned()?;
+        let mut sums = comm.agree(values.as_list().get("values", len).map(<[f64]>::to_vec))?;
+        comm.sum(&mut sums)?;
+        values.fill(len, sums.into_iter())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_route(
+    comm: Comm,
+    records: List<u8>,
+    count: usize,
+    record_bytes: usize,
+    ranks: List<usize>,
+    arrived: Out<*mut c_void>,
+    arrived_count: Out<usize>,
+) -> c_int {
+    guard(|| {
+        let comm = comm.cloned()?;
+        let given = || {
+            arrived.check().and(arrived_count.check())?;
+            let records = records.get("records", count.saturating_mul(record_bytes))?;
+            Ok((records, record_bytes, ranks.get("ranks", count)?))
+        };
+        let bytes = untyped::route(&comm, given())?;
+        // SAFETY: it takes no pointers.
+        let copy = unsafe { libc::malloc(bytes.len().max(1)) };
+        let failure =
+            || Error::new(ErrorKind::Resources, format!("cannot allocate {} bytes", bytes.len()));
+        // SAFETY: both are that long.
+        let filled = (!copy.is_null())
+            .then(|| unsafe { copy.copy_from(bytes.as_ptr().cast(), bytes.len()) });
+        // SAFETY: nobody else has it.
+        comm.agree(filled.ok_or_else(failure)).inspect_err(|_| unsafe { libc::free(copy) })?;
+        arrived.put(copy).and(arrived_count.put(bytes.len() / record_bytes))
+    })
+}
+
+type FileCall = unsafe fn(&Communicator, Result<(&Path, &Layout, untyped::Memory)>) -> Result<()>;
+
+fn with_file(
+    call: FileCall,
+    comm: Comm,
+    path: Text,
+    layout: Handle<Layout>,
+    array: List<Array>,
+) -> c_int {
+    guard(|| {
+        let layout = layout.cloned();
+        let given = || {
+            let (path, layout) =
+                (Path::new(path.get("the path")?), layout.as_ref().map_err(Error::clone)?);
+            Ok((path, layout, array.get("the array", 1)?[0].memory()?))
+        };
+        // SAFETY: as the caller has promised.
+        unsafe { call(&comm.cloned()?, given()) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_save(
+    comm: Comm,
+    path: Text,
+    layout: Handle<Layout>,
+    array: List<Array>,
+) -> c_int {
+    with_file(untyped::save, comm, path, layout, array)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_load(
+    comm: Comm,
+    path: Text,
+    layout: Handle<Layout>,
+    array: List<Array>,
+) -> c_int {
+    with_file(untyped::load, comm, path, layout, array)
+}

@@ -1,0 +1,115 @@
+//! Layouts.
+
+use std::ffi::c_int;
+
+use gridloom::{Layout, Result};
+
+use crate::boundary::{List, MOST_AXES, Out, guard, invalid};
+use crate::communicators::Comm;
+use crate::handles::Handle;
+
+/// `gridloom_box`.
+#[repr(C)]
+struct Description {
+    axes: usize,
+    len: usize,
+    row_padding: usize,
+    /// The shape, start, count, order, strides, and the ghosts below and above.
+    lists: [[usize; MOST_AXES]; 7],
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_box(
+    axes: usize,
+    shape: List<usize>,
+    start: List<usize>,
+    count: List<usize>,
+    made: Out<Handle<Layout>>,
+) -> c_int {
+    guard(|| {
+        made.make(|_| {
+            let (shape, start) = (shape.by_axis("shape", axes)?, start.by_axis("start", axes)?);
+            Layout::new(shape, start, count.by_axis("count", axes)?)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_split(
+    comm: Comm,
+    axes: usize,
+    shape: List<usize>,
+    grid: List<usize>,
+    made: Out<Handle<Layout>>,
+) -> c_int {
+    guard(|| {
+        made.make(|has_place| {
+            let comm = comm.cloned()?;
+            let given = || Ok((shape.by_axis("shape", axes)?, grid.by_axis("grid", axes)?));
+            let (shape, grid) = comm.agree(has_place.and_then(|()| given()))?;
+            Layout::split(shape, grid, &comm)
+        })
+    })
+}
+
+fn change(layout: Handle<Layout>, changed: impl FnOnce(Layout) -> Result<Layout>) -> c_int {
+    guard(|| layout.with(|layout| changed(layout.clone()).map(|new| *layout = new)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_set_order(
+    layout: Handle<Layout>,
+    axes: usize,
+    order: List<usize>,
+) -> c_int {
+    change(layout, |layout| layout.with_order(order.by_axis("order", axes)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_set_ghosts(
+    layout: Handle<Layout>,
+    axes: usize,
+    low: List<usize>,
+    high: List<usize>,
+) -> c_int {
+    change(layout, |layout| {
+        let pairs = low.by_axis("low", axes)?.iter().zip(high.by_axis("high", axes)?);
+        layout.with_ghosts(&pairs.map(|(&low, &high)| (low, high)).collect::<Vec<_>>())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_set_row_padding(layout: Handle<Layout>, elements: usize) -> c_int {
+    change(layout, |layout| layout.with_row_padding(elements))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_get(layout: Handle<Layout>, description: Out<Description>) -> c_int {
+    guard(|| {
+        let it = layout.cloned()?;
+        let (low, high): (Vec<_>, Vec<_>) = it.ghosts().iter().copied().unzip();
+        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides(), &low, &high];
+        let lists =
+            lists.map(|list| std::array::from_fn(|axis| list.get(axis).copied().unwrap_or(0)));
+        description.put(Description {
+            axes: low.len(),
+            len: it.len(),
+            row_padding: it.row_padding(),
+            lists,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_owner(
+    layout: Handle<Layout>,
+    axes: usize,
+    index: List<usize>,
+    rank: Out<usize>,
+) -> c_int {
+    guard(|| {
+        let index = index.by_axis("index", axes)?;
+        let unknown = || invalid(format!("the layout knows no owner of {index:?}"));
+        rank.put(layout.with(|layout| layout.owner(index).ok_or_else(unknown))?)
+    })
+}

@@ -1,0 +1,10 @@
+//! The functions of `include/gridloom.h`, which documents them. Options and arrays are checked in
+//! `gridloom::untyped`; this crate only reads C's arguments.
+
+mod boundary;
+mod communicators;
+mod handles;
+mod layouts;
+mod options;
+mod plans;
+mod runs;

@@ -1,0 +1,106 @@
+//! Running plans.
+
+use std::ffi::c_int;
+
+use gridloom::untyped::{Action, Call, Plan};
+use gridloom::{Operator, Result};
+
+use crate::boundary::{Array, List, Out, guard, invalid};
+use crate::handles::Handle;
+
+const TRANSPOSED: c_int = 16;
+
+fn action(code: c_int, components: usize) -> Result<Action> {
+    let apply = |operator: Operator| {
+        let how = operator.interleaved(components);
+        Action::Apply(if code & TRANSPOSED == 0 { how } else { how.transposed() })
+    };
+    Ok(match (code, code & !TRANSPOSED) {
+        (1..=4, _) if components != 1 => {
+            return Err(invalid("only a gather-scatter takes components"));
+        }
+        (1, _) => Action::Forward,
+        (2, _) => Action::Backward,
+        (3, _) => Action::Update,
+        (4, _) => Action::Accumulate,
+        (_, 5) => apply(Operator::Add),
+        (_, 6) => apply(Operator::Mul),
+        (_, 7) => apply(Operator::Min),
+        (_, 8) => apply(Operator::Max),
+        _ => return Err(invalid(format!("{code} is no action"))),
+    })
+}
+
+fn run(
+    plan: Handle<Plan>,
+    action: Result<Action>,
+    count: usize,
+    arrays: [List<Array>; 2],
+    is_start: bool,
+) -> c_int {
+    let read = || -> Result<_> {
+        let action = action?;
+        let sources = if let Action::Forward | Action::Backward = action { count } else { 0 };
+        let memories = |list: &[Array]| list.iter().map(Array::memory).collect::<Result<Vec<_>>>();
+        Ok((
+            action,
+            memories(arrays[0].get("from", sources)?)?,
+            memories(arrays[1].get("to", count)?)?,
+        ))
+    };
+    guard(|| {
+        plan.with(|plan| {
+            let (action, from, to) = read().map_err(|reason| plan.refuse(reason))?;
+            // SAFETY: as the caller has promised.
+            unsafe {
+                plan.run(&Call { action, from: &from, to: &to, may_be_stacked: true, is_start })
+            }
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_run(
+    plan: Handle<Plan>,
+    code: c_int,
+    components: usize,
+    count: usize,
+    from: List<Array>,
+    to: List<Array>,
+) -> c_int {
+    run(plan, action(code, components), count, [from, to], false)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_start(
+    plan: Handle<Plan>,
+    code: c_int,
+    components: usize,
+    count: usize,
+    from: List<Array>,
+    to: List<Array>,
+) -> c_int {
+    run(plan, action(code, components), count, [from, to], true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_test(plan: Handle<Plan>, is_done: Out<bool>) -> c_int {
+    guard(|| plan.with(|plan| is_done.put(plan.test()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_finish(plan: Handle<Plan>) -> c_int {
+    guard(|| plan.with(Plan::finish))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_on_stream(plan: Handle<Plan>, stream: usize) -> c_int {
+    // SAFETY: as the caller has promised.
+    guard(|| plan.with(|plan| unsafe { plan.order(Some(stream), None) }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_after_event(plan: Handle<Plan>, event: usize) -> c_int {
+    // SAFETY: as the caller has promised.
+    guard(|| plan.with(|plan| unsafe { plan.order(None, Some(event)) }))
+}

@@ -1,0 +1,104 @@
+//! The `gridloom` command. It is a library only so that the Python package can run it too.
+
+mod arguments;
+mod bench;
+mod check;
+mod fft;
+mod hexahedra;
+mod info;
+mod kinds;
+mod plan;
+mod progress;
+mod svg;
+
+use std::ffi::OsString;
+use std::io::{Write, stdout};
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use gridloom::{Communicator, ErrorKind, Report};
+
+use arguments::{Bench, Command};
+
+/// Returns the exit status: 0; 1 after one message; or 2 for a wrong command line.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    // First, so that under mpirun only rank 0 speaks, even about the command line.
+    let world = Communicator::world();
+    let speaks = world.as_ref().map_or(true, |world| world.rank() == 0);
+    let command = match Command::try_parse_from(words) {
+        Ok(command) => command,
+        Err(usage) => {
+            if speaks {
+                let _ = usage.print();
+            }
+            return usage.exit_code() as u8;
+        }
+    };
+    let printed = run(&command, world).and_then(|report| match speaks {
+        true => Ok(stdout().write_all(report.as_bytes()).and_then(|()| stdout().flush())?),
+        false => Ok(()),
+    });
+    let Err(error) = printed else {
+        return 0;
+    };
+    // Other ranks may never hear of a failure of MPI; every other error is the same on all.
+    let kind = error.downcast_ref().map(gridloom::Error::kind);
+    if speaks || kind == Some(ErrorKind::Mpi) {
+        eprintln!("gridloom: {error}");
+    }
+    1
+}
+
+/// Returns what is to be printed.
+fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<String> {
+    match command {
+        Command::Fft(arguments) => on_ranks(arguments.plan.ranks, &world?, |comm| {
+            fft::run(arguments, comm).map(|()| String::new())
+        }),
+        Command::Bench(Bench::Fft(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| bench::fft::run(arguments, comm))
+        }
+        Command::Bench(Bench::Transpose(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| {
+                bench::transpose::run(arguments, comm)
+            })
+        }
+        Command::Bench(Bench::Halo(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| bench::halo::run(arguments, comm))
+        }
+        Command::Bench(Bench::GatherScatter(arguments)) => {
+            on_ranks(arguments.bench.plan.ranks, &world?, |comm| {
+                bench::gather_scatter::run(arguments, comm)
+            })
+        }
+        Command::Plan(arguments) => plan::run(arguments, &world?),
+        Command::Check(arguments) => check::run(arguments, &world?),
+        Command::Info => info::report(world),
+    }
+}
+
+/// Passes on what went wrong in a plan's tuning.
+fn warn(report: &Report, comm: &Communicator) {
+    for warning in report.warnings.iter().filter(|_| comm.rank() == 0) {
+        eprintln!("gridloom: warning: {warning}");
+    }
+}
+
+/// Runs `job` on the world, or on threads that act as ranks.
+fn on_ranks(
+    ranks: Option<NonZeroUsize>,
+    world: &Communicator,
+    job: impl Fn(&Communicator) -> Result<String> + Sync,
+) -> Result<String> {
+    let size = world.size();
+    let ranks = ranks.map_or(size, NonZeroUsize::get);
+    if ranks == size {
+        return job(world);
+    }
+    ensure!(
+        size == 1,
+        "--ranks {ranks} does not fit the {size} ranks that MPI started; leave it out"
+    );
+    Communicator::threads(ranks, job)?.swap_remove(0)
+}

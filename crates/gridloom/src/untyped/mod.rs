@@ -1,0 +1,14 @@
+//! What the bindings share: plans whose element types are chosen at run time, with their options as
+//! text. It is internal to gridloom's own crates, and changes with them.
+#![allow(missing_docs)]
+
+mod arguments;
+mod build;
+mod data;
+mod plan;
+mod report;
+
+pub use arguments::{Arguments, Value};
+pub use build::{Element, Subject, preview};
+pub use data::{Memory, dtype_named, lend, load, route, save};
+pub use plan::{Action, Call, Plan};

@@ -1,0 +1,41 @@
+//! A plan's report for other languages.
+
+use serde_json::{Value, json};
+
+use super::plan::{Operation, Plan, any};
+use crate::{ExchangeReport, Fft, TuningTrial};
+
+impl Plan {
+    /// The report, with the plan's other figures, as JSON.
+    pub fn report(&self) -> String {
+        let report = any!(self.operation(), plan => plan.report());
+        let exchange = |e: &ExchangeReport| {
+            json!({
+                "name": e.name, "method": e.method.to_string(), "schedule": e.schedule.to_string(),
+                "permutation": e.permutation.to_string(), "persistent_requests": e.persistent_requests,
+                "peers": e.peers, "bytes": e.bytes, "messages": e.messages, "is_staged": e.is_staged,
+                "forwarded_bytes": e.forwarded_bytes, "compression_ratio": e.compression_ratio,
+            })
+        };
+        let trial = |t: &TuningTrial| {
+            let seconds: Value = t.times.iter().map(|time| time.as_secs_f64()).collect();
+            json!({"candidate": t.candidate, "seconds": seconds, "repeats": t.repeats, "outcome": t.outcome})
+        };
+        let stages = report.stage_times.iter();
+        let grid =
+            if let Operation::Redistribute(plan) = self.operation() { plan.grid() } else { None };
+        json!({
+            "device": self.device().to_string(),
+            "threads": any!(self.operation(), plan => plan.threads()),
+            "workspace_bytes": self.workspace_bytes(),
+            "engine": self.fft().ok().and_then(Fft::engine).map(|engine| engine.to_string()),
+            "grid": grid,
+            "exchanges": report.exchanges.iter().map(exchange).collect::<Value>(),
+            "stages": stages.map(|(name, time)| json!({"name": name, "seconds": time.as_secs_f64()})).collect::<Value>(),
+            "trials": report.trials.iter().map(trial).collect::<Value>(),
+            "was_loaded": report.was_loaded,
+            "warnings": report.warnings,
+        })
+        .to_string()
+    }
+}
