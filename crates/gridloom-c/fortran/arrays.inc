@@ -30,9 +30,10 @@ module NAME
 
 contains
 
-  ! The array must be a target. One that is not contiguous gets no address, which a run refuses.
+  ! Only a target fits the pointer, so the compiler knows that later calls may change the array. One that
+  ! is not contiguous gets no address, which a run refuses.
   type(gridloom_array) function described(array)
-    ELEMENT, target, intent(in) :: array(..)
+    ELEMENT, pointer, intent(in) :: array(..)
     described%len = size(array, kind=c_size_t)
     described%dtype = DTYPE
     if (described%len > 0 .and. is_contiguous(array)) described%data = c_loc(array)
@@ -90,12 +91,15 @@ contains
     ELEMENT, pointer :: all(:, :)
     type(gridloom_array) :: given
     type(c_ptr) :: memory
-    integer(c_size_t) :: count, width
+    integer(c_size_t) :: sent, count, width
+    integer(c_size_t), allocatable :: targets(:)
     integer(c_int) :: status
     width = size(records, 1, c_size_t)
-    if (size(ranks) == size(records, 2)) given = described(records)
-    status = c_route(comm%pointer, given%data, size(ranks, kind=c_size_t), width*storage_size(records)/8, &
-                     int(ranks, c_size_t), memory, count)
+    given = described(records)
+    sent = max(size(ranks, kind=c_size_t), size(records, 2, c_size_t))
+    ! Unless there is a rank for each record, the list is absent, which the library refuses.
+    if (size(ranks) == size(records, 2)) targets = ranks
+    status = c_route(comm%pointer, given%data, sent, width*storage_size(records)/8, targets, memory, count)
     if (status == GRIDLOOM_OK) then
       call c_f_pointer(memory, all, [width, count])
       arrived = all

@@ -75,11 +75,12 @@ module gridloom_c
       import
       type(c_ptr), value :: comm, records
       integer(c_size_t), value :: count, bytes
-      integer(c_size_t), intent(in) :: ranks(*)
+      integer(c_size_t), intent(in), optional :: ranks(*)
       type(c_ptr), intent(out) :: arrived
       integer(c_size_t), intent(out) :: arrived_count
     end function
   end interface
+  procedure(c_error_message), bind(c, name="gridloom_version") :: c_version
   procedure(c_run), bind(c, name="gridloom_start") :: c_start
   procedure(c_save), bind(c, name="gridloom_load") :: c_load
 
@@ -98,6 +99,17 @@ contains
   function gridloom_error_message() result(message)
     character(:), allocatable :: message
     message = text_at(c_error_message())
+  end function
+
+  function gridloom_version() result(version)
+    character(:), allocatable :: version
+    version = text_at(c_version())
+  end function
+
+  ! The dtype of any other element.
+  pure integer function GRIDLOOM_RECORD(bytes)
+    integer, intent(in) :: bytes
+    GRIDLOOM_RECORD = 256 + bytes
   end function
 
   ! Without stat, a failure ends the program.

@@ -4,9 +4,9 @@ module gridloom_layouts
   implicit none
   private
   public :: gridloom_box, gridloom_comm_world, gridloom_comm_solo, gridloom_comm_from_mpi, gridloom_comm_rank, &
-    gridloom_comm_size, gridloom_comm_sum, gridloom_layout_box, gridloom_layout_split, gridloom_layout_set_order, &
-    gridloom_layout_set_ghosts, gridloom_layout_set_row_padding, gridloom_layout_get, gridloom_layout_owner, &
-    gridloom_destroy, reversed
+    gridloom_comm_size, gridloom_comm_sum, gridloom_layout_create, gridloom_layout_split, gridloom_layout_set_order, &
+    gridloom_layout_set_ghosts, gridloom_layout_set_row_padding, gridloom_layout_box, gridloom_layout_boxes, &
+    gridloom_layout_owner, gridloom_file_header, gridloom_destroy, reversed, box_of
 
   type :: gridloom_box
     ! By axis: the whole array, and the global indices of the points that this rank owns.
@@ -50,7 +50,7 @@ module gridloom_layouts
       real(c_double), intent(inout) :: values(*)
       integer(c_size_t), value :: len
     end function
-    integer(c_int) function c_new(axes, shape, start, count, made) bind(c, name="gridloom_layout_box")
+    integer(c_int) function c_new(axes, shape, start, count, made) bind(c, name="gridloom_layout_create")
       import
       integer(c_size_t), value :: axes
       integer(c_size_t), intent(in) :: shape(*), start(*), count(*)
@@ -80,10 +80,23 @@ module gridloom_layouts
       type(c_ptr), value :: layout
       integer(c_size_t), value :: elements
     end function
-    integer(c_int) function c_get(layout, box) bind(c, name="gridloom_layout_get")
+    integer(c_int) function c_get(layout, box) bind(c, name="gridloom_layout_box")
       import
       type(c_ptr), value :: layout
       type(c_box), intent(out) :: box
+    end function
+    integer(c_int) function c_boxes(layout, len, starts, counts) bind(c, name="gridloom_layout_boxes")
+      import
+      type(c_ptr), value :: layout
+      integer(c_size_t), value :: len
+      integer(c_size_t), intent(inout) :: starts(*), counts(*)
+    end function
+    integer(c_int) function c_header(comm, path, axes, shape, dtype) bind(c, name="gridloom_file_header")
+      import
+      type(c_ptr), value :: comm
+      character(kind=c_char), intent(in) :: path(*)
+      integer(c_size_t), intent(inout) :: axes, shape(*)
+      integer(c_int), intent(inout) :: dtype
     end function
     integer(c_int) function c_owner(layout, axes, index, rank) bind(c, name="gridloom_layout_owner")
       import
@@ -161,7 +174,7 @@ contains
     call report(c_sum(comm%pointer, values, size(values, kind=c_size_t)), stat)
   end subroutine
 
-  subroutine gridloom_layout_box(shape, first, last, made, stat)
+  subroutine gridloom_layout_create(shape, first, last, made, stat)
     integer, intent(in) :: shape(:), first(:), last(:)
     type(gridloom_layout), intent(out) :: made
     integer, intent(out), optional :: stat
@@ -202,26 +215,39 @@ contains
     call report(c_set_padding(layout%pointer, int(elements, c_size_t)), stat)
   end subroutine
 
-  subroutine gridloom_layout_get(layout, box, stat)
+  type(gridloom_box) function gridloom_layout_box(layout) result(box)
     type(gridloom_layout), intent(in) :: layout
-    type(gridloom_box), intent(out) :: box
-    integer, intent(out), optional :: stat
     type(c_box) :: c
-    integer(c_int) :: status
-    status = c_get(layout%pointer, c)
-    call report(status, stat)
-    if (status /= GRIDLOOM_OK) return
-    associate (n => c%axes, in_memory => c%order(c%axes:1:-1) + 1)
-      if (any(c%shape(:n) + c%high(:n) + c%row_padding > huge(0))) error stop "gridloom: an axis is too long for an integer"
-      box%shape = int(c%shape(n:1:-1))
-      box%first = int(c%start(n:1:-1) + 1)
-      box%last = int(c%start(n:1:-1) + c%count(n:1:-1))
-      box%order = int(n + 1 - in_memory)
-      box%lower = box%first(box%order) - int(c%low(in_memory))
-      box%upper = box%last(box%order) + int(c%high(in_memory))
-    end associate
-    box%upper(1) = box%upper(1) + int(c%row_padding)
-    box%len = c%len
+    call report(c_get(layout%pointer, c))
+    box = box_of(c)
+  end function
+
+  type(gridloom_box) function box_of(c) result(box)
+    type(c_box), intent(in) :: c
+    integer(c_size_t) :: n, in_memory(c%axes), upper(c%axes)
+    n = c%axes
+    in_memory = c%order(n:1:-1) + 1
+    upper = c%start(in_memory) + c%count(in_memory) + c%high(in_memory)
+    upper(1) = upper(1) + c%row_padding
+    box = gridloom_box(shape=narrowed(c%shape(n:1:-1)), first=narrowed(c%start(n:1:-1) + 1), &
+                       last=narrowed(c%start(n:1:-1) + c%count(n:1:-1)), order=narrowed(n + 1 - in_memory), &
+                       lower=narrowed(c%start(in_memory) + 1 - c%low(in_memory)), upper=narrowed(upper), len=c%len)
+  end function
+
+  ! A column for each rank, numbered from 0.
+  subroutine gridloom_layout_boxes(layout, ranks, first, last, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: ranks
+    integer, allocatable, intent(out) :: first(:, :), last(:, :)
+    integer, intent(out), optional :: stat
+    integer(c_size_t), allocatable :: starts(:, :), counts(:, :)
+    type(c_box) :: c
+    if (c_get(layout%pointer, c) /= GRIDLOOM_OK) c%axes = 0
+    allocate (starts(c%axes, ranks), counts(c%axes, ranks), source=0_c_size_t)
+    call report(c_boxes(layout%pointer, size(starts, kind=c_size_t), starts, counts), stat)
+    allocate (first(c%axes, 0:ranks - 1), last(c%axes, 0:ranks - 1))
+    first(c%axes:1:-1, :) = int(starts + 1)
+    last(c%axes:1:-1, :) = int(starts + counts)
   end subroutine
 
   subroutine gridloom_layout_owner(layout, index, rank, stat)
@@ -234,4 +260,24 @@ contains
     call report(c_owner(layout%pointer, size(index, kind=c_size_t), reversed(index, size(index)) - 1, found), stat)
     rank = int(found)
   end subroutine
+
+  subroutine gridloom_file_header(comm, path, shape, dtype, stat)
+    type(gridloom_comm), intent(in) :: comm
+    character(*), intent(in) :: path
+    integer, allocatable, intent(out) :: shape(:)
+    integer, intent(out) :: dtype
+    integer, intent(out), optional :: stat
+    integer(c_size_t) :: axes, lengths(8)
+    axes = 0
+    dtype = 0
+    call report(c_header(comm%pointer, trim(path)//c_null_char, axes, lengths, dtype), stat)
+    shape = narrowed(lengths(axes:1:-1))
+  end subroutine
+
+  function narrowed(lengths)
+    integer(c_size_t), intent(in) :: lengths(:)
+    integer :: narrowed(size(lengths))
+    if (any(abs(lengths) > huge(0))) error stop "gridloom: an axis is too long for an integer"
+    narrowed = int(lengths)
+  end function
 end module

@@ -9,7 +9,7 @@ module gridloom_settings
   ! The first call makes the options.
   interface gridloom_options_set
     module procedure set_text, set_number, set_numbers, set_switch, set_switches, set_layout, set_workspace, &
-      set_stream
+      set_pointer
   end interface
 
   interface
@@ -44,6 +44,7 @@ module gridloom_settings
     end function
   end interface
   procedure(c_set_layout), bind(c, name="gridloom_options_set_workspace") :: c_set_workspace
+  procedure(c_set_layout), bind(c, name="gridloom_options_set_pointer") :: c_set_pointer
 
 contains
 
@@ -95,13 +96,11 @@ contains
     call set_switches(options, name, [value])
   end subroutine
 
-  subroutine set_stream(options, name, value)
+  subroutine set_pointer(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
     type(c_ptr), intent(in) :: value
-    character(20) :: text
-    write (text, "(i0)") transfer(value, 0_c_intptr_t)
-    call set_text(options, name, text)
+    call report(c_set_pointer(made(options), trim(name)//c_null_char, value))
   end subroutine
 
   subroutine set_layout(options, name, value)

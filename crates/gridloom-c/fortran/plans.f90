@@ -6,7 +6,7 @@ module gridloom_plans
   implicit none
   private
   public :: gridloom_list, gridloom_plan_fft, gridloom_plan_redistribute, gridloom_plan_transpose, &
-    gridloom_plan_halo, gridloom_plan_gather_scatter, gridloom_plan_lists
+    gridloom_plan_halo, gridloom_plan_gather_scatter, gridloom_plan_lists, gridloom_preview
 
   ! The peer is a rank, from 0. Indices count from 1.
   type :: gridloom_list
@@ -59,6 +59,14 @@ module gridloom_plans
       type(c_list), intent(in) :: sends(*), receives(*)
       type(c_ptr), intent(out) :: made
     end function
+    integer(c_int) function c_preview(ranks, axes, shape, dtype, options, text) bind(c, name="gridloom_preview")
+      import
+      integer(c_size_t), value :: ranks, axes
+      integer(c_size_t), intent(in) :: shape(*)
+      integer(c_int), value :: dtype
+      type(c_ptr), value :: options
+      type(c_ptr), intent(out) :: text
+    end function
   end interface
 
 contains
@@ -72,6 +80,21 @@ contains
     integer, intent(out), optional :: stat
     call report(c_fft(comm%pointer, size(shape, kind=c_size_t), reversed(shape, size(shape)), dtype, &
                       pointer_of(options), plan%pointer), stat)
+  end subroutine
+
+  ! What such an FFT would do on this many ranks. After a failure the text is empty.
+  subroutine gridloom_preview(ranks, shape, dtype, text, options, stat)
+    integer, intent(in) :: ranks, shape(:), dtype
+    character(:), allocatable, intent(out) :: text
+    type(gridloom_options), intent(in), optional :: options
+    integer, intent(out), optional :: stat
+    type(c_ptr) :: first
+    integer(c_int) :: status
+    status = c_preview(int(ranks, c_size_t), size(shape, kind=c_size_t), reversed(shape, size(shape)), dtype, &
+                       pointer_of(options), first)
+    text = ""
+    if (status == GRIDLOOM_OK) text = text_at(first)
+    call report(status, stat)
   end subroutine
 
   subroutine gridloom_plan_redistribute(comm, source, target, dtype, plan, options, stat)
@@ -110,7 +133,7 @@ contains
   subroutine gridloom_plan_gather_scatter(comm, ids, plan, options, stat)
     use gridloom_of_int64, only: gridloom_array
     type(gridloom_comm), intent(in) :: comm
-    integer(c_int64_t), target, intent(in) :: ids(..)
+    integer(c_int64_t), target, contiguous, intent(in) :: ids(..)
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
@@ -128,9 +151,8 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t), allocatable, target :: indices(:)
     type(c_list) :: sent(size(sends)), received(size(receives))
-    integer :: i, used
-    used = sum([(size(sends(i)%indices), i=1, size(sends)), (size(receives(i)%indices), i=1, size(receives))])
-    allocate (indices(used + 1))
+    integer :: used
+    allocate (indices(sum(length_of(sends)) + sum(length_of(receives)) + 1))
     used = 0
     call convert(sends, sent)
     call convert(receives, received)
@@ -142,11 +164,17 @@ contains
       type(c_list), intent(out) :: converted(:)
       integer :: list, length
       do list = 1, size(lists)
-        length = size(lists(list)%indices)
-        indices(used + 1:used + length) = lists(list)%indices - 1
+        length = length_of(lists(list))
+        if (length > 0) indices(used + 1:used + length) = lists(list)%indices - 1
         converted(list) = c_list(lists(list)%peer, length, c_loc(indices(used + 1)))
         used = used + length
       end do
     end subroutine
   end subroutine
+
+  elemental integer function length_of(list)
+    type(gridloom_list), intent(in) :: list
+    length_of = 0
+    if (allocated(list%indices)) length_of = size(list%indices)
+  end function
 end module

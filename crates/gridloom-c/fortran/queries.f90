@@ -4,7 +4,8 @@ module gridloom_queries
   use gridloom_layouts
   implicit none
   private
-  public :: gridloom_plan_layout, gridloom_plan_box, gridloom_plan_describe, gridloom_plan_report, &
+  public :: gridloom_plan_layout, gridloom_plan_box, gridloom_plan_dtype, gridloom_plan_describe, &
+    gridloom_plan_report, gridloom_transpose_grid, gridloom_gather_scatter_len, gridloom_gather_scatter_reserve, &
     gridloom_plan_workspace_bytes, gridloom_fft_in_place_len, gridloom_fft_modes, gridloom_fft_wavenumbers, &
     gridloom_fft_weights, gridloom_gather_scatter_flags, gridloom_gather_scatter_multiplicity, gridloom_test, &
     gridloom_finish, gridloom_on_stream, gridloom_after_event
@@ -16,7 +17,17 @@ module gridloom_queries
       integer(c_int), value :: side
       type(c_ptr), intent(out) :: made
     end function
-    ! The others that take a plan and an address.
+    integer(c_int) function c_side_box(plan, side, address) bind(c, name="gridloom_plan_box")
+      import
+      type(c_ptr), value :: plan, address
+      integer(c_int), value :: side
+    end function
+    integer(c_int) function c_reserve(plan, dtype, components) bind(c, name="gridloom_gather_scatter_reserve")
+      import
+      type(c_ptr), value :: plan
+      integer(c_int), value :: dtype
+      integer(c_size_t), value :: components
+    end function
     integer(c_int) function c_describe(plan, address) bind(c, name="gridloom_plan_describe")
       import
       type(c_ptr), value :: plan, address
@@ -45,11 +56,14 @@ module gridloom_queries
   procedure(c_describe), bind(c, name="gridloom_plan_report") :: c_report
   procedure(c_describe), bind(c, name="gridloom_plan_workspace_bytes") :: c_workspace_bytes
   procedure(c_describe), bind(c, name="gridloom_fft_in_place_len") :: c_in_place_len
+  procedure(c_describe), bind(c, name="gridloom_gather_scatter_len") :: c_entries
   procedure(c_describe), bind(c, name="gridloom_test") :: c_test
   procedure(c_describe), bind(c, name="gridloom_on_stream") :: c_on_stream
   procedure(c_describe), bind(c, name="gridloom_after_event") :: c_after_event
   procedure(c_modes), bind(c, name="gridloom_fft_weights") :: c_weights
   procedure(c_flags), bind(c, name="gridloom_gather_scatter_multiplicity") :: c_multiplicity
+  procedure(c_flags), bind(c, name="gridloom_transpose_grid") :: c_grid
+  procedure(c_side_box), bind(c, name="gridloom_plan_dtype") :: c_dtype
 
 contains
 
@@ -64,10 +78,27 @@ contains
   type(gridloom_box) function gridloom_plan_box(plan, side) result(box)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
-    type(gridloom_layout) :: layout
-    call gridloom_plan_layout(plan, side, layout)
-    call gridloom_layout_get(layout, box)
-    call gridloom_destroy(layout)
+    type(c_box), target :: c
+    call report(c_side_box(plan%pointer, side, c_loc(c)))
+    box = box_of(c)
+  end function
+
+  integer function gridloom_plan_dtype(plan, side)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: side
+    integer(c_int), target :: dtype
+    call report(c_dtype(plan%pointer, side, c_loc(dtype)))
+    gridloom_plan_dtype = dtype
+  end function
+
+  function gridloom_transpose_grid(plan) result(grid)
+    type(gridloom_plan), intent(in) :: plan
+    integer, allocatable :: grid(:)
+    type(c_box), target :: c
+    integer(c_size_t), target :: wide(8)
+    call report(c_side_box(plan%pointer, GRIDLOOM_INPUT, c_loc(c)))
+    call report(c_grid(plan%pointer, c%axes - 1, c_loc(wide)))
+    grid = int(wide(c%axes - 1:1:-1))
   end function
 
   function gridloom_plan_describe(plan) result(text)
@@ -151,25 +182,39 @@ contains
     if (last >= first) call report(c_weights(plan%pointer, number, last - first + 1, c_loc(weights)))
   end subroutine
 
-  function gridloom_gather_scatter_flags(plan, entries) result(flags)
+  integer(c_size_t) function gridloom_gather_scatter_len(plan)
     type(gridloom_plan), intent(in) :: plan
-    integer, intent(in) :: entries
-    logical :: flags(entries)
+    gridloom_gather_scatter_len = size_by(c_entries, plan)
+  end function
+
+  function gridloom_gather_scatter_flags(plan) result(flags)
+    type(gridloom_plan), intent(in) :: plan
+    logical, allocatable :: flags(:)
     logical(c_bool), allocatable, target :: narrow(:)
+    integer(c_size_t) :: entries
+    entries = gridloom_gather_scatter_len(plan)
     allocate (narrow(entries + 1))
-    call report(c_flags(plan%pointer, int(entries, c_size_t), c_loc(narrow)))
+    call report(c_flags(plan%pointer, entries, c_loc(narrow)))
     flags = narrow(:entries)
   end function
 
-  function gridloom_gather_scatter_multiplicity(plan, entries) result(members)
+  function gridloom_gather_scatter_multiplicity(plan) result(members)
     type(gridloom_plan), intent(in) :: plan
-    integer, intent(in) :: entries
-    integer :: members(entries)
+    integer, allocatable :: members(:)
     integer(c_size_t), allocatable, target :: wide(:)
+    integer(c_size_t) :: entries
+    entries = gridloom_gather_scatter_len(plan)
     allocate (wide(entries + 1))
-    call report(c_multiplicity(plan%pointer, int(entries, c_size_t), c_loc(wide)))
+    call report(c_multiplicity(plan%pointer, entries, c_loc(wide)))
     members = int(wide(:entries))
   end function
+
+  subroutine gridloom_gather_scatter_reserve(plan, dtype, components, stat)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: dtype, components
+    integer, intent(out), optional :: stat
+    call report(c_reserve(plan%pointer, dtype, int(components, c_size_t)), stat)
+  end subroutine
 
   subroutine gridloom_test(plan, is_done, stat)
     type(gridloom_plan), intent(in) :: plan

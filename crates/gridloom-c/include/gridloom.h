@@ -76,7 +76,7 @@ int gridloom_comm_solo(gridloom_comm *made);
 #define gridloom_comm_from_mpi(comm, made) gridloom_comm_from_handle((uintptr_t)(comm), (made))
 int gridloom_comm_from_handle(uintptr_t comm, gridloom_comm *made);
 int gridloom_comm_from_fortran(int comm, gridloom_comm *made);
-/* Runs `body` on this many threads that act as ranks, and waits for them. */
+/* Runs `body` on this many threads that act as ranks, and waits for them. It need not destroy its handle. */
 int gridloom_comm_threads(size_t ranks, void (*body)(gridloom_comm, void *), void *argument);
 int gridloom_comm_rank(gridloom_comm comm, size_t *rank);
 int gridloom_comm_size(gridloom_comm comm, size_t *size);
@@ -102,21 +102,26 @@ typedef struct {
 } gridloom_box;
 
 /* This rank's box of an array, in C order. */
-int gridloom_layout_box(size_t axes, const size_t *shape, const size_t *start, const size_t *count,
-                        gridloom_layout *made);
+int gridloom_layout_create(size_t axes, const size_t *shape, const size_t *start, const size_t *count,
+                           gridloom_layout *made);
 /* The same when `grid` has the ranks along each axis. Collective. */
 int gridloom_layout_split(gridloom_comm comm, size_t axes, const size_t *shape, const size_t *grid,
                           gridloom_layout *made);
 int gridloom_layout_set_order(gridloom_layout layout, size_t axes, const size_t *order);
 int gridloom_layout_set_ghosts(gridloom_layout layout, size_t axes, const size_t *low, const size_t *high);
 int gridloom_layout_set_row_padding(gridloom_layout layout, size_t elements);
-int gridloom_layout_get(gridloom_layout layout, gridloom_box *box);
-/* The rank that holds a global index, for a layout from a split or a plan. */
+int gridloom_layout_box(gridloom_layout layout, gridloom_box *box);
+/* For a layout from a split or a plan: all ranks' boxes in turn, where `len` is ranks times axes, and
+ * the rank that holds a global index. */
+int gridloom_layout_boxes(gridloom_layout layout, size_t len, size_t *starts, size_t *counts);
 int gridloom_layout_owner(gridloom_layout layout, size_t axes, const size_t *index, size_t *rank);
 
 /* One .npy file for all ranks. The array is on the host, and needs its dtype. Collective. */
 int gridloom_save(gridloom_comm comm, const char *path, gridloom_layout layout, const gridloom_array *array);
 int gridloom_load(gridloom_comm comm, const char *path, gridloom_layout layout, const gridloom_array *array);
+/* A dtype that has no name here is given as a record. Collective. */
+int gridloom_file_header(gridloom_comm comm, const char *path, size_t *axes, size_t shape[GRIDLOOM_MAX_AXES],
+                         int *dtype);
 
 /* ---- Options ----
  * They have the names that docs/c.md lists, and are checked when a plan is made. */
@@ -125,6 +130,7 @@ int gridloom_options_create(gridloom_options *made);
 /* As in "p2p", "3", "fft,fft,dct2" or, for a switch, "1". */
 int gridloom_options_set(gridloom_options options, const char *name, const char *value);
 int gridloom_options_set_sizes(gridloom_options options, const char *name, size_t len, const size_t *values);
+int gridloom_options_set_pointer(gridloom_options options, const char *name, void *pointer);
 int gridloom_options_set_layout(gridloom_options options, const char *name, gridloom_layout layout);
 int gridloom_options_set_workspace(gridloom_options options, const char *name, gridloom_workspace workspace);
 
@@ -161,6 +167,7 @@ int gridloom_plan_lists(gridloom_comm comm, size_t len, size_t send_count, const
 /* Sides: an FFT's field and spectrum, or a redistribution's source and target. */
 enum { GRIDLOOM_INPUT = 0, GRIDLOOM_OUTPUT = 1 };
 int gridloom_plan_layout(gridloom_plan plan, int side, gridloom_layout *made);
+int gridloom_plan_box(gridloom_plan plan, int side, gridloom_box *box);
 int gridloom_plan_dtype(gridloom_plan plan, int side, int *dtype);
 int gridloom_plan_workspace_bytes(gridloom_plan plan, size_t *bytes);
 
@@ -171,6 +178,9 @@ int gridloom_plan_report(gridloom_plan plan, const char **json);
 int gridloom_preview(size_t ranks, size_t axes, const size_t *shape, int dtype, gridloom_options options,
                      const char **text);
 
+/* The ranks along each axis that a pencil splits, for the `grid` of the next transpose. */
+int gridloom_transpose_grid(gridloom_plan plan, size_t len, size_t *grid);
+
 /* The elements of the spectrum's dtype that hold either one field or its spectrum. */
 int gridloom_fft_in_place_len(gridloom_plan plan, size_t *len);
 /* For this rank's `len` indices along one axis of the spectrum. */
@@ -178,12 +188,15 @@ int gridloom_fft_modes(gridloom_plan plan, size_t axis, size_t len, ptrdiff_t *m
 int gridloom_fft_wavenumbers(gridloom_plan plan, size_t axis, double length, size_t len, double *wavenumbers);
 int gridloom_fft_weights(gridloom_plan plan, size_t axis, size_t len, double *weights);
 
+int gridloom_gather_scatter_len(gridloom_plan plan, size_t *len);
 /* For each of this rank's `len` entries. */
 int gridloom_gather_scatter_flags(gridloom_plan plan, size_t len, bool *flags);
 int gridloom_gather_scatter_multiplicity(gridloom_plan plan, size_t len, size_t *members);
+/* Makes room for wider values now, instead of in their first run. Collective. */
+int gridloom_gather_scatter_reserve(gridloom_plan plan, int dtype, size_t components);
 
 /* ---- Runs ----
- * They are collective. Wrong arguments on only some ranks poison the communicator. */
+ * They are collective. Wrong arguments poison a communicator of several ranks. */
 
 /* Actions. */
 enum {

@@ -4,13 +4,18 @@
 
 #include <gridloom.h>
 
+#include <algorithm>
 #include <complex>
 #include <cstddef>
 #include <cstdlib>
+#include <exception>
 #include <memory>
+#include <mutex>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace gridloom {
@@ -62,6 +67,8 @@ class Owner {
   Handle get() const { return handle_.get(); }
 
  protected:
+  explicit Owner(Handle handle) { handle_.reset(handle); }
+
   template <class... Parameters, class... Arguments>
   Owner(int (*make)(Parameters...), Arguments... arguments) {
     Handle made = nullptr;
@@ -87,16 +94,33 @@ class Owner {
   std::unique_ptr<std::remove_pointer_t<Handle>, int (*)(void *)> handle_{nullptr, gridloom_destroy};
 };
 
-// A list for each axis. One of another length goes as null, so that the library refuses it.
-inline const size_t *like(const Sizes &list, const Sizes &shape) {
-  return list.size() == shape.size() ? list.data() : nullptr;
-}
+namespace detail {
+// A list of the wrong length becomes an impossible one, so that the library refuses it on all ranks.
+inline Sizes of_length(const Sizes &list, size_t len) { return list.size() == len ? list : Sizes(len, SIZE_MAX); }
+}  // namespace detail
 
 struct Communicator : Owner<gridloom_comm> {
   static Communicator world() { return Communicator(gridloom_comm_world); }
   static Communicator solo() { return Communicator(gridloom_comm_solo); }
   template <class MpiComm>
   static Communicator from_mpi(MpiComm comm) { return Communicator(gridloom_comm_from_handle, (uintptr_t)comm); }
+
+  // Calls body(comm) on each thread, and then throws the first exception that any of them threw.
+  template <class Body>
+  static void threads(size_t ranks, Body body) {
+    std::exception_ptr failure;
+    std::once_flag first;
+    auto rank = [&](gridloom_comm comm) {
+      try {
+        body(Communicator(comm));
+      } catch (...) {
+        std::call_once(first, [&] { failure = std::current_exception(); });
+      }
+    };
+    using Rank = decltype(rank);
+    check(gridloom_comm_threads(ranks, [](gridloom_comm comm, void *it) { (*static_cast<Rank *>(it))(comm); }, &rank));
+    if (failure) std::rethrow_exception(failure);
+  }
 
   size_t rank() const { return ask<size_t>(gridloom_comm_rank); }
   size_t size() const { return ask<size_t>(gridloom_comm_size); }
@@ -110,29 +134,48 @@ struct Communicator : Owner<gridloom_comm> {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= alignof(std::max_align_t));
     void *arrived = nullptr;
     const size_t *targets = ranks.size() == records.size() ? ranks.data() : nullptr;
-    const auto count = ask<size_t>(gridloom_route, records.data(), records.size(), sizeof(T), targets, &arrived);
+    const size_t given = std::max(records.size(), ranks.size());
+    const auto count = ask<size_t>(gridloom_route, records.data(), given, sizeof(T), targets, &arrived);
     const std::unique_ptr<T, void (*)(void *)> owned(static_cast<T *>(arrived), std::free);
     return std::vector<T>(owned.get(), owned.get() + count);
   }
 
  private:
-  using Owner::Owner;
+  template <class... Arguments>
+  explicit Communicator(Arguments... arguments) : Owner(arguments...) {}
+};
+
+struct FileHeader {
+  Sizes shape = Sizes(GRIDLOOM_MAX_AXES);
+  int dtype = GRIDLOOM_ANY;
+  FileHeader(const Communicator &comm, const std::string &path) {
+    size_t axes = 0;
+    check(gridloom_file_header(comm.get(), path.c_str(), &axes, shape.data(), &dtype));
+    shape.resize(axes);
+  }
 };
 
 struct Layout : Owner<gridloom_layout> {
   Layout(const Sizes &shape, const Sizes &start, const Sizes &count)
-      : Owner(gridloom_layout_box, shape.size(), shape.data(), like(start, shape), like(count, shape)) {}
+      : Owner(gridloom_layout_create, shape.size(), shape.data(), detail::of_length(start, shape.size()).data(),
+              detail::of_length(count, shape.size()).data()) {}
   Layout(const Communicator &comm, const Sizes &shape, const Sizes &grid)
-      : Owner(gridloom_layout_split, comm.get(), shape.size(), shape.data(), like(grid, shape)) {}
+      : Owner(gridloom_layout_split, comm.get(), shape.size(), shape.data(), detail::of_length(grid, shape.size()).data()) {}
   Layout(gridloom_plan plan, int side) : Owner(gridloom_plan_layout, plan, side) {}
 
   void set_order(const Sizes &order) { check(gridloom_layout_set_order(get(), order.size(), order.data())); }
   void set_ghosts(const Sizes &low, const Sizes &high) {
-    check(gridloom_layout_set_ghosts(get(), low.size(), low.data(), like(high, low)));
+    check(gridloom_layout_set_ghosts(get(), low.size(), low.data(), detail::of_length(high, low.size()).data()));
   }
   void set_row_padding(size_t elements) { check(gridloom_layout_set_row_padding(get(), elements)); }
 
-  gridloom_box box() const { return ask<gridloom_box>(gridloom_layout_get); }
+  gridloom_box box() const { return ask<gridloom_box>(gridloom_layout_box); }
+  // The starts and the counts of all ranks in turn.
+  std::pair<Sizes, Sizes> boxes(size_t ranks) const {
+    Sizes starts(ranks * box().axes), counts(starts);
+    check(gridloom_layout_boxes(get(), starts.size(), starts.data(), counts.data()));
+    return {starts, counts};
+  }
   size_t owner(const Sizes &index) const { return ask<size_t>(gridloom_layout_owner, index.size(), index.data()); }
   template <class T>
   std::vector<T> zeros(size_t fields = 1) const { return std::vector<T>(fields * box().len); }
@@ -153,8 +196,17 @@ struct Workspace : Owner<gridloom_workspace> {
 
 struct Options : Owner<gridloom_options> {
   Options() : Owner(gridloom_options_create) {}
-  Options &set(const char *name, const std::string &text) { return done(gridloom_options_set(get(), name, text.c_str())); }
-  Options &set(const char *name, size_t value) { return set(name, {value}); }
+  Options &set(const char *name, const char *text) { return done(gridloom_options_set(get(), name, text)); }
+  Options &set(const char *name, const std::string &text) { return set(name, text.c_str()); }
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Options &set(const char *name, T number) {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    text.precision(17);
+    text << +number;
+    return set(name, text.str());
+  }
+  Options &set(const char *name, void *pointer) { return done(gridloom_options_set_pointer(get(), name, pointer)); }
   Options &set(const char *name, std::initializer_list<size_t> values) { return set(name, Sizes(values)); }
   Options &set(const char *name, const Sizes &values) {
     return done(gridloom_options_set_sizes(get(), name, values.size(), values.data()));
@@ -169,6 +221,7 @@ struct Options : Owner<gridloom_options> {
 struct Plan : Owner<gridloom_plan> {
   Layout input() const { return {get(), GRIDLOOM_INPUT}; }
   Layout output() const { return {get(), GRIDLOOM_OUTPUT}; }
+  int dtype(int side) const { return ask<int>(gridloom_plan_dtype, side); }
   size_t workspace_bytes() const { return ask<size_t>(gridloom_plan_workspace_bytes); }
   std::string describe() const { return ask<const char *>(gridloom_plan_describe); }
   std::string report() const { return ask<const char *>(gridloom_plan_report); }
@@ -202,6 +255,11 @@ template <class T>
 struct Fft : Plan {
   Fft(const Communicator &comm, const Sizes &shape, const Options &options = {})
       : Plan(gridloom_plan_fft, comm.get(), shape.size(), shape.data(), dtype_of<T>(), options.get()) {}
+  static std::string preview(size_t ranks, const Sizes &shape, const Options &options = {}) {
+    const char *text = nullptr;
+    check(gridloom_preview(ranks, shape.size(), shape.data(), dtype_of<T>(), options.get(), &text));
+    return text;
+  }
   void forward(In field, Out spectrum) { once(GRIDLOOM_FORWARD, &field, spectrum); }
   void backward(In spectrum, Out field) { once(GRIDLOOM_BACKWARD, &spectrum, field); }
   size_t in_place_len() const { return ask<size_t>(gridloom_fft_in_place_len); }
@@ -224,6 +282,7 @@ struct Redistribute : Plan {
       : Plan(gridloom_plan_transpose, comm.get(), shape.size(), shape.data(), from, to, dtype_of<T>(), options.get()) {}
   void forward(In source, Out target) { once(GRIDLOOM_FORWARD, &source, target); }
   void backward(In target, Out source) { once(GRIDLOOM_BACKWARD, &target, source); }
+  Sizes grid() const { return list<size_t>(input().box().axes - 1, gridloom_transpose_grid); }
 };
 
 template <class T>
@@ -237,16 +296,15 @@ struct Halo : Plan {
 struct GatherScatter : Plan {
   using Lists = std::vector<gridloom_list>;
   GatherScatter(const Communicator &comm, const std::vector<int64_t> &ids, const Options &options = {})
-      : Plan(gridloom_plan_gather_scatter, comm.get(), ids.size(), ids.data(), options.get()), len_(ids.size()) {}
+      : Plan(gridloom_plan_gather_scatter, comm.get(), ids.size(), ids.data(), options.get()) {}
   GatherScatter(const Communicator &comm, size_t len, const Lists &sends, const Lists &receives, const Options &options = {})
-      : Plan(gridloom_plan_lists, comm.get(), len, sends.size(), sends.data(), receives.size(), receives.data(), options.get()),
-        len_(len) {}
+      : Plan(gridloom_plan_lists, comm.get(), len, sends.size(), sends.data(), receives.size(), receives.data(), options.get()) {}
   void apply(Out values, int action = GRIDLOOM_ADD, size_t components = 1) { once(action, nullptr, values, components); }
-  std::vector<bool> flags() const { return list<bool>(len_, gridloom_gather_scatter_flags); }
-  Sizes multiplicity() const { return list<size_t>(len_, gridloom_gather_scatter_multiplicity); }
-
- private:
-  size_t len_;
+  size_t len() const { return ask<size_t>(gridloom_gather_scatter_len); }
+  std::vector<bool> flags() const { return list<bool>(len(), gridloom_gather_scatter_flags); }
+  Sizes multiplicity() const { return list<size_t>(len(), gridloom_gather_scatter_multiplicity); }
+  template <class T>
+  void reserve(size_t components) { check(gridloom_gather_scatter_reserve(get(), dtype_of<T>(), components)); }
 };
 
 }  // namespace gridloom

@@ -108,8 +108,13 @@ impl<T> Out<T> {
 impl Out<*const c_char> {
     /// The text lasts until this thread asks for another.
     pub fn put_text(&self, text: String) -> Result<()> {
-        LAST_TEXT.set(c_string(text));
-        self.put(LAST_TEXT.with_borrow(|text| text.as_ptr()))
+        let text = c_string(text);
+        let kept = LAST_TEXT.try_with(|last| {
+            last.replace(text.clone());
+            last.borrow().as_ptr()
+        });
+        // In an exit handler the variable is gone, and the text lasts as long as the process.
+        self.put(kept.unwrap_or_else(|_| text.into_raw()))
     }
 }
 
@@ -129,12 +134,24 @@ impl<T> List<T> {
         // SAFETY: as the caller has promised.
         Ok(unsafe { std::slice::from_raw_parts(first.as_ptr(), len) })
     }
+}
 
-    /// A list with an entry for each axis, whose number cannot be trusted yet.
-    pub fn by_axis(&self, name: &str, axes: usize) -> Result<&[T]> {
-        let too_many = || invalid(format!("an array must have 1 to {MOST_AXES} axes, not {axes}"));
-        (axes <= MOST_AXES).then(|| self.get(name, axes)).ok_or_else(too_many)?
+impl List<usize> {
+    /// A list with an entry for each axis, whose number cannot be trusted yet. C++ and Fortran pass
+    /// negative entries for one of another length.
+    pub fn by_axis(&self, name: &str, axes: usize) -> Result<&[usize]> {
+        require_axes(axes)?;
+        let list = self.get(name, axes)?;
+        if list.iter().any(|&entry| entry > isize::MAX as usize) {
+            return Err(invalid(format!("{name} needs {axes} entries, none of them negative")));
+        }
+        Ok(list)
     }
+}
+
+pub fn require_axes(axes: usize) -> Result<()> {
+    let too_many = || invalid(format!("an array must have 1 to {MOST_AXES} axes, not {axes}"));
+    (axes <= MOST_AXES).then_some(()).ok_or_else(too_many)
 }
 
 pub const MOST_AXES: usize = 8;
@@ -176,4 +193,20 @@ impl Array {
         let dtype = if self.dtype == 0 { None } else { element(self.dtype)?.dtype };
         Ok(Memory { address: self.address, elements: self.len, dtype })
     }
+
+    /// A `Memory` cannot tell a record from whatever the plan takes, so this compares them.
+    pub fn memory_for(&self, wanted: Option<Element>) -> Result<Memory> {
+        match (element(self.dtype), wanted) {
+            (Ok(given), Some(wanted)) if given.dtype.is_none() && given != wanted => {
+                Err(invalid(format!("an array holds {given}, but must hold {wanted}")))
+            }
+            _ => self.memory(),
+        }
+    }
+}
+
+#[test]
+fn a_panic_becomes_a_status() {
+    assert_eq!(guard(|| panic!("on purpose")), INTERNAL_ERROR);
+    assert!(LAST_ERROR.take().to_string_lossy().contains("gridloom has a fault"));
 }

@@ -1,11 +1,10 @@
 //! Communicators, and the operations that need only one.
 
 use std::ffi::{c_int, c_void};
-use std::path::Path;
 
-use gridloom::{Communicator, Error, ErrorKind, Layout, Result, untyped};
+use gridloom::{Communicator, Error, ErrorKind, untyped};
 
-use crate::boundary::{Array, List, Out, Text, guard, invalid};
+use crate::boundary::{List, Out, guard, invalid};
 use crate::handles::Handle;
 
 pub type Comm = Handle<Communicator>;
@@ -83,8 +82,10 @@ extern "C" fn gridloom_route(
         let comm = comm.cloned()?;
         let given = || {
             arrived.check().and(arrived_count.check())?;
-            let records = records.get("records", count.saturating_mul(record_bytes))?;
-            Ok((records, record_bytes, ranks.get("ranks", count)?))
+            // C++ and Fortran pass null for ranks whose number is not that of the records.
+            let ranks =
+                ranks.get("ranks", count).map_err(|_| invalid("each record needs a rank"))?;
+            Ok((records.get("records", count.saturating_mul(record_bytes))?, record_bytes, ranks))
         };
         let bytes = untyped::route(&comm, given())?;
         // SAFETY: it takes no pointers.
@@ -98,45 +99,4 @@ extern "C" fn gridloom_route(
         comm.agree(filled.ok_or_else(failure)).inspect_err(|_| unsafe { libc::free(copy) })?;
         arrived.put(copy).and(arrived_count.put(bytes.len() / record_bytes))
     })
-}
-
-type FileCall = unsafe fn(&Communicator, Result<(&Path, &Layout, untyped::Memory)>) -> Result<()>;
-
-fn with_file(
-    call: FileCall,
-    comm: Comm,
-    path: Text,
-    layout: Handle<Layout>,
-    array: List<Array>,
-) -> c_int {
-    guard(|| {
-        let layout = layout.cloned();
-        let given = || {
-            let (path, layout) =
-                (Path::new(path.get("the path")?), layout.as_ref().map_err(Error::clone)?);
-            Ok((path, layout, array.get("the array", 1)?[0].memory()?))
-        };
-        // SAFETY: as the caller has promised.
-        unsafe { call(&comm.cloned()?, given()) }
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gridloom_save(
-    comm: Comm,
-    path: Text,
-    layout: Handle<Layout>,
-    array: List<Array>,
-) -> c_int {
-    with_file(untyped::save, comm, path, layout, array)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gridloom_load(
-    comm: Comm,
-    path: Text,
-    layout: Handle<Layout>,
-    array: List<Array>,
-) -> c_int {
-    with_file(untyped::load, comm, path, layout, array)
 }

@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use crate::boundary::{Out, guard, invalid};
 
 /// The last number that was given out, and the objects by theirs.
-static OBJECTS: Mutex<(usize, BTreeMap<usize, Arc<dyn Any + Send + Sync>>)> =
-    Mutex::new((0, BTreeMap::new()));
+static OBJECTS: Mutex<(usize, BTreeMap<usize, Named>)> = Mutex::new((0, BTreeMap::new()));
+
+type Named = (&'static str, Arc<dyn Any + Send + Sync>);
 
 pub trait Object: Send + 'static {
     const NAME: &str;
@@ -38,7 +39,7 @@ impl<T: Object> Handle<T> {
         let (last, objects) = &mut *OBJECTS.lock();
         // It looks like an aligned pointer.
         *last += 16;
-        objects.insert(*last, Arc::new(Mutex::new(object)));
+        objects.insert(*last, (T::NAME, Arc::new(Mutex::new(object))));
         Handle(*last, PhantomData)
     }
 
@@ -52,11 +53,12 @@ impl<T: Object> Handle<T> {
 
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let found = OBJECTS.lock().1.get(&self.0).cloned();
-        let object = found.and_then(|any| any.downcast::<Mutex<T>>().ok()).ok_or_else(|| {
+        let (name, any) = found.ok_or_else(|| {
             let fault = if self.is_null() { "is null" } else { "has been destroyed, or is none" };
             invalid(format!("the {} {fault}", T::NAME))
         })?;
-        work(&mut object.lock())
+        let other = |_| invalid(format!("a {name} was given for a {}", T::NAME));
+        work(&mut any.downcast::<Mutex<T>>().map_err(other)?.lock())
     }
 
     pub fn cloned(&self) -> Result<T>

@@ -10,7 +10,7 @@ use crate::handles::Handle;
 
 /// `gridloom_box`.
 #[repr(C)]
-struct Description {
+pub struct Description {
     axes: usize,
     len: usize,
     row_padding: usize,
@@ -18,8 +18,18 @@ struct Description {
     lists: [[usize; MOST_AXES]; 7],
 }
 
+impl Description {
+    pub fn of(it: &Layout) -> Description {
+        let (low, high): (Vec<_>, Vec<_>) = it.ghosts().iter().copied().unzip();
+        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides(), &low, &high];
+        let lists =
+            lists.map(|list| std::array::from_fn(|axis| list.get(axis).copied().unwrap_or(0)));
+        Description { axes: low.len(), len: it.len(), row_padding: it.row_padding(), lists }
+    }
+}
+
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_layout_box(
+extern "C" fn gridloom_layout_create(
     axes: usize,
     shape: List<usize>,
     start: List<usize>,
@@ -84,19 +94,22 @@ extern "C" fn gridloom_layout_set_row_padding(layout: Handle<Layout>, elements: 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_layout_get(layout: Handle<Layout>, description: Out<Description>) -> c_int {
+extern "C" fn gridloom_layout_box(layout: Handle<Layout>, description: Out<Description>) -> c_int {
+    guard(|| layout.with(|layout| description.put(Description::of(layout))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_boxes(
+    layout: Handle<Layout>,
+    len: usize,
+    starts: Out<usize>,
+    counts: Out<usize>,
+) -> c_int {
     guard(|| {
-        let it = layout.cloned()?;
-        let (low, high): (Vec<_>, Vec<_>) = it.ghosts().iter().copied().unzip();
-        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides(), &low, &high];
-        let lists =
-            lists.map(|list| std::array::from_fn(|axis| list.get(axis).copied().unwrap_or(0)));
-        description.put(Description {
-            axes: low.len(),
-            len: it.len(),
-            row_padding: it.row_padding(),
-            lists,
-        })
+        let unknown = || invalid("the layout knows only this rank's box");
+        let ranges = layout.cloned()?.boxes().ok_or_else(unknown)?.concat();
+        starts.fill(len, ranges.iter().map(|range| range.start))?;
+        counts.fill(len, ranges.iter().map(|range| range.len()))
     })
 }
 

@@ -3,8 +3,10 @@
 
 mod boundary;
 mod communicators;
+mod files;
 mod handles;
 mod layouts;
 mod options;
 mod plans;
+mod queries;
 mod runs;

@@ -57,6 +57,11 @@ extern "C" fn gridloom_options_set_sizes(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gridloom_options_set_pointer(options: Options, name: Text, address: usize) -> c_int {
+    set(options, name, || Ok(Value::Text(address.to_string().into())))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gridloom_options_set_layout(
     options: Options,
     name: Text,

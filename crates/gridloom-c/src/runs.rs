@@ -38,10 +38,13 @@ fn run(
     arrays: [List<Array>; 2],
     is_start: bool,
 ) -> c_int {
-    let read = || -> Result<_> {
+    let read = |plan: &Plan| -> Result<_> {
         let action = action?;
+        // Only plans whose sides have one element take records.
+        let element = plan.layout(0).ok().map(|(_, element)| element);
         let sources = if let Action::Forward | Action::Backward = action { count } else { 0 };
-        let memories = |list: &[Array]| list.iter().map(Array::memory).collect::<Result<Vec<_>>>();
+        let memories =
+            |list: &[Array]| list.iter().map(|a| a.memory_for(element)).collect::<Result<Vec<_>>>();
         Ok((
             action,
             memories(arrays[0].get("from", sources)?)?,
@@ -50,7 +53,7 @@ fn run(
     };
     guard(|| {
         plan.with(|plan| {
-            let (action, from, to) = read().map_err(|reason| plan.refuse(reason))?;
+            let (action, from, to) = read(plan).map_err(|reason| plan.refuse(reason))?;
             // SAFETY: as the caller has promised.
             unsafe {
                 plan.run(&Call { action, from: &from, to: &to, may_be_stacked: true, is_start })

@@ -62,13 +62,18 @@ impl Mpi {
 
     /// Compiles C against this MPI's header and library.
     pub fn compile(self, arguments: &[&str], output: &Path) -> Result<(), Missing> {
-        let compiler = self.tool(if self == Mpi::StandardAbi { "mpicc_abi" } else { "mpicc" })?;
+        let compiler = self.wrapper("mpicc")?;
         let compiled = run(Command::new(compiler).args(arguments).arg("-o").arg(output));
         if compiled.stderr.contains("mpi.h: No such file") {
             return Err(Missing(format!("the headers of {self:?}")));
         }
         compiled.success();
         Ok(())
+    }
+
+    /// The compiler wrapper `mpicc`, `mpicxx` or `mpifort`.
+    pub fn wrapper(self, name: &str) -> Result<PathBuf, Missing> {
+        self.tool(&if self == Mpi::StandardAbi { format!("{name}_abi") } else { name.into() })
     }
 
     /// The library, as `GRIDLOOM_LIBMPI` would name it.

@@ -7,8 +7,8 @@ use super::data::{Memory, require_apart};
 use crate::error::require;
 use crate::memory::Span;
 use crate::{
-    Communicator, CudaEvent, CudaStream, Device, Dtype, Error, ErrorKind, Fft, GatherScatter, Halo,
-    Layout, Redistribute, Reduction, Result,
+    Communicator, Complex64, CudaEvent, CudaStream, Device, Dtype, Error, ErrorKind, Fft,
+    GatherScatter, Halo, Layout, Redistribute, Reduction, Result,
 };
 
 /// The types only stand in for those that the plans were made for.
@@ -45,6 +45,7 @@ pub struct Plan {
     elements: [Element; 2],
     /// The stream and the events for the next run.
     next: (Option<usize>, Vec<usize>),
+    refuses_at_once: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,12 +70,19 @@ pub struct Call<'a> {
 impl Plan {
     pub(super) fn of(comm: &Communicator, operation: Operation, elements: [Element; 2]) -> Plan {
         let (comm, operations) = (comm.clone(), vec![operation]);
-        Plan { comm, operations, current: 0, remake: None, elements, next: Default::default() }
+        let next = Default::default();
+        Plan { comm, operations, current: 0, remake: None, elements, next, refuses_at_once: false }
     }
 
     pub(super) fn remakable(comm: &Communicator, remake: Remake, element: Element) -> Result<Plan> {
         let plan = Plan::of(comm, remake(None)?, [element; 2]);
         Ok(Plan { remake: Some(remake), ..plan })
+    }
+
+    /// Makes [`refuse`](Self::refuse) poison the communicator without asking the other ranks. Those
+    /// that need nothing from this one may be waiting in the program's own MPI calls by then.
+    pub fn refusing_at_once(self) -> Plan {
+        Plan { refuses_at_once: true, ..self }
     }
 
     pub(super) fn operation(&self) -> &Operation {
@@ -104,6 +112,25 @@ impl Plan {
         match self.operation() {
             Operation::Groups(plan) => Ok(plan),
             _ => Err(invalid("the plan is no gather-scatter")),
+        }
+    }
+
+    /// A transpose's process grid.
+    pub fn grid(&self) -> Option<&[usize]> {
+        if let Operation::Redistribute(plan) = self.operation() { plan.grid() } else { None }
+    }
+
+    /// Makes room in a gather-scatter for this many values an entry. Collective.
+    pub fn reserve(&mut self, given: Result<(Element, usize)>) -> Result<()> {
+        let Operation::Groups(plan) = &mut self.operations[self.current] else {
+            return Err(invalid("the plan is no gather-scatter"));
+        };
+        let checked = |(element, components)| Ok((combinable(element)?.size(), components));
+        // Only the size matters.
+        match self.comm.agree(given.and_then(checked))? {
+            (4, components) => plan.reserve::<f32>(components),
+            (8, components) => plan.reserve::<f64>(components),
+            (_, components) => plan.reserve::<Complex64>(components),
         }
     }
 
@@ -144,6 +171,9 @@ impl Plan {
     /// Ends a run whose arguments are wrong on this rank. If they are wrong on all, the communicator
     /// stays usable; otherwise it is poisoned, and the others get an error too. Collective.
     pub fn refuse(&self, reason: Error) -> Error {
+        if self.refuses_at_once {
+            return self.comm.poison(reason);
+        }
         let _ = self.comm.summon(&format!("rank {} failed: {reason}", self.comm.rank()));
         reason
     }
@@ -213,9 +243,7 @@ impl Plan {
             _ => {}
         }
         if let Action::Accumulate | Action::Apply(_) = action {
-            use Dtype::{Complex64, Complex128, Float32, Float64, Int32, Int64};
-            let reducible = [Float32, Float64, Int32, Int64, Complex64, Complex128].map(Some);
-            require!(reducible.contains(&elements[1].dtype), "{} cannot be combined", elements[1]);
+            combinable(elements[1])?;
         }
         let spans = |side: usize| -> Result<Vec<_>> {
             [from, to][side].iter().map(|array| array.span(elements[side])).collect()
@@ -260,6 +288,13 @@ impl fmt::Display for Plan {
 
 fn invalid(message: &str) -> Error {
     ErrorKind::InvalidArgument.error(message)
+}
+
+fn combinable(element: Element) -> Result<Dtype> {
+    use Dtype::{Complex64, Complex128, Float32, Float64, Int32, Int64};
+    let all = [Float32, Float64, Int32, Int64, Complex64, Complex128];
+    let found = element.dtype.filter(|dtype| all.contains(dtype));
+    found.ok_or_else(|| invalid(&format!("{element} cannot be combined")))
 }
 
 fn never_in_flight() -> Error {

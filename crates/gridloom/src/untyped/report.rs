@@ -22,14 +22,12 @@ impl Plan {
             json!({"candidate": t.candidate, "seconds": seconds, "repeats": t.repeats, "outcome": t.outcome})
         };
         let stages = report.stage_times.iter();
-        let grid =
-            if let Operation::Redistribute(plan) = self.operation() { plan.grid() } else { None };
         json!({
             "device": self.device().to_string(),
             "threads": any!(self.operation(), plan => plan.threads()),
             "workspace_bytes": self.workspace_bytes(),
             "engine": self.fft().ok().and_then(Fft::engine).map(|engine| engine.to_string()),
-            "grid": grid,
+            "grid": self.grid(),
             "exchanges": report.exchanges.iter().map(exchange).collect::<Value>(),
             "stages": stages.map(|(name, time)| json!({"name": name, "seconds": time.as_secs_f64()})).collect::<Value>(),
             "trials": report.trials.iter().map(trial).collect::<Value>(),
