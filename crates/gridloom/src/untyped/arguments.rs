@@ -103,12 +103,17 @@ impl Arguments {
         self.by_axis(name)?.map(pairs).transpose()
     }
 
-    /// Numbers of axes, of an array that has `axes`.
+    /// Numbers of axes, of an array that has `axes`. Except in Fortran, -1 is the last.
     pub(super) fn axes(&mut self, name: &'static str, axes: usize) -> Result<Option<Vec<usize>>> {
         let is_fortran = self.is_fortran;
-        let number = |axis: usize| {
-            require!(!is_fortran || (1..=axes).contains(&axis), "{name} names no axis by {axis}");
-            Ok(if is_fortran { axes - axis } else { axis })
+        let number = |given: isize| {
+            let axis = match given {
+                _ if is_fortran => (axes as isize).saturating_sub(given),
+                ..0 => given + axes as isize,
+                _ => given,
+            };
+            require!((0..axes as isize).contains(&axis), "{name} names no axis by {given}");
+            Ok(axis as usize)
         };
         self.by_axis(name)?.map(|list| list.into_iter().map(number).collect()).transpose()
     }

@@ -138,6 +138,16 @@ pub fn route(comm: &Communicator, given: Result<(&[u8], usize, &[usize])>) -> Re
     comm.route_rows(records, bytes, ranks)
 }
 
+/// An error on all ranks unless they give the same value. Collective.
+pub fn require_same(comm: &Communicator, name: &str, value: String) -> Result<()> {
+    comm.require_same(&[(name, value)])
+}
+
+/// Waits for all work in the CUDA context that holds this address.
+pub fn synchronize(address: usize) -> Result<()> {
+    Ok(gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address)?.synchronize()?)
+}
+
 /// Lends a borrowing workspace these bytes until the next call, or none.
 ///
 /// # Safety

@@ -10,5 +10,5 @@ mod report;
 
 pub use arguments::{Arguments, Value};
 pub use build::{Element, Subject, preview};
-pub use data::{Memory, dtype_named, lend, load, route, save};
+pub use data::{Memory, dtype_named, lend, load, require_same, route, save, synchronize};
 pub use plan::{Action, Call, Plan};

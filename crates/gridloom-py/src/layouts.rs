@@ -1,0 +1,62 @@
+//! Layouts.
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::communicators::Comm;
+use crate::errors::{detached, exception, invalid};
+
+type Sizes = Vec<usize>;
+type Ghosts = Vec<(usize, usize)>;
+
+#[pyclass(frozen)]
+pub struct Layout(pub gridloom::Layout);
+
+#[pymethods]
+impl Layout {
+    #[new]
+    fn new(shape: Sizes, start: Sizes, count: Sizes) -> PyResult<Layout> {
+        gridloom::Layout::new(&shape, &start, &count).map(Layout).map_err(exception)
+    }
+
+    #[staticmethod]
+    fn split(py: Python, shape: Sizes, grid: Sizes, comm: &Comm) -> PyResult<Layout> {
+        detached(py, || gridloom::Layout::split(&shape, &grid, &comm.0)).map(Layout)
+    }
+
+    fn stored(&self, order: Sizes, ghosts: Ghosts, row_padding: usize) -> PyResult<Layout> {
+        let changed = || {
+            self.0.clone().with_order(&order)?.with_ghosts(&ghosts)?.with_row_padding(row_padding)
+        };
+        changed().map(Layout).map_err(exception)
+    }
+
+    /// The shape, start, count, order and strides; the ghosts, the row padding and the length.
+    fn describe(&self) -> ([Sizes; 5], Ghosts, usize, usize) {
+        let it = &self.0;
+        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides()];
+        (lists.map(<[usize]>::to_vec), it.ghosts().to_vec(), it.row_padding(), it.len())
+    }
+
+    /// Each rank's start and count.
+    fn boxes(&self) -> Option<Vec<(Sizes, Sizes)>> {
+        let boxes = self.0.boxes()?.into_iter();
+        Some(boxes.map(|ranges| ranges.iter().map(|r| (r.start, r.len())).unzip()).collect())
+    }
+
+    /// For indices that follow each other.
+    fn owners<'py>(
+        &self,
+        indices: PyReadonlyArray1<'py, i64>,
+    ) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let (shape, mut sizes) = (self.0.shape(), Sizes::new());
+        let owner = |index: &[i64]| {
+            sizes.clear();
+            sizes.extend(index.iter().map(|&i| i as usize));
+            let outside = || invalid(format!("index {index:?} lies outside shape {shape:?}"));
+            self.0.owner(&sizes).map(|rank| rank as i64).ok_or_else(outside)
+        };
+        let ranks = indices.as_slice()?.chunks(shape.len()).map(owner);
+        Ok(ranks.collect::<Result<Vec<_>, _>>().map_err(exception)?.into_pyarray(indices.py()))
+    }
+}

@@ -1,0 +1,36 @@
+//! `gridloom._native`, which only the package in `python/` calls. That checks Python's objects, and
+//! answers for the addresses that it passes; `gridloom::untyped` checks the rest.
+//!
+//! Whatever may wait for another rank runs without the GIL, since that rank may be a thread.
+
+mod communicators;
+mod data;
+mod dlpack;
+mod errors;
+mod layouts;
+mod plans;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn command(py: Python, words: Vec<OsString>) -> u8 {
+    py.detach(|| gridloom_cli::main(words))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        command,
+        communicators::{Comm, threads},
+        data::{Element, Workspace, address, header, load, route, save, synchronize},
+        dlpack::unpack,
+        layouts::Layout,
+        plans::{Plan, preview},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,47 @@
+"""Transposes, FFTs, halos and gather-scatter for arrays spread over many ranks.
+
+A plan is made once by all ranks of a communicator, and then run on each rank's own part::
+
+    fft = gridloom.FFT((64, 48, 32), "float64", comm=MPI.COMM_WORLD)
+    u = fft.input.empty()
+    u[...] = whole[fft.input.slices]
+    spectrum = fft.forward(u)
+
+Calls marked collective must be made by all ranks, in the same order.
+"""
+
+from ._communicator import Communicator, threads, world
+from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError
+from ._fft import FFT, preview
+from ._files import load, save
+from ._gather_scatter import GatherScatter, route
+from ._halo import Halo
+from ._layout import Box, Layout
+from ._native import VERSION as __version__
+from ._options import Workspace
+from ._plan import Pending, Plan
+from ._redistribute import Redistribute
+
+__all__ = [
+    "FFT",
+    "ArgumentError",
+    "ArgumentTypeError",
+    "Box",
+    "Communicator",
+    "Error",
+    "GatherScatter",
+    "Halo",
+    "Layout",
+    "Pending",
+    "Plan",
+    "PoisonedError",
+    "Redistribute",
+    "Workspace",
+    "__version__",
+    "load",
+    "preview",
+    "route",
+    "save",
+    "threads",
+    "world",
+]

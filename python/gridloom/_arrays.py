@@ -1,0 +1,159 @@
+"""Where the arrays of NumPy, CuPy, PyTorch and other libraries lie, and how to make more."""
+
+import importlib
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _native
+from ._arguments import Dtype
+from ._errors import ArgumentError, ArgumentTypeError, Error
+
+CACHE_LINE = 64
+# DLPack's numbers.
+HOST_DEVICES = (1, 3)
+CUDA_DEVICES = (2, 13)
+KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
+BOOL = 6
+NO_SYNCHRONIZATION = -1
+
+
+class View(NamedTuple):
+    """An array as gridloom sees it. Strides are in bytes."""
+
+    address: int
+    dtype: Dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    is_writable: bool
+    device: str
+    stream: int | None
+    owner: object
+
+
+def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    strides = [itemsize]
+    for length in reversed(shape):
+        strides.append(strides[-1] * length)
+    return tuple(strides[-2::-1])
+
+
+def is_tensor(array: object) -> bool:
+    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+
+
+def view(array: Any) -> View:
+    """Without copying or waiting."""
+    if isinstance(array, np.ndarray):
+        form = (array.dtype, array.shape, array.strides, array.flags.writeable, "cpu", None, array)
+        # A third of the time that View(...) takes.
+        return tuple.__new__(View, (_native.address(array), *form))
+    # A tensor's interface hides that it is conjugated, and names no stream.
+    interface = None if is_tensor(array) else getattr(array, "__cuda_array_interface__", None)
+    if interface is not None:
+        return view_of_interface(array, interface)
+    if hasattr(array, "__dlpack__"):
+        return view_of_dlpack(array)
+    raise ArgumentTypeError(f"an array is needed, not {type(array).__name__}")
+
+
+def view_of_interface(array: object, interface: dict[str, Any]) -> View:
+    if interface.get("mask") is not None:
+        raise ArgumentTypeError("an array on the GPU cannot be masked")
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    if dtype.kind == "V":
+        dtype = np.dtype(interface.get("descr", dtype))
+    strides = tuple(interface.get("strides") or c_strides(shape, dtype.itemsize))
+    address, is_read_only = interface["data"]
+    stream = interface.get("stream")
+    return View(address, dtype, shape, strides, not is_read_only, "cuda", stream, array)
+
+
+def view_of_dlpack(array: Any) -> View:
+    device, _ = array.__dlpack_device__()
+    if is_tensor(array) and array.is_neg():
+        raise ArgumentError("the tensor is lazily negated; use its resolve_neg()")
+    if device in HOST_DEVICES:
+        return view(np.from_dlpack(array))
+    if device not in CUDA_DEVICES:
+        raise ArgumentTypeError("an array must be on the host or on a CUDA GPU")
+    stream = None
+    if is_tensor(array):
+        stream = sys.modules["torch"].cuda.current_stream(array.device).cuda_stream
+    capsule = array.__dlpack__() if stream is None else array.__dlpack__(stream=NO_SYNCHRONIZATION)
+    address, (code, bits, lanes), lengths, steps = _native.unpack(capsule)
+    if lanes != 1 or (code != BOOL and code not in KINDS):
+        raise ArgumentTypeError(f"NumPy has no dtype for DLPack's type {code} of {bits} bits")
+    dtype, shape = np.dtype("bool" if code == BOOL else f"{KINDS[code]}{bits}"), tuple(lengths)
+    strides = tuple(step * dtype.itemsize for step in steps or c_strides(shape, 1))
+    return View(address, dtype, shape, strides, True, "cuda", stream, capsule)
+
+
+class NumPy:
+    """Makes arrays in two steps, so that several can share their bytes."""
+
+    def bytes(self, count: int, is_zeroed: bool) -> Any:
+        raw = (np.zeros if is_zeroed else np.empty)(count + CACHE_LINE, np.uint8)
+        return raw[-_native.address(raw) % CACHE_LINE :][:count]
+
+    def array(self, raw: Any, dtype: Dtype, shape: Any, strides: Any) -> Any:
+        return np.ndarray(shape, dtype, raw, strides=strides if all(shape) else None)
+
+
+class CuPy(NumPy):
+    def bytes(self, count: int, is_zeroed: bool) -> Any:
+        cupy = sys.modules["cupy"]
+        return (cupy.zeros if is_zeroed else cupy.empty)(count, np.uint8)
+
+    def array(self, raw: Any, dtype: Dtype, shape: Any, strides: Any) -> Any:
+        return sys.modules["cupy"].ndarray(shape, dtype, raw.data, strides if all(shape) else None)
+
+
+class Torch(NumPy):
+    def __init__(self, device: object) -> None:
+        self.device = device
+
+    def bytes(self, count: int, is_zeroed: bool) -> Any:
+        torch = sys.modules["torch"]
+        make = torch.zeros if is_zeroed else torch.empty
+        return make(count, dtype=torch.uint8, device=self.device)
+
+    def array(self, raw: Any, dtype: Dtype, shape: Any, strides: Any) -> Any:
+        kind = getattr(sys.modules["torch"], dtype.name)
+        if not all(shape):
+            return raw.new_empty(shape, dtype=kind)
+        return raw.view(kind).as_strided(shape, [step // dtype.itemsize for step in strides])
+
+
+NUMPY = NumPy()
+
+
+def library_of(array: Any) -> NumPy | None:
+    """None if gridloom cannot make arrays like it."""
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
+        return CuPy()
+    return Torch(array.device) if is_tensor(array) else None
+
+
+def library_for(device: str, like: object) -> NumPy:
+    """That of `like`, or else the usual one for a device."""
+    if like is not None:
+        if library := library_of(like):
+            return library
+        raise ArgumentTypeError(
+            f"arrays are made with NumPy, CuPy or PyTorch, not like a {type(like).__name__}; "
+            "make your own and pass it as out"
+        )
+    if device == "cpu":
+        return NUMPY
+    # One that the program has imported comes first.
+    for name in sorted(["cupy", "torch"], key=lambda name: name not in sys.modules):
+        try:
+            importlib.import_module(name)
+        except ImportError:
+            continue
+        return CuPy() if name == "cupy" else Torch("cuda")
+    raise Error("making an array on the GPU needs CuPy or PyTorch")

@@ -1,0 +1,99 @@
+"""The options of plans. They are passed on as text, and checked in Rust."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+
+from . import _native
+from ._arguments import is_sequence, size
+from ._arrays import c_strides, view
+from ._errors import ArgumentError
+from ._layout import Layout
+
+Compression: TypeAlias = str | tuple[str, float] | None
+
+
+class Workspace:
+    """Staging that several plans share, as their `workspace`. They are not in flight together.
+
+    One that is `borrowing` has no memory of its own, and its plans run within `lend`.
+    """
+
+    def __init__(self, borrowing: bool = False) -> None:
+        self._native = _native.Workspace(bool(borrowing))
+        self._lent: object = None
+
+    @property
+    def bytes(self) -> int:
+        """What its plans need on this rank."""
+        return self._native.bytes()
+
+    @contextmanager
+    def lend(self, array: Any) -> Iterator[None]:
+        """Lets the plans overwrite a C-contiguous array during a `with` block."""
+        seen = view(array)
+        dense = c_strides((1, *seen.shape), seen.dtype.itemsize)
+        if not seen.is_writable or seen.dtype.hasobject or (dense[0] and seen.strides != dense[1:]):
+            raise ArgumentError("a workspace needs a writable, C-contiguous array of numbers")
+        self._native.lend(seen.address, dense[0])
+        self._lent = seen
+        try:
+            yield
+        finally:
+            # If a plan is still in flight this fails, and the array is kept.
+            self._native.lend(0, 0)
+            self._lent = None
+
+
+class Options(TypedDict, total=False):
+    """What every plan takes. None leaves an option to its GRIDLOOM_* variable or its default."""
+
+    method: str | None
+    schedule: str | None
+    permutation: str | None
+    effort: str | None
+    tuning_file: str | os.PathLike[str] | None
+    tuning_seconds: float | None
+    allowed_methods: Sequence[str] | None
+    engine: str | None
+    allowed_engines: Sequence[str] | None
+    threads: int | None
+    device: str | None
+    stream: Any
+    cuda_aware_mpi: bool | None
+    max_message_bytes: int | None
+    persistent_requests: bool | None
+    ranks_per_node: int | None
+    time_stages: bool | None
+    workspace: Workspace | None
+
+
+def handle(name: str, given: Any) -> int:
+    """That of a stream or an event: a number, or an object of CuPy, PyTorch or cuda.core."""
+    if hasattr(given, "__cuda_stream__"):
+        return int(given.__cuda_stream__()[1])
+    found = (getattr(given, a) for a in ("ptr", f"cuda_{name}", "handle") if hasattr(given, a))
+    return size(name, next(found, given))
+
+
+def text(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    if isinstance(value, bytes | os.PathLike):
+        return os.fsdecode(value)
+    return ",".join(map(text, value)) if is_sequence(value) else str(value)  # type: ignore[call-overload]
+
+
+def setting(name: str, value: Any) -> _native.Layout | _native.Workspace | str:
+    if isinstance(value, Layout | Workspace):
+        return value._native
+    if name == "compression" and is_sequence(value):
+        return ":".join(map(text, value))
+    return text(handle(name, value) if name == "stream" else value)
+
+
+def settings(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [(name, setting(name, value)) for name, value in options.items() if value is not None]
