@@ -1,0 +1,209 @@
+//! The arguments of a new plan, checked in dtFFT's order and agreed on by all ranks.
+
+use std::array;
+use std::ffi::c_int;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use gridloom::{Communicator, Kind};
+
+use crate::boxes::{Block, tiled_shape};
+use crate::choices::{Effort, Executor, Family, Precision, kind_from_c};
+use crate::code::{Code, Result, require, warn};
+use crate::config::Config;
+use crate::decomposition::Decomposition;
+use crate::environment::overridden;
+use crate::grid::Rules;
+use crate::options::Travel;
+use crate::route::Operation;
+
+/// The size of the widest element, a complex double.
+const WIDEST_BYTES: usize = 16;
+
+/// The header's `gridloom_dtfft_comm_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ranks {
+    pub handle: usize,
+    /// Of a Cartesian topology; 0 with none, and -1 with another kind.
+    ndims: c_int,
+    dims: [c_int; 3],
+    dims_create: extern "C" fn(c_int, c_int, &mut [c_int; 2]) -> c_int,
+    finalized: extern "C" fn(&mut c_int) -> c_int,
+}
+
+impl Ranks {
+    pub fn require_running(&self) -> Result<()> {
+        let mut is_finalized = 0;
+        (self.finalized)(&mut is_finalized);
+        require(is_finalized == 0, Code::MpiFinalized)
+    }
+
+    fn factors(&self, ranks: usize) -> [usize; 2] {
+        let mut factors = [0; 2];
+        (self.dims_create)(ranks as c_int, 2, &mut factors);
+        factors.map(|factor| factor as usize)
+    }
+
+    /// P1 and P2, if the communicator is Cartesian.
+    fn grid(&self, ndims: usize) -> Result<Option<[usize; 2]>> {
+        let (own, [first, second, third]) = (self.ndims as usize, self.dims.map(|n| n as usize));
+        require(own <= ndims, Code::InvalidCommDims)?;
+        require(own < ndims || first == 1, Code::InvalidCommFastDim)?;
+        Ok(match (own, ndims) {
+            (0, _) => None,
+            (1, 3) => Some([1, first]),
+            _ if own < ndims => Some([first, second]),
+            _ => Some([second, third]),
+        })
+    }
+}
+
+/// What the program says of the array. Unused axes have one point.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    Whole([i32; 3]),
+    Own { starts: [i32; 3], counts: [i32; 3] },
+}
+
+/// The arguments as C gave them.
+pub struct Given {
+    pub family: Family,
+    pub ndims: usize,
+    pub extent: Extent,
+    pub kinds: Option<Vec<c_int>>,
+    pub precision: c_int,
+    pub effort: c_int,
+    pub executor: c_int,
+}
+
+/// The arguments that all ranks have in common.
+#[derive(Debug)]
+pub struct Arguments {
+    pub family: Family,
+    pub precision: Precision,
+    pub executor: Executor,
+    pub kinds: Vec<Kind>,
+    pub transposes: Travel,
+    pub reshapes: Travel,
+}
+
+impl Arguments {
+    pub fn travel(&self, operation: Operation) -> &Travel {
+        match operation {
+            Operation::Transpose => &self.transposes,
+            Operation::Reshape => &self.reshapes,
+        }
+    }
+}
+
+/// What a plan is made from.
+pub struct Agreed {
+    pub arguments: Arguments,
+    pub config: Config,
+    pub boxes: Decomposition,
+    /// What `dtfft_get_dims` gives.
+    pub dims: Vec<i32>,
+}
+
+/// Collective: every rank gets the same code, also if only one has a bad argument.
+pub fn agree(given: Result<Given>, ranks: &Ranks, comm: &Communicator) -> Result<Agreed> {
+    let config = overridden(Config::current(), comm.rank() == 0);
+    let checked = given.and_then(|given| Ok((given.check(ranks, &config)?, given)));
+    let (arguments, Given { ndims, extent, .. }) = on_all_ranks(checked, comm)?;
+    let switches = [config.z_slab, config.y_slab, config.fourier_reshape].map(|one| one.is_on());
+    let shape = if let Extent::Whole(shape) = extent { Some(shape) } else { None };
+    let Arguments { family, precision, executor, kinds, .. } = &arguments;
+    let backends = [&arguments.transposes, &arguments.reshapes].map(|travel| travel.backend);
+    let common = (family, precision, executor, kinds, backends, ndims, shape, switches);
+    require_same(&format!("{common:?} {}", config.platform), comm)?;
+
+    let factors = |count| ranks.factors(count);
+    let rules = |shape: [usize; 3]| {
+        let bytes = shape.into_iter().try_fold(WIDEST_BYTES, usize::checked_mul);
+        let is_too_short = |(&kind, len): (&Kind, usize)| kind == Kind::Dct1 && len < 2;
+        let is_valid = bytes.is_some() && !kinds.iter().zip(shape).any(is_too_short);
+        require(is_valid, Code::InvalidDimensionSize).map(|()| Rules {
+            ndims,
+            shape,
+            halves_x: *family == Family::R2c,
+            allows_z_slab: switches[0],
+            allows_y_slab: switches[1],
+            reshapes_output: switches[2],
+            is_on_gpu: config.is_on_gpu(),
+            factors: &factors,
+        })
+    };
+    let (boxes, reported) = match extent {
+        Extent::Whole(shape) => {
+            let rules = rules(shape.map(|len| len as usize))?;
+            let boxes = Decomposition::even(&rules, ranks.grid(ndims)?, comm.size(), comm.rank());
+            // dtFFT reports the halved shape here, but not for a plan made from boxes.
+            let reported = boxes.first_pencil();
+            (boxes, reported)
+        }
+        Extent::Own { starts, counts } => {
+            let block = |[starts, counts]: [[i32; 3]; 2]| -> Block {
+                array::from_fn(|axis| starts[axis] as usize..(starts[axis] + counts[axis]) as usize)
+            };
+            let all: Vec<_> = comm.all_gather([starts, counts])?.into_iter().map(block).collect();
+            let shape = on_all_ranks(tiled_shape(&all, comm.rank(), ndims), comm)?;
+            let boxes = Decomposition::from_boxes(&rules(shape)?, &all, comm.rank());
+            let reported = boxes.input();
+            (boxes, reported)
+        }
+    };
+    let dims = boxes.shape(reported).iter().map(|&len| len as i32).collect();
+    Ok(Agreed { arguments, config, boxes, dims })
+}
+
+impl Given {
+    fn check(&self, ranks: &Ranks, config: &Config) -> Result<Arguments> {
+        if let Extent::Whole(shape) = self.extent {
+            require(shape.iter().all(|&len| len > 0), Code::InvalidDimensionSize)?;
+        }
+        require(ranks.ndims >= 0, Code::InvalidCommType)?;
+        let precision = Precision::from_c(self.precision).ok_or(Code::InvalidPrecision)?;
+        let effort = Effort::from_c(self.effort).ok_or(Code::InvalidEffort)?;
+        let executor = Executor::from_c(self.executor).ok_or(Code::InvalidExecutor)?;
+        let is_for_gpu = matches!(executor, Executor::Cufft | Executor::Vkfft);
+        let suits = executor == Executor::None || is_for_gpu == config.is_on_gpu();
+        require(suits, Code::InvalidPlatformExecutor)?;
+        if let Extent::Own { starts, counts } = self.extent {
+            require(starts.iter().all(|&start| start >= 0), Code::PencilInvalidStarts)?;
+            let fits = |axis: usize| counts[axis] >= 0 && counts[axis] <= i32::MAX - starts[axis];
+            require((0..3).all(fits), Code::PencilInvalidCounts)?;
+        }
+        let kinds = if self.family == Family::R2r && executor != Executor::None {
+            let kinds = self.kinds.as_ref().ok_or(Code::MissingR2rKinds)?.iter().copied();
+            kinds.map(kind_from_c).collect::<Option<_>>().ok_or(Code::InvalidR2rKinds)?
+        } else {
+            vec![Kind::Fft; self.ndims]
+        };
+        Ok(Arguments {
+            family: self.family,
+            precision,
+            executor,
+            kinds,
+            transposes: Travel::new(Operation::Transpose, config, effort)?,
+            reshapes: Travel::new(Operation::Reshape, config, effort)?,
+        })
+    }
+}
+
+/// The lowest code of any rank, which is that of the earliest check among boxes. Collective.
+fn on_all_ranks<T>(result: Result<T>, comm: &Communicator) -> Result<T> {
+    let own = result.as_ref().map_or_else(|&code| code as c_int, |_| 0);
+    comm.all_gather(own)?.into_iter().filter_map(Code::from_c).min().map_or(result, Err)
+}
+
+/// Collective.
+fn require_same(arguments: &str, comm: &Communicator) -> Result<()> {
+    let mut hasher = DefaultHasher::new();
+    arguments.hash(&mut hasher);
+    let all = comm.all_gather(hasher.finish())?;
+    let differing = all.iter().position(|digest| *digest != all[0]);
+    if let (Some(rank), 0) = (differing, comm.rank()) {
+        warn(&format!("ranks 0 and {rank} differ in a plan's arguments or configuration"));
+    }
+    require(differing.is_none(), Code::InvalidUsage)
+}

@@ -1,0 +1,75 @@
+//! dtFFT's backends as gridloom's methods and schedules.
+
+use gridloom::{Method, Schedule};
+
+use crate::choices::c_enum;
+
+c_enum! {
+    Backend {
+        Datatype = 21, c"MPI_DATATYPE";
+        P2p = 22, c"MPI_P2P";
+        A2a = 23, c"MPI_A2A";
+        Nccl = 24, c"NCCL";
+        Cufftmp = 25, c"CUFFTMP";
+        P2pPipelined = 26, c"MPI_P2P_PIPELINED";
+        NcclPipelined = 27, c"NCCL_PIPELINED";
+        CufftmpPipelined = 28, c"CUFFTMP_PIPELINED";
+        Rma = 29, c"MPI_RMA";
+        RmaPipelined = 30, c"MPI_RMA_PIPELINED";
+        P2pScheduled = 31, c"MPI_P2P_SCHEDULED";
+        P2pFused = 32, c"MPI_P2P_FUSED";
+        RmaFused = 33, c"MPI_RMA_FUSED";
+        P2pCompressed = 34, c"MPI_P2P_COMPRESSED";
+        RmaCompressed = 35, c"MPI_RMA_COMPRESSED";
+        Adaptive = 36, c"ADAPTIVE";
+        NcclCompressed = 37, c"NCCL_COMPRESSED";
+        None = -111, c"None";
+    }
+}
+
+impl Backend {
+    /// Its name in `DTFFT_BACKEND`, and what stands for it.
+    pub fn meaning(self) -> (&'static str, Method, Schedule) {
+        match self {
+            Backend::Datatype | Backend::None => ("mpi_dt", Method::Datatype, Schedule::Auto),
+            Backend::A2a => ("mpi_a2a", Method::Alltoall, Schedule::Plain),
+            Backend::P2p => ("mpi_p2p", Method::P2p, Schedule::Plain),
+            Backend::P2pPipelined => ("mpi_p2p_pipe", Method::P2p, Schedule::Pipelined),
+            Backend::P2pScheduled => ("mpi_p2p_sched", Method::P2p, Schedule::Pairwise),
+            Backend::P2pFused => ("mpi_p2p_fused", Method::P2p, Schedule::Fused),
+            Backend::P2pCompressed => ("mpi_p2p_compressed", Method::P2p, Schedule::Fused),
+            Backend::Rma => ("mpi_rma", Method::Rma, Schedule::Plain),
+            Backend::RmaPipelined => ("mpi_rma_pipe", Method::Rma, Schedule::Pipelined),
+            Backend::RmaFused => ("mpi_rma_fused", Method::Rma, Schedule::Fused),
+            Backend::RmaCompressed => ("mpi_rma_compressed", Method::Rma, Schedule::Fused),
+            Backend::Nccl => ("nccl", Method::Nccl, Schedule::Plain),
+            Backend::NcclPipelined => ("nccl_pipe", Method::Nccl, Schedule::Pipelined),
+            // gridloom compresses on the host, so the data is staged there.
+            Backend::NcclCompressed => ("nccl_compressed", Method::P2p, Schedule::Fused),
+            Backend::Cufftmp => ("cufftmp", Method::Nvshmem, Schedule::Plain),
+            Backend::CufftmpPipelined => ("cufftmp_pipe", Method::Nvshmem, Schedule::Pipelined),
+            Backend::Adaptive => ("adaptive", Method::Auto, Schedule::Auto),
+        }
+    }
+
+    /// The name for what tuning has picked; `Adaptive` if dtFFT has none.
+    pub fn standing_for(method: Method, schedule: Schedule) -> Backend {
+        let fits = |backend: &Backend| {
+            let (_, own_method, own_schedule) = backend.meaning();
+            own_method == method && [schedule, Schedule::Auto].contains(&own_schedule)
+        };
+        Backend::ALL.iter().copied().find(fits).unwrap_or(Backend::Adaptive)
+    }
+
+    pub fn is_pipelined(self) -> bool {
+        self.meaning().2 == Schedule::Pipelined
+    }
+
+    pub fn compresses(self) -> bool {
+        matches!(self, Backend::P2pCompressed | Backend::RmaCompressed | Backend::NcclCompressed)
+    }
+
+    pub fn needs_gpu(self) -> bool {
+        self.meaning().1.needs_gpu() || self == Backend::NcclCompressed
+    }
+}

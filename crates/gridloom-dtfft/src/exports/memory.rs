@@ -1,0 +1,42 @@
+//! Memory on a plan's platform.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+
+use gridloom::{Array, DeviceArray};
+use parking_lot::Mutex;
+
+use super::{Out, required, with_plan};
+use crate::code::{Code, require};
+
+/// By address. Programs keep arrays after destroying the plan that gave them, so no plan owns them.
+static ALLOCATIONS: Mutex<BTreeMap<usize, Box<dyn Any + Send>>> = Mutex::new(BTreeMap::new());
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_mem_alloc(handle: usize, bytes: usize, memory: Out<usize>) -> c_int {
+    with_plan(handle, |plan| {
+        let address = required(memory)?.write(0);
+        require(bytes > 0, Code::InvalidAllocBytes)?;
+        let failed = |error| Code::of(error, Code::AllocFailed);
+        let (start, owner): (_, Box<dyn Any + Send>) = if plan.config.is_on_gpu() {
+            let array = DeviceArray::<u8>::zeros(bytes, &plan.comm).map_err(failed)?;
+            (array.as_ptr(), Box::new(array))
+        } else {
+            let mut array = Array::<u8>::zeros(bytes).map_err(failed)?;
+            (array.as_mut_ptr(), Box::new(array))
+        };
+        *address = start.expose_provenance();
+        ALLOCATIONS.lock().insert(*address, owner);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_mem_free(handle: usize, address: usize) -> c_int {
+    with_plan(handle, |_| {
+        require(address != 0, Code::InvalidUsage)?;
+        let owner = ALLOCATIONS.lock().remove(&address);
+        require(owner.is_some(), Code::FreeFailed)
+    })
+}

@@ -1,0 +1,137 @@
+//! What a plan tells of itself. None of this communicates.
+
+use std::ffi::c_int;
+
+use super::{Out, Pencil, required, with_plan};
+use crate::boxes::volume;
+use crate::choices::Stage;
+use crate::code::{Code, Result, require};
+use crate::plan::Plan;
+use crate::report;
+use crate::route::Operation;
+
+/// Functions that give one value.
+macro_rules! getters {
+    ($($name:ident: $type:ty = |$plan:ident| $value:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(handle: usize, value: Out<$type>) -> c_int {
+            if value.is_none() {
+                return Code::InvalidUsage as c_int;
+            }
+            with_plan(handle, |$plan| {
+                required(value)?.write($value);
+                Ok(())
+            })
+        }
+    )*};
+}
+
+getters! {
+    dtfft_get_element_size: usize = |plan| plan.element_bytes();
+    dtfft_get_alloc_size: usize = |plan| plan.boxes.allocation();
+    dtfft_get_alloc_bytes: usize = |plan| plan.boxes.allocation() * plan.element_bytes();
+    // `aux` is never used. These are dtFFT's least sizes, which programs may pass to `mem_alloc`.
+    dtfft_get_aux_size: usize = |plan| plan.boxes.allocation();
+    dtfft_get_aux_bytes: usize = |plan| plan.boxes.allocation() * plan.element_bytes();
+    dtfft_get_aux_size_transpose: usize = |_plan| 0;
+    dtfft_get_aux_bytes_transpose: usize = |_plan| 0;
+    dtfft_get_aux_size_reshape: usize = |plan| with_bricks(plan, 0)?;
+    dtfft_get_aux_bytes_reshape: usize = |plan| with_bricks(plan, 0)?;
+    dtfft_get_z_slab_enabled: bool = |plan| plan.boxes.is_z_slab;
+    dtfft_get_y_slab_enabled: bool = |plan| plan.boxes.is_y_slab;
+    dtfft_get_executor: c_int = |plan| plan.arguments.executor as c_int;
+    dtfft_get_precision: c_int = |plan| plan.arguments.precision as c_int;
+    dtfft_get_backend: c_int = |plan| plan.backend(Operation::Transpose) as c_int;
+    dtfft_get_reshape_backend: c_int =
+        |plan| with_bricks(plan, plan.backend(Operation::Reshape) as c_int)?;
+    dtfft_get_platform: c_int = |plan| plan.config.platform;
+    dtfft_get_stream: usize =
+        |plan| required(plan.config.is_on_gpu().then_some(plan.config.stream))?;
+}
+
+fn with_bricks<T>(plan: &Plan, value: T) -> Result<T> {
+    require(plan.boxes.has_bricks(), Code::ReshapeNotSupported).map(|()| value)
+}
+
+fn pencil_of(plan: &Plan, stage: Stage) -> Result<Pencil> {
+    let block = plan.boxes.block(stage).ok_or(Code::InvalidLayout)?;
+    let order = plan.boxes.order(stage);
+    let (mut starts, mut counts) = ([0; 3], [0; 3]);
+    for (place, &axis) in order.iter().enumerate() {
+        (starts[place], counts[place]) = (block[axis].start as i32, block[axis].len() as i32);
+    }
+    let (dim, ndims) = (order[0] as u8 + 1, order.len() as u8);
+    Ok(Pencil { dim, ndims, starts, counts, size: volume(block) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_get_pencil(handle: usize, layout: c_int, pencil: Out<Pencil>) -> c_int {
+    with_plan(handle, |plan| {
+        let pencil = required(pencil)?;
+        pencil.write(pencil_of(plan, Stage::from_c(layout).ok_or(Code::InvalidLayout)?)?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_get_local_sizes(
+    handle: usize,
+    in_starts: *mut i32,
+    in_counts: *mut i32,
+    out_starts: *mut i32,
+    out_counts: *mut i32,
+    alloc_size: Out<usize>,
+) -> c_int {
+    with_plan(handle, |plan| {
+        let lists = [in_starts, in_counts, out_starts, out_counts];
+        require(
+            alloc_size.is_some() || lists.iter().any(|list| !list.is_null()),
+            Code::InvalidUsage,
+        )?;
+        let (input, output) =
+            (pencil_of(plan, plan.boxes.input())?, pencil_of(plan, plan.boxes.output)?);
+        let values = [input.starts, input.counts, output.starts, output.counts];
+        for (list, values) in lists.into_iter().zip(values).filter(|(list, _)| !list.is_null()) {
+            // SAFETY: it has room for an entry for each axis.
+            unsafe { list.copy_from_nonoverlapping(values.as_ptr(), plan.boxes.ndims) };
+        }
+        if let Some(alloc_size) = alloc_size {
+            alloc_size.write(plan.boxes.allocation());
+        }
+        Ok(())
+    })
+}
+
+fn give_list(list: &[i32], len: Out<i8>, start: Out<*const i32>) -> Result<()> {
+    require(len.is_some() || start.is_some(), Code::InvalidUsage)?;
+    if let Some(len) = len {
+        len.write(list.len() as i8);
+    }
+    if let Some(start) = start {
+        start.write(list.as_ptr());
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_get_dims(handle: usize, ndims: Out<i8>, dims: Out<*const i32>) -> c_int {
+    with_plan(handle, |plan| give_list(&plan.dims, ndims, dims))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_get_grid_dims(handle: usize, ndims: Out<i8>, dims: Out<*const i32>) -> c_int {
+    with_plan(handle, |plan| give_list(&plan.grid, ndims, dims))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_report(handle: usize) -> c_int {
+    with_plan(handle, |plan| {
+        report::print_plan(plan);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_report_compression(handle: usize) -> c_int {
+    with_plan(handle, |plan| report::print_compression(plan))
+}

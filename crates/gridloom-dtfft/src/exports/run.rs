@@ -1,0 +1,73 @@
+//! Executing, transposing and reshaping.
+
+use std::ffi::c_int;
+
+use super::{Out, required, with_plan};
+use crate::code::Result;
+use crate::plan::Plan;
+use crate::route::Operation;
+use crate::runner::Arrays;
+
+fn with_running_plan(handle: usize, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
+    with_plan(handle, |plan| plan.ranks.require_running().and_then(|()| body(plan)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_execute(
+    handle: usize,
+    source: usize,
+    target: usize,
+    direction: c_int,
+    aux: usize,
+) -> c_int {
+    // SAFETY: that is what the header asks of the arrays.
+    let arrays = unsafe { Arrays::new(source, target) };
+    with_running_plan(handle, |plan| plan.execute(direction, arrays, aux))
+}
+
+/// The blocking call of an operation, its start and its end.
+macro_rules! moves {
+    ($operation:expr, $run:ident, $start:ident, $end:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $run(
+            handle: usize,
+            source: usize,
+            target: usize,
+            number: c_int,
+            aux: usize,
+        ) -> c_int {
+            // SAFETY: that is what the header asks of the arrays.
+            let arrays = unsafe { Arrays::new(source, target) };
+            with_running_plan(handle, |plan| {
+                plan.run(plan.checked_route($operation, number, arrays, aux)?, arrays)
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $start(
+            handle: usize,
+            source: usize,
+            target: usize,
+            number: c_int,
+            aux: usize,
+            request: Out<usize>,
+        ) -> c_int {
+            // SAFETY: as above.
+            let arrays = unsafe { Arrays::new(source, target) };
+            with_running_plan(handle, |plan| {
+                let request = required(request)?.write(0);
+                let route = plan.checked_route($operation, number, arrays, aux)?;
+                *request = plan.start(route, arrays)?;
+                Ok(())
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $end(handle: usize, request: usize) -> c_int {
+            with_running_plan(handle, |plan| plan.end($operation, request))
+        }
+    };
+}
+
+moves!(Operation::Transpose, dtfft_transpose, dtfft_transpose_start, dtfft_transpose_end);
+moves!(Operation::Reshape, dtfft_reshape, dtfft_reshape_start, dtfft_reshape_end);

@@ -1,0 +1,99 @@
+//! dtFFT's choice of a process grid, and of each rank's seat in it. Nothing here communicates.
+//!
+//! The grid is P1 × P2. A plan of two dimensions is one of three with a single z and P2 = 1.
+
+use crate::boxes::{Block, Lattice, share};
+
+/// Slabs on a GPU have at least this many planes, or the default grid is another.
+const LEAST_PLANES_ON_GPU: usize = 32;
+/// The thickness by which dtFFT judges the ways to divide bricks into pencils.
+const THIN_PLANES: usize = 4;
+
+/// What all ranks' boxes follow from.
+pub struct Rules<'a> {
+    pub ndims: usize,
+    pub shape: [usize; 3],
+    /// Whether the plan is real-to-complex.
+    pub halves_x: bool,
+    pub allows_z_slab: bool,
+    pub allows_y_slab: bool,
+    pub reshapes_output: bool,
+    pub is_on_gpu: bool,
+    /// `MPI_Dims_create` in two dimensions, on which MPIs differ.
+    pub factors: &'a dyn Fn(usize) -> [usize; 2],
+}
+
+/// A rank's place in the grid, and its X pencil.
+pub struct Seat {
+    pub grid: [usize; 2],
+    pub place: [usize; 2],
+    pub pencil: Block,
+}
+
+impl Rules<'_> {
+    pub fn spectrum_shape(&self) -> [usize; 3] {
+        let [nx, ny, nz] = self.shape;
+        [if self.halves_x { nx / 2 + 1 } else { nx }, ny, nz]
+    }
+
+    pub fn default_grid(&self, ranks: usize) -> [usize; 2] {
+        let [nx, ny, nz] = self.spectrum_shape();
+        let needed = ranks * if self.is_on_gpu { LEAST_PLANES_ON_GPU } else { 1 };
+        let (splits_z, splits_y) = (needed <= nz, needed <= nx.min(ny));
+        let prefers_y = splits_y && self.allows_y_slab && !self.allows_z_slab;
+        match self.ndims {
+            2 => [ranks, 1],
+            _ if splits_z && !prefers_y => [1, ranks],
+            _ if splits_y => [ranks, 1],
+            _ => (self.factors)(ranks),
+        }
+    }
+
+    pub fn even_seat(&self, grid: [usize; 2], rank: usize) -> Seat {
+        let ([x, y, z], place) = (self.shape.map(|len| 0..len), [rank / grid[1], rank % grid[1]]);
+        Seat {
+            grid,
+            place,
+            pencil: [x, share(&y, grid[0], place[0]), share(&z, grid[1], place[1])],
+        }
+    }
+
+    /// The lattice is that of `boxes`, which has each rank's own.
+    pub fn seat_among(&self, boxes: &[Block], lattice: &Lattice, rank: usize) -> Seat {
+        let [along_y, along_z] = self.division_of_bricks(lattice.ranks[0], &boxes[0]);
+        let seat = |([_, y, z], place): (&Block, &[usize; 3])| {
+            let [at_y, at_z] = [place[0] / along_z, place[0] % along_z];
+            Seat {
+                grid: [lattice.ranks[1] * along_y, lattice.ranks[2] * along_z],
+                place: [place[1] * along_y + at_y, place[2] * along_z + at_z],
+                pencil: [0..self.shape[0], share(y, along_y, at_y), share(z, along_z, at_z)],
+            }
+        };
+        let mut seats: Vec<_> = boxes.iter().zip(&lattice.places).map(seat).collect();
+        // An empty pencil begins where its neighbour does, and dtFFT then seats them by rank.
+        for along in 0..2 {
+            let mut sorted: Vec<_> = seats.iter_mut().collect();
+            sorted.sort_by_key(|seat| (seat.place[1 - along], seat.pencil[1 + along].start));
+            for (index, seat) in sorted.into_iter().enumerate() {
+                seat.place[along] = index % seat.grid[along];
+            }
+        }
+        seats.swap_remove(rank)
+    }
+
+    /// Into how many parts along y and z the `ranks` bricks of a line along x divide their range.
+    fn division_of_bricks(&self, ranks: usize, first: &Block) -> [usize; 2] {
+        let [_, y, z] = first.clone().map(|range| range.len());
+        if self.ndims == 3 && z > THIN_PLANES * ranks {
+            return [1, ranks];
+        }
+        if self.ndims == 2 || y > THIN_PLANES * ranks {
+            return [ranks, 1];
+        }
+        let divides_all = |&factor: &usize| [ranks, y, z].iter().all(|n| n.is_multiple_of(factor));
+        match (2..=y.min(z) / THIN_PLANES).find(divides_all) {
+            Some(factor) => [factor.min(ranks / factor), factor.max(ranks / factor)],
+            None => (self.factors)(ranks),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The plans that C holds. A handle is a number that is never given out again, so a stale one is
+//! refused instead of followed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::code::{Code, Result};
+use crate::plan::Plan;
+
+static PLANS: Mutex<BTreeMap<usize, Arc<Mutex<Plan>>>> = Mutex::new(BTreeMap::new());
+
+/// For a plan or a request; never null.
+pub fn fresh() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+pub fn keep(plan: Plan) -> usize {
+    let handle = fresh();
+    PLANS.lock().insert(handle, Arc::new(Mutex::new(plan)));
+    handle
+}
+
+pub fn find(handle: usize) -> Result<Arc<Mutex<Plan>>> {
+    PLANS.lock().get(&handle).cloned().ok_or(Code::PlanNotCreated)
+}
+
+pub fn take(handle: usize) -> Result<Arc<Mutex<Plan>>> {
+    PLANS.lock().remove(&handle).ok_or(Code::PlanNotCreated)
+}

@@ -1,0 +1,56 @@
+//! What a plan prints about itself, on rank 0.
+
+use std::io::{self, Write};
+
+use crate::code::{Code, Result, require};
+use crate::plan::{Plan, Purpose};
+use crate::route::Operation;
+
+pub fn print_plan(plan: &Plan) {
+    let (arguments, boxes) = (&plan.arguments, &plan.boxes);
+    let mut lines = vec![
+        format!(
+            "dtFFT plan served by gridloom: {:?} of {:?} in {:?} precision, executor {}, backend {}",
+            arguments.family,
+            boxes.shape(boxes.input()),
+            arguments.precision,
+            arguments.executor.text().to_string_lossy(),
+            plan.backend(Operation::Transpose).text().to_string_lossy(),
+        ),
+        format!("from {:?} to {:?} on grid {:?}", boxes.input(), boxes.output, plan.grid),
+        "gridloom's own plans follow, with their axes slowest first".into(),
+    ];
+    lines.extend(
+        plan.runners.iter().map(|(purpose, runner)| format!("{}: {runner}", name(purpose))),
+    );
+    print(plan, &lines);
+}
+
+pub fn print_compression(plan: &Plan) -> Result<()> {
+    let travels = [&plan.arguments.transposes, &plan.arguments.reshapes];
+    require(travels.iter().any(|travel| travel.compression.is_some()), Code::CompressionNotUsed)?;
+    let mut lines = vec!["compression of what rank 0 has sent:".into()];
+    for (purpose, runner) in &plan.runners {
+        for exchange in runner.report().exchanges {
+            let line = |ratio| format!("  {}, {}: {ratio:.2} times", name(purpose), exchange.name);
+            lines.extend(exchange.compression_ratio.map(line));
+        }
+    }
+    print(plan, &lines);
+    Ok(())
+}
+
+fn name(purpose: &Purpose) -> String {
+    match purpose {
+        Purpose::Transform => "execute".into(),
+        Purpose::Move(route) => format!("{:?} to {:?}", route.from, route.to),
+        Purpose::Start(route) => format!("{:?} to {:?}, started", route.from, route.to),
+    }
+}
+
+fn print(plan: &Plan, lines: &[String]) {
+    if plan.comm.rank() == 0 {
+        // A closed output is no reason to fail a solver.
+        let _ = writeln!(io::stdout(), "{}", lines.join("\n"));
+    }
+}
