@@ -21,8 +21,11 @@ pub struct Decomposition {
 impl Decomposition {
     /// Even pencils, on a Cartesian communicator's grid or else the default one.
     pub fn even(rules: &Rules, grid: Option<[usize; 2]>, ranks: usize, rank: usize) -> Self {
+        // The last resort of the default grid is no Y-slab, even if it has that shape.
+        let allows_y_slab =
+            rules.allows_y_slab && (grid.is_some() || rules.fitting_slabs(ranks)[0]);
         let grid = grid.unwrap_or_else(|| rules.default_grid(ranks));
-        Decomposition::new(rules, rules.even_seat(grid, rank), None)
+        Decomposition::new(&Rules { allows_y_slab, ..*rules }, rules.even_seat(grid, rank), None)
     }
 
     /// `boxes` has each rank's own, and they tile the shape.

@@ -36,10 +36,15 @@ impl Rules<'_> {
         [if self.halves_x { nx / 2 + 1 } else { nx }, ny, nz]
     }
 
-    pub fn default_grid(&self, ranks: usize) -> [usize; 2] {
+    /// Whether slabs that split y, and slabs that split z, would be thick enough.
+    pub fn fitting_slabs(&self, ranks: usize) -> [bool; 2] {
         let [nx, ny, nz] = self.spectrum_shape();
         let needed = ranks * if self.is_on_gpu { LEAST_PLANES_ON_GPU } else { 1 };
-        let (splits_z, splits_y) = (needed <= nz, needed <= nx.min(ny));
+        [needed <= nx.min(ny), needed <= nz]
+    }
+
+    pub fn default_grid(&self, ranks: usize) -> [usize; 2] {
+        let [splits_y, splits_z] = self.fitting_slabs(ranks);
         let prefers_y = splits_y && self.allows_y_slab && !self.allows_z_slab;
         match self.ndims {
             2 => [ranks, 1],

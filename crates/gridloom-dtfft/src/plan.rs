@@ -105,9 +105,11 @@ impl Plan {
                 runners.find_map(|(_, runner)| runner.report().exchanges.into_iter().next());
             first.map_or(Backend::Adaptive, |one| Backend::standing_for(one.method, one.schedule))
         };
-        match self.comm.size() {
-            1 => Backend::None,
-            _ => self.arguments.travel(operation).backend.unwrap_or_else(tuned),
+        match self.arguments.travel(operation).backend {
+            // dtFFT keeps this one also where nothing travels.
+            Some(Backend::Datatype) => Backend::Datatype,
+            _ if self.comm.size() == 1 => Backend::None,
+            named => named.unwrap_or_else(tuned),
         }
     }
 

@@ -1,6 +1,7 @@
-"""Compares gridloom's dtFFT interface with dtFFT itself: compare.py LIBRARY FIRST_SEED SEEDS.
+"""Compares gridloom's dtFFT interface with dtFFT itself: compare.py LIBRARY SEEDS.
 
-Boxes, sizes and error codes must be equal. Values must follow the definition, and so should dtFFT's.
+Boxes, sizes and error codes must be equal. Our values must follow the definition, and dtFFT's must
+do so too in all but a few runs, since it has faults.
 """
 
 import sys
@@ -89,15 +90,14 @@ def outcome(plan, case, run, is_in_place):
     name, number, given, expected = run
     types = [(np.float32, np.complex64), (np.float64, np.complex128)][case.precision]
     given = given.astype(types[np.iscomplexobj(given)])
-    # The margin is for dtFFT, which writes beyond the allocation size in some of its faults.
-    size, margin = plan.get("alloc_bytes"), 1 << 20
+    # The margin shows writes beyond the allocation size.
+    size, margin = plan.get("alloc_bytes"), 1 << 16
     source, target = (np.zeros(size + margin, np.uint8) for _ in range(2))
     source[: given.nbytes] = given.view(np.uint8)
     target = source if is_in_place else target
     if code := plan.run(name, source, target, number):
         return code, True
-    result = target[:size].view(np.uint8)[: expected.size * types[np.iscomplexobj(expected)]().nbytes]
-    result = result.view(types[np.iscomplexobj(expected)])
+    result = np.frombuffer(target, types[np.iscomplexobj(expected)], expected.size)
     scale = WORLD.allreduce(np.abs(expected).max(initial=0), MPI.MAX)
     tolerance = [1e-5, 1e-13][case.precision] * scale * (name == "execute" and case.executor)
     is_right = np.all(np.abs(result - expected) <= tolerance) and not target[size:].any()
@@ -151,10 +151,10 @@ def compare(libraries, seed, tally):
         comm.Free()
 
 
-def main(path, first_seed, seeds):
+def main(path, seeds):
     libraries, tally = [Gridloom(path), Dtfft()], Counter()
-    for seed in range(int(first_seed), int(first_seed) + int(seeds)):
-        compare(libraries, seed, tally)
+    for seed in range(int(seeds)):
+        compare(libraries, 1_000_000 * WORLD.size + seed, tally)
     assert tally["runs like dtFFT's"] > 10 * tally["runs that dtFFT got wrong"], tally
     if WORLD.rank == 0:
         print(f"compared on {WORLD.size} ranks: {dict(sorted(tally.items()))}")
