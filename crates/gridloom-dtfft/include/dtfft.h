@@ -1,7 +1,7 @@
-/* dtFFT's C interface, served by gridloom. Link with -lgridloom; docs/dtfft.md has the differences.
+/* dtFFT's C interface, served by gridloom. Link with -lgridloom; see docs/migrating.md.
  *
  * Axes are listed fastest first, and starts count from 0. Nothing is normalized. Creating a plan,
- * executing, transposing and reshaping are collective. */
+ * executing, transposing and reshaping are collective, and refuse arguments on all ranks or none. */
 #ifndef GRIDLOOM_DTFFT_H
 #define GRIDLOOM_DTFFT_H
 

@@ -2,14 +2,14 @@
 
 use std::array;
 use std::ffi::c_int;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use gridloom::{Communicator, Kind};
 
+use crate::agreement::on_all_ranks;
 use crate::boxes::{Block, tiled_shape};
 use crate::choices::{Effort, Executor, Family, Precision, kind_from_c};
-use crate::code::{Code, Result, require, warn};
-use crate::config::Config;
+use crate::code::{Code, Result, require};
+use crate::config::{Config, Switch};
 use crate::decomposition::Decomposition;
 use crate::environment::overridden;
 use crate::grid::Rules;
@@ -109,26 +109,28 @@ pub struct Agreed {
 pub fn agree(given: Result<Given>, ranks: &Ranks, comm: &Communicator) -> Result<Agreed> {
     let config = overridden(Config::current(), comm.rank() == 0);
     let checked = given.and_then(|given| Ok((given.check(ranks, &config)?, given)));
-    let (arguments, Given { ndims, extent, .. }) = on_all_ranks(checked, comm)?;
-    let switches = [config.z_slab, config.y_slab, config.fourier_reshape].map(|one| one.is_on());
-    let shape = if let Extent::Whole(shape) = extent { Some(shape) } else { None };
-    let Arguments { family, precision, executor, kinds, .. } = &arguments;
-    let backends = [&arguments.transposes, &arguments.reshapes].map(|travel| travel.backend);
-    let common = (family, precision, executor, kinds, backends, ndims, shape, switches);
-    require_same(&format!("{common:?} {}", config.platform), comm)?;
+    let common = checked.as_ref().ok().map(|(arguments, given)| {
+        let Arguments { family, precision, executor, kinds, .. } = arguments;
+        let shape = if let Extent::Whole(shape) = given.extent { Some(shape) } else { None };
+        // A rank's stream and log are its own.
+        let config = Config { stream: 0, log: Switch::OFF, ..config };
+        format!("{:?}", (family, precision, given.effort, executor, kinds, shape, config))
+    });
+    let what = "a plan's arguments or configuration";
+    let (arguments, Given { ndims, extent, .. }) = on_all_ranks(checked, (what, common), comm)?;
 
     let factors = |count| ranks.factors(count);
     let rules = |shape: [usize; 3]| {
         let bytes = shape.into_iter().try_fold(WIDEST_BYTES, usize::checked_mul);
         let is_too_short = |(&kind, len): (&Kind, usize)| kind == Kind::Dct1 && len < 2;
-        let is_valid = bytes.is_some() && !kinds.iter().zip(shape).any(is_too_short);
+        let is_valid = bytes.is_some() && !arguments.kinds.iter().zip(shape).any(is_too_short);
         require(is_valid, Code::InvalidDimensionSize).map(|()| Rules {
             ndims,
             shape,
-            halves_x: *family == Family::R2c,
-            allows_z_slab: switches[0],
-            allows_y_slab: switches[1],
-            reshapes_output: switches[2],
+            halves_x: arguments.family == Family::R2c,
+            allows_z_slab: config.z_slab.is_on(),
+            allows_y_slab: config.y_slab.is_on(),
+            reshapes_output: config.fourier_reshape.is_on(),
             is_on_gpu: config.is_on_gpu(),
             factors: &factors,
         })
@@ -146,7 +148,7 @@ pub fn agree(given: Result<Given>, ranks: &Ranks, comm: &Communicator) -> Result
                 array::from_fn(|axis| starts[axis] as usize..(starts[axis] + counts[axis]) as usize)
             };
             let all: Vec<_> = comm.all_gather([starts, counts])?.into_iter().map(block).collect();
-            let shape = on_all_ranks(tiled_shape(&all, comm.rank(), ndims), comm)?;
+            let shape = on_all_ranks(tiled_shape(&all, comm.rank(), ndims), (what, ()), comm)?;
             let boxes = Decomposition::from_boxes(&rules(shape)?, &all, comm.rank());
             let reported = boxes.input();
             (boxes, reported)
@@ -188,22 +190,4 @@ impl Given {
             reshapes: Travel::new(Operation::Reshape, config, effort)?,
         })
     }
-}
-
-/// The lowest code of any rank, which is that of the earliest check among boxes. Collective.
-fn on_all_ranks<T>(result: Result<T>, comm: &Communicator) -> Result<T> {
-    let own = result.as_ref().map_or_else(|&code| code as c_int, |_| 0);
-    comm.all_gather(own)?.into_iter().filter_map(Code::from_c).min().map_or(result, Err)
-}
-
-/// Collective.
-fn require_same(arguments: &str, comm: &Communicator) -> Result<()> {
-    let mut hasher = DefaultHasher::new();
-    arguments.hash(&mut hasher);
-    let all = comm.all_gather(hasher.finish())?;
-    let differing = all.iter().position(|digest| *digest != all[0]);
-    if let (Some(rank), 0) = (differing, comm.rank()) {
-        warn(&format!("ranks 0 and {rank} differ in a plan's arguments or configuration"));
-    }
-    require(differing.is_none(), Code::InvalidUsage)
 }

@@ -4,9 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::thread;
 
 use gridloom::{Communicator, Workspace};
 
+use crate::agreement::on_all_ranks;
 use crate::arguments::{Agreed, Arguments, Ranks};
 use crate::backend::Backend;
 use crate::boxes::volume;
@@ -113,7 +115,18 @@ impl Plan {
         }
     }
 
-    pub fn execute(&mut self, direction: c_int, arrays: Arrays, aux: usize) -> Result<()> {
+    /// The outcome of this rank's checks of a call, once all ranks have made the same call.
+    pub fn agreed<T>(&self, checked: Result<T>, function: &str, number: c_int) -> Result<T> {
+        on_all_ranks(checked, ("the function called or its type", (function, number)), &self.comm)
+    }
+
+    /// The direction of an execution that may go ahead.
+    pub fn checked_direction(
+        &self,
+        direction: c_int,
+        arrays: Arrays,
+        aux: usize,
+    ) -> Result<Direction> {
         let direction = Direction::from_c(direction).ok_or(Code::InvalidExecuteType)?;
         let (boxes, only_moves) = (&self.boxes, self.arguments.executor == Executor::None);
         let ends_in_pencils = boxes.has_bricks() && boxes.output != Stage::ZBricks;
@@ -122,10 +135,20 @@ impl Plan {
         require(!arrays.include(aux), Code::InvalidAux)?;
         require(!only_moves || self.arguments.family != Family::R2c, Code::R2cExecuteCalled)?;
         require(self.flights.is_empty(), Code::TransposeActive)?;
-        let whole = Route { from: boxes.input(), to: boxes.output };
+        let whole = self.whole_route();
         let route = if direction == Direction::Forward { whole } else { whole.reversed() };
-        self.require_usable(route, arrays)?;
-        let purpose = if only_moves { Purpose::Move(whole) } else { Purpose::Transform };
+        self.require_usable(route, arrays).map(|()| direction)
+    }
+
+    fn whole_route(&self) -> Route {
+        Route { from: self.boxes.input(), to: self.boxes.output }
+    }
+
+    pub fn execute(&mut self, direction: Direction, arrays: Arrays) -> Result<()> {
+        let purpose = match self.arguments.executor {
+            Executor::None => Purpose::Move(self.whole_route()),
+            _ => Purpose::Transform,
+        };
         self.runner(purpose)?.run(direction, arrays).map_err(|error| self.failure(error))
     }
 
@@ -170,12 +193,18 @@ impl Plan {
     }
 
     pub fn end(&mut self, operation: Operation, request: usize) -> Result<()> {
-        require(request != 0, Code::InvalidUsage)?;
         let route = self.flights.iter().find(|(_, (own, _))| *own == request).map(|found| *found.0);
         let route = route.filter(|route| route.operation() == operation);
-        let (_, flight) =
-            route.and_then(|route| self.flights.remove(&route)).ok_or(Code::InvalidRequest)?;
-        Ok(flight.finish().map(drop)?)
+        if let Some((_, flight)) = route.and_then(|route| self.flights.remove(&route)) {
+            return Ok(flight.finish().map(drop)?);
+        }
+        // Ranks end requests in any order, so they cannot agree here. Others may be waiting for data.
+        for (_, flight) in self.flights.values() {
+            while !flight.test()? {
+                thread::yield_now();
+            }
+        }
+        Err(if request == 0 { Code::InvalidUsage } else { Code::InvalidRequest })
     }
 
     fn require_usable(&self, route: Route, arrays: Arrays) -> Result<()> {

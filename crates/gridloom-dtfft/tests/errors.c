@@ -122,6 +122,36 @@ static void running(void) {
   CHECK(dtfft_mem_free(plan, a) == 0 && dtfft_mem_free(plan, a) == 20);
 }
 
+/* All ranks get the code of one rank's mistake, and the plan stays usable. */
+static void running_with_one_rank_wrong(void) {
+  const bool is_wrong = rank == 1;
+  dtfft_config_t config;
+  /* This backend's data moves only while its ranks are in the library. */
+  CHECK(SETTING(config.backend = DTFFT_BACKEND_MPI_P2P_SCHEDULED) == 0);
+  DTFFT_CALL(dtfft_create_plan_c2c(2, dims, WORLD, USUAL))
+  const dtfft_pencil_t x = pencil_of(plan, DTFFT_LAYOUT_X_PENCILS);
+  const dtfft_pencil_t y = pencil_of(plan, DTFFT_LAYOUT_Y_PENCILS);
+  double complex *a = allocate(plan), *b = allocate(plan);
+  dtfft_request_t request;
+  CHECK(dtfft_execute(plan, a, is_wrong ? NULL : b, 11, NULL) == 17);
+  CHECK(dtfft_execute(plan, a, b, is_wrong ? 13 : 11, NULL) == 43);
+  CHECK(dtfft_execute(plan, a, b, is_wrong ? 12 : 11, NULL) == 17);
+  CHECK(dtfft_transpose(plan, a, is_wrong ? a : b, 1, NULL) == 14);
+  CHECK(dtfft_transpose(plan, a, b, is_wrong ? -1 : 1, NULL) == 17);
+  CHECK(dtfft_transpose_start(plan, a, b, 1, is_wrong ? a : NULL, &request) == 15 && !request);
+  CHECK(dtfft_transpose_start(plan, a, b, 1, NULL, is_wrong ? NULL : &request) == 17);
+  CHECK((is_wrong ? dtfft_execute(plan, a, b, 11, NULL) : dtfft_transpose(plan, a, b, 1, NULL)) == 17);
+
+  for (size_t i = 0; i < x.size; i++) a[i] = position(x, i, dims);
+  DTFFT_CALL(dtfft_transpose_start(plan, a, b, 1, NULL, &request))
+  CHECK(dtfft_transpose_end(plan, is_wrong ? plan : request) == (is_wrong ? 35 : 0));
+  MPI_Barrier(WORLD);
+  if (is_wrong) DTFFT_CALL(dtfft_transpose_end(plan, request))
+  for (size_t i = 0; i < y.size; i++) CHECK(b[i] == position(y, i, dims));
+  DTFFT_CALL(dtfft_destroy(&plan))
+  CHECK(SETTING(config.backend = DTFFT_BACKEND_NONE) == 0);
+}
+
 static void names(void) {
   bool is_pipelined;
   CHECK(dtfft_get_version() == DTFFT_VERSION_CODE && DTFFT_VERSION_CODE == 302000);
@@ -139,6 +169,7 @@ int main(void) {
   begin();
   creating();
   configuring();
+  running_with_one_rank_wrong();
   running();
   names();
   void *a = allocate(plan), *b = allocate(plan);

@@ -1,6 +1,7 @@
 //! C programs written for dtFFT, under each MPI, and the comparison with dtFFT itself.
 
 use std::env;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -15,9 +16,10 @@ const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 /// The programs of this folder are written for this many.
 const RANKS: usize = 4;
 
-/// The shared library that has the `dtfft_*` functions.
-fn library() -> PathBuf {
-    env::current_exe().unwrap().with_file_name("libgridloom_dtfft.so")
+/// The shared library that has the `dtfft_*` functions, and the folder of `dtfft.h`.
+fn installation() -> (PathBuf, PathBuf) {
+    let library = env::current_exe().unwrap().with_file_name("libgridloom_dtfft.so");
+    (library, Path::new(CRATE).join("include"))
 }
 
 fn main() {
@@ -46,12 +48,16 @@ struct Program {
 
 impl Program {
     fn compile(mpi: Mpi, source: &Path, more: &[&str]) -> Result<Program, Missing> {
-        let (folder, library) = (tempfile::tempdir().unwrap(), library());
-        let include = format!("-I{CRATE}/include");
-        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", &include];
-        let files = [source, &library].map(|path| path.to_str().unwrap());
-        let search = format!("-Wl,-rpath,{}", library.parent().unwrap().display());
-        let arguments = [&strict[..], &files, &[&search, "-lm"], more].concat();
+        let (folder, (library, headers)) = (tempfile::tempdir().unwrap(), installation());
+        // Under its installed names, so that programs link as a user's do.
+        for name in ["libgridloom.so", "libgridloom.so.0"] {
+            symlink(&library, folder.path().join(name)).unwrap();
+        }
+        let (headers, here) = (headers.to_str().unwrap(), folder.path().to_str().unwrap());
+        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I", headers];
+        let search = format!("-Wl,-rpath,{here}");
+        let files = [source.to_str().unwrap(), "-L", here, &search, "-lgridloom", "-lm"];
+        let arguments = [&strict[..], &files, more].concat();
         mpi.compile(&arguments, &folder.path().join("program"))?;
         Ok(Program { mpi, folder })
     }
@@ -91,7 +97,7 @@ fn example(mpi: Mpi) -> Outcome {
 
     // Open MPI's own C++ bindings do not pass these warnings.
     let as_cpp = ["-xc++", "-DOMPI_SKIP_MPICXX", "-fsyntax-only", "-Wall", "-Wextra", "-Werror"];
-    let own = [&format!("-I{CRATE}/include"), source.to_str().unwrap()];
+    let own = [&format!("-I{}", installation().1.display()), source.to_str().unwrap()];
     mpi.compile(&[&as_cpp[..], &own].concat(), Path::new("/dev/null"))
 }
 
@@ -167,7 +173,7 @@ fn like_dtfft(ranks: usize, seeds: usize) -> Outcome {
     let factor = env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap());
     let mut command = Mpi::OpenMpi.launch(ranks, python)?;
     // mpi4py as the main module ends the job when one rank fails.
-    command.args(["-B", "-m", "mpi4py", "compare.py"]).arg(library());
+    command.args(["-B", "-m", "mpi4py", "compare.py"]).arg(installation().0);
     command.arg((seeds * factor).to_string()).current_dir(Path::new(CRATE).join("tests/peer"));
     let Finished { status, stdout, stderr } = run(command.env("OPENBLAS_NUM_THREADS", "1"));
     // dtFFT prints each call that it refuses.

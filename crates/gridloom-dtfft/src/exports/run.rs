@@ -22,7 +22,10 @@ unsafe extern "C" fn dtfft_execute(
 ) -> c_int {
     // SAFETY: that is what the header asks of the arrays.
     let arrays = unsafe { Arrays::new(source, target) };
-    with_running_plan(handle, |plan| plan.execute(direction, arrays, aux))
+    with_running_plan(handle, |plan| {
+        let checked = plan.checked_direction(direction, arrays, aux);
+        plan.execute(plan.agreed(checked, "dtfft_execute", direction)?, arrays)
+    })
 }
 
 /// The blocking call of an operation, its start and its end.
@@ -39,7 +42,8 @@ macro_rules! moves {
             // SAFETY: that is what the header asks of the arrays.
             let arrays = unsafe { Arrays::new(source, target) };
             with_running_plan(handle, |plan| {
-                plan.run(plan.checked_route($operation, number, arrays, aux)?, arrays)
+                let checked = plan.checked_route($operation, number, arrays, aux);
+                plan.run(plan.agreed(checked, stringify!($run), number)?, arrays)
             })
         }
 
@@ -55,8 +59,10 @@ macro_rules! moves {
             // SAFETY: as above.
             let arrays = unsafe { Arrays::new(source, target) };
             with_running_plan(handle, |plan| {
-                let request = required(request)?.write(0);
-                let route = plan.checked_route($operation, number, arrays, aux)?;
+                let checked = required(request).map(|at| at.write(0)).and_then(|request| {
+                    Ok((request, plan.checked_route($operation, number, arrays, aux)?))
+                });
+                let (request, route) = plan.agreed(checked, stringify!($start), number)?;
                 *request = plan.start(route, arrays)?;
                 Ok(())
             })

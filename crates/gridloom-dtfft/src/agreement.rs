@@ -1,0 +1,29 @@
+//! Collective calls fail on all ranks or on none, so that no rank waits for one that has returned.
+
+use std::ffi::c_int;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use gridloom::Communicator;
+
+use crate::code::{Code, Result, require, warn};
+
+/// The lowest code of any rank, which is that of the earliest check among boxes. With none, `common`
+/// must be the same on all ranks; `what` names it. Collective.
+pub fn on_all_ranks<T>(
+    result: Result<T>,
+    (what, common): (&str, impl Hash),
+    comm: &Communicator,
+) -> Result<T> {
+    let mut hasher = DefaultHasher::new();
+    common.hash(&mut hasher);
+    let code = result.as_ref().map_or_else(|&code| code as c_int, |_| 0);
+    let all = comm.all_gather([code, hasher.finish() as c_int])?;
+    if let Some(code) = all.iter().filter_map(|&[code, _]| Code::from_c(code)).min() {
+        return Err(code);
+    }
+    let differing = all.iter().position(|heard| *heard != all[0]);
+    if let (Some(rank), 0) = (differing, comm.rank()) {
+        warn(&format!("ranks 0 and {rank} differ in {what}"));
+    }
+    require(differing.is_none(), Code::InvalidUsage).and(result)
+}
