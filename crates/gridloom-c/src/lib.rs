@@ -10,3 +10,5 @@ mod options;
 mod plans;
 mod queries;
 mod runs;
+
+use gridloom_dtfft as _;

@@ -1,9 +1,9 @@
 //! C programs written for dtFFT, under each MPI, and the comparison with dtFFT itself.
 
 use std::env;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use gridloom_testkit::{
     Finished, Missing, Mpi, engines, nvidia_folders, on_stand_in, repository, run, stand_in, test,
@@ -16,10 +16,21 @@ const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 /// The programs of this folder are written for this many.
 const RANKS: usize = 4;
 
-/// The shared library that has the `dtfft_*` functions, and the folder of `dtfft.h`.
-fn installation() -> (PathBuf, PathBuf) {
-    let library = env::current_exe().unwrap().with_file_name("libgridloom_dtfft.so");
-    (library, Path::new(CRATE).join("include"))
+/// Where the library and its headers are installed, as a user would install them.
+fn prefix() -> &'static Path {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dtfft");
+        let library = env::current_exe().unwrap().with_file_name("libgridloom_c.so");
+        let mut install = Command::new(repository().join("scripts/install-c"));
+        // The Fortran module would only take time.
+        run(install.arg(&prefix).arg(library).env("FC", "no-fortran")).success();
+        prefix
+    });
+    &PREFIX
+}
+
+fn installed(path: &str) -> String {
+    prefix().join(path).display().to_string()
 }
 
 fn main() {
@@ -48,15 +59,11 @@ struct Program {
 
 impl Program {
     fn compile(mpi: Mpi, source: &Path, more: &[&str]) -> Result<Program, Missing> {
-        let (folder, (library, headers)) = (tempfile::tempdir().unwrap(), installation());
-        // Under its installed names, so that programs link as a user's do.
-        for name in ["libgridloom.so", "libgridloom.so.0"] {
-            symlink(&library, folder.path().join(name)).unwrap();
-        }
-        let (headers, here) = (headers.to_str().unwrap(), folder.path().to_str().unwrap());
-        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I", headers];
-        let search = format!("-Wl,-rpath,{here}");
-        let files = [source.to_str().unwrap(), "-L", here, &search, "-lgridloom", "-lm"];
+        let folder = tempfile::tempdir().unwrap();
+        let (headers, libraries) = (installed("include"), installed("lib"));
+        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I", &headers];
+        let search = format!("-Wl,-rpath,{libraries}");
+        let files = [source.to_str().unwrap(), "-L", &libraries, &search, "-lgridloom", "-lm"];
         let arguments = [&strict[..], &files, more].concat();
         mpi.compile(&arguments, &folder.path().join("program"))?;
         Ok(Program { mpi, folder })
@@ -97,7 +104,7 @@ fn example(mpi: Mpi) -> Outcome {
 
     // Open MPI's own C++ bindings do not pass these warnings.
     let as_cpp = ["-xc++", "-DOMPI_SKIP_MPICXX", "-fsyntax-only", "-Wall", "-Wextra", "-Werror"];
-    let own = [&format!("-I{}", installation().1.display()), source.to_str().unwrap()];
+    let own = ["-I", &installed("include"), source.to_str().unwrap()];
     mpi.compile(&[&as_cpp[..], &own].concat(), Path::new("/dev/null"))
 }
 
@@ -173,7 +180,7 @@ fn like_dtfft(ranks: usize, seeds: usize) -> Outcome {
     let factor = env::var("GRIDLOOM_TEST_TRIALS").map_or(1, |factor| factor.parse().unwrap());
     let mut command = Mpi::OpenMpi.launch(ranks, python)?;
     // mpi4py as the main module ends the job when one rank fails.
-    command.args(["-B", "-m", "mpi4py", "compare.py"]).arg(installation().0);
+    command.args(["-B", "-m", "mpi4py", "compare.py"]).arg(installed("lib/libgridloom.so"));
     command.arg((seeds * factor).to_string()).current_dir(Path::new(CRATE).join("tests/peer"));
     let Finished { status, stdout, stderr } = run(command.env("OPENBLAS_NUM_THREADS", "1"));
     // dtFFT prints each call that it refuses.
