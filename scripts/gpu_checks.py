@@ -112,6 +112,17 @@ def checks(launcher: list[str]) -> list[Step]:
     return [alone, *(check(method, ranks) for method in OPTIONAL + METHODS for ranks in (2, 4))]
 
 
+def python_package() -> Step:
+    libraries = os.environ["GRIDLOOM_CUDA_PATH"].split(os.pathsep)
+    drivers = (str(path) for folder in libraries for path in Path(folder).glob("libcuda.so.1"))
+    settings = [
+        f"GRIDLOOM_TEST_DRIVER={next(drivers, 'libcuda.so.1')}",
+        f"PYTHONPATH={HERE}/python",
+    ]
+    pytest = [sys.executable, "-m", "pytest", "-q", str(HERE / "python/tests/test_gpu.py")]
+    return Step("python", ["env", "-u", "GRIDLOOM_DEVICE", *settings, *pytest], 90, is_quiet=False)
+
+
 def sanitizers() -> list[Step]:
     program = [GRIDLOOM, "check", "--ranks", "2", "--method", "ipc", "--cases", "4"]
     return [
@@ -152,7 +163,7 @@ def main() -> int:
         script += ["--gridloom", GRIDLOOM, "--", *launcher]
         runner.run([Step("machine", [GRIDLOOM, "info"], 10, is_quiet=False)], 10)
         runner.run([Step("benchmark", script, 150, is_quiet=False)], 160)
-        runner.run(sanitizers() + checks(launcher), 280)
+        runner.run([python_package()] + sanitizers() + checks(launcher), 280)
         passed = [name for name, outcome in runner.outcomes.items() if outcome == "passed"]
         without = [method for method in OPTIONAL if f"check {method} on 4 ranks" not in passed]
         runner.run(cases(launcher, without), 460)

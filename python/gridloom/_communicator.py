@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arguments import size
-from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError, ours
+from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError, foreign, ours
 
 T = TypeVar("T")
 # Ranks tell each other a class by its place here, from 1.
@@ -110,4 +110,4 @@ def agreed(comm: _native.Comm) -> Iterator[None]:
         number = next(n for n, each in enumerate(CLASSES, 1) if isinstance(converted, each))
         own = (number, str(converted).encode(errors="replace").decode())
     if first := comm.agree(*own):
-        raise CLASSES[first[0] - 1](first[1]) from None if isinstance(cause, Error) else cause
+        raise CLASSES[first[0] - 1](first[1]) from foreign(cause)

@@ -34,3 +34,8 @@ def ours(error: Exception) -> Error:
     if isinstance(error, ValueError | OverflowError):
         return ArgumentError(str(error))
     return Error(f"{type(error).__name__}: {error}")
+
+
+def foreign(cause: Exception | None) -> Exception | None:
+    """The cause, if it says more than the exception that `ours` makes of it."""
+    return None if isinstance(cause, Error) else cause

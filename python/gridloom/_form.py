@@ -74,5 +74,4 @@ class Form:
                 found.append(seen.address)
             else:
                 found += [seen.address + field * seen.strides[0] for field in range(seen.shape[0])]
-        # An array without points has no memory, even if its layout pads its rows.
         return found, self.elements

@@ -54,12 +54,16 @@ class GatherScatter(Plan):
         """For `length` entries, from the indices to send to each peer and to combine from each."""
 
         def by_peer(name: str, lists: Lists) -> list[tuple[int, NDArray[np.uintp]]]:
-            pairs = dict.items(dict(lists)) if isinstance(lists, Mapping) else lists
+            pairs = lists.items() if isinstance(lists, Mapping) else lists
             return [(size("a peer", peer), indices(name, each)) for peer, each in pairs]
 
         def read() -> Any:
             plan.shape = (size("length", length),)
-            return None, options, (*plan.shape, by_peer("sends", sends), by_peer("receives", receives))
+            return (
+                None,
+                options,
+                (*plan.shape, by_peer("sends", sends), by_peer("receives", receives)),
+            )
 
         plan = cls.__new__(cls)
         plan._create(_native.Plan.lists, comm, read)

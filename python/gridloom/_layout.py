@@ -82,7 +82,9 @@ class Layout:
         with agreed(ranks):
             return adopted(stored(box, order, ghosts, row_padding))
 
-    def _adopt(self, native: _native.Layout, dtype: Dtype | None = None, device: str = "cpu") -> None:
+    def _adopt(
+        self, native: _native.Layout, dtype: Dtype | None = None, device: str = "cpu"
+    ) -> None:
         lists, ghosts, row_padding, elements = native.describe()
         names = ("shape", "start", "count", "order", "_strides")
         vars(self).update(zip(names, map(tuple, lists), strict=True))

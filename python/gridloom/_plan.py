@@ -14,7 +14,7 @@ from . import _native
 from ._arguments import Dtype
 from ._arrays import View
 from ._communicator import Comm, agreed, native_comm
-from ._errors import ArgumentError, Error, ours
+from ._errors import ArgumentError, Error, foreign, ours
 from ._layout import Layout, adopted
 from ._options import handle, settings
 
@@ -130,7 +130,7 @@ class Plan:
     def _refuse(self, error: Exception) -> NoReturn:
         converted = ours(error)
         self._native.refuse(str(converted))
-        raise converted from None if converted is error else error
+        raise converted from foreign(error)
 
     def _order(self, views: Sequence[View]) -> tuple[int | None, bool]:
         """The stream of a run, and whether the host must wait around it for lack of one."""

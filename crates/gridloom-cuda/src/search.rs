@@ -62,15 +62,21 @@ pub(crate) fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = Path
     glob::glob(&pattern).into_iter().flatten().flatten()
 }
 
-/// Those of toolkits, and then the wheels of each Python on the path.
+/// The `lib` folders beside the running program and those on the path, where pip puts libraries.
+pub fn python_folders() -> impl Iterator<Item = PathBuf> {
+    // Unlike `current_exe`, this does not follow the link out of a virtual environment.
+    let own = env::args_os().next().and_then(|name| Some(Path::new(&name).parent()?.to_owned()));
+    let listed: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let programs = own.into_iter().chain(listed.into_iter().filter(|folder| folder.is_absolute()));
+    programs.filter(|folder| folder.ends_with("bin")).map(|bin| bin.with_file_name("lib"))
+}
+
+/// Those of toolkits, and then of wheels.
 fn usual_folders() -> impl Iterator<Item = PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
     let toolkits = named.map(PathBuf::from).chain(["/usr/local/cuda".into()]);
-    let programs: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let wheels = programs.into_iter().filter(|folder| folder.is_absolute());
-    let wheels = wheels.flat_map(|bin| matches(&bin, "../lib/python3*/*-packages/nvidia/*/lib"));
     toolkits
         .filter(|t| t.is_absolute())
         .flat_map(|t| [t.join("lib64"), t.join("lib")])
-        .chain(wheels)
+        .chain(python_folders().flat_map(|lib| matches(&lib, "python3*/*-packages/nvidia/*/lib")))
 }

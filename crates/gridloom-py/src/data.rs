@@ -47,7 +47,7 @@ impl Workspace {
 #[pyfunction]
 pub fn address(array: &Bound<PyUntypedArray>) -> usize {
     // SAFETY: it is a live array.
-    unsafe { (*array.as_array_ptr()).data }.expose_provenance()
+    unsafe { (*array.as_array_ptr()).fields.data }.expose_provenance()
 }
 
 #[pyfunction]

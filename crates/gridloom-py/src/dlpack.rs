@@ -27,7 +27,8 @@ pub fn unpack(capsule: &Bound<PyCapsule>) -> PyResult<Description> {
     let tensor = unsafe { tensor.as_ref() };
     let list = |first: *const i64| {
         // SAFETY: each list is null, or has an entry for each axis.
-        (!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, tensor.axes as usize) })
+        (!first.is_null())
+            .then(|| unsafe { std::slice::from_raw_parts(first, tensor.axes as usize) })
     };
     let [shape, strides] = [tensor.shape, tensor.strides].map(|l| list(l).map(<[i64]>::to_vec));
     let dtype = (tensor.code, tensor.bits, tensor.lanes);

@@ -170,7 +170,10 @@ impl Plan {
     ) -> PyResult<()> {
         let (dtype, (is_start, may_be_stacked)) = (element.and_then(|e| e.0.dtype), flags);
         let [from, to] = &arrays.map(|(addresses, elements)| {
-            addresses.into_iter().map(|address| Memory { address, elements, dtype }).collect::<Vec<_>>()
+            addresses
+                .into_iter()
+                .map(|address| Memory { address, elements, dtype })
+                .collect::<Vec<_>>()
         });
         self.with(py, |plan| {
             let action = action((&what.0, what.1)).map_err(|reason| plan.refuse(reason))?;

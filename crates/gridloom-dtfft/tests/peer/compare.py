@@ -80,7 +80,10 @@ def runs(case, facts, seed):
     if case.executor or not is_halved:
         sizes = facts["local_sizes"]
         dim = 2 if facts["y_slab_enabled"] else len(shape)
-        source, target = part(field, 1, *sizes[:2]), part(spectrum_of(case, field), dim, *sizes[2:4])
+        source, target = (
+            part(field, 1, *sizes[:2]),
+            part(spectrum_of(case, field), dim, *sizes[2:4]),
+        )
         yield "execute", FORWARD, source, target
         yield "execute", BACKWARD, target, source * round_trip_factor(case, shape)
 

@@ -121,7 +121,9 @@ class Dtfft:
 class Gridloom:
     def __init__(self, path):
         self.library, mpi = ctypes.CDLL(path), ctypes.CDLL("libmpi.so.40")
-        self.functions = [ctypes.cast(f, c_void_p) for f in (mpi.MPI_Dims_create, mpi.MPI_Finalized)]
+        self.functions = [
+            ctypes.cast(f, c_void_p) for f in (mpi.MPI_Dims_create, mpi.MPI_Finalized)
+        ]
 
     def create(self, case, comm):
         variables = {

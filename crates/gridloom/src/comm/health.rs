@@ -5,7 +5,7 @@
 //! knows that it waits in vain, and tells the rest. A summons works the same way round the ring.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Communicator, SUMMONS_TAG};
 use crate::{Error, ErrorKind, Result};
@@ -27,6 +27,8 @@ pub(super) struct Health {
     summons: u64,
     /// The same for its predecessor, with the complaint for not having joined it.
     predecessor_summons: (u64, String),
+    /// When this rank gives up its own summons, and with what complaint.
+    deadline: Option<(Instant, String)>,
 }
 
 impl Health {
@@ -46,6 +48,8 @@ impl Health {
         let (summons, complaint) = &self.predecessor_summons;
         if self.predecessor_left_after.is_some_and(|n| n < self.operations) {
             Some(format!("rank {predecessor} ended while other ranks still had work with it"))
+        } else if let Some((_, own)) = self.deadline.as_ref().filter(|d| d.0 < Instant::now()) {
+            Some(own.clone())
         } else {
             (self.summons < *summons && *summons <= self.operations).then(|| complaint.clone())
         }
@@ -125,6 +129,14 @@ impl Communicator {
         }
         // MPI must not be finalized with the notice unreceived.
         self.wait(|| Ok(self.0.health.lock().predecessor_summons.0 >= number))
+    }
+
+    /// The same, but ranks that have not come in time count as having found otherwise.
+    pub(crate) fn summon_within(&self, patience: Duration, complaint: &str) -> Result<()> {
+        self.0.health.lock().deadline = Some((Instant::now() + patience, complaint.into()));
+        let outcome = self.summon(complaint);
+        self.0.health.lock().deadline = None;
+        outcome
     }
 
     fn tell_successor(&self, notice: &[&[u8]]) {

@@ -96,6 +96,7 @@ impl Api {
             _ => (&["libfftw3.so.3"], "Debian's libfftw3-double3"),
         };
         let folders = engine_folders().into_iter().chain([PathBuf::new()]);
+        let folders = folders.chain(gridloom_cuda::python_folders());
         let paths = folders.flat_map(|folder| files.iter().map(move |file| folder.join(file)));
         let prefix = if real_bytes == 4 { "fftwf" } else { "fftw" };
         // SAFETY: the libraries' initializers have no requirements.

@@ -1,6 +1,7 @@
 //! Any plan, and its runs on raw memory.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::build::{Element, Remake};
 use super::data::{Memory, require_apart};
@@ -10,6 +11,10 @@ use crate::{
     Communicator, Complex64, CudaEvent, CudaStream, Device, Dtype, Error, ErrorKind, Fft,
     GatherScatter, Halo, Layout, Redistribute, Reduction, Result,
 };
+
+/// How long a rank with wrong arguments waits to hear that all have them. Ranks that needed nothing
+/// from it may be waiting in the program's own MPI calls instead.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The types only stand in for those that the plans were made for.
 pub(super) enum Operation {
@@ -79,8 +84,7 @@ impl Plan {
         Ok(Plan { remake: Some(remake), ..plan })
     }
 
-    /// Makes [`refuse`](Self::refuse) poison the communicator without asking the other ranks. Those
-    /// that need nothing from this one may be waiting in the program's own MPI calls by then.
+    /// Makes [`refuse`](Self::refuse) poison the communicator without asking the other ranks.
     pub fn refusing_at_once(self) -> Plan {
         Plan { refuses_at_once: true, ..self }
     }
@@ -174,7 +178,8 @@ impl Plan {
         if self.refuses_at_once {
             return self.comm.poison(reason);
         }
-        let _ = self.comm.summon(&format!("rank {} failed: {reason}", self.comm.rank()));
+        let complaint = format!("rank {} failed: {reason}", self.comm.rank());
+        let _ = self.comm.summon_within(PATIENCE, &complaint);
         reason
     }
 

@@ -1,0 +1,144 @@
+"""Arrays on a GPU: bare ones made through the driver, and CuPy's and PyTorch's where they exist."""
+
+import ctypes
+import os
+import types
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint8, c_uint16, c_void_p
+
+import numpy as np
+import pytest
+from support import assert_holds, noise, on_ranks, part
+
+import gridloom as gl
+
+if "GRIDLOOM_TEST_DRIVER" not in os.environ:
+    pytest.skip("GRIDLOOM_TEST_DRIVER names no libcuda", allow_module_level=True)
+DRIVER = ctypes.CDLL(os.environ["GRIDLOOM_TEST_DRIVER"])
+SHAPE = (6, 5, 8)
+NON_BLOCKING = 1
+
+
+def driver(name, *arguments):
+    assert getattr(DRIVER, name)(*arguments) == 0, name
+
+
+def new_stream():
+    driver("cuStreamCreate", byref(stream := c_void_p()), NON_BLOCKING)
+    return stream.value
+
+
+class Bare:
+    """A copy of a dense array. Only its own stream orders its reads."""
+
+    def __init__(self, host, stream=None):
+        self.host, self.stream, self.address = host.copy("K"), stream, c_void_p()
+        driver("cuMemAlloc_v2", byref(self.address), c_size_t(max(host.nbytes, 1)))
+        self.transfer("cuMemcpyHtoDAsync_v2", self.address, c_void_p(self.host.ctypes.data))
+
+    def transfer(self, call, *ends):
+        stream = c_void_p(self.stream or new_stream())
+        if self.host.size:
+            driver(call, *ends, c_size_t(self.host.nbytes), stream)
+        driver("cuStreamSynchronize", stream)
+
+    def __array__(self, *_, **__):
+        self.transfer("cuMemcpyDtoHAsync_v2", c_void_p(self.host.ctypes.data), self.address)
+        return self.host
+
+
+class WithInterface(Bare):
+    @property
+    def __cuda_array_interface__(self):
+        data = (self.address.value, False)
+        return {**self.host.__array_interface__, "data": data, "stream": self.stream}
+
+
+class Tensor(ctypes.Structure):
+    """DLPack's DLManagedTensor."""
+
+    _fields_ = [
+        *[("data", c_void_p), ("device", c_int * 2), ("axes", c_int)],
+        *[("code", c_uint8), ("bits", c_uint8), ("lanes", c_uint16)],
+        *[("shape", ctypes.POINTER(c_int64)), ("strides", ctypes.POINTER(c_int64))],
+        *[("offset", c_size_t), ("manager", c_void_p), ("deleter", c_void_p)],
+    ]
+
+
+class WithDlpack(Bare):
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream=None):
+        host, numbers = self.host, c_int64 * self.host.ndim
+        kind = {"i": 0, "f": 2, "c": 5}[host.dtype.kind], 8 * host.itemsize, 1
+        lists = numbers(*host.shape), numbers(*(step // host.itemsize for step in host.strides))
+        self.tensor = Tensor(self.address.value - 256, (2, 0), host.ndim, *kind, *lists, 256)
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
+        new = signature(("PyCapsule_New", ctypes.pythonapi))
+        return new(ctypes.addressof(self.tensor), b"dltensor", None)
+
+
+@pytest.mark.parametrize("has_stream", [False, True])
+@pytest.mark.parametrize("kind", [WithInterface, WithDlpack])
+@on_ranks(sizes=(1, 3))
+def test_any_librarys_arrays(ranks, kind, has_stream):
+    whole, fft = noise(SHAPE), gl.FFT(SHAPE, float, ranks.comm, device="cuda")
+    stream, host = new_stream() if has_stream else None, {"like": whole}
+    u = kind(part(whole, fft.input, **host), stream)
+    spectrum = kind(fft.output.zeros(**host), stream)
+    assert_holds(fft.forward(u, out=spectrum), fft.output, np.fft.rfftn(whole))
+
+    gs = gl.GatherScatter([1, 1, 2], ranks.comm, device="cuda")
+    values = gs.start(kind(np.array([1, 2, 4]), stream)).finish()
+    assert np.asarray(values).tolist() == [3 * ranks.size] * 2 + [4 * ranks.size]
+
+    with pytest.raises(ValueError, match="device"):
+        fft.forward(part(whole, fft.input, **host), out=spectrum)
+    with pytest.raises(TypeError, match="pass it as out"):
+        fft.forward(u)
+    with pytest.raises(ValueError, match="device"):
+        gl.GatherScatter([1, 1, 2]).apply(values)
+
+
+@on_ranks(sizes=[2])
+def test_a_plans_own_stream_and_events(ranks):
+    rows = gl.Layout.split(4, comm=ranks.comm, ghosts=1)
+    gl.Halo(rows, int, ranks.comm, device="cuda")
+    stream, event = new_stream(), c_void_p()
+    own = types.SimpleNamespace(ptr=stream)
+    halo = gl.Halo(rows, int, ranks.comm, periodic=True, device="cuda", stream=own)
+    driver("cuEventCreate", byref(event), 0)
+    driver("cuEventRecord", event, c_void_p(new_stream()))
+    array = WithInterface(part(np.arange(4), rows), stream)
+    first = rows.start[0]
+    wanted = np.arange(first - 1, first + rows.count[0] + 1) % 4
+    np.testing.assert_array_equal(halo.after(event.value).update(array), wanted)
+
+
+@on_ranks(sizes=(1, 2))
+def test_cupy(ranks):
+    cupy, whole = pytest.importorskip("cupy"), noise((64, 48, 32))
+    fft = gl.FFT(whole.shape, float, ranks.comm, device="cuda")
+    with cupy.cuda.Stream(non_blocking=True):
+        u = cupy.asarray(whole[fft.input.slices], order="F") * 2
+        spectrum = fft.forward(u)
+        assert isinstance(spectrum, cupy.ndarray)
+        assert_holds((spectrum / 2).get(), fft.output, np.fft.rfftn(whole))
+        u, over = fft.in_place()
+        over[...] = spectrum
+        assert_holds((fft.backward(over, out=u) / 2).get(), fft.input, whole)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@on_ranks(sizes=(1, 2))
+def test_torch(ranks, device):
+    torch, whole = pytest.importorskip("torch"), noise((64, 48, 32), "complex64")
+    fft = gl.FFT(whole.shape, torch.complex64, ranks.comm, device=device)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        u = torch.tensor(whole[fft.input.slices], device=device) * 2
+        spectrum = fft.forward(u)
+        assert spectrum.device.type == device
+        assert_holds((spectrum / 2).cpu(), fft.output, np.fft.fftn(whole))
+        assert_holds((fft.backward(spectrum) / 2).cpu(), fft.input, whole)
+        with pytest.raises(gl.Error, match="conj"):
+            fft.forward(u.conj())
