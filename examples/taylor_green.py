@@ -45,7 +45,8 @@ class Flow:
 
     def initial_velocity(self) -> Any:
         grid, u = self.fft.input, self.fft.input.zeros(fields=3)
-        x, y, z = (2 * np.pi / grid.shape[0] * i for i in np.ogrid[grid.slices[1:]])
+        axes = (np.linspace(0, 2 * np.pi, n, endpoint=False) for n in grid.shape)
+        x, y, z = np.ix_(*(axis[at] for axis, at in zip(axes, grid.slices[1:], strict=True)))
         u[0], u[1] = np.sin(x) * np.cos(y) * np.cos(z), -np.cos(x) * np.sin(y) * np.cos(z)
         return self.fft.forward(u)
 

@@ -52,7 +52,7 @@ def integers(name: str, given: ArrayLike) -> NDArray[np.int64]:
         raise ArgumentTypeError(f"{name} must be integers, not {array.dtype}")
     if array.size and array.dtype.kind == "u" and array.max() > sys.maxsize:
         raise ArgumentError(f"{name} cannot take {array.max()}")
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ["C", "A"])
 
 
 def indices(name: str, given: ArrayLike) -> NDArray[np.uintp]:

@@ -73,7 +73,7 @@ def threads(ranks: int, body: Callable[[Communicator], T]) -> list[T]:
     def outcome(native: _native.Comm) -> tuple[Any, BaseException | None]:
         try:
             return body(Communicator(native)), None
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 - raised again below
             return None, error
 
     outcomes = _native.threads(size("ranks", ranks), outcome)
@@ -105,7 +105,7 @@ def agreed(comm: _native.Comm) -> Iterator[None]:
     cause, own = None, (0, "")
     try:
         yield
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - raised again on all ranks
         cause, converted = error, ours(error)
         number = next(n for n, each in enumerate(CLASSES, 1) if isinstance(converted, each))
         own = (number, str(converted).encode(errors="replace").decode())

@@ -109,7 +109,7 @@ class Plan:
             self._finish_abandoned()
         try:
             job = prepare(*arguments)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - raised again
             self._refuse(error)
         stream, must_wait = (None, False) if self.device == "cpu" else self._order(job.views)
         flags = (is_start, job.is_stacked)

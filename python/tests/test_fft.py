@@ -29,7 +29,10 @@ def test_equals_numpy(ranks, shape, dtype):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"method": name} for name in "shared p2p alltoall datatype neighbor rma crystal".split()),
+        *(
+            {"method": name}
+            for name in ["shared", "p2p", "alltoall", "datatype", "neighbor", "rma", "crystal"]
+        ),
         {"method": "p2p", "schedule": "pairwise", "max_message_bytes": 64},
         {"threads": 2, "order": (2, 0, 1), "whole_axes": [-1]},
         {"output": "input", "pad_rows": True},

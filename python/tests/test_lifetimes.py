@@ -84,7 +84,7 @@ print(halo.update(halo.layout.zeros() + [0, 1, 2, 0]))
 def test_the_package_has_the_command_and_docstrings():
     command = [sys.executable, "-m", "gridloom"]
     assert gl.__version__ in subprocess.check_output([*command, "--version"], text=True)
-    assert subprocess.run([*command, "fft"], capture_output=True).returncode == 2
+    assert subprocess.run([*command, "fft"], capture_output=True, check=False).returncode == 2
     for item in (getattr(gl, name) for name in gl.__all__ if name != "__version__"):
         members = [m for n, m in vars(item).items() if inspect.isfunction(m) and n[0] != "_"]
         assert all(each.__doc__ for each in [item, *members]), item

@@ -1,0 +1,135 @@
+// Every part of gridloom.hpp, on MPI's ranks and on threads. The C suite tests the library behind it.
+#include <mpi.h>
+
+#include <array>
+#include <gridloom.hpp>
+#include <numeric>
+
+#include "check.h"
+
+using namespace gridloom;
+using Complex = std::complex<double>;
+
+#define THROWS(code, words, ...)                                   \
+  try {                                                            \
+    __VA_ARGS__;                                                   \
+    EXPECT(!"an error");                                           \
+  } catch (const Error &error) {                                   \
+    EXPECT(error.status == code && strstr(error.what(), words));   \
+  }
+
+static_assert(!std::is_copy_constructible_v<Fft<float>> && std::is_nothrow_move_assignable_v<Fft<float>>);
+static_assert(!std::is_constructible_v<Out, const std::vector<float> &>);
+static_assert(dtype_of<long long>() == GRIDLOOM_INT64 && dtype_of<unsigned short>() == GRIDLOOM_UINT16);
+
+template <class T>
+static std::vector<T> numbered(const Layout &layout) {
+  const gridloom_box box = layout.box();
+  auto array = layout.zeros<T>();
+  FOR_POINTS(p, box) array[p.place] = T(p.number);
+  return array;
+}
+
+// An impulse at (1, 2) has the spectrum exp(-i (k0 + 2 k1)), for wavenumbers with a spacing of 1.
+static void ffts(const Communicator &comm) {
+  Fft<double> first(comm, {6, 8}, Options().set("norm", "none").set("order", {1, 0}).set("threads", 2));
+  Fft<double> fft = std::move(first);
+  const gridloom_box in = fft.input().box(), out = fft.output().box();
+  EXPECT(in.order[0] == 1 && fft.dtype(GRIDLOOM_OUTPUT) == GRIDLOOM_COMPLEX128 && fft.in_place_len() >= out.len);
+  auto u = fft.input().zeros<double>();
+  auto spectrum = fft.output().zeros<Complex>();
+  FOR_POINTS(p, in) u[p.place] = p.number == 10;
+  fft.forward(u, spectrum);
+  const auto k0 = fft.wavenumbers(0, 6), k1 = fft.wavenumbers(1, 8);
+  FOR_POINTS(p, out) {
+    const size_t i = p.index[0] - out.start[0], j = p.index[1] - out.start[1];
+    EXPECT(std::abs(spectrum[p.place] - std::polar(1.0, -k0[i] - 2 * k1[j])) < 1e-14);
+    EXPECT(fft.modes(0)[i] == ptrdiff_t(p.index[0] + 3) % 6 - 3 && fft.weights(1)[j] == (p.index[1] % 4 ? 2 : 1));
+  }
+  fft.backward(spectrum, {u.data(), u.size()});
+  FOR_POINTS(p, in) EXPECT(std::abs(u[p.place] - 48 * (p.number == 10)) < 1e-13);
+  EXPECT(fft.report().find("\"threads\":2") != std::string::npos && !fft.describe().empty());
+  EXPECT(Fft<float>::preview(4096, {256, 256, 256}).find("4096") != std::string::npos);
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "null", first.describe());
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "pigeon", Fft<float>(comm, {4}, Options().set("method", comm.rank() ? "p2p" : "pigeon")));
+}
+
+static void moves(const Communicator &comm, const std::string &path) {
+  Workspace shared(true);
+  Redistribute<int> transpose(comm, {5, 7}, 1, 0, Options().set("workspace", shared).set("method", std::string("p2p")));
+  std::vector<char> room(shared.bytes());
+  shared.lend(room.data(), room.size());
+  auto columns = transpose.output().zeros<int>(), rows = numbered<int>(transpose.input());
+  transpose.forward(rows, columns);
+  EXPECT(columns == numbered<int>(transpose.output()) && transpose.grid() == Sizes{comm.size()});
+
+  Layout split(comm, {5, 7}, {comm.size(), 1}), first({5, 7}, {0, 0}, {comm.rank() ? 0u : 5u, 7});
+  split.set_order({1, 0});
+  split.set_ghosts({1, 0}, {0, 2});
+  split.set_row_padding(3);
+  EXPECT(split.owner({4, 0}) == comm.size() - 1 && split.boxes(comm.size()).second[1] == 7);
+  Redistribute<int> gather(comm, split, first);
+  auto mine = split.zeros<int>(), all = numbered<int>(first);
+  gather.start(GRIDLOOM_BACKWARD, {all}, {mine});
+  while (!gather.test()) continue;
+  gather.finish();
+  EXPECT(mine == numbered<int>(split));
+
+  split.save(comm, path, mine);
+  EXPECT(FileHeader(comm, path).shape == Sizes{5, 7} && FileHeader(comm, path).dtype == GRIDLOOM_INT32);
+  auto loaded = first.zeros<double>();
+  first.load(comm, path, loaded);
+  EXPECT(loaded == numbered<double>(first));
+  THROWS(GRIDLOOM_ERROR_FILE, "absent", FileHeader(comm, "absent.npy"));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "", Layout(comm, {5, 7}, comm.rank() ? Sizes{comm.size(), 1} : Sizes{}));
+}
+
+static void neighbours(const Communicator &comm) {
+  const size_t rank = comm.rank(), size = comm.size(), before = (rank + size - 1) % size, after = (rank + 1) % size;
+  Layout ring(comm, {size}, {size});
+  ring.set_ghosts({1}, {1});
+  Halo<size_t> halo(comm, ring, Options().set("periodic", true));
+  std::array<size_t, 3> cells{0, rank, 0};
+  halo.update(cells);
+  EXPECT(cells == std::array<size_t, 3>{before, rank, after});
+
+  GatherScatter points(comm, {5, -5});
+  points.reserve<Complex>(2);
+  std::vector<double> values{1, 2, 3, 4}, sums{1. * size, 2. * size, 1. * size, 2. * size};
+  points.apply(values, GRIDLOOM_ADD, 2);
+  EXPECT(values == sums && points.multiplicity()[0] == 2 * size && points.flags() == std::vector{false, true});
+  const size_t index = 0;
+  std::vector<int> value{int(rank)};
+  GatherScatter(comm, 1, {{after, 1, &index}}, {{before, 1, &index}}).apply(value, GRIDLOOM_MAX);
+  EXPECT(size_t(value[0]) == std::max(rank, before));
+
+  struct Particle {
+    size_t from;
+    float at[3];
+  };
+  const auto arrived = comm.route(std::vector<Particle>{{rank, {1, 2, 3}}}, {after});
+  EXPECT(arrived.size() == 1 && arrived[0].from == before && arrived[0].at[2] == 3 && comm.sum({1})[0] == size);
+}
+
+static void suite(const Communicator &comm) {
+  ffts(comm);
+  moves(comm, "on-" + std::to_string(comm.size()) + ".npy");
+  neighbours(comm);
+}
+
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  const auto comm = Communicator::from_mpi(MPI_COMM_WORLD);
+  suite(comm);
+  if (Communicator::world().rank() == 0) {
+    Communicator::threads(2, suite);
+    suite(Communicator::solo());
+    const auto mistyped = [](const Communicator &ranks) {
+      Fft<Complex> fft(ranks, {4, 4});
+      fft.forward(fft.input().zeros<float>(), fft.output().zeros<Complex>());
+    };
+    THROWS(GRIDLOOM_ERROR_ARGUMENT, "float32", Communicator::threads(1, mistyped));
+  }
+  MPI_Finalize();
+  puts("done");
+}
