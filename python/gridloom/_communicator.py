@@ -1,8 +1,10 @@
 """The ranks that work together."""
 
+import atexit
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,7 +12,15 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arguments import size
-from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError, foreign, ours
+from ._errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    Error,
+    PoisonedError,
+    foreign,
+    ours,
+    printable,
+)
 
 T = TypeVar("T")
 # Ranks tell each other a class by its place here, from 1.
@@ -96,7 +106,20 @@ def native_comm(comm: Comm) -> _native.Comm:
         raise Error("MPI is not running")
     if not comm:
         raise ArgumentError("comm is MPI.COMM_NULL, or has been freed")
+    if comm.size > 1:
+        end_job_on_exception()
     return _native.Comm.from_fortran(comm.py2f())
+
+
+@cache
+def end_job_on_exception() -> None:
+    """mpi4py would wait in MPI_Finalize for the other ranks, which wait in a plan for this one."""
+    from mpi4py.run import set_abort_status
+
+    @atexit.register
+    def at_exit() -> None:
+        if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+            set_abort_status(1)
 
 
 @contextmanager
@@ -108,6 +131,6 @@ def agreed(comm: _native.Comm) -> Iterator[None]:
     except Exception as error:  # noqa: BLE001 - raised again on all ranks
         cause, converted = error, ours(error)
         number = next(n for n, each in enumerate(CLASSES, 1) if isinstance(converted, each))
-        own = (number, str(converted).encode(errors="replace").decode())
+        own = (number, printable(converted))
     if first := comm.agree(*own):
         raise CLASSES[first[0] - 1](first[1]) from foreign(cause)

@@ -36,6 +36,10 @@ def ours(error: Exception) -> Error:
     return Error(f"{type(error).__name__}: {error}")
 
 
+def printable(error: Exception) -> str:
+    return str(error).encode(errors="replace").decode()
+
+
 def foreign(cause: Exception | None) -> Exception | None:
     """The cause, if it says more than the exception that `ours` makes of it."""
     return None if isinstance(cause, Error) else cause

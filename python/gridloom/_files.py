@@ -20,7 +20,7 @@ def save(path: str | os.PathLike[str], array: Any, layout: Layout, comm: Comm = 
     """
     ranks = native_comm(comm)
     with agreed(ranks):
-        name, seen = os.fsdecode(path), view(array)
+        name, seen = file_name(path), view(array)
         if len(seen.shape) == len(required("layout", layout).shape) + 1:
             layout = with_fields(layout, seen.shape[0])
         form = layout._form(seen.dtype, "cpu")
@@ -40,7 +40,7 @@ def load(
     """
     ranks = native_comm(comm)
     with agreed(ranks):
-        name, layout = os.fsdecode(path), required("layout", layout)
+        name, layout = file_name(path), required("layout", layout)
     shape, found = _native.header(ranks, name)
     with agreed(ranks):
         if tuple(shape[1:]) == layout.shape:
@@ -49,6 +49,11 @@ def load(
         array: NDArray[Any] = form.make(NUMPY, (), is_zeroed=False)
     _native.load(ranks, name, (layout._native, _native.address(array), element(form.dtype)))
     return array
+
+
+def file_name(path: str | os.PathLike[str]) -> str:
+    """An error unless the file system can spell it."""
+    return os.fsdecode(os.fsencode(path))
 
 
 def with_fields(layout: Layout, fields: int) -> Layout:

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,28 @@ _Lists: TypeAlias = list[tuple[int, NDArray[np.uintp]]]
 _Fields: TypeAlias = tuple[list[int], int]
 _Stored: TypeAlias = tuple[Layout, int, Element]
 
+__all__ = [
+    "VERSION",
+    "Comm",
+    "Element",
+    "Layout",
+    "Plan",
+    "Workspace",
+    "address",
+    "command",
+    "header",
+    "load",
+    "preview",
+    "route",
+    "save",
+    "synchronize",
+    "threads",
+    "unpack",
+]
+
 VERSION: str
 
+@final
 class Comm:
     @staticmethod
     def world() -> Comm: ...
@@ -27,8 +47,9 @@ class Comm:
     def agree(self, class_: int, message: str, /) -> tuple[int, str] | None: ...
     def require_same(self, name: str, value: str) -> None: ...
 
+@final
 class Layout:
-    def __init__(self, shape: _Sizes, start: _Sizes, count: _Sizes) -> None: ...
+    def __new__(cls, shape: _Sizes, start: _Sizes, count: _Sizes) -> Self: ...
     @staticmethod
     def split(shape: _Sizes, grid: _Sizes, comm: Comm) -> Layout: ...
     def stored(self, order: _Sizes, ghosts: list[tuple[int, int]], row_padding: int) -> Layout: ...
@@ -36,14 +57,17 @@ class Layout:
     def boxes(self) -> list[tuple[list[int], list[int]]] | None: ...
     def owners(self, indices: NDArray[np.int64]) -> NDArray[np.int64]: ...
 
+@final
 class Element:
-    def __init__(self, name: str, bytes: int) -> None: ...
+    def __new__(cls, name: str, bytes: int) -> Self: ...
 
+@final
 class Workspace:
-    def __init__(self, is_borrowing: bool) -> None: ...
+    def __new__(cls, is_borrowing: bool) -> Self: ...
     def bytes(self) -> int: ...
     def lend(self, address: int, bytes: int) -> None: ...
 
+@final
 class Plan:
     @staticmethod
     def fft(comm: Comm, settings: _Settings, shape: _Sizes, element: Element) -> Plan: ...

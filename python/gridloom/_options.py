@@ -91,9 +91,13 @@ def setting(name: str, value: Any) -> _native.Layout | _native.Workspace | str:
     if isinstance(value, Layout | Workspace):
         return value._native
     if name == "compression" and is_sequence(value):
-        return ":".join(map(text, value))
-    return text(handle(name, value) if name == "stream" else value)
+        value = ":".join(map(text, value))
+    written = text(handle(name, value) if name == "stream" else value)
+    if written.encode(errors="replace").decode() != written:
+        raise ArgumentError(f"{name} must be valid Unicode, not {written!r}")
+    return written
 
 
 def settings(options: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    return [(name, setting(name, value)) for name, value in options.items() if value is not None]
+    given = {name: value for name, value in options.items() if value is not None}
+    return [(ascii(name)[1:-1], setting(name, value)) for name, value in given.items()]

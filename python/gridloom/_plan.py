@@ -14,7 +14,7 @@ from . import _native
 from ._arguments import Dtype
 from ._arrays import View
 from ._communicator import Comm, agreed, native_comm
-from ._errors import ArgumentError, Error, foreign, ours
+from ._errors import ArgumentError, Error, foreign, ours, printable
 from ._layout import Layout, adopted
 from ._options import handle, settings
 
@@ -129,7 +129,7 @@ class Plan:
 
     def _refuse(self, error: Exception) -> NoReturn:
         converted = ours(error)
-        self._native.refuse(str(converted))
+        self._native.refuse(printable(converted))
         raise converted from foreign(error)
 
     def _order(self, views: Sequence[View]) -> tuple[int | None, bool]:

@@ -42,6 +42,8 @@ CALLS = [
     (lambda c, it: gl.route([1.0], it, c), [0], [99], ValueError, "99"),
     (lambda c, it: gl.route([1.0], it, c), [0], [0, 0], ValueError, "rank"),
     (lambda c, it: gl.load(it, WHOLE, c), "u.npy", 3, TypeError, "int"),
+    (lambda c, it: gl.load(it, WHOLE, c), "u.npy", "\ud800", ValueError, "surrogates"),
+    (lambda c, it: gl.FFT(SHAPE, float, c, **it), {}, {"\ud800": 1}, ValueError, "ud800"),
     (lambda c, it: gl.save("u.npy", it, WHOLE, c), noise(SHAPE), noise((2,)), ValueError, "shape"),
 ]
 

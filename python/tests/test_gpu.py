@@ -23,7 +23,7 @@ def driver(name, *arguments):
 
 
 def new_stream():
-    driver("cuStreamCreate", byref(stream := c_void_p()), NON_BLOCKING)
+    driver("cuStreamCreateWithPriority", byref(stream := c_void_p()), NON_BLOCKING, 0)
     return stream.value
 
 
@@ -33,16 +33,16 @@ class Bare:
     def __init__(self, host, stream=None):
         self.host, self.stream, self.address = host.copy("K"), stream, c_void_p()
         driver("cuMemAlloc_v2", byref(self.address), c_size_t(max(host.nbytes, 1)))
-        self.transfer("cuMemcpyHtoDAsync_v2", self.address, c_void_p(self.host.ctypes.data))
+        self.transfer(self.address, c_void_p(self.host.ctypes.data))
 
-    def transfer(self, call, *ends):
+    def transfer(self, *ends):
         stream = c_void_p(self.stream or new_stream())
         if self.host.size:
-            driver(call, *ends, c_size_t(self.host.nbytes), stream)
+            driver("cuMemcpyAsync", *ends, c_size_t(self.host.nbytes), stream)
         driver("cuStreamSynchronize", stream)
 
     def __array__(self, *_, **__):
-        self.transfer("cuMemcpyDtoHAsync_v2", c_void_p(self.host.ctypes.data), self.address)
+        self.transfer(c_void_p(self.host.ctypes.data), self.address)
         return self.host
 
 

@@ -98,7 +98,7 @@ contains
     given = described(records)
     sent = max(size(ranks, kind=c_size_t), size(records, 2, c_size_t))
     ! Unless there is a rank for each record, the list is absent, which the library refuses.
-    if (size(ranks) == size(records, 2)) targets = ranks
+    if (size(ranks) == size(records, 2)) allocate (targets, source=int(ranks, c_size_t))
     status = c_route(comm%pointer, given%data, sent, width*storage_size(records)/8, targets, memory, count)
     if (status == GRIDLOOM_OK) then
       call c_f_pointer(memory, all, [width, count])

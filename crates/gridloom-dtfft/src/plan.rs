@@ -210,7 +210,8 @@ impl Plan {
     fn require_usable(&self, route: Route, arrays: Arrays) -> Result<()> {
         let is_empty = |stage| self.boxes.block(stage).map(volume) == Some(0);
         let are_empty = [route.from, route.to].map(is_empty);
-        require(arrays.are_usable(are_empty, self.part_bytes()), Code::InvalidUsage)
+        require(arrays.are_usable(are_empty, self.part_bytes()), Code::InvalidUsage)?;
+        require(!self.config.is_on_gpu() || arrays.are_on_gpu(are_empty), Code::NotDevicePtr)
     }
 
     /// Lengths are right by construction, so gridloom can refuse only where an array lies.

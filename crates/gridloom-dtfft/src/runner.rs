@@ -57,6 +57,12 @@ impl Arrays {
         [self.source, self.target].into_iter().zip(are_empty).all(is_usable)
     }
 
+    /// Whether those that hold anything are in device memory.
+    pub fn are_on_gpu(self, are_empty: [bool; 2]) -> bool {
+        let mut arrays = [self.source, self.target].into_iter().zip(are_empty);
+        arrays.all(|(address, is_empty)| is_empty || gridloom::untyped::is_on_gpu(address))
+    }
+
     fn sized(self, lens: [usize; 2], device: Device) -> (Raw, Raw) {
         let raw = |address, len| Raw { address, len, device };
         (raw(self.source, lens[0]), raw(self.target, lens[1]))

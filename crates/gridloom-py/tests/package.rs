@@ -14,11 +14,12 @@ fn main() {
     let mut tests = vec![
         test("on_threads", || pytest(&mut interpreter(None)?)),
         test("on_a_gpu", || on_a_gpu(None)),
-        test("on_a_gpu_under_mpi", || on_a_gpu(Some((Mpi::Mpich, 2)))),
+        test("on_a_gpu_under_mpi", || on_a_gpu(Some((Mpi::Mpich5, 2)))),
         test("stubs_match", stubs_match),
         test("example_alone", || example(None)),
     ];
-    for (mpi, ranks) in [(Mpi::OpenMpi, 4), (Mpi::Mpich, 3)] {
+    // mpi4py's wheel does not know Debian's name for MPICH's library.
+    for (mpi, ranks) in [(Mpi::OpenMpi, 4), (Mpi::Mpich5, 3)] {
         let ranks = Some((mpi, ranks));
         tests.extend([
             test(format!("under_{mpi:?}"), move || pytest(&mut interpreter(ranks)?)),

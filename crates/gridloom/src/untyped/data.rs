@@ -148,6 +148,10 @@ pub fn synchronize(address: usize) -> Result<()> {
     Ok(gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address)?.synchronize()?)
 }
 
+pub fn is_on_gpu(address: usize) -> bool {
+    gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address).is_ok()
+}
+
 /// Lends a borrowing workspace these bytes until the next call, or none.
 ///
 /// # Safety

@@ -10,5 +10,7 @@ mod report;
 
 pub use arguments::{Arguments, Value};
 pub use build::{Element, Subject, preview};
-pub use data::{Memory, dtype_named, lend, load, require_same, route, save, synchronize};
+pub use data::{
+    Memory, dtype_named, is_on_gpu, lend, load, require_same, route, save, synchronize,
+};
 pub use plan::{Action, Call, Plan};

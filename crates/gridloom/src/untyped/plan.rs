@@ -7,6 +7,7 @@ use super::build::{Element, Remake};
 use super::data::{Memory, require_apart};
 use crate::error::require;
 use crate::memory::Span;
+use crate::ops::gather_scatter::Signature;
 use crate::{
     Communicator, Complex64, CudaEvent, CudaStream, Device, Dtype, Error, ErrorKind, Fft,
     GatherScatter, Halo, Layout, Redistribute, Reduction, Result,
@@ -247,9 +248,13 @@ impl Plan {
             }
             _ => {}
         }
-        if let Action::Accumulate | Action::Apply(_) = action {
-            combinable(elements[1])?;
+        match action {
+            Action::Accumulate => _ = combinable(elements[1])?,
+            Action::Apply(how) => _ = Signature::checked(combinable(elements[1])?, how, to.len())?,
+            _ => {}
         }
+        let (fields, batch) = (to.len(), self.fft().map_or(usize::MAX, Fft::batch));
+        require!(fields <= batch, "{fields} fields are given, but the plan's batch is {batch}");
         let spans = |side: usize| -> Result<Vec<_>> {
             [from, to][side].iter().map(|array| array.span(elements[side])).collect()
         };

@@ -19,7 +19,7 @@ pub use builder::GatherScatterBuilder;
 use builder::{Given, Problem};
 use groups::{Groups, Job};
 pub use reduction::Reduction;
-use reduction::Signature;
+pub(crate) use reduction::Signature;
 
 use super::common::Agreed;
 use super::flight::{Guard, Handle, handle_methods};

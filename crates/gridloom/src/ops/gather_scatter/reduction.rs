@@ -58,7 +58,7 @@ impl Operator {
 
 /// What the records of a run are. It leads every message, so that ranks that differ find out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub(super) struct Signature(pub u32);
+pub(crate) struct Signature(pub u32);
 
 impl Signature {
     pub fn checked(dtype: Dtype, reduction: Reduction, arrays: usize) -> Result<Signature> {
