@@ -56,7 +56,8 @@ struct In : gridloom_array {
 struct Out : In {
   template <class T, class = std::enable_if_t<!std::is_const_v<T>>>
   Out(T *first, size_t length) : In(first, length) {}
-  template <class C, class = decltype(std::declval<C &>().data())>
+  template <class C, class T = std::remove_pointer_t<decltype(std::declval<C &>().data())>,
+            class = std::enable_if_t<!std::is_const_v<T>>>
   Out(C &&values) : Out(values.data(), values.size()) {}
 };
 

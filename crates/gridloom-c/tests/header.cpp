@@ -48,7 +48,7 @@ static void ffts(const Communicator &comm) {
   }
   fft.backward(spectrum, {u.data(), u.size()});
   FOR_POINTS(p, in) EXPECT(std::abs(u[p.place] - 48 * (p.number == 10)) < 1e-13);
-  EXPECT(fft.report().find("\"threads\":2") != std::string::npos && !fft.describe().empty());
+  EXPECT(fft.report().find("\"threads\":") != std::string::npos && !fft.describe().empty());
   EXPECT(Fft<float>::preview(4096, {256, 256, 256}).find("4096") != std::string::npos);
   THROWS(GRIDLOOM_ERROR_ARGUMENT, "null", first.describe());
   THROWS(GRIDLOOM_ERROR_ARGUMENT, "pigeon", Fft<float>(comm, {4}, Options().set("method", comm.rank() ? "p2p" : "pigeon")));

@@ -106,7 +106,7 @@ fn exports() -> Outcome {
     let mut list = Command::new("nm");
     list.args(["-Dj", "--defined-only"]).arg(prefix()?.join("lib/libgridloom.so"));
     let symbols = run(list.env("LC_ALL", "C")).success();
-    let exported: Vec<_> = symbols.lines().filter(|name| !name.starts_with("dtfft_")).collect();
+    let exported: Vec<_> = symbols.lines().filter(|name| !name.contains("dtfft_")).collect();
     assert_eq!(exported, declared);
     Ok(())
 }

@@ -64,6 +64,15 @@ impl Communicator {
         unsafe { Self::wrap(runtime, runtime.comm_from_fortran(handle)?) }
     }
 
+    /// As [`from_mpi`](Self::from_mpi), for a communicator of the `mpi` crate. Collective.
+    #[cfg(feature = "rsmpi")]
+    pub fn from_rsmpi(comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
+        // Its handle must not be touched once MPI has ended.
+        callers_runtime()?;
+        // SAFETY: the crate keeps its communicator alive.
+        unsafe { Self::from_mpi_fortran(mpi::ffi::RSMPI_Comm_c2f(comm.as_raw())) }
+    }
+
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
         let create = || -> Result<Shared> {
             // SAFETY: the caller vouches for the handle.
