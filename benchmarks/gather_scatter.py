@@ -36,7 +36,7 @@ def measure(case: str, gslib: Path | None, rounds: int, runs: int) -> tuple[Medi
     variants: defaultdict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
         program = ["gather_scatter_peer.py", str(gslib), shape, shuffle]
-        peer = Peer("gslib", program, True, stack) if gslib else None
+        peer = Peer("gslib", program, stack) if gslib else None
         if peer and peer.error > 0:
             sys.exit(f"{case}: gslib gave {peer.error:.0f} wrong values")
         for _ in range(rounds):

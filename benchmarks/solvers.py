@@ -45,7 +45,7 @@ def peer(name: str, field: Array, spectrum: Array, stack: ExitStack) -> Contende
     files = [folder / "field.npy", folder / "spectrum.npy"]
     for file, array in zip(files, (field, spectrum), strict=True):
         np.save(file, array)
-    worker = Peer(name, ["fft_peers.py", name, *map(str, files)], True, stack)
+    worker = Peer(name, ["fft_peers.py", name, *map(str, files)], stack)
     if not worker.error < TOLERANCE:
         sys.exit(f"{name} does not compute the same thing: its error is {worker.error}")
     return worker.time

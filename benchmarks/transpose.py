@@ -22,7 +22,7 @@ def measure(shape: str, rounds: int, runs: int) -> dict[str, float]:
     times: defaultdict[str, list[float]] = defaultdict(list)
     variants: defaultdict[str, list[float]] = defaultdict(list)
     with ExitStack() as stack:
-        peer = Peer("dtFFT", ["transpose_peer.py", shape], True, stack)
+        peer = Peer("dtFFT", ["transpose_peer.py", shape], stack)
         if peer.error > 0:
             sys.exit(f"{shape}: dtFFT gave {peer.error:.0f} wrong values")
         bench = ["bench", "transpose", "--shape", shape, "--grid", RANKS, "--runs", runs, "--json"]
