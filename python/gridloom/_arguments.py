@@ -78,6 +78,15 @@ def plain_dtype(given: DTypeLike | None) -> Dtype:
     return dtype
 
 
+def numbers(dtype: Dtype) -> Dtype:
+    """One to compute with, where the compiled part would see only records."""
+    if dtype.kind not in "iufc" or not dtype.isnative or dtype.char in "gG":
+        raise ArgumentTypeError(
+            f"gridloom computes with numbers up to float64 in native byte order, not {dtype}"
+        )
+    return dtype
+
+
 @cache
 def element(dtype: Dtype) -> _native.Element:
     return _native.Element(str(dtype), dtype.itemsize)

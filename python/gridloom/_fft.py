@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._arguments import Shape, element, is_sequence, plain_dtype, size, sizes
+from ._arguments import Shape, element, is_sequence, numbers, plain_dtype, size, sizes
 from ._communicator import Comm
 from ._errors import ours
 from ._layout import Layout
@@ -64,7 +64,7 @@ class FFT(TwoWay):
     ) -> None:
         def read() -> Any:
             plain = plain_dtype(dtype)
-            return plain, options, (sizes("shape", shape), element(plain))
+            return plain, options, (sizes("shape", shape), element(numbers(plain)))
 
         self._create(_native.Plan.fft, comm, read)
         self.input, self.output = self._sides(None)
@@ -110,5 +110,5 @@ def along_axes(lists: Iterable[Sequence[float]], dtype: DTypeLike) -> tuple[NDAr
 
 def preview(shape: Shape, dtype: DTypeLike, ranks: int, **options: Unpack[FftOptions]) -> str:
     """The recipe that an FFT would have on this many ranks. It needs none of them."""
-    subject = sizes("shape", shape), element(plain_dtype(dtype))
+    subject = sizes("shape", shape), element(numbers(plain_dtype(dtype)))
     return _native.preview(*subject, size("ranks", ranks), settings(options))

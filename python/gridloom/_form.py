@@ -52,7 +52,7 @@ class Form:
         if is_written or library is None:
             raise ArgumentError(
                 f"{name} has strides {strides}, but must have {self.strides}; make it with its "
-                'layout\'s empty(), and keep its memory order with copy(order="K")'
+                'layout\'s empty() if it has one, and keep its memory order with copy(order="K")'
             )
         copy = self.make(library, leading, is_zeroed=False)
         copy[...] = array

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import element, indices, integers, plain_dtype, size
+from ._arguments import element, indices, integers, numbers, plain_dtype, size
 from ._arrays import c_strides, view
 from ._communicator import Comm, agreed, native_comm
 from ._errors import ArgumentError
@@ -102,7 +102,7 @@ class GatherScatter(Plan):
             if shape[:axes] != self.shape or len(shape) > axes + 1:
                 raise ArgumentError(f"the values have shape {shape}, but the ids {self.shape}")
             strides = c_strides(shape, dtype.itemsize)
-            form = self._form = Form(dtype, shape, strides, math.prod(shape), self.device)
+            form = self._form = Form(numbers(dtype), shape, strides, math.prod(shape), self.device)
         views = [form.checked("the array", array, True) for array in arrays]
         fields = ([seen.address for seen in views if seen.shape == shape], form.elements)
         if len(fields[0]) < len(views):

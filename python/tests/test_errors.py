@@ -29,7 +29,8 @@ CALLS = [
     (lambda c, it: gl.FFT(SHAPE, float, c, method=it), "p2p", "pigeon", ValueError, "pigeon"),
     (lambda c, it: gl.FFT(SHAPE, float, c, method=it), "p2p", "\ud800", ValueError, "method"),
     (lambda c, it: gl.FFT(SHAPE, float, c, **it), {}, {"nrom": "ortho"}, ValueError, "nrom.*norm"),
-    (lambda c, it: gl.FFT(SHAPE, float, c, batch=it), 2, 2.5, ValueError, "batch"),
+    (lambda c, it: gl.FFT(SHAPE, float, c, batch=it), 2, 2.5, ValueError, "batch.*whole"),
+    (lambda c, it: gl.FFT(SHAPE, float, c, padded=it), None, 12, ValueError, "3 axes"),
     (lambda c, it: gl.FFT(SHAPE, float, c, input=it), None, SHAPE, ValueError, "layout"),
     (lambda c, it: gl.FFT(SHAPE, float, c, padded=it), None, (4, 6, 4), ValueError, "padded"),
     (lambda c, it: gl.Layout.split(SHAPE, comm=c, order=it), None, (0, 0, 1), ValueError, "order"),
@@ -84,6 +85,7 @@ def test_wrong_arrays_on_all_ranks_leave_the_plan_usable(ranks):
         (ValueError, "overlap", lambda: halo.update([halo.layout.zeros()] * 2)),
         (ValueError, "sum", lambda: gs.apply(np.ones(2), "sum")),
         (ValueError, "shape", lambda: gs.apply(np.ones(3))),
+        (TypeError, "byte order, not >f8", lambda: gs.apply(np.ones(2, ">f8"))),
         (gl.Error, "float16", lambda: gs.apply(np.ones(2, "float16"))),
         (gl.Error, "complex", lambda: gs.apply(np.ones(2, complex), "min")),
     ]:

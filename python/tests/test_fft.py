@@ -108,6 +108,15 @@ def test_in_place(ranks, dtype, shape, fields):
     assert_holds(fft.backward(spectrum, out=u), fft.input, whole)
 
 
+@on_ranks(sizes=[2])
+def test_an_empty_rank_runs_padded_rows_in_place(ranks):
+    whole = noise((2, 8))
+    fft = gl.FFT(8, float, ranks.comm, batch=2, pad_rows=True)
+    u, spectrum = fft.in_place(2)
+    u[...] = whole[fft.input.slices]
+    assert_holds(fft.forward(u, out=spectrum), fft.output, np.fft.rfft(whole))
+
+
 @on_ranks
 def test_padding_interpolates(ranks):
     fft = gl.FFT((4, 4), float, ranks.comm, padded=(6, 7), norm="forward")

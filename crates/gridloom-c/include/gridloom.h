@@ -181,7 +181,8 @@ int gridloom_preview(size_t ranks, size_t axes, const size_t *shape, int dtype, 
 /* The ranks along each axis that a pencil splits, for the `grid` of the next transpose. */
 int gridloom_transpose_grid(gridloom_plan plan, size_t len, size_t *grid);
 
-/* The elements of the spectrum's dtype that hold either one field or its spectrum. */
+/* The elements of the spectrum's dtype that hold either one field or its spectrum. In place, the fields
+ * in one array lie this far apart, and both of a run's arrays span all of them. */
 int gridloom_fft_in_place_len(gridloom_plan plan, size_t *len);
 /* For this rank's `len` indices along one axis of the spectrum. */
 int gridloom_fft_modes(gridloom_plan plan, size_t axis, size_t len, ptrdiff_t *modes);

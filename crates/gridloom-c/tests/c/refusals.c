@@ -97,6 +97,12 @@ static void runs(gridloom_comm comm, gridloom_layout layout) {
   const gridloom_array from = {a, 4, F64}, to = {b, 4, F64};
   REFUSED("elements", gridloom_forward(fft, a, 4, b, 4));
   REFUSED("elements", gridloom_forward(fft, a, 0, b, 0));
+  gridloom_plan batch;
+  OK(gridloom_plan_fft(comm, 1, SIZES(4), F64, OPTIONS("batch", "2"), &batch));
+  const size_t too_few[] = {1, 4, 8};
+  for (size_t i = 0; i < COUNT(too_few); i++) REFUSED("in place", gridloom_forward(batch, a, too_few[i], a, 6));
+  REFUSED("in place", gridloom_backward(batch, a, 3, a, 12));
+  OK(gridloom_destroy(batch));
   REFUSED("elements", gridloom_forward(move, a, 3, b, 4));
   REFUSED("elements", gridloom_forward(move, a, 3, a, 3));
   REFUSED("elements", gridloom_update(halo, a, 5));

@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+use gridloom::{Method, Schedule};
+
 use super::{Out, Pencil, required, with_plan};
 use crate::boxes::volume;
 use crate::choices::Stage;
@@ -30,13 +32,14 @@ getters! {
     dtfft_get_element_size: usize = |plan| plan.element_bytes();
     dtfft_get_alloc_size: usize = |plan| plan.boxes.allocation();
     dtfft_get_alloc_bytes: usize = |plan| plan.boxes.allocation() * plan.element_bytes();
-    // `aux` is never used. These are dtFFT's least sizes, which programs may pass to `mem_alloc`.
-    dtfft_get_aux_size: usize = |plan| plan.boxes.allocation();
-    dtfft_get_aux_bytes: usize = |plan| plan.boxes.allocation() * plan.element_bytes();
-    dtfft_get_aux_size_transpose: usize = |_plan| 0;
-    dtfft_get_aux_bytes_transpose: usize = |_plan| 0;
-    dtfft_get_aux_size_reshape: usize = |plan| with_bricks(plan, 0)?;
-    dtfft_get_aux_bytes_reshape: usize = |plan| with_bricks(plan, 0)?;
+    dtfft_get_aux_size: usize = |plan| aux(plan);
+    dtfft_get_aux_bytes: usize = |plan| aux(plan) * plan.element_bytes();
+    dtfft_get_aux_size_transpose: usize = |plan| aux_of(plan, Operation::Transpose);
+    dtfft_get_aux_bytes_transpose: usize =
+        |plan| aux_of(plan, Operation::Transpose) * plan.element_bytes();
+    dtfft_get_aux_size_reshape: usize = |plan| with_bricks(plan, aux_of(plan, Operation::Reshape))?;
+    dtfft_get_aux_bytes_reshape: usize =
+        |plan| with_bricks(plan, aux_of(plan, Operation::Reshape) * plan.element_bytes())?;
     dtfft_get_z_slab_enabled: bool = |plan| plan.boxes.is_z_slab;
     dtfft_get_y_slab_enabled: bool = |plan| plan.boxes.is_y_slab;
     dtfft_get_executor: c_int = |plan| plan.arguments.executor as c_int;
@@ -47,6 +50,22 @@ getters! {
     dtfft_get_platform: c_int = |plan| plan.config.platform;
     dtfft_get_stream: usize =
         |plan| required(plan.config.is_on_gpu().then_some(plan.config.stream))?;
+}
+
+/// `aux` is never used, but programs pass its size to `mem_alloc`, which refuses zero.
+fn aux_of(plan: &Plan, operation: Operation) -> usize {
+    let arrays = match (plan.backend(operation).meaning(), operation) {
+        ((.., Schedule::Fused), _) => 2,
+        ((.., Schedule::Pipelined), _) => 1,
+        ((_, Method::Datatype, _), _) | (_, Operation::Transpose) => 0,
+        (_, Operation::Reshape) => 1,
+    };
+    arrays * plan.boxes.allocation()
+}
+
+fn aux(plan: &Plan) -> usize {
+    let reshapes = with_bricks(plan, aux_of(plan, Operation::Reshape)).unwrap_or(0);
+    plan.boxes.allocation() + reshapes.max(aux_of(plan, Operation::Transpose))
 }
 
 fn with_bricks<T>(plan: &Plan, value: T) -> Result<T> {

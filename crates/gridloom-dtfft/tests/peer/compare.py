@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 import scipy.fft
 from cases import some_case
-from libraries import Dtfft, Gridloom
+from libraries import AUX_GETTERS, Dtfft, Gridloom
 from mpi4py import MPI
 
 WORLD = MPI.COMM_WORLD
@@ -131,8 +131,10 @@ def compare(libraries, seed, tally):
     require_equal({"code": ours.code}, {"code": theirs.code}, context)
     tally[f"refused with {ours.code}" if ours.code else case.form] += 1
     if ours.code == 0:
-        # dtFFT's other backends want more aux, and ours never do.
-        facts, their_facts = (plan.facts(case.backend[1] == "mpi_dt") for plan in (ours, theirs))
+        facts, their_facts = ours.facts(), theirs.facts()
+        if facts[f"layout {X_BRICKS}"] != "error 16" and case.backend[1] != "mpi_dt":
+            # Ours may be larger there.
+            their_facts |= {name: max(facts[name], their_facts[name]) for name in AUX_GETTERS}
         require_equal(facts, their_facts, context)
         require_equal(refusals(ours), refusals(theirs), context)
         pencils = [value for name, value in facts.items() if name.startswith("layout")]

@@ -82,11 +82,11 @@ class Plan:
         count = pencil.ndims
         return pencil.dim, pencil.starts[:count], pencil.counts[:count], pencil.size
 
-    def facts(self, with_aux):
+    def facts(self):
         facts = {f"layout {layout}": self.pencil(layout) for layout in LAYOUTS}
         for kind, names in GETTERS.items():
             facts |= {name: self.get(name, kind) for name in names.split()}
-        facts |= {name: self.get(name) for name in AUX_GETTERS if with_aux}
+        facts |= {name: self.get(name) for name in AUX_GETTERS}
         for name in ("dims", "grid_dims"):
             count, values = c_int8(), POINTER(c_int32)()
             facts[name] = self.call(f"get_{name}", byref(count), byref(values))

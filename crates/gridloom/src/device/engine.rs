@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_NOW};
 use num_complex::Complex;
 use parking_lot::Mutex;
 use rustfft::{Fft, FftNum, FftPlanner};
@@ -66,6 +66,11 @@ const FFTW_MEASURE: c_uint = 0;
 const FFTW_UNALIGNED: c_uint = 1 << 1;
 const FFTW_ESTIMATE: c_uint = 1 << 6;
 
+#[cfg(target_env = "gnu")]
+const OWN_SYMBOLS_FIRST: c_int = libc::RTLD_DEEPBIND;
+#[cfg(not(target_env = "gnu"))]
+const OWN_SYMBOLS_FIRST: c_int = 0;
+
 type Address = *mut c_void;
 
 /// The functions of one precision.
@@ -99,8 +104,11 @@ impl Api {
         let folders = folders.chain(gridloom_cuda::python_folders());
         let paths = folders.flat_map(|folder| files.iter().map(move |file| folder.join(file)));
         let prefix = if real_bytes == 4 { "fftwf" } else { "fftw" };
+        // MKL exports FFTW's names to the whole process, and FFTW's own calls must not end there.
+        let flags = RTLD_NOW | if engine == Engine::Fftw { OWN_SYMBOLS_FIRST } else { 0 };
         // SAFETY: the libraries' initializers have no requirements.
-        let mut libraries = paths.filter_map(|path| unsafe { Library::new(path) }.ok());
+        let mut libraries =
+            paths.filter_map(|path| unsafe { Library::open(Some(path), flags) }.ok());
         let api =
             libraries.find_map(|library| Api::find(engine, library, prefix)).ok_or_else(|| {
                 ErrorKind::InvalidArgument.error(format!(

@@ -114,7 +114,8 @@ impl Layout {
         };
         let mut lengths: Dims = self.count().iter().zip(&self.ghosts).map(padded).collect();
         let row = &mut lengths[self.order[self.order.len() - 1]];
-        *row = row.saturating_add(self.row_padding);
+        // A box without rows stores nothing.
+        *row = row.saturating_add(if *row > 0 { self.row_padding } else { 0 });
         self.len = checked_volume(&lengths).ok_or_else(|| {
             ErrorKind::InvalidArgument.error(format!(
                 "ghosts {:?} and row padding {} are too wide",

@@ -1,8 +1,10 @@
 //! A plan's options by name. Nothing is checked before the plan is made, where all ranks hear of it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::num::ParseIntError;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -37,9 +39,13 @@ impl FromStr for Switch {
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
-    text.trim().parse().map_err(|error| {
-        ErrorKind::InvalidArgument.error(format!("{name} cannot be {text:?}: {error}"))
+fn parse<T: FromStr<Err: Display + 'static>>(name: &str, text: &str) -> Result<T> {
+    text.trim().parse().map_err(|error: T::Err| {
+        let cause = match (&error as &dyn Any).is::<ParseIntError>() {
+            true => "it takes whole numbers within its range".into(),
+            false => error.to_string(),
+        };
+        ErrorKind::InvalidArgument.error(format!("{name} cannot be {text:?}: {cause}"))
     })
 }
 
@@ -65,7 +71,7 @@ impl Arguments {
         }
     }
 
-    pub(super) fn one<T: FromStr<Err: Display>>(
+    pub(super) fn one<T: FromStr<Err: Display + 'static>>(
         &mut self,
         name: &'static str,
     ) -> Result<Option<T>> {
@@ -76,7 +82,10 @@ impl Arguments {
         Ok(self.one(name)?.map(|Switch(is_on)| is_on))
     }
 
-    fn list<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Option<Vec<T>>> {
+    fn list<T: FromStr<Err: Display + 'static>>(
+        &mut self,
+        name: &'static str,
+    ) -> Result<Option<Vec<T>>> {
         let items = |text: OsString| {
             text.to_string_lossy().split_terminator(',').map(|item| parse(name, item)).collect()
         };
@@ -84,7 +93,7 @@ impl Arguments {
     }
 
     /// Slowest axis first.
-    pub(super) fn by_axis<T: FromStr<Err: Display>>(
+    pub(super) fn by_axis<T: FromStr<Err: Display + 'static>>(
         &mut self,
         name: &'static str,
     ) -> Result<Option<Vec<T>>> {
@@ -112,7 +121,10 @@ impl Arguments {
                 ..0 => given + axes as isize,
                 _ => given,
             };
-            require!((0..axes as isize).contains(&axis), "{name} names no axis by {given}");
+            require!(
+                (0..axes as isize).contains(&axis),
+                "{name} names axis {given}, but there are {axes} axes"
+            );
             Ok(axis as usize)
         };
         self.by_axis(name)?.map(|list| list.into_iter().map(number).collect()).transpose()

@@ -244,7 +244,10 @@ impl Plan {
         match action {
             Action::Backward => elements.reverse(),
             Action::Apply(_) => {
-                elements[1] = to[0].dtype.ok_or(invalid("the values need a dtype"))?.into()
+                elements[1] = to[0]
+                    .dtype
+                    .ok_or(invalid("the values need a dtype that can be combined"))?
+                    .into()
             }
             _ => {}
         }
@@ -260,6 +263,15 @@ impl Plan {
         };
         let spans = [spans(0)?, spans(1)?];
         require_apart(&spans)?;
+        if let (Ok(fft), true, [[from], [to]]) =
+            (self.fft(), call.may_be_stacked, spans.each_ref().map(Vec::as_slice))
+        {
+            fft.require_same_room(if action == Action::Forward {
+                [*from, *to]
+            } else {
+                [*to, *from]
+            })?;
+        }
         let is_shared = |(from, to): (&Span, &Span)| from.len() > 0 && from.start() == to.start();
         require!(
             self.fft().is_ok() || to.len() == 1 || !spans[0].iter().zip(&spans[1]).any(is_shared),

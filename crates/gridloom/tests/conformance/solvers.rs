@@ -289,7 +289,8 @@ pub fn wrong_batches_are_errors() {
 /// In a process that can load FFTW and MKL.
 pub fn other_engines_give_the_same(comm: &Communicator) {
     let mut random = Rng::with_seed(comm.size() as u64);
-    for engine in [Engine::Fftw, Engine::Mkl] {
+    // MKL comes first, so that its symbols are there to hide FFTW's.
+    for engine in [Engine::Mkl, Engine::Fftw] {
         for _ in 0..40 * effort() {
             let shape = (0..random.usize(1..=3)).map(|_| random.usize(1..=24)).collect();
             let trial = crate::fft::random_trial(&mut random, shape, comm.size());

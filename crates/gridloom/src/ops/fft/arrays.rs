@@ -49,6 +49,10 @@ impl Arrays {
         self.batch
     }
 
+    pub fn in_place_bytes(&self) -> usize {
+        self.in_place_len() * self.element_bytes[1]
+    }
+
     /// The elements of the spectrum's type that hold either.
     pub fn in_place_len(&self) -> usize {
         self.bytes().into_iter().fold(0, usize::max).div_ceil(self.element_bytes[1])

@@ -322,7 +322,11 @@ impl Arguments {
         let padded = self.padded.as_ref().unwrap_or(shape);
         require!(kinds.len() == count, "{} kinds are given for {count} axes", kinds.len());
         require!(
-            padded.len() == count && padded.iter().zip(shape).all(|(long, short)| long >= short),
+            padded.len() == count,
+            "the padded shape {padded:?} must have {count} axes, as {shape:?} has"
+        );
+        require!(
+            padded.iter().zip(shape).all(|(long, short)| long >= short),
             "the padded shape {padded:?} must be at least {shape:?} along each axis"
         );
         checked_shape(padded)?;

@@ -219,6 +219,23 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         unsafe { self.plan.program.run(1, Given::InPlace(written(array))) }
     }
 
+    /// Several fields in place lie equally far apart on both sides, so both name the same memory.
+    pub(crate) fn require_same_room(&self, [field, spectrum]: [Span; 2]) -> Result<()> {
+        let (arrays, lens) = (&self.plan.program.arrays, [field.len(), spectrum.len()]);
+        let holds_one =
+            |side: usize| (arrays.bytes()[side]..=arrays.in_place_bytes()).contains(&lens[side]);
+        require!(
+            field.start() != spectrum.start()
+                || lens[0] == lens[1]
+                || (holds_one(0) && holds_one(1)),
+            "in place, each field and its spectrum take {} bytes, but the fields have {} and the spectra {}",
+            arrays.in_place_bytes(),
+            lens[0],
+            lens[1]
+        );
+        Ok(())
+    }
+
     /// From the first arrays to the second, which may begin at the same addresses. Collective.
     ///
     /// # Safety
