@@ -176,6 +176,8 @@ pub struct PreviewArguments {
     #[arg(long, value_name = "FILE")]
     pub svg: Option<PathBuf>,
     #[command(flatten)]
+    pub network: Option<crate::network::Network>,
+    #[command(flatten)]
     pub solver: SolverArguments,
     #[command(flatten)]
     pub mesh: MeshArguments,

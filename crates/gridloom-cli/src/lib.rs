@@ -7,6 +7,7 @@ mod fft;
 mod hexahedra;
 mod info;
 mod kinds;
+mod network;
 mod plan;
 mod progress;
 mod svg;

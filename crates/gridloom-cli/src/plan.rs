@@ -9,7 +9,7 @@ use gridloom::{Communicator, Fft, Kind, Load, Options, Preview, Sample};
 use crate::arguments::{Lengths, Operation, PreviewArguments, SampleType, with_sample_type};
 use crate::hexahedra::Hexahedra;
 use crate::kinds::with_fft_types;
-use crate::svg;
+use crate::{network, svg};
 
 pub fn run(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
     match arguments.operation {
@@ -38,33 +38,51 @@ fn gather_scatter<T: Sample>(arguments: &PreviewArguments) -> Result<String> {
     let figures = |name, Load { messages, most_messages, bytes, most_bytes, .. }| {
         line(name, [messages, most_messages, bytes, most_bytes].map(|figure| figure.to_string()))
     };
+    let ways = [("direct", direct), ("crystal", routed)];
+    let ways = ways.map(|(name, load)| (name.into(), (load.most_messages, load.most_bytes)));
+    let prediction = arguments.network.map(|network| format!("\n{}", network.prediction(&ways)));
     Ok(format!(
-        "gather-scatter of {} over {mesh}{}{}{}\n",
+        "gather-scatter of {} over {mesh}{}{}{}\n{}",
         T::DTYPE,
         line("", ["messages", "most from a rank", "bytes", "most from a rank"].map(Into::into)),
         figures("direct", direct),
-        figures("crystal", routed)
+        figures("crystal", routed),
+        prediction.unwrap_or_default()
     ))
 }
 
 fn fft(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
     let dtype = arguments.dtype.unwrap_or(SampleType::Complex128);
     let kinds = arguments.solver.kinds.resolve(arguments.shape.0.len(), dtype.is_real())?;
-    let preview = with_fft_types!(dtype, &kinds, preview(arguments, &kinds))?;
+    let on_grid =
+        |grid: Option<&[usize]>| with_fft_types!(dtype, &kinds, preview(arguments, &kinds, grid));
+    let preview = on_grid(arguments.grid.as_ref().map(|Lengths(grid)| &grid[..]))?;
     if let Some(path) = arguments.svg.as_ref().filter(|_| world.rank() == 0) {
         let written = fs::write(path, svg::decompositions(&preview));
         written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
     }
-    Ok(format!("{preview}\n"))
+    let Some(network) = arguments.network else {
+        return Ok(format!("{preview}\n"));
+    };
+    let mut ways = network::ways("as above", &preview).to_vec();
+    let ranks = arguments.ranks.get();
+    ways.extend(network::ways("slabs", &on_grid(Some(&[ranks]))?));
+    let short = (2..=ranks.isqrt()).rfind(|&short| ranks.is_multiple_of(short));
+    if let Some(short) = short.filter(|_| arguments.shape.0.len() > 2) {
+        let pencils = on_grid(Some(&[ranks / short, short]))?;
+        ways.extend(network::ways(&format!("pencils {}x{short}", ranks / short), &pencils));
+    }
+    Ok(format!("{preview}\n\n{}", network.prediction(&ways)))
 }
 
 fn preview<T: Sample, S: Sample>(
     arguments: &PreviewArguments,
     kinds: &[Kind],
+    grid: Option<&[usize]>,
 ) -> gridloom::Result<Preview> {
     let options =
         arguments.threads.map(NonZeroUsize::get).into_iter().fold(Options::new(), Options::threads);
     let builder = Fft::<T, S>::builder(&arguments.shape.0).options(options).kinds(kinds);
-    let builder = arguments.grid.iter().fold(builder, |builder, Lengths(grid)| builder.grid(grid));
+    let builder = grid.iter().fold(builder, |builder, grid| builder.grid(grid));
     arguments.solver.apply(builder).preview(arguments.ranks.get())
 }

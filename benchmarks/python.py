@@ -1,0 +1,55 @@
+"""Times the smallest calls from Python, and the Taylor-Green solver over two libraries."""
+
+import json
+import sys
+import timeit
+from contextlib import ExitStack
+from functools import partial
+from statistics import median
+
+import numpy as np
+from harness import RANKS, Job, Peer, gridloom, print_table
+
+import gridloom as gl
+
+CALLS, ROUNDS, STEPS = 20_000, 5, 2
+POINTS = 128
+
+
+def calls() -> None:
+    fft = gl.FFT((4, 4), complex)
+    layout = gl.Layout((4, 4), ghosts=1)
+    u, spectrum, v = fft.input.zeros(), fft.output.zeros(), layout.zeros(float)
+    runs = {
+        "`fft.forward(u, out)`": partial(fft.forward, u, spectrum),
+        "`fft.forward(u)`": partial(fft.forward, u),
+        "`move(v, out)`": partial(gl.Redistribute(layout, layout, float), v, v.copy()),
+        "`halo.update(v)`": partial(gl.Halo(layout, float, periodic=True).update, v),
+        "`gs.apply(w)`": partial(gl.GatherScatter([1, 1, 2, 2]).apply, np.zeros(4)),
+    }
+    bench = gridloom("bench", "fft", "--shape", "4x4", "--runs", CALLS, "--json", job=Job(1))
+    rows = [["`fft.forward` in Rust", f"{500 * json.loads(bench)['median_ms']:.2f}"]]
+    for name, run in runs.items():
+        seconds = median(timeit.repeat(run, number=CALLS, repeat=ROUNDS)) / CALLS
+        rows.append([name, f"{1e6 * seconds:.2f}"])
+    print_table(["call", "µs"], rows)
+
+
+def solver() -> None:
+    with ExitStack() as stack:
+        names = ["gridloom", "mpi4py-fft"]
+        peers = [Peer(name, ["taylor_green_peer.py", name, str(POINTS)], stack) for name in names]
+        if not all(peer.error < 1e-11 for peer in peers):
+            sys.exit(f"the energies are off by {[peer.error for peer in peers]}")
+        turns = [[peer.time(STEPS) for peer in peers] for _ in range(ROUNDS)]
+    rows = []
+    for part in turns[0][0]:
+        ours, theirs = (median(t for turn in turns for t in turn[side][part]) for side in (0, 1))
+        rows.append([part, f"{ours:.4g}", f"{theirs:.4g}", f"{theirs / ours:.2f}×"])
+    print(f"\nTaylor-Green on {POINTS}³ points and {RANKS} ranks, median in ms")
+    print_table(["", *names, "ratio"], rows)
+
+
+if __name__ == "__main__":
+    calls()
+    solver()
