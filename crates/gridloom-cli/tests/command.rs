@@ -21,6 +21,7 @@ fn main() {
         test("gather_scatter_sends_what_its_plan_says", gather_scatter_sends_what_its_plan_says),
         test("tuning_is_saved_and_shown", tuning_is_saved_and_shown),
         test("plan_shows_and_draws_the_recipe", plan_shows_and_draws_the_recipe),
+        test("plan_predicts_exchange_times", plan_predicts_exchange_times),
         test("check_on_threads", || check(&mut Command::new(GRIDLOOM), "4 thread ranks")),
         test("check_under_OpenMpi", || {
             check(&mut Mpi::OpenMpi.launch(3, GRIDLOOM)?, "3 MPI ranks")
@@ -214,6 +215,25 @@ fn tuning_is_saved_and_shown() -> Outcome {
     Ok(())
 }
 
+fn plan_predicts_exchange_times() -> Outcome {
+    // A rank holds 4 MB. It keeps a 16th in slabs, and a quarter in each exchange of 4×4 pencils.
+    let line = "plan --shape 400x400x25 --ranks 16 --grid 4x4 --latency 100 --bandwidth 2";
+    let printed = run(&mut gridloom(line)).success();
+    let row = |name: &str| {
+        let cells = printed.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap();
+        cells.split_whitespace().map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>()
+    };
+    let (direct, routed) = (row("slabs  "), row("slabs, crystal"));
+    assert_eq!([direct[1], direct[3], direct[2] * 10.0], [3.75, 1.875, direct[0]], "{printed}");
+    assert_eq!(routed, [4.0, 8.0, 0.4, 4.0, 4.4], "{printed}");
+    assert!(printed.contains("not a measurement") && row("pencils 4x4, crystal")[0] == 4.0);
+
+    let line = "plan gather-scatter --shape 6x6x6 --ranks 27 --latency 1000 --bandwidth 1e9";
+    let printed = run(&mut gridloom(line)).success();
+    assert!(printed.lines().any(|line| line.contains("direct") && line.ends_with(" 26.000")));
+    Ok(())
+}
+
 fn plan_shows_and_draws_the_recipe() -> Outcome {
     // A rank has 2048 × 8 × 8 points of 16 bytes, and keeps one 256th of them in each exchange.
     let recipe = run(&mut gridloom("plan --shape 2048x2048x2048 --ranks 65536")).success();
@@ -262,6 +282,8 @@ fn wrong_command_lines_exit_with_2() -> Outcome {
         ("fft a b --compression zip", "lossless, rate:BITS"),
         ("fft a b --tuning-seconds soon", "--tuning-seconds"),
         ("plan --shape 8x8", "--ranks"),
+        ("plan --shape 8x8 --ranks 4 --latency 1", "--bandwidth"),
+        ("plan --shape 8x8 --ranks 4 --latency 1 --bandwidth 0", "above zero"),
         ("fft a b --ranks 0", "--ranks"),
         ("bench fft --shape 8x0", "positive numbers"),
         ("bench fft --shape 8 --dtype int32", "complex128"),
