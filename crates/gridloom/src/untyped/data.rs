@@ -45,12 +45,11 @@ impl Memory {
     /// It is valid on the host, and nobody else writes it during `'a`.
     unsafe fn slice<'a, T: crate::Element>(&self) -> Result<&'a [T]> {
         let span = self.span(T::DTYPE.into())?;
+        if span.len() == 0 {
+            return Ok(&[]);
+        }
         // SAFETY: as promised, and its alignment is checked.
-        Ok(if span.len() == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(span.start().cast(), self.elements) }
-        })
+        Ok(unsafe { std::slice::from_raw_parts(span.start().cast(), self.elements) })
     }
 }
 
@@ -109,11 +108,11 @@ pub unsafe fn save(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>)
         "dtype",
         array.dtype.map(|dtype| dtype.to_string()).unwrap_or_default(),
     )])?;
-    // SAFETY: as promised.
-    with_type!(
-        array.dtype,
-        Writer::new(path, comm)?.write::<T>(comm.agree(unsafe { array.slice() })?, layout, drop)
-    )
+    with_type!(array.dtype, {
+        // SAFETY: as promised.
+        let data = comm.agree(unsafe { array.slice() })?;
+        Writer::new(path, comm)?.write::<T>(data, layout, drop)
+    })
 }
 
 /// Fills the array, with zeros for its ghosts. Collective.
@@ -125,11 +124,12 @@ pub unsafe fn load(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>)
     let span = with_type!(array.dtype, array.span(<T as crate::Element>::DTYPE.into()));
     let span = comm.agree(layout.check_len("the array", array.elements).and(span))?;
     let reader = Reader::open(path, comm)?;
-    // SAFETY: as promised.
-    with_type!(
-        array.dtype,
-        reader.read::<T>(layout, drop).map(|data| unsafe { span.copy_from(Span::of(&data)) })
-    )
+    with_type!(array.dtype, {
+        let data = reader.read::<T>(layout, drop)?;
+        // SAFETY: as promised.
+        unsafe { span.copy_from(Span::of(&data)) };
+        Ok(())
+    })
 }
 
 /// [`Communicator::route`] for records of `bytes` each. Collective.

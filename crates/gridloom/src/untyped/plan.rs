@@ -18,6 +18,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The types only stand in for those that the plans were made for.
+#[expect(clippy::large_enum_variant, reason = "a plan holds very few")]
 pub(super) enum Operation {
     Fft(Fft<f64>),
     Redistribute(Redistribute<u8>),
