@@ -191,7 +191,10 @@ impl Plan {
     }
 
     fn refuse(&self, py: Python, reason: String) -> PyResult<()> {
-        self.with(py, |plan| Ok(drop(plan.refuse(invalid(reason)))))
+        self.with(py, |plan| {
+            plan.refuse(invalid(reason));
+            Ok(())
+        })
     }
 
     fn test(&self, py: Python) -> PyResult<bool> {
@@ -203,7 +206,10 @@ impl Plan {
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
-        self.slot(py, |slot| Ok(drop(slot.take())))
+        self.slot(py, |slot| {
+            *slot = None;
+            Ok(())
+        })
     }
 
     /// With the name of its dtype.
