@@ -233,7 +233,7 @@ pub fn what_does_not_fit_is_named(comm: &Communicator) {
         (of(&[1, 8]).kinds(&[Dct1, Fourier]), "axis 0 has one point, but kind dct1 needs"),
         (of(&[8, 8]).kinds(&[Fourier]), "1 kinds are given for 2 axes"),
         (of(&[8, 8]).padded(&[12, 6]), "the padded shape [12, 6] must be at least [8, 8]"),
-        (of(&[8, 8]).padded(&[12]), "the padded shape [12] must be at least [8, 8]"),
+        (of(&[8, 8]).padded(&[12]), "the padded shape [12] must have 2 axes, as [8, 8] has"),
         (of(&[8, 8]).padded(&[usize::MAX, 8]), "too many elements"),
         (of(&[8, 8]).padded(&[12, 8]).kinds(&[Dct2, Fourier]), "axis 0 is of kind dct2, but only"),
         (of(&[8, 8]).padded(&[12, 8]).input(&unpadded), "but must have [12, 8]"),
