@@ -30,7 +30,7 @@ CALLS = [
     (lambda c, it: gl.FFT(SHAPE, float, c, method=it), "p2p", "\ud800", ValueError, "method"),
     (lambda c, it: gl.FFT(SHAPE, float, c, **it), {}, {"nrom": "ortho"}, ValueError, "nrom.*norm"),
     (lambda c, it: gl.FFT(SHAPE, float, c, batch=it), 2, 2.5, ValueError, "batch.*whole"),
-    (lambda c, it: gl.FFT(SHAPE, float, c, padded=it), None, 12, ValueError, "3 axes"),
+    (lambda c, it: gl.FFT(SHAPE, float, c, padded=it), None, 12, ValueError, r"padded.* \[12\]"),
     (lambda c, it: gl.FFT(SHAPE, float, c, input=it), None, SHAPE, ValueError, "layout"),
     (lambda c, it: gl.FFT(SHAPE, float, c, padded=it), None, (4, 6, 4), ValueError, "padded"),
     (lambda c, it: gl.Layout.split(SHAPE, comm=c, order=it), None, (0, 0, 1), ValueError, "order"),
