@@ -30,6 +30,8 @@ TABLE = [f"{shape}:{precision}" for precision in ("f64", "f32") for shape in SHA
 CUBES = ["complex:128x128x128:f64", "complex:256x256x256:f64"]
 MPI_PEERS = ["FFTW-MPI", "dtFFT", "mpi4py-fft"]
 TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_osc": "pt2pt"}
+# Like the peers, gridloom is used both ways.
+VARIANTS = {"in place": ["--in-place"], "out of place": []}
 TOLERANCES = {"f64": 5e-15, "f32": 2e-6}
 # A turn has enough runs to transform this many points, within limits.
 POINTS_IN_A_TURN, RUNS_IN_A_TURN = 2e7, (3, 1000)
@@ -120,8 +122,10 @@ def measure(setting: Setting, case: str, rounds: int, folder: Path) -> Result:
         if not all(error < tolerance for error in errors.values()):
             sys.exit(f"{case}: the contenders do not compute the same thing: {errors}")
         for _ in range(rounds):
-            reports.append(json.loads(gridloom(*bench, "--runs", runs, "--json", job=job)))
-            times["gridloom", ""] += reports[-1]["times_ms"]
+            for variant, flags in VARIANTS.items():
+                report = json.loads(gridloom(*bench, *flags, "--runs", runs, "--json", job=job))
+                times["gridloom", variant] += report["times_ms"]
+            reports.append(report)
             for peer in peers:
                 for variant, more in peer.time(runs).items():
                     times[peer.name, variant] += more

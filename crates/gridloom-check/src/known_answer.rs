@@ -77,11 +77,35 @@ pub fn verify<T: Value, S: Value>(
         fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
         comm.agree(spectrum.fetch().and(back.fetch()))?;
     }
-    let forward = relative_error(comm, known_spectrum.compare(fft.output(), &spectrum))?;
-    let round_trip = relative_error(comm, known_field.compare(fft.input(), &back))?;
+    let squares =
+        [known_spectrum.compare(fft.output(), &spectrum), known_field.compare(fft.input(), &back)];
+    Ok(Verified { field, spectrum, back, errors: require_small::<T>(comm, squares)? })
+}
+
+/// The same in place, for one field: the array, which holds it again, and the errors.
+pub fn verify_in_place<T: Value, S: Value>(
+    fft: &mut Fft<T, S>,
+    comm: &Communicator,
+) -> Result<(Array<S>, [f64; 2])> {
+    let (known_field, known_spectrum) = field_and_spectrum(fft);
+    let mut array = comm.agree(fft.allocate_in_place())?;
+    known_field.fill(fft.input(), fft.field_in(&mut array)?);
+    let mut placed = comm.agree(Placed::new(fft.device(), &mut array))?;
+    fft.ordered()?.forward_in_place(&mut placed.within(0))?;
+    let spectrum = &comm.agree(placed.fetch())?[..fft.output().len()];
+    let forward = known_spectrum.compare(fft.output(), spectrum);
+    fft.ordered()?.backward_in_place(&mut placed.within(0))?;
+    let round_trip = known_field.compare(fft.input(), fft.field_in(comm.agree(placed.fetch())?)?);
+    drop(placed);
+    Ok((array, require_small::<T>(comm, [forward, round_trip])?))
+}
+
+fn require_small<T: Value>(comm: &Communicator, squares: [[f64; 2]; 2]) -> Result<[f64; 2]> {
+    let forward = relative_error(comm, squares[0])?;
+    let round_trip = relative_error(comm, squares[1])?;
     let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };
     if forward < tolerance && round_trip < tolerance {
-        return Ok(Verified { field, spectrum, back, errors: [forward, round_trip] });
+        return Ok([forward, round_trip]);
     }
     Err(wrong(format!(
         "wrong values: the FFT's relative error is {forward:.1e} forward and {round_trip:.1e} after a round trip"

@@ -89,6 +89,9 @@ pub struct FftBenchArguments {
     /// What transforms the lines on the CPU: rustfft, fftw or mkl [default: rustfft]
     #[arg(long, value_name = "NAME")]
     pub engine: Option<Engine>,
+    /// Transform within one array, whose rows are padded if it is real
+    #[arg(long, conflicts_with = "batch")]
+    pub in_place: bool,
 }
 
 #[derive(Args)]

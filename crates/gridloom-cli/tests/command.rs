@@ -92,11 +92,15 @@ fn bench_verifies_and_reports() -> Outcome {
         let line = format!(
             "bench fft --shape 12x10x9 --dtype {dtype} --ranks 4 --grid 2x2 --runs 3 --json"
         );
-        let report: Value = serde_json::from_str(&run(&mut gridloom(&line)).success()).unwrap();
-        assert_eq!(report["shape"], serde_json::json!([12, 10, 9]));
-        assert_eq!((&report["dtype"], &report["ranks"]), (&dtype.into(), &4.into()));
-        assert!(report["forward_error"].as_f64().unwrap() < tolerance, "{report}");
-        assert_eq!(report["times_ms"].as_array().unwrap().len(), 3);
+        for in_place in [false, true] {
+            let output = run(gridloom(&line).args(in_place.then_some("--in-place"))).success();
+            let report: Value = serde_json::from_str(&output).unwrap();
+            assert_eq!(report["shape"], serde_json::json!([12, 10, 9]));
+            assert_eq!((&report["dtype"], &report["ranks"]), (&dtype.into(), &4.into()));
+            assert_eq!(report["in_place"], in_place);
+            assert!(report["forward_error"].as_f64().unwrap() < tolerance, "{report}");
+            assert_eq!(report["times_ms"].as_array().unwrap().len(), 3);
+        }
     }
     let line = "bench fft --shape 8x6x9 --kinds fft,dst2,fft --padded 12x6x14 --batch 3 --ranks 2";
     let table = run(gridloom(line).args(["--dtype", "float64", "--runs", "1"])).success();

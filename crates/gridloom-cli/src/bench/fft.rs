@@ -1,13 +1,13 @@
 //! `gridloom bench fft`: checks a forward and a backward transform, then times the pair.
 
 use anyhow::Result;
-use gridloom::{Communicator, Device, Fft, Kind, Options};
+use gridloom::{Communicator, Device, Fft, FftBuilder, Kind, Options};
 use gridloom_check::known_answer::{self, Value, Verified};
 use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 
 use super::{median, stages_json, timed, times_in_turn};
-use crate::arguments::{FftBenchArguments, SampleType};
+use crate::arguments::{BenchArguments, FftBenchArguments, SampleType};
 use crate::kinds::with_fft_types;
 
 const BUDGET_MS: f64 = 1000.0;
@@ -19,7 +19,7 @@ pub fn run(arguments: &FftBenchArguments, comm: &Communicator) -> Result<String>
 }
 
 fn bench<T: Value, S: Value>(
-    FftBenchArguments { bench: arguments, solver, engine }: &FftBenchArguments,
+    FftBenchArguments { bench: arguments, solver, engine, in_place }: &FftBenchArguments,
     kinds: &[Kind],
     comm: &Communicator,
 ) -> Result<String> {
@@ -27,11 +27,81 @@ fn bench<T: Value, S: Value>(
     let options = engine.iter().copied().fold(arguments.options(), Options::engine);
     let builder = arguments.plan.builder::<T, S>(shape, comm).options(options).kinds(kinds);
     let builder = solver.apply(builder);
-    let (mut fft, plan_ms) = timed(comm, || builder.clone().build())?;
+    let is_halved = *in_place && T::DTYPE != S::DTYPE;
+    let builder = if is_halved { builder.pad_rows() } else { builder };
+    let (fft, plan_ms) = timed(comm, || builder.clone().build())?;
     crate::warn(&fft.report(), comm);
+    let (batch, device) = (fft.batch(), fft.device());
+    let Measured { fft, errors: [forward_error, round_trip_error], times, forward_times } =
+        match in_place {
+            true => within_one_array(fft, arguments, comm)?,
+            false => between_arrays(fft, builder, arguments, comm)?,
+        };
+    let (times, single_times) = (&times[0], times.get(1));
+    let single_median = single_times.map(|times| median(times));
+    let (median, least) = (median(times), times[0]);
+    let workspace = comm.all_gather(fft.workspace_bytes())?.into_iter().max();
+
+    if arguments.json {
+        let report = json!({
+            "operation": "fft",
+            "shape": shape,
+            "padded": fft.input().shape(),
+            "kinds": kinds.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "batch": batch,
+            "in_place": in_place,
+            "dtype": T::DTYPE.to_string(),
+            "engine": fft.engine().map(|engine| engine.to_string()),
+            "device": device.to_string(),
+            "ranks": comm.size(),
+            "threads": fft.threads(),
+            "methods": fft.methods().iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "workspace_bytes": workspace,
+            "forward_error": forward_error,
+            "round_trip_error": round_trip_error,
+            "plan_ms": plan_ms,
+            "median_ms": median,
+            "min_ms": least,
+            "times_ms": times,
+            "forward_times_ms": forward_times,
+            "one_field_at_a_time_ms": single_times,
+            "stages": stages_json(&fft.report()),
+        });
+        return Ok(format!("{report}\n"));
+    }
+    let rows = [
+        ("ranks", comm.size().to_string()),
+        ("relative error, forward", format!("{forward_error:.1e}")),
+        ("relative error, round trip", format!("{round_trip_error:.1e}")),
+        ("planning", format!("{plan_ms:.3} ms")),
+        ("forward + backward, median", format!("{median:.3} ms")),
+        ("forward + backward, least", format!("{least:.3} ms")),
+        ("runs", times.len().to_string()),
+    ];
+    let single =
+        single_median.map(|median| ("one field at a time, median", format!("{median:.3} ms")));
+    let table =
+        rows.into_iter().chain(single).map(|(name, value)| format!("{name:<28}{value:>12}\n"));
+    Ok(format!("{fft}\n\n{}", table.collect::<String>()))
+}
+
+struct Measured<T: Value, S: Value> {
+    fft: Fft<T, S>,
+    errors: [f64; 2],
+    /// For a batch, also those of one field at a time.
+    times: Vec<Vec<f64>>,
+    /// On a GPU: cuFFT does not scale, so only these compare with it.
+    forward_times: Option<Vec<f64>>,
+}
+
+fn between_arrays<T: Value, S: Value>(
+    mut fft: Fft<T, S>,
+    builder: FftBuilder<T, S>,
+    arguments: &BenchArguments,
+    comm: &Communicator,
+) -> Result<Measured<T, S>> {
     let Verified { mut field, mut spectrum, mut back, errors } =
         known_answer::verify(&mut fft, comm)?;
-    let [forward_error, round_trip_error] = errors;
     let device = fft.device();
     let mut field = comm.agree(Placed::new(device, &mut field))?;
     let mut spectrum = comm.agree(Placed::new(device, &mut spectrum))?;
@@ -61,52 +131,21 @@ fn bench<T: Value, S: Value>(
             Ok(())
         })
     };
-    // cuFFT does not scale, so only this compares with it.
     let forward_times = (device != Device::Cpu).then(|| time(false)).transpose()?;
-    let all_times = time(true)?;
-    let (fft, times, single_times) = (&plans[0], &all_times[0], all_times.get(1));
-    let single_median = single_times.map(|times| median(times));
-    let (median, least) = (median(times), times[0]);
-    let workspace = comm.all_gather(fft.workspace_bytes())?.into_iter().max();
+    let (times, forward_times) = (time(true)?, forward_times.map(|mut all| all.remove(0)));
+    Ok(Measured { fft: plans.remove(0), errors, times, forward_times })
+}
 
-    if arguments.json {
-        let report = json!({
-            "operation": "fft",
-            "shape": shape,
-            "padded": fft.input().shape(),
-            "kinds": kinds.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "batch": batch,
-            "dtype": T::DTYPE.to_string(),
-            "engine": fft.engine().map(|engine| engine.to_string()),
-            "device": device.to_string(),
-            "ranks": comm.size(),
-            "threads": fft.threads(),
-            "methods": fft.methods().iter().map(ToString::to_string).collect::<Vec<_>>(),
-            "workspace_bytes": workspace,
-            "forward_error": forward_error,
-            "round_trip_error": round_trip_error,
-            "plan_ms": plan_ms,
-            "median_ms": median,
-            "min_ms": least,
-            "times_ms": times,
-            "forward_times_ms": forward_times.as_ref().map(|all| &all[0]),
-            "one_field_at_a_time_ms": single_times,
-            "stages": stages_json(&fft.report()),
-        });
-        return Ok(format!("{report}\n"));
-    }
-    let rows = [
-        ("ranks", comm.size().to_string()),
-        ("relative error, forward", format!("{forward_error:.1e}")),
-        ("relative error, round trip", format!("{round_trip_error:.1e}")),
-        ("planning", format!("{plan_ms:.3} ms")),
-        ("forward + backward, median", format!("{median:.3} ms")),
-        ("forward + backward, least", format!("{least:.3} ms")),
-        ("runs", times.len().to_string()),
-    ];
-    let single =
-        single_median.map(|median| ("one field at a time, median", format!("{median:.3} ms")));
-    let table =
-        rows.into_iter().chain(single).map(|(name, value)| format!("{name:<28}{value:>12}\n"));
-    Ok(format!("{fft}\n\n{}", table.collect::<String>()))
+fn within_one_array<T: Value, S: Value>(
+    mut fft: Fft<T, S>,
+    arguments: &BenchArguments,
+    comm: &Communicator,
+) -> Result<Measured<T, S>> {
+    let (mut array, errors) = known_answer::verify_in_place(&mut fft, comm)?;
+    let mut array = comm.agree(Placed::new(fft.device(), &mut array))?;
+    let times = times_in_turn(arguments, comm, (BUDGET_MS, 1), |_| {
+        fft.ordered()?.forward_in_place(&mut array.within(0))?;
+        fft.ordered()?.backward_in_place(&mut array.within(0))
+    })?;
+    Ok(Measured { fft, errors, times, forward_times: None })
 }

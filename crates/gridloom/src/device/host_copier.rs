@@ -114,8 +114,13 @@ impl HostCopier {
     /// Main memory takes a permuted tile fastest in long runs, from a buffer.
     unsafe fn copy_tile(&self, from: &Located, to: &Located, far: bool, buffer: Span) {
         let (count, element_bytes) = (to.selection.lengths, self.mover.element_bytes);
-        let side =
-            |of: &Located| Side { count, order: of.selection.order(), element_bytes, is_far: far };
+        let side = |of: &Located| Side {
+            count,
+            order: of.selection.order(),
+            element_bytes,
+            is_far: far,
+            is_streamed: far,
+        };
         let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
         let staged = (far && permutes()).then(|| side(to).buffer());
         let mut from = *from;

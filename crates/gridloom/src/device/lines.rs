@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use num_complex::Complex64;
+use num_complex::{Complex, Complex64};
 use rustfft::FftNum;
 
 pub(crate) use rustfft::FftDirection as Direction;
@@ -10,52 +10,60 @@ pub(crate) use rustfft::FftDirection as Direction;
 use super::axis::Axis;
 use super::engine::Planner;
 #[cfg(target_arch = "x86_64")]
-use super::lanes;
+use super::lanes::{self, F32x8, F32x16, F64x4, F64x8};
 use super::lookahead::Lookahead;
 use super::single_lines;
+use super::tiling::{Origin, Part};
 use super::trig::Trig;
 use crate::memory::Span;
 use crate::options::Simd;
 use crate::{Dtype, Engine, Kind, Result};
 
-/// Rows of memory, `stride` bytes apart.
+/// Where some lines are: at `origin` in the parts of a sheet.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Rows {
-    pub start: *mut u8,
-    pub stride: usize,
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+pub(super) struct Lines<'a> {
+    pub parts: &'a [Part],
+    pub origin: Origin,
+    /// Whether each is contiguous in each part. Otherwise they lie side by side, with room for a
+    /// whole number of vectors, and the parts have the same strides.
+    pub are_apart: bool,
+    /// For lines side by side, every point of the sheet's first line.
+    pub addresses: &'a [usize],
+    /// Whether to write past the caches. They are then apart, and consist of whole cache lines.
+    pub streams: bool,
 }
 
-/// Where the points of some lines are.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Points<'a> {
-    /// For a transform with lanes, every point of the first line; else only its first, which the
-    /// others follow without gaps. Real points lie side by side either along or across lines.
-    pub addresses: &'a [usize],
-    /// To be added to every address.
-    pub distance: usize,
-    pub line_stride: usize,
+impl Lines<'_> {
+    /// All but the first `lines`.
+    #[inline]
+    pub fn skip(self, lines: usize) -> Self {
+        Lines { origin: Origin { line: self.origin.line + lines, ..self.origin }, ..self }
+    }
+
+    #[inline]
+    pub fn start(self) -> usize {
+        self.parts[0].at(self.origin).start
+    }
 }
 
 /// Some lines to transform.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Batch<'a> {
-    pub from: Points<'a>,
-    /// For a transform with lanes, each row takes one point of every line; else a whole line.
-    pub to: Rows,
-    /// Whether `to` is a tile: apart from `from`, and as good a place to work as the scratch.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
-    pub to_is_near: bool,
+    pub from: Lines<'a>,
+    pub to: Lines<'a>,
     pub lines: usize,
     pub scratch: Span,
 }
 
 /// A transform with its element types erased, so that nothing above it is generic.
 pub(super) trait LineTransform: Send + Sync {
-    /// How many lines are transformed at once, if more than one. A batch has room for a multiple.
+    /// How many lines are transformed at once. With none, lines must be apart and in one part.
     fn lanes(&self) -> Option<usize>;
 
-    /// Whether its lanes can also read lines that do not lie side by side.
-    fn can_gather(&self) -> bool {
+    /// Whether its lanes also take lines that are apart, in parts of at least a cache line. Real
+    /// lines must be in one part.
+    fn can_transpose(&self) -> bool {
         true
     }
 
@@ -131,9 +139,9 @@ impl LinePlanner {
 
     pub(super) fn plan(&mut self, line: Line, simd: Simd) -> Result<Box<dyn LineTransform>> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(with_lanes) = match (&*self, simd) {
-            (Self::Single(Planner::RustFft(_)), Simd::Avx2) => lanes::plan::<lanes::F32x8>(line),
-            (Self::Double(Planner::RustFft(_)), Simd::Avx2) => lanes::plan::<lanes::F64x4>(line),
+        if let Some(with_lanes) = match self {
+            Self::Single(Planner::RustFft(_)) => lanes::plan::<F32x16, F32x8>(line, simd),
+            Self::Double(Planner::RustFft(_)) => lanes::plan::<F64x8, F64x4>(line, simd),
             _ => None,
         } {
             return Ok(with_lanes);
@@ -148,6 +156,10 @@ impl LinePlanner {
 #[inline(always)]
 pub(super) fn rounded<T: FftNum>(value: f64) -> T {
     T::from_f64(value).expect("floats convert")
+}
+
+pub(super) fn rounded_complex<T: FftNum>(value: Complex64) -> Complex<T> {
+    Complex::new(rounded(value.re), rounded(value.im))
 }
 
 /// exp(∓2πi · turn / length), the upper sign forward.

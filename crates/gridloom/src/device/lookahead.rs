@@ -4,21 +4,25 @@
 use super::simd::prefetch;
 
 /// Cache lines to fetch: the listed addresses, each moved on by the same distance.
+#[derive(Clone)]
 pub(super) struct Lookahead<'a> {
-    pairs: std::slice::Iter<'a, [usize; 2]>,
+    addresses: &'a [usize],
     distance: usize,
 }
 
 impl<'a> Lookahead<'a> {
     pub fn new(addresses: &'a [usize], distance: usize) -> Self {
-        Lookahead { pairs: addresses.as_chunks().0.iter(), distance }
+        Lookahead { addresses, distance }
     }
 
-    /// Fetches two lines, which is about what memory delivers during one butterfly.
+    /// Fetches so many lines, if they are left. A constant dose costs a butterfly no loop.
     #[inline(always)]
-    pub fn advance(&mut self) {
-        for address in self.pairs.next().into_iter().flatten() {
-            prefetch(address.wrapping_add(self.distance) as *const u8);
+    pub fn advance(&mut self, dose: usize) {
+        if let Some((due, rest)) = self.addresses.split_at_checked(dose) {
+            for address in due {
+                prefetch(address.wrapping_add(self.distance) as *const u8);
+            }
+            self.addresses = rest;
         }
     }
 }

@@ -85,7 +85,13 @@ impl PassSpec {
             others,
             wanted_bytes.min(most_bytes) / widest.element_bytes,
         );
-        Side { count, order, element_bytes: widest.element_bytes, is_far: false }
+        Side {
+            count,
+            order,
+            element_bytes: widest.element_bytes,
+            is_far: false,
+            is_streamed: false,
+        }
     }
 }
 
@@ -176,7 +182,7 @@ impl Pass {
             mover: Mover {
                 simd: kernels.simd,
                 element_bytes: sink.element_bytes,
-                traversal: Traversal::AlongSource.or_streaming(sink.is_far),
+                traversal: Traversal::AlongSource.or_streaming(sink.is_streamed),
             },
             block_extent: extent(axes.len()),
             block_order: block.order,

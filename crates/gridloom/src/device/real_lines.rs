@@ -5,7 +5,7 @@ use num_complex::{Complex, Complex64};
 use rustfft::FftNum;
 
 use super::engine::{ComplexFft, Planner};
-use super::lines::{Direction, Fourier, root_of_unity, rounded};
+use super::lines::{Direction, Fourier, root_of_unity, rounded, rounded_complex};
 use super::simd::{self, InstructionSet, Kernel};
 use super::single_lines::{SingleLine, pairs, pairs_mut};
 use crate::Result;
@@ -21,10 +21,8 @@ pub(super) fn untangling<T: FftNum>(line: Fourier, scale: f64) -> (T, Vec<Comple
         Direction::Forward => (scale / 2.0, -Complex64::I),
         Direction::Inverse => (scale, Complex64::I),
     };
-    let twiddle = |k| {
-        let twiddle = root_of_unity(k, line.length, line.direction) * rotation * weight;
-        Complex::new(rounded(twiddle.re), rounded(twiddle.im))
-    };
+    let twiddle =
+        |k| rounded_complex(root_of_unity(k, line.length, line.direction) * rotation * weight);
     (rounded(weight), (1..=line.length / 4).map(twiddle).collect())
 }
 

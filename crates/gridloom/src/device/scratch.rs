@@ -33,8 +33,8 @@ pub(crate) struct Scratch {
 pub(super) struct Lists {
     pub sources: Vec<Part>,
     pub sinks: Vec<Part>,
-    /// The address of each point of the first line.
-    pub addresses: Vec<usize>,
+    /// The address of each point of the first line, as it is read and as it is written.
+    pub addresses: [Vec<usize>; 2],
     /// The cache lines of the first stretch of the source.
     pub prefetched: Vec<usize>,
 }
@@ -48,7 +48,7 @@ impl Scratch {
                 // Padding cuts one in two.
                 sources: Vec::with_capacity(patches + 1),
                 sinks: Vec::with_capacity(patches + 1),
-                addresses: Vec::with_capacity(needs.addresses),
+                addresses: [(); 2].map(|()| Vec::with_capacity(needs.addresses)),
                 prefetched: Vec::with_capacity(needs.prefetched_lines),
             },
         })
@@ -58,6 +58,6 @@ impl Scratch {
         let Lists { sources, sinks, addresses, prefetched } = &self.lists;
         self.memory.len()
             + (sources.capacity() + sinks.capacity()) * size_of::<Part>()
-            + (addresses.capacity() + prefetched.capacity()) * size_of::<usize>()
+            + (2 * addresses[0].capacity() + prefetched.capacity()) * size_of::<usize>()
     }
 }

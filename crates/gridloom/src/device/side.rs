@@ -14,8 +14,10 @@ pub(crate) struct Side {
     /// The axes from slowest to fastest.
     pub order: Dims,
     pub element_bytes: usize,
-    /// Too large for the caches: prefetch from it, and stream to it.
+    /// Too large for a core's own caches: prefetch from it.
     pub is_far: bool,
+    /// Too large for any cache: stream to it.
+    pub is_streamed: bool,
 }
 
 impl Side {

@@ -63,16 +63,14 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
         Batch { from, to, lines, scratch, .. }: Batch,
         lookahead: &mut Lookahead,
     ) {
-        let first = from.addresses[0] + from.distance;
         // SAFETY: as promised.
         unsafe {
             let scratch = from_raw_parts_mut(scratch.start().cast(), self.single.scratch_len());
             for line in 0..lines {
-                let doses = (self.reals.0 * size_of::<T>()).div_ceil(2 * CACHE_LINE);
-                (0..doses).for_each(|_| lookahead.advance());
-                let from =
-                    from_raw_parts((first + line * from.line_stride) as *const T, self.reals.0);
-                let to = from_raw_parts_mut(to.start.add(line * to.stride).cast(), self.reals.1);
+                (0..(self.reals.0 * size_of::<T>()).div_ceil(CACHE_LINE))
+                    .for_each(|_| lookahead.advance(1));
+                let from = from_raw_parts(from.skip(line).start() as *const T, self.reals.0);
+                let to = from_raw_parts_mut(to.skip(line).start() as *mut T, self.reals.1);
                 self.single.transform(from, to, scratch);
             }
         }

@@ -3,9 +3,11 @@
 //! Loading unpacks and storing packs, so neither is a sweep of its own. Where the transform can
 //! reach the lines as they lie, it reads or writes them there instead of in a tile.
 
+use std::mem::replace;
+
 use super::Kernels;
 use super::axis::Axis;
-use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Points, Rows};
+use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Lines};
 use super::lookahead::Lookahead;
 use super::scratch::{Lists, Needs};
 use super::side::Side;
@@ -20,6 +22,8 @@ use crate::memory::{CACHE_LINE, Span};
 const MOST_TILE_BYTES: usize = 512 << 10;
 /// Main memory is slow to read or write in shorter runs.
 const FAR_RUN_BYTES: usize = 4 * CACHE_LINE;
+/// Streaming a part of a cache line is very slow, which only so long a run makes up for.
+const LONG_RUN_BYTES: usize = 4 << 10;
 
 pub(super) struct Sweep {
     axes: SheetAxes,
@@ -68,28 +72,39 @@ impl Sweep {
         let run_bytes = |side: &Side| if side.is_far { FAR_RUN_BYTES } else { CACHE_LINE };
         let tile_lines = widened(lanes.unwrap_or(1), source, CACHE_LINE);
         let tile_lines = widened(tile_lines, sink, run_bytes(sink));
-        let tile = |side, is_spectral: bool| {
+        let tile = |side: &Side, is_spectral: bool| {
             let band = task.band().filter(|_| is_spectral);
-            Tile::new((side, band), (axis, tile_lines.min(line.side_by_side)), lanes, simd)
+            let is_long = side.count[axis] * side.element_bytes >= CACHE_LINE;
+            let is_contiguous = side.fastest_axes().next() == Some(axis);
+            let lanes = lanes.filter(|_| !(transform.can_transpose() && is_contiguous && is_long));
+            let side = (side, band, task.is_halved && !is_spectral);
+            Tile::new(side, (axis, tile_lines.min(line.side_by_side)), lanes, simd)
         };
+        let input = tile(source, direction == Direction::Inverse);
+        let output = tile(sink, direction == Direction::Forward);
         Ok(Sweep {
             axes: SheetAxes { along: axis, across, down },
             order: strided.order,
             transform,
             tile_lines,
             stretch_lines: widened(tile_lines, source, run_bytes(source)),
-            input: tile(source, direction == Direction::Inverse),
-            output: tile(sink, direction == Direction::Forward),
+            input,
+            output,
         })
     }
 
     pub fn needs(&self) -> Needs {
-        let stretch_bytes = self.stretch_lines * self.input.points() * self.input.element_bytes;
-        let prefetches = self.input.is_far && stretch_bytes <= MOST_TILE_BYTES;
+        let cache_lines = |tile: &Tile| {
+            let bytes = self.stretch_lines * tile.points() * tile.element_bytes;
+            if tile.is_far && bytes <= MOST_TILE_BYTES { 2 * bytes / CACHE_LINE } else { 0 }
+        };
         Needs {
             bytes: self.input.bytes + self.output.bytes + self.transform.scratch_bytes(),
-            addresses: self.transform.lanes().map_or(1, |_| self.input.points()),
-            prefetched_lines: if prefetches { 2 * stretch_bytes / CACHE_LINE } else { 0 },
+            addresses: self
+                .transform
+                .lanes()
+                .map_or(0, |_| self.input.points().max(self.output.points())),
+            prefetched_lines: cache_lines(&self.input) + cache_lines(&self.output),
         }
     }
 
@@ -153,7 +168,7 @@ impl Sweep {
             (self.input.placed(tiles), self.output.placed(after(self.input.bytes)));
         let scratch =
             after(self.input.bytes + self.output.bytes).part(0..self.transform.scratch_bytes());
-        let has_lanes = self.transform.lanes().is_some();
+        let lanes = self.transform.lanes();
 
         if let Some(band) = &self.input.band {
             spread(sources, band, false);
@@ -163,30 +178,43 @@ impl Sweep {
         if let Some(band) = &self.output.band {
             spread(sinks, band, true);
         }
-        let reads_directly = self.can_read_directly(sources, lines);
+        let reads_directly = self.input.resembles(sources, lines, lanes);
         let overwrites_itself = reads_directly && sinks[0].start == sources[0].start;
-        let writes_directly =
-            self.can_write_directly(sinks, lines) && (has_lanes || !overwrites_itself);
-        let read = if reads_directly { &sources[..] } else { &[input_tile] };
+        let is_aligned = self.output.is_aligned(sinks, lines);
+        let is_long = |part: &Part| {
+            part.along == self.output.element_bytes && part.points * part.along >= LONG_RUN_BYTES
+        };
+        // What has just been read is in the caches.
+        let streams = self.output.is_streamed
+            && !overwrites_itself
+            && (is_aligned || sinks.iter().all(is_long));
+        let writes_directly = self.output.resembles(sinks, lines, lanes)
+            && match lanes {
+                Some(_) => !streams || (is_aligned && self.output.are_apart),
+                None => !streams && !overwrites_itself,
+            };
+        let tiles = [[input_tile], [output_tile]];
+        let read = if reads_directly { &sources[..] } else { &tiles[0] };
+        let written = if writes_directly { &sinks[..] } else { &tiles[1] };
+        let [from, to] = addresses;
+        let from = self.input.lines(read, from);
+        let to = Lines { streams: writes_directly && streams, ..self.output.lines(written, to) };
         let (needs, stretch) = (self.needs(), self.stretch_lines.min(lines));
-        addresses.resize(needs.addresses, 0);
-        read.iter().for_each(|part| part.write_addresses(addresses));
         prefetched.clear();
-        let cache_lines = sources.iter().flat_map(|part| part.cache_lines(stretch));
-        cache_lines.take(needs.prefetched_lines).for_each(|address| prefetched.push(address));
+        let mut list = |parts: &[Part], is_wanted: bool| {
+            let cache_lines = parts.iter().flat_map(|part| part.cache_lines(stretch));
+            let room = if is_wanted { needs.prefetched_lines - prefetched.len() } else { 0 };
+            cache_lines.take(room).for_each(|address| prefetched.push(address));
+            prefetched.len()
+        };
+        let source_lines = list(sources, self.input.is_far);
+        list(sinks, self.output.is_far && !streams && !overwrites_itself);
 
         let run_tile = |origin: Origin, lookahead: &mut Lookahead| {
             let lines = self.tile_lines.min(lines - origin.line);
-            let distance = if reads_directly { read[0].distance(origin) } else { 0 };
-            let written = if writes_directly { sinks[0].at(origin) } else { output_tile };
-            let stride = if has_lanes { written.along } else { written.across };
-            let batch = Batch {
-                from: Points { addresses, distance, line_stride: read[0].across },
-                to: Rows { start: written.start as *mut u8, stride },
-                to_is_near: !writes_directly,
-                lines,
-                scratch,
-            };
+            let from = if reads_directly { Lines { origin, ..from } } else { from };
+            let to = if writes_directly { Lines { origin, ..to } } else { to };
+            let batch = Batch { from, to, lines, scratch };
             // SAFETY: as promised to `run`; `find_parts` has checked the parts' bounds.
             unsafe {
                 if !reads_directly {
@@ -197,10 +225,11 @@ impl Sweep {
                     self.output.clear(&output_tile, band.cleared(true));
                 }
                 if !writes_directly {
-                    self.output.store(&output_tile, sinks, origin, lines);
+                    self.output.store(&output_tile, sinks, (origin, lines), streams);
                 }
             }
         };
+        let mut lead = 0;
         for row in 0..rows {
             for first in (0..lines).step_by(stretch) {
                 // Past the sheet's end lies, most often, the next sheet.
@@ -208,34 +237,17 @@ impl Sweep {
                     line if line < lines || rows == 1 => Origin { line, row },
                     _ => Origin { line: 0, row: row + 1 },
                 };
-                let mut lookahead = Lookahead::new(prefetched, sources[0].distance(next));
+                // The sink's addresses make up for its other strides.
+                let distance = sources[0].distance(next);
+                let last_lead = replace(&mut lead, sinks[0].distance(next).wrapping_sub(distance));
+                for address in &mut prefetched[source_lines..] {
+                    *address = address.wrapping_add(lead).wrapping_sub(last_lead);
+                }
+                let mut lookahead = Lookahead::new(prefetched, distance);
                 for line in (first..lines.min(first + stretch)).step_by(self.tile_lines) {
                     run_tile(Origin { line, row }, &mut lookahead);
                 }
             }
-        }
-    }
-
-    fn can_read_directly(&self, parts: &[Part], lines: usize) -> bool {
-        let (first, element) = (&parts[0], self.input.element_bytes);
-        let is_contiguous = parts.len() == 1 && first.along == element;
-        let Some(lanes) = self.transform.lanes().filter(|_| self.input.band.is_none()) else {
-            return is_contiguous && self.input.band.is_none();
-        };
-        let is_real = element < self.output.element_bytes;
-        let alike = parts.iter().all(|part| (part.across, part.down) == (first.across, first.down));
-        let can_gather = self.transform.can_gather() && (!is_real || is_contiguous);
-        lines.is_multiple_of(lanes) && alike && (can_gather || first.across == element)
-    }
-
-    /// Far memory is better streamed to, from a tile.
-    fn can_write_directly(&self, parts: &[Part], lines: usize) -> bool {
-        let element = self.output.element_bytes;
-        match (parts, self.transform.lanes()) {
-            _ if self.output.is_far || self.output.band.is_some() => false,
-            ([only], None) => only.along == element,
-            ([only], Some(lanes)) => only.across == element && lines.is_multiple_of(lanes),
-            _ => false,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::axis::Band;
 use super::copy::{Mover, Traversal};
+use super::lines::Lines;
 use super::side::Side;
 use super::tiling::{Origin, Part};
 use crate::memory::{CACHE_LINE, Span};
@@ -19,14 +20,17 @@ pub(super) struct Tile {
     pub bytes: usize,
     pub element_bytes: usize,
     pub is_far: bool,
+    pub is_streamed: bool,
+    pub are_apart: bool,
+    is_real: bool,
     simd: Simd,
 }
 
 impl Tile {
-    /// A tile of `lines` lines along `axis`: side by side for a transform with `lanes`, and
-    /// otherwise each contiguous.
+    /// A tile of `lines` lines along `axis`: side by side in vectors of `lanes`, or else each
+    /// contiguous.
     pub fn new(
-        (side, band): (&Side, Option<Band>),
+        (side, band, is_real): (&Side, Option<Band>, bool),
         (axis, lines): (usize, usize),
         lanes: Option<usize>,
         simd: Simd,
@@ -48,6 +52,9 @@ impl Tile {
             bytes: bytes.next_multiple_of(CACHE_LINE),
             element_bytes,
             is_far: side.is_far,
+            is_streamed: side.is_streamed,
+            are_apart: lanes.is_none(),
+            is_real,
             simd,
         }
     }
@@ -60,6 +67,38 @@ impl Tile {
     /// The points of a line on its side.
     pub fn stored_points(&self) -> usize {
         self.band.map_or(self.shape.points, |band| band.kept)
+    }
+
+    /// Whether a transform with these `lanes` can take the lines in `parts` as it takes the tile's.
+    pub fn resembles(&self, parts: &[Part], lines: usize, lanes: Option<usize>) -> bool {
+        let (first, element) = (&parts[0], self.element_bytes);
+        let is_alike = |part: &Part| (part.across, part.down) == (element, first.down);
+        let is_run = |part: &Part| part.along == element && part.points * element >= CACHE_LINE;
+        match lanes {
+            _ if self.band.is_some() => false,
+            None => parts.len() == 1 && first.along == element,
+            Some(_) if self.are_apart => {
+                parts.iter().all(is_run) && (parts.len() == 1 || !self.is_real)
+            }
+            Some(lanes) => lines.is_multiple_of(lanes) && parts.iter().all(is_alike),
+        }
+    }
+
+    /// Whether tiles of these `lines` lines consist of whole cache lines.
+    pub fn is_aligned(&self, parts: &[Part], lines: usize) -> bool {
+        let strides = |part: &Part| match part.along == self.element_bytes {
+            true => part.across | (part.points * self.element_bytes),
+            false => part.along | (self.lines.min(lines) * self.element_bytes),
+        };
+        parts.iter().all(|part| (part.start | part.down | strides(part)).is_multiple_of(CACHE_LINE))
+    }
+
+    /// The first lines in `parts`, which resemble the tile's. `addresses` gets those that it needs.
+    pub fn lines<'a>(&self, parts: &'a [Part], addresses: &'a mut Vec<usize>) -> Lines<'a> {
+        addresses.resize(if self.are_apart { 0 } else { self.points() }, 0);
+        parts.iter().for_each(|part| part.write_addresses(addresses));
+        let origin = Origin { line: 0, row: 0 };
+        Lines { parts, origin, are_apart: self.are_apart, addresses, streams: false }
     }
 
     /// Zeroes these points of every line.
@@ -91,14 +130,20 @@ impl Tile {
         }
     }
 
-    /// The reverse of `load`.
+    /// The reverse of `load`, past the caches if it `streams`.
     ///
     /// # Safety
     /// As for `load`.
-    pub unsafe fn store(&self, buffer: &Part, parts: &[Part], origin: Origin, lines: usize) {
+    pub unsafe fn store(
+        &self,
+        buffer: &Part,
+        parts: &[Part],
+        (origin, lines): (Origin, usize),
+        streams: bool,
+    ) {
         for (far, near) in parts.iter().map(|part| matching(part, origin, buffer)) {
             // SAFETY: as promised.
-            unsafe { self.copy(&near, &far, lines, self.is_far) };
+            unsafe { self.copy(&near, &far, lines, streams) };
         }
     }
 

@@ -208,6 +208,8 @@ choices! {
         Portable = "portable",
         /// AVX2 and FMA on x86-64.
         Avx2 = "avx2",
+        /// Those, and AVX-512 for the transforms.
+        Avx512 = "avx512",
         /// NEON on AArch64.
         Neon = "neon",
     }
@@ -219,10 +221,19 @@ impl Simd {
             Simd::Portable => true,
             #[cfg(target_arch = "x86_64")]
             Simd::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx512 => {
+                is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512dq")
+            }
             #[cfg(target_arch = "aarch64")]
             Simd::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             _ => false,
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn has_avx2(self) -> bool {
+        matches!(self, Simd::Avx2 | Simd::Avx512)
     }
 
     /// The instruction sets of this processor, best last.

@@ -1,148 +1,149 @@
-//! The ways in which the first round finds its points and the last leaves them.
-//!
-//! Lanes hold lines in the order that [`Vector::unzip`] gives, whatever the way in.
+//! The places where a vector of lines can have its points.
 
-use super::vector::{Point, Vector, lanes};
-use crate::device::lines::{Points, Rows};
+use super::vector::{Point, Vector, dose, trip};
+use crate::device::lines::Lines;
+use crate::device::lookahead::Lookahead;
 
+/// The methods of these two need a processor that has `V`, and lines that have the point.
 pub(super) trait Load: Copy {
-    /// # Safety
-    /// The lines have this point, and the processor has AVX2 and FMA.
     unsafe fn load<V: Vector>(self, point: usize) -> Point<V>;
 }
 
 pub(super) trait Store: Copy {
-    /// A row for each point.
-    fn rows(self) -> Rows;
+    unsafe fn store<V: Vector>(self, point: usize, value: Point<V>);
+}
 
-    #[inline(always)]
-    fn address(self, point: usize) -> *mut u8 {
-        self.rows().start.wrapping_add(point * self.rows().stride)
-    }
+/// Points as they are in registers, each at its own number of bytes from `start`.
+#[derive(Clone, Copy)]
+pub(super) struct Work<'a> {
+    pub start: *mut u8,
+    pub places: &'a [u32],
+}
 
+impl Work<'_> {
     /// # Safety
-    /// `to` is the address of one of the lines' points.
-    unsafe fn store<V: Vector>(self, to: *mut u8, point: Point<V>);
+    /// It has this point.
+    #[inline(always)]
+    pub unsafe fn at<V>(self, point: usize) -> *mut Point<V> {
+        debug_assert!(point < self.places.len());
+        // SAFETY: as promised.
+        unsafe { self.start.add(*self.places.get_unchecked(point) as usize).cast() }
+    }
+
+    /// The same for the lines' real numbers, two of which make a point.
+    #[inline(always)]
+    pub unsafe fn real<V>(self, index: usize) -> *mut V {
+        // SAFETY: as promised.
+        unsafe { self.at::<V>(index / 2).cast::<V>().add(index % 2) }
+    }
 }
 
-#[inline(always)]
-unsafe fn read<V: Vector>(from: *const u8) -> (V, V) {
-    // SAFETY: the callers' promise covers a point, which is two vectors.
-    unsafe { (from.cast::<V>().read_unaligned(), from.cast::<V>().add(1).read_unaligned()) }
+impl Load for Work<'_> {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
+        // SAFETY: as promised.
+        unsafe { self.at::<V>(point).read() }
+    }
 }
 
-#[inline(always)]
-unsafe fn write<V: Vector>(to: *mut u8, gap: usize, (first, second): (V, V)) {
-    // SAFETY: as in `read`.
+impl Store for Work<'_> {
+    #[inline(always)]
+    unsafe fn store<V: Vector>(self, point: usize, value: Point<V>) {
+        // SAFETY: as promised.
+        unsafe { self.at::<V>(point).write(value) }
+    }
+}
+
+/// Lines that lie side by side. If they are `REAL`, each two of their points count as one.
+#[derive(Clone, Copy)]
+pub(super) struct SideBySide<'a, const REAL: bool> {
+    addresses: &'a [usize],
+    distance: usize,
+}
+
+impl<'a, const REAL: bool> SideBySide<'a, REAL> {
+    #[inline(always)]
+    pub fn new(lines: Lines<'a>) -> Self {
+        let distance = lines.parts[0].distance(lines.origin);
+        SideBySide { addresses: lines.addresses, distance }
+    }
+
+    #[inline(always)]
+    unsafe fn vectors<V>(self, point: usize) -> [*mut V; 2] {
+        debug_assert!(point < self.addresses.len() / if REAL { 2 } else { 1 });
+        // SAFETY: the callers' promise is that the lines have this point.
+        let row = |row| (unsafe { self.addresses.get_unchecked(row) } + self.distance) as *mut V;
+        match REAL {
+            true => [row(2 * point), row(2 * point + 1)],
+            false => [row(point), row(point).wrapping_add(1)],
+        }
+    }
+}
+
+impl<const REAL: bool> Load for SideBySide<'_, REAL> {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
+        // SAFETY: as promised.
+        let (a, b) = unsafe {
+            let [a, b] = self.vectors::<V>(point);
+            (a.read_unaligned(), b.read_unaligned())
+        };
+        let (re, im) = match REAL {
+            true => (a.swap_middle_quarters(), b.swap_middle_quarters()),
+            false => V::unzip(a, b),
+        };
+        Point { re, im }
+    }
+}
+
+impl<const REAL: bool> Store for SideBySide<'_, REAL> {
+    #[inline(always)]
+    unsafe fn store<V: Vector>(self, point: usize, Point { re, im }: Point<V>) {
+        let (a, b) = match REAL {
+            true => (re.swap_middle_quarters(), im.swap_middle_quarters()),
+            false => V::zip(re, im),
+        };
+        // SAFETY: as promised.
+        unsafe {
+            let to = self.vectors::<V>(point);
+            to[0].write_unaligned(a);
+            to[1].write_unaligned(b);
+        }
+    }
+}
+
+/// Four contiguous lines whose points each fill half a vector, so that loading them transposes them.
+#[derive(Clone, Copy)]
+pub(super) struct Apart {
+    pub start: *mut u8,
+    pub stride: usize,
+}
+
+impl Load for Apart {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
+        let row = |line| self.start.wrapping_add(line * self.stride + point * size_of::<V>() / 2);
+        // SAFETY: as promised.
+        let (re, im) =
+            unsafe { V::unzip(V::load_halves(row(0), row(1)), V::load_halves(row(2), row(3))) };
+        Point { re, im }
+    }
+}
+
+/// # Safety
+/// The processor has `V`, and both have that many points.
+pub(super) unsafe fn copy<V: Vector>(
+    points: usize,
+    (from, to): (impl Load, impl Store),
+    lookahead: &mut Lookahead,
+) {
+    // SAFETY: as promised.
     unsafe {
-        to.cast::<V>().write_unaligned(first);
-        to.add(gap).cast::<V>().write_unaligned(second);
-    }
-}
-
-#[inline(always)]
-unsafe fn address(points: Points, point: usize) -> *const u8 {
-    // SAFETY: the callers' promise is that the lines have this point.
-    (unsafe { points.addresses.get_unchecked(point) } + points.distance) as *const u8
-}
-
-/// Rows of points as they are in registers.
-#[derive(Clone, Copy)]
-pub(super) struct Work(pub Rows);
-
-impl Load for Work {
-    #[inline(always)]
-    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
-        // SAFETY: as promised.
-        let (re, im) = unsafe { read(self.address(point)) };
-        Point { re, im }
-    }
-}
-
-impl Store for Work {
-    #[inline(always)]
-    fn rows(self) -> Rows {
-        self.0
-    }
-
-    #[inline(always)]
-    unsafe fn store<V: Vector>(self, to: *mut u8, point: Point<V>) {
-        // SAFETY: as promised.
-        unsafe { write(to, size_of::<V>(), (point.re, point.im)) }
-    }
-}
-
-/// Complex lines that lie side by side.
-#[derive(Clone, Copy)]
-pub(super) struct SideBySide<T>(pub T);
-
-impl Load for SideBySide<Points<'_>> {
-    #[inline(always)]
-    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
-        // SAFETY: as promised.
-        let (low, high) = unsafe { read(address(self.0, point)) };
-        let (re, im) = V::unzip(low, high);
-        Point { re, im }
-    }
-}
-
-impl Store for SideBySide<Rows> {
-    #[inline(always)]
-    fn rows(self) -> Rows {
-        self.0
-    }
-
-    #[inline(always)]
-    unsafe fn store<V: Vector>(self, to: *mut u8, point: Point<V>) {
-        // SAFETY: as promised.
-        unsafe { write(to, size_of::<V>(), V::zip(point.re, point.im)) }
-    }
-}
-
-/// Lines any distance apart, of which every `STEP`th address begins a complex number: 1 for
-/// complex lines, and 2 for contiguous real ones.
-#[derive(Clone, Copy)]
-pub(super) struct Apart<'a, const STEP: usize>(pub Points<'a>);
-
-impl<const STEP: usize> Load for Apart<'_, STEP> {
-    #[inline(always)]
-    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
-        let stride = self.0.line_stride;
-        // SAFETY: as promised.
-        let (re, im) = unsafe {
-            let low = address(self.0, STEP * point);
-            V::unzip(V::gather(low, stride), V::gather(low.add(lanes::<V>() / 2 * stride), stride))
-        };
-        Point { re, im }
-    }
-}
-
-/// Real lines that lie side by side, with each two points taken as one complex number.
-#[derive(Clone, Copy)]
-pub(super) struct RealPairs<T>(pub T);
-
-impl Load for RealPairs<Points<'_>> {
-    #[inline(always)]
-    unsafe fn load<V: Vector>(self, point: usize) -> Point<V> {
-        // SAFETY: as promised.
-        let (re, im) = unsafe {
-            let (even, odd) = (address(self.0, 2 * point), address(self.0, 2 * point + 1));
-            (even.cast::<V>().read_unaligned(), odd.cast::<V>().read_unaligned())
-        };
-        Point::new(re.swap_middle_quarters(), im.swap_middle_quarters())
-    }
-}
-
-impl Store for RealPairs<Rows> {
-    #[inline(always)]
-    fn rows(self) -> Rows {
-        Rows { stride: 2 * self.0.stride, ..self.0 }
-    }
-
-    #[inline(always)]
-    unsafe fn store<V: Vector>(self, to: *mut u8, point: Point<V>) {
-        let rows = (point.re.swap_middle_quarters(), point.im.swap_middle_quarters());
-        // SAFETY: as promised.
-        unsafe { write(to, self.0.stride, rows) }
+        trip!(V, lookahead => {
+            for point in 0..points {
+                lookahead.advance(dose::<V>(1));
+                to.store::<V>(point, from.load(point));
+            }
+        })
     }
 }

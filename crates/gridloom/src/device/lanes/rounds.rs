@@ -1,195 +1,276 @@
-//! A complex FFT as rounds of butterflies, by decimation in time.
+//! A complex FFT as rounds of butterflies, by decimation in time, in place in a work buffer.
 //!
-//! The first round gathers its points in digit-reversed order into a work buffer, the middle ones
-//! work there in place, and the last writes the result in natural order. A point is a whole
-//! vector, so the reordering costs nothing. The inverse transform uses the same butterflies with
-//! their outputs reversed.
+//! Points enter in digit-reversed order and leave in natural order. Each is a whole vector, so a
+//! table of places does any reordering for nothing; the inverse transform takes its points backwards.
+
+use std::cmp::Reverse;
 
 use num_complex::Complex;
 
-use super::access::{Load, Store, Work};
+use super::access::{Load, SideBySide, Store};
 use super::butterfly::butterfly;
-use super::vector::{Point, Vector};
-use crate::device::lines::{Direction, root_of_unity, rounded};
+use super::vector::{Point, Vector, dose, trip, unrolled};
+use crate::device::lines::{Direction, root_of_unity, rounded, rounded_complex};
 use crate::device::lookahead::Lookahead;
 
-/// The radices of a length that has no prime factor above 7. There are at least two, the last of
-/// which may be 1.
-pub(super) fn radices(mut length: usize) -> Option<Vec<usize>> {
-    let mut found = Vec::new();
-    // Eight points do not fit in the registers, so that butterfly only saves a round of 2. The
-    // first round has no twiddles, which leaves the most registers for the largest butterfly.
-    for radix in [8, 7, 5, 4, 3, 2] {
-        while length.is_multiple_of(radix) && (radix != 8 || length.trailing_zeros() % 2 == 1) {
-            found.push(radix);
-            length /= radix;
-        }
+const MOST_RADIX: usize = 16;
+
+/// The radices of the fewest and most even rounds, if the length has no prime factor above 13. The
+/// largest comes first, where no twiddles take registers.
+pub(super) fn radices<V: Vector>(length: usize) -> Option<Vec<usize>> {
+    fn below<V: Vector>(length: usize, limit: usize) -> Option<Vec<usize>> {
+        let fits = |&radix: &usize| length.is_multiple_of(radix) && has_butterfly::<V>(radix);
+        let begin = |radix| Some([vec![radix], below::<V>(length / radix, radix)?].concat());
+        let best = (2..=limit).filter(fits).filter_map(begin);
+        let best = best.min_by_key(|all| (all.len(), all.iter().sum::<usize>(), Reverse(all[0])));
+        best.or((length == 1).then(Vec::new))
     }
-    found.resize(found.len().max(2), 1);
-    (length == 1).then_some(found)
+    below::<V>(length, MOST_RADIX).filter(|radices| !radices.is_empty())
 }
 
-/// Calls the instance of a round's function for its radix.
+const fn has_butterfly<V: Vector>(radix: usize) -> bool {
+    radix <= V::LARGEST_RADIX || radix == 11 || radix == 13
+}
+
+/// Evaluates `$call` with the constant `$R` for a radix.
 macro_rules! with_radix {
-    ($round:expr, $function:ident::<$($parameter:tt),*>($($argument:expr),*)) => {
-        match $round.radix {
-            1 => $round.$function::<1, $($parameter),*>($($argument),*),
-            2 => $round.$function::<2, $($parameter),*>($($argument),*),
-            3 => $round.$function::<3, $($parameter),*>($($argument),*),
-            4 => $round.$function::<4, $($parameter),*>($($argument),*),
-            5 => $round.$function::<5, $($parameter),*>($($argument),*),
-            7 => $round.$function::<7, $($parameter),*>($($argument),*),
-            8 => $round.$function::<8, $($parameter),*>($($argument),*),
+    ($R:ident = $radix:expr, $call:expr) => {
+        with_radix!($R = $radix, $call, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
+    };
+    ($R:ident = $radix:expr, $call:expr, $($each:literal)*) => {
+        match $radix {
+            $($each => if const { has_butterfly::<V>($each) } {
+                const $R: usize = $each;
+                $call
+            })*
             other => unreachable!("no butterfly of {other} points"),
         }
     };
 }
 
 pub(super) struct Rounds<V: Vector> {
-    rounds: Vec<Round<V>>,
-    /// For each butterfly of the first round, in the order of the input, where it writes.
-    targets: Vec<usize>,
-    scale: V::Real,
+    /// The place of each point before, and after.
+    pub entries: Vec<u32>,
+    pub exits: Vec<u32>,
+    pub bytes: usize,
+    direction: Direction,
+    first_radix: usize,
+    later: Vec<Round<V>>,
 }
 
 /// Joins `radix` neighbouring transforms of `span` points each, all along the line.
 struct Round<V: Vector> {
     radix: usize,
     span: usize,
-    length: usize,
     /// For each of `span` butterflies, the factors of its inputs after the first.
     twiddles: Vec<Complex<V::Real>>,
-    direction: Direction,
+    /// The factor of the first.
+    scale: Option<V::Real>,
 }
 
 impl<V: Vector> Rounds<V> {
-    pub fn new(radices: &[usize], direction: Direction, scale: f64) -> Self {
-        let length: usize = radices.iter().product();
-        let round = |(index, &radix): (usize, &usize)| {
-            let span: usize = radices[..index].iter().product();
+    pub fn new(mut radices: Vec<usize>, direction: Direction, scale: f64) -> Self {
+        if radices.len() == 1 && scale != 1.0 {
+            radices.push(1);
+        }
+        let round = |index: usize| {
+            let (radix, span) = (radices[index], radices[..index].iter().product());
             let scale = if index + 1 == radices.len() { scale } else { 1.0 };
-            let twiddle = |turn| {
-                let root = root_of_unity(turn, span * radix, direction) * scale;
-                Complex::new(rounded(root.re), rounded(root.im))
-            };
+            let twiddle = |turn| root_of_unity(turn, span * radix, Direction::Forward) * scale;
             let turns = (0..span).flat_map(|k| (1..radix).map(move |leg| k * leg));
-            Round { radix, span, length, twiddles: turns.map(twiddle).collect(), direction }
+            let twiddles = turns.map(twiddle).map(rounded_complex).collect();
+            Round { radix, span, twiddles, scale: (scale != 1.0).then(|| rounded(scale)) }
         };
-        let reversed = |mut point: usize| {
-            radices.iter().rev().fold(0, |reversed, radix| {
+        // An odd number of points between a butterfly's legs spreads them over the cache sets.
+        let (mut places, mut room) = (vec![0], 1);
+        for &radix in &radices {
+            let legs = (0..radix).map(|leg| leg * (room | 1));
+            places = legs.flat_map(|leg| places.iter().map(move |place| leg + place)).collect();
+            room = places[places.len() - 1] + 1;
+        }
+        let exits: Vec<_> = places.iter().map(|at| (at * size_of::<Point<V>>()) as u32).collect();
+        let entry = |point: usize| {
+            let mut point = in_direction(point, exits.len(), direction);
+            exits[radices.iter().rev().fold(0, |reversed, radix| {
                 let digit = point % radix;
                 point /= radix;
                 reversed * radix + digit
-            })
+            })]
         };
         Rounds {
-            rounds: radices.iter().enumerate().map(round).collect(),
-            targets: (0..length / radices[0]).map(reversed).collect(),
-            scale: rounded(scale),
+            entries: (0..exits.len()).map(entry).collect(),
+            bytes: room * size_of::<Point<V>>(),
+            direction,
+            first_radix: radices[0],
+            later: (1..radices.len()).map(round).collect(),
+            exits,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        1 + self.later.len()
+    }
+
+    /// Reads the points `from` there, or else from their entries. Writes them `to` there, which takes
+    /// two rounds or more, or else to their exits.
+    ///
+    /// # Safety
+    /// The processor has `V`, and the memories are valid. `work` is apart from the others.
+    pub unsafe fn run(
+        &self,
+        (from, to): (Option<impl Load>, Option<SideBySide<false>>),
+        work: *mut u8,
+        ahead: &mut Lookahead,
+    ) {
+        // SAFETY: as promised.
+        unsafe {
+            match from {
+                Some(from) => {
+                    with_radix!(R = self.first_radix, self.gather::<R>(from, work, ahead))
+                }
+                None => with_radix!(R = self.first_radix, self.first::<R>(work, ahead)),
+            }
+            for (index, round) in self.later.iter().enumerate() {
+                let buffer = (work, &self.exits[..]);
+                match to.filter(|_| index + 1 == self.later.len()) {
+                    Some(to) => with_radix!(R = round.radix, round.scatter::<R>(buffer, to, ahead)),
+                    None => with_radix!(R = round.radix, round.in_place::<R>(buffer, ahead)),
+                }
+            }
         }
     }
 
     /// # Safety
-    /// The processor has AVX2 and FMA, and the memories are valid. `work` is apart from `from`,
-    /// and from `to` unless each point of the one lies on the same point of the other.
-    #[inline(always)]
-    pub unsafe fn run(
+    /// As for `run`.
+    pub unsafe fn run_in_place(&self, work: *mut u8, ahead: &mut Lookahead) {
+        // SAFETY: as promised.
+        unsafe { self.run((None::<SideBySide<false>>, None), work, ahead) }
+    }
+
+    unsafe fn first<const R: usize>(&self, work: *mut u8, lookahead: &mut Lookahead) {
+        let places = &self.exits[..];
+        // SAFETY: as promised to `run`; the first round's legs are neighbours.
+        unsafe {
+            trip!(V, lookahead => {
+                for legs in places.chunks_exact(R) {
+                    lookahead.advance(dose::<V>(R));
+                    let legs = work.add(legs[0] as usize).cast::<Point<V>>();
+                    let mut points = [legs.read(); R];
+                    unrolled!(leg < R => points[leg] = legs.add(leg).read());
+                    butterfly(&mut points);
+                    store(points, legs, size_of::<Point<V>>());
+                }
+            })
+        }
+    }
+
+    unsafe fn gather<const R: usize>(
         &self,
         from: impl Load,
-        work: Work,
-        to: impl Store,
+        work: *mut u8,
         lookahead: &mut Lookahead,
     ) {
-        let [first, middle @ .., last] = &self.rounds[..] else {
-            unreachable!("there are at least two rounds")
-        };
-        // SAFETY: as promised.
+        let (entries, direction) = (&self.entries[..], self.direction);
+        let (length, span) = (entries.len(), entries.len() / R);
+        // SAFETY: as promised to `run`.
         unsafe {
-            with_radix!(first, first::<_>(&self.targets, from, work, lookahead));
-            for round in middle {
-                with_radix!(round, later::<_, false>(work, work, self.scale, lookahead));
-            }
-            with_radix!(last, later::<_, true>(work, to, self.scale, lookahead));
+            trip!(V, lookahead => {
+                let step = if direction == Direction::Forward { span } else { span.wrapping_neg() };
+                for k in 0..span {
+                    lookahead.advance(dose::<V>(R));
+                    let first = in_direction(k, length, direction);
+                    let second = in_direction(k + span, length, direction);
+                    let mut points = [from.load::<V>(first); R];
+                    unrolled!(leg < R - 1 => {
+                        points[leg + 1] = from.load(second.wrapping_add(leg.wrapping_mul(step)));
+                    });
+                    butterfly(&mut points);
+                    let legs = work.add(*entries.get_unchecked(first) as usize);
+                    store(points, legs.cast(), size_of::<Point<V>>());
+                }
+            })
         }
     }
 }
 
+/// The point that the forward transform takes in its stead.
+#[inline(always)]
+fn in_direction(point: usize, length: usize, direction: Direction) -> usize {
+    if direction == Direction::Forward || point == 0 { point } else { length - point }
+}
+
+/// A work buffer, and the places of its points.
+type Buffer<'a> = (*mut u8, &'a [u32]);
+
 impl<V: Vector> Round<V> {
-    #[target_feature(enable = "avx2,fma")]
-    unsafe fn first<const R: usize, L: Load>(
-        &self,
-        targets: &[usize],
-        from: L,
-        work: Work,
-        lookahead: &mut Lookahead,
-    ) {
-        let steps = self.output_steps(work.0.stride);
-        for (k, &target) in targets.iter().enumerate() {
-            lookahead.advance();
-            // SAFETY: as promised to `Rounds::run`.
-            unsafe {
-                let mut points = [from.load::<V>(k); R];
-                for (leg, point) in points.iter_mut().enumerate().skip(1) {
-                    *point = from.load(k + leg * targets.len());
-                }
-                butterfly(&mut points);
-                store(points, work, work.address(target), steps);
-            }
+    unsafe fn in_place<const R: usize>(&self, buffer: Buffer, lookahead: &mut Lookahead) {
+        // SAFETY: as promised to `Rounds::run`.
+        unsafe {
+            self.run::<R>(
+                buffer,
+                lookahead,
+                #[inline(always)]
+                |points, (_, legs, gap)| store(points, legs, gap),
+            )
         }
     }
 
-    #[target_feature(enable = "avx2,fma")]
-    unsafe fn later<const R: usize, S: Store, const IS_LAST: bool>(
+    unsafe fn scatter<const R: usize>(
         &self,
-        work: Work,
-        to: S,
-        scale: V::Real,
+        buffer: Buffer,
+        to: impl Store,
         lookahead: &mut Lookahead,
     ) {
-        let (span, steps) = (self.span, self.output_steps(to.rows().stride));
-        let all_twiddles = self.twiddles.as_ptr();
-        for start in (0..self.length).step_by(span * R) {
-            for k in 0..span {
-                lookahead.advance();
-                // SAFETY: as promised to `Rounds::run`; there are R − 1 twiddles for each k.
-                unsafe {
-                    let mut points = [work.load::<V>(start + k); R];
-                    if IS_LAST {
-                        points[0] = points[0].scaled(V::splat(scale));
-                    }
-                    for (leg, point) in points.iter_mut().enumerate().skip(1) {
-                        let twiddle = &*all_twiddles.add(k * (R - 1) + leg - 1);
-                        let twiddle = [V::splat(twiddle.re), V::splat(twiddle.im)];
-                        *point = work.load(start + k + leg * span).times(twiddle);
-                    }
-                    butterfly(&mut points);
-                    store(points, to, to.address(start + k), steps);
-                }
-            }
+        let span = self.span;
+        // SAFETY: as promised to `Rounds::run`.
+        unsafe {
+            self.run::<R>(
+                buffer,
+                lookahead,
+                #[inline(always)]
+                move |points, (k, ..)| unrolled!(leg < R => to.store(k + leg * span, points[leg])),
+            )
         }
     }
 
-    /// The bytes from output 0 of a butterfly to output 1, and from each further one to the next.
+    /// `put` gets each butterfly's results, with its number, its first leg and the bytes between legs.
     #[inline(always)]
-    fn output_steps(&self, stride: usize) -> (isize, isize) {
-        let gap = (self.span * stride) as isize;
-        match self.direction {
-            Direction::Forward => (gap, gap),
-            Direction::Inverse => (gap * (self.radix as isize - 1), -gap),
+    unsafe fn run<const R: usize>(
+        &self,
+        (work, places): Buffer,
+        lookahead: &mut Lookahead,
+        put: impl Fn([Point<V>; R], (usize, *mut Point<V>, usize)),
+    ) {
+        let (span, scale, twiddles) = (self.span, self.scale, self.twiddles.as_ptr());
+        let gap = places.get(span).map_or(0, |&place| place as usize);
+        // SAFETY: as promised to `Rounds::run`; there are R − 1 twiddles for each k.
+        unsafe {
+            trip!(V, lookahead => {
+                for group in places.chunks_exact(span * R) {
+                    let mut twiddles = twiddles;
+                    for (k, &place) in group[..span].iter().enumerate() {
+                        lookahead.advance(dose::<V>(R));
+                        let legs = work.add(place as usize).cast::<Point<V>>();
+                        let mut points = [legs.read(); R];
+                        if let Some(scale) = scale {
+                            points[0] = points[0].scaled(V::splat(scale));
+                        }
+                        unrolled!(leg < R - 1 => {
+                            let point = legs.byte_add((leg + 1) * gap).read();
+                            points[leg + 1] = point.times_number(*twiddles.add(leg));
+                        });
+                        twiddles = twiddles.add(R - 1);
+                        butterfly(&mut points);
+                        put(points, (k, legs, gap));
+                    }
+                }
+            })
         }
     }
 }
 
 #[inline(always)]
-unsafe fn store<const R: usize, V: Vector>(
-    points: [Point<V>; R],
-    to: impl Store,
-    first: *mut u8,
-    (second, step): (isize, isize),
-) {
-    for (leg, &point) in points.iter().enumerate() {
-        let offset = if leg == 0 { 0 } else { second + (leg as isize - 1) * step };
-        // SAFETY: as promised to `Rounds::run`.
-        unsafe { to.store(first.offset(offset), point) };
-    }
+unsafe fn store<const R: usize, V: Vector>(points: [Point<V>; R], legs: *mut Point<V>, gap: usize) {
+    // SAFETY: as promised to `Rounds::run`.
+    unrolled!(leg < R => unsafe { legs.byte_add(leg * gap).write(points[leg]) });
 }

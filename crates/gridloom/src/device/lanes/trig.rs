@@ -1,14 +1,14 @@
 //! Cosine and sine transforms of lines that lie side by side. A complex line counts as two real ones.
 
-use super::Lanes;
-use super::access::{Store, Work};
-use super::vector::{Point, Vector, lanes};
-use crate::device::lines::{Batch, Direction, LineTransform, Rows, rounded};
+use super::access::{SideBySide, Work};
+use super::fourier::FourierLanes;
+use super::vector::{Vector, lanes, trip};
+use crate::device::lines::{Batch, LineTransform, Lines, rounded};
 use crate::device::lookahead::Lookahead;
 use crate::device::trig::{Sum, Trig};
 
 pub(super) struct TrigLanes<V: Vector> {
-    core: Lanes<V>,
+    core: FourierLanes<V>,
     before: Matrix<V>,
     after: Matrix<V>,
     /// The reals of an element.
@@ -21,7 +21,7 @@ struct Matrix<V: Vector> {
 }
 
 impl<V: Vector> TrigLanes<V> {
-    pub fn new(core: Lanes<V>, trig: Trig<V::Real>, parts: usize) -> Self {
+    pub fn new(core: FourierLanes<V>, trig: Trig<V::Real>, parts: usize) -> Self {
         let matrix = |sums: Vec<Sum<V::Real>>| Matrix {
             has_second_terms: sums.iter().any(|sum| sum.weights[1] != rounded(0.0)),
             sums,
@@ -35,53 +35,53 @@ impl<V: Vector> LineTransform for TrigLanes<V> {
         Some(lanes::<V>())
     }
 
-    fn can_gather(&self) -> bool {
+    fn can_transpose(&self) -> bool {
         false
     }
 
     fn scratch_bytes(&self) -> usize {
-        2 * (self.core.points + 1) * size_of::<Point<V>>()
+        self.core.scratch_bytes()
     }
 
-    unsafe fn apply(&self, Batch { from, to, lines, scratch, .. }: Batch, ahead: &mut Lookahead) {
-        let Lanes { points, rounds, real } = &self.core;
-        let input = Work(Rows { start: scratch.start(), stride: size_of::<Point<V>>() });
-        let output = Work(Rows { start: input.address(points + 1), ..input.0 });
-        let real_with = |direction| real.as_ref().filter(|real| real.direction == direction);
+    unsafe fn apply(&self, Batch { from, to, lines, scratch }: Batch, ahead: &mut Lookahead) {
+        let start = scratch.start();
+        let [input, output] = self.core.places.each_ref().map(|places| Work { start, places });
         let vectors = (lines * self.parts).div_ceil(lanes::<V>());
         for column in (0..vectors).map(|vector| vector * size_of::<V>()) {
-            // SAFETY: as promised. The tables' indices lie within a line, and within the core's output.
+            // SAFETY: as promised. The tables' indices lie within a line, and within the core's.
             unsafe {
-                let point = |j| from.addresses.get_unchecked(j) + from.distance + column;
-                self.before.apply(point, Rows { stride: size_of::<V>(), ..input.0 });
-                if let Some(real) = real_with(Direction::Inverse) {
-                    real.untangle(*points, input, input, ahead);
-                }
-                rounds.run(input, output, output, ahead);
-                if let Some(real) = real_with(Direction::Forward) {
-                    real.untangle(*points, output, output, ahead);
-                }
-                let first = output.address(0).expose_provenance();
-                let to = Rows { start: to.start.add(column), ..to };
-                self.after.apply(|index| first + index * size_of::<V>(), to);
+                let rows = |Lines { parts, origin, addresses, .. }: Lines<'_>| {
+                    let (addresses, distance) = (addresses.as_ptr(), parts[0].distance(origin));
+                    move |row| (*addresses.add(row) + distance + column) as *mut V
+                };
+                self.before.apply(rows(from), |index| input.real(index), ahead);
+                self.core.run(start, (None::<SideBySide<false>>, None), ahead);
+                self.after.apply(|index| output.real(index), rows(to), ahead);
             }
         }
     }
 }
 
 impl<V: Vector> Matrix<V> {
-    #[target_feature(enable = "avx2,fma")]
-    unsafe fn apply(&self, address: impl Fn(usize) -> usize, to: Rows) {
+    unsafe fn apply(
+        &self,
+        from: impl Fn(usize) -> *mut V,
+        to: impl Fn(usize) -> *mut V,
+        lookahead: &mut Lookahead,
+    ) {
+        let (sums, has_second_terms) = (&self.sums[..], self.has_second_terms);
         // SAFETY: as promised to `LineTransform::apply`.
         unsafe {
-            let load = |index: u32| (address(index as usize) as *const V).read_unaligned();
-            for (row, Sum { indices, weights }) in self.sums.iter().enumerate() {
-                let mut value = load(indices[0]) * V::splat(weights[0]);
-                if self.has_second_terms {
-                    value = load(indices[1]).mul_add(V::splat(weights[1]), value);
+            trip!(V, lookahead => {
+                for (row, &Sum { indices: [first, second], weights }) in sums.iter().enumerate() {
+                    let mut value = from(first as usize).read_unaligned() * V::splat(weights[0]);
+                    if has_second_terms {
+                        let term = from(second as usize).read_unaligned();
+                        value = term.mul_add(V::splat(weights[1]), value);
+                    }
+                    to(row).write_unaligned(value);
                 }
-                to.start.add(row * to.stride).cast::<V>().write_unaligned(value);
-            }
+            })
         }
     }
 }

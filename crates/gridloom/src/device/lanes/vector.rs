@@ -1,131 +1,91 @@
 //! Vectors with one line in each lane.
 
-use std::arch::x86_64::*;
 use std::ops::{Add, Mul, Sub};
 
+use num_complex::Complex;
 use rustfft::FftNum;
 
-/// One real number from each of several lines. A value exists only where the processor has AVX2
-/// and FMA, which makes its arithmetic safe.
+use crate::memory::CACHE_LINE;
+
+/// One real number from each of several lines. A value exists only where the processor has its
+/// instructions, which makes its arithmetic safe. The unsafe methods need them too, and valid memory.
+///
+/// Lanes hold their lines in the order that `unzip` gives, with the middle quarters swapped.
 pub(in crate::device) trait Vector:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + 'static
 {
     type Real: FftNum;
+    /// The points of the largest butterfly that is worth its registers.
+    const LARGEST_RADIX: usize;
 
-    /// # Safety
-    /// The processor has AVX2 and FMA.
+    /// Compiles `work`, which must be inlined, for this vector's instructions.
+    unsafe fn enabled(work: impl FnOnce());
     unsafe fn splat(value: Self::Real) -> Self;
-    /// Half a vector's worth of complex numbers, `stride` bytes apart.
-    ///
-    /// # Safety
-    /// As for `splat`, and their memory is valid.
-    unsafe fn gather(from: *const u8, stride: usize) -> Self;
+    unsafe fn load_halves(low: *const u8, high: *const u8) -> Self;
+    /// With `STREAM`, past the caches to an aligned address.
+    unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8);
     /// `self · factor + term`
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `term − self · factor`
     fn mul_sub_from(self, factor: Self, term: Self) -> Self;
-    /// The even and the odd elements of two vectors, with the middle quarters swapped.
+    /// The even and the odd elements of two vectors, each half on its own.
     fn unzip(low: Self, high: Self) -> (Self, Self);
     /// The inverse of `unzip`.
     fn zip(even: Self, odd: Self) -> (Self, Self);
     fn swap_middle_quarters(self) -> Self;
 }
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(in crate::device) struct F64x4(__m256d);
-
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(in crate::device) struct F32x8(__m256);
-
-/// Defines methods that are one expression of intrinsics.
-macro_rules! intrinsics {
-    ($(fn $name:ident($($parameters:tt)*) -> $result:ty = $body:expr;)*) => {$(
-        #[inline(always)]
-        fn $name($($parameters)*) -> $result {
-            // SAFETY: the operands exist, so the processor has the instructions.
-            unsafe { $body }
-        }
-    )*};
+/// Runs one trip through a vector of lines, compiled for `$vector`. It works on a copy of the
+/// lookahead, which can then stay in registers.
+macro_rules! trip {
+    ($vector:ty, $lookahead:ident => $body:block) => {{
+        let original = &mut *$lookahead;
+        <$vector>::enabled(
+            #[inline(always)]
+            move || {
+                #[allow(unused_mut)]
+                let mut $lookahead = original.clone();
+                $body * original = $lookahead;
+            },
+        )
+    }};
 }
+pub(super) use trip;
 
-macro_rules! operators {
-    ($vector:ty: $($trait:ident $name:ident $intrinsic:ident),*) => {$(
-        impl $trait for $vector {
-            type Output = Self;
-            intrinsics! { fn $name(self, other: Self) -> Self = Self($intrinsic(self.0, other.0)); }
-        }
-    )*};
-}
-operators!(F64x4: Add add _mm256_add_pd, Sub sub _mm256_sub_pd, Mul mul _mm256_mul_pd);
-operators!(F32x8: Add add _mm256_add_ps, Sub sub _mm256_sub_ps, Mul mul _mm256_mul_ps);
-
-impl Vector for F64x4 {
-    type Real = f64;
-
-    #[inline(always)]
-    unsafe fn splat(value: f64) -> Self {
-        // SAFETY: as promised.
-        Self(unsafe { _mm256_set1_pd(value) })
-    }
-
-    #[inline(always)]
-    unsafe fn gather(from: *const u8, stride: usize) -> Self {
-        // SAFETY: as promised.
-        Self(unsafe { _mm256_loadu2_m128d(from.add(stride).cast(), from.cast()) })
-    }
-
-    intrinsics! {
-        fn mul_add(self, b: Self, c: Self) -> Self = Self(_mm256_fmadd_pd(self.0, b.0, c.0));
-        fn mul_sub_from(self, b: Self, c: Self) -> Self = Self(_mm256_fnmadd_pd(self.0, b.0, c.0));
-        fn unzip(a: Self, b: Self) -> (Self, Self) =
-            (Self(_mm256_unpacklo_pd(a.0, b.0)), Self(_mm256_unpackhi_pd(a.0, b.0)));
-        fn zip(a: Self, b: Self) -> (Self, Self) =
-            (Self(_mm256_unpacklo_pd(a.0, b.0)), Self(_mm256_unpackhi_pd(a.0, b.0)));
-        fn swap_middle_quarters(self) -> Self = Self(_mm256_permute4x64_pd(self.0, 0b11_01_10_00));
-    }
-}
-
-impl Vector for F32x8 {
-    type Real = f32;
-
-    #[inline(always)]
-    unsafe fn splat(value: f32) -> Self {
-        // SAFETY: as promised.
-        Self(unsafe { _mm256_set1_ps(value) })
-    }
-
-    #[inline(always)]
-    unsafe fn gather(from: *const u8, stride: usize) -> Self {
-        // SAFETY: as promised.
-        unsafe {
-            let pair = |index: usize| from.add(index * stride).cast::<f64>().read_unaligned();
-            Self(_mm256_castpd_ps(_mm256_setr_pd(pair(0), pair(1), pair(2), pair(3))))
-        }
-    }
-
-    intrinsics! {
-        fn mul_add(self, b: Self, c: Self) -> Self = Self(_mm256_fmadd_ps(self.0, b.0, c.0));
-        fn mul_sub_from(self, b: Self, c: Self) -> Self = Self(_mm256_fnmadd_ps(self.0, b.0, c.0));
-        fn unzip(a: Self, b: Self) -> (Self, Self) = (
-            Self(_mm256_shuffle_ps(a.0, b.0, 0b10_00_10_00)),
-            Self(_mm256_shuffle_ps(a.0, b.0, 0b11_01_11_01)),
+/// A loop of a constant count up to 16, written out. The compiler leaves large bodies and streamed
+/// stores in a loop, whose arrays then cannot stay in registers.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {
+        unrolled!($index < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($index:ident < $count:expr => $body:expr, $($each:literal)*) => {{
+        #[allow(unused_mut)]
+        let mut body = std::convert::identity(
+            #[inline(always)]
+            |$index: usize| $body,
         );
-        fn zip(a: Self, b: Self) -> (Self, Self) =
-            (Self(_mm256_unpacklo_ps(a.0, b.0)), Self(_mm256_unpackhi_ps(a.0, b.0)));
-        fn swap_middle_quarters(self) -> Self =
-            Self(_mm256_castpd_ps(F64x4(_mm256_castps_pd(self.0)).swap_middle_quarters().0));
-    }
+        $(if const { $count > $each } {
+            body($each)
+        })*
+    }};
 }
+pub(super) use unrolled;
 
 /// How many lines a vector holds.
 pub(super) const fn lanes<V: Vector>() -> usize {
     size_of::<V>() / size_of::<V::Real>()
 }
 
+/// The cache lines to prefetch while so many points are visited. Three trips fetch a whole vector of
+/// lines, at about the rate of main memory.
+#[inline(always)]
+pub(super) const fn dose<V>(points: usize) -> usize {
+    (points * size_of::<Point<V>>()).div_ceil(3 * CACHE_LINE)
+}
+
 /// One complex number from each line.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Point<V> {
     pub re: V,
     pub im: V,
@@ -155,6 +115,12 @@ impl<V: Vector> Point<V> {
             Point::new(self.re + other.im, self.im - other.re),
             Point::new(self.re - other.im, self.im + other.re),
         )
+    }
+
+    #[inline(always)]
+    pub fn times_number(self, factor: Complex<V::Real>) -> Self {
+        // SAFETY: a vector exists.
+        self.times(unsafe { [V::splat(factor.re), V::splat(factor.im)] })
     }
 
     #[inline(always)]

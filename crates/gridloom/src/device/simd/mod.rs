@@ -66,7 +66,7 @@ pub(super) unsafe fn dispatch(simd: Simd, kernel: impl Kernel) {
     unsafe {
         match simd {
             #[cfg(target_arch = "x86_64")]
-            Simd::Avx2 => avx2::run(kernel),
+            Simd::Avx2 | Simd::Avx512 => avx2::run(kernel),
             #[cfg(target_arch = "aarch64")]
             Simd::Neon => kernel.run::<neon::Neon>(),
             _ => kernel.run::<Portable>(),

@@ -4,7 +4,7 @@
 use super::problem::Form;
 use super::recipe::Stage;
 use super::task::Task;
-use crate::device::{CACHED_BYTES, Direction, PassSpec, Side};
+use crate::device::{CACHED_BYTES, Direction, PassSpec, STREAMED_BYTES, Side};
 use crate::layout::{Dims, Region};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{Chunking, Slices, Wire, redistribution};
@@ -91,6 +91,7 @@ impl Steps<'_> {
             order,
             element_bytes: form.element_bytes,
             is_far: form.largest_bytes(&stage.partition) > CACHED_BYTES,
+            is_streamed: form.largest_bytes(&stage.partition) > STREAMED_BYTES,
         }
     }
 
