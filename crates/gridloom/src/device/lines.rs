@@ -20,7 +20,7 @@ use crate::options::Simd;
 use crate::{Dtype, Engine, Kind, Result};
 
 /// Where some lines are: at `origin` in the parts of a sheet.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 pub(super) struct Lines<'a> {
     pub parts: &'a [Part],
@@ -35,20 +35,22 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    /// All but the first `lines`.
-    #[inline]
-    pub fn skip(self, lines: usize) -> Self {
-        Lines { origin: Origin { line: self.origin.line + lines, ..self.origin }, ..self }
+    /// The bytes from the sheet's first line in `part` to this one of these.
+    #[inline(always)]
+    pub fn distance(&self, part: &Part, line: usize) -> usize {
+        part.distance(self.origin) + line * part.across
     }
 
-    #[inline]
-    pub fn start(self) -> usize {
-        self.parts[0].at(self.origin).start
+    /// Where this one begins in the first part.
+    #[inline(always)]
+    pub fn start(&self, line: usize) -> *mut u8 {
+        (self.parts[0].start + self.distance(&self.parts[0], line)) as *mut u8
     }
 }
 
-/// Some lines to transform.
-#[derive(Debug, Clone, Copy)]
+/// Some lines to transform. It is lent, since copying what has just been written stalls a processor
+/// until all its earlier stores are done.
+#[derive(Debug)]
 pub(super) struct Batch<'a> {
     pub from: Lines<'a>,
     pub to: Lines<'a>,
@@ -72,7 +74,7 @@ pub(super) trait LineTransform: Send + Sync {
     /// # Safety
     /// The memories are valid and aligned for their elements. They are apart, except that a
     /// transform with lanes may write its lines over themselves.
-    unsafe fn apply(&self, batch: Batch, lookahead: &mut Lookahead);
+    unsafe fn apply(&self, batch: &Batch, lookahead: &mut Lookahead);
 }
 
 /// A Fourier transform of one line.

@@ -58,19 +58,15 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
         self.single.scratch_len() * size_of::<Complex<T>>()
     }
 
-    unsafe fn apply(
-        &self,
-        Batch { from, to, lines, scratch, .. }: Batch,
-        lookahead: &mut Lookahead,
-    ) {
+    unsafe fn apply(&self, Batch { from, to, lines, scratch }: &Batch, lookahead: &mut Lookahead) {
         // SAFETY: as promised.
         unsafe {
             let scratch = from_raw_parts_mut(scratch.start().cast(), self.single.scratch_len());
-            for line in 0..lines {
+            for line in 0..*lines {
                 (0..(self.reals.0 * size_of::<T>()).div_ceil(CACHE_LINE))
                     .for_each(|_| lookahead.advance(1));
-                let from = from_raw_parts(from.skip(line).start() as *const T, self.reals.0);
-                let to = from_raw_parts_mut(to.skip(line).start() as *mut T, self.reals.1);
+                let from = from_raw_parts(from.start(line).cast(), self.reals.0);
+                let to = from_raw_parts_mut(to.start(line).cast(), self.reals.1);
                 self.single.transform(from, to, scratch);
             }
         }

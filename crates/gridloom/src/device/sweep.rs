@@ -210,17 +210,22 @@ impl Sweep {
         let source_lines = list(sources, self.input.is_far);
         list(sinks, self.output.is_far && !streams && !overwrites_itself);
 
-        let run_tile = |origin: Origin, lookahead: &mut Lookahead| {
+        let mut batch = Batch { from, to, lines, scratch };
+        let mut run_tile = |origin: Origin, lookahead: &mut Lookahead| {
             let lines = self.tile_lines.min(lines - origin.line);
-            let from = if reads_directly { Lines { origin, ..from } } else { from };
-            let to = if writes_directly { Lines { origin, ..to } } else { to };
-            let batch = Batch { from, to, lines, scratch };
+            batch.lines = lines;
+            if reads_directly {
+                batch.from.origin = origin;
+            }
+            if writes_directly {
+                batch.to.origin = origin;
+            }
             // SAFETY: as promised to `run`; `find_parts` has checked the parts' bounds.
             unsafe {
                 if !reads_directly {
                     self.input.load(&input_tile, sources, origin, lines);
                 }
-                self.transform.apply(batch, lookahead);
+                self.transform.apply(&batch, lookahead);
                 if let Some(band) = &self.output.band {
                     self.output.clear(&output_tile, band.cleared(true));
                 }

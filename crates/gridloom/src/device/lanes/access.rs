@@ -63,8 +63,8 @@ pub(super) struct SideBySide<'a, const REAL: bool> {
 
 impl<'a, const REAL: bool> SideBySide<'a, REAL> {
     #[inline(always)]
-    pub fn new(lines: Lines<'a>) -> Self {
-        let distance = lines.parts[0].distance(lines.origin);
+    pub fn new(lines: &Lines<'a>, first: usize) -> Self {
+        let distance = lines.distance(&lines.parts[0], first);
         SideBySide { addresses: lines.addresses, distance }
     }
 

@@ -50,13 +50,15 @@ impl<V: Vector> FourierLanes<V> {
     ///
     /// # Safety
     /// The processor has `V`, and the memories are valid.
+    #[inline(always)]
     pub unsafe fn run(
         &self,
         start: *mut u8,
         (from, to): (Option<impl Load>, Option<SideBySide<false>>),
         lookahead: &mut Lookahead,
     ) {
-        let [entries, exits] = self.places.each_ref().map(|places| Work { start, places });
+        let work = |side: usize| Work { start, places: &self.places[side] };
+        let (entries, exits) = (work(0), work(1));
         let [before, after] = &self.untanglings;
         // SAFETY: as promised.
         unsafe {
@@ -89,22 +91,24 @@ impl<V: Vector> FourierLanes<V> {
         self.untanglings[side].is_some() || (has_round && !self.is_real(side))
     }
 
-    /// Moves `count` lines to their places, or from them.
+    /// Moves `count` lines from the `first` on to their places, or from them.
+    #[inline(always)]
     unsafe fn carry<const INWARD: bool>(
         &self,
-        (lines, count): (Lines, usize),
+        (lines, first, count): (&Lines, usize, usize),
         start: *mut u8,
         lookahead: &mut Lookahead,
     ) {
         let side = usize::from(!INWARD);
         let (work, points) = (Work { start, places: &self.places[side] }, self.places[side].len());
-        let (real, complex) = (SideBySide::<true>::new(lines), SideBySide::<false>::new(lines));
+        let (real, complex) =
+            (SideBySide::<true>::new(lines, first), SideBySide::<false>::new(lines, first));
         let element_bytes = size_of::<V::Real>() * if self.is_real(side) { 1 } else { 2 };
         // SAFETY: as promised to `apply`.
         unsafe {
             match (self.is_real(side), INWARD) {
                 _ if lines.are_apart => {
-                    transpose::<V, INWARD>((lines, count), element_bytes, work, lookahead)
+                    transpose::<V, INWARD>((lines, first, count), element_bytes, work, lookahead)
                 }
                 (true, true) => copy::<V>(points, (real, work), lookahead),
                 (true, false) => copy::<V>(points, (work, real), lookahead),
@@ -124,27 +128,27 @@ impl<V: Vector> LineTransform for FourierLanes<V> {
         self.bytes
     }
 
-    unsafe fn apply(&self, Batch { from, to, lines, scratch }: Batch, lookahead: &mut Lookahead) {
+    unsafe fn apply(&self, Batch { from, to, lines, scratch }: &Batch, lookahead: &mut Lookahead) {
         let reaches = [!from.are_apart && self.can_reach(0), !to.are_apart && self.can_reach(1)];
         let has_round = matches!(self.core, Core::Rounds(_));
         let gathers = from.are_apart && from.parts.len() == 1 && has_round;
-        for line in (0..lines).step_by(lanes::<V>()) {
-            let (ends, count) = ([from.skip(line), to.skip(line)], lanes::<V>().min(lines - line));
-            let reached = [0, 1].map(|side| reaches[side].then(|| SideBySide::new(ends[side])));
+        for line in (0..*lines).step_by(lanes::<V>()) {
+            let (work, count) = (scratch.start(), lanes::<V>().min(lines - line));
+            let written = reaches[1].then_some(SideBySide::new(to, line));
             // SAFETY: as promised, here and to `plan`.
             unsafe {
                 if const { lanes::<V>() == 4 } && gathers && count == 4 {
-                    let from =
-                        Apart { start: ends[0].start() as *mut u8, stride: from.parts[0].across };
-                    self.run(scratch.start(), (Some(from), reached[1]), lookahead);
+                    let read = Apart { start: from.start(line), stride: from.parts[0].across };
+                    self.run(work, (Some(read), written), lookahead);
                 } else {
                     if !reaches[0] {
-                        self.carry::<true>((ends[0], count), scratch.start(), lookahead);
+                        self.carry::<true>((from, line, count), work, lookahead);
                     }
-                    self.run(scratch.start(), reached.into(), lookahead);
+                    let read = reaches[0].then_some(SideBySide::<false>::new(from, line));
+                    self.run(work, (read, written), lookahead);
                 }
                 if !reaches[1] {
-                    self.carry::<false>((ends[1], count), scratch.start(), lookahead);
+                    self.carry::<false>((to, line, count), work, lookahead);
                 }
             }
         }

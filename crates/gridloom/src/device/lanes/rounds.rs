@@ -116,6 +116,7 @@ impl<V: Vector> Rounds<V> {
     ///
     /// # Safety
     /// The processor has `V`, and the memories are valid. `work` is apart from the others.
+    #[inline(always)]
     pub unsafe fn run(
         &self,
         (from, to): (Option<impl Load>, Option<SideBySide<false>>),
@@ -164,6 +165,7 @@ impl<V: Vector> Rounds<V> {
         }
     }
 
+    #[inline(always)]
     unsafe fn gather<const R: usize>(
         &self,
         from: impl Load,
@@ -215,6 +217,7 @@ impl<V: Vector> Round<V> {
         }
     }
 
+    #[inline(always)]
     unsafe fn scatter<const R: usize>(
         &self,
         buffer: Buffer,

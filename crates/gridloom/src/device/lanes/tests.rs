@@ -153,7 +153,7 @@ fn check<T: FftNum + Float, const N: usize>(line: Fourier, random: &mut fastrand
     });
     let batch = Batch { from, to, lines, scratch: scratch.span() };
     // SAFETY: both sides have room for a whole vector of lines.
-    unsafe { transform.apply(batch, &mut Lookahead::new(&[], 0)) };
+    unsafe { transform.apply(&batch, &mut Lookahead::new(&[], 0)) };
 
     let factor = scale * if is_forward { 1.0 } else { length as f64 };
     let tolerance = 20.0 * T::epsilon().to_f64().unwrap() * length as f64;

@@ -12,19 +12,21 @@ use crate::memory::CACHE_LINE;
 
 const MOST_LANES: usize = 16;
 
-/// Moves up to a vector of lines, whose elements have `element_bytes`, into `work` or out of it.
+/// Moves up to a vector of lines from the `first` on, whose elements have `element_bytes`, into `work`
+/// or out of it.
 ///
 /// # Safety
 /// The processor has `V`, `work` has the lines' points, and each part is at least a cache line long.
 /// Real lines are in one part.
+#[inline(always)]
 pub(super) unsafe fn transpose<V: Vector, const INWARD: bool>(
-    (lines, count): (Lines, usize),
+    (lines, first, count): (&Lines, usize, usize),
     element_bytes: usize,
     work: Work,
     lookahead: &mut Lookahead,
 ) {
     for part in lines.parts {
-        let (start, stride) = (part.at(lines.origin).start as *mut u8, part.across);
+        let (start, stride) = ((part.start + lines.distance(part, first)) as *mut u8, part.across);
         let last = part.points * element_bytes / size_of::<Complex<V::Real>>() - group::<V>();
         let (places, streams) = (&work.places[part.first_point..], lines.streams);
         // SAFETY: as promised. The last group may overlap the one before.

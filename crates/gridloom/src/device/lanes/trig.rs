@@ -43,15 +43,16 @@ impl<V: Vector> LineTransform for TrigLanes<V> {
         self.core.scratch_bytes()
     }
 
-    unsafe fn apply(&self, Batch { from, to, lines, scratch }: Batch, ahead: &mut Lookahead) {
+    unsafe fn apply(&self, Batch { from, to, lines, scratch }: &Batch, ahead: &mut Lookahead) {
         let start = scratch.start();
         let [input, output] = self.core.places.each_ref().map(|places| Work { start, places });
         let vectors = (lines * self.parts).div_ceil(lanes::<V>());
         for column in (0..vectors).map(|vector| vector * size_of::<V>()) {
             // SAFETY: as promised. The tables' indices lie within a line, and within the core's.
             unsafe {
-                let rows = |Lines { parts, origin, addresses, .. }: Lines<'_>| {
-                    let (addresses, distance) = (addresses.as_ptr(), parts[0].distance(origin));
+                let rows = |lines: &Lines| {
+                    let (addresses, distance) =
+                        (lines.addresses.as_ptr(), lines.distance(&lines.parts[0], 0));
                     move |row| (*addresses.add(row) + distance + column) as *mut V
                 };
                 self.before.apply(rows(from), |index| input.real(index), ahead);
