@@ -162,7 +162,7 @@ pub fn reshapes_fold_into_the_first_and_last_pass(comm: &Communicator) {
 
 /// Each length has its own rounds of butterflies. The ranks share them out.
 pub fn every_line_length(comm: &Communicator) {
-    let lengths = (1..=130).chain([192, 210, 256, 343, 512, 625, 1000, 1024]);
+    let lengths = (1..=130).chain([169, 192, 210, 256, 257, 343, 512, 526, 625, 1000, 1021, 1024]);
     for length in lengths.skip(comm.rank()).step_by(comm.size()) {
         for dtype in DTYPES {
             let answers = Answers::separable(&Trial::new(&[9, length], dtype));
@@ -191,6 +191,16 @@ pub fn arrays_larger_than_the_cache(comm: &Communicator) {
         let shape = typical.iter().map(vary).collect();
         let trial = random_trial(&mut random, shape, comm.size());
         trial.run_against(&Answers::separable(&trial), comm);
+    }
+}
+
+/// Rows of whole cache lines and long ragged ones are streamed to, and short ragged ones prefetched.
+pub fn every_way_to_write_a_large_array() {
+    for shape in [&[128, 128, 128][..], &[1031, 2050], &[150, 151, 90]] {
+        for dtype in DTYPES {
+            let trial = Trial::new(shape, dtype);
+            trial.run_against(&Answers::separable(&trial), &Communicator::solo());
+        }
     }
 }
 

@@ -238,6 +238,10 @@ fn main() -> ExitCode {
         solvers::wrong_batches_are_errors();
         Ok(())
     }));
+    tests.push(test("threads::fft::every_way_to_write_a_large_array", || {
+        fft::every_way_to_write_a_large_array();
+        Ok(())
+    }));
     tests.push(test("threads::solvers::long_prime_lines", || {
         solvers::long_prime_lines();
         Ok(())

@@ -156,7 +156,8 @@ fn check<T: FftNum + Float, const N: usize>(line: Fourier, random: &mut fastrand
     unsafe { transform.apply(&batch, &mut Lookahead::new(&[], 0)) };
 
     let factor = scale * if is_forward { 1.0 } else { length as f64 };
-    let tolerance = 20.0 * T::epsilon().to_f64().unwrap() * length as f64;
+    // The direct sums have errors of their own, over terms of size √length.
+    let tolerance = 10.0 * T::epsilon().to_f64().unwrap() * (length as f64).powf(1.5);
     for (index, result) in expected.iter().enumerate() {
         for (point, value) in result.iter().enumerate().take(sides[1].part.points) {
             for (got, wanted) in sides[1].point(index, point).iter().zip([value.re, value.im]) {
