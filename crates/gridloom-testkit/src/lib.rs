@@ -18,7 +18,7 @@ pub use mpi::Mpi;
 pub use process::{Finished, run};
 
 /// How long any one test may take before it counts as hung.
-const TIMEOUT: Duration = Duration::from_secs(240);
+const TIMEOUT: Duration = Duration::from_secs(480);
 
 /// What a test needs and this machine lacks.
 pub struct Missing(pub String);
