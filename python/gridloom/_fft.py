@@ -71,11 +71,11 @@ class FFT(TwoWay):
 
     def forward(self, field: Any, out: Any = None) -> Any:
         """The spectrum of a field, of several along a leading axis, or of each in a list."""
-        return self._run(self._job, 0, field, out)
+        return self._move(0, field, out)
 
     def backward(self, spectrum: Any, out: Any = None) -> Any:
         """The inverse of `forward`. The spectrum is left unchanged, unless `out` lies over it."""
-        return self._run(self._job, 1, spectrum, out)
+        return self._move(1, spectrum, out)
 
     def in_place(self, fields: int | None = None, like: object = None) -> tuple[Any, Any]:
         """A field and a spectrum in one buffer of zeros, for `forward(field, out=spectrum)`."""

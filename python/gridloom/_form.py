@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ._arguments import Dtype
 from ._arrays import NumPy, View, library_of, view
 from ._errors import ArgumentError, ArgumentTypeError
@@ -31,6 +33,17 @@ class Form:
         """A view of the bytes `raw`, whose fields begin that far apart."""
         strides = (apart,) * len(leading) + self.strides
         return library.array(raw, self.dtype, leading + self.shape, strides)
+
+    def is_exactly(self, array: Any) -> bool:
+        """Whether it is one NumPy field that a plan on the CPU can read as it is."""
+        return (
+            type(array) is np.ndarray
+            and array.dtype == self.dtype
+            and array.shape == self.shape
+            and array.strides == self.strides
+            and array.flags.aligned
+            and self.device == "cpu"
+        )
 
     def checked(self, name: str, array: Any, is_written: bool) -> View:
         """One field, or several along a leading axis. What is only read is copied if need be."""

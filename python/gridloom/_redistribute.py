@@ -75,11 +75,11 @@ class Redistribute(TwoWay):
 
     def __call__(self, array: Any, out: Any = None) -> Any:
         """Moves a field, several along a leading axis, or each in a list."""
-        return self._run(self._job, 0, array, out)
+        return self._move(0, array, out)
 
     def reverse(self, array: Any, out: Any = None) -> Any:
         """The way back, from the target to the source."""
-        return self._run(self._job, 1, array, out)
+        return self._move(1, array, out)
 
     def start(self, array: Any, out: Any = None, reverse: bool = False) -> Pending[Any]:
         """Begins a run without waiting for it."""

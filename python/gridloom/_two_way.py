@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from . import _native
 from ._arguments import Dtype
 from ._arrays import library_for
 from ._errors import ArgumentError
 from ._layout import Layout, leading_axis
-from ._plan import Job, Plan, listed
+from ._plan import IN_FLIGHT, Job, Plan, listed
 
 ACTIONS = (("forward", None), ("backward", None))
 # Of complex128, so that a real field and its spectrum can share a buffer.
@@ -19,6 +20,17 @@ class TwoWay(Plan):
         self._forms = (first._form(), second._form())
         self._has_ghosts = [any(map(any, layout.ghosts)) for layout in (first, second)]
         return first, second
+
+    def _move(self, side: int, given: Any, out: Any) -> Any:
+        """The usual call goes straight to the library, since a Job takes longer than a small run."""
+        source, target = self._forms[side], self._forms[1 - side]
+        is_usual = source.is_exactly(given) and target.is_exactly(out) and out.flags.writeable
+        if not is_usual or self in IN_FLIGHT:
+            return self._run(self._job, side, given, out)
+        read = [_native.address(given)], source.elements
+        written = [_native.address(out)], target.elements
+        self._native.run(ACTIONS[side], (read, written), None, None, (False, False))
+        return out
 
     def _job(self, side: int, given: Any, out: Any) -> Job:
         """From that side to the other."""
