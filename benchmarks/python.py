@@ -27,11 +27,15 @@ def calls() -> None:
         "`halo.update(v)`": partial(gl.Halo(layout, float, periodic=True).update, v),
         "`gs.apply(w)`": partial(gl.GatherScatter([1, 1, 2, 2]).apply, np.zeros(4)),
     }
-    bench = gridloom("bench", "fft", "--shape", "4x4", "--runs", CALLS, "--json", job=Job(1))
-    rows = [["`fft.forward` in Rust", f"{500 * json.loads(bench)['median_ms']:.2f}"]]
-    for name, run in runs.items():
-        seconds = median(timeit.repeat(run, number=CALLS, repeat=ROUNDS)) / CALLS
-        rows.append([name, f"{1e6 * seconds:.2f}"])
+    bench = ["bench", "fft", "--shape", "4x4", "--runs", CALLS, "--json"]
+
+    def turn() -> list[float]:
+        in_rust = 500 * json.loads(gridloom(*bench, job=Job(1)))["median_ms"]
+        return [in_rust, *(1e6 * timeit.timeit(run, number=CALLS) / CALLS for run in runs.values())]
+
+    medians = map(median, zip(*(turn() for _ in range(3 * ROUNDS)), strict=True))
+    names = ["`fft.forward` in Rust", *runs]
+    rows = [[name, f"{time:.1f}"] for name, time in zip(names, medians, strict=True)]
     print_table(["call", "µs"], rows)
 
 

@@ -14,7 +14,7 @@ from ._communicator import Comm, agreed, native_comm
 from ._errors import ArgumentError
 from ._form import Form
 from ._options import Options
-from ._plan import Job, Pending, Plan, listed
+from ._plan import Action, Job, Pending, Plan, listed
 
 T = TypeVar("T")
 Lists: TypeAlias = Mapping[int, ArrayLike] | Iterable[tuple[int, ArrayLike]]
@@ -76,6 +76,10 @@ class GatherScatter(Plan):
         They are a C-contiguous array shaped like the ids, or with one more axis at the end for
         their components; or a list of such arrays, which share each message.
         """
+        if (form := self._form) and isinstance(operator, str) and isinstance(transpose, bool):
+            action = self._action(form, operator, transpose)
+            if self._ran_directly(action, form, values, element=element(form.dtype)):
+                return values
         self._run(self._job, values, operator, transpose)
         return values
 
@@ -92,6 +96,9 @@ class GatherScatter(Plan):
         """How many entries on all ranks have each entry's id."""
         return self._native.multiplicity().view(np.int64).reshape(self.shape)
 
+    def _action(self, form: Form, operator: str, transpose: bool) -> Action:
+        return operator, (form.shape[-1] if len(form.shape) > len(self.shape) else 1, transpose)
+
     def _job(self, given: Any, operator: str, transpose: bool) -> Job:
         arrays, axes = listed(given), len(self.shape)
         if not arrays:
@@ -107,7 +114,7 @@ class GatherScatter(Plan):
         fields = ([seen.address for seen in views if seen.shape == shape], form.elements)
         if len(fields[0]) < len(views):
             raise ArgumentError(f"all arrays in the list must have the first's shape {shape}")
-        action = (str(operator), (shape[-1] if len(shape) > axes else 1, bool(transpose)))
+        action = self._action(form, str(operator), bool(transpose))
         return Job(action, (([], 0), fields), views, given, element(dtype))
 
 

@@ -60,12 +60,14 @@ class Halo(Plan):
 
     def update(self, array: T) -> T:
         """Fills each ghost with its owner's value."""
-        self._run(self._job, UPDATE, array)
+        if not self._ran_directly(UPDATE, self._form, array):
+            self._run(self._job, UPDATE, array)
         return array
 
     def accumulate(self, array: T) -> T:
         """Adds each ghost to its owner's value."""
-        self._run(self._job, ACCUMULATE, array)
+        if not self._ran_directly(ACCUMULATE, self._form, array):
+            self._run(self._job, ACCUMULATE, array)
         return array
 
     def start(self, array: T, accumulate: bool = False) -> Pending[T]:

@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 _Sizes: TypeAlias = Sequence[int]
 _Settings: TypeAlias = list[tuple[str, Layout | Workspace | str]]
 _Lists: TypeAlias = list[tuple[int, NDArray[np.uintp]]]
-_Fields: TypeAlias = tuple[list[int], int]
+_Fields: TypeAlias = tuple[Sequence[int], int]
 _Stored: TypeAlias = tuple[Layout, int, Element]
 
 __all__ = [

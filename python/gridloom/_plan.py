@@ -15,16 +15,18 @@ from ._arguments import Dtype
 from ._arrays import View
 from ._communicator import Comm, agreed, native_comm
 from ._errors import ArgumentError, Error, foreign, ours, printable
+from ._form import Form
 from ._layout import Layout, adopted
 from ._options import handle, settings
 
 T = TypeVar("T")
+Action = tuple[str, tuple[int, bool] | None]
 
 
 class Job(NamedTuple):
     """A run whose arrays have been checked."""
 
-    action: tuple[str, tuple[int, bool] | None]
+    action: Action
     fields: tuple[tuple[list[int], int], tuple[list[int], int]]
     views: Sequence[View]
     result: Any
@@ -126,6 +128,21 @@ class Plan:
             del IN_FLIGHT[self]
             raise
         return pending
+
+    def _ran_directly(
+        self,
+        action: Action,
+        form: Form,
+        array: Any,
+        read: tuple[Sequence[int], int] = ((), 0),
+        element: _native.Element | None = None,
+    ) -> bool:
+        """Runs without a Job, which takes longer than a small run, if it writes a usual array."""
+        if self in IN_FLIGHT or not form.is_exactly(array) or not array.flags.writeable:
+            return False
+        written = [_native.address(array)], form.elements
+        self._native.run(action, (read, written), element, None, (False, False))
+        return True
 
     def _refuse(self, error: Exception) -> NoReturn:
         converted = ours(error)

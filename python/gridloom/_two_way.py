@@ -1,13 +1,14 @@
 """Plans that read arrays of one layout and write those of another, in either direction."""
 
+from contextlib import suppress
 from typing import Any
 
 from . import _native
 from ._arguments import Dtype
-from ._arrays import library_for
+from ._arrays import NUMPY, library_for
 from ._errors import ArgumentError
 from ._layout import Layout, leading_axis
-from ._plan import IN_FLIGHT, Job, Plan, listed
+from ._plan import Job, Plan, listed
 
 ACTIONS = (("forward", None), ("backward", None))
 # Of complex128, so that a real field and its spectrum can share a buffer.
@@ -22,15 +23,16 @@ class TwoWay(Plan):
         return first, second
 
     def _move(self, side: int, given: Any, out: Any) -> Any:
-        """The usual call goes straight to the library, since a Job takes longer than a small run."""
         source, target = self._forms[side], self._forms[1 - side]
-        is_usual = source.is_exactly(given) and target.is_exactly(out) and out.flags.writeable
-        if not is_usual or self in IN_FLIGHT:
-            return self._run(self._job, side, given, out)
-        read = [_native.address(given)], source.elements
-        written = [_native.address(out)], target.elements
-        self._native.run(ACTIONS[side], (read, written), None, None, (False, False))
-        return out
+        if source.is_exactly(given):
+            if out is None:
+                # The job tries again, and tells the other ranks.
+                with suppress(MemoryError):
+                    out = target.make(NUMPY, (), self._has_ghosts[1 - side])
+            read = [_native.address(given)], source.elements
+            if self._ran_directly(ACTIONS[side], target, out, read):
+                return out
+        return self._run(self._job, side, given, out)
 
     def _job(self, side: int, given: Any, out: Any) -> Job:
         """From that side to the other."""
