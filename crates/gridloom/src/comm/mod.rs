@@ -7,6 +7,7 @@ mod collective;
 mod health;
 mod in_flight;
 mod kept;
+mod memory_check;
 mod mpi;
 mod node;
 mod poll;

@@ -1,10 +1,9 @@
-//! Which ranks share this node, its memory, and this rank's fair share of its cores.
+//! Which ranks share this node, and this rank's fair share of its cores.
 
 use std::num::NonZeroUsize;
 use std::thread::available_parallelism;
 
-use super::Communicator;
-use crate::{ErrorKind, Result, memory};
+use crate::Result;
 
 /// A bit for each core that a process may run on.
 type CoreMask = [u64; 16];
@@ -44,21 +43,6 @@ impl Node {
             .unzip();
         let cores = fair_share(&mine, &masks, usable_cores());
         Ok(Node { ranks, cores })
-    }
-}
-
-impl Communicator {
-    /// An error on all ranks unless each node has the memory for its ranks' `bytes`. The kernel would
-    /// grant each rank its share, and kill one when the pages are first used. Collective.
-    pub(crate) fn require_memory(&self, what: &str, bytes: usize) -> Result<()> {
-        let (all, capacity) = (self.all_gather(bytes)?, memory::capacity());
-        let needed = self.node().ranks.iter().map(|&rank| all[rank]).fold(0, usize::saturating_add);
-        let refusal = || {
-            ErrorKind::Resources.error(format!(
-                "cannot allocate {needed} bytes for {what} on a node that has {capacity}"
-            ))
-        };
-        self.agree(if needed <= capacity { Ok(()) } else { Err(refusal()) })
     }
 }
 
