@@ -10,7 +10,7 @@ A plan is made once by all ranks of a communicator, and then run on each rank's 
 Calls marked collective must be made by all ranks, in the same order.
 """
 
-from ._communicator import Communicator, threads, world
+from ._communicator import Communicator, solo, threads, world
 from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError
 from ._fft import FFT
 from ._files import load, save
@@ -41,6 +41,7 @@ __all__ = [
     "load",
     "route",
     "save",
+    "solo",
     "threads",
     "world",
 ]

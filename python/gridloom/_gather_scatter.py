@@ -131,6 +131,6 @@ def route(records: ArrayLike, ranks: ArrayLike, comm: Comm = None) -> NDArray[An
             raise ArgumentError("records must have at least one axis")
         record_bytes = plain_dtype(array.dtype).itemsize * math.prod(array.shape[1:])
         raw = array.reshape(-1).view(np.uint8)
-    native.require_same("a record", f"{array.dtype} of shape {array.shape[1:]}")
+    native.require_same("a record", f"{array.dtype} of shape {array.shape[1:]}", "is in a route")
     arrived = _native.route(native, raw, record_bytes, targets)
     return np.ndarray((len(arrived) // record_bytes, *array.shape[1:]), array.dtype, arrived)

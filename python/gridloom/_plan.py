@@ -65,7 +65,7 @@ class Plan:
         with agreed(ranks):
             dtype, options, arguments = read()
             given = settings(options)
-        ranks.require_same("dtype", str(dtype))
+        ranks.require_same("dtype", str(dtype), "is making a plan")
         self._native = maker(ranks, given, *arguments)
         # They include its stream and its workspace, which must live as long.
         self._options = options

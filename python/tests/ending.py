@@ -1,6 +1,7 @@
 """Programs that end in awkward ways, run under a launcher. The argument names one."""
 
 import sys
+import time
 
 import gridloom as gl
 
@@ -26,5 +27,17 @@ elif way == "in_flight":
     plan.start(plan.source.zeros())
 elif way.startswith("raising"):
     assert comm.rank != 1, "rank 1 has a fault"
-    plan(plan.source.zeros())
+    comm.Barrier() if way == "raising_before_a_barrier" else plan(plan.source.zeros())
+elif way == "leaving":
+    sys.exit() if comm.rank == 1 else plan(plan.source.zeros())
+elif way == "handling":
+    # As pytest does after an expected failure.
+    def fail():
+        try:
+            raise ValueError
+        except ValueError:
+            sys.last_type, sys.last_value, sys.last_traceback = sys.exc_info()
+
+    fail()
+    time.sleep(6 * comm.rank // 2)
 print("ended")

@@ -1,4 +1,4 @@
-//! A value kept on the caller's communicator as an MPI attribute. A table keyed by handle would
+//! Values kept on the caller's communicators as MPI attributes. A table keyed by handle would
 //! go stale, since MPI reuses the handles of freed communicators.
 
 use std::any::Any;
@@ -27,7 +27,8 @@ impl Runtime {
         if comm == 0 || comm == self.library.constants().comm_null {
             return Err(Error("the communicator is null".into()).into());
         }
-        let (key, handle) = (self.key()?, self.library.handle(comm));
+        let key = KEY.get_or_init(|| self.new_key()).clone()?;
+        let handle = self.library.handle(comm);
         let (mut value, mut found) = (null_mut(), 0);
         // SAFETY: the caller vouches for the communicator.
         self.call(|mpi| unsafe { mpi.MPI_Comm_get_attr(handle, key, &mut value, &mut found) })?;
@@ -41,32 +42,42 @@ impl Runtime {
             // The world's attributes are deleted inside MPI_Finalize, too late for MPI calls.
             std::mem::forget(created.clone());
         }
-        let value = Box::into_raw(Box::<Cached>::new(created.clone()));
-        // SAFETY: as above; `release` takes the box back.
-        self.call(|mpi| unsafe { mpi.MPI_Comm_set_attr(handle, key, value.cast()) })?;
+        // SAFETY: the caller vouches for the communicator.
+        unsafe { self.attach(handle, key, created.clone()) }?;
         Ok(created)
     }
 
-    fn key(&self) -> Result<c_int> {
-        let create = || {
-            let copy = self.library.constants().comm_null_copy_fn;
-            let delete = match self.library.abi() {
-                Abi::Mpich => release::<c_int> as *const () as usize,
-                Abi::OpenMpi | Abi::Standard => release::<Handle> as *const () as usize,
-            };
-            let mut key = 0;
-            // SAFETY: both callbacks have the signatures of this ABI.
-            self.call(|mpi| unsafe {
-                mpi.MPI_Comm_create_keyval(copy, delete, &mut key, null_mut())
-            })?;
-            Ok(key)
+    /// Drops `value` at the start of `MPI_Finalize`, whoever calls that. The standard deletes the
+    /// attributes of `MPI_COMM_SELF` first, while all of MPI still works.
+    pub fn drop_at_finalize(&self, value: impl Any + Send + Sync) -> Result<()> {
+        let own = self.library.handle(self.library.constants().comm_self);
+        // SAFETY: `MPI_COMM_SELF` lives as long as MPI.
+        unsafe { self.attach(own, self.new_key()?, Arc::new(value)) }
+    }
+
+    /// # Safety
+    /// `comm` is a live communicator of this MPI.
+    unsafe fn attach(&self, comm: Handle, key: c_int, value: Cached) -> Result<()> {
+        let value = Box::into_raw(Box::new(value));
+        // SAFETY: the communicator is live, and `release` takes the box back.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_set_attr(comm, key, value.cast()) })
+    }
+
+    fn new_key(&self) -> Result<c_int> {
+        let copy = self.library.constants().comm_null_copy_fn;
+        let delete = match self.library.abi() {
+            Abi::Mpich => release::<c_int> as *const () as usize,
+            Abi::OpenMpi | Abi::Standard => release::<Handle> as *const () as usize,
         };
-        KEY.get_or_init(create).clone()
+        let mut key = 0;
+        // SAFETY: both callbacks have the signatures of this ABI.
+        self.call(|mpi| unsafe { mpi.MPI_Comm_create_keyval(copy, delete, &mut key, null_mut()) })?;
+        Ok(key)
     }
 }
 
 unsafe extern "C" fn release<H>(_: H, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
-    // SAFETY: MPI hands back, once, the box that `cached` stored.
+    // SAFETY: MPI hands back, once, the box that `attach` stored.
     drop(unsafe { Box::from_raw(value.cast::<Cached>()) });
     0
 }

@@ -83,6 +83,40 @@ impl Comm {
         Ok(all)
     }
 
+    /// This process's number in `MPI_COMM_WORLD`.
+    pub fn world_rank(&self) -> Result<usize> {
+        let (world, mut rank) = (self.runtime.library.handle(self.runtime.world()), 0);
+        // SAFETY: the world communicator is valid.
+        self.runtime.call(|mpi| unsafe { mpi.MPI_Comm_rank(world, &mut rank) })?;
+        Ok(rank as usize)
+    }
+
+    /// Overwrites `data` with that of rank 0. Collective, with equal lengths.
+    pub fn broadcast(&self, data: &mut [u8]) -> Result<()> {
+        let (count, byte) = (int(data.len())?, self.byte());
+        // SAFETY: `data` has `count` bytes, and the call blocks until they are written.
+        self.runtime
+            .call(|mpi| unsafe { mpi.MPI_Bcast(data.as_mut_ptr(), count, byte, 0, self.handle) })
+    }
+
+    /// Starts a barrier, whose request completes once all ranks have started theirs.
+    pub fn start_barrier(&self) -> Result<Request> {
+        // SAFETY: `self` keeps its communicator alive.
+        self.begin(|mpi, request| unsafe { mpi.MPI_Ibarrier(self.handle, request) })
+    }
+
+    /// Starts a send whose request completes only once `peer` has begun to receive it.
+    ///
+    /// # Safety
+    /// The bytes stay valid and unchanged until the request completes.
+    pub unsafe fn send_synchronously(&self, data: &[u8], peer: usize, tag: u16) -> Result<Request> {
+        let (count, peer, byte) = (int(data.len())?, int(peer)?, self.byte());
+        // SAFETY: the caller keeps the `count` bytes until the request completes.
+        self.begin(|mpi, request| unsafe {
+            mpi.MPI_Issend(data.as_ptr(), count, byte, peer, tag.into(), self.handle, request)
+        })
+    }
+
     /// Starts to send `len` bytes.
     ///
     /// # Safety
@@ -171,17 +205,9 @@ impl Comm {
         Ok(found != 0)
     }
 
-    /// Whether MPI has been finalized, and so touches no memory any more.
-    pub fn is_finalized(&self) -> bool {
-        self.runtime.library.was_finalized()
-    }
-
-    /// Ends the whole job with status 1.
-    pub fn abort(&self) -> ! {
-        let world = self.runtime.library.handle(self.runtime.world());
-        // SAFETY: the world communicator is valid.
-        let _ = self.runtime.call(|mpi| unsafe { mpi.MPI_Abort(world, 1) });
-        std::process::abort()
+    /// The MPI that this communicator belongs to.
+    pub fn runtime(&self) -> &'static Runtime {
+        self.runtime
     }
 
     pub(crate) fn byte(&self) -> Handle {

@@ -116,6 +116,8 @@ functions! {
 
     MPI_Isend(data: *const u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
         comm: Handle, request: *mut Handle);
+    MPI_Issend(data: *const u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
+        comm: Handle, request: *mut Handle);
     MPI_Irecv(data: *mut u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
         comm: Handle, request: *mut Handle);
     MPI_Send_init(data: *const u8, count: c_int, datatype: Handle, peer: c_int, tag: c_int,
@@ -127,6 +129,8 @@ functions! {
     MPI_Iprobe(peer: c_int, tag: c_int, comm: Handle, flag: *mut c_int, status: usize);
     MPI_Test(request: *mut Handle, flag: *mut c_int, status: usize);
 
+    MPI_Ibarrier(comm: Handle, request: *mut Handle);
+    MPI_Bcast(data: *mut u8, count: c_int, datatype: Handle, root: c_int, comm: Handle);
     MPI_Allgather(mine: *const u8, send_count: c_int, send_type: Handle, all: *mut u8,
         receive_count: c_int, receive_type: Handle, comm: Handle);
     MPI_Ialltoall(from: *const u8, send_count: c_int, send_type: Handle, to: *mut u8,

@@ -8,6 +8,7 @@ mod all_to_all;
 mod cache;
 mod comm;
 mod datatype;
+pub mod fork;
 mod functions;
 mod launcher;
 mod library;

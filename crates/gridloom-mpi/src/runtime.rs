@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::functions::{Functions, Returned};
-use crate::{Error, Launcher, Library, Result};
+use crate::{Error, Launcher, Library, Result, fork};
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
@@ -15,6 +15,8 @@ pub struct Runtime {
     ours: bool,
     thread_level: c_int,
     turn: Mutex<()>,
+    /// The fork generation of the process that MPI runs in.
+    born_in: usize,
 }
 
 impl Runtime {
@@ -33,7 +35,13 @@ impl Runtime {
                     mpi.MPI_Query_thread(&mut thread_level)
                 }
             })?;
-            let runtime = Runtime { library, ours, thread_level, turn: Mutex::new(()) };
+            let runtime = Runtime {
+                library,
+                ours,
+                thread_level,
+                turn: Mutex::new(()),
+                born_in: fork::generation(),
+            };
             if ours {
                 runtime.check_launcher()?;
             }
@@ -59,7 +67,8 @@ impl Runtime {
         }
     }
 
-    pub(crate) fn world_size(&self) -> Result<usize> {
+    /// The number of ranks in `MPI_COMM_WORLD`.
+    pub fn world_size(&self) -> Result<usize> {
         let (world, mut size) = (self.library.handle(self.world()), 0);
         // SAFETY: the world communicator is valid.
         self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
@@ -91,6 +100,19 @@ impl Runtime {
         self.library.check(returned)
     }
 
+    /// False after finalizing and in a forked child, where MPI touches no memory any more.
+    pub fn is_running_here(&self) -> bool {
+        self.born_in == fork::generation() && !self.library.was_finalized()
+    }
+
+    /// Ends the whole job with status 1.
+    pub fn abort(&self) -> ! {
+        let world = self.library.handle(self.world());
+        // SAFETY: the world communicator is valid.
+        let _ = self.call(|mpi| unsafe { mpi.MPI_Abort(world, 1) });
+        std::process::abort()
+    }
+
     /// Makes one call, if this thread may, and turns its failure into an error.
     pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> Returned) -> Result<()> {
         let _turn = self.enter()?;
@@ -98,6 +120,9 @@ impl Runtime {
     }
 
     fn enter(&self) -> Result<Option<MutexGuard<'_, ()>>> {
+        if self.born_in != fork::generation() {
+            return Err(Error("a forked child cannot use its parent's MPI".into()));
+        }
         let constants = self.library.constants();
         let turn = (self.thread_level < constants.thread_multiple)
             .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));

@@ -1,9 +1,10 @@
 //! Communicators.
 
-use gridloom::{Communicator, untyped};
+use gridloom::{Communicator, internal, untyped};
 use pyo3::prelude::*;
 
 use crate::errors::{detached, invalid};
+use crate::interrupts::Stop;
 
 #[pyclass(frozen)]
 pub struct Comm(pub Communicator);
@@ -18,6 +19,11 @@ impl Comm {
     #[staticmethod]
     fn solo() -> Comm {
         Comm(Communicator::solo())
+    }
+
+    #[staticmethod]
+    fn omitted() -> Comm {
+        Comm(internal::omitted_communicator())
     }
 
     #[staticmethod]
@@ -42,23 +48,47 @@ impl Comm {
         detached(py, || self.0.sum(&mut values).map(|()| values))
     }
 
-    /// The class and the message of the lowest rank that has a problem. No class is 0.
-    fn agree(&self, py: Python, class: u8, message: String) -> PyResult<Option<(u8, String)>> {
-        detached(py, || {
-            let first = self.0.all_gather(class)?.into_iter().find(|&class| class != 0);
-            let own = if class == 0 { Ok(()) } else { Err(invalid(message)) };
-            Ok(first.and_then(|class| Some((class, self.0.agree(own).err()?.to_string()))))
-        })
+    fn all_gather(&self, py: Python, value: &[u8]) -> PyResult<Vec<u8>> {
+        detached(py, || internal::all_gather_bytes(&self.0, value))
     }
 
-    fn require_same(&self, py: Python, name: &str, value: String) -> PyResult<()> {
-        detached(py, || untyped::require_same(&self.0, name, value))
+    /// The class and the message of the lowest rank that has a problem. No class is 0. If other ranks
+    /// are in another call, the error says `activity` of this one.
+    fn agree(
+        &self,
+        py: Python,
+        class: u8,
+        message: String,
+        activity: &str,
+    ) -> PyResult<Option<(u8, String)>> {
+        let agree = || {
+            let own = if class == 0 { Ok(()) } else { Err(invalid(message)) };
+            let Err(error) = self.0.agree(own) else { return Ok(None) };
+            // This fails too if the error is the communicator's own.
+            let first = self.0.all_gather(class)?.into_iter().find(|&class| class != 0);
+            first.map(|class| Some((class, error.to_string()))).ok_or(error)
+        };
+        detached(py, || internal::while_doing(&self.0, activity, agree))
+    }
+
+    fn require_same(&self, py: Python, name: &str, value: String, activity: &str) -> PyResult<()> {
+        let compare = || untyped::require_same(&self.0, name, value);
+        detached(py, || internal::while_doing(&self.0, activity, compare))
     }
 }
 
 /// What `body` returns on each rank. It must not raise.
 #[pyfunction]
-pub fn threads(py: Python, ranks: usize, body: Py<PyAny>) -> PyResult<Vec<Py<PyAny>>> {
-    let rank = |comm: &Communicator| Python::attach(|py| body.call1(py, (Comm(comm.clone()),)));
+pub fn threads(py: Python, ranks: usize, body: Py<PyAny>, stop: &Stop) -> PyResult<Vec<Py<PyAny>>> {
+    let rank = |comm: &Communicator| {
+        stop.obey();
+        Python::attach(|py| body.call1(py, (Comm(comm.clone()),)))
+    };
     detached(py, || Communicator::threads(ranks, rank))?.into_iter().collect()
+}
+
+/// Has the job aborted unless the other ranks soon exit too.
+#[pyfunction]
+pub fn exit_in_failure(cause: &str) {
+    internal::exit_in_failure(cause);
 }

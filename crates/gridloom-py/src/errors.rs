@@ -22,10 +22,11 @@ pub fn invalid(message: impl Into<String>) -> gridloom::Error {
     gridloom::Error::new(ErrorKind::InvalidArgument, message)
 }
 
-/// Runs `work` without the GIL.
+/// Runs `work` without the GIL. An exception from a signal's handler takes the place of its result.
 pub fn detached<T: Send>(
     py: Python,
     work: impl FnOnce() -> gridloom::Result<T> + Send,
 ) -> PyResult<T> {
-    py.detach(work).map_err(exception)
+    let result = py.detach(work);
+    crate::interrupts::take().map_or_else(|| result.map_err(exception), Err)
 }

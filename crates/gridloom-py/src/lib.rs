@@ -7,6 +7,7 @@ mod communicators;
 mod data;
 mod dlpack;
 mod errors;
+mod interrupts;
 mod layouts;
 mod plans;
 
@@ -24,13 +25,20 @@ mod _native {
     #[pymodule_export]
     use super::{
         command,
-        communicators::{Comm, threads},
+        communicators::{Comm, exit_in_failure, threads},
         data::{Element, Workspace, address, header, load, route, save, synchronize},
         dlpack::unpack,
+        interrupts::Stop,
         layouts::Layout,
         plans::Plan,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(_: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        gridloom::internal::set_interrupt_hook(super::interrupts::is_requested);
+        Ok(())
+    }
 }

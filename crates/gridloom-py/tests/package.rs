@@ -89,15 +89,24 @@ fn stubs_match() -> Outcome {
 }
 
 fn endings(mpi: Mpi) -> Outcome {
-    for way in
-        ["plainly", "without_mpi4py", "finalized", "in_flight", "raising", "raising_in_world"]
-    {
-        let ended = run(interpreter(Some((mpi, 3)))?.args(["ending.py", way]));
-        if way.starts_with("raising") {
-            assert!(ended.status != Some(0) && ended.stderr.contains("a fault"), "{ended:?}");
-        } else {
-            assert_eq!(ended.success().matches("ended").count(), 3, "{way}");
-        }
+    let end = |way| Ok(run(interpreter(Some((mpi, 3)))?.args(["ending.py", way])));
+    let mut clean = vec!["plainly", "without_mpi4py", "finalized", "in_flight"];
+    let mut failed =
+        vec![("raising", "a fault"), ("raising_in_world", "a fault"), ("leaving", "rank 1 ended")];
+    // These two outlast the time that ranks have to exit.
+    if mpi == Mpi::OpenMpi {
+        clean.push("handling");
+        failed.push((
+            "raising_before_a_barrier",
+            "ending the job: a rank has ended with an uncaught",
+        ));
+    }
+    for way in clean {
+        assert_eq!(end(way)?.success().matches("ended").count(), 3, "{way}");
+    }
+    for (way, cause) in failed {
+        let ended = end(way)?;
+        assert!(ended.status != Some(0) && ended.stderr.contains(cause), "{ended:?}");
     }
     Ok(())
 }

@@ -57,6 +57,38 @@ impl Backend {
         }
     }
 
+    /// Sends `peers` a notice without waiting, and notes when each has taken it.
+    pub fn ask(&self, peers: &mut dyn Iterator<Item = usize>, notice: Vec<u8>) -> Result<()> {
+        match self {
+            Backend::Threads(rank) => {
+                peers.for_each(|peer| rank.notify(peer, &notice));
+                Ok(())
+            }
+            Backend::Mpi(rank) => rank.ask(peers, notice),
+        }
+    }
+
+    /// The ranks that have yet to take a notice from [`ask`](Self::ask), ascending.
+    pub fn unanswered(&self) -> Result<Vec<usize>> {
+        match self {
+            Backend::Threads(rank) => Ok(rank.unanswered()),
+            Backend::Mpi(rank) => rank.unanswered(),
+        }
+    }
+
+    /// Says that this rank asks nothing more, and returns whether all ranks have said so. It does not
+    /// wait, and is called until it returns true.
+    pub fn close(&self) -> Result<bool> {
+        match self {
+            Backend::Threads(rank) => Ok(rank.close()),
+            Backend::Mpi(rank) => rank.close(),
+        }
+    }
+
+    pub fn is_mpi(&self) -> bool {
+        matches!(self, Backend::Mpi(_))
+    }
+
     /// A notice that has come, possibly with zeros after it. Also lets messages make progress.
     pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
         match self {

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::{COLLECTIVE_TAG, Communicator, Transfers};
+use super::tags::{Collective, MOST_TAGGED_BYTES};
+use super::{Communicator, Transfers, deadlock};
 use crate::error::require;
 use crate::memory::Span;
 use crate::{Error, Result};
@@ -16,13 +17,34 @@ const MESSAGE_CAP: usize = 1 << 30;
 impl Communicator {
     /// Every rank's `value`, in rank order. Collective; meant for a few numbers.
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
-        self.all_gather_on(COLLECTIVE_TAG, value)
+        Ok(self.values(&self.all_gather_bytes(bytemuck::bytes_of(&value))?))
     }
 
-    pub(super) fn all_gather_on<T: Pod>(&self, tag: u16, value: T) -> Result<Vec<T>> {
-        let (rank, size, each) = (self.rank(), self.size(), size_of::<T>());
+    /// Every rank's `value`, one after another. Collective, with equal lengths.
+    pub(crate) fn all_gather_bytes(&self, value: &[u8]) -> Result<Vec<u8>> {
+        let kind = Collective::AllGather(value.len());
+        if value.len() > MOST_TAGGED_BYTES {
+            let compare = || self.gather(Collective::LargeSize, &value.len().to_ne_bytes());
+            let sizes: Vec<usize> = self.values(&self.while_doing(kind.activity(), compare)?);
+            if let Some(other) = sizes.iter().position(|&size| size != sizes[0]) {
+                let [first, second] =
+                    [0, other].map(|r| Collective::AllGather(sizes[r]).activity());
+                return Err(self.fail(deadlock::mismatch([(0, &first), (other, &second)])));
+            }
+        }
+        self.gather(kind, value)
+    }
+
+    /// Reads a value for each rank.
+    fn values<T: Pod>(&self, bytes: &[u8]) -> Vec<T> {
+        let of_rank = |rank: usize| &bytes[rank * size_of::<T>()..][..size_of::<T>()];
+        (0..self.size()).map(|rank| bytemuck::pod_read_unaligned(of_rank(rank))).collect()
+    }
+
+    fn gather(&self, kind: Collective, value: &[u8]) -> Result<Vec<u8>> {
+        let (rank, size, each) = (self.rank(), self.size(), value.len());
         // Bruck's algorithm: slot i holds the value of rank + i, and each round doubles the slots.
-        let bytes = self.trade(tag, bytemuck::bytes_of(&value), size * each, |trade| {
+        let mut bytes = self.trade(kind, value, size * each, |trade| {
             for held in doublings(size) {
                 let more = held.min(size - held);
                 trade.receive(held * each..(held + more) * each, (rank + held) % size)?;
@@ -31,8 +53,8 @@ impl Communicator {
             }
             Ok(())
         })?;
-        let slot = |i: usize| bytemuck::pod_read_unaligned(&bytes[i * each..][..each]);
-        Ok((0..size).map(|r| slot((r + size - rank) % size)).collect())
+        bytes.rotate_right(rank * each);
+        Ok(bytes)
     }
 
     /// Replaces each value with its sum over the ranks, which all get the same bits. Collective; meant
@@ -47,24 +69,33 @@ impl Communicator {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn sum(&self, values: &mut [f64]) -> Result<()> {
+        self.while_doing("is in a sum", || self.sum_in_rank_order(values))
+    }
+
+    fn sum_in_rank_order(&self, values: &mut [f64]) -> Result<()> {
         self.require_same(&[("the number of values to sum", values.len().to_string())])?;
         let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
-        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(values), 2 * len, |trade| {
-            for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
-                if !rank.is_multiple_of(2 * distance) {
-                    trade.send(0..len, rank - distance)?;
-                    trade.complete()?;
-                } else if rank + distance < size {
-                    trade.receive(len..2 * len, rank + distance)?;
-                    let (own, heard) = trade.complete()?.split_at_mut(len);
-                    for (own, heard) in own.as_chunks_mut().0.iter_mut().zip(heard.as_chunks().0) {
-                        *own =
-                            (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*heard)).to_ne_bytes();
+        let bytes =
+            self.trade(Collective::Sum, bytemuck::cast_slice(values), 2 * len, |trade| {
+                for distance in
+                    doublings(size).take_while(|distance| rank.is_multiple_of(*distance))
+                {
+                    if !rank.is_multiple_of(2 * distance) {
+                        trade.send(0..len, rank - distance)?;
+                        trade.complete()?;
+                    } else if rank + distance < size {
+                        trade.receive(len..2 * len, rank + distance)?;
+                        let (own, heard) = trade.complete()?.split_at_mut(len);
+                        for (own, heard) in
+                            own.as_chunks_mut().0.iter_mut().zip(heard.as_chunks().0)
+                        {
+                            *own = (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*heard))
+                                .to_ne_bytes();
+                        }
                     }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })?;
         let sums = self.broadcast_exactly(0, &bytes[..len], len)?;
         bytemuck::cast_slice_mut(values).copy_from_slice(&sums);
         Ok(())
@@ -72,7 +103,12 @@ impl Communicator {
 
     /// Returns once every rank has called it.
     pub fn barrier(&self) -> Result<()> {
-        self.all_gather(0u8).map(drop)
+        self.synchronize(Collective::Barrier)
+    }
+
+    /// A barrier with the tag of `kind`.
+    pub(super) fn synchronize(&self, kind: Collective) -> Result<()> {
+        self.gather(kind, &[0]).map(drop)
     }
 
     /// The largest `value` of any rank. Collective.
@@ -83,7 +119,7 @@ impl Communicator {
     /// For each flag, whether any rank has it set. Collective.
     pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
         let (rank, size, len) = (self.rank(), self.size(), flags.len());
-        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(flags), 2 * len, |trade| {
+        let bytes = self.trade(Collective::Any, bytemuck::cast_slice(flags), 2 * len, |trade| {
             for distance in doublings(size) {
                 trade.receive(len..2 * len, (rank + distance) % size)?;
                 trade.send(0..len, (rank + size - distance) % size)?;
@@ -100,7 +136,7 @@ impl Communicator {
         let word = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
         let values: Vec<T> = told.iter().map(|&(_, value)| value).collect();
         let len = word(told.len() + tellers.len()).start;
-        let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(&values), len, |trade| {
+        let bytes = self.trade(Collective::Tell, bytemuck::cast_slice(&values), len, |trade| {
             for (index, &peer) in tellers.iter().enumerate() {
                 trade.receive(word(told.len() + index), peer)?;
             }
@@ -121,7 +157,7 @@ impl Communicator {
     fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
-        self.trade(COLLECTIVE_TAG, if place == 0 { bytes } else { &[] }, len, |trade| {
+        self.trade(Collective::Broadcast, if place == 0 { bytes } else { &[] }, len, |trade| {
             for informed in doublings(size) {
                 if place < informed && place + informed < size {
                     trade.send(0..len, (root + place + informed) % size)?;
@@ -137,7 +173,7 @@ impl Communicator {
     /// Lets `rounds` work on a buffer of `len` bytes that begins with `first`, and returns it.
     fn trade(
         &self,
-        tag: u16,
+        kind: Collective,
         first: &[u8],
         len: usize,
         rounds: impl FnOnce(&mut Trade) -> Result<()>,
@@ -145,12 +181,12 @@ impl Communicator {
         let work = || {
             let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
             bytes[..first.len()].copy_from_slice(first);
-            let transfers = Transfers::new(self, tag, MESSAGE_CAP);
+            let transfers = Transfers::new(self, kind.tag(), MESSAGE_CAP);
             // MPI cannot cancel a send, so after a failure the bytes are never freed.
-            rounds(&mut Trade { memory: Span::of_mut(&mut bytes), transfers })?;
+            rounds(&mut Trade { memory: Span::of_mut(&mut bytes), transfers, kind })?;
             Ok(ManuallyDrop::into_inner(bytes))
         };
-        if tag == COLLECTIVE_TAG { self.trading(work) } else { self.collectively(work) }
+        self.small_collective(kind, work)
     }
 
     /// Makes a result that may differ between ranks fail on all of them or on none. Collective.
@@ -179,7 +215,7 @@ impl Communicator {
 
     /// `attribute` rewords an error that only some ranks had.
     fn agree_on<T>(&self, result: Result<T>, attribute: fn(usize, Error) -> Error) -> Result<T> {
-        let failed = self.all_gather(u8::from(result.is_err()))?;
+        let failed = self.gather(Collective::Agreement, &[u8::from(result.is_err())])?;
         let Some(first) = failed.iter().position(|&flag| flag != 0) else {
             return result;
         };
@@ -190,11 +226,20 @@ impl Communicator {
 
     /// An error on all ranks unless each named value is the same on all of them.
     pub(crate) fn require_same(&self, values: &[(&str, String)]) -> Result<()> {
-        let texts: Vec<&str> = values.iter().map(|(_, value)| value.as_str()).collect();
+        let activity =
+            self.0.activity.lock().clone().unwrap_or_else(|| Collective::Broadcast.activity());
+        let texts = values.iter().flat_map(|(name, value)| [*name, value]);
+        let texts: Vec<&str> = [activity.as_str()].into_iter().chain(texts).collect();
         let reference = self.broadcast(0, texts.join("\0").as_bytes())?;
         let reference = String::from_utf8_lossy(&reference);
-        let mut pairs = values.iter().zip(reference.split('\0'));
-        self.agree(pairs.try_for_each(|((name, mine), first)| {
+        let mut reference = reference.split('\0');
+        let first_activity = reference.next().unwrap_or_default();
+        self.agree(values.iter().try_for_each(|(name, mine)| {
+            if reference.next() != Some(name) {
+                let calls = [(0, first_activity), (self.rank(), &activity)];
+                return Err(self.fail(deadlock::mismatch(calls)));
+            }
+            let first = reference.next().unwrap_or_default();
             require!(mine == first, "{name} is {mine}, but {first} on rank 0");
             Ok(())
         }))
@@ -206,6 +251,7 @@ impl Communicator {
 struct Trade {
     memory: Span,
     transfers: Transfers,
+    kind: Collective,
 }
 
 impl Trade {
@@ -221,7 +267,7 @@ impl Trade {
 
     /// Ends a round.
     fn complete(&mut self) -> Result<&mut [u8]> {
-        self.transfers.wait()?;
+        self.transfers.wait(|| self.kind.activity())?;
         // SAFETY: no message is left, and none can be posted during the loan.
         Ok(unsafe { self.memory.as_mut_slice() })
     }

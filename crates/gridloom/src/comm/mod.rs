@@ -4,53 +4,69 @@ mod all_to_all;
 mod backend;
 mod bisection;
 mod collective;
+mod deadlock;
+mod endpoint;
+mod exit;
 mod health;
 mod in_flight;
+mod interrupt;
 mod kept;
 mod memory_check;
 mod mpi;
 mod node;
+mod notice;
+mod omitted;
 mod poll;
+mod pool;
+mod process;
 mod router;
 mod tags;
 mod team;
 mod threads;
 mod transfers;
-mod watchdog;
+mod wait;
 mod window;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 use backend::Backend;
 pub(crate) use bisection::Stage;
-pub(crate) use health::Cause;
-use health::Health;
-use in_flight::Flights;
+use endpoint::Endpoint;
+pub use exit::exit_in_failure;
+pub(crate) use exit::finalize_before_cuda;
 pub(crate) use in_flight::InFlight;
+pub use interrupt::set_interrupt_hook;
 pub(crate) use kept::Joint;
 use kept::Kept;
 pub(crate) use node::Node;
+pub use omitted::omitted_communicator;
 pub(crate) use poll::Poll;
+use pool::Pool;
+use process::Process;
 pub(crate) use router::{Freight, Parcel};
 pub(crate) use tags::Tag;
-use tags::{COLLECTIVE_TAG, NOTICE_TAG, SUMMONS_TAG, Tags};
+use tags::Tags;
 pub(crate) use team::Team;
 pub use threads::threads_with_delays;
 pub(crate) use transfers::Transfers;
-pub(crate) use watchdog::Stall;
+pub(crate) use wait::{Stall, Watch};
+pub use wait::{Thresholds, change_wait_thresholds};
 pub(crate) use window::Window;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
-/// Calls marked collective must be made by every rank, in the same order. If a rank panics, or
-/// fails in the middle of one, the communicator is *poisoned*: every rank's current and later
-/// calls return [`ErrorKind::Poisoned`](crate::ErrorKind::Poisoned) instead of waiting.
+/// Calls marked collective must be made by every rank, in the same order. If ranks wait for each other
+/// in different calls, or one panics, ends early or fails in the middle of a call, the communicator is
+/// *poisoned*: every rank's current and later calls return
+/// [`ErrorKind::Poisoned`](crate::ErrorKind::Poisoned) instead of waiting.
 ///
 /// ```
 /// let comm = gridloom::Communicator::world()?; // MPI under mpirun, else this process alone
@@ -61,32 +77,48 @@ pub(crate) use window::Window;
 pub struct Communicator(Arc<Shared>);
 
 struct Shared {
-    backend: Backend,
-    rank: usize,
-    size: usize,
+    endpoint: Arc<Endpoint>,
+    process: Arc<Process>,
+    /// The fork generation of the process that is this rank.
+    born_in: usize,
     node: Node,
-    health: Mutex<Health>,
+    /// Whether this stands in for a communicator that the caller did not give.
+    is_omitted: bool,
     /// How long any one wait may take.
     watchdog: Option<Duration>,
+    thresholds: Thresholds,
+    /// When the present wait gives up, and with what message.
+    deadline: Mutex<Option<(Instant, String)>>,
+    /// What follows "rank 3" in a message about the present call, if that has been named.
+    activity: Mutex<Option<String>>,
+    /// The number of plans that have been begun.
+    plans: AtomicUsize,
     team: Mutex<Team>,
     tags: Mutex<Tags>,
     kept: Mutex<Vec<Kept>>,
     attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
-    in_flight: Flights,
 }
 
 impl Shared {
-    fn new(backend: Backend, rank: usize, size: usize, node: Node) -> Shared {
+    fn new(endpoint: Endpoint, process: Arc<Process>, node: Node) -> Shared {
+        let endpoint = Arc::new(endpoint);
+        if endpoint.size > 1 {
+            process.add(&endpoint);
+        }
+        let ranks_in_process = if endpoint.backend.is_mpi() { 1 } else { endpoint.size };
         Shared {
-            in_flight: Flights::of(&backend),
-            backend,
-            rank,
-            size,
+            team: Mutex::new(Team::new(Pool::of_process(), ranks_in_process, node.cores)),
+            endpoint,
+            process,
+            born_in: gridloom_mpi::fork::generation(),
             node,
-            health: Mutex::default(),
+            is_omitted: false,
             // A bad value is reported with the first plan, on all ranks.
             watchdog: crate::options::watchdog().unwrap_or_default(),
-            team: Mutex::default(),
+            thresholds: wait::thresholds(),
+            deadline: Mutex::default(),
+            activity: Mutex::default(),
+            plans: AtomicUsize::new(0),
             tags: Mutex::default(),
             kept: Mutex::default(),
             attachments: Mutex::default(),
@@ -94,15 +126,47 @@ impl Shared {
     }
 }
 
+impl Drop for Shared {
+    /// Later calls on other communicators, or the rank's exit, complete the closing.
+    fn drop(&mut self) {
+        self.endpoint.state.lock().is_closing = true;
+    }
+}
+
 impl Communicator {
     /// This rank's number, from 0.
     pub fn rank(&self) -> usize {
-        self.0.rank
+        self.0.endpoint.rank
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.0.size
+        self.0.endpoint.size
+    }
+
+    fn backend(&self) -> &Backend {
+        &self.0.endpoint.backend
+    }
+
+    /// Numbers a new plan from 1, so that messages can tell equal plans apart.
+    pub(crate) fn next_plan_number(&self) -> usize {
+        self.0.plans.fetch_add(1, Relaxed) + 1
+    }
+
+    /// Has messages say `activity` of this rank during `work`, as in "is making an FFT", unless an
+    /// enclosing call has named another.
+    pub(crate) fn while_doing<T>(
+        &self,
+        activity: impl Into<String>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        if self.size() == 1 || self.0.activity.lock().is_some() {
+            return work();
+        }
+        *self.0.activity.lock() = Some(activity.into());
+        let result = work();
+        *self.0.activity.lock() = None;
+        result
     }
 
     pub(crate) fn node(&self) -> &Node {
@@ -110,7 +174,7 @@ impl Communicator {
     }
 
     pub(crate) fn ranks_in_process(&self) -> usize {
-        match self.0.backend {
+        match self.backend() {
             Backend::Threads(_) => self.size(),
             Backend::Mpi(_) => 1,
         }
@@ -118,7 +182,7 @@ impl Communicator {
 
     /// Lets a test of thread ranks delay this one at random.
     pub(crate) fn dawdle(&self) {
-        if let Backend::Threads(rank) = &self.0.backend {
+        if let Backend::Threads(rank) = self.backend() {
             rank.dawdle();
         }
     }
@@ -134,7 +198,7 @@ impl Communicator {
 
     /// Whether messages may lie in device memory, if MPI is `known` to allow that or else says so.
     pub(crate) fn takes_device_memory(&self, known: Option<bool>) -> bool {
-        matches!(self.0.backend, Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
+        matches!(self.backend(), Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
     }
 
     /// The same for nonblocking collectives, which Open MPI's word does not cover.
@@ -144,7 +208,7 @@ impl Communicator {
 
     /// The MPI library, or that the ranks are threads.
     pub(crate) fn carrier(&self) -> String {
-        match &self.0.backend {
+        match self.backend() {
             Backend::Threads(_) => "threads".into(),
             Backend::Mpi(_) => mpi::version(),
         }

@@ -1,24 +1,23 @@
-//! MPI's processes as ranks, and the end of an MPI that gridloom initialized.
+//! MPI's processes as ranks.
 
-use std::io::{self, Write};
+use std::hash::{BuildHasher, RandomState};
 use std::mem::ManuallyDrop;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gridloom_mpi::{Comm, Launcher, Library, Request, Runtime};
+use parking_lot::Mutex;
 
 use super::backend::{Backend, Way};
-use super::{Communicator, NOTICE_TAG, Node, Shared};
+use super::notice::MOST_NOTICE_BYTES;
+use super::tags::NOTICE_TAG;
+use super::{Communicator, Endpoint, Node, Process, Shared, exit};
 use crate::error::require;
 use crate::memory::Span;
-use crate::{Error, ErrorKind, Result, options};
+use crate::{Error, Result, options};
 
-/// Short enough for every MPI to send without the receiver's help.
-const NOTICE_BYTES: usize = 512;
+/// How long the notice of a failure may take to leave.
 const NOTICE_PATIENCE: Duration = Duration::from_secs(2);
-
-/// The world of an MPI that gridloom must finalize, and the process that initialized it.
-static OUR_WORLD: OnceLock<(&Runtime, Communicator, u32)> = OnceLock::new();
 
 impl Communicator {
     /// All ranks of this job: MPI's if `mpirun` or the like started the process or the program
@@ -31,15 +30,11 @@ impl Communicator {
         if Launcher::detect().is_none() && !running() {
             return Ok(Communicator::solo());
         }
+        let program_has_mpi = Library::already_loaded().is_some();
         let runtime = Runtime::start(Library::load(options::mpi_library().as_deref())?)?;
+        exit::prepare(runtime, program_has_mpi)?;
         // SAFETY: the world lives as long as MPI.
-        let world = unsafe { Self::wrap(runtime, runtime.world()) }?;
-        if runtime.is_ours() && OUR_WORLD.set((runtime, world.clone(), std::process::id())).is_ok()
-        {
-            // SAFETY: the handler does not unwind.
-            unsafe { libc::atexit(finalize) };
-        }
-        Ok(world)
+        unsafe { Self::wrap(runtime, runtime.world()) }
     }
 
     /// The ranks of an `MPI_Comm` that the program already has, with the same numbers.
@@ -80,9 +75,16 @@ impl Communicator {
             let comm = unsafe { Comm::duplicate(runtime, handle) }?;
             let (rank, size) = (comm.rank(), comm.size());
             let node = Node::discover(rank, |mine| Ok(comm.gather_on_node(mine)?))?;
-            Ok(Shared::new(Backend::Mpi(MpiRank(comm)), rank, size, node))
+            let (mut id, world_rank) = (RandomState::new().hash_one(rank), comm.world_rank()?);
+            comm.broadcast(bytemuck::bytes_of_mut(&mut id))?;
+            let backend = Backend::Mpi(MpiRank { comm, asking: Mutex::default() });
+            let endpoint =
+                Endpoint { backend, rank, size, id, world_rank, state: Mutex::default() };
+            // MPI has few contexts, so each new communicator helps to free the dropped ones.
+            Process::of_mpi().free_closed();
+            Ok(Shared::new(endpoint, Process::of_mpi().clone(), node))
         };
-        // SAFETY: as above.
+        // SAFETY: the caller vouches for the handle.
         unsafe { runtime.cached(handle, create) }.map(Communicator)
     }
 }
@@ -93,43 +95,8 @@ fn callers_runtime() -> Result<&'static Runtime> {
         library.is_some(),
         "an MPI communicator was given, but this process has not initialized MPI"
     );
-    Ok(Runtime::start(library.expect("just checked"))?)
-}
-
-/// Finalizing waits for all ranks, so a failed job skips it and lets the launcher end the rest.
-extern "C" fn finalize() {
-    // A forked child inherits this handler, but is no rank.
-    let ours = OUR_WORLD.get().filter(|(.., process)| *process == std::process::id());
-    let Some((runtime, world, _)) = ours else { return };
-    match world.depart() {
-        Err(cause) if cause.kind() == ErrorKind::Poisoned => {
-            // MPICH's launcher reports the status of the first rank to exit, which may be the one
-            // that left early believing that all was well.
-            announce_end(&cause);
-            // SAFETY: both may be called from an exit handler.
-            unsafe {
-                libc::fflush(std::ptr::null_mut());
-                libc::_exit(1);
-            }
-        }
-        _ => drop(runtime.finalize()),
-    }
-}
-
-/// MPICH's launcher drops the output that it has not read when it hears that a job ends, so the
-/// message goes in one write, and this waits until it has left the pipe.
-fn announce_end(cause: &Error) {
-    let _ = io::stderr().write_all(format!("gridloom: ending the job: {cause}\n").as_bytes());
-    let is_unread = || {
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: the call writes one integer, or fails.
-        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) };
-        bytes > 0
-    };
-    let start = Instant::now();
-    while is_unread() && start.elapsed() < NOTICE_PATIENCE {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    let runtime = Runtime::start(library.expect("just checked"))?;
+    exit::prepare(runtime, true).map(|()| runtime)
 }
 
 pub(super) fn version() -> String {
@@ -144,18 +111,62 @@ pub(super) fn is_open_mpi() -> bool {
     Library::already_loaded().is_some_and(|library| library.abi() == gridloom_mpi::Abi::OpenMpi)
 }
 
-pub(super) struct MpiRank(Comm);
+pub(super) struct MpiRank {
+    comm: Comm,
+    asking: Mutex<Asking>,
+}
+
+/// Closing is a non-blocking consensus: a rank enters a barrier once all its synchronous sends have
+/// been taken, so none is left when that barrier completes.
+#[derive(Default)]
+struct Asking {
+    /// The notices that have not been taken, each with its receiver and its bytes.
+    pending: Vec<(usize, Request, Arc<[u8]>)>,
+    barrier: Option<Request>,
+}
 
 impl MpiRank {
     pub fn comm(&self) -> &Comm {
-        &self.0
+        &self.comm
     }
 
-    /// Ends the job, unless MPI has been finalized.
+    /// Ends the job, unless MPI has been finalized or this is a forked child.
     pub fn abort(&self, cause: &Error) {
-        if !self.0.is_finalized() {
-            announce_end(cause);
-            self.0.abort();
+        if self.comm.runtime().is_running_here() {
+            exit::abort_job(self.comm.runtime(), &cause.to_string());
+        }
+    }
+
+    pub fn ask(&self, peers: &mut dyn Iterator<Item = usize>, notice: Vec<u8>) -> Result<()> {
+        // This forgets the notices that have been taken.
+        self.unanswered()?;
+        let (notice, mut asking) = (Arc::<[u8]>::from(notice), self.asking.lock());
+        for peer in peers {
+            // SAFETY: `pending` keeps the bytes until the request has completed.
+            let request = unsafe { self.comm.send_synchronously(&notice, peer, NOTICE_TAG) }?;
+            asking.pending.push((peer, request, notice.clone()));
+        }
+        Ok(())
+    }
+
+    pub fn unanswered(&self) -> Result<Vec<usize>> {
+        let (mut asking, mut outcome) = (self.asking.lock(), Ok(()));
+        asking.pending.retain_mut(|(_, request, _)| {
+            !self.test(request).inspect_err(|error| outcome = Err(error.clone())).unwrap_or(false)
+        });
+        let mut peers: Vec<_> = asking.pending.iter().map(|(peer, ..)| *peer).collect();
+        peers.sort_unstable();
+        peers.dedup();
+        outcome.map(|()| peers)
+    }
+
+    pub fn close(&self) -> Result<bool> {
+        if !self.unanswered()?.is_empty() {
+            return Ok(false);
+        }
+        match &mut self.asking.lock().barrier {
+            Some(barrier) => self.test(barrier),
+            none => self.test(none.insert(self.comm.start_barrier()?)),
         }
     }
 
@@ -165,19 +176,19 @@ impl MpiRank {
         // SAFETY: the caller vouches for the memory.
         Ok(unsafe {
             match way {
-                Way::Send => self.0.send(data.start(), data.len(), peer, tag),
-                Way::Receive => self.0.receive(data.start(), data.len(), Some(peer), tag),
+                Way::Send => self.comm.send(data.start(), data.len(), peer, tag),
+                Way::Receive => self.comm.receive(data.start(), data.len(), Some(peer), tag),
             }
         }?)
     }
 
     pub fn test(&self, request: &mut Request) -> Result<bool> {
-        Ok(self.0.test(request)?)
+        Ok(self.comm.test(request)?)
     }
 
     pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) -> bool {
         // Freed only if all sends complete, which one to a failed rank may never do.
-        let notice = ManuallyDrop::new(notice[..notice.len().min(NOTICE_BYTES)].to_vec());
+        let notice = ManuallyDrop::new(notice.to_vec());
         // SAFETY: the memory is not changed, and outlives the sends.
         let send = |peer| unsafe { self.post(Way::Send, Span::of(&notice), peer, NOTICE_TAG) };
         let mut pending: Vec<_> = peers.flat_map(send).collect();
@@ -193,14 +204,14 @@ impl MpiRank {
     }
 
     pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
-        if !self.0.probe(NOTICE_TAG)? {
+        if !self.comm.probe(NOTICE_TAG)? {
             return Ok(None);
         }
         // MPI keeps the memory if a call below fails.
-        let mut notice = ManuallyDrop::new(vec![0; NOTICE_BYTES]);
+        let mut notice = ManuallyDrop::new(vec![0; MOST_NOTICE_BYTES]);
         // SAFETY: the memory is freed or read only once the request is complete.
         let mut request =
-            unsafe { (self.0).receive(notice.as_mut_ptr(), NOTICE_BYTES, None, NOTICE_TAG) }?;
+            unsafe { self.comm.receive(notice.as_mut_ptr(), MOST_NOTICE_BYTES, None, NOTICE_TAG) }?;
         while !self.test(&mut request)? {}
         Ok(Some(ManuallyDrop::into_inner(notice)))
     }

@@ -4,7 +4,8 @@ use std::mem::ManuallyDrop;
 
 use bytemuck::Pod;
 
-use super::{COLLECTIVE_TAG, Communicator, Stage, Transfers};
+use super::tags::Collective;
+use super::{Communicator, Stage, Transfers};
 use crate::Result;
 use crate::memory::{self, Span};
 
@@ -26,6 +27,8 @@ impl Communicator {
     /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective.
     pub(crate) fn carry<F: Freight>(&self, freight: &mut F, cap: usize) -> Result<()> {
         self.collectively(|| {
+            self.require_uninterrupted()?;
+            self.enter(Collective::Route.tag(), 0)?;
             for stage in Stage::all(self.rank(), self.size()) {
                 let leaving = freight.unload(&stage)?;
                 let lengths =
@@ -50,7 +53,7 @@ impl Communicator {
         let rooms = (0..stage.from.len()).map(room).collect::<Result<Vec<_>>>()?;
         // MPI cannot cancel a send, so after a failure these are never freed.
         let mut memory = ManuallyDrop::new((leaving, rooms));
-        let mut transfers = Transfers::new(self, COLLECTIVE_TAG, cap);
+        let mut transfers = Transfers::new(self, Collective::Route.tag(), cap);
         for (room, &sender) in memory.1.iter_mut().zip(&stage.from) {
             // SAFETY: the vector is left alone until the wait has succeeded.
             unsafe { transfers.receive(Span::of_mut(room), sender) }?;
@@ -58,7 +61,7 @@ impl Communicator {
         let leaving = Span::of(&memory.0);
         // SAFETY: as above.
         unsafe { transfers.send(leaving, leaving.len(), stage.to) }?;
-        transfers.wait()?;
+        transfers.wait(|| Collective::Route.activity())?;
         Ok(ManuallyDrop::into_inner(memory).1)
     }
 

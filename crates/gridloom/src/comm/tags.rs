@@ -1,16 +1,68 @@
-//! Tags that keep the messages of plans apart, also when several are in flight.
+//! Tags that keep the messages of different calls apart, also when several plans are in flight.
 
 use std::collections::HashSet;
 
 use super::Communicator;
 use crate::{ErrorKind, Result};
 
-pub(super) const COLLECTIVE_TAG: u16 = 0;
-pub(super) const NOTICE_TAG: u16 = 1;
-pub(super) const SUMMONS_TAG: u16 = 2;
-const FIRST_PLAN_TAG: u16 = 3;
+pub(super) const NOTICE_TAG: u16 = 0;
+/// All-gathers of values up to this size have a tag for each size.
+pub(super) const MOST_TAGGED_BYTES: usize = 64;
+const FIRST_ALL_GATHER_TAG: u16 = 11;
+pub(super) const FIRST_PLAN_TAG: u16 = FIRST_ALL_GATHER_TAG + MOST_TAGGED_BYTES as u16 + 2;
 /// The least `MPI_TAG_UB` that the standard allows.
 const LAST_TAG: u16 = 32767;
+/// A tag's calls are counted anew for each plan that gets it, from a multiple of 2⁴⁰.
+const CALL_COUNT_BITS: u32 = 40;
+
+/// The kinds of small collective. Each has its own tag, so ranks in different ones never take each
+/// other's messages for their own.
+#[derive(Clone, Copy)]
+pub(super) enum Collective {
+    Barrier,
+    Agreement,
+    Broadcast,
+    Sum,
+    Any,
+    Tell,
+    Route,
+    Growth,
+    Refusal,
+    /// Compares the size of the values of an all-gather that has no tag for it.
+    LargeSize,
+    /// Of values of this many bytes.
+    AllGather(usize),
+}
+
+impl Collective {
+    pub fn tag(self) -> u16 {
+        match self {
+            Collective::Barrier => 1,
+            Collective::Agreement => 2,
+            Collective::Broadcast => 3,
+            Collective::Sum => 4,
+            Collective::Any => 5,
+            Collective::Tell => 6,
+            Collective::Route => 7,
+            Collective::Growth => 8,
+            Collective::Refusal => 9,
+            Collective::LargeSize => 10,
+            Collective::AllGather(bytes) => {
+                FIRST_ALL_GATHER_TAG + bytes.min(MOST_TAGGED_BYTES + 1) as u16
+            }
+        }
+    }
+
+    /// What follows "rank 3" in a message, unless the rank has named its call.
+    pub fn activity(self) -> String {
+        match self {
+            Collective::Barrier => "is in a barrier".into(),
+            Collective::Agreement => "is in `agree`, or in a call that checks its arguments".into(),
+            Collective::AllGather(bytes) => format!("is in an all-gather of {bytes}-byte values"),
+            _ => "is in planning or another small collective call".into(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Tags {
@@ -18,6 +70,8 @@ pub(super) struct Tags {
     /// The tags that some rank held when they last came round.
     blocked: Vec<bool>,
     next: u16,
+    /// How often the tags have come round.
+    laps: u64,
 }
 
 /// A tag that no other plan gets until all ranks have dropped it.
@@ -36,7 +90,7 @@ impl Communicator {
         self.0.tags.lock().held.iter().for_each(|&tag| held[usize::from(tag)] = true);
         let blocked = self.any(&held)?;
         let mut tags = self.0.tags.lock();
-        (tags.blocked, tags.next) = (blocked, 0);
+        (tags.blocked, tags.next, tags.laps) = (blocked, 0, tags.laps + 1);
         drop(tags);
         self.next_free_tag().ok_or_else(|| {
             ErrorKind::Resources.error("plans hold all tags of this communicator; drop some")
@@ -49,7 +103,21 @@ impl Communicator {
         let value = (tags.next.max(FIRST_PLAN_TAG)..=LAST_TAG).find(is_free)?;
         tags.next = value + 1;
         tags.held.insert(value);
+        if self.size() > 1 {
+            self.0.endpoint.state.lock().entered_mut(value).count = tags.laps << CALL_COUNT_BITS;
+        }
         Some(Tag { comm: self.clone(), value })
+    }
+}
+
+impl Tag {
+    pub fn comm(&self) -> &Communicator {
+        &self.comm
+    }
+
+    /// Counts a call whose messages have this tag. All ranks in it have the same `variant`.
+    pub fn enter(&self, variant: u64) -> Result<()> {
+        self.comm.enter(self.value, variant)
     }
 }
 
@@ -67,8 +135,8 @@ mod tests {
     fn a_tag_that_one_rank_still_holds_is_skipped_by_all() {
         let rank = |comm: &Communicator| {
             let _old = comm.take_tag().ok().filter(|_| comm.rank() == 1);
-            let tags = (0..LAST_TAG - 2).map(|_| comm.take_tag().unwrap().value);
-            tags.skip(usize::from(LAST_TAG) - 5).collect::<Vec<_>>()
+            let tags = (FIRST_PLAN_TAG..=LAST_TAG).map(|_| comm.take_tag().unwrap().value);
+            tags.skip(usize::from(LAST_TAG - FIRST_PLAN_TAG) - 2).collect::<Vec<_>>()
         };
         let expected = [LAST_TAG - 1, LAST_TAG, FIRST_PLAN_TAG + 1];
         assert_eq!(Communicator::threads(3, rank).unwrap(), [expected; 3]);

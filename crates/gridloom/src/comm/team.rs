@@ -1,25 +1,27 @@
-//! The threads inside a rank. Unlike a general pool, a job allocates nothing and the calling
-//! thread takes part, which small transforms need to gain from a second core.
+//! The threads that work for one rank: the caller, and workers that it borrows from the pool. A job
+//! allocates nothing and the caller takes part, which small transforms need to gain from a second core.
 
 use std::iter::from_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr::null_mut;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::pool::{Job, Pool, Worker};
 use crate::{ErrorKind, Result};
 
-/// How long a helper stays awake for the next pass; waking it costs about as much.
-const LINGER: Duration = Duration::from_micros(100);
-
-#[derive(Default)]
 pub(crate) struct Team {
-    helpers: Vec<(Arc<Desk>, JoinHandle<()>)>,
+    workers: Workers,
     /// One for each member.
     shares: Vec<Share>,
+    /// The ranks of this process, which need their workers at the same time.
+    ranks: usize,
+}
+
+struct Workers {
+    pool: &'static Pool,
+    /// The workers of the last jobs. They are asked first, since the data is near their cores.
+    usual: Vec<&'static Worker>,
+    /// The size beyond which a job does not grow the pool when other teams have borrowed all of it.
+    most_in_pool: usize,
 }
 
 /// The tasks that one member begins with. It has cache lines of its own.
@@ -40,40 +42,22 @@ impl Share {
 /// The tasks that fall to one member.
 pub(crate) type Tasks<'a> = &'a mut dyn Iterator<Item = usize>;
 
-/// Where one helper finds its work.
-#[derive(Default)]
-struct Desk {
-    job: AtomicPtr<Job<'static>>,
-    dismissed: AtomicBool,
-}
-
-struct Job<'a> {
-    work: &'a (dyn Fn(usize) + Sync),
-    finished: AtomicUsize,
-    panicked: AtomicBool,
-}
-
-impl Job<'_> {
-    fn perform(&self, member: usize) {
-        if catch_unwind(AssertUnwindSafe(|| (self.work)(member))).is_err() {
-            self.panicked.store(true, Relaxed);
-        }
-    }
-}
-
 impl Team {
-    /// Makes sure that the team has `members` members, the caller included.
+    /// The team of one of this process's `ranks`, which has about `cores` to itself.
+    pub(super) fn new(pool: &'static Pool, ranks: usize, cores: usize) -> Team {
+        let workers = Workers { pool, usual: Vec::new(), most_in_pool: ranks * (cores - 1) };
+        Team { workers, shares: Vec::new(), ranks }
+    }
+
+    /// Makes sure that a job can have `members` members, the caller included.
     pub fn grow(&mut self, members: usize) -> Result<()> {
-        for member in self.helpers.len() + 1..members {
-            let desk = Arc::new(Desk::default());
-            let own = desk.clone();
-            let builder = thread::Builder::new().name(format!("gridloom {member}"));
-            let helper = builder.spawn(move || serve(&own, member)).map_err(|error| {
-                ErrorKind::Resources.error(format!("cannot start {members} threads: {error}"))
-            })?;
-            self.helpers.push((desk, helper));
-        }
-        self.shares.resize_with(self.helpers.len() + 1, Share::default);
+        let (workers, own) = (&mut self.workers, members - 1);
+        workers.most_in_pool = workers.most_in_pool.max(own);
+        workers.pool().reserve(workers.most_in_pool.min(self.ranks * own)).map_err(|error| {
+            ErrorKind::Resources.error(format!("cannot start {members} threads: {error}"))
+        })?;
+        workers.usual.reserve(own.saturating_sub(workers.usual.len()));
+        self.shares.resize_with(members.max(self.shares.len()), Share::default);
         Ok(())
     }
 
@@ -89,68 +73,77 @@ impl Team {
             *share = Share { next: start.into(), end };
         }
         let shares = &self.shares[..members];
-        self.run(members, &|member| {
+        self.workers.run(members, &|member| {
             let own_first = shares[member..].iter().chain(&shares[..member]);
             work(member, &mut own_first.flat_map(|share| from_fn(|| share.take())))
         });
     }
 
-    /// Calls `work(0)` here and `work(member)` on those other members that wake in time, so
-    /// `work` must take its tasks from a common queue.
-    pub fn run(&self, members: usize, work: &(dyn Fn(usize) + Sync)) {
-        let job = Job { work, finished: AtomicUsize::new(0), panicked: AtomicBool::new(false) };
-        let helpers = &self.helpers[..members - 1];
-        for (desk, helper) in helpers {
-            desk.job.store((&raw const job).cast_mut().cast(), Release);
-            helper.thread().unpark();
-        }
-        job.perform(0);
-        let took_it = |(desk, _): &&(Arc<Desk>, _)| desk.job.swap(null_mut(), Relaxed).is_null();
-        let joined = helpers.iter().filter(took_it).count();
-        while job.finished.load(Acquire) < joined {
-            thread::yield_now();
-        }
-        assert!(!job.panicked.into_inner(), "a thread of this rank panicked");
+    /// Calls `work(0)` here and `work(member)` on those other members that are idle and wake in time,
+    /// so `work` must take its tasks from a common queue.
+    pub fn run(&mut self, members: usize, work: &(dyn Fn(usize) + Sync)) {
+        self.workers.run(members, work);
     }
 }
 
-fn serve(desk: &Desk, member: usize) {
-    let mut last_busy = Instant::now();
-    while !desk.dismissed.load(Relaxed) {
-        // SAFETY: `run` keeps a job alive until whoever took it has counted itself finished.
-        if let Some(job) = unsafe { desk.job.swap(null_mut(), Acquire).as_ref() } {
-            job.perform(member);
-            job.finished.fetch_add(1, Release);
-            last_busy = Instant::now();
-        } else if last_busy.elapsed() < LINGER {
-            thread::yield_now();
-        } else {
-            thread::park();
+impl Workers {
+    /// The pool, which is a new one in a forked child.
+    fn pool(&mut self) -> &'static Pool {
+        if !self.pool.is_of_this_process() {
+            self.pool = Pool::of_process();
+            self.usual.clear();
         }
+        self.pool
     }
-}
 
-impl Drop for Team {
-    fn drop(&mut self) {
-        for (desk, helper) in self.helpers.drain(..) {
-            desk.dismissed.store(true, Relaxed);
-            helper.thread().unpark();
-            let _ = helper.join();
+    fn run(&mut self, members: usize, work: &(dyn Fn(usize) + Sync)) {
+        let (pool, mut borrowed) = (self.pool(), 0);
+        while borrowed + 1 < members {
+            let usual = self.usual.get(borrowed).copied().filter(|worker| worker.try_borrow());
+            let Some(worker) = usual.or_else(|| pool.borrow(self.most_in_pool)) else { break };
+            match self.usual.get_mut(borrowed) {
+                Some(place) => *place = worker,
+                None => self.usual.push(worker),
+            }
+            borrowed += 1;
         }
+        Job::run(&self.usual[..borrowed], work);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::Barrier;
 
     use parking_lot::Mutex;
 
     use super::*;
 
+    /// A pool that no other test borrows from.
+    fn private_pool() -> &'static Pool {
+        Box::leak(Box::new(Pool::new()))
+    }
+
+    #[test]
+    fn a_team_works_alone_while_another_has_borrowed_the_pool() {
+        let pool = private_pool();
+        let [mut first, second] = [(); 2].map(|()| Team::new(pool, 1, 2));
+        first.grow(2).unwrap();
+        let (second, done) = (Mutex::new(second), Mutex::new(Vec::new()));
+        second.lock().grow(2).unwrap();
+        first.run(2, &|member| {
+            if member == 0 {
+                let note = |member, tasks: Tasks| done.lock().extend(tasks.map(|t| (member, t)));
+                second.lock().share(2, 3, &note);
+            }
+        });
+        assert_eq!(done.into_inner(), [(0, 0), (0, 1), (0, 2)]);
+    }
+
     #[test]
     fn members_begin_with_their_own_tasks_and_take_over_those_of_a_slow_one() {
-        let mut team = Team::default();
+        let mut team = Team::new(private_pool(), 1, 1);
         team.grow(3).unwrap();
         let (together, taken) = (Barrier::new(3), Mutex::new(vec![Vec::new(); 3]));
         team.share(3, 10, &|member, tasks| {
@@ -165,11 +158,11 @@ mod tests {
     }
 
     #[test]
-    fn all_members_can_work_at_once_and_a_helpers_panic_reaches_the_caller() {
-        let mut team = Team::default();
+    fn all_members_can_work_at_once_and_a_workers_panic_reaches_the_caller() {
+        let mut team = Team::new(private_pool(), 1, 1);
         team.grow(3).unwrap();
         let (together, members) = (Barrier::new(3), AtomicUsize::new(0));
-        let run = |culprit| {
+        let mut run = |culprit| {
             team.run(3, &|member| {
                 together.wait();
                 members.fetch_add(1 << (4 * member), Relaxed);

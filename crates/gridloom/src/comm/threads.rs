@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{panic, thread};
 
@@ -11,7 +11,9 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Way};
-use super::{COLLECTIVE_TAG, Communicator, Node, Shared};
+use super::omitted::IS_AMONG_THREAD_RANKS;
+use super::tags::FIRST_PLAN_TAG;
+use super::{Communicator, Endpoint, Node, Process, Shared};
 use crate::error::require;
 use crate::memory::Span;
 use crate::{ErrorKind, Result};
@@ -56,9 +58,9 @@ impl Communicator {
                 let (own, body) = (comm.clone(), &body);
                 let builder = thread::Builder::new().name(format!("rank {}", comm.rank()));
                 let started = builder.spawn_scoped(scope, move || {
+                    IS_AMONG_THREAD_RANKS.set(ranks > 1);
                     let result = body(&own);
-                    // Whoever is still at work learns of a failure from its own calls.
-                    let _ = own.depart();
+                    own.end_thread_rank();
                     result
                 });
                 running.push(started.map_err(|error| {
@@ -75,22 +77,31 @@ impl Communicator {
 
     fn thread_ranks(size: usize, seed: Option<u64>) -> Vec<Communicator> {
         let mailboxes: Arc<[Mutex<Mailbox>]> = (0..size).map(|_| Mutex::default()).collect();
-        let node = Node::in_process(size);
+        let (node, open) = (Node::in_process(size), Arc::new(AtomicUsize::new(size)));
         let mut random = seed.map(Rng::with_seed);
         let join = |rank| {
             let backend = Backend::Threads(ThreadRank {
                 rank,
                 mailboxes: mailboxes.clone(),
                 withdrawn: false.into(),
+                open: open.clone(),
+                is_closed: false.into(),
                 delays: random.as_mut().map(|random| Mutex::new(random.fork())),
             });
-            Communicator(Arc::new(Shared::new(backend, rank, size, node.clone())))
+            let state = Mutex::default();
+            let endpoint = Endpoint { backend, rank, size, id: 0, world_rank: rank, state };
+            let mut shared = Shared::new(endpoint, Process::new(), node.clone());
+            if seed.is_some() {
+                shared.thresholds.probe = Duration::ZERO;
+            }
+            Communicator(Arc::new(shared))
         };
         (0..size).map(join).collect()
     }
 }
 
-/// As [`Communicator::threads`], with ranks that pause at random wherever they meet.
+/// As [`Communicator::threads`], with ranks that pause at random wherever they meet, and that look
+/// for a deadlock in the shortest waits.
 pub fn threads_with_delays<R: Send>(
     ranks: usize,
     seed: u64,
@@ -103,6 +114,9 @@ pub(super) struct ThreadRank {
     rank: usize,
     mailboxes: Arc<[Mutex<Mailbox>]>,
     withdrawn: AtomicBool,
+    /// The number of ranks that have not closed their endpoints.
+    open: Arc<AtomicUsize>,
+    is_closed: AtomicBool,
     delays: Option<Mutex<Rng>>,
 }
 
@@ -112,7 +126,8 @@ struct Mailbox {
     /// Sends and receives that wait for their match, oldest first, by sender and way.
     waiting: HashMap<usize, [VecDeque<Posting>; 2]>,
     postings: u64,
-    notices: VecDeque<Vec<u8>>,
+    /// Each notice with its sender.
+    notices: VecDeque<(usize, Vec<u8>)>,
 }
 
 struct Posting {
@@ -158,7 +173,7 @@ impl ThreadRank {
                 Way::Receive => (other.data, data),
             };
             let fits =
-                if tag == COLLECTIVE_TAG { from.len() == to.len() } else { from.len() <= to.len() };
+                if tag < FIRST_PLAN_TAG { from.len() == to.len() } else { from.len() <= to.len() };
             require!(fits, "ranks {sender} and {receiver} made different collective calls");
             others.remove(position);
             // SAFETY: both sides keep their memory until they take the lock and find it matched.
@@ -192,11 +207,25 @@ impl ThreadRank {
 
     pub fn notify(&self, peer: usize, notice: &[u8]) {
         let mut mailbox = self.mailboxes[peer].lock();
-        mailbox.notices.push_back(notice.to_vec());
+        mailbox.notices.push_back((self.rank, notice.to_vec()));
+    }
+
+    pub fn unanswered(&self) -> Vec<usize> {
+        let holds_ours = |peer: &usize| {
+            self.mailboxes[*peer].lock().notices.iter().any(|(sender, _)| *sender == self.rank)
+        };
+        (0..self.mailboxes.len()).filter(holds_ours).collect()
+    }
+
+    pub fn close(&self) -> bool {
+        if !self.is_closed.swap(true, Ordering::Relaxed) {
+            self.open.fetch_sub(1, Ordering::Relaxed);
+        }
+        self.open.load(Ordering::Relaxed) == 0
     }
 
     pub fn take_notice(&self) -> Option<Vec<u8>> {
         self.dawdle();
-        self.mailboxes[self.rank].lock().notices.pop_front()
+        self.mailboxes[self.rank].lock().notices.pop_front().map(|(_, notice)| notice)
     }
 }

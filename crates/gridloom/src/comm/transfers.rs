@@ -108,7 +108,7 @@ impl Transfers {
     }
 
     unsafe fn post(&mut self, way: Way, part: Span, peer: usize) -> Result<Request> {
-        let (backend, index) = (&self.comm.0.backend, self.parts_posted);
+        let (backend, index) = (self.comm.backend(), self.parts_posted);
         let (Backend::Mpi(rank), Some(kept)) = (backend, &mut self.persistent) else {
             // SAFETY: as promised to `send` or `receive`.
             return unsafe { backend.post(way, part, peer, self.tag) };
@@ -129,7 +129,7 @@ impl Transfers {
     /// How many messages have completed, counting in the order in which they were posted.
     pub fn completed(&mut self) -> Result<usize> {
         while let Some((request, _, ends_message)) = self.pending.front_mut() {
-            if !self.comm.0.backend.test(request)? {
+            if !self.comm.backend().test(request)? {
                 break;
             }
             self.completed += usize::from(*ends_message);
@@ -143,11 +143,19 @@ impl Transfers {
         self.completed().map(|_| self.pending.is_empty())
     }
 
-    /// Waits until it has.
-    pub(super) fn wait(&mut self) -> Result<()> {
-        // Later ones are not tested, and may be complete.
-        let first = |this: &Self| this.pending.front().map(|&(_, peer, _)| peer);
-        let stall = |this: &Self| Stall::in_collective(Vec::from_iter(first(this)));
+    /// The peers of the messages that may not have completed.
+    pub fn pending_peers(&self) -> Vec<usize> {
+        self.pending.iter().map(|&(_, peer, _)| peer).collect()
+    }
+
+    /// Waits until everything posted so far has completed. `activity` describes the call that has been
+    /// entered with this tag, unless the rank has named its call.
+    pub(super) fn wait(&mut self, activity: impl Fn() -> String) -> Result<()> {
+        let stall = |this: &Self| Stall {
+            tag: this.tag,
+            activity: this.comm.0.activity.lock().clone().unwrap_or_else(&activity),
+            ranks: this.pending_peers(),
+        };
         self.comm.clone().wait(self, Self::test, stall)
     }
 }

@@ -27,7 +27,7 @@ impl Window {
     pub fn new(comm: &Communicator, bytes: usize) -> Result<Window> {
         // MPI copes badly with sizes that are out of the question.
         comm.require_memory("windows", bytes.saturating_add(comm.window_bytes()))?;
-        let Backend::Mpi(rank) = &comm.0.backend else {
+        let Backend::Mpi(rank) = comm.backend() else {
             let buffer = comm.agree(Buffer::private(bytes))?;
             return Ok(Window { memory: buffer.span(), owner: Owner::Threads { _memory: buffer } });
         };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::comm::{finalize_before_cuda, omitted_communicator};
 use crate::device::cuda::{Queue, gpu_of};
 use crate::options::{Settings, given};
-use crate::transport::Context;
+use crate::transport::{Context, PlanName};
 use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
 
 #[derive(Debug, Clone, Default)]
@@ -17,7 +18,7 @@ pub(super) struct Common {
 
 /// From here on the arguments are the same everywhere, and so is any error about them.
 pub(super) struct Agreed {
-    name: String,
+    name: PlanName,
     pub comm: Communicator,
     pub settings: Settings,
     workspace: Workspace,
@@ -30,7 +31,23 @@ impl Common {
     /// Compares these arguments, and the operation's `own`, between the ranks. The first of those
     /// names the operation. Collective.
     pub fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
-        let comm = self.comm.clone().unwrap_or_else(Communicator::solo);
+        let comm = self.comm.clone().unwrap_or_else(omitted_communicator);
+        let given = |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+        let shape = given("shape").map_or(String::new(), |shape| format!(" of shape {shape}"));
+        let fields = given("fields").filter(|&fields| fields != "1");
+        let fields = fields.map_or(String::new(), |fields| format!(" with {fields} fields"));
+        let operation = format!("{}{shape}{fields}", own[0].1);
+        comm.while_doing(format!("is making {operation}"), || {
+            self.agree_on(comm.clone(), operation, own)
+        })
+    }
+
+    fn agree_on(
+        &self,
+        comm: Communicator,
+        operation: String,
+        own: &[(&str, String)],
+    ) -> Result<Agreed> {
         let settings = comm.agree(self.options.resolve(comm.node().cores))?;
         let compression = self.compression.map(|(how, dtype)| format!("{how} of {dtype}"));
         let common = [
@@ -42,14 +59,13 @@ impl Common {
         self.workspace.iter().try_for_each(|workspace| workspace.require_one_each(&comm))?;
         let queue = (settings.device == Device::Cuda).then(|| {
             let gpu = comm.agree(gpu_of(&comm))?;
+            finalize_before_cuda();
             let is_staged = !comm.takes_device_memory(settings.cuda_aware_mpi);
             let is_direct = comm.largest(is_staged.into())? == 0;
             comm.agree(Queue::new(gpu, settings.stream, is_direct).map(Arc::new))
         });
-        let shape = own.iter().find(|(name, _)| *name == "shape");
-        let shape = shape.map_or(String::new(), |(_, shape)| format!(" of shape {shape}"));
         Ok(Agreed {
-            name: format!("{}{shape}", own[0].1),
+            name: PlanName { operation, number: comm.next_plan_number() },
             queue: queue.transpose()?,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),

@@ -62,14 +62,18 @@ impl Holdings {
         complaint: impl FnOnce(Region) -> String,
     ) -> Result<()> {
         let gap = wanted.uncovered(self.boxes.iter().copied());
-        comm.agree_quietly(
-            gap.map_or(Ok(()), |gap| Err(ErrorKind::InvalidArgument.error(complaint(gap)))),
-        )
+        let refusal = |gap| comm.blame_omission(ErrorKind::InvalidArgument.error(complaint(gap)));
+        comm.agree_quietly(gap.map_or(Ok(()), |gap| Err(refusal(gap))))
     }
 
     /// An error on all ranks unless they hold each point of `what` once. Collective.
     pub fn require_tiling(&self, comm: &Communicator, what: &str) -> Result<()> {
         self.require_disjoint(comm, what)?;
+        self.require_whole(what).map_err(|error| comm.blame_omission(error))
+    }
+
+    /// An error unless the disjoint boxes hold all of `what`.
+    fn require_whole(&self, what: &str) -> Result<()> {
         let whole = Region::whole(&self.shape);
         let held: usize = self.boxes.iter().map(Region::volume).sum();
         require!(

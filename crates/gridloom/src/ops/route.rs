@@ -32,6 +32,7 @@ impl Communicator {
         width: usize,
         ranks: &[usize],
     ) -> Result<Vec<T>> {
+        self.require_given("a route")?;
         let cap = self.agree(Options::new().resolve(1))?.max_message_bytes;
         self.require_same(&[
             ("the operation", "a route".into()),

@@ -20,13 +20,15 @@ impl Layout {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn split(shape: &[usize], grid: &[usize], comm: &Communicator) -> Result<Layout> {
-        comm.require_same(&[
+        let arguments = [
             ("the operation", "a split".into()),
             ("shape", format!("{shape:?}")),
             ("grid", format!("{grid:?}")),
-        ])?;
+        ];
+        comm.while_doing("is making a split", || comm.require_same(&arguments))?;
         let shape = checked_shape(shape)?;
-        let distribution = Distribution::checked(grid, shape.len(), comm.size())?;
+        let distribution = Distribution::checked(grid, shape.len(), comm.size())
+            .map_err(|error| comm.blame_omission(error))?;
         let order = (0..shape.len()).collect();
         Ok(Layout::of_rank(shape, &Partition::Grid(distribution), comm.rank(), order))
     }

@@ -62,6 +62,7 @@ impl Cargo {
             lane: self.lane,
             space: Space::Host,
             arrays: self.arrays,
+            tag: 0,
             rounds: 0,
             offered: 0,
         }

@@ -1,5 +1,6 @@
 //! What all the parts of a plan are bound with.
 
+use std::fmt;
 use std::sync::Arc;
 
 use gridloom_cuda::kernels::TileShape;
@@ -14,13 +15,28 @@ use crate::timer::{Activity, Timer};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
-    /// What messages call the plan.
-    pub name: &'a str,
+    pub name: &'a PlanName,
     pub comm: &'a Communicator,
     pub settings: &'a Settings,
     pub workspace: &'a Workspace,
     /// If the plan runs on a GPU.
     pub queue: Option<&'a Arc<Queue>>,
+}
+
+/// What messages call a plan.
+#[derive(Clone)]
+pub(crate) struct PlanName {
+    /// Such as "an FFT of shape [8, 8]".
+    pub operation: String,
+    /// Counts the plans of its communicator from 1.
+    pub number: usize,
+}
+
+impl PlanName {
+    /// What follows "rank 3" in a message about a rank that is at `step` of a run.
+    pub fn activity(&self, step: impl fmt::Display) -> String {
+        format!("is in {} (plan {}, {step})", self.operation, self.number)
+    }
 }
 
 /// The size of the host's tiles, and the shape of a GPU's unless it is the usual one.

@@ -9,7 +9,7 @@ use gridloom_cuda::kernels::{Action, Move};
 
 use super::manifest::{Home, Manifest, Traffic};
 use super::{Arrays, Carrier, Context, Lease, Sent, Space, Transport};
-use crate::comm::{Tag, Transfers};
+use crate::comm::Transfers;
 use crate::device::cuda::{Queue, Track};
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Patch, Route, Step};
@@ -36,7 +36,6 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     let buffer_bytes = route
         .buffer_lengths()
         .map(|len| (len * point_bytes(manifest)).next_multiple_of(CACHE_LINE));
-    let tag = comm.take_tag()?;
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
     let queue = context.queue.filter(|_| manifest.space == Space::Device);
     let event = |queue: &Arc<Queue>| Ok((queue.clone(), Event::new(queue.gpu)?));
@@ -46,11 +45,10 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
         senders,
         buffer_bytes,
         buffers: [Span::EMPTY; 2],
-        transfers: Transfers::new(comm, tag.value, cap).with_room([largest; 3].into_iter()),
+        transfers: Transfers::new(comm, manifest.tag, cap).with_room([largest; 3].into_iter()),
         begun: 0,
         sent: 0,
         completed: 0,
-        _tag: tag,
     }))
 }
 
@@ -89,7 +87,6 @@ struct Crystal {
     begun: usize,
     sent: usize,
     completed: usize,
-    _tag: Tag,
 }
 
 /// Each run with its place in `packed`, where they follow each other.
@@ -210,6 +207,10 @@ impl Transport for Crystal {
             stream.set_left(stream.pieces.len());
         }
         Ok(true)
+    }
+
+    fn awaited(&self, _: &Manifest) -> Vec<usize> {
+        self.transfers.pending_peers()
     }
 
     fn outbox_bytes(&self) -> usize {

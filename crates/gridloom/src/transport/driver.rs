@@ -5,11 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::host_check::HostCheck;
 use super::manifest::{Home, Manifest, Space, Stream, Traffic};
 use super::meter::Meter;
 use super::relay::Relay;
-use super::{Arrays, Cargo, Context, Lease, Mode, Peer, Transport, carrier, is_near, p2p};
-use crate::comm::{Communicator, Stall};
+use super::{
+    Arrays, Cargo, Context, Lease, Mode, Peer, PlanName, Transport, carrier, is_near, p2p,
+};
+use crate::comm::{Communicator, Stall, Tag, Watch};
 use crate::device::cuda::Track;
 use crate::device::{Codec, Storage};
 use crate::error::require;
@@ -33,11 +36,17 @@ pub(crate) trait Ends {
 }
 
 pub(crate) struct Exchange {
-    /// Its plan's.
-    name: String,
+    name: PlanName,
+    /// Names the exchange's messages, and counts its runs.
+    tag: Tag,
+    /// The wait of a started run that the caller tests.
+    watch: Option<Watch>,
     pub(super) manifest: Manifest,
     /// Taken only to be leaked.
     transport: Option<Box<dyn Transport>>,
+    host_check: Option<HostCheck>,
+    /// What the operation adds to the host check of its next runs.
+    signature: u64,
     codec: Option<Codec>,
     /// On a GPU, unless all is a copy within the rank.
     relay: Option<Relay>,
@@ -88,7 +97,8 @@ impl Exchange {
             .map(|(compression, dtype)| comm.agree(Codec::new(compression, dtype, largest_piece)));
         let chunks = sends.messages.iter().map(|message| message.chunks().end).max().unwrap_or(0);
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
-        manifest.rounds = rounds;
+        let tag = comm.take_tag()?;
+        (manifest.rounds, manifest.tag) = (rounds, tag.value);
         let is_direct = queue.is_some_and(|queue| queue.is_direct)
             && compression.is_none()
             && (!carrier.is_collective
@@ -97,7 +107,13 @@ impl Exchange {
             carrier.space.unwrap_or(if is_direct { Space::Device } else { Space::Host });
         let relay = queue.filter(|_| crosses_ranks).map(|q| comm.agree(Relay::new(q, &manifest)));
         Ok(Exchange {
-            name: name.into(),
+            name: name.clone(),
+            tag,
+            watch: None,
+            host_check: (crosses_ranks && mode.runs_in_streams())
+                .then(|| HostCheck::new(comm, peers))
+                .transpose()?,
+            signature: 0,
             codec: codec.transpose()?,
             relay: relay.transpose()?,
             transport: Some((carrier.bind)(context, &manifest)?),
@@ -114,6 +130,19 @@ impl Exchange {
 
     fn transport(&mut self) -> (&mut dyn Transport, &mut Manifest) {
         (self.transport.as_deref_mut().expect("it is only taken on drop"), &mut self.manifest)
+    }
+
+    /// Has the hosts compare each run's [signature](Self::sign), if the plan runs on a GPU. Collective.
+    pub fn compare_signatures(&mut self, comm: &Communicator) -> Result<()> {
+        if self.relay.is_some() && self.host_check.is_none() {
+            self.host_check = Some(HostCheck::new(comm, self.manifest.peers())?);
+        }
+        Ok(())
+    }
+
+    /// Sets a number that all ranks must have in common in the next runs.
+    pub fn sign(&mut self, signature: u64) {
+        self.signature = signature;
     }
 
     /// Lets the next runs carry smaller elements than the cargo's one field has, or fewer fields.
@@ -144,6 +173,14 @@ impl Exchange {
         lease.expose(reaches_arrays || self.cannot_be_stopped());
         let (transport, manifest) = self.transport();
         transport.open(manifest, lease, arrays)?;
+        let point_bytes = manifest.element_bytes * manifest.sends.fields;
+        let variant = transport.turn().rotate_left(32) ^ point_bytes as u64;
+        self.tag.enter(variant)?;
+        self.watch = None;
+        if let Some(check) = &mut self.host_check {
+            // SAFETY: `drop` leaks the check of an unfinished run, and a poisoned communicator opens no other.
+            unsafe { check.begin([variant, self.signature]) }?;
+        }
         self.relay.as_mut().map_or(Ok(()), |relay| relay.open(&self.manifest, lease))
     }
 
@@ -162,6 +199,7 @@ impl Exchange {
             if worked || self.work_alone(ends) {
                 continue;
             }
+            let is_quiet = self.has_passed_host_check()? && is_quiet;
             let Manifest { sends, receives, offered, rounds, .. } = &self.manifest;
             let has_left = |s: &Stream| s.is_own || s.done == s.pieces.len();
             let is_free = |s: &Stream| s.is_own || s.freed == s.pieces.len();
@@ -172,7 +210,16 @@ impl Exchange {
         }
     }
 
-    /// Advances until the exchange is complete. The watchdog calls it `step`.
+    fn has_passed_host_check(&mut self) -> Result<bool> {
+        let Some(check) = &mut self.host_check else { return Ok(true) };
+        let is_complete = check.is_complete()?;
+        match is_complete.then(|| check.differing_peer()).flatten() {
+            Some(peer) => Err(self.tag.comm().report_variants(&self.name.activity("a run"), peer)),
+            None => Ok(is_complete),
+        }
+    }
+
+    /// Advances until the exchange is complete. Messages call it `step`.
     ///
     /// # Safety
     /// As for `advance`.
@@ -182,14 +229,21 @@ impl Exchange {
         step: fmt::Arguments,
         ends: &mut impl Ends,
     ) -> Result<()> {
-        let stall = |Exchange { name, manifest, .. }: &Exchange| {
-            // What is to be sent may only be held up behind what has not arrived.
-            let unfinished = [&manifest.receives, &manifest.sends].map(Traffic::unfinished_peers);
-            let ranks = unfinished.into_iter().find(|peers| !peers.is_empty());
-            Stall { operation: format!("{name} ({step})"), ranks: ranks.unwrap_or_default() }
-        };
-        // SAFETY: as promised.
-        comm.wait(self, |exchange| unsafe { exchange.advance(ends) }, stall)
+        // SAFETY: the caller keeps the lease and the arrays, as `advance` needs.
+        comm.wait(self, |exchange| unsafe { exchange.advance(ends) }, |this| this.stall(step))
+    }
+
+    /// Looks for a deadlock while the caller tests a started run, which messages call `step`.
+    pub fn watch(&mut self, comm: &Communicator, step: &str) {
+        let mut watch = self.watch.take();
+        comm.watch_test(&mut watch, || self.stall(format_args!("{step}")));
+        self.watch = watch;
+    }
+
+    fn stall(&self, step: fmt::Arguments) -> Stall {
+        let mut ranks = self.bound().awaited(&self.manifest);
+        ranks.extend(self.host_check.iter().flat_map(HostCheck::awaited));
+        Stall { tag: self.tag.value, activity: self.name.activity(step), ranks }
     }
 
     /// Runs `work`, which advances this exchange, and counts its time as the exchange's.
@@ -395,7 +449,7 @@ impl Drop for Exchange {
     /// MPI cannot cancel a send or a collective, and may still use what the transport holds.
     fn drop(&mut self) {
         if self.is_under_way {
-            std::mem::forget(self.transport.take());
+            std::mem::forget((self.transport.take(), self.host_check.take()));
         }
     }
 }

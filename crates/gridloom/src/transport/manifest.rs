@@ -47,6 +47,8 @@ pub(super) struct Manifest {
     pub space: Space,
     /// This rank's source and target, if the exchange only copies.
     pub arrays: Option<[Patch; 2]>,
+    /// The tag of the exchange's messages. No other exchange has it.
+    pub tag: u16,
     /// The same on all ranks.
     pub rounds: usize,
     /// The rounds whose pieces may be sent.

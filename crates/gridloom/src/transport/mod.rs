@@ -8,6 +8,7 @@ mod crystal;
 mod datatype;
 mod driver;
 mod handshake;
+mod host_check;
 mod ipc;
 mod manifest;
 mod meter;
@@ -26,7 +27,7 @@ mod workspace;
 use std::fmt;
 
 pub(crate) use cargo::Cargo;
-pub(crate) use context::{Context, Tiling};
+pub(crate) use context::{Context, PlanName, Tiling};
 pub(crate) use driver::{Ends, Exchange};
 pub(crate) use manifest::Traffic;
 use manifest::{Home, Manifest, Space};
@@ -54,6 +55,18 @@ trait Transport: Send + Sync {
     /// Lets the next exchange overwrite what has arrived.
     fn release(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// The present run's turn in resources that plans take turns in, if any. The same on all ranks.
+    fn turn(&self) -> u64 {
+        0
+    }
+
+    /// The ranks that the present run waits for.
+    fn awaited(&self, manifest: &Manifest) -> Vec<usize> {
+        // What is to be sent may only be held up behind what has not arrived.
+        let unfinished = [&manifest.receives, &manifest.sends].map(Traffic::unfinished_peers);
+        unfinished.into_iter().find(|peers| !peers.is_empty()).unwrap_or_default()
     }
 
     /// Whether it needs the workspace's shared segments. The same on all ranks.

@@ -1,8 +1,10 @@
 //! NCCL: a group of sends and receives for each round, in a stream. A start queues them all.
 //!
-//! Messages have no tags, but all ranks start their plans, and so queue them, in the same order.
+//! Messages have no tags, so all ranks must queue their exchanges in the same order. The hosts check that.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gridloom_cuda::Memory;
 use gridloom_cuda::nccl::{Comm, Id, Message};
@@ -39,7 +41,8 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     require!(!is_elsewhere, "method nccl serves this communicator on another GPU already");
     let room = comm.agree(Memory::new(queue.gpu, 2 * comm.size()).map_err(Into::into))?;
     connect(&nccl, queue, manifest, &room).map_err(|error| comm.poison(error))?;
-    Ok(Box::new(Nccl { nccl, queue: queue.clone(), queued: 0 }))
+    let turns = comm.attachment(|| Ok(Turns::default()))?;
+    Ok(Box::new(Nccl { nccl, turns, turn: 0, queue: queue.clone(), queued: 0 }))
 }
 
 /// NCCL's first message to a peer waits for that peer's host, which a start must not.
@@ -56,8 +59,15 @@ fn connect(nccl: &Comm, queue: &Queue, manifest: &Manifest, room: &Memory) -> Re
     Ok(stream.synchronize()?)
 }
 
+/// The number of exchanges that have been begun on a communicator's NCCL.
+#[derive(Default)]
+struct Turns(AtomicU64);
+
 struct Nccl {
     nccl: Arc<Comm>,
+    turns: Arc<Turns>,
+    /// The present run's place among those exchanges.
+    turn: u64,
     queue: Arc<Queue>,
     /// In rounds.
     queued: usize,
@@ -73,8 +83,12 @@ fn of_round(traffic: &Traffic, round: usize, is_send: bool) -> impl Iterator<Ite
 
 impl Transport for Nccl {
     fn open(&mut self, _: &mut Manifest, lease: &Lease, _: Arrays) -> Result<()> {
-        self.queued = 0;
+        (self.queued, self.turn) = (0, self.turns.0.fetch_add(1, Relaxed));
         lease.register(&self.nccl)
+    }
+
+    fn turn(&self) -> u64 {
+        self.turn
     }
 
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use super::manifest::{Home, Manifest, Stream, Traffic};
 use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Transport};
-use crate::comm::{Tag, Transfers};
+use crate::comm::Transfers;
 use crate::{Method, Result};
 
 pub(super) const CARRIER: Carrier = Carrier {
@@ -14,7 +14,7 @@ pub(super) const CARRIER: Carrier = Carrier {
     has_own_memory: false,
     takes_short_pieces: true,
     can_be_persistent: true,
-    bind: |context, manifest| Ok(Box::new(Messenger::new(context, manifest)?)),
+    bind: |context, manifest| Ok(Box::new(Messenger::new(context, manifest))),
 };
 
 /// Carries the messages that lie in the workspace.
@@ -22,17 +22,14 @@ pub(super) struct Messenger {
     /// Each with the index of its message.
     outgoing: Vec<(usize, Transfers)>,
     incoming: Vec<(usize, Transfers)>,
-    /// No other exchange has it.
-    pub tag: Tag,
 }
 
 impl Messenger {
-    /// Collective.
-    pub fn new(context: &Context, manifest: &Manifest) -> Result<Messenger> {
-        let (tag, cap) = (context.comm.take_tag()?, context.settings.max_message_bytes);
+    pub fn new(context: &Context, manifest: &Manifest) -> Messenger {
+        let cap = context.settings.max_message_bytes;
         let queues = |traffic: &Traffic| {
             let queue = |(index, stream): (usize, &Stream)| {
-                let transfers = Transfers::new(context.comm, tag.value, cap);
+                let transfers = Transfers::new(context.comm, manifest.tag, cap);
                 (
                     index,
                     transfers.with_room(traffic.sizes(stream)).persistent(manifest.mode.persistent),
@@ -41,11 +38,7 @@ impl Messenger {
             let streams = traffic.streams.iter().enumerate();
             streams.filter(|(_, s)| s.home == Home::Workspace && !s.is_own).map(queue).collect()
         };
-        Ok(Messenger {
-            outgoing: queues(&manifest.sends),
-            incoming: queues(&manifest.receives),
-            tag,
-        })
+        Messenger { outgoing: queues(&manifest.sends), incoming: queues(&manifest.receives) }
     }
 }
 

@@ -34,12 +34,11 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     })?;
     let notices =
         Buffer::private((sends.places.len() + receives.places.len()) * size_of::<Notice>());
-    let tags = [comm.take_tag()?, comm.take_tag()?];
+    let answer_tag = comm.take_tag()?;
     let links = |traffic: &Traffic| {
         let link = |(message, stream): (usize, &Stream)| {
-            let [notices, answers] = tags.each_ref().map(|tag| {
-                Transfers::new(comm, tag.value, usize::MAX).with_room(traffic.sizes(stream))
-            });
+            let [notices, answers] = [manifest.tag, answer_tag.value]
+                .map(|tag| Transfers::new(comm, tag, usize::MAX).with_room(traffic.sizes(stream)));
             let gets = Transfers::new(comm, 0, context.settings.max_message_bytes);
             Link {
                 message,
@@ -55,7 +54,14 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     let notices = comm.agree(notices)?;
     // SAFETY: the window has its pages to itself, and is dropped later.
     let pinned = context.queue.and_then(|queue| unsafe { window.memory().pin(queue.gpu) });
-    Ok(Box::new(Rma { _pinned: pinned, window, notices, outgoing, incoming, _tags: tags }))
+    Ok(Box::new(Rma {
+        _pinned: pinned,
+        window,
+        notices,
+        outgoing,
+        incoming,
+        _answer_tag: answer_tag,
+    }))
 }
 
 struct Rma {
@@ -65,7 +71,7 @@ struct Rma {
     notices: Buffer,
     outgoing: Vec<Link>,
     incoming: Vec<Link>,
-    _tags: [Tag; 2],
+    _answer_tag: Tag,
 }
 
 struct Link {

@@ -10,7 +10,6 @@ use super::p2p::Messenger;
 use super::segment::{Segment, Segments};
 use super::{ALL_SCHEDULES, Arrays, Carrier, Context, Lease, Space, Transport};
 use crate::device::cuda::{Queue, Track};
-use crate::error::require;
 use crate::{ErrorKind, Method, Result};
 
 pub(super) const CARRIER: Carrier = Carrier {
@@ -54,7 +53,7 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
     let starts = comm.tell(&starts, &outgoing.iter().map(peer).collect::<Vec<_>>())?;
     outgoing.iter_mut().zip(starts).for_each(|(link, start)| link.start = start);
     let any_is_near = comm.largest(incoming.len())? > 0;
-    let messenger = Messenger::new(context, manifest)?;
+    let messenger = Messenger::new(context, manifest);
     Ok(match any_is_near {
         true => Box::new(Shared {
             messenger,
@@ -127,7 +126,7 @@ impl Transport for Shared {
 
     unsafe fn advance(&mut self, manifest: &mut Manifest) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
-        let purpose = u64::from(self.messenger.tag.value);
+        let purpose = u64::from(manifest.tag);
         segments.comm.dawdle();
         for link in &self.outgoing {
             let (stream, target) =
@@ -150,16 +149,14 @@ impl Transport for Shared {
                 self.record(read(&segments.own), Track::Unpacking)?;
                 channel.acknowledge(stream);
             }
+            // A sender that is in another exchange leaves this rank waiting, until the search for a
+            // deadlock names both calls.
             let ready = channel.arrived();
+            let ready = if ready > 0 && channel.purpose() == purpose { ready } else { 0 };
             if std::mem::replace(&mut stream.done, ready) < ready && self.queue.is_some() {
                 let event = written(segments.target(link.place), segments.comm.rank());
                 self.wait(event, Track::Unpacking)?;
             }
-            require!(
-                stream.done == 0 || channel.purpose() == purpose,
-                "rank {} is running another plan, or this one in the other direction",
-                stream.peer
-            );
         }
         // SAFETY: as promised.
         unsafe { self.messenger.advance(manifest) }
@@ -172,6 +169,10 @@ impl Transport for Shared {
             segments.own.release(turn);
         }
         Ok(())
+    }
+
+    fn turn(&self) -> u64 {
+        self.turn.as_ref().map_or(0, |(_, turn)| *turn)
     }
 
     fn uses_segments(&self) -> bool {

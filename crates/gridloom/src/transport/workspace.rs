@@ -149,7 +149,7 @@ impl Drop for Loan<'_> {
         let user = || self.0.state.lock().user.clone();
         // A plan leaves the workspace when its exchange completes or fails.
         while let Some(comm) = user() {
-            comm.advance_in_flight();
+            comm.await_in_flight();
             std::thread::yield_now();
         }
     }

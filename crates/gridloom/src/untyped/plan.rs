@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::build::{Element, Remake};
 use super::data::{Memory, require_apart};
-use crate::comm::Cause;
 use crate::error::require;
 use crate::memory::Span;
 use crate::ops::gather_scatter::Signature;
@@ -183,8 +182,7 @@ impl Plan {
         if self.refuses_at_once {
             return self.comm.poison(reason);
         }
-        let complaint = format!("rank {} failed: {reason}", self.comm.rank());
-        let _ = self.comm.summon_within(PATIENCE, &complaint);
+        self.comm.meet_to_refuse(&reason, PATIENCE);
         reason
     }
 
@@ -296,11 +294,7 @@ impl Plan {
             _ => true,
         };
         if !self.operations.iter().any(serves) {
-            let rank = self.comm.rank();
-            self.comm.summon(
-                Cause::Growth,
-                &format!("rank {rank} gave {fields} fields, but other ranks did not"),
-            )?;
+            self.comm.meet_to_grow(format!("is in its first run with {fields} fields"))?;
             self.operations.push(remake(Some(fields))?);
         }
         self.current = self.operations.iter().position(serves).expect("it was just made");

@@ -487,7 +487,11 @@ pub fn wrong_memory_is_an_error(comm: &Communicator) {
             "the field is in host",
         ),
         (
-            GatherScatter::builder(&[1]).build().unwrap().apply(&mut [1], Operator::Add),
+            GatherScatter::builder(&[1])
+                .comm(&Communicator::solo())
+                .build()
+                .unwrap()
+                .apply(&mut [1], Operator::Add),
             "the array is in host",
         ),
     ];

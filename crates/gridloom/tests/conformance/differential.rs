@@ -84,6 +84,8 @@ fn on_threads(seeds: Range<u64>) -> Result<(), gridloom_testkit::Missing> {
 }
 
 pub fn child(cases: u64) {
+    // The search for a deadlock must find none, however early it begins.
+    gridloom::internal::change_wait_thresholds(|thresholds| thresholds.probe = Default::default());
     let world = Communicator::world().unwrap();
     (0..cases).for_each(|seed| named_case(&world, shifted(seed)));
     if world.rank() == 0 {

@@ -107,7 +107,7 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
             (Err(error), 1) => assert_eq!(error.kind(), ErrorKind::InvalidArgument),
             (result, _) => told.lock().extend(result.err()),
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| Communicator::threads(4, rank).unwrap()));
+        let outcome = catch_unwind(AssertUnwindSafe(|| threads_with_delays(4, 0, rank).unwrap()));
         assert_eq!(outcome.is_err(), failure.starts_with("panic"));
         let told = told.into_inner();
         assert_eq!(told.len(), 3, "{told:?}");
@@ -117,8 +117,8 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
         }
     }
 
-    // Only the last rank's successor is told that it left, and that one holds nothing.
-    let results = Communicator::threads(4, |comm| {
+    // Only rank 2 needs anything from the rank that leaves.
+    let results = threads_with_delays(4, 0, |comm| {
         let mut fft = Fft::<f64>::builder(&[2, 2]).comm(comm).grid(&[4]).build()?;
         if comm.rank() == 3 {
             std::thread::sleep(Duration::from_millis(100));
@@ -201,20 +201,6 @@ fn killed_while_saving(comm: &Communicator) -> Result<()> {
     let layout = Layout::split(&[400, 400], &[comm.size()], comm)?;
     let progress = |_| _ = (comm.rank() == 1).then(die);
     Writer::new("out.npy", comm)?.write(&layout.zeros::<f64>()?, &layout, progress)
-}
-
-/// A child that a rank forks is no rank, and must leave MPI alone when it exits.
-pub fn forked_child() {
-    let world = Communicator::world().unwrap();
-    // SAFETY: the child only exits.
-    unsafe {
-        let (child, mut status) = (libc::fork(), 1);
-        if child == 0 {
-            libc::exit(0);
-        }
-        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
-    }
-    assert_eq!(world.all_gather(world.rank()).unwrap(), [0, 1]);
 }
 
 pub fn child(task: &str) -> ExitCode {

@@ -20,6 +20,22 @@ uintptr_t reversed(int groups) {
     return (uintptr_t)comm;
 }
 
+int start_with_threads(void) {
+    int provided;
+    MPI_Init_thread(0, 0, MPI_THREAD_SERIALIZED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+/* The ranks that give the same color. */
+uintptr_t part(int color) {
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, color, rank, &comm);
+    return (uintptr_t)comm;
+}
+
+void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
 int to_fortran(uintptr_t handle) {
 #if MPI_VERSION >= 5
     return MPI_Comm_toint((MPI_Comm)handle);

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout, Method, Options, Redistribute};
 use gridloom_check::layouts;
 use gridloom_check::moves::Move;
-use gridloom_testkit::{Missing, Mpi, run};
+use gridloom_testkit::{Finished, Missing, Mpi, run};
 use libloading::Library;
 
 use crate::trial::Trial;
@@ -16,16 +16,61 @@ use crate::trial::Trial;
 /// Names the compiled foreign.c.
 const LIBRARY: &str = "GRIDLOOM_TEST_LIBRARY";
 
-pub fn test(mpi: Mpi) -> Result<(), Missing> {
+/// Runs `task` under an MPI, with foreign.c at hand.
+pub fn launch(mpi: Mpi, ranks: usize, task: &str) -> Result<Finished, Missing> {
     let folder = tempfile::tempdir().unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance/foreign.c");
     let library = folder.path().join("foreign.so");
     mpi.compile(&["-shared", "-fPIC", source], &library)?;
-    let mut command = mpi.launch(6, env::current_exe().unwrap())?;
+    let mut command = mpi.launch(ranks, env::current_exe().unwrap())?;
     // The MPI in the process wins over the variable.
-    command.env("GRIDLOOM_LIBMPI", "absent.so").env(crate::CHILD, "foreign").env(LIBRARY, library);
+    command.env("GRIDLOOM_LIBMPI", "absent.so").env(crate::CHILD, task).env(LIBRARY, library);
+    Ok(run(&mut command))
+}
+
+/// The MPI of a program that [`launch`] has started.
+pub struct Program {
+    library: Library,
+    pub rank: usize,
+}
+
+impl Program {
+    pub fn start() -> Program {
+        // SAFETY: foreign.c has no initializers, and this function has this signature.
+        unsafe {
+            let library = Library::new(env::var_os(LIBRARY).unwrap()).unwrap();
+            let rank = library.get::<extern "C" fn() -> c_int>("start_with_threads").unwrap()();
+            Program { library, rank: rank as usize }
+        }
+    }
+
+    /// A new communicator of the ranks that give the same `color`. Collective over the world.
+    pub fn part(&self, color: c_int) -> Communicator {
+        // SAFETY: the signatures are those in foreign.c, and the handle lives until its release.
+        unsafe {
+            let handle = self.library.get::<extern "C" fn(c_int) -> usize>("part").unwrap()(color);
+            let comm = Communicator::from_mpi(handle).unwrap();
+            self.library.get::<extern "C" fn(usize)>("release").unwrap()(handle);
+            comm
+        }
+    }
+
+    pub fn barrier(&self) {
+        // SAFETY: the signature is that in foreign.c.
+        unsafe { self.library.get::<extern "C" fn()>("barrier").unwrap()() }
+    }
+
+    pub fn finish(self) {
+        // SAFETY: the signature is that in foreign.c.
+        unsafe { self.library.get::<extern "C" fn()>("finish").unwrap()() };
+        // Unloading would take MPI away from under gridloom.
+        std::mem::forget(self.library);
+    }
+}
+
+pub fn test(mpi: Mpi) -> Result<(), Missing> {
     // UCX adds warnings of the messages that a poisoned communicator leaves unmatched.
-    let report = run(&mut command).success();
+    let report = launch(mpi, 6, "foreign")?.success();
     assert_eq!(report.lines().filter(|&line| line == "done").count(), 6, "{report}");
     Ok(())
 }

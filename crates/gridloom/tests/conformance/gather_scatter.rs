@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use fastrand::Rng;
+use gridloom::internal::threads_with_delays;
 use gridloom::{
     Communicator, Complex64, Effort, GatherScatter, Method, Operator, Options, Reducible,
     Reduction, Workspace,
@@ -40,7 +41,11 @@ pub fn threads_give_the_same_bits(comm: &Communicator) {
         mesh.check(comm, Options::new().threads(3), random, 2).unwrap();
     }
     let pairs: Vec<i64> = (2..100_000).map(|i| i / 2).collect();
-    let plan = GatherScatter::builder(&pairs).options(Options::new().threads(3)).build().unwrap();
+    let plan = GatherScatter::builder(&pairs)
+        .comm(&Communicator::solo())
+        .options(Options::new().threads(3))
+        .build()
+        .unwrap();
     assert_eq!(plan.threads(), 3);
 }
 
@@ -92,7 +97,10 @@ pub fn every_copy_has_the_same_bits(comm: &Communicator) {
 }
 
 pub fn flags_identities_and_wrapping(_: &Communicator) {
-    let mut plan = GatherScatter::builder(&[4, -4, 4, -9, -9, -3, 0]).build().unwrap();
+    let mut plan = GatherScatter::builder(&[4, -4, 4, -9, -9, -3, 0])
+        .comm(&Communicator::solo())
+        .build()
+        .unwrap();
     let mut after = |how: Reduction| {
         let mut values = [i32::MAX, 20, 2, 7, 8, 9, 5];
         apply(&mut plan, &mut values, how);
@@ -104,7 +112,11 @@ pub fn flags_identities_and_wrapping(_: &Communicator) {
     assert_eq!(after(Operator::Min.into()), [2, 2, 2, i32::MAX, i32::MAX, i32::MAX, 5]);
     assert_eq!(after(Operator::Add.transposed()), [wrapped + 20, 20, wrapped + 20, 7, 8, 9, 5]);
     assert_eq!(plan.multiplicity().unwrap(), [3, 3, 3, 2, 2, 1, 1]);
-    let unique = GatherScatter::builder(&[-4, 4, 4, -9, -9, 0]).unique().build().unwrap();
+    let unique = GatherScatter::builder(&[-4, 4, 4, -9, -9, 0])
+        .comm(&Communicator::solo())
+        .unique()
+        .build()
+        .unwrap();
     assert_eq!(unique.flags(), [true, false, true, false, true, false]);
 }
 
@@ -186,7 +198,7 @@ pub fn bad_arguments_are_named(comm: &Communicator) {
         plan.apply(&mut [1.0], Operator::Add).expect("those were the same on all ranks");
     }
 
-    let mut alone = GatherScatter::builder(&[1, 1]).build().unwrap();
+    let mut alone = GatherScatter::builder(&[1, 1]).comm(&Communicator::solo()).build().unwrap();
     let message = |result: gridloom::Result<()>| result.unwrap_err().to_string();
     let short = alone.apply(&mut [1.0; 3], Operator::Add);
     assert_eq!(message(short), "the array has 3 values, but the plan has 2 entries");
@@ -269,14 +281,14 @@ pub fn ranks_that_differ_in_a_run_get_an_error() -> Result<(), gridloom_testkit:
         (|plan, len| plan.apply(&mut vec![1f32; len], Operator::Add), ""),
         (
             |plan, len| plan.apply(&mut vec![Complex64::I; len], Operator::Add),
-            "rank 1 applied add to complex128, but other ranks did not",
+            "rank 1 is in a gather-scatter by ids (plan 1, applying add to complex128)",
         ),
     ];
     for method in methods() {
         // Only the first and the last show on a rank that shares nothing.
         let all = cases.iter().map(|case| (case, 40)).chain([(&cases[0], 0), (&cases[4], 0)]);
         for (&(odd_run, expected), odd_len) in all {
-            let results = Communicator::threads(4, |comm| {
+            let results = threads_with_delays(4, 0, |comm| {
                 let ids: Vec<i64> = (1..=if comm.rank() == 1 { odd_len } else { 40 }).collect();
                 let builder = GatherScatter::builder(&ids).comm(comm);
                 let mut plan = builder.options(Options::new().method(method)).build()?;
@@ -296,12 +308,12 @@ pub fn ranks_that_differ_in_a_run_get_an_error() -> Result<(), gridloom_testkit:
         let mut plan = by(comm, &Vec::from_iter(1..=100_000), Method::Auto);
         plan.apply(&mut vec![1.0; 100_000], Operator::Add.interleaved(100_000))
     });
-    let opposed = Communicator::threads(2, |comm| {
+    let opposed = threads_with_delays(2, 0, |comm| {
         let mut plan = by(comm, &[[1, 2], [-1, 2]][comm.rank()], Method::Auto);
         plan.apply(&mut [1.0; 2], [Operator::Add.into(), Operator::Add.transposed()][comm.rank()])
     });
     for (results, expected) in
-        [(mistaken, "the array has 100000 values"), (opposed, "this one in the other direction")]
+        [(mistaken, "the array has 100000 values"), (opposed, "(plan 1, transposed)")]
     {
         for error in results.unwrap().into_iter().map(Result::unwrap_err) {
             assert!(error.to_string().contains(expected), "{error}");

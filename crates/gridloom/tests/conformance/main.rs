@@ -8,6 +8,7 @@ mod cuda;
 mod differential;
 mod endurance;
 mod examples;
+mod exits;
 mod failures;
 mod fft;
 mod files;
@@ -17,8 +18,10 @@ mod gather_scatter;
 mod guarded;
 mod halo;
 mod memory;
+mod mismatches;
 mod on_gpu;
 mod overlap;
+mod process;
 mod redistribute;
 mod reference;
 mod router;
@@ -32,8 +35,10 @@ mod workspace;
 
 use std::env;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use bytemuck::Pod;
+use gridloom::internal::change_wait_thresholds;
 use gridloom::{Communicator, Device, Fft, Method, Redistribute, Sample};
 use gridloom_check::placed::{Ordered, between};
 use gridloom_testkit::{Finished, Missing, Mpi, run, test};
@@ -94,6 +99,7 @@ const SUITE: &[Case] = cases![
     agreement::collectives_deliver_in_rank_order,
     agreement::one_differing_rank_gives_one_error_on_all,
     agreement::bad_arguments_are_named,
+    process::a_forgotten_communicator_is_named,
     files::a_checkpoint_restarts_on_another_layout,
     files::failed_saves_leave_the_old_file,
     files::loads_refuse_what_does_not_fit,
@@ -166,6 +172,7 @@ fn main() -> ExitCode {
     // Large arrays are then streamed to on any machine.
     // SAFETY: no other thread runs yet.
     unsafe { env::set_var("GRIDLOOM_CACHE_BYTES", "0") };
+    probe_late();
     let mut tests = Vec::new();
     for (suite, counts) in [(SUITE, &[1, 2, 3, 4, 5, 6, 7, 12][..]), (SLOW_SUITE, &[1, 2, 5, 6])] {
         for &(name, case) in suite {
@@ -279,6 +286,10 @@ fn main() -> ExitCode {
         run(again("no MKL").env_remove("GRIDLOOM_ENGINE_PATH")).success();
         Ok(())
     }));
+    tests.push(test("threads::one_pool_serves_all_plans_and_survives_fork", || {
+        run(&mut again("pool and fork")).success();
+        Ok(())
+    }));
     tests.push(test("threads::watchdog", watchdog::on_threads));
     let parsers: &[(&str, fn())] =
         cases![fuzz::options_by_name, fuzz::tuning_files, fuzz::npy_headers];
@@ -292,9 +303,24 @@ fn main() -> ExitCode {
         run(&mut again("variables")).success();
         Ok(())
     }));
-    tests
-        .extend([differential::tests(), endurance::tests(), on_gpu::tests()].into_iter().flatten());
+    tests.extend(
+        [
+            differential::tests(),
+            endurance::tests(),
+            on_gpu::tests(),
+            mismatches::tests(),
+            exits::tests(),
+        ]
+        .into_iter()
+        .flatten(),
+    );
     gridloom_testkit::main(tests)
+}
+
+/// The search for a deadlock allocates, so it must not begin in a run whose allocations are counted,
+/// however busy the machine is.
+fn probe_late() {
+    change_wait_thresholds(|thresholds| thresholds.probe = Duration::from_secs(30));
 }
 
 /// `GRIDLOOM_TEST_TRIALS` makes a random test this many times as long.
@@ -344,6 +370,7 @@ fn launch(mpi: Mpi, ranks: usize, task: &str) -> Result<Finished, Missing> {
 fn child(task: &str) -> ExitCode {
     match task {
         "suite" => {
+            probe_late();
             let world = Communicator::world().unwrap();
             let ran = cases_under_mpi(world.size()).map(|(_, case)| case(&world)).count();
             if world.rank() == 0 {
@@ -351,6 +378,7 @@ fn child(task: &str) -> ExitCode {
             }
         }
         "portable" => {
+            probe_late();
             let suite = |comm: &Communicator| {
                 SUITE.iter().chain(&SLOW_SUITE[..2]).for_each(|(_, case)| case(comm))
             };
@@ -377,12 +405,15 @@ fn child(task: &str) -> ExitCode {
         "many plans" => memory::many_plans(),
         "variables" => fuzz::variables(),
         "unguarded" => differential::unguarded(),
-        "fork" => failures::forked_child(),
+        "fork" => process::forked_rank(),
+        "pool and fork" => process::pool_and_fork(),
         "watchdog" => watchdog::mpi_child(),
         "watchdog on threads" => watchdog::threads_child(),
         _ if task.starts_with("differential ") => differential::child(task[13..].parse().unwrap()),
         _ if task.starts_with("endurance ") => endurance::child(&task[10..]),
         _ if task.starts_with("cuda ") => on_gpu::child(task),
+        _ if task.starts_with("mismatches ") => mismatches::child(&task[11..]),
+        _ if task.starts_with("exits ") => exits::child(&task[6..]),
         failure => return failures::child(failure),
     }
     ExitCode::SUCCESS

@@ -11,8 +11,8 @@ use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
 
 use crate::agreement::{self, assert_fails};
 use crate::{
-    CHILD, Case, again, cases, compression, cuda, fft, gather_scatter, halo, methods,
-    ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
+    CHILD, Case, again, cases, compression, cuda, exits, fft, gather_scatter, halo, methods,
+    mismatches, ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
 };
 
 const SUITE: &[Case] = cases![
@@ -132,6 +132,25 @@ pub fn tests() -> Vec<Trial> {
         }
         Ok(())
     }));
+    tests.push(test("cuda::mismatches_are_named", || {
+        finish(again(""), "operators")?.success();
+        for (task, expected) in [
+            ("plans nccl", "is in a redistribution of shape [24, 24] (plan 2, forward)"),
+            ("plans nvshmem", "is in a redistribution of shape [24, 24] (plan 2, forward)"),
+            ("starts nccl", "or after other runs"),
+        ] {
+            let command = Mpi::OpenMpi.launch(2, env::current_exe().unwrap())?;
+            let Finished { status, stderr, .. } = finish(command, &format!("mismatched {task}"))?;
+            assert!(status != Some(0) && stderr.contains(expected), "{task}: {stderr}");
+        }
+        Ok(())
+    }));
+    tests.push(test("cuda::mpi_is_finalized_first", || {
+        let command = Mpi::OpenMpi.launch(2, env::current_exe().unwrap())?;
+        let output = finish(command, "exit order")?.success();
+        assert_eq!(output.matches("MPI has already been finalized").count(), 2, "{output}");
+        Ok(())
+    }));
     tests.push(test("cuda::nvshmem_declines_a_shared_gpu", || {
         let mut command = Mpi::OpenMpi.launch(3, env::current_exe().unwrap())?;
         command.env("STAND_IN_NO_MPS", "1");
@@ -178,6 +197,9 @@ pub fn child(task: &str) {
                 "{errors:?}"
             );
         }),
+        "operators" => drop(Communicator::threads(2, mismatches::operators_on_a_gpu).unwrap()),
+        "exit order" => exits::after_cuda_has_started(),
+        task if task.starts_with("mismatched ") => mismatches::plans_on_a_gpu(&task[11..]),
         failure if failure.starts_with("failure ") => {
             let (world, method) = (Communicator::world().unwrap(), failure[8..].parse().unwrap());
             panic!("{}", cuda::one_rank_fails(&world, method));

@@ -101,7 +101,7 @@ impl Communicator {
         peers: [Vec<usize>; 2],
         (count, fields): (usize, usize),
     ) -> Result<Vec<Box<dyn Call>>> {
-        match &self.0.backend {
+        match self.backend() {
             Backend::Threads(_) => emulated::calls(self, count),
             Backend::Mpi(rank) => {
                 native::calls(self, rank.comm(), style, group, peers, (count, fields))

@@ -4,8 +4,8 @@ use crate::comm::Poll;
 use crate::error::require;
 use crate::memory::Span;
 use crate::ops::flight::Fields;
-use crate::transport::Staging;
-use crate::{Communicator, Layout, Result};
+use crate::transport::{Context, Staging};
+use crate::{Layout, Result};
 
 const NAMES: [&str; 2] = ["the field", "the spectrum"];
 
@@ -30,12 +30,13 @@ pub(super) struct Arrays {
 impl Arrays {
     /// Collective.
     pub fn new(
-        comm: &Communicator,
+        context: &Context,
         layouts: [Layout; 2],
         element_bytes: [usize; 2],
         batch: usize,
     ) -> Result<Arrays> {
-        let poll = (batch > 1).then(|| Poll::new(comm)).transpose()?;
+        let activity = || context.name.activity("counting its fields");
+        let poll = (batch > 1).then(|| Poll::new(context.comm, activity())).transpose()?;
         let fields = [(); 2].map(|()| Vec::with_capacity(batch));
         Ok(Arrays { layouts, element_bytes, batch, poll, fields })
     }

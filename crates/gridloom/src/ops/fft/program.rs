@@ -81,7 +81,7 @@ impl Program {
         let sizes = [task.problem.field(), task.problem.spectrum()].map(|form| form.element_bytes);
         Ok(Program {
             staging: Staging::new(context, &exchanges(&*lowered), lowered.spare_bytes())?,
-            arrays: Arrays::new(context.comm, layouts, sizes, task.problem.batch)?,
+            arrays: Arrays::new(context, layouts, sizes, task.problem.batch)?,
             lowered,
         })
     }

@@ -124,6 +124,7 @@ impl<W: Work> Engine<W> {
 impl<W: Work> Flight for Engine<W> {
     fn test(&self, ticket: Ticket) -> Result<bool> {
         self.comm.advance_in_flight();
+        self.advance(true);
         let state = self.lock();
         match &state.phase {
             _ if state.starts != ticket.0 => Ok(true),
@@ -144,11 +145,18 @@ impl<W: Work> Flight for Engine<W> {
 }
 
 impl<W: Work> InFlight for Engine<W> {
-    fn advance(&self) {
+    fn comm(&self) -> &Communicator {
+        &self.comm
+    }
+
+    fn advance(&self, is_awaited: bool) {
         let Some(mut state) = self.state.try_lock().filter(|s| matches!(s.phase, Phase::UnderWay))
         else {
             return;
         };
+        if is_awaited {
+            state.program.watch();
+        }
         let progress = state.program.advance();
         if progress != Ok(false) {
             state.phase = Phase::Over(progress.map(drop));

@@ -97,6 +97,13 @@ impl<W: Work> Program<W> {
         self.drive(false)
     }
 
+    /// Looks for a deadlock that holds up a started run. The next `advance` reports it.
+    pub fn watch(&mut self) {
+        if let Some((index, _)) = self.run {
+            self.exchanges[index].watch(&self.comm, W::DIRECTIONS[index]);
+        }
+    }
+
     /// Waits until the run is over.
     pub fn complete(&mut self) -> Result<()> {
         self.drive(true).map(drop)

@@ -58,6 +58,7 @@ impl<'a> GatherScatterBuilder<'a> {
             ("unique", self.unique.to_string()),
         ])?;
         let (comm, cap) = (&agreed.comm, agreed.settings.max_message_bytes);
+        comm.require_given("a gather-scatter")?;
         let topology = match &self.given {
             Given::Ids(ids) => ids::topology(comm, ids, self.unique, cap)?,
             Given::Lists(len, lists) => {
@@ -101,6 +102,9 @@ impl Tunable for Problem {
         let cargos = topology.tables.iter().map(|t| Ok(Cargo::flat(t.pattern(), record_bytes)));
         let pool_len = topology.tables.iter().map(|tables| tables.pool_len).fold(0, usize::max);
         let work = Groups::new(context.comm, self, context.settings.threads);
-        Program::bind(context, choices, cargos, pool_len * record_bytes, Ok(work))
+        let mut program =
+            Program::bind(context, choices, cargos, pool_len * record_bytes, Ok(work))?;
+        program.exchanges.iter_mut().try_for_each(|one| one.compare_signatures(context.comm))?;
+        Ok(program)
     }
 }

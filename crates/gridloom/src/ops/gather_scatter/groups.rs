@@ -150,6 +150,7 @@ impl Work for Groups {
         let pool_bytes = self.tables().pool_len * record_bytes;
         let mut lease = staging.lease(pool_bytes.next_multiple_of(CACHE_LINE))?;
         self.pool = lease.spare();
+        exchanges[self.direction].sign(self.signature.0.into());
         exchanges[self.direction].narrow(record_bytes, 1);
         exchanges[self.direction].open(&mut lease, [&[], &[]])?;
         Ok((self.direction, lease))

@@ -23,7 +23,6 @@ pub(crate) use reduction::Signature;
 
 use super::common::Agreed;
 use super::flight::{Guard, Handle, handle_methods};
-use crate::comm::Cause;
 use crate::elements::written;
 use crate::memory::Span;
 use crate::pattern::Folds;
@@ -243,10 +242,9 @@ impl GatherScatter {
             && arrays.peek().is_some_and(is_real)
         {
             self.handle.engine.lock().require_idle()?;
-            let (comm, rank) = (&self.agreed.comm, self.agreed.comm.rank());
-            comm.summon(
-                Cause::Growth,
-                &format!("rank {rank} applied {signature}, but other ranks did not"),
+            let comm = &self.agreed.comm;
+            comm.meet_to_grow(
+                self.agreed.context().name.activity(format!("applying {signature}")),
             )?;
             comm.require_same(&[("the run", signature.to_string())])?;
             self.grow(signature.record_bytes())?;

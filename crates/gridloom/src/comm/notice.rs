@@ -1,0 +1,127 @@
+//! Notices: the short messages that reach a rank unasked, beside the messages of its calls.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorKind, Result};
+
+/// Short enough for every MPI to send without the receiver's help.
+pub(super) const MOST_NOTICE_BYTES: usize = 3072;
+const MOST_ACTIVITY_CHARS: usize = 400;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Notice {
+    Failure(Failure),
+    Probe(Probe),
+    /// Asks for nothing but to be taken, which shows that the receiver is inside gridloom.
+    RollCall,
+}
+
+/// Tells all ranks that the communicator is poisoned.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub message: String,
+    /// The number of small collectives that the sender had completed.
+    pub collectives: u64,
+    /// The ids of the communicators that a deadlock runs through.
+    pub deadlocked: Vec<u64>,
+}
+
+/// Tells of a chain of waits. Each rank in it began to wait before entering the call of the one before.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Probe {
+    /// The sender's rank in the communicator that carries the probe.
+    pub sender: usize,
+    /// At least one.
+    pub waits: Vec<Wait>,
+}
+
+/// One rank's wait in a collective call.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Wait {
+    pub call: CallId,
+    /// A digest of what the ranks in one call must also have in common, such as the size of a value.
+    pub variant: u64,
+    pub rank: usize,
+    pub world_rank: usize,
+    /// What follows "rank 3" in a message, such as "is in a barrier".
+    pub activity: String,
+}
+
+/// Names a collective call on all its ranks. Each exchange and each kind of small collective has a tag
+/// of its own, and every rank counts the calls that it has entered with that tag.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct CallId {
+    pub comm: u64,
+    pub tag: u16,
+    pub count: u64,
+}
+
+impl Notice {
+    /// `None` if the notice is too long to send.
+    pub fn to_bytes(&self) -> Option<Vec<u8>> {
+        serde_json::to_vec(self).ok().filter(|bytes| bytes.len() <= MOST_NOTICE_BYTES)
+    }
+
+    /// Ignores zeros after the notice.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Notice> {
+        let notice = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        serde_json::from_slice(notice).map_err(|error| {
+            ErrorKind::Mpi.error(format!("another rank sent an unreadable notice: {error}"))
+        })
+    }
+}
+
+impl Failure {
+    /// The notice, with the message cut as short as it must be.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        loop {
+            if let Some(bytes) = Notice::Failure(self.clone()).to_bytes() {
+                return bytes;
+            }
+            self.message = shortened(&self.message, self.message.chars().count() * 3 / 4);
+        }
+    }
+}
+
+impl Probe {
+    pub fn first(&self) -> &Wait {
+        &self.waits[0]
+    }
+
+    pub fn last(&self) -> &Wait {
+        &self.waits[self.waits.len() - 1]
+    }
+
+    /// Whether both chains lead from the same call to the same call.
+    pub fn repeats(&self, other: &Probe) -> bool {
+        let ends = |probe: &Probe| (probe.first().call, probe.last().call, probe.last().variant);
+        ends(self) == ends(other)
+    }
+}
+
+impl Wait {
+    pub fn new(call: CallId, variant: u64, ranks: (usize, usize), activity: String) -> Wait {
+        let activity = shortened(&activity, MOST_ACTIVITY_CHARS);
+        Wait { call, variant, rank: ranks.0, world_rank: ranks.1, activity }
+    }
+}
+
+fn shortened(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_failure_is_cut_and_keeps_its_beginning() {
+        let message = "é\0\"".repeat(5000);
+        let failure = Failure { message: message.clone(), collectives: 7, deadlocked: vec![9] };
+        let mut bytes = failure.into_bytes();
+        bytes.resize(MOST_NOTICE_BYTES, 0);
+        let Ok(Notice::Failure(heard)) = Notice::from_bytes(&bytes) else { panic!("no failure") };
+        assert!(heard.message.len() > 500 && message.starts_with(&heard.message));
+        assert_eq!((heard.collectives, heard.deadlocked), (7, vec![9]));
+    }
+}

@@ -1,0 +1,92 @@
+//! The end of a job: a rank that leaves is missed, and a job is aborted only if it would hang.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use gridloom::internal::change_wait_thresholds;
+use gridloom::{Communicator, Complex64, Fft, Method, Options, Result};
+use gridloom_testkit::{Mpi, Trial, test};
+
+use crate::foreign::{self, Program};
+
+const EXIT_GRACE: Duration = Duration::from_secs(1);
+const LEFT: &str = "rank 1 ended while other ranks still had work with it: rank ";
+
+pub fn tests() -> Vec<Trial> {
+    let of = |mpi: Mpi| {
+        [
+            test(format!("{mpi:?}::exits_a_rank_that_finalizes_is_missed"), move || {
+                let ended = foreign::launch(mpi, 3, "exits early")?;
+                assert!(ended.stderr.contains(&format!("gridloom: {LEFT}")), "{ended:?}");
+                assert_eq!(ended.success().matches(LEFT).count(), 2);
+                Ok(())
+            }),
+            test(format!("{mpi:?}::exits_ranks_stuck_behind_it_are_aborted"), move || {
+                let ended = foreign::launch(mpi, 3, "exits before a barrier")?;
+                let is_told = ended.stderr.contains(&format!("ending the job: {LEFT}"));
+                assert!(ended.status != Some(0) && is_told, "{ended:?}");
+                Ok(())
+            }),
+            test(format!("{mpi:?}::exits_a_handled_error_ends_no_job"), move || {
+                assert!(crate::launch(mpi, 2, "exits after an error")?.success().contains("saved"));
+                Ok(())
+            }),
+        ]
+    };
+    [Mpi::OpenMpi, Mpi::Mpich].into_iter().flat_map(of).collect()
+}
+
+pub fn child(task: &str) {
+    change_wait_thresholds(|thresholds| thresholds.exit = EXIT_GRACE);
+    match task {
+        "after an error" => after_an_error(),
+        _ => early(task == "before a barrier"),
+    }
+}
+
+/// Its messages are too large for MPI to buffer, so a failed run leaves some under way.
+fn large_fft(comm: &Communicator) -> Fft<Complex64> {
+    let options = Options::new().method(Method::P2p);
+    Fft::builder(&[400, 400]).comm(comm).options(options).build().unwrap()
+}
+
+fn forward(fft: &mut Fft<Complex64>) -> Result<()> {
+    fft.forward(&fft.input().zeros()?, &mut fft.output().zeros()?)
+}
+
+/// Rank 1 goes to `MPI_Finalize` in place of a run. The others may then wait for it in MPI.
+fn early(others_get_stuck: bool) {
+    let program = Program::start();
+    let mut fft = large_fft(&program.part(0));
+    if program.rank != 1 {
+        println!("{}", forward(&mut fft).unwrap_err());
+        if others_get_stuck {
+            program.barrier();
+        }
+    }
+    program.finish();
+}
+
+/// All ranks get an error, and one takes its time to save its state.
+fn after_an_error() {
+    let world = Communicator::world().unwrap();
+    let mut fft = large_fft(&world);
+    if world.rank() == 0 {
+        forward(&mut fft).unwrap_err();
+        sleep(2 * EXIT_GRACE);
+        println!("saved");
+    } else {
+        world.barrier().unwrap_err();
+    }
+}
+
+/// An exit handler that is registered after MPI has started stands in for CUDA's own.
+pub fn after_cuda_has_started() {
+    extern "C" fn cuda_shuts_down() {
+        println!("{:?}", Communicator::world().err());
+    }
+    let world = Communicator::world().unwrap();
+    // SAFETY: the handler takes no arguments and does not unwind.
+    unsafe { libc::atexit(cuda_shuts_down) };
+    Fft::<f32>::builder(&[4, 4]).comm(&world).build().unwrap();
+}
