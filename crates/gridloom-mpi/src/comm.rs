@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use crate::abi::Handle;
 use crate::functions::{Functions, Returned};
-use crate::{Error, Result, Runtime};
+use crate::{Arrival, Error, Result, Runtime};
 
 /// A communicator that gridloom owns, whose errors return instead of aborting.
 pub struct Comm {
@@ -24,19 +24,10 @@ pub struct Persistent {
 }
 
 impl Comm {
-    /// Duplicates the caller's communicator. Collective.
-    ///
-    /// # Safety
-    /// `comm` is a live communicator of this MPI.
-    pub unsafe fn duplicate(runtime: &'static Runtime, comm: usize) -> Result<Comm> {
-        let (original, mut is_inter) = (runtime.library.handle(comm), 0);
-        // SAFETY: the caller vouches for the communicator.
-        runtime.call(|mpi| unsafe { mpi.MPI_Comm_test_inter(original, &mut is_inter) })?;
-        if is_inter != 0 {
-            return Err(Error("an intercommunicator cannot be used; merge it first".into()));
-        }
-        let mut copy = Handle::UNSET;
-        // SAFETY: as above.
+    /// Duplicates the caller's communicator, once its `arrival` is complete. Collective.
+    pub fn duplicate(arrival: Arrival) -> Result<Comm> {
+        let ((runtime, original), mut copy) = (arrival.comm(), Handle::UNSET);
+        // SAFETY: the communicator outlives its arrival.
         runtime.call(|mpi| unsafe { mpi.MPI_Comm_dup(original, &mut copy) })?;
         Comm::adopt(runtime, copy)
     }
@@ -188,10 +179,7 @@ impl Comm {
 
     /// Whether the request has completed.
     pub fn test(&self, request: &mut Request) -> Result<bool> {
-        let (ignore, mut done) = (self.runtime.library.constants().status_ignore, 0);
-        // SAFETY: the request is MPI's own, or the null request that MPI left on completing it.
-        self.runtime.call(|mpi| unsafe { mpi.MPI_Test(&mut request.0, &mut done, ignore) })?;
-        Ok(done != 0)
+        self.runtime.test(request)
     }
 
     /// Whether a message with this tag waits, from any rank. Also lets MPI make progress.
@@ -218,6 +206,15 @@ impl Comm {
     pub(crate) fn no_info(&self) -> Handle {
         let library = self.runtime.library;
         library.handle(library.constants().info_null)
+    }
+}
+
+impl Runtime {
+    pub(crate) fn test(&self, request: &mut Request) -> Result<bool> {
+        let (ignore, mut done) = (self.library.constants().status_ignore, 0);
+        // SAFETY: the request is MPI's own, or the null request that MPI left on completing it.
+        self.call(|mpi| unsafe { mpi.MPI_Test(&mut request.0, &mut done, ignore) })?;
+        Ok(done != 0)
     }
 }
 

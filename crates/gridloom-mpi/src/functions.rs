@@ -102,6 +102,10 @@ functions! {
     MPI_Comm_rank(comm: Handle, rank: *mut c_int);
     MPI_Comm_size(comm: Handle, size: *mut c_int);
     MPI_Comm_test_inter(comm: Handle, flag: *mut c_int);
+    MPI_Comm_group(comm: Handle, group: *mut Handle);
+    MPI_Group_translate_ranks(from: Handle, count: c_int, ranks: *const c_int, to: Handle,
+        translated: *mut c_int);
+    MPI_Group_free(group: *mut Handle);
     MPI_Comm_dup(comm: Handle, copy: *mut Handle);
     MPI_Comm_split(comm: Handle, color: c_int, key: c_int, part: *mut Handle);
     MPI_Dist_graph_create_adjacent(comm: Handle, incoming: c_int, sources: *const c_int,

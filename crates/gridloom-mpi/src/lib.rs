@@ -5,6 +5,7 @@
 
 mod abi;
 mod all_to_all;
+mod arrival;
 mod cache;
 mod comm;
 mod datatype;
@@ -17,6 +18,7 @@ mod window;
 
 pub use abi::{Abi, Constants};
 pub use all_to_all::Table;
+pub use arrival::Arrival;
 pub use comm::{Comm, Persistent, Request};
 pub use datatype::Datatype;
 pub use launcher::Launcher;

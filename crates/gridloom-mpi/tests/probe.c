@@ -17,6 +17,8 @@ static void show(const char *name, intptr_t value) {
 #define SHOW(name) show(#name, (intptr_t)name)
 
 _Static_assert(MPI_SUCCESS == 0, "success is zero");
+_Static_assert(MPI_UNDEFINED < 0, "no rank is negative");
+_Static_assert(sizeof(MPI_Group) == sizeof(MPI_Comm), "one width");
 _Static_assert(MPI_MAX_ERROR_STRING <= 8192, "strings fit");
 _Static_assert(MPI_MAX_LIBRARY_VERSION_STRING <= 8192, "strings fit");
 _Static_assert(sizeof(MPI_Request) == sizeof(MPI_Comm), "one width");

@@ -22,7 +22,7 @@ thread_local! {
 }
 
 /// Passes an interrupt of the main thread on to thread ranks.
-#[pyclass(frozen, skip_from_py_object)]
+#[pyclass(frozen)]
 #[derive(Clone, Default)]
 pub struct Stop(Arc<AtomicBool>);
 

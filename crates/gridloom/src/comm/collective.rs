@@ -29,7 +29,7 @@ impl Communicator {
             if let Some(other) = sizes.iter().position(|&size| size != sizes[0]) {
                 let [first, second] =
                     [0, other].map(|r| Collective::AllGather(sizes[r]).activity());
-                return Err(self.fail(deadlock::mismatch([(0, &first), (other, &second)])));
+                return Err(self.fail(deadlock::mismatch([(0, &*first), (other, &second)])));
             }
         }
         self.gather(kind, value)

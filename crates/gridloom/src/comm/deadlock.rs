@@ -37,12 +37,11 @@ impl Search {
     }
 
     /// Passes on the probes that this wait holds up, or poisons the communicators of a deadlock.
-    /// Probes of other communicators count only if the wait `blocks_process`.
+    /// Probes of other communicators count only if the wait blocks its process.
     pub fn advance(
         &mut self,
         (process, endpoint): (&Process, &Endpoint),
         awaited: &[usize],
-        blocks_process: bool,
     ) -> Result<()> {
         let unanswered = unanswered_probes(process);
         for other in process.endpoints() {
@@ -54,7 +53,7 @@ impl Search {
             }
         }
         for (carrier, Probe { sender, mut waits }) in unanswered {
-            if !blocks_process && waits[waits.len() - 1].call.comm != endpoint.id {
+            if !self.own.blocks_process && waits[waits.len() - 1].call.comm != endpoint.id {
                 continue;
             }
             if let Some(start) = waits.iter().position(|wait| wait.call == self.own.call) {
@@ -77,7 +76,7 @@ impl Search {
 }
 
 /// The awaited ranks first. The others cover a rank that holds up an awaited one inside the same call.
-fn probed_ranks(endpoint: &Endpoint, awaited: &[usize]) -> Vec<usize> {
+pub(super) fn probed_ranks(endpoint: &Endpoint, awaited: &[usize]) -> Vec<usize> {
     let mut ranks = awaited.to_vec();
     ranks.sort_unstable_by_key(|&rank| (rank < endpoint.rank, rank));
     ranks.dedup();
@@ -131,17 +130,25 @@ fn is_unanswered(home: &Endpoint, wait: &Wait) -> bool {
 fn report_circle(process: &Process, circle: &mut [Wait]) {
     circle.sort_by_key(|wait| wait.world_rank);
     let comms: Vec<u64> = circle.iter().map(|wait| wait.call.comm).collect();
-    let has_one_comm = comms.iter().all(|&comm| comm == comms[0]);
-    let describe = |wait: &Wait| match has_one_comm {
-        true => format!("rank {} {}", wait.rank, wait.activity),
-        false => format!("world rank {} {}", wait.world_rank, wait.activity),
+    let message = match comms.iter().all(|&comm| comm == comms[0]) {
+        true => mismatch(circle.iter().map(|wait| (wait.rank, &*wait.activity))),
+        false => across_communicators(circle.iter().map(|wait| (wait.world_rank, &*wait.activity))),
     };
-    let waits: Vec<_> = circle.iter().map(describe).collect();
-    let place = if has_one_comm { "" } else { ", on different communicators" };
-    let message = format!("{MISMATCH}{place}: {}", waits.join("; "));
-    for endpoint in process.endpoints().iter().filter(|endpoint| comms.contains(&endpoint.id)) {
-        endpoint.fail(message.clone(), &comms);
-    }
+    process.fail_deadlocked(&message, &comms);
+}
+
+/// The error for ranks of one communicator, each with its activity.
+pub(super) fn mismatch<'a>(waits: impl IntoIterator<Item = (usize, &'a str)>) -> String {
+    let waits: Vec<_> =
+        waits.into_iter().map(|(rank, activity)| format!("rank {rank} {activity}")).collect();
+    format!("{MISMATCH}: {}", waits.join("; "))
+}
+
+/// The error for world ranks that wait on several communicators, each with its activity.
+pub(super) fn across_communicators<'a>(waits: impl Iterator<Item = (usize, &'a str)>) -> String {
+    let waits: Vec<_> =
+        waits.map(|(rank, activity)| format!("world rank {rank} {activity}")).collect();
+    format!("{MISMATCH}, on different communicators: {}", waits.join("; "))
 }
 
 /// The error for two ranks that are in the same call, but not in the same way.
@@ -157,9 +164,4 @@ impl Communicator {
     pub(crate) fn report_variants(&self, activity: &str, peer: usize) -> Error {
         self.fail(variants_differ((self.rank(), activity), peer))
     }
-}
-
-/// The error for ranks whose messages matched although their calls differ.
-pub(super) fn mismatch([(a, first), (b, second)]: [(usize, &str); 2]) -> String {
-    format!("{MISMATCH}: rank {a} {first}; rank {b} {second}")
 }

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::backend::Backend;
-use super::notice::{CallId, Failure, Notice, Probe, Wait};
+use super::notice::{CallId, Failure, Notice, Probe, Wait, shortened};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a collective that a failed rank had completed may still take here. It lacks no message,
 /// unless the ranks' calls differ.
 const COMPLETION_GRACE: Duration = Duration::from_secs(5);
+/// Several waits must fit in one probe.
+const MOST_ACTIVITY_CHARS: usize = 400;
 
 pub(super) struct Endpoint {
     pub backend: Backend,
@@ -45,6 +47,8 @@ pub(super) struct State {
     /// Probes from ranks that wait in calls which this one may not have entered.
     pub probes: Vec<Probe>,
     pub roll_calls_heard: u64,
+    /// The world ranks of some processes that have reached `MPI_Finalize`.
+    pub ended: Vec<usize>,
     /// Whether this rank will make no further call.
     pub is_closing: bool,
     /// Whether it closed while another rank was waiting for it.
@@ -89,6 +93,7 @@ impl State {
                 self.probes = probes;
             }
             Notice::RollCall => self.roll_calls_heard += 1,
+            Notice::Ended(rank) => self.ended.push(rank),
         }
     }
 
@@ -152,9 +157,17 @@ impl Endpoint {
     }
 
     /// Describes this rank's wait in the last call that it has entered with `tag`.
-    pub fn wait_in(&self, tag: u16, activity: String) -> Wait {
+    pub fn wait_in(&self, tag: u16, activity: &str, blocks_process: bool) -> Wait {
         let Entered { count, variant } = self.state.lock().entered(tag);
-        let call = CallId { comm: self.id, tag, count };
-        Wait::new(call, variant, (self.rank, self.world_rank), activity)
+        let (call, activity) =
+            (CallId { comm: self.id, tag, count }, shortened(activity, MOST_ACTIVITY_CHARS));
+        Wait {
+            call,
+            variant,
+            rank: self.rank,
+            world_rank: self.world_rank,
+            blocks_process,
+            activity,
+        }
     }
 }

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use gridloom_mpi::Runtime;
 
 use super::Communicator;
+use super::deadlock::probed_ranks;
 use super::endpoint::Endpoint;
+use super::notice::Notice;
 use super::process::Process;
 use super::wait::{print_line, thresholds};
 use crate::{Result, options};
@@ -118,6 +120,10 @@ impl Drop for MpiExit {
             return;
         }
         let (process, start) = (Process::of_mpi(), Instant::now());
+        // A rank in its first call on a communicator sends no probes, and must be told.
+        for endpoint in process.endpoints() {
+            let _ = endpoint.ask(probed_ranks(&endpoint, &[]), &Notice::Ended(endpoint.world_rank));
+        }
         let endpoints = process.close_all();
         let world_rank = endpoints.first().map_or(0, |endpoint| endpoint.world_rank);
         let watchdog = options::watchdog().unwrap_or_default().filter(|_| self.runtime.is_ours());

@@ -34,7 +34,11 @@ impl Communicator {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.require_uninterrupted()?;
-        self.0.endpoint.state.lock().is_in_collective = true;
+        let is_busy = std::mem::replace(&mut self.0.endpoint.state.lock().is_in_collective, true);
+        if is_busy && self.size() > 1 {
+            let reason = "two threads are making collective calls on one communicator";
+            return Err(self.poison(ErrorKind::InvalidArgument.error(reason)));
+        }
         let result = self.collectively(|| self.enter(kind.tag(), 0).and_then(|()| work()));
         let mut state = self.0.endpoint.state.lock();
         state.is_in_collective = false;

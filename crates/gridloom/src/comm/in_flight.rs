@@ -5,6 +5,7 @@ use std::sync::Weak;
 
 use super::Communicator;
 use super::backend::Backend;
+use super::process::Process;
 use crate::ErrorKind;
 
 /// Work that goes on between its start and its finish.
@@ -14,6 +15,18 @@ pub(crate) trait InFlight: Send + Sync {
     /// Does what can be done without waiting, unless that is being done already. Work that
     /// `is_awaited` also looks for a deadlock.
     fn advance(&self, is_awaited: bool);
+}
+
+impl Process {
+    pub fn advance_in_flight(&self) {
+        self.each_in_flight(|work| work.advance(false));
+    }
+
+    fn each_in_flight(&self, visit: impl Fn(&dyn InFlight)) {
+        // The list is not locked during the work, which changes it.
+        let listed = |index| self.in_flight.lock().get(index).map(Weak::upgrade);
+        (0..).map_while(listed).flatten().for_each(|work| visit(&*work));
+    }
 }
 
 impl Communicator {
@@ -27,18 +40,12 @@ impl Communicator {
 
     /// Advances the work in flight on all communicators of this process.
     pub(crate) fn advance_in_flight(&self) {
-        self.each_in_flight(|work| work.advance(false));
+        self.0.process.advance_in_flight();
     }
 
     /// As `advance_in_flight`, for a loop that waits for work of this communicator.
     pub(crate) fn await_in_flight(&self) {
-        self.each_in_flight(|work| work.advance(work.comm().is_same(self)));
-    }
-
-    fn each_in_flight(&self, visit: impl Fn(&dyn InFlight)) {
-        // The list is not locked during the work, which changes it.
-        let listed = |index| self.0.process.in_flight.lock().get(index).map(Weak::upgrade);
-        (0..).map_while(listed).flatten().for_each(|work| visit(&*work));
+        self.0.process.each_in_flight(|work| work.advance(work.comm().is_same(self)));
     }
 
     /// Gives up an exchange halfway, which poisons the communicator. If its messages use memory

@@ -7,6 +7,7 @@ mod collective;
 mod deadlock;
 mod endpoint;
 mod exit;
+mod first_use;
 mod health;
 mod in_flight;
 mod interrupt;

@@ -5,13 +5,13 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gridloom_mpi::{Comm, Launcher, Library, Request, Runtime};
+use gridloom_mpi::{Arrival, Comm, Launcher, Library, Request, Runtime};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Way};
 use super::notice::MOST_NOTICE_BYTES;
 use super::tags::NOTICE_TAG;
-use super::{Communicator, Endpoint, Node, Process, Shared, exit};
+use super::{Communicator, Endpoint, Node, Process, Shared, exit, first_use};
 use crate::error::require;
 use crate::memory::Span;
 use crate::{Error, Result, options};
@@ -72,7 +72,9 @@ impl Communicator {
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
         let create = || -> Result<Shared> {
             // SAFETY: the caller vouches for the handle.
-            let comm = unsafe { Comm::duplicate(runtime, handle) }?;
+            let mut arrival = unsafe { Arrival::begin(runtime, handle) }?;
+            first_use::await_all_ranks(&mut arrival)?;
+            let comm = Comm::duplicate(arrival)?;
             let (rank, size) = (comm.rank(), comm.size());
             let node = Node::discover(rank, |mine| Ok(comm.gather_on_node(mine)?))?;
             let (mut id, world_rank) = (RandomState::new().hash_one(rank), comm.world_rank()?);

@@ -6,7 +6,6 @@ use crate::{ErrorKind, Result};
 
 /// Short enough for every MPI to send without the receiver's help.
 pub(super) const MOST_NOTICE_BYTES: usize = 3072;
-const MOST_ACTIVITY_CHARS: usize = 400;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Notice {
@@ -14,6 +13,8 @@ pub(super) enum Notice {
     Probe(Probe),
     /// Asks for nothing but to be taken, which shows that the receiver is inside gridloom.
     RollCall,
+    /// The process with this world rank has reached `MPI_Finalize`.
+    Ended(usize),
 }
 
 /// Tells all ranks that the communicator is poisoned.
@@ -43,6 +44,8 @@ pub(super) struct Wait {
     pub variant: u64,
     pub rank: usize,
     pub world_rank: usize,
+    /// Whether the rank's process can make no other call, on any communicator, until the wait ends.
+    pub blocks_process: bool,
     /// What follows "rank 3" in a message, such as "is in a barrier".
     pub activity: String,
 }
@@ -99,14 +102,7 @@ impl Probe {
     }
 }
 
-impl Wait {
-    pub fn new(call: CallId, variant: u64, ranks: (usize, usize), activity: String) -> Wait {
-        let activity = shortened(&activity, MOST_ACTIVITY_CHARS);
-        Wait { call, variant, rank: ranks.0, world_rank: ranks.1, activity }
-    }
-}
-
-fn shortened(text: &str, chars: usize) -> String {
+pub(super) fn shortened(text: &str, chars: usize) -> String {
     text.chars().take(chars).collect()
 }
 

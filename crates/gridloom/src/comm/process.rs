@@ -43,6 +43,13 @@ impl Process {
         self.endpoints.lock().clone()
     }
 
+    /// Poisons those of a deadlock's `comms` that this process belongs to.
+    pub fn fail_deadlocked(&self, message: &str, comms: &[u64]) {
+        for endpoint in self.endpoints().iter().filter(|endpoint| comms.contains(&endpoint.id)) {
+            endpoint.fail(message.into(), comms);
+        }
+    }
+
     /// Moves the closing of endpoints on without waiting, and frees those that all ranks have closed.
     /// Returns whether any endpoint is left.
     pub fn free_closed(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// Polls before a wait starts to give its core away and to read the clock.
 const EAGER_POLLS: usize = 64;
 /// How often a long wait looks at the notices of all communicators.
-const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
+pub(super) const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_NAMED_RANKS: usize = 16;
 
 static THRESHOLDS: Mutex<Thresholds> = Mutex::new(Thresholds {
@@ -130,15 +130,15 @@ impl Communicator {
         watch.next_search = waited + SEARCH_INTERVAL.min(self.0.thresholds.probe);
         let (endpoint, stall) = (&*self.0.endpoint, stall());
         let mut advance = || {
+            let blocks_process = is_blocking && !process::has_several_mpi_callers();
             let search = match &mut watch.search {
                 Some(search) => search,
                 none => {
-                    let own = endpoint.wait_in(stall.tag, stall.activity.clone());
+                    let own = endpoint.wait_in(stall.tag, &stall.activity, blocks_process);
                     none.insert(Search::begin(endpoint, own, &stall.ranks)?)
                 }
             };
-            let blocks_process = is_blocking && !process::has_several_mpi_callers();
-            search.advance((&self.0.process, endpoint), &stall.ranks, blocks_process)
+            search.advance((&self.0.process, endpoint), &stall.ranks)
         };
         advance().map_err(|error| self.poison(error))?;
         Ok(Some((watch, stall)))

@@ -45,10 +45,16 @@ impl Program {
     }
 
     /// A new communicator of the ranks that give the same `color`. Collective over the world.
+    pub fn handle_of_part(&self, color: c_int) -> usize {
+        // SAFETY: the signature is that in foreign.c.
+        unsafe { self.library.get::<extern "C" fn(c_int) -> usize>("part").unwrap()(color) }
+    }
+
+    /// As `handle_of_part`, for a communicator that only gridloom keeps.
     pub fn part(&self, color: c_int) -> Communicator {
-        // SAFETY: the signatures are those in foreign.c, and the handle lives until its release.
+        let handle = self.handle_of_part(color);
+        // SAFETY: the signature is that in foreign.c, and the handle lives until its release.
         unsafe {
-            let handle = self.library.get::<extern "C" fn(c_int) -> usize>("part").unwrap()(color);
             let comm = Communicator::from_mpi(handle).unwrap();
             self.library.get::<extern "C" fn(usize)>("release").unwrap()(handle);
             comm

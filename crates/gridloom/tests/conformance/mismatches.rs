@@ -87,6 +87,16 @@ pub fn tests() -> Vec<Trial> {
             Ok(())
         }));
     }
+    for (mpi, task, told, expected) in [
+        (Mpi::OpenMpi, "in a first call", 3, "world rank 2 is in a barrier"),
+        (Mpi::Mpich, "in a first call after an exit", 2, "world rank 2 ended while"),
+    ] {
+        tests.push(test(format!("{mpi:?}::mismatches_{}", task.replace(' ', "_")), move || {
+            let ended = foreign::launch(mpi, 3, &format!("mismatches {task}"))?;
+            assert_eq!(ended.stdout.matches(expected).count(), told, "{ended:?}");
+            Ok(())
+        }));
+    }
     tests.push(test("OpenMpi::mismatches_in_the_callers_arrays_end_the_job", || {
         let ended = crate::launch(Mpi::OpenMpi, 2, "mismatches by datatype")?;
         let is_named = BETWEEN_RUNS[6].1.iter().all(|call| ended.stderr.contains(call));
@@ -101,6 +111,9 @@ pub fn child(task: &str) {
         "at default settings" => at_default_settings(),
         "with a missing rank" => with_a_missing_rank(),
         "under MPI" => under_mpi(),
+        "in a first call" | "in a first call after an exit" => {
+            in_a_first_call(task.ends_with("exit"))
+        }
         _ => {
             let options = Options::new().method(Method::Datatype);
             tested_starts(&Communicator::world().unwrap(), &options).unwrap();
@@ -240,6 +253,20 @@ fn under_mpi() {
     late_ranks_and_threads_are_no_error(&program);
     program.finish();
     println!("done");
+}
+
+/// Rank 2 waits on a known communicator, or exits, while the others use another for the first time.
+fn in_a_first_call(exits: bool) {
+    let program = Program::start();
+    let (known, unused) = (program.part(0), program.handle_of_part(0));
+    let outcome = match program.rank {
+        2 if exits => Ok(()),
+        2 => known.barrier(),
+        // SAFETY: the handle is never released.
+        _ => unsafe { Communicator::from_mpi(unused) }.map(drop),
+    };
+    println!("{outcome:?}");
+    program.finish();
 }
 
 /// Each pair of ranks has a communicator, and each rank waits for the next.
