@@ -2,6 +2,7 @@
 
 use tinyvec::ArrayVec;
 
+use super::{AxisList, ByAxis};
 use crate::Result;
 use crate::error::require;
 
@@ -23,7 +24,11 @@ pub(crate) fn checked_shape(shape: &[usize]) -> Result<Dims> {
         "an array must have 1 to {MAX_AXES} axes, not {}",
         shape.len()
     );
-    require!(checked_volume(shape).is_some(), "shape {shape:?} has too many elements to index");
+    require!(
+        checked_volume(shape).is_some(),
+        "shape {:?} has too many elements to index",
+        ByAxis(shape)
+    );
     Ok(shape.iter().copied().collect())
 }
 
@@ -39,7 +44,8 @@ pub(crate) fn checked_volume(lengths: &[usize]) -> Option<usize> {
 pub(crate) fn checked_order(order: &[usize], axes: usize) -> Result<Dims> {
     require!(
         order.len() == axes && (0..axes).all(|axis| order.contains(&axis)),
-        "order {order:?} must list each of the {axes} axes once"
+        "order {:?} must list each of the {axes} axes once",
+        AxisList { list: order, axes: order.len() }
     );
     Ok(order.iter().copied().collect())
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tinyvec::ArrayVec;
 
-use super::{Dims, MAX_AXES, Region, filled};
+use super::{ByAxis, Dims, MAX_AXES, Notation, Region, filled};
 use crate::Result;
 use crate::error::require;
 
@@ -35,7 +35,10 @@ impl Distribution {
 
     /// As `new`, for a grid that a user gave.
     pub fn checked(grid: &[usize], axes: usize, ranks: usize) -> Result<Distribution> {
-        let text = crossed(grid);
+        let text = match Notation::current() {
+            Notation::C => crossed(grid),
+            Notation::Fortran => format!("{:?}", ByAxis(grid)),
+        };
         require!(
             grid.len() <= axes,
             "grid {text} has {} axes, but the array has {axes}",

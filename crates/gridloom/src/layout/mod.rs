@@ -2,6 +2,7 @@
 
 mod axes;
 mod distribution;
+mod notation;
 mod partition;
 mod region;
 
@@ -15,6 +16,8 @@ pub(crate) use axes::{
     filled,
 };
 pub(crate) use distribution::{Distribution, crossed, factor_pairs};
+pub(crate) use notation::{AxisList, AxisNumber, comparable, compared, shown};
+pub use notation::{Bounds, ByAxis, Index, Notation};
 pub(crate) use partition::Partition;
 pub(crate) use region::{Region, Tiles, grow, tile_extent, widened};
 
@@ -55,7 +58,9 @@ impl Layout {
         let inside = |axis: usize| start[axis].saturating_add(count[axis]) <= shape[axis];
         require!(
             [start.len(), count.len()] == [shape.len(); 2] && (0..shape.len()).all(inside),
-            "the box of {count:?} points from {start:?} does not lie in shape {shape:?}"
+            "the box {} does not lie in shape {:?}",
+            box_as_given(start, count),
+            ByAxis(&shape)
         );
         let region = Region {
             start: start.iter().copied().collect(),
@@ -94,7 +99,8 @@ impl Layout {
     pub fn with_ghosts(mut self, ghosts: &[(usize, usize)]) -> Result<Layout> {
         require!(
             ghosts.len() == self.shape.len(),
-            "ghosts {ghosts:?} must have a pair of widths for each of the {} axes",
+            "ghosts {:?} must have a pair of widths for each of the {} axes",
+            ByAxis(ghosts),
             self.shape.len()
         );
         self.ghosts = ghosts.to_vec();
@@ -108,7 +114,8 @@ impl Layout {
         self.restride()
     }
 
-    fn restride(mut self) -> Result<Layout> {
+    /// The elements that are stored along each axis, with ghosts and padding.
+    fn stored_lengths(&self) -> Dims {
         let padded = |(&count, &(low, high)): (&usize, &(usize, usize))| {
             count.saturating_add(low).saturating_add(high)
         };
@@ -116,10 +123,16 @@ impl Layout {
         let row = &mut lengths[self.order[self.order.len() - 1]];
         // A box without rows stores nothing.
         *row = row.saturating_add(if *row > 0 { self.row_padding } else { 0 });
+        lengths
+    }
+
+    fn restride(mut self) -> Result<Layout> {
+        let lengths = self.stored_lengths();
         self.len = checked_volume(&lengths).ok_or_else(|| {
             ErrorKind::InvalidArgument.error(format!(
                 "ghosts {:?} and row padding {} are too wide",
-                self.ghosts, self.row_padding
+                ByAxis(&self.ghosts),
+                self.row_padding
             ))
         })?;
         self.strides = dense_strides(&lengths, &self.order);
@@ -238,8 +251,11 @@ impl Layout {
     pub(crate) fn check_len(&self, what: &str, len: usize) -> Result<()> {
         require!(
             len == self.len,
-            "{what} has {len} elements, but its layout (box {}) has {}",
-            self.region,
+            "{what} has {len} elements, but its layout ({}) has {}",
+            match Notation::current() {
+                Notation::C => format!("box {}", self.region),
+                Notation::Fortran => format!("with the bounds {}", Bounds(self)),
+            },
             self.len
         );
         Ok(())
@@ -253,5 +269,17 @@ impl Layout {
     pub(crate) fn offset(&self) -> usize {
         let lows = self.ghosts.iter().zip(&self.strides);
         lows.map(|((low, _), stride)| low * stride).sum()
+    }
+}
+
+/// A box by the arguments with which the caller's language makes a layout.
+fn box_as_given(start: &[usize], count: &[usize]) -> String {
+    match Notation::current() {
+        Notation::C => format!("of {count:?} points from {start:?}"),
+        Notation::Fortran => {
+            let first: Vec<_> = start.iter().copied().map(Index).collect();
+            let last: Vec<_> = start.iter().zip(count).map(|(a, n)| a.saturating_add(*n)).collect();
+            format!("from first {:?} to last {:?}", ByAxis(&first), ByAxis(&last))
+        }
     }
 }

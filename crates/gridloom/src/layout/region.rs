@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{Dims, filled};
+use super::{Dims, Notation, filled};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Region {
@@ -102,7 +102,11 @@ impl Region {
 
 impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.ranges())
+        if Notation::current() == Notation::C {
+            return write!(f, "{:?}", self.ranges());
+        }
+        let bounds = |range: &Range<usize>| format!("{}:{}", range.start + 1, range.end);
+        write!(f, "({})", self.ranges().iter().rev().map(bounds).collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The layouts of all ranks, gathered, and the checks that they fit together.
 
 use crate::error::require;
-use crate::layout::{Dims, MAX_AXES, Partition, Region, filled};
+use crate::layout::{ByAxis, Dims, MAX_AXES, Partition, Region, filled};
 use crate::{Communicator, ErrorKind, Layout, Result};
 
 /// What each rank holds of one array.
@@ -77,7 +77,7 @@ impl Holdings {
             "no rank holds {} of {what}; their boxes hold only {held} of the {} points of shape {:?}",
             whole.uncovered(self.boxes.iter().copied()).unwrap_or_default(),
             whole.volume(),
-            self.shape
+            ByAxis(&self.shape)
         );
         Ok(())
     }

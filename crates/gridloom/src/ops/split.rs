@@ -1,6 +1,6 @@
 //! Dividing an array among the ranks of a communicator.
 
-use crate::layout::{Distribution, Partition, checked_shape};
+use crate::layout::{ByAxis, Distribution, Partition, checked_shape, comparable};
 use crate::{Communicator, Layout, Result};
 
 impl Layout {
@@ -20,11 +20,13 @@ impl Layout {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn split(shape: &[usize], grid: &[usize], comm: &Communicator) -> Result<Layout> {
-        comm.require_same(&[
-            ("the operation", "a split".into()),
-            ("shape", format!("{shape:?}")),
-            ("grid", format!("{grid:?}")),
-        ])?;
+        comm.require_same(&comparable(|| {
+            [
+                ("the operation", "a split".into()),
+                ("shape", format!("{:?}", ByAxis(shape))),
+                ("grid", format!("{:?}", ByAxis(grid))),
+            ]
+        }))?;
         let shape = checked_shape(shape)?;
         let distribution = Distribution::checked(grid, shape.len(), comm.size())?;
         let order = (0..shape.len()).collect();

@@ -14,3 +14,5 @@ pub use data::{
     Memory, dtype_named, is_on_gpu, lend, load, require_same, route, save, synchronize,
 };
 pub use plan::{Action, Call, Plan};
+
+pub use crate::layout::{Bounds, ByAxis, Index, Notation};

@@ -7,7 +7,10 @@ use super::task::Task;
 use super::{Fft, Norm, Plan, Preview, route};
 use crate::device::{Axis, LinePlanner, Trig};
 use crate::error::require;
-use crate::layout::{Distribution, MAX_AXES, Partition, checked_order, checked_shape};
+use crate::layout::{
+    AxisList, AxisNumber, ByAxis, Distribution, MAX_AXES, Partition, checked_order, checked_shape,
+    comparable,
+};
 use crate::memory::Buffer;
 use crate::ops::common::{Agreed, Common, common_arguments};
 use crate::ops::flight::checked_fields;
@@ -182,26 +185,27 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
 impl Arguments {
     /// The types are the field's and the spectrum's.
     fn build(self, dtypes: [Dtype; 2]) -> Result<Plan> {
-        let shapes =
-            self.layouts.each_ref().map(|layout| given(&layout.as_ref().map(Layout::shape)));
-        let [input_shape, output_shape] = shapes;
-        let agreed = self.common.agree(&[
-            ("the operation", "an FFT".into()),
-            ("shape", format!("{:?}", self.shape)),
-            ("dtype", dtypes[0].to_string()),
-            ("the spectrum's dtype", dtypes[1].to_string()),
-            ("kinds", given(&self.kinds).to_lowercase()),
-            ("padded", given(&self.padded)),
-            ("batch", self.batch.unwrap_or(1).to_string()),
-            ("pad_rows", self.pads_rows.to_string()),
-            ("norm", self.norm.to_string()),
-            ("grid", given(&self.grid)),
-            ("order", given(&self.order)),
-            ("whole_axes", format!("{:?}", self.whole_axes)),
-            ("output_like_input", self.output_like_input.to_string()),
-            ("the input's shape", input_shape),
-            ("the output's shape", output_shape),
-        ])?;
+        let shape_of = |side: usize| self.layouts[side].as_ref().map(|it| ByAxis(it.shape()));
+        let order = self.order.as_deref().map(|list| self.axis_list(list));
+        let agreed = self.common.agree(&comparable(|| {
+            [
+                ("the operation", "an FFT".into()),
+                ("shape", format!("{:?}", ByAxis(&self.shape))),
+                ("dtype", dtypes[0].to_string()),
+                ("the spectrum's dtype", dtypes[1].to_string()),
+                ("kinds", given(&self.kinds.as_deref().map(ByAxis)).to_lowercase()),
+                ("padded", given(&self.padded.as_deref().map(ByAxis))),
+                ("batch", self.batch.unwrap_or(1).to_string()),
+                ("pad_rows", self.pads_rows.to_string()),
+                ("norm", self.norm.to_string()),
+                ("grid", given(&self.grid.as_deref().map(ByAxis))),
+                ("order", given(&order)),
+                ("whole_axes", format!("{:?}", self.axis_list(&self.whole_axes))),
+                ("output_like_input", self.output_like_input.to_string()),
+                ("the input's shape", given(&shape_of(0))),
+                ("the output's shape", given(&shape_of(1))),
+            ]
+        }))?;
         let (comm, device) = (&agreed.comm, agreed.settings.device);
         let mut problem = self.problem(dtypes, (device, agreed.most_threads), comm.size())?;
         self.add_layouts(&mut problem, comm)?;
@@ -228,13 +232,17 @@ impl Arguments {
         Ok(Plan { problem, norm, compression, engine: choices.engine, stages, program, report })
     }
 
+    fn axis_list<'a>(&self, list: &'a [usize]) -> AxisList<'a> {
+        AxisList { list, axes: self.shape.len() }
+    }
+
     fn task(&self, problem: Problem, ranks: usize) -> Result<Task> {
         let is_whole =
             |&axis: &usize| problem.input.as_ref().is_none_or(|input| input.is_whole(axis));
         require!(
             !self.output_like_input || self.whole_axes.iter().all(is_whole),
             "the output cannot both keep the input's boxes and have axes {:?} whole",
-            self.whole_axes
+            self.axis_list(&self.whole_axes)
         );
         Ok(Task {
             recipes: route::candidates(&problem, ranks),
@@ -252,8 +260,9 @@ impl Arguments {
         let gather = |layout: &Layout, name: &str, shape: &[usize]| {
             require!(
                 layout.shape() == shape,
-                "{name} has shape {:?}, but must have {shape:?}",
-                layout.shape()
+                "{name} has shape {:?}, but must have {:?}",
+                ByAxis(layout.shape()),
+                ByAxis(shape)
             );
             let holdings = Holdings::gather(layout, comm)?;
             holdings.require_tiling(comm, name)?;
@@ -287,12 +296,14 @@ impl Arguments {
         let shape = checked_shape(&self.shape)?;
         require!(
             !shape.contains(&0),
-            "an FFT needs at least one point along each axis, but the shape is {shape:?}"
+            "an FFT needs at least one point along each axis, but the shape is {:?}",
+            ByAxis(&shape)
         );
         require!(
             self.whole_axes.iter().all(|&axis| axis < shape.len()),
-            "whole_axes {:?} names an axis that shape {shape:?} does not have",
-            self.whole_axes
+            "whole_axes {:?} names an axis that shape {:?} does not have",
+            self.axis_list(&self.whole_axes),
+            ByAxis(&shape)
         );
         let grid = self.grid.as_ref().map(|grid| Distribution::checked(grid, shape.len(), ranks));
         let problem = Problem {
@@ -328,29 +339,31 @@ impl Arguments {
         let (shape, count) = (&self.shape, self.shape.len());
         let kinds = self.kinds.clone().unwrap_or(vec![Kind::Fft; count]);
         let padded = self.padded.as_ref().unwrap_or(shape);
+        let (shown_shape, shown_padded) = (ByAxis(shape), ByAxis(padded));
         require!(kinds.len() == count, "{} kinds are given for {count} axes", kinds.len());
         require!(
             padded.len() == count,
-            "the padded shape {padded:?} must have {count} axes, as {shape:?} has"
+            "the padded shape {shown_padded:?} must have {count} axes, as {shown_shape:?} has"
         );
         require!(
             padded.iter().zip(shape).all(|(long, short)| long >= short),
-            "the padded shape {padded:?} must be at least {shape:?} along each axis"
+            "the padded shape {shown_padded:?} must be at least {shown_shape:?} along each axis"
         );
         checked_shape(padded)?;
         let axes = axes_of([shape, padded], &kinds, dtype);
         for (index, &Axis { kind, points, unpadded, .. }) in axes[..count].iter().enumerate() {
+            let number = AxisNumber { axis: index, axes: count };
             require!(
                 kind == Kind::Fft || points == unpadded,
-                "axis {index} is of kind {kind}, but only one of kind fft can be padded"
+                "axis {number:?} is of kind {kind}, but only one of kind fft can be padded"
             );
             require!(
                 kind != Kind::Dct1 || points > 1,
-                "axis {index} has one point, but kind dct1 needs at least two"
+                "axis {number:?} has one point, but kind dct1 needs at least two"
             );
             require!(
                 [Kind::Fft, Kind::None].contains(&kind) || points <= Trig::MOST_POINTS,
-                "axis {index} has {points} points, but kind {kind} takes at most {}",
+                "axis {number:?} has {points} points, but kind {kind} takes at most {}",
                 Trig::MOST_POINTS
             );
         }

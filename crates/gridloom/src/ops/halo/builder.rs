@@ -9,7 +9,7 @@ use super::Halo;
 use super::ghosts::Ghosts;
 use super::problem::{Links, Problem};
 use crate::error::require;
-use crate::layout::MAX_AXES;
+use crate::layout::{ByAxis, MAX_AXES, comparable};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::flight::{Handle, checked_fields};
 use crate::ops::holdings::Holdings;
@@ -114,18 +114,21 @@ impl Arguments {
     fn build(&self) -> Result<Handle<Ghosts>> {
         let element_bytes = self.element_bytes;
         let Arguments { layout, periodic, corners, fields, .. } = self;
-        let agreed = self.common.agree(&[
-            ("the operation", "a halo exchange".into()),
-            ("shape", format!("{:?}", layout.shape())),
-            ("the element's size", format!("{element_bytes} bytes")),
-            ("periodic", format!("{periodic:?}")),
-            ("corners", corners.to_string()),
-            ("fields", fields.to_string()),
-        ])?;
+        let agreed = self.common.agree(&comparable(|| {
+            [
+                ("the operation", "a halo exchange".into()),
+                ("shape", format!("{:?}", ByAxis(layout.shape()))),
+                ("the element's size", format!("{element_bytes} bytes")),
+                ("periodic", format!("{:?}", ByAxis(periodic))),
+                ("corners", corners.to_string()),
+                ("fields", fields.to_string()),
+            ]
+        }))?;
         let (comm, axes) = (&agreed.comm, layout.shape().len());
         require!(
             periodic.len() == axes,
-            "periodic {periodic:?} must have a value for each of the {axes} axes"
+            "periodic {:?} must have a value for each of the {axes} axes",
+            ByAxis(periodic)
         );
         comm.agree(checked_fields(*fields, element_bytes, layout.len()))?;
         let widths = comm.all_gather(comm.agree(self.checked_widths())?)?;
@@ -157,11 +160,14 @@ impl Arguments {
         let axes = ghosts.len();
         require!(
             widths.len() == axes,
-            "widths {widths:?} must have a pair for each of the {axes} axes"
+            "widths {:?} must have a pair for each of the {axes} axes",
+            ByAxis(widths)
         );
         require!(
             widths.iter().zip(ghosts).all(fits),
-            "widths {widths:?} do not fit the layout's ghosts {ghosts:?}"
+            "widths {:?} do not fit the layout's ghosts {:?}",
+            ByAxis(widths),
+            ByAxis(ghosts)
         );
         Ok(std::array::from_fn(|axis| widths.get(axis).map_or([0; 2], |&pair| pair.into())))
     }

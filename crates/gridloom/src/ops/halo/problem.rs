@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ghosts::Ghosts;
 use crate::error::require;
-use crate::layout::{crossed, dense_strides};
+use crate::layout::{ByAxis, crossed, dense_strides};
 use crate::ops::flight::Program;
 use crate::ops::holdings::particulars;
 use crate::pattern::{Domain, Frame, Image, Patch, Pattern, Selection};
@@ -55,7 +55,7 @@ impl Links {
                 require!(
                     count <= MOST_BOXES,
                     "the ghosts wrap round shape {:?} so often that they make over {MOST_BOXES} boxes",
-                    domain.shape
+                    ByAxis(&domain.shape)
                 );
                 let images = domain.images(holder, source);
                 if peer == rank {

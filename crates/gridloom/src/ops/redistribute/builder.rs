@@ -10,6 +10,7 @@ use super::geometry::{Geometry, Pencils};
 use super::problem::{Problem, Sides};
 use super::{Facts, Redistribute};
 use crate::error::require;
+use crate::layout::{AxisNumber, ByAxis, comparable};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::flight::{Handle, checked_fields};
 use crate::ops::reshape::Reshape;
@@ -104,21 +105,28 @@ impl<T: Sample> RedistributeBuilder<T> {
 impl Arguments {
     fn build(self) -> Result<(Handle<Copies>, Facts)> {
         let element_bytes = self.element_bytes;
-        let (operation, shapes) = match &self.ends {
-            Given::Layouts(both) => ("a redistribution".into(), [both[0].shape(), both[1].shape()]),
-            Given::Pencils { shape, axes: [from, to] } => {
-                (format!("a transpose from axis {from} to axis {to}"), [&shape[..]; 2])
+        let shapes = match &self.ends {
+            Given::Layouts(both) => [both[0].shape(), both[1].shape()],
+            Given::Pencils { shape, .. } => [&shape[..]; 2],
+        };
+        let operation = || match &self.ends {
+            Given::Layouts(_) => "a redistribution".into(),
+            Given::Pencils { shape, axes } => {
+                let [from, to] = axes.map(|axis| AxisNumber { axis, axes: shape.len() });
+                format!("a transpose from axis {from:?} to axis {to:?}")
             }
         };
-        let agreed = self.common.agree(&[
-            ("the operation", operation),
-            ("shape", format!("{:?}", shapes[0])),
-            ("the target's shape", format!("{:?}", shapes[1])),
-            ("the element's size", format!("{element_bytes} bytes")),
-            ("grid", given(&self.grid)),
-            ("fields", self.fields.to_string()),
-            ("in_place", self.in_place.to_string()),
-        ])?;
+        let agreed = self.common.agree(&comparable(|| {
+            [
+                ("the operation", operation()),
+                ("shape", format!("{:?}", ByAxis(shapes[0]))),
+                ("the target's shape", format!("{:?}", ByAxis(shapes[1]))),
+                ("the element's size", format!("{element_bytes} bytes")),
+                ("grid", given(&self.grid.as_deref().map(ByAxis))),
+                ("fields", self.fields.to_string()),
+                ("in_place", self.in_place.to_string()),
+            ]
+        }))?;
         let (comm, fields) = (&agreed.comm, self.fields);
         checked_fields(fields, element_bytes, 0)?;
         let sides = match self.ends {

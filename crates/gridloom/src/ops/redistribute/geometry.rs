@@ -1,7 +1,9 @@
 //! The two sides of a redistribution: the caller's layouts, or pencils on a process grid.
 
 use crate::error::require;
-use crate::layout::{Dims, Distribution, Partition, checked_shape, factor_pairs, filled};
+use crate::layout::{
+    AxisNumber, ByAxis, Dims, Distribution, Partition, checked_shape, factor_pairs, filled,
+};
 use crate::ops::holdings::Holdings;
 use crate::{Communicator, Error, ErrorKind, Layout, Result};
 
@@ -23,7 +25,12 @@ impl Geometry {
     /// Collective; the ranks are known to have the same shapes.
     pub fn checked(comm: &Communicator, layouts: [Layout; 2]) -> Result<Geometry> {
         let [source, target] = layouts.each_ref().map(Layout::shape);
-        require!(source == target, "the source has shape {source:?}, but the target {target:?}");
+        require!(
+            source == target,
+            "the source has shape {:?}, but the target {:?}",
+            ByAxis(source),
+            ByAxis(target)
+        );
         let holdings = [Holdings::gather(&layouts[0], comm)?, Holdings::gather(&layouts[1], comm)?];
         let ([sources, targets], rank) = (&holdings, comm.rank());
         sources.require_disjoint(comm, "the source")?;
@@ -54,12 +61,12 @@ pub(super) struct Pencils {
 impl Pencils {
     pub fn checked(shape: &[usize], axes: [usize; 2]) -> Result<Pencils> {
         let shape = checked_shape(shape)?;
-        require!(shape.len() > 1, "a transpose needs at least 2 axes, but the shape is {shape:?}");
+        let (shown, [from, to]) =
+            (ByAxis(&shape), axes.map(|axis| AxisNumber { axis, axes: shape.len() }));
+        require!(shape.len() > 1, "a transpose needs at least 2 axes, but the shape is {shown:?}");
         require!(
             axes.iter().all(|&axis| axis < shape.len()),
-            "a transpose from axis {} to axis {} names an axis that shape {shape:?} does not have",
-            axes[0],
-            axes[1]
+            "a transpose from axis {from:?} to axis {to:?} names an axis that shape {shown:?} does not have"
         );
         Ok(Pencils { shape, axes })
     }
@@ -69,9 +76,10 @@ impl Pencils {
         let split_axes = self.shape.len() - 1;
         require!(
             grid.len() <= split_axes,
-            "grid {grid:?} has {} axes, but pencils of shape {:?} split only {split_axes}",
+            "grid {:?} has {} axes, but pencils of shape {:?} split only {split_axes}",
+            ByAxis(grid),
             grid.len(),
-            self.shape
+            ByAxis(&self.shape)
         );
         Distribution::checked(grid, split_axes, ranks)?;
         Ok(grid.iter().copied().chain(std::iter::repeat(1)).take(split_axes).collect())
