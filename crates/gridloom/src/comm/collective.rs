@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 use super::{COLLECTIVE_TAG, Communicator, Transfers};
 use crate::error::require;
+use crate::layout::{compared, shown};
 use crate::memory::Span;
 use crate::{Error, Result};
 
@@ -195,7 +196,9 @@ impl Communicator {
         let reference = String::from_utf8_lossy(&reference);
         let mut pairs = values.iter().zip(reference.split('\0'));
         self.agree(pairs.try_for_each(|((name, mine), first)| {
-            require!(mine == first, "{name} is {mine}, but {first} on rank 0");
+            let is_same = compared(mine) == compared(first);
+            let (mine, first) = (shown(mine), shown(first));
+            require!(is_same, "{name} is {mine}, but {first} on rank 0");
             Ok(())
         }))
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::device::cuda::{Queue, gpu_of};
+use crate::layout::shown;
 use crate::options::{Settings, given};
 use crate::transport::Context;
 use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
@@ -47,9 +48,9 @@ impl Common {
             comm.agree(Queue::new(gpu, settings.stream, is_direct).map(Arc::new))
         });
         let shape = own.iter().find(|(name, _)| *name == "shape");
-        let shape = shape.map_or(String::new(), |(_, shape)| format!(" of shape {shape}"));
+        let shape = shape.map_or(String::new(), |(_, shape)| format!(" of shape {}", shown(shape)));
         Ok(Agreed {
-            name: format!("{}{shape}", own[0].1),
+            name: format!("{}{shape}", shown(&own[0].1)),
             queue: queue.transpose()?,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use crate::comm::Parcel;
 use crate::error::require;
+use crate::layout::Index;
 use crate::{Communicator, Options, Result, memory};
 
 impl Communicator {
@@ -52,7 +53,8 @@ impl Communicator {
         let (count, size) = (values.len() / width, self.size());
         require!(count == ranks.len(), "{count} records need as many ranks, not {}", ranks.len());
         for (index, &rank) in ranks.iter().enumerate() {
-            require!(rank < size, "record {index} is for rank {rank}, but there are only {size}");
+            let index = Index(index);
+            require!(rank < size, "record {index:?} is for rank {rank}, but there are only {size}");
         }
         let records = ranks.iter().zip(values.chunks(width));
         sorted_into_parcels(

@@ -1,6 +1,7 @@
 //! The caller's arrays for one layout.
 
 use crate::error::require;
+use crate::layout::Index;
 use crate::memory::Span;
 use crate::{Layout, Result};
 
@@ -39,7 +40,9 @@ impl Fields<'_> {
         let lengths = list.iter().map(|field| field.len() / element_bytes);
         match lengths.enumerate().find(|&(_, len)| len != layout.len()) {
             Some((_, len)) if count == 1 => layout.check_len(name, len),
-            Some((index, len)) => layout.check_len(&format!("field {index} of {name}"), len),
+            Some((index, len)) => {
+                layout.check_len(&format!("field {:?} of {name}", Index(index)), len)
+            }
             None => Ok(()),
         }
     }

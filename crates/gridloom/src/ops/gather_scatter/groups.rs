@@ -10,6 +10,7 @@ use super::tables::{Table, Tables, Topology};
 use crate::device::cuda::{CudaFolder, Queue, upload};
 use crate::device::{Entries, Folder};
 use crate::error::require;
+use crate::layout::Index;
 use crate::memory::{CACHE_LINE, Span};
 use crate::ops::flight::Work;
 use crate::pattern::Folds;
@@ -112,7 +113,11 @@ impl Groups {
             require!(
                 len == entries * components,
                 "{} has {len} values, but the plan has {entries} entries{}",
-                if self.arrays.len() == 1 { "the array".into() } else { format!("array {index}") },
+                if self.arrays.len() == 1 {
+                    "the array".into()
+                } else {
+                    format!("array {:?}", Index(index))
+                },
                 if components == 1 {
                     String::new()
                 } else {

@@ -8,6 +8,7 @@ use super::rendezvous::{Holder, Sharing};
 use super::tables::{Messages, Tables, TablesBuilder, Topology};
 use super::walk::walk;
 use crate::error::require;
+use crate::layout::Index;
 use crate::pattern::Row;
 use crate::{Communicator, Result, memory};
 
@@ -51,9 +52,9 @@ fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
     let lowest = ids.iter().position(|&id| id == i64::MIN);
     require!(
         lowest.is_none(),
-        "id {} of entry {} has no positive counterpart; ids go down to {}",
+        "id {} of entry {:?} has no positive counterpart; ids go down to {}",
         i64::MIN,
-        lowest.unwrap_or_default(),
+        Index(lowest.unwrap_or_default()),
         -i64::MAX
     );
     let mut flags = memory::reserved(ids.len())?;

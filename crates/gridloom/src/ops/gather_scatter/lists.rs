@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::grouping::require_indexable;
 use super::tables::{Tables, TablesBuilder, Topology};
 use crate::error::require;
+use crate::layout::Index;
 use crate::pattern::Row;
 use crate::{Communicator, Result, memory};
 
@@ -48,8 +49,8 @@ fn checked(lists: &Lists, way: &str, len: usize, ranks: usize) -> Result<ByPeer>
         let last = list.iter().max();
         require!(
             last.is_none_or(|&last| last < len),
-            "the {way} list for rank {peer} has index {}, but there are only {len} entries",
-            last.unwrap_or(&0)
+            "the {way} list for rank {peer} has index {:?}, but there are only {len} entries",
+            Index(*last.unwrap_or(&0))
         );
         let earlier = by_peer.insert(*peer, list.iter().map(|&index| index as u32).collect());
         require!(earlier.is_none(), "there are two {way} lists for rank {peer}");

@@ -11,6 +11,7 @@ use super::portions::portions;
 use super::{file_error, require_regular};
 use crate::device::copy_between;
 use crate::error::require;
+use crate::layout::{ByAxis, comparable};
 use crate::options::Simd;
 use crate::pattern::Patch;
 use crate::{Communicator, Dtype, Element, Layout, Result, memory};
@@ -47,12 +48,14 @@ impl Reader {
             Ok((Header::read(&file)?, file))
         };
         let (header, file) = comm.agree(open().map_err(file_error("read", path)))?;
-        comm.require_same(&[
-            ("the operation", "reading a file".into()),
-            ("the path", path.display().to_string()),
-            ("the file's shape", format!("{:?}", header.shape)),
-            ("the file's dtype", header.dtype.to_string()),
-        ])?;
+        comm.require_same(&comparable(|| {
+            [
+                ("the operation", "reading a file".into()),
+                ("the path", path.display().to_string()),
+                ("the file's shape", format!("{:?}", ByAxis(&header.shape))),
+                ("the file's dtype", header.dtype.to_string()),
+            ]
+        }))?;
         Ok(Reader { comm: comm.clone(), path: path.into(), file, header })
     }
 
@@ -90,8 +93,8 @@ impl Reader {
         require!(
             self.shape() == layout.shape(),
             "{path} has shape {:?}, but the layout has {:?}",
-            self.shape(),
-            layout.shape()
+            ByAxis(self.shape()),
+            ByAxis(layout.shape())
         );
         require!(
             can_convert(dtype, T::DTYPE),

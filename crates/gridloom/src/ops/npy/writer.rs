@@ -13,6 +13,7 @@ use super::file_error;
 use super::header::Header;
 use super::portions::portions;
 use crate::device::copy_between;
+use crate::layout::{ByAxis, comparable};
 use crate::ops::holdings::Holdings;
 use crate::options::Simd;
 use crate::pattern::Patch;
@@ -47,10 +48,9 @@ impl Writer {
         progress: impl FnMut(f64),
     ) -> Result<()> {
         let comm = &self.comm;
-        comm.require_same(&[
-            ("shape", format!("{:?}", layout.shape())),
-            ("dtype", T::DTYPE.to_string()),
-        ])?;
+        comm.require_same(&comparable(|| {
+            [("shape", format!("{:?}", ByAxis(layout.shape()))), ("dtype", T::DTYPE.to_string())]
+        }))?;
         comm.agree(layout.check_len("the array", data.len()))?;
         Holdings::gather(layout, comm)?.require_tiling(comm, "the array")?;
 
