@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <sstream>
@@ -44,12 +45,54 @@ constexpr int dtype_of() {
   return std::is_signed_v<T> ? signed_types[wider] : GRIDLOOM_UINT8 + wider;
 }
 
+namespace detail {
+// Each overload is one way in which a container with data() and size() can tell that it has gaps.
+template <int N>
+struct Priority : Priority<N - 1> {};
+template <>
+struct Priority<0> {};
+
+// As Kokkos's views do.
+template <class C>
+auto is_contiguous(C &values, Priority<5>) -> decltype(bool(values.span_is_contiguous())) {
+  return values.span_is_contiguous();
+}
+// As Eigen's blocks and maps do.
+template <class C>
+auto is_contiguous(C &values, Priority<4>) -> decltype(values.outerStride() == values.innerSize()) {
+  return (values.innerSize() == 1 || values.innerStride() == 1) &&
+         (values.outerSize() == 1 || values.outerStride() == values.innerSize());
+}
+// A view of one dimension with a step.
+template <class C>
+auto is_contiguous(C &values, Priority<3>) -> decltype(bool(values.stride() == 1)) {
+  return values.stride() == 1;
+}
+// Otherwise by the address of the last element, which is not read.
+template <class C>
+auto is_contiguous(C &values, Priority<2>) -> decltype(std::addressof(*(values.begin() + 1)) == values.data()) {
+  return std::addressof(*(values.begin() + (values.size() - 1))) == values.data() + (values.size() - 1);
+}
+template <class C>
+auto is_contiguous(C &values, Priority<1>) -> decltype(std::addressof(values[0]) == values.data()) {
+  return std::addressof(values[values.size() - 1]) == values.data() + (values.size() - 1);
+}
+template <class C>
+bool is_contiguous(C &, Priority<0>) { return true; }
+
+// A container with gaps gets no address, so that the library refuses it on all ranks.
+template <class C>
+auto contiguous_data(C &values) {
+  return values.size() < 2 || is_contiguous(values, Priority<5>()) ? values.data() : nullptr;
+}
+}  // namespace detail
+
 // An array to read: a vector, a span or the like, or {pointer, length}, which may be on a GPU.
 struct In : gridloom_array {
   template <class T>
   In(const T *first, size_t length) : gridloom_array{first, length, dtype_of<T>()} {}
   template <class C, class = decltype(std::declval<const C &>().data())>
-  In(const C &values) : In(values.data(), values.size()) {}
+  In(const C &values) : In(detail::contiguous_data(values), values.size()) {}
 };
 
 // The same, to write.
@@ -58,7 +101,7 @@ struct Out : In {
   Out(T *first, size_t length) : In(first, length) {}
   template <class C, class T = std::remove_pointer_t<decltype(std::declval<C &>().data())>,
             class = std::enable_if_t<!std::is_const_v<T>>>
-  Out(C &&values) : Out(values.data(), values.size()) {}
+  Out(C &&values) : Out(detail::contiguous_data(values), values.size()) {}
 };
 
 // Owns a handle. It can be moved, and not copied.

@@ -110,6 +110,51 @@ static void neighbours(const Communicator &comm) {
   EXPECT(arrived.size() == 1 && arrived[0].from == before && arrived[0].at[2] == 3 && comm.sum({1})[0] == size);
 }
 
+// Views of every `step`th value, each with one of the ways to tell so.
+struct View {
+  double *first;
+  size_t len, step;
+  double *data() const { return first; }
+  size_t size() const { return len; }
+};
+struct WithFlag : View {
+  bool span_is_contiguous() const { return step == 1; }
+};
+struct WithTwoStrides : View {
+  size_t innerSize() const { return 2; }
+  size_t outerSize() const { return len / 2; }
+  size_t innerStride() const { return 1; }
+  size_t outerStride() const { return 2 * step; }
+};
+struct WithStride : View {
+  size_t stride() const { return step; }
+};
+struct WithSubscript : View {
+  double &operator[](size_t index) const { return first[index * step]; }
+};
+struct WithIterator : View {
+  struct Iterator {
+    double *at;
+    size_t step;
+    Iterator operator+(size_t count) const { return {at + count * step, step}; }
+    double &operator*() const { return *at; }
+  };
+  Iterator begin() const { return {first, step}; }
+};
+
+template <class Strided>
+static void gaps_are_refused() {
+  const auto alone = Communicator::solo();
+  GatherScatter pairs(alone, {1, 1, 2, 2});
+  Redistribute<double> transpose(alone, {2, 2}, 1, 0);
+  std::vector<double> values{1, 2, 3, 4, 5, 6, 7, 8}, target(4);
+  const Strided with_gaps{{values.data(), 4, 2}}, without{{values.data(), 4, 1}};
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "not contiguous", pairs.apply(with_gaps));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "not contiguous", transpose.forward(with_gaps, target));
+  pairs.apply(without);
+  EXPECT(values == std::vector<double>{3, 3, 7, 7, 5, 6, 7, 8});
+}
+
 static void suite(const Communicator &comm) {
   ffts(comm);
   moves(comm, "on-" + std::to_string(comm.size()) + ".npy");
@@ -123,6 +168,11 @@ int main(int argc, char **argv) {
   if (Communicator::world().rank() == 0) {
     Communicator::threads(2, suite);
     suite(Communicator::solo());
+    gaps_are_refused<WithFlag>();
+    gaps_are_refused<WithTwoStrides>();
+    gaps_are_refused<WithStride>();
+    gaps_are_refused<WithSubscript>();
+    gaps_are_refused<WithIterator>();
     const auto mistyped = [](const Communicator &ranks) {
       Fft<Complex> fft(ranks, {4, 4});
       fft.forward(fft.input().zeros<float>(), fft.output().zeros<Complex>());
