@@ -9,7 +9,6 @@ add_executable(poisson poisson.c)
 target_link_libraries(poisson gridloom::gridloom MPI::MPI_C m)
 
 add_executable(diffusion diffusion.cpp)
-target_compile_features(diffusion PRIVATE cxx_std_17)
 target_link_libraries(diffusion gridloom::gridloom MPI::MPI_CXX)
 
 add_executable(pressure pressure.f90)

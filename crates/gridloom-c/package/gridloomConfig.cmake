@@ -5,7 +5,9 @@ if(NOT TARGET gridloom::gridloom)
   set_target_properties(gridloom::gridloom PROPERTIES
     IMPORTED_LOCATION "${_gridloom}/lib/libgridloom.so.0"
     IMPORTED_SONAME libgridloom.so.0
-    INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include")
+    INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include"
+    # gridloom.hpp needs C++17. A project without C++ has no compiler that CMake could ask.
+    INTERFACE_COMPILE_FEATURES "$<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_17>")
   if(EXISTS "${_gridloom}/lib/libgridloom_fortran.a")
     add_library(gridloom::fortran STATIC IMPORTED)
     set_target_properties(gridloom::fortran PROPERTIES
