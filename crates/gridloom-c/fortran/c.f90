@@ -15,6 +15,11 @@ module gridloom_c
     GRIDLOOM_TRANSPOSED = 256
   integer, parameter :: GRIDLOOM_INPUT = 0, GRIDLOOM_OUTPUT = 1
 
+  ! The form of a run, which decides the arrays' names in messages.
+  integer(c_int), parameter :: RUN_ON_ONE_ARRAY = 0, RUN_ON_LISTS = 1, START_ON_LISTS = 2
+  ! The rank of a gridloom_array whose address is unknown.
+  integer(c_int), parameter :: UNLOCATED = -2
+
   type :: handle
     type(c_ptr) :: pointer = c_null_ptr
   end type
@@ -29,10 +34,15 @@ module gridloom_c
   type, extends(handle) :: gridloom_plan
   end type
 
+  ! The function of this name also fills the private part, with strides in bytes. Without that part, the
+  ! elements follow each other.
   type, bind(c) :: gridloom_array
     type(c_ptr) :: data = c_null_ptr
     integer(c_size_t) :: len = 0
     integer(c_int) :: dtype = 0
+    integer(c_int), private :: rank = 0
+    integer(c_size_t), private :: extents(15) = 0
+    integer(c_ptrdiff_t), private :: strides(15) = 0
   end type
 
   type, bind(c) :: c_box
@@ -54,36 +64,32 @@ module gridloom_c
       import
       type(c_ptr), value :: text
     end function
-    subroutine c_free(memory) bind(c, name="free")
-      import
-      type(c_ptr), value :: memory
+    ! Gives the messages of the library's next call Fortran's order of axes, numbering and names.
+    subroutine next_call_is_from_fortran() bind(c, name="gridloom_next_call_for_fortran")
     end subroutine
-    integer(c_int) function c_run(plan, action, components, count, from, to) bind(c, name="gridloom_run")
+    integer(c_int) function c_run(plan, form, action, components, from_count, from, to_count, to) &
+      bind(c, name="gridloom_run_for_fortran")
       import
       type(c_ptr), value :: plan
-      integer(c_int), value :: action
-      integer(c_size_t), value :: components, count
+      integer(c_int), value :: form, action, components
+      integer(c_size_t), value :: from_count, to_count
       type(gridloom_array), intent(in), optional :: from(*), to(*)
     end function
-    integer(c_int) function c_save(comm, path, layout, array) bind(c, name="gridloom_save")
+    integer(c_int) function c_route(comm, records, rows, ranks, allocate_records, context) &
+      bind(c, name="gridloom_route_for_fortran")
       import
-      type(c_ptr), value :: comm, layout
-      character(kind=c_char), intent(in) :: path(*)
-      type(gridloom_array), intent(in) :: array
+      type(c_ptr), value :: comm, context
+      type(gridloom_array), intent(in) :: records, ranks
+      integer(c_size_t), value :: rows
+      type(c_funptr), value :: allocate_records
     end function
-    integer(c_int) function c_route(comm, records, count, bytes, ranks, arrived, arrived_count) &
-      bind(c, name="gridloom_route")
+    subroutine read_descriptor(array, section) bind(c, name="gridloom_read_descriptor")
       import
-      type(c_ptr), value :: comm, records
-      integer(c_size_t), value :: count, bytes
-      integer(c_size_t), intent(in), optional :: ranks(*)
-      type(c_ptr), intent(out) :: arrived
-      integer(c_size_t), intent(out) :: arrived_count
-    end function
+      type(*), target, intent(in) :: array(..)
+      type(gridloom_array), intent(inout) :: section
+    end subroutine
   end interface
   procedure(c_error_message), bind(c, name="gridloom_version") :: c_version
-  procedure(c_run), bind(c, name="gridloom_start") :: c_start
-  procedure(c_save), bind(c, name="gridloom_load") :: c_load
 
 contains
 
@@ -125,6 +131,24 @@ contains
     end if
   end subroutine
 
+  type(gridloom_array) function described(array)
+    type(*), target, intent(in) :: array(..)
+    call read_descriptor(array, described)
+  end function
+
+  ! For the target of a pointer argument, whose elements should have this dtype and size. If that is cells%b
+  ! or z%im, gfortran 12 gives the address and the type of cells or z instead.
+  type(gridloom_array) function described_as(array, dtype, bytes) result(section)
+    type(*), target, intent(in) :: array(..)
+    integer, intent(in) :: dtype, bytes
+    section = described(array)
+    if (section%len > 0 .and. all(section%dtype /= [dtype, GRIDLOOM_RECORD(bytes)])) then
+      section%data = c_null_ptr
+      section%rank = UNLOCATED
+    end if
+    section%dtype = dtype
+  end function
+
   ! Any action on separate arrays, which gridloom_array describes.
   subroutine gridloom_run(plan, action, from, to, components, stat)
     type(gridloom_plan), intent(in) :: plan
@@ -133,7 +157,7 @@ contains
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
     integer, intent(out), optional :: stat
-    call report(run_by(c_run, plan, action, from, to, components), stat)
+    call report(run_as(RUN_ON_LISTS, plan, action, from, to, components), stat)
   end subroutine
 
   ! The same without waiting. The arrays should be asynchronous, and left alone until the finish.
@@ -144,26 +168,23 @@ contains
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
     integer, intent(out), optional :: stat
-    call report(run_by(c_start, plan, action, from, to, components), stat)
+    call report(run_as(START_ON_LISTS, plan, action, from, to, components), stat)
   end subroutine
 
-  integer(c_int) function run_by(how, plan, action, from, to, components)
-    procedure(c_run) :: how
+  integer(c_int) function run_as(form, plan, action, from, to, components)
+    integer(c_int), intent(in) :: form
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
     type(gridloom_array), intent(in), optional :: from(:)
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
-    integer(c_size_t) :: each
-    logical :: has_sources
+    integer(c_int) :: each
     each = 1
     if (present(components)) each = components
-    has_sources = present(from)
-    if (has_sources) has_sources = size(from) == size(to)
-    if (has_sources) then
-      run_by = how(plan%pointer, action, each, size(to, kind=c_size_t), from, to)
+    if (present(from)) then
+      run_as = c_run(plan%pointer, form, action, each, size(from, kind=c_size_t), from, size(to, kind=c_size_t), to)
     else
-      run_by = how(plan%pointer, action, each, size(to, kind=c_size_t), to=to)
+      run_as = c_run(plan%pointer, form, action, each, 0_c_size_t, to_count=size(to, kind=c_size_t), to=to)
     end if
   end function
 end module

@@ -8,6 +8,7 @@ module gridloom
     GRIDLOOM_RECORD, &
     GRIDLOOM_DO_FORWARD, GRIDLOOM_DO_BACKWARD, GRIDLOOM_DO_UPDATE, GRIDLOOM_DO_ACCUMULATE, &
     GRIDLOOM_ADD, GRIDLOOM_MUL, GRIDLOOM_MIN, GRIDLOOM_MAX, GRIDLOOM_TRANSPOSED, GRIDLOOM_INPUT, GRIDLOOM_OUTPUT
+  use gridloom_arrays
   use gridloom_layouts
   use gridloom_plans
   use gridloom_queries

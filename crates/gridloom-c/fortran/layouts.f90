@@ -180,6 +180,7 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t) :: start(size(shape))
     start = reversed(first, size(shape)) - 1
+    call next_call_is_from_fortran()
     call report(c_new(size(shape, kind=c_size_t), reversed(shape, size(shape)), start, &
                       reversed(last, size(shape)) - start, made%pointer), stat)
   end subroutine
@@ -189,6 +190,7 @@ contains
     integer, intent(in) :: shape(:), grid(:)
     type(gridloom_layout), intent(out) :: made
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_split(comm%pointer, size(shape, kind=c_size_t), reversed(shape, size(shape)), &
                         reversed(grid, size(shape)), made%pointer), stat)
   end subroutine
@@ -197,6 +199,7 @@ contains
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: order(:)
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_set_order(layout%pointer, size(order, kind=c_size_t), size(order) - reversed(order, size(order))), stat)
   end subroutine
 
@@ -204,6 +207,7 @@ contains
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: low(:), high(:)
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_set_ghosts(layout%pointer, size(low, kind=c_size_t), reversed(low, size(low)), &
                              reversed(high, size(low))), stat)
   end subroutine
@@ -212,6 +216,7 @@ contains
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: elements
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_set_padding(layout%pointer, int(elements, c_size_t)), stat)
   end subroutine
 
@@ -228,7 +233,8 @@ contains
     n = c%axes
     in_memory = c%order(n:1:-1) + 1
     upper = c%start(in_memory) + c%count(in_memory) + c%high(in_memory)
-    upper(1) = upper(1) + c%row_padding
+    ! A box without rows has no padding.
+    if (c%count(in_memory(1)) + c%low(in_memory(1)) + c%high(in_memory(1)) > 0) upper(1) = upper(1) + c%row_padding
     box = gridloom_box(shape=narrowed(c%shape(n:1:-1)), first=narrowed(c%start(n:1:-1) + 1), &
                        last=narrowed(c%start(n:1:-1) + c%count(n:1:-1)), order=narrowed(n + 1 - in_memory), &
                        lower=narrowed(c%start(in_memory) + 1 - c%low(in_memory)), upper=narrowed(upper), len=c%len)
@@ -257,6 +263,7 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t) :: found
     found = -1
+    call next_call_is_from_fortran()
     call report(c_owner(layout%pointer, size(index, kind=c_size_t), reversed(index, size(index)) - 1, found), stat)
     rank = int(found)
   end subroutine
@@ -270,6 +277,7 @@ contains
     integer(c_size_t) :: axes, lengths(8)
     axes = 0
     dtype = 0
+    call next_call_is_from_fortran()
     call report(c_header(comm%pointer, trim(path)//c_null_char, axes, lengths, dtype), stat)
     shape = narrowed(lengths(axes:1:-1))
   end subroutine

@@ -14,6 +14,11 @@ module gridloom_plans
     integer, allocatable :: indices(:)
   end type
 
+  ! gfortran's own constructor takes a strided section for a contiguous one.
+  interface gridloom_list
+    module procedure list_of
+  end interface
+
   interface
     integer(c_int) function c_fft(comm, axes, shape, dtype, options, made) bind(c, name="gridloom_plan_fft")
       import
@@ -45,17 +50,18 @@ module gridloom_plans
       integer(c_int), value :: dtype
       type(c_ptr), intent(out) :: made
     end function
-    integer(c_int) function c_ids(comm, len, ids, options, made) bind(c, name="gridloom_plan_gather_scatter")
-      import
-      type(c_ptr), value :: comm, ids, options
-      integer(c_size_t), value :: len
-      type(c_ptr), intent(out) :: made
-    end function
-    integer(c_int) function c_lists(comm, len, send_count, sends, receive_count, receives, options, made) &
-      bind(c, name="gridloom_plan_from_lists")
+    integer(c_int) function c_ids(comm, ids, options, made) bind(c, name="gridloom_plan_gather_scatter_for_fortran")
       import
       type(c_ptr), value :: comm, options
-      integer(c_size_t), value :: len, send_count, receive_count
+      type(gridloom_array), intent(in) :: ids
+      type(c_ptr), intent(out) :: made
+    end function
+    integer(c_int) function c_lists(comm, entries, send_count, sends, receive_count, receives, options, made) &
+      bind(c, name="gridloom_plan_from_lists_for_fortran")
+      import
+      type(c_ptr), value :: comm, options
+      integer(c_int), value :: entries
+      integer(c_size_t), value :: send_count, receive_count
       type(c_list), intent(in) :: sends(*), receives(*)
       type(c_ptr), intent(out) :: made
     end function
@@ -70,6 +76,7 @@ contains
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_fft(comm%pointer, size(shape, kind=c_size_t), reversed(shape, size(shape)), dtype, &
                       pointer_of(options), plan%pointer), stat)
   end subroutine
@@ -81,6 +88,7 @@ contains
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_redistribute(comm%pointer, source%pointer, target%pointer, dtype, pointer_of(options), &
                                plan%pointer), stat)
   end subroutine
@@ -93,6 +101,7 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t) :: axes
     axes = size(shape)
+    call next_call_is_from_fortran()
     call report(c_transpose(comm%pointer, axes, reversed(shape, size(shape)), axes - from, axes - to, dtype, &
                             pointer_of(options), plan%pointer), stat)
   end subroutine
@@ -104,54 +113,45 @@ contains
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
     call report(c_halo(comm%pointer, layout%pointer, dtype, pointer_of(options), plan%pointer), stat)
   end subroutine
 
   subroutine gridloom_plan_gather_scatter(comm, ids, plan, options, stat)
-    use gridloom_of_int64, only: gridloom_array
     type(gridloom_comm), intent(in) :: comm
-    integer(c_int64_t), target, contiguous, intent(in) :: ids(..)
+    integer(c_int64_t), target, intent(in) :: ids(..)
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
-    type(gridloom_array) :: all
-    all = gridloom_array(ids)
-    call report(c_ids(comm%pointer, all%len, all%data, pointer_of(options), plan%pointer), stat)
+    call report(c_ids(comm%pointer, described(ids), pointer_of(options), plan%pointer), stat)
   end subroutine
 
   subroutine gridloom_plan_from_lists(comm, entries, sends, receives, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: entries
-    type(gridloom_list), intent(in) :: sends(:), receives(:)
+    type(gridloom_list), target, intent(in) :: sends(:), receives(:)
     type(gridloom_plan), intent(out) :: plan
     type(gridloom_options), intent(in), optional :: options
     integer, intent(out), optional :: stat
-    integer(c_size_t), allocatable, target :: indices(:)
     type(c_list) :: sent(size(sends)), received(size(receives))
-    integer :: used
-    allocate (indices(sum(length_of(sends)) + sum(length_of(receives)) + 1))
-    used = 0
-    call convert(sends, sent)
-    call convert(receives, received)
-    call report(c_lists(comm%pointer, int(entries, c_size_t), size(sent, kind=c_size_t), sent, &
+    call point_at(sends, sent)
+    call point_at(receives, received)
+    call report(c_lists(comm%pointer, entries, size(sent, kind=c_size_t), sent, &
                         size(received, kind=c_size_t), received, pointer_of(options), plan%pointer), stat)
-  contains
-    subroutine convert(lists, converted)
-      type(gridloom_list), intent(in) :: lists(:)
-      type(c_list), intent(out) :: converted(:)
-      integer :: list, length
-      do list = 1, size(lists)
-        length = length_of(lists(list))
-        if (length > 0) indices(used + 1:used + length) = lists(list)%indices - 1
-        converted(list) = c_list(lists(list)%peer, length, c_loc(indices(used + 1)))
-        used = used + length
-      end do
-    end subroutine
   end subroutine
 
-  elemental integer function length_of(list)
-    type(gridloom_list), intent(in) :: list
-    length_of = 0
-    if (allocated(list%indices)) length_of = size(list%indices)
+  impure elemental subroutine point_at(list, view)
+    type(gridloom_list), target, intent(in) :: list
+    type(c_list), intent(out) :: view
+    view = c_list(list%peer, 0, c_null_ptr)
+    if (allocated(list%indices)) view%len = size(list%indices, kind=c_size_t)
+    if (view%len > 0) view%indices = c_loc(list%indices)
+  end subroutine
+
+  pure type(gridloom_list) function list_of(peer, indices) result(list)
+    integer, intent(in) :: peer, indices(:)
+    list%peer = peer
+    allocate (list%indices(size(indices)))
+    list%indices(:) = indices
   end function
 end module

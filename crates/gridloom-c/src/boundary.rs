@@ -3,13 +3,13 @@
 //! Only a C caller makes these pointer types, and the header says what it promises of them. So their
 //! methods are safe.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
-use gridloom::untyped::{Element, Memory};
+use gridloom::untyped::{Element, Memory, Notation};
 use gridloom::{Dtype, Error, ErrorKind, Result};
 
 const INTERNAL_ERROR: c_int = 7;
@@ -32,6 +32,8 @@ const RECORD: c_int = 256;
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
     static LAST_TEXT: RefCell<CString> = RefCell::default();
+    /// It holds for one call, since a program may mix the languages.
+    static NEXT_NOTATION: Cell<Notation> = const { Cell::new(Notation::C) };
 }
 
 fn c_string(text: String) -> CString {
@@ -40,6 +42,7 @@ fn c_string(text: String) -> CString {
 
 /// Runs a function's body, and turns its error or its panic into a status.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    let body = || NEXT_NOTATION.take().during(body);
     let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return 0,
         Ok(Err(error)) => {
@@ -55,6 +58,18 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
     status
 }
 
+/// Gives the messages of this thread's next call Fortran's order of axes, numbering and names.
+#[unsafe(export_name = "gridloom_next_call_for_fortran")]
+pub extern "C" fn next_call_is_from_fortran() {
+    NEXT_NOTATION.set(Notation::Fortran);
+}
+
+/// [`guard`] for a function that only the Fortran module calls.
+pub fn guard_fortran(body: impl FnOnce() -> Result<()>) -> c_int {
+    next_call_is_from_fortran();
+    guard(body)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_error_message() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
@@ -67,6 +82,18 @@ extern "C" fn gridloom_version() -> *const c_char {
 
 pub fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
+}
+
+pub fn out_of_memory(bytes: usize, purpose: &str) -> Error {
+    Error::new(ErrorKind::Resources, format!("cannot allocate {bytes} bytes for {purpose}"))
+}
+
+/// The values as a vector, or an error if there is no memory for it.
+pub fn collected<T>(purpose: &str, values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let (mut all, bytes) = (Vec::new(), values.len().saturating_mul(size_of::<T>()));
+    all.try_reserve_exact(values.len()).map_err(|_| out_of_memory(bytes, purpose))?;
+    all.extend(values);
+    Ok(all)
 }
 
 fn null(name: &str) -> Error {
@@ -137,6 +164,11 @@ impl<T> List<T> {
 }
 
 impl List<usize> {
+    /// A list of axes or of indices, where a negative entry is for the library to name.
+    pub fn short(&self, name: &str, axes: usize) -> Result<&[usize]> {
+        require_axes(axes).and_then(|()| self.get(name, axes))
+    }
+
     /// A list with an entry for each axis, whose number cannot be trusted yet. C++ and Fortran pass
     /// negative entries for one of another length.
     pub fn by_axis(&self, name: &str, axes: usize) -> Result<&[usize]> {
@@ -183,9 +215,9 @@ pub fn code_of(element: Element) -> c_int {
 /// `gridloom_array`.
 #[repr(C)]
 pub struct Array {
-    address: usize,
-    len: usize,
-    dtype: c_int,
+    pub address: usize,
+    pub len: usize,
+    pub dtype: c_int,
 }
 
 impl Array {

@@ -2,9 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use gridloom::{Communicator, Error, ErrorKind, untyped};
+use gridloom::{Communicator, untyped};
 
-use crate::boundary::{List, Out, guard, invalid};
+use crate::boundary::{List, Out, guard, invalid, out_of_memory};
 use crate::handles::Handle;
 
 pub type Comm = Handle<Communicator>;
@@ -82,7 +82,7 @@ extern "C" fn gridloom_route(
         let comm = comm.cloned()?;
         let given = || {
             arrived.check().and(arrived_count.check())?;
-            // C++ and Fortran pass null for ranks whose number is not that of the records.
+            // C++ passes null for ranks whose number is not that of the records.
             let ranks =
                 ranks.get("ranks", count).map_err(|_| invalid("each record needs a rank"))?;
             Ok((records.get("records", count.saturating_mul(record_bytes))?, record_bytes, ranks))
@@ -90,8 +90,7 @@ extern "C" fn gridloom_route(
         let bytes = untyped::route(&comm, given())?;
         // SAFETY: it takes no pointers.
         let copy = unsafe { libc::malloc(bytes.len().max(1)) };
-        let failure =
-            || Error::new(ErrorKind::Resources, format!("cannot allocate {} bytes", bytes.len()));
+        let failure = || out_of_memory(bytes.len(), "the records that arrived");
         // SAFETY: both are that long.
         let filled = (!copy.is_null())
             .then(|| unsafe { copy.copy_from(bytes.as_ptr().cast(), bytes.len()) });

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use gridloom::untyped::{ByAxis, Index, Notation};
 use gridloom::{Layout, Result};
 
 use crate::boundary::{List, MOST_AXES, Out, guard, invalid};
@@ -46,8 +47,19 @@ extern "C" fn gridloom_layout_create(
 ) -> c_int {
     guard(|| {
         made.make(|_| {
-            let (shape, start) = (shape.by_axis("shape", axes)?, start.by_axis("start", axes)?);
-            Layout::new(shape, start, count.by_axis("count", axes)?)
+            let shape = shape.by_axis("shape", axes)?;
+            // The Fortran module has made these two lists of its `first` and `last`.
+            let in_fortran = |name: &'static str, least: &'static str| {
+                move |error| match Notation::current() {
+                    Notation::C => error,
+                    Notation::Fortran => {
+                        invalid(format!("{name} needs {axes} entries, none of them below {least}"))
+                    }
+                }
+            };
+            let start = start.by_axis("start", axes).map_err(in_fortran("first", "1"))?;
+            let count = count.by_axis("count", axes).map_err(in_fortran("last", "first - 1"))?;
+            Layout::new(shape, start, count)
         })
     })
 }
@@ -80,7 +92,7 @@ extern "C" fn gridloom_layout_set_order(
     axes: usize,
     order: List<usize>,
 ) -> c_int {
-    change(layout, |layout| layout.with_order(order.by_axis("order", axes)?))
+    change(layout, |layout| layout.with_order(order.short("order", axes)?))
 }
 
 #[unsafe(no_mangle)]
@@ -129,8 +141,11 @@ extern "C" fn gridloom_layout_owner(
     rank: Out<usize>,
 ) -> c_int {
     guard(|| {
-        let index = index.by_axis("index", axes)?;
-        let unknown = || invalid(format!("the layout knows no owner of {index:?}"));
+        let index = index.short("index", axes)?;
+        let unknown = || {
+            let index: Vec<_> = index.iter().copied().map(Index).collect();
+            invalid(format!("the layout knows no owner of {:?}", ByAxis(&index)))
+        };
         rank.put(layout.with(|layout| layout.owner(index).ok_or_else(unknown))?)
     })
 }

@@ -4,6 +4,7 @@
 mod boundary;
 mod communicators;
 mod files;
+mod fortran;
 mod handles;
 mod layouts;
 mod options;

@@ -5,14 +5,14 @@ use std::ffi::c_int;
 use gridloom::untyped::{Plan, Subject};
 use gridloom::{Error, Layout, Result};
 
-use crate::boundary::{List, Out, element, guard};
+use crate::boundary::{List, Out, collected, element, guard, invalid};
 use crate::communicators::Comm;
 use crate::handles::Handle;
 use crate::options::Options;
 
 type Made = Out<Handle<Plan>>;
 
-fn create<'a>(
+pub fn create<'a>(
     comm: Comm,
     options: Options,
     made: Made,
@@ -108,10 +108,10 @@ extern "C" fn gridloom_plan_gather_scatter(
 
 /// `gridloom_list`.
 #[repr(C)]
-struct PeerList {
+pub struct PeerList<T> {
     peer: usize,
     len: usize,
-    indices: List<usize>,
+    indices: List<T>,
 }
 
 #[unsafe(no_mangle)]
@@ -119,20 +119,32 @@ extern "C" fn gridloom_plan_from_lists(
     comm: Comm,
     len: usize,
     send_count: usize,
-    sends: List<PeerList>,
+    sends: List<PeerList<usize>>,
     receive_count: usize,
-    receives: List<PeerList>,
+    receives: List<PeerList<usize>>,
     options: Options,
     made: Made,
 ) -> c_int {
-    let read = |lists: &[PeerList]| -> Result<Vec<_>> {
-        lists
-            .iter()
-            .map(|list| Ok((list.peer, list.indices.get("a list", list.len)?.to_vec())))
-            .collect()
-    };
     create(comm, options, made, || {
-        let sends = read(sends.get("sends", send_count)?)?;
-        Ok(Subject::Lists { len, sends, receives: read(receives.get("receives", receive_count)?)? })
+        let lists = [sends.get("sends", send_count)?, receives.get("receives", receive_count)?];
+        from_lists(len, lists, |index| index)
     })
+}
+
+/// `lists` has the sends and then the receives, and `from_zero` converts their indices.
+pub fn from_lists<T: Copy>(
+    len: usize,
+    lists: [&[PeerList<T>]; 2],
+    from_zero: impl Fn(T) -> usize,
+) -> Result<Subject<'static>> {
+    let read = |list: &PeerList<T>| {
+        if list.peer.cast_signed() < 0 {
+            let peer = list.peer.cast_signed();
+            return Err(invalid(format!("a list's peer is {peer}, but ranks count from 0")));
+        }
+        let indices = list.indices.get("a list", list.len)?.iter();
+        Ok((list.peer, collected("a list", indices.map(|&index| from_zero(index)))?))
+    };
+    let [sends, receives] = lists.map(|lists| lists.iter().map(read).collect::<Result<_>>());
+    Ok(Subject::Lists { len, sends: sends?, receives: receives? })
 }

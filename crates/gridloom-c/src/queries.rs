@@ -95,7 +95,10 @@ extern "C" fn gridloom_fft_wavenumbers(
     len: usize,
     numbers: Out<f64>,
 ) -> c_int {
-    along(plan, (axis, len, numbers), |fft| fft.wavenumbers(Some(&vec![length; fft.shape().len()])))
+    along(plan, (axis, len, numbers), |fft| {
+        let refusal = |_| invalid(format!("length must be a positive number, not {length}"));
+        fft.wavenumbers(Some(&vec![length; fft.shape().len()])).map_err(refusal)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -10,7 +10,7 @@ use crate::handles::Handle;
 
 const TRANSPOSED: c_int = 256;
 
-fn action(code: c_int, components: usize) -> Result<Action> {
+pub fn action(code: c_int, components: usize) -> Result<Action> {
     let apply = |operator: Operator| {
         let how = operator.interleaved(components);
         Action::Apply(if code & TRANSPOSED == 0 { how } else { how.transposed() })

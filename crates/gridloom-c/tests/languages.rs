@@ -17,6 +17,7 @@ const C: &str = "-std=c99";
 /// Open MPI's own C++ bindings do not pass the warnings.
 const CPP: &str = "-std=c++17 -DOMPI_SKIP_MPICXX";
 const FORTRAN: &str = "-std=f2018 -fcheck=all,no-array-temps";
+const LONG_LINES: &str = "-ffree-line-length-none";
 
 fn main() {
     let mut tests = vec![test("the_header_declares_what_is_exported", exports)];
@@ -24,13 +25,21 @@ fn main() {
     for mpi in Mpi::ABIS {
         tests.push(test(format!("c_under_{mpi:?}"), move || suite(mpi, "mpicc", C, &c)));
     }
+    // The optimizer must not keep values that the library changes through a descriptor.
+    let optimized = format!("-std=f2018 -O2 {LONG_LINES}");
+    let sections = move || suite(Mpi::OpenMpi, "mpifort", &optimized, &["sections.F90"]);
+    tests.push(test("fortran_serves_sections", sections));
+    let checked = format!("{FORTRAN} {LONG_LINES}");
+    let messages = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["messages.F90"]);
+    tests.push(test("fortran_is_refused_in_its_own_terms", messages));
+    tests.push(test("cmake_projects_of_one_language", cmake_projects_of_one_language));
     tests.push(long_test("c_under_valgrind", move || under_valgrind(&c)));
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         tests.push(test(format!("examples_under_{mpi:?}"), move || examples(mpi)));
         let cpp = move || suite(mpi, "mpicxx", CPP, &["header.cpp"]);
         tests.push(test(format!("cpp_under_{mpi:?}"), cpp));
         for module in ["mpi", "mpi_f08"] {
-            let flags = format!("{FORTRAN} -ffree-line-length-none -DMPI_MODULE={module}");
+            let flags = format!("{FORTRAN} {LONG_LINES} -DMPI_MODULE={module}");
             let fortran = move || suite(mpi, "mpifort", &flags, &["module.F90"]);
             tests.push(test(format!("fortran_with_{module}_under_{mpi:?}"), fortran));
         }
@@ -112,18 +121,57 @@ fn examples(mpi: Mpi) -> Outcome {
     Ok(())
 }
 
+/// The package raises a C++11 project to C++17, and asks nothing of a project without C++.
+fn cmake_projects_of_one_language() -> Outcome {
+    let programs = [
+        (
+            "C",
+            "main.c",
+            "gridloom",
+            "#include <gridloom.h>\nint main(void) { return !gridloom_version(); }",
+        ),
+        (
+            "CXX",
+            "main.cpp",
+            "gridloom",
+            "#include <gridloom.hpp>\nint main() { gridloom::Communicator::solo(); }",
+        ),
+        ("Fortran", "main.f90", "fortran", "use gridloom\nprint *, gridloom_version()\nend"),
+    ];
+    for (language, source, target, text) in programs {
+        let folder = tempfile::tempdir().unwrap();
+        let project = format!(
+            "cmake_minimum_required(VERSION 3.16)
+            project(one {language})
+            set(CMAKE_CXX_STANDARD 11)
+            find_package(gridloom REQUIRED PATHS {:?} NO_DEFAULT_PATH)
+            add_executable(main {source})
+            target_link_libraries(main gridloom::{target})",
+            prefix()?
+        );
+        fs::write(folder.path().join("CMakeLists.txt"), project).unwrap();
+        fs::write(folder.path().join(source), text).unwrap();
+        run(Command::new("cmake").current_dir(&folder).arg(".")).success();
+        run(Command::new("cmake").current_dir(&folder).args(["--build", "."])).success();
+        run(&mut Command::new(folder.path().join("main"))).success();
+    }
+    Ok(())
+}
+
 fn exports() -> Outcome {
     let header = fs::read_to_string(prefix()?.join("include/gridloom.h")).unwrap();
     let lines =
         header.lines().filter(|line| line.starts_with("int ") || line.starts_with("const "));
     let name = |line: &'_ str| line.split('(').next()?.rsplit([' ', '*']).next().map(String::from);
     let mut declared: Vec<_> = lines.filter_map(name).collect();
-    declared.push("gridloom_options_create_for_fortran".into());
     declared.sort();
     let mut list = Command::new("nm");
     list.args(["-Dj", "--defined-only"]).arg(prefix()?.join("lib/libgridloom.so"));
     let symbols = run(list.env("LC_ALL", "C")).success();
-    let exported: Vec<_> = symbols.lines().filter(|name| !name.contains("dtfft_")).collect();
+    let exported: Vec<_> = symbols
+        .lines()
+        .filter(|name| !name.contains("dtfft_") && !name.ends_with("_for_fortran"))
+        .collect();
     assert_eq!(exported, declared);
     Ok(())
 }

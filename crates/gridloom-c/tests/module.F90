@@ -1,7 +1,8 @@
 ! Every part of the Fortran module, above all its order of axes. MPI_MODULE is mpi or mpi_f08.
-#define EXPECT(condition) if (.not. (condition)) call fail(__LINE__)
+#include "check.inc"
 program module_test
   use, intrinsic :: iso_c_binding
+  use check
   use gridloom
   use MPI_MODULE
   implicit none
@@ -28,29 +29,6 @@ program module_test
   print "(a)", "done"
 
 contains
-
-  subroutine fail(line)
-    integer, intent(in) :: line
-    print *, "line", line, gridloom_error_message()
-    error stop 1
-  end subroutine
-
-  ! Each owned point holds its number in the whole array, from 0.
-  subroutine number(box, array)
-    type(gridloom_box), intent(in) :: box
-    integer, allocatable, intent(out) :: array(:, :, :)
-    integer :: i, j, k, at(3)
-    allocate (array(box%lower(1):box%upper(1), box%lower(2):box%upper(2), box%lower(3):box%upper(3)), source=0)
-    EXPECT(size(array) == box%len)
-    do k = box%lower(3), box%upper(3)
-      do j = box%lower(2), box%upper(2)
-        do i = box%lower(1), box%upper(1)
-          at(box%order) = [i, j, k]
-          if (all(at >= box%first .and. at <= box%last)) array(i, j, k) = sum((at - 1)*[1, n(1), n(1)*n(2)])
-        end do
-      end do
-    end do
-  end subroutine
 
   ! An impulse at the offsets (1, 2, 3) has the spectrum exp(-i (k1 + 2 k2 + 3 k3)).
   subroutine ffts()
@@ -198,17 +176,12 @@ contains
     type(gridloom_comm) :: alone
     type(gridloom_plan) :: plan
     type(gridloom_layout) :: layout
-    real(c_double) :: values(4)
     call gridloom_plan_fft(comm, [4, merge(-4, 4, rank == 0)], GRIDLOOM_FLOAT64, plan, stat=stat)
     EXPECT(stat == GRIDLOOM_ERROR_ARGUMENT)
     call gridloom_layout_split(comm, n, [ranks], layout, stat)
     EXPECT(stat == GRIDLOOM_ERROR_ARGUMENT)
     call gridloom_comm_solo(alone)
     call gridloom_plan_gather_scatter(alone, int([1, 1], c_int64_t), plan)
-    values = 1
-    call gridloom_apply(plan, values(::2), GRIDLOOM_ADD, stat=stat)
-    EXPECT(stat == GRIDLOOM_ERROR_ARGUMENT)
-    EXPECT(index(gridloom_error_message(), "contiguous") > 0)
     call gridloom_on_stream(plan, c_null_ptr, stat)
     EXPECT(stat == GRIDLOOM_ERROR_ARGUMENT)
     EXPECT(index(gridloom_error_message(), "CPU") > 0)

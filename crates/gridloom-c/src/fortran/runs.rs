@@ -1,0 +1,174 @@
+//! Runs and starts on Fortran's arrays.
+
+use std::ffi::c_int;
+
+use gridloom::untyped::{Action, Call, Memory, Plan};
+use gridloom::{Device, Result};
+
+use super::argument::Argument;
+use super::extents::{has_room, placement, placement_of_values};
+use super::section::{Placement, Section};
+use crate::boundary::{List, guard_fortran, invalid};
+use crate::handles::Handle;
+use crate::runs::action;
+
+/// The values of `form` in `fortran/c.f90`. The third is for a call such as `gridloom_forward`.
+const RUN_ON_LISTS: c_int = 1;
+const START_ON_LISTS: c_int = 2;
+
+/// The arrays of a run are numbered through `from` and then `to`.
+struct Run<'a> {
+    action: Action,
+    components: usize,
+    form: c_int,
+    from: &'a [Section],
+    to: &'a [Section],
+}
+
+impl<'a> Run<'a> {
+    fn is_written(&self, number: usize) -> bool {
+        number >= self.from.len()
+    }
+
+    fn section(&self, number: usize) -> &'a Section {
+        self.from.get(number).unwrap_or_else(|| &self.to[number - self.from.len()])
+    }
+
+    /// 0 for the plan's input, and 1 for its output.
+    fn side(&self, number: usize) -> usize {
+        usize::from(self.is_written(number) != (self.action == Action::Backward))
+    }
+
+    /// The argument's name in the module.
+    fn name(&self, number: usize) -> String {
+        match (self.form, self.action) {
+            (RUN_ON_LISTS | START_ON_LISTS, _) => match number.checked_sub(self.from.len()) {
+                Some(field) => format!("to({})", field + 1),
+                None => format!("from({})", number + 1),
+            },
+            (_, Action::Forward | Action::Backward) => {
+                ["input", "output"][self.side(number)].into()
+            }
+            (_, Action::Update | Action::Accumulate) => "array".into(),
+            (_, Action::Apply(_)) => "values".into(),
+        }
+    }
+
+    fn placement(&self, plan: &Plan, number: usize) -> Result<Placement> {
+        let (array, name) = (self.section(number), &|| self.name(number));
+        if let Ok(groups) = plan.gather_scatter() {
+            return placement_of_values(name, array, groups.flags().len(), self.components);
+        }
+        let (layout, _) = plan.layout(self.side(number))?;
+        let (opposite, _) = plan.layout(1 - self.side(number))?;
+        let may_lack_ghosts = !self.from.is_empty();
+        placement(name, array, layout, may_lack_ghosts).or_else(|refusal| {
+            // One array that is given for both sides cannot have the extents of both.
+            let fits = self.sharer(number).is_some_and(|other| {
+                let is_same = (array.dtype, array.extents()) == (other.dtype, other.extents());
+                layout.is_empty() || has_room(array, layout) || is_same && has_room(array, opposite)
+            });
+            if fits { Ok(array.packed()) } else { Err(refusal) }
+        })
+    }
+
+    /// The same field's array on the other side, if the two are run in place.
+    fn sharer(&self, number: usize) -> Option<&Section> {
+        let own = self.section(number);
+        let other = match number.checked_sub(self.from.len()) {
+            Some(field) => self.from.get(field)?,
+            None => self.to.get(number)?,
+        };
+        let is_shared = own.address == other.address && own.len > 0 && other.len > 0;
+        (is_shared && own.is_contiguous() && other.is_contiguous()).then_some(other)
+    }
+
+    fn needs_copy(&self, arguments: &[Argument], number: usize) -> bool {
+        let Some(own) = arguments[number].surroundings() else { return true };
+        // The library would take an interior's ghosts for part of the array, and so for an overlap.
+        let overlaps = |other: usize| {
+            let theirs = arguments[other].surroundings().unwrap_or_default();
+            other != number
+                && self.is_written(number.max(other))
+                && own.start.max(theirs.start) < own.end.min(theirs.end)
+        };
+        arguments[number].is_interior() && (0..arguments.len()).any(overlaps)
+    }
+
+    fn require_copyable(&self, plan: &Plan, number: usize) -> Result<()> {
+        let own = self.section(number);
+        let is_own = |other: &&Section| other.address == own.address && other.len > 0;
+        let reason = if self.form == START_ON_LISTS {
+            "and a start cannot copy it; use gridloom_run, or a contiguous array"
+        } else if plan.device() != Device::Cpu {
+            "and a plan on a GPU cannot copy it"
+        } else if self.is_written(number) && self.to.iter().filter(is_own).count() > 1 {
+            "and overlaps another array that the run writes"
+        } else {
+            return Ok(());
+        };
+        let name = self.name(number);
+        Err(invalid(format!("{name} is not contiguous as the plan's layout is, {reason}")))
+    }
+
+    fn arguments(&self, plan: &Plan) -> Result<Vec<Argument<'a>>> {
+        let numbers = 0..self.from.len() + self.to.len();
+        let checked =
+            |number| Ok(Argument::new(self.section(number), self.placement(plan, number)?));
+        let mut arguments = numbers.clone().map(checked).collect::<Result<Vec<_>>>()?;
+        for number in numbers {
+            if self.needs_copy(&arguments, number) {
+                self.require_copyable(plan, number)?;
+                // A run writes all of its output but the ghosts, which must come back unchanged.
+                let is_overwritten = self.is_written(number)
+                    && !self.from.is_empty()
+                    && (arguments[number].is_interior() || self.lacks_ghosts(plan, number));
+                arguments[number].make_copy(&self.name(number), !is_overwritten)?;
+            }
+        }
+        Ok(arguments)
+    }
+
+    fn lacks_ghosts(&self, plan: &Plan, number: usize) -> bool {
+        let layout = plan.layout(self.side(number));
+        layout.is_ok_and(|(layout, _)| layout.len() == layout.count().iter().product::<usize>())
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_run_for_fortran(
+    plan: Handle<Plan>,
+    form: c_int,
+    code: c_int,
+    components: c_int,
+    from_count: usize,
+    from: List<Section>,
+    to_count: usize,
+    to: List<Section>,
+) -> c_int {
+    let prepare = |plan: &Plan| -> Result<_> {
+        let negative = |_| invalid(format!("components cannot be {components}"));
+        let components = usize::try_from(components).map_err(negative)?;
+        let action = action(code, components)?;
+        let sources = if let Action::Forward | Action::Backward = action { from_count } else { 0 };
+        let (from, to) = (from.get("from", sources)?, to.get("to", to_count)?);
+        let mut arguments = Run { action, components, form, from, to }.arguments(plan)?;
+        // Only plans whose sides have one element take records.
+        let element = plan.layout(0).ok().map(|(_, element)| element);
+        let memories = arguments.iter_mut().map(|it| it.contiguous().memory_for(element));
+        let memories = memories.collect::<Result<Vec<Memory>>>()?;
+        Ok((action, sources, arguments, memories))
+    };
+    guard_fortran(|| {
+        plan.with(|plan| {
+            let (action, sources, mut arguments, memories) =
+                prepare(plan).map_err(|reason| plan.refuse(reason))?;
+            let ((from, to), is_start) = (memories.split_at(sources), form == START_ON_LISTS);
+            // SAFETY: the copies outlive a run, and a start has none. The caller keeps the other arrays.
+            unsafe { plan.run(&Call { action, from, to, may_be_stacked: true, is_start }) }?;
+            // SAFETY: these are the arrays that the caller gave to be written.
+            arguments[sources..].iter_mut().for_each(|argument| unsafe { argument.write_back() });
+            Ok(())
+        })
+    })
+}

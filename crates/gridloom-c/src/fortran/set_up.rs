@@ -1,0 +1,139 @@
+//! Files, routes and the making of gather-scatters, on Fortran's arrays.
+
+use std::ffi::{c_int, c_void};
+use std::path::Path;
+
+use gridloom::untyped::{self, Memory, Plan, Subject};
+use gridloom::{Error, Layout, Result};
+
+use super::argument::Argument;
+use super::extents::placement;
+use super::section::Section;
+use crate::boundary::{
+    List, Out, Text, collected, guard_fortran, invalid, next_call_is_from_fortran, out_of_memory,
+};
+use crate::communicators::Comm;
+use crate::handles::Handle;
+use crate::options::Options;
+use crate::plans::{PeerList, create, from_lists};
+
+/// The arguments of a save or a load, with `argument` to hold the array's copy if it needs one.
+fn file_arguments<'a, 'b>(
+    path: &'a Text,
+    layout: &'a Result<Layout>,
+    (array, is_read): (&'b Section, bool),
+    argument: &mut Option<Argument<'b>>,
+) -> Result<(&'a Path, &'a Layout, Memory)> {
+    let (path, layout) = (Path::new(path.get("path")?), layout.as_ref().map_err(Error::clone)?);
+    let placement = placement(&|| "array".into(), array, layout, true)?;
+    let argument = argument.insert(Argument::new(array, placement));
+    // A load zeroes the ghosts, and a save borrows them, so an interior is copied too.
+    if argument.is_interior() || !array.is_contiguous() {
+        argument.make_copy("array", is_read)?;
+    }
+    Ok((path, layout, argument.contiguous().memory()?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_save_for_fortran(
+    comm: Comm,
+    path: Text,
+    layout: Handle<Layout>,
+    array: &Section,
+) -> c_int {
+    guard_fortran(|| {
+        let (comm, layout, mut argument) = (comm.cloned()?, layout.cloned(), None);
+        let given = file_arguments(&path, &layout, (array, true), &mut argument);
+        // SAFETY: the memory is the caller's array, or the copy that `argument` holds.
+        unsafe { untyped::save(&comm, given) }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_load_for_fortran(
+    comm: Comm,
+    path: Text,
+    layout: Handle<Layout>,
+    array: &Section,
+) -> c_int {
+    guard_fortran(|| {
+        let (comm, layout, mut argument) = (comm.cloned()?, layout.cloned(), None);
+        let given = file_arguments(&path, &layout, (array, false), &mut argument);
+        // SAFETY: the memory is the array that the caller gave to be written, or the copy that `argument` holds.
+        unsafe { untyped::load(&comm, given) }?;
+        // SAFETY: the caller gave the array to be written.
+        argument.iter_mut().for_each(|argument| unsafe { argument.write_back() });
+        Ok(())
+    })
+}
+
+/// `allocate` gives `arrived` that many columns, and returns their address or null.
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_route_for_fortran(
+    comm: Comm,
+    records: &Section,
+    rows: usize,
+    ranks: &Section,
+    allocate: extern "C" fn(arrived: *mut c_void, rows: usize, columns: usize) -> *mut u8,
+    arrived: *mut c_void,
+) -> c_int {
+    guard_fortran(|| {
+        let comm = comm.cloned()?;
+        let record_bytes = rows * records.element_bytes();
+        let read = || {
+            let mut ranks = Argument::list("ranks", ranks)?;
+            // SAFETY: the module's interface takes ranks of this type.
+            let ranks = unsafe { ranks.values::<c_int>() };
+            if let Some(place) = ranks.iter().position(|&rank| rank < 0) {
+                let (number, rank) = (place + 1, ranks[place]);
+                return Err(invalid(format!("ranks({number}) is {rank}, but ranks count from 0")));
+            }
+            let ranks = collected("ranks", ranks.iter().map(|&rank| rank as usize))?;
+            Ok((Argument::list("records", records)?, ranks))
+        };
+        let mut given = read();
+        let given = given.as_mut().map_err(|error| error.clone());
+        // SAFETY: any element can be read as bytes.
+        let given = given.map(|(all, ranks)| (unsafe { all.values() }, record_bytes, &ranks[..]));
+        let bytes = untyped::route(&comm, given)?;
+        let room = allocate(arrived, rows, bytes.len() / record_bytes);
+        // SAFETY: the new array has as many bytes.
+        let filled =
+            (!room.is_null()).then(|| unsafe { room.copy_from(bytes.as_ptr(), bytes.len()) });
+        comm.agree(filled.ok_or_else(|| out_of_memory(bytes.len(), "arrived")))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_plan_gather_scatter_for_fortran(
+    comm: Comm,
+    ids: &Section,
+    options: Options,
+    made: Out<Handle<Plan>>,
+) -> c_int {
+    let mut ids: Result<_> = Argument::list("ids", ids);
+    let ids = ids.as_mut().map_err(|error| error.clone());
+    next_call_is_from_fortran();
+    // SAFETY: the module's interface takes ids of this type.
+    create(comm, options, made, || ids.map(|ids| Subject::Ids(unsafe { ids.values() })))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_plan_from_lists_for_fortran(
+    comm: Comm,
+    entries: c_int,
+    send_count: usize,
+    sends: List<PeerList<c_int>>,
+    receive_count: usize,
+    receives: List<PeerList<c_int>>,
+    options: Options,
+    made: Out<Handle<Plan>>,
+) -> c_int {
+    next_call_is_from_fortran();
+    create(comm, options, made, || {
+        let negative = |_| invalid(format!("entries cannot be {entries}"));
+        let lists = [sends.get("sends", send_count)?, receives.get("receives", receive_count)?];
+        let from_zero = |index: c_int| (index as usize).wrapping_sub(1);
+        from_lists(usize::try_from(entries).map_err(negative)?, lists, from_zero)
+    })
+}
