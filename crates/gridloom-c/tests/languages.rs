@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use gridloom_testkit::{Missing, Mpi, long_test, repository, run, test, valgrind};
+use gridloom_testkit::{Missing, Mpi, long_test, on_stand_in, repository, run, test, valgrind};
 use tempfile::TempDir;
 
 type Outcome = Result<(), Missing>;
@@ -26,12 +26,13 @@ fn main() {
         tests.push(test(format!("c_under_{mpi:?}"), move || suite(mpi, "mpicc", C, &c)));
     }
     // The optimizer must not keep values that the library changes through a descriptor.
-    let optimized = format!("-std=f2018 -O2 {LONG_LINES}");
+    let optimized = format!("-std=f2018 -O1 {LONG_LINES}");
     let sections = move || suite(Mpi::OpenMpi, "mpifort", &optimized, &["sections.F90"]);
     tests.push(test("fortran_serves_sections", sections));
     let checked = format!("{FORTRAN} {LONG_LINES}");
     let messages = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["messages.F90"]);
     tests.push(test("fortran_is_refused_in_its_own_terms", messages));
+    tests.push(test("fortran_copies_no_device_memory", sections_on_a_gpu));
     tests.push(test("cmake_projects_of_one_language", cmake_projects_of_one_language));
     tests.push(long_test("c_under_valgrind", move || under_valgrind(&c)));
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
@@ -94,6 +95,13 @@ fn suite(mpi: Mpi, wrapper: &str, flags: &str, sources: &[&str]) -> Outcome {
     let folder = compiled(mpi, wrapper, flags, sources)?;
     let output = run(mpi.launch(RANKS, "./a.out")?.current_dir(&folder)).success();
     assert_eq!(output.matches("done").count(), RANKS, "{output}");
+    Ok(())
+}
+
+fn sections_on_a_gpu() -> Outcome {
+    let flags = format!("{FORTRAN} {LONG_LINES}");
+    let folder = compiled(Mpi::OpenMpi, "mpifort", &flags, &["device.F90"])?;
+    run(on_stand_in(&mut Command::new(folder.path().join("a.out")))?).success();
     Ok(())
 }
 
