@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use super::tags::{Collective, MOST_TAGGED_BYTES};
 use super::{Communicator, Transfers, deadlock};
 use crate::error::require;
+use crate::layout::{compared, shown};
 use crate::memory::Span;
 use crate::{Error, Result};
 
@@ -240,7 +241,9 @@ impl Communicator {
                 return Err(self.fail(deadlock::mismatch(calls)));
             }
             let first = reference.next().unwrap_or_default();
-            require!(mine == first, "{name} is {mine}, but {first} on rank 0");
+            let is_same = compared(mine) == compared(first);
+            let (mine, first) = (shown(mine), shown(first));
+            require!(is_same, "{name} is {mine}, but {first} on rank 0");
             Ok(())
         }))
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::comm::{finalize_before_cuda, omitted_communicator};
 use crate::device::cuda::{Queue, gpu_of};
+use crate::layout::shown;
 use crate::options::{Settings, given};
 use crate::transport::{Context, PlanName};
 use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
@@ -32,11 +33,11 @@ impl Common {
     /// names the operation. Collective.
     pub fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
         let comm = self.comm.clone().unwrap_or_else(omitted_communicator);
-        let given = |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+        let given = |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| shown(value));
         let shape = given("shape").map_or(String::new(), |shape| format!(" of shape {shape}"));
         let fields = given("fields").filter(|&fields| fields != "1");
         let fields = fields.map_or(String::new(), |fields| format!(" with {fields} fields"));
-        let operation = format!("{}{shape}{fields}", own[0].1);
+        let operation = format!("{}{shape}{fields}", shown(&own[0].1));
         comm.while_doing(format!("is making {operation}"), || {
             self.agree_on(comm.clone(), operation, own)
         })
