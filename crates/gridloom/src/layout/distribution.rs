@@ -46,6 +46,21 @@ impl Distribution {
         Ok(Distribution::new(grid))
     }
 
+    /// The parts of each dimension of the grid, and the axis that it divides.
+    pub fn cuts(&self) -> Vec<(usize, Option<usize>)> {
+        self.cuts.iter().map(|cut| (cut.parts, cut.axis)).collect()
+    }
+
+    /// The inverse of `cuts`, for an array with this many axes.
+    pub fn from_cuts(cuts: &[(usize, Option<usize>)], axes: usize) -> Result<Distribution> {
+        let fits = |&(parts, axis): &(usize, Option<usize>)| parts > 1 && axis < Some(axes);
+        require!(
+            cuts.len() <= MAX_AXES && cuts.iter().all(fits),
+            "{cuts:?} is no process grid for {axes} axes"
+        );
+        Ok(Distribution { cuts: cuts.iter().map(|&(parts, axis)| Cut { parts, axis }).collect() })
+    }
+
     pub fn ranks(&self) -> usize {
         self.cuts.iter().map(|cut| cut.parts).product()
     }

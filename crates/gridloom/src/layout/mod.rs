@@ -186,6 +186,18 @@ impl Layout {
         (index.len() == self.shape.len() && inside).then(|| split.owner(&self.shape, index))
     }
 
+    /// The process grid behind [`boxes`](Self::boxes) as plain data, for Python's pickles.
+    #[doc(hidden)]
+    pub fn cuts(&self) -> Option<Vec<(usize, Option<usize>)>> {
+        Some(self.distribution?.cuts())
+    }
+
+    /// The same box in the process grid that [`cuts`](Self::cuts) gave.
+    #[doc(hidden)]
+    pub fn with_cuts(self, cuts: &[(usize, Option<usize>)]) -> Result<Layout> {
+        Ok(Layout { distribution: Some(Distribution::from_cuts(cuts, self.shape.len())?), ..self })
+    }
+
     /// A zeroed array for this layout.
     pub fn zeros<T: Pod>(&self) -> Result<Vec<T>> {
         memory::zeros(self.len)
