@@ -1,7 +1,5 @@
 //! Copying one selection to another. Packing, unpacking and permuting are all this.
 
-use bytemuck::Pod;
-
 use super::simd::{self, InstructionSet, Kernel, VECTOR};
 use super::storage::Located;
 use crate::layout::Region;
@@ -13,13 +11,17 @@ use crate::pattern::{Loop, Loops, Patch};
 pub(super) const ROWS_AHEAD: usize = 32;
 
 /// Copies the points that two arrays have in common.
-pub(crate) fn copy_between<T: Pod>(from: (&Patch, &[T]), to: (&Patch, &mut [T]), simd: Simd) {
+pub(crate) fn copy_between(
+    from: (&Patch, &[u8]),
+    to: (&Patch, &mut [u8]),
+    element_bytes: usize,
+    simd: Simd,
+) {
     let Some(common) = from.0.region.intersect(&to.0.region) else {
         return;
     };
     let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
-    let mover =
-        Mover { simd, element_bytes: size_of::<T>(), traversal: Traversal::ShortSideInnermost };
+    let mover = Mover { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
     let from = locate(from.0, Span::of(from.1), &common);
     // SAFETY: both slices are borrowed, the target exclusively.
     unsafe { mover.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
