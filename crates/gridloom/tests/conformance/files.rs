@@ -1,6 +1,7 @@
 //! `load` and `save` by layout. The command's tests compare the format itself with NumPy.
 
 use std::fs;
+use std::os::unix::fs::{FileExt, symlink};
 use std::path::{Path, PathBuf};
 
 use gridloom::ndarray::Dimension;
@@ -72,7 +73,7 @@ pub fn failed_saves_leave_the_old_file(comm: &Communicator) {
             let result = npy::save(&path, &[2.0], &overlapping, comm);
             assert_fails(comm, result, "ranks 0 and 1 both hold [1..2]");
             let result = npy::save(folder.join(format!("{rank}.npy")), &[2.0], &own, comm);
-            assert_fails(comm, result, "the path is");
+            assert_fails(comm, result, "the file's name is 1.npy, but 0.npy on rank 0");
         }
         let result = npy::save(folder.join("absent/new.npy"), &[2.0], &own, comm);
         assert_eq!(assert_fails(comm, result, "absent does not exist"), ErrorKind::File);
@@ -95,9 +96,96 @@ pub fn loads_refuse_what_does_not_fit(comm: &Communicator) {
             let twin = folder.join("twin.npy");
             npy::save(&twin, &vec![0.2; rows.len()], &rows, comm).unwrap();
             let mixed = npy::load::<f64>([&path, &twin][comm.rank() % 2], &rows, comm);
-            assert_fails(comm, mixed, "twin.npy, but");
+            assert_fails(comm, mixed, "twin.npy has other contents than the");
         }
         let lost = if comm.rank() + 1 == comm.size() { folder.join("lost.npy") } else { path };
         assert_fails(comm, npy::load::<f64>(lost, &rows, comm), "lost.npy: No such file");
+    });
+}
+
+/// Makes a file or a folder before any rank goes on.
+fn on_first_rank(comm: &Communicator, make: impl FnOnce() -> std::io::Result<()>) {
+    comm.barrier().unwrap();
+    if comm.rank() == 0 {
+        make().unwrap();
+    }
+    comm.barrier().unwrap();
+}
+
+pub fn one_file_may_have_many_spellings(comm: &Communicator) {
+    in_folder(comm, |folder| {
+        on_first_rank(comm, || {
+            fs::create_dir(folder.join("below"))?;
+            symlink(".", folder.join("here"))?;
+            symlink("../u.npy", folder.join("below/link.npy"))
+        });
+        let spellings = ["u.npy", "below/link.npy", "below/../u.npy", "here/u.npy"];
+        let path = folder.join(spellings[comm.rank() % spellings.len()]);
+        let rows = Layout::split(&[13, 2], &[comm.size()], comm).unwrap();
+        npy::save(&path, &numbered(&rows), &rows, comm).unwrap();
+        let whole = Layout::new(&[13, 2], &[0, 0], &[13, 2]).unwrap();
+        assert!(npy::load::<i32>(&path, &whole, comm).unwrap().into_iter().eq(1..=26));
+    });
+}
+
+pub fn copies_of_a_file_must_have_the_same_bytes(comm: &Communicator) {
+    if comm.size() == 1 {
+        return;
+    }
+    in_folder(comm, |folder| {
+        let [first, copy] = ["u.npy", "other/u.npy"].map(|name| folder.join(name));
+        let rows = Layout::split(&[3, 200_000], &[comm.size()], comm).unwrap();
+        npy::save(&first, &numbered(&rows), &rows, comm).unwrap();
+        on_first_rank(comm, || {
+            fs::create_dir(folder.join("other"))?;
+            fs::copy(&first, &copy).map(drop)
+        });
+        // The two groups differ in size, so they share out the reading differently.
+        let path = if comm.rank() % 3 == 1 { &copy } else { &first };
+        assert!(npy::load::<i32>(path, &rows, comm).unwrap() == numbered(&rows));
+
+        let last = fs::metadata(&first).unwrap().len() - 1;
+        for place in [200, 1 << 20, last] {
+            on_first_rank(comm, || {
+                fs::copy(&first, &copy)?;
+                let file = fs::File::options().write(true).open(&copy)?;
+                file.write_all_at(&[0xff], place)?;
+                file.set_modified(fs::metadata(&first)?.modified()?)
+            });
+            let mixed = npy::load::<i32>(path, &rows, comm);
+            let kind = assert_fails(comm, mixed, "other/u.npy has other contents than the");
+            assert_eq!(kind, ErrorKind::File);
+        }
+        let before = [&first, &copy].map(|path| fs::read(path).unwrap());
+        assert_fails(
+            comm,
+            npy::save(path, &rows.zeros::<i8>().unwrap(), &rows, comm),
+            "other is not",
+        );
+        assert!([&first, &copy].map(|path| fs::read(path).unwrap()) == before);
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 2);
+    });
+}
+
+pub fn a_name_never_says_another_format(comm: &Communicator) {
+    in_folder(comm, |folder| {
+        let own = Layout::split(&[comm.size()], &[comm.size()], comm).unwrap();
+        let save = |name: &str| npy::save(folder.join(name), &[1.0], &own, comm);
+        on_first_rank(comm, || symlink("u.vtk", folder.join("link.npy")));
+        for (name, ending) in [
+            ("u.h5", "h5"),
+            ("U.NC", "nc"),
+            ("u.npz", "npz"),
+            ("u.npy.gz", "gz"),
+            ("u.h5.0001.tmp", "h5"),
+            ("link.npy", "vtk"),
+        ] {
+            assert_fails(comm, save(name), &format!("the name says .{ending}, but"));
+        }
+        assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+        for name in ["u.0001", "checkpoint", "h5", "u.npy.tmp", "u.h5.npy", "t0.5", "u.dat"] {
+            save(name).unwrap();
+            assert!(fs::read(folder.join(name)).unwrap().starts_with(b"\x93NUMPY"));
+        }
     });
 }

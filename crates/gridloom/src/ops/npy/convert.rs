@@ -1,10 +1,9 @@
 //! From the bytes of a file to the caller's element type.
 
-use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Pod, pod_read_unaligned};
 use half::f16;
 
-use super::header::Header;
-use crate::{Dtype, Element};
+use crate::Dtype;
 
 /// Whether NumPy calls this cast safe, counting only casts to floats and complex numbers.
 pub(super) fn can_convert(from: Dtype, to: Dtype) -> bool {
@@ -17,21 +16,14 @@ pub(super) fn can_convert(from: Dtype, to: Dtype) -> bool {
     from == to || (is_float(to) && precise_enough && to.is_complex() >= from.is_complex())
 }
 
-/// Fills `values` from as many elements of the file, whose bytes it may reorder.
-pub(super) fn convert<T: Element>(header: &Header, bytes: &mut [u8], values: &mut [T]) {
-    let from = header.dtype;
-    if header.swapped {
-        (bytes.chunks_exact_mut(from.part_size())).for_each(<[u8]>::reverse);
-    }
-    if from == T::DTYPE {
-        return cast_slice_mut(values).copy_from_slice(bytes);
-    }
+/// Fills `values` from as many elements in `bytes`. Both have this machine's byte order.
+pub(super) fn convert((from, bytes): (Dtype, &[u8]), (to, values): (Dtype, &mut [u8])) {
     // A real number fills only the first part of a complex one.
-    let step = 1 + usize::from(T::DTYPE.is_complex() && !from.is_complex());
-    values.fill(T::zeroed());
-    match T::DTYPE.part_size() {
-        4 => widen(from, bytes, cast_slice_mut(values), step, |part| part as f32),
-        _ => widen(from, bytes, cast_slice_mut(values), step, |part| part),
+    let step = 1 + usize::from(to.is_complex() && !from.is_complex());
+    values.fill(0);
+    match to.part_size() {
+        4 => widen(from, bytes, values.as_chunks_mut().0, step, |v| (v as f32).to_ne_bytes()),
+        _ => widen(from, bytes, values.as_chunks_mut().0, step, f64::to_ne_bytes),
     }
 }
 

@@ -1,7 +1,7 @@
 //! A file in the making, which replaces its target whole or not at all.
 //!
 //! Where the file system allows, it has no name until it needs one, so that even a job that is killed
-//! leaves nothing behind.
+//! leaves nothing behind. A later save removes what does stay; see [`super::abandoned`].
 
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
@@ -13,53 +13,36 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::require_regular;
+use super::abandoned::{PREFIX, locked_prefix, try_lock};
+use super::target::Target;
 
-/// Symbolic links followed before giving up, as in the kernel.
-const MOST_LINKS: usize = 40;
-const PREFIX: &str = ".gridloom-";
+/// So many that no two drafts ever have one name, even on different disks.
+const RANDOM_LETTERS: usize = 12;
 
-/// It is removed if dropped.
+/// A draft is removed when it is dropped.
 pub(super) struct Draft {
+    /// Holds the lock that shows the draft to be in use.
     pub file: File,
     name: Option<TempPath>,
-    folder: PathBuf,
-    target: PathBuf,
+    prefix: String,
+    target: Target,
 }
 
 impl Draft {
-    pub fn beside(path: &Path) -> io::Result<Draft> {
-        // Renaming onto a link would replace the link, not the file that it names.
-        let mut target = std::path::absolute(path)?;
-        for _ in 0..MOST_LINKS {
-            let Ok(link) = fs::read_link(&target) else {
-                break;
-            };
-            target.pop();
-            target.push(link);
+    pub fn beside(target: &Target) -> io::Result<Draft> {
+        let permissions = target.check()?;
+        let (file, name) = create(&target.folder)?;
+        if let Some(permissions) = permissions {
+            file.set_permissions(permissions)?;
         }
-        let existing = match fs::metadata(&target) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            found => Some(found?),
-        };
-        if let Some(existing) = &existing {
-            require_regular(existing)?;
-            // Renaming would succeed even on a file that is write-protected.
-            File::options().write(true).open(&target)?;
+        // A name that speaks of a lock comes only after the lock, or the draft would look abandoned.
+        let prefix = if try_lock(&file) { locked_prefix(&target.folder)? } else { PREFIX.into() };
+        let mut draft = Draft { file, name: None, prefix, target: target.clone() };
+        if let Some(first) = name {
+            draft.name = Some(draft.new_name(|name| fs::rename(&first, name))?);
+            first.keep()?;
         }
-        let folder = match target.as_os_str().as_bytes().ends_with(b"/") {
-            true => target.clone(),
-            false => target.parent().unwrap_or(&target).into(),
-        };
-        if !folder.exists() {
-            let folder = folder.display();
-            return Err(io::Error::other(format!("the folder {folder} does not exist")));
-        }
-        let (file, name) = create(&folder)?;
-        if let Some(existing) = existing {
-            file.set_permissions(existing.permissions())?;
-        }
-        Ok(Draft { file, name, folder, target })
+        Ok(draft)
     }
 
     /// Without a name, it serves only processes that can see this one.
@@ -70,16 +53,20 @@ impl Draft {
     /// Gives it a hidden name beside the target, unless it has one.
     pub fn give_name(&mut self) -> io::Result<()> {
         if self.name.is_none() {
-            let link = |name: &Path| link(&self.path(), name);
-            let linked = tempfile::Builder::new().prefix(PREFIX).make_in(&self.folder, link)?;
-            self.name = Some(linked.into_temp_path());
+            self.name = Some(self.new_name(|name| link(&self.path(), name))?);
         }
         Ok(())
     }
 
+    fn new_name(&self, make: impl FnMut(&Path) -> io::Result<()>) -> io::Result<TempPath> {
+        let mut builder = tempfile::Builder::new();
+        let builder = builder.prefix(&self.prefix).rand_bytes(RANDOM_LETTERS);
+        Ok(builder.make_in(&self.target.folder, make)?.into_temp_path())
+    }
+
     pub fn publish(mut self) -> io::Result<()> {
         self.give_name()?;
-        Ok(self.name.expect("it was just given").persist(self.target)?)
+        Ok(self.name.expect("it was just given").persist(self.target.path)?)
     }
 }
 

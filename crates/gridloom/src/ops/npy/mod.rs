@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files, read and written by layout.
 //!
 //! Each rank touches only its own box, and a file does not record how it was divided, so a
-//! checkpoint restarts on any number of ranks. All ranks must see the same file system.
+//! checkpoint restarts on any number of ranks.
 //!
 //! ```
 //! use gridloom::{Communicator, Layout, npy};
@@ -17,11 +17,16 @@
 //! # Ok::<(), gridloom::Error>(())
 //! ```
 
+mod abandoned;
 mod convert;
+mod copies;
+mod descr;
 mod draft;
 mod header;
+mod mount;
 mod portions;
 mod reader;
+mod target;
 mod writer;
 
 use std::fs::Metadata;
@@ -30,7 +35,7 @@ use std::path::Path;
 
 pub use reader::Reader;
 #[doc(hidden)]
-pub use writer::Writer;
+pub use {descr::Descr, reader::RawReader, writer::Writer};
 
 use crate::{Communicator, Element, Error, ErrorKind, Layout, Result};
 
@@ -39,6 +44,8 @@ use crate::{Communicator, Element, Error, ErrorKind, Layout, Result};
 ///
 /// The file may have C or Fortran order and either byte order. It holds `T`, or something that
 /// NumPy casts safely to a floating-point or complex `T`. Boxes may overlap or leave gaps.
+///
+/// The ranks' paths lead to one file, or to copies with the same bytes. Anything else is an error.
 pub fn load<T: Element>(
     path: impl AsRef<Path>,
     layout: &Layout,
@@ -49,7 +56,8 @@ pub fn load<T: Element>(
 
 /// Writes the boxes of all ranks, which must tile the array, as one file in C order. Collective.
 ///
-/// The file appears whole or not at all: after an error, one that existed is unchanged.
+/// The file appears whole or not at all: after an error, one that existed is unchanged. It is an
+/// error if the ranks' paths lead to different places, or the name says another format, as `u.h5`.
 pub fn save<T: Element>(
     path: impl AsRef<Path>,
     data: &[T],
@@ -61,6 +69,11 @@ pub fn save<T: Element>(
 
 fn file_error(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| ErrorKind::File.error(format!("cannot {action} {}: {cause}", path.display()))
+}
+
+/// A path with its folder, for a message about ranks whose working folders may differ.
+fn in_full(path: &Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
 }
 
 /// Ranks work at different positions at once, which a pipe or a device does not allow.

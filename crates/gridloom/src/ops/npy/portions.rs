@@ -7,7 +7,9 @@ use super::header::Header;
 use crate::layout::{Region, dense_strides, filled, grow};
 use crate::pattern::{Loops, Patch};
 
-const PORTION_ELEMENTS: usize = 1 << 19;
+const PORTION_BYTES: usize = 8 << 20;
+/// The bytes of the widest number to which a file's elements are converted.
+const WIDEST_NUMBER: usize = 16;
 
 /// A part of the box, as it lies in a buffer.
 pub(super) struct Portion<'a> {
@@ -22,7 +24,8 @@ pub(super) fn portions<'a>(
 ) -> (impl Iterator<Item = Portion<'a>> + use<'a>, usize) {
     let mut extent = filled(1, region.count.len());
     let fastest_first = header.order.into_iter().rev();
-    grow(&mut extent, &region.count, fastest_first, PORTION_ELEMENTS);
+    let elements = (PORTION_BYTES / header.descr.bytes.max(WIDEST_NUMBER)).max(1);
+    grow(&mut extent, &region.count, fastest_first, elements);
     let portion = move |part: Region| Portion {
         header,
         patch: Patch::new(part, dense_strides(&part.count, &header.order)),
@@ -47,7 +50,7 @@ impl Portion<'_> {
         let stored = whole.select(&self.patch.region);
         let mut loops = Loops::new(&stored.lengths, &self.patch.strides, &stored.strides);
         let run = loops.take(|level| level.to == 1).map_or(1, |run| run.count);
-        let size = self.header.dtype.size();
+        let size = self.header.descr.bytes;
         loops.offsets().try_for_each(|(in_buffer, in_file)| {
             let position = self.header.data_start + ((stored.offset + in_file) * size) as u64;
             transfer(in_buffer * size..(in_buffer + run) * size, position)

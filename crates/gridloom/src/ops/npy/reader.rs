@@ -6,9 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::convert::{can_convert, convert};
+use super::copies::require_same_bytes;
+use super::descr::Descr;
 use super::header::Header;
 use super::portions::portions;
-use super::{file_error, require_regular};
+use super::{file_error, in_full, require_regular};
 use crate::device::copy_between;
 use crate::error::require;
 use crate::options::Simd;
@@ -31,39 +33,27 @@ use crate::{Communicator, Dtype, Element, Layout, Result, memory};
 /// ```
 #[derive(Debug)]
 pub struct Reader {
-    comm: Communicator,
-    path: PathBuf,
-    file: File,
-    header: Header,
+    raw: RawReader,
+    dtype: Dtype,
 }
 
 impl Reader {
     /// Opens the file and checks that it holds all that its header claims. Collective.
     pub fn open(path: impl AsRef<Path>, comm: &Communicator) -> Result<Reader> {
-        let path = path.as_ref();
-        let open = || -> io::Result<_> {
-            require_regular(&fs::metadata(path)?)?;
-            let file = File::open(path)?;
-            Ok((Header::read(&file)?, file))
-        };
-        let (header, file) = comm.agree(open().map_err(file_error("read", path)))?;
-        comm.require_same(&[
-            ("the operation", "reading a file".into()),
-            ("the path", path.display().to_string()),
-            ("the file's shape", format!("{:?}", header.shape)),
-            ("the file's dtype", header.dtype.to_string()),
-        ])?;
-        Ok(Reader { comm: comm.clone(), path: path.into(), file, header })
+        let raw = RawReader::open(path.as_ref(), comm)?;
+        let dtype = raw.descr().require_number().map_err(io::Error::other);
+        let dtype = comm.agree(dtype.map_err(file_error("read", &raw.path)))?;
+        Ok(Reader { raw, dtype })
     }
 
     /// The shape of the whole array.
     pub fn shape(&self) -> &[usize] {
-        &self.header.shape
+        self.raw.shape()
     }
 
     /// The element type in the file.
     pub fn dtype(&self) -> Dtype {
-        self.header.dtype
+        self.dtype
     }
 
     /// Reads this rank's box, as [`load`](super::load) does. Collective.
@@ -76,44 +66,116 @@ impl Reader {
     pub fn read_with_progress<T: Element>(
         &self,
         layout: &Layout,
-        progress: impl FnMut(f64),
-    ) -> Result<Vec<T>> {
-        self.comm.agree(self.read_box(layout, progress))
-    }
-
-    fn read_box<T: Element>(
-        &self,
-        layout: &Layout,
         mut progress: impl FnMut(f64),
     ) -> Result<Vec<T>> {
-        let (path, dtype) = (self.path.display(), self.dtype());
+        let (raw, from, to) = (&self.raw, self.dtype, T::DTYPE);
+        let allocate = || {
+            raw.require_shape(layout)?;
+            let path = raw.path.display();
+            require!(can_convert(from, to), "{path} holds {from}, which is not converted to {to}");
+            layout.zeros()
+        };
+        let mut data: Vec<T> = raw.comm.agree(allocate())?;
+        let cast = (from != to).then_some([from, to]);
+        raw.fill(bytemuck::cast_slice_mut(&mut data), layout, cast, &mut progress)?;
+        Ok(data)
+    }
+}
+
+/// A [`Reader`] for any plain dtype, whose elements are only bytes.
+#[derive(Debug)]
+pub struct RawReader {
+    comm: Communicator,
+    path: PathBuf,
+    file: File,
+    header: Header,
+}
+
+impl RawReader {
+    /// As [`Reader::open`].
+    pub fn open(path: &Path, comm: &Communicator) -> Result<RawReader> {
+        let open = || -> io::Result<_> {
+            require_regular(&fs::metadata(path)?)?;
+            let file = File::open(path)?;
+            Ok((Header::read(&file)?, file))
+        };
+        let (header, file) = comm.agree(open().map_err(file_error("read", path)))?;
+        let name = in_full(path);
+        comm.require_same(&[
+            ("the operation", "reading a file".into()),
+            (&format!("the shape of {name}"), format!("{:?}", header.shape)),
+            (&format!("the dtype of {name}"), header.descr.to_string()),
+        ])?;
+        Ok(RawReader { comm: comm.clone(), path: path.into(), file, header })
+    }
+
+    /// The shape of the whole array.
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
+    }
+
+    /// The element type in the file.
+    pub fn descr(&self) -> &Descr {
+        &self.header.descr
+    }
+
+    /// Reads this rank's box into an array of the layout, whose ghosts stay as they are. Collective.
+    pub fn read_into(&self, data: &mut [u8], layout: &Layout) -> Result<()> {
+        let fits = layout.check_len("the array", data.len() / self.descr().bytes);
+        self.comm.agree(self.require_shape(layout).and(fits))?;
+        self.fill(data, layout, None, &mut drop)
+    }
+
+    fn require_shape(&self, layout: &Layout) -> Result<()> {
         require!(
             self.shape() == layout.shape(),
-            "{path} has shape {:?}, but the layout has {:?}",
+            "{} has shape {:?}, but the layout has {:?}",
+            self.path.display(),
             self.shape(),
             layout.shape()
         );
-        require!(
-            can_convert(dtype, T::DTYPE),
-            "{path} holds {dtype}, which is not converted to {}",
-            T::DTYPE
-        );
-        let simd = Simd::chosen()?;
+        Ok(())
+    }
+
+    /// `cast` is the file's dtype and the array's, if they differ. Collective.
+    fn fill(
+        &self,
+        data: &mut [u8],
+        layout: &Layout,
+        cast: Option<[Dtype; 2]>,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<()> {
+        require_same_bytes((&self.path, &self.file), self.header.data_end, &self.comm)?;
+        self.comm.agree(self.read_box(data, layout, cast, progress))
+    }
+
+    fn read_box(
+        &self,
+        data: &mut [u8],
+        layout: &Layout,
+        cast: Option<[Dtype; 2]>,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<()> {
+        let (simd, descr) = (Simd::chosen()?, self.descr());
+        let element_bytes = cast.map_or(descr.bytes, |[_, to]| to.size());
         let (portions, largest) = portions(&self.header, layout.region());
-        let mut data = layout.zeros()?;
-        let mut bytes = memory::zeros(largest * dtype.size())?;
-        let mut values = memory::zeros(largest)?;
+        let mut stored = memory::zeros(largest * descr.bytes)?;
+        let mut converted = memory::zeros(cast.map_or(0, |_| largest * element_bytes))?;
         let mut done = 0;
         for portion in portions {
-            let (bytes, values) =
-                (&mut bytes[..portion.len() * dtype.size()], &mut values[..portion.len()]);
+            let mut bytes = &mut stored[..portion.len() * descr.bytes];
             let read = portion.for_each_run(|run, at| self.file.read_exact_at(&mut bytes[run], at));
             read.map_err(file_error("read", &self.path))?;
-            convert(&self.header, bytes, values);
-            copy_between((&portion.patch, values), (&Patch::of(layout), &mut data), simd);
+            descr.make_native(bytes);
+            if let Some([from, to]) = cast {
+                let values = &mut converted[..portion.len() * element_bytes];
+                convert((from, bytes), (to, values));
+                bytes = values;
+            }
+            copy_between((&portion.patch, bytes), (&Patch::of(layout), data), element_bytes, simd);
             done += portion.len();
             progress(done as f64 / layout.region().volume() as f64);
         }
-        Ok(data)
+        Ok(())
     }
 }
