@@ -6,6 +6,7 @@ mod agreement;
 mod compression;
 mod cuda;
 mod differential;
+mod drafts;
 mod endurance;
 mod examples;
 mod failures;
@@ -97,6 +98,9 @@ const SUITE: &[Case] = cases![
     files::a_checkpoint_restarts_on_another_layout,
     files::failed_saves_leave_the_old_file,
     files::loads_refuse_what_does_not_fit,
+    files::one_file_may_have_many_spellings,
+    files::copies_of_a_file_must_have_the_same_bytes,
+    files::a_name_never_says_another_format,
     memory::a_run_allocates_nothing,
     memory::workspace_is_one_copy_for_slabs_and_two_for_pencils,
 ];
@@ -279,6 +283,7 @@ fn main() -> ExitCode {
         run(again("no MKL").env_remove("GRIDLOOM_ENGINE_PATH")).success();
         Ok(())
     }));
+    tests.push(test("MpichNodes::drafts", drafts::on_two_nodes));
     tests.push(test("threads::watchdog", watchdog::on_threads));
     let parsers: &[(&str, fn())] =
         cases![fuzz::options_by_name, fuzz::tuning_files, fuzz::npy_headers];
@@ -367,6 +372,7 @@ fn child(task: &str) -> ExitCode {
         }
         "no MKL" => drop(Communicator::threads(2, solvers::a_missing_engine_is_named).unwrap()),
         "stages" => stages::child(),
+        "drafts" => drafts::child(),
         "even datatypes" => {
             let world = Communicator::world().unwrap();
             redistribute::slabs_pencils_and_bricks(&world);
