@@ -13,7 +13,7 @@ Calls marked collective must be made by all ranks, in the same order.
 from ._communicator import Communicator, threads, world
 from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError
 from ._fft import FFT
-from ._files import load, save
+from ._files import FileHeader, file_header, load, save
 from ._gather_scatter import GatherScatter, route
 from ._halo import Halo
 from ._layout import Box, Layout
@@ -29,6 +29,7 @@ __all__ = [
     "Box",
     "Communicator",
     "Error",
+    "FileHeader",
     "GatherScatter",
     "Halo",
     "Layout",
@@ -38,6 +39,7 @@ __all__ = [
     "Redistribute",
     "Workspace",
     "__version__",
+    "file_header",
     "load",
     "route",
     "save",

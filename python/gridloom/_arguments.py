@@ -2,7 +2,8 @@
 
 import operator
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -28,7 +29,9 @@ def size(name: str, value: Any) -> int:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0 and type(value) is not str
+    """A set has no order, and a dictionary would give only its keys."""
+    is_ordered = isinstance(value, Iterable) and not isinstance(value, str | AbstractSet | Mapping)
+    return is_ordered and getattr(value, "ndim", 1) > 0
 
 
 def sizes(name: str, values: Any) -> tuple[int, ...]:
@@ -45,9 +48,35 @@ def widths(name: str, given: Any, axes: int) -> list[tuple[int, int]]:
     return [(pair[0], pair[-1]) for pair in pairs]
 
 
+def refuse_masked(array: object) -> None:
+    """What lies under a mask would be taken for data."""
+    if hasattr(array, "_mask") and np.ma.isMaskedArray(array):
+        mask = np.ma.getmask(array)
+        if np.frombuffer(mask.tobytes(), np.uint8).any():
+            raise ArgumentTypeError("an array has masked values; pass its filled() or its data")
+
+
+def host_array(given: ArrayLike) -> NDArray[Any]:
+    refuse_masked(given)
+    return np.asarray(given)
+
+
+def separate_arrays(given: object) -> list[NDArray[Any]]:
+    """The items of a list or tuple that may stand for several arrays, and else none.
+
+    Nested lists, and nested tuples, are how NumPy writes one array.
+    """
+    if not isinstance(given, list | tuple):
+        return []
+    is_tuple = isinstance(given, tuple)
+    if any(getattr(item, "ndim", 0) or (is_tuple and isinstance(item, list)) for item in given):
+        return [host_array(item) for item in given]
+    return []
+
+
 def integers(name: str, given: ArrayLike) -> NDArray[np.int64]:
     """In C order."""
-    array = np.asarray(given)
+    array = host_array(given)
     if array.size and array.dtype.kind not in "iu":
         raise ArgumentTypeError(f"{name} must be integers, not {array.dtype}")
     if array.size and array.dtype.kind == "u" and array.max() > sys.maxsize:
@@ -76,6 +105,12 @@ def plain_dtype(given: DTypeLike | None) -> Dtype:
     if dtype.hasobject or dtype.shape or not dtype.itemsize:
         raise ArgumentTypeError(f"elements must be numbers or plain records, not {dtype}")
     return dtype
+
+
+def casts_safely(source: Dtype, target: Dtype) -> bool:
+    """As NumPy has it for numbers. Anything else may change only its byte order."""
+    are_numbers = source.kind in "biufc" and target.kind in "biufc"
+    return np.can_cast(source, target, "safe" if are_numbers else "equiv")
 
 
 def numbers(dtype: Dtype) -> Dtype:

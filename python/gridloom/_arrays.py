@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native
-from ._arguments import Dtype
+from ._arguments import Dtype, refuse_masked
 from ._errors import ArgumentError, ArgumentTypeError, Error
 
 CACHE_LINE = 64
@@ -46,6 +46,8 @@ def is_tensor(array: object) -> bool:
 def view(array: Any) -> View:
     """Without copying or waiting."""
     if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray:
+            refuse_masked(array)
         form = (array.dtype, array.shape, array.strides, array.flags.writeable, "cpu", None, array)
         # A third of the time that View(...) takes.
         return tuple.__new__(View, (_native.address(array), *form))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arguments import Dtype
-from ._arrays import NumPy, View, library_of, view
+from ._arguments import Dtype, casts_safely
+from ._arrays import NUMPY, NumPy, View, library_of, view
 from ._errors import ArgumentError, ArgumentTypeError
 
 
@@ -46,9 +46,14 @@ class Form:
         )
 
     def checked(self, name: str, array: Any, is_written: bool) -> View:
-        """One field, or several along a leading axis. What is only read is copied if need be."""
+        """One field, or several along a leading axis.
+
+        What is only read is copied if need be, and cast where that is safe.
+        """
         seen = view(array)
-        if seen.dtype != self.dtype:
+        is_on_host, is_cast = seen.device == "cpu", seen.dtype != self.dtype
+        library = None if is_written else NUMPY if is_on_host else library_of(array)
+        if is_cast and (library is None or not casts_safely(seen.dtype, self.dtype)):
             raise ArgumentTypeError(f"{name} holds {seen.dtype}, but must hold {self.dtype}")
         if seen.device != self.device:
             raise ArgumentError(f"{name} is on device {seen.device!r}, not on {self.device!r}")
@@ -59,16 +64,15 @@ class Form:
             raise ArgumentError(f"{name} has shape {seen.shape}, but must have {self.shape}")
         strides = seen.strides[len(leading) :]
         is_stored_so = strides == self.strides or self.steps_alike(strides)
-        if is_stored_so and (is_written or self.is_aligned(seen)):
+        if is_stored_so and not is_cast and (is_written or self.is_aligned(seen)):
             return seen
-        library = library_of(array)
-        if is_written or library is None:
+        if library is None:
             raise ArgumentError(
                 f"{name} has strides {strides}, but must have {self.strides}; make it with its "
                 'layout\'s empty() if it has one, and keep its memory order with copy(order="K")'
             )
         copy = self.make(library, leading, is_zeroed=False)
-        copy[...] = array
+        copy[...] = seen.owner if is_on_host else array
         return view(copy)
 
     def steps_alike(self, strides: tuple[int, ...]) -> bool:

@@ -6,8 +6,9 @@ from typing import Any, TypeVar, Unpack
 from numpy.typing import DTypeLike
 
 from . import _arguments, _native
-from ._arguments import Ghosts, element, plain_dtype
+from ._arguments import Ghosts, element, is_sequence, plain_dtype
 from ._communicator import Comm
+from ._errors import ArgumentError
 from ._layout import Layout, required
 from ._options import Options
 from ._plan import Job, Pending, Plan, listed
@@ -53,7 +54,13 @@ class Halo(Plan):
             axes = len(required("layout", layout).shape)
             plain = plain_dtype(layout.dtype if dtype is None else dtype)
             pairs = None if widths is None else _arguments.widths("widths", widths, axes)
-            return plain, {**options, "widths": pairs}, (layout._native, element(plain))
+            periodic: Any = options.get("periodic")
+            # The compiled part would take a list of one, such as an axis's number, for all axes.
+            if is_sequence(periodic) and len(periodic := list(periodic)) != axes:
+                wanted = f"True, False, or one of them for each of the {axes} axes"
+                raise ArgumentError(f"periodic must be {wanted}, not {periodic!r}")
+            given = {**options, "widths": pairs, "periodic": periodic}
+            return plain, given, (layout._native, element(plain))
 
         self.layout = self._layout(0, self._create(_native.Plan.halo, comm, read))
         self._form = self.layout._form()

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import Dtype, Ghosts, Shape, integers, plain_dtype, size, sizes, widths
+from ._arguments import (
+    Dtype,
+    Ghosts,
+    Shape,
+    integers,
+    plain_dtype,
+    separate_arrays,
+    size,
+    sizes,
+    widths,
+)
 from ._arrays import library_for
 from ._communicator import Comm, agreed, native_comm
 from ._errors import ArgumentError, ArgumentTypeError
@@ -124,6 +134,11 @@ class Layout:
             raise ArgumentError("only a layout from split, or that a plan chose, knows its owners")
         if array.shape[-1:] != (axes,):
             raise ArgumentError(f"indices has shape {array.shape}, but an index has {axes} numbers")
+        if len(separate_arrays(indices)) == axes > 1:
+            raise ArgumentError(
+                f"{axes} arrays may each be an index, or hold the indices along one axis; join "
+                "them with numpy.stack, with axis=0 for the first and axis=-1 for the second"
+            )
         ranks = self._native.owners(array.ravel())
         return ranks.reshape(array.shape[:-1]) if array.ndim > 1 else int(ranks[0])
 
@@ -175,7 +190,12 @@ class Layout:
         storage = partial(
             Layout, order=self.order, ghosts=self.ghosts, row_padding=self.row_padding
         )
-        return storage, (self.shape, self.start, self.count)
+        state = self._native.cuts(), self.dtype, self._device
+        return storage, (self.shape, self.start, self.count), state
+
+    def __setstate__(self, state: tuple[Any, Dtype | None, str]) -> None:
+        cuts, dtype, device = state
+        self._adopt(self._native if cuts is None else self._native.with_cuts(cuts), dtype, device)
 
     def __repr__(self) -> str:
         text = "Layout({}, start={}, count={}, order={}, ghosts={}, row_padding={})"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypedDict
 
@@ -14,6 +15,8 @@ from ._errors import ArgumentError
 from ._layout import Layout
 
 Compression: TypeAlias = str | tuple[str, float] | None
+# The options whose lists have no order, and so may be sets.
+UNORDERED = ("allowed_methods", "allowed_engines", "whole_axes")
 
 
 class Workspace:
@@ -90,6 +93,8 @@ def text(value: object) -> str:
 def setting(name: str, value: Any) -> _native.Layout | _native.Workspace | str:
     if isinstance(value, Layout | Workspace):
         return value._native
+    if name in UNORDERED and isinstance(value, AbstractSet):
+        value = sorted(value)
     if name == "compression" and is_sequence(value):
         value = ":".join(map(text, value))
     written = text(handle(name, value) if name == "stream" else value)

@@ -8,6 +8,7 @@ import gridloom as gl
 
 SHAPE = (8, 6, 4)
 WHOLE = gl.Layout(SHAPE)
+ONE = np.ones(1)
 
 
 def still_works(ranks):
@@ -40,6 +41,14 @@ CALLS = [
     (lambda c, it: gl.Redistribute(rows(c), it, int, c), WHOLE, None, TypeError, "target"),
     (lambda c, it: gl.Halo(rows(c), it, c), int, None, TypeError, "dtype"),
     (lambda c, it: gl.Halo(rows(c), int, c, periodic=it), True, (1, 0), ValueError, "periodic"),
+    (lambda c, it: gl.Halo(rows(c), int, c, periodic=it), True, [0], ValueError, "periodic"),
+    (lambda c, it: gl.Halo(rows(c), int, c, periodic=it), True, {0: True}, ValueError, "periodic"),
+    (lambda c, it: gl.FFT(it, float, c), SHAPE, set(SHAPE), TypeError, "shape"),
+    (lambda c, it: gl.GatherScatter(it, c), [1], np.ma.masked_all(1, int), TypeError, "masked"),
+    (lambda c, it: gl.route(it, [0], c), [1.0], np.ma.masked_all(1), TypeError, "masked"),
+    (lambda c, it: gl.route((ONE, it), [0], c), ONE, np.ones(3), ValueError, r"array 1.*\(3,\)"),
+    (lambda c, it: gl.route((ONE, it), [0], c), ONE, np.array([None]), TypeError, "object"),
+    (lambda c, it: gl.file_header(it, c), "u.npy", 3, TypeError, "int"),
     (lambda c, it: gl.GatherScatter(it, c), [1], [1.5], TypeError, "integers"),
     (lambda c, it: gl.GatherScatter(it, c), [1], [2**63], ValueError, "ids"),
     (lambda c, it: gl.route([1.0], it, c), [0], [99], ValueError, "99"),
@@ -76,7 +85,11 @@ def test_wrong_arrays_on_all_ranks_leave_the_plan_usable(ranks):
     u, spectrum = part(noise(SHAPE, complex), fft.input), fft.output.zeros()
     spread = np.zeros((*spectrum.shape, 2), complex)[..., 0]
     for kind, words, call in [
-        (TypeError, "complex64", lambda: fft.forward(u.astype("complex64"))),
+        (TypeError, "S16", lambda: fft.forward(np.zeros(u.shape, "S16"))),
+        (TypeError, "complex64", lambda: fft.forward(u, out=spectrum.astype("complex64"))),
+        (TypeError, "float32", lambda: halo.update(halo.layout.zeros("float32"))),
+        (TypeError, "masked", lambda: fft.forward(np.ma.array(u, mask=True))),
+        (TypeError, "masked", lambda: gs.apply(np.ma.array([1, 2], mask=[0, 1]))),
         (TypeError, "list|float", lambda: fft.forward(u.tolist())),
         (ValueError, "shape", lambda: fft.forward(u[1:])),
         (ValueError, r'copy\(order="K"\)', lambda: fft.forward(u, out=spread)),
@@ -120,12 +133,12 @@ def test_one_wrong_array_stops_all_ranks():
     def body(comm):
         fft = gl.FFT(SHAPE, float, comm)
         try:
-            fft.forward(fft.input.zeros(int if comm.rank == 1 else float))
+            fft.forward(fft.input.zeros(complex if comm.rank == 1 else float))
         except gl.Error as error:
-            seen.append((type(error).__name__, "int64" in str(error)))
+            seen.append((type(error).__name__, "complex128" in str(error)))
             raise
 
-    with pytest.raises(TypeError, match="int64"):
+    with pytest.raises(TypeError, match="complex128"):
         gl.threads(3, body)
     assert sorted(seen) == [("ArgumentTypeError", True), *[("PoisonedError", True)] * 2]
 

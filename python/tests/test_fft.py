@@ -154,6 +154,39 @@ def test_inputs_are_copied_only_if_they_must_be(ranks):
     assert_holds(fft.backward(wanted[fft.output.slices].copy()), fft.input, whole)
 
 
+@pytest.mark.parametrize("plan", ["float32", "float64", "complex128"])
+@on_ranks(sizes=[3])
+def test_inputs_are_cast_where_numpy_calls_it_safe(ranks, plan):
+    fft = gl.FFT(SHAPE, plan, ranks.comm, batch=2)
+    transform = np.fft.fftn if plan == "complex128" else np.fft.rfftn
+    for dtype in ["?", "i2", ">i4", "i8", "f2", ">f4", ">f8", "c8", ">c16"]:
+        whole = noise(SHAPE, dtype)
+        if np.can_cast(dtype, plan):
+            u, wanted = whole[fft.input.slices], transform(whole.astype(plan))
+            assert_holds(fft.forward(u), fft.output, wanted)
+            assert_holds(fft.forward([u, u.astype(plan)]), fft.output, np.stack([wanted] * 2))
+        else:
+            with pytest.raises(TypeError, match=f"must hold {plan}"):
+                fft.forward(whole[fft.input.slices])
+    inverse = np.fft.ifftn if plan == "complex128" else np.fft.irfftn
+    real = noise(fft.output.shape, "float32")
+    assert_holds(fft.backward(real[fft.output.slices]), fft.input, inverse(real.astype(float)))
+
+
+@alone
+def test_arrays_of_other_classes(tmp_path):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    whole, fft = noise(SHAPE, "float32"), gl.FFT(SHAPE, float)
+    mapped = np.memmap(tmp_path / "u", float, "w+", shape=SHAPE, order="F")
+    mapped[...] = whole
+    for array in (mapped, np.ma.array(whole, mask=False), Foreign(np.asfortranarray(whole))):
+        spectrum = fft.forward(array, out=fft.output.empty())
+        assert_holds(spectrum, fft.output, np.fft.rfftn(whole.astype(float)))
+
+
 @alone
 def test_runs_allocate_no_array():
     import tracemalloc

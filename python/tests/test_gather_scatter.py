@@ -44,6 +44,31 @@ def test_components_lists_and_starts(ranks):
 
 
 @on_ranks
+def test_a_leading_axis_holds_fields(ranks):
+    ids = all_ids(ranks)
+    gs = gl.GatherScatter(ids[ranks.rank], ranks.comm)
+    for components in [(), (2,)]:
+        fields = noise((3, *ids.shape, *components), "int64")
+        wanted = np.stack([combined(ids, field)[ranks.rank] for field in fields])
+        mine = fields[:, ranks.rank].copy()
+        assert gs.apply(mine) is mine
+        np.testing.assert_array_equal(mine, wanted)
+        np.testing.assert_array_equal(gs.start(fields[::-2, ranks.rank]).finish(), wanted[::-2])
+
+
+@on_ranks(sizes=[2])
+def test_a_list_tells_fields_from_components(ranks):
+    gs, values = gl.GatherScatter([1, 1, 2], ranks.comm), np.arange(9).reshape(3, 3)
+    assembly = ranks.size * np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+    for given, wanted in [(list, values @ assembly), (lambda it: [it], assembly @ values)]:
+        gs.apply(given(mine := values.copy()))
+        np.testing.assert_array_equal(mine, wanted)
+        with pytest.raises(ValueError, match="3 fields or one with 3 components"):
+            gs.apply(values)
+    assert gl.GatherScatter([1], ranks.comm).apply(np.ones((1, 1))).tolist() == [[ranks.size]]
+
+
+@on_ranks
 def test_flags(ranks):
     gs = gl.GatherScatter([7, -7, 0], ranks.comm)
     n = ranks.size
@@ -76,3 +101,31 @@ def test_records_reach_their_ranks_in_order(ranks):
         arrived = gl.route(records[ranks.rank], targets[ranks.rank], comm=ranks.comm)
         np.testing.assert_array_equal(arrived, records[targets == ranks.rank], strict=True)
     assert gl.route(np.zeros((0, 2)), [], ranks.comm).shape == (0, 2)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 5])
+@on_ranks(sizes=(1, 3))
+def test_each_array_of_a_tuple_is_routed(ranks, count):
+    x, y = noise((2, ranks.size, count))
+    at, ids = noise((ranks.size, count, 3)), noise((ranks.size, count), "int16")
+    targets = np.random.default_rng(4).integers(ranks.size, size=x.shape)
+    for kind, arrays in [(tuple, (x, y)), (tuple, (ids, at)), (list, (x, ids)), (tuple, (at,))]:
+        mine = kind(array[ranks.rank] for array in arrays)
+        arrived = gl.route(mine, targets[ranks.rank], ranks.comm)
+        assert type(arrived) is kind and all(array.flags.aligned for array in arrived)
+        for found, array in zip(arrived, arrays, strict=True):
+            np.testing.assert_array_equal(found, array[targets == ranks.rank], strict=True)
+
+
+@on_ranks(sizes=[2])
+def test_all_ranks_read_a_list_of_arrays_alike(ranks):
+    """On rank 0 alone, each list could hold two records or two arrays."""
+    count = 3 if ranks.rank else 2
+    here, table = [ranks.rank] * count, noise((count, 2))
+    np.testing.assert_array_equal(gl.route(list(table), here, ranks.comm), table, strict=True)
+    arrived = gl.route(list(table.T), here, ranks.comm)
+    assert type(arrived) is list and np.array_equal(arrived, table.T)
+    with pytest.raises(ValueError, match="numpy.stack"):
+        gl.route(list(table[:2]), here[:2], ranks.comm)
+    with pytest.raises(ValueError, match="several arrays to route, and others one"):
+        gl.route(tuple(table.T) if ranks.rank else table, here, ranks.comm)

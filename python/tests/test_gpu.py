@@ -1,5 +1,6 @@
 """Arrays on a GPU: bare ones made through the driver, and CuPy's and PyTorch's where they exist."""
 
+import copy
 import ctypes
 import os
 import types
@@ -94,6 +95,7 @@ def test_any_librarys_arrays(ranks, kind, has_stream):
 
     with pytest.raises(ValueError, match="device"):
         fft.forward(part(whole, fft.input, **host), out=spectrum)
+    assert copy.deepcopy(fft.input)._device == "cuda"
     with pytest.raises(TypeError, match="pass it as out"):
         fft.forward(u)
     with pytest.raises(ValueError, match="device"):

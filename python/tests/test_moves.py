@@ -1,7 +1,7 @@
-"""Layouts, redistributions, halos and files."""
+"""Layouts, redistributions and halos."""
 
+import copy
 import itertools
-import os
 import pickle
 
 import numpy as np
@@ -34,7 +34,39 @@ def test_a_split_follows_the_rule():
     assert last.owner([[0, 0], [3, 2], [9, 1]]).tolist() == [0, 1, 3]
     assert last.with_order((1, 0)).zeros("int16", fields=2).strides == (36, 2, 12)
     assert last.with_ghosts(1).empty(bool).shape == (5, 5)
-    assert pickle.loads(pickle.dumps(last)) == last != parts[2]
+    assert last != parts[2]
+    with pytest.raises(ValueError, match="numpy.stack"):
+        last.owner((np.array([0, 2]), np.array([1, 2])))
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))]
+)
+@on_ranks(sizes=[4])
+def test_a_copy_of_a_layout_is_complete(ranks, copied):
+    fft = gl.FFT(SHAPE, "float32", ranks.comm, grid=(2, 2) if ranks.size == 4 else None)
+    points = np.argwhere(np.ones(fft.output.shape))
+    spectrum = copied(fft.output.with_ghosts(1))
+    assert spectrum == fft.output.with_ghosts(1) and spectrum.zeros().dtype == np.complex64
+    assert len(spectrum.boxes) == ranks.size and spectrum.boxes == fft.output.boxes
+    assert (
+        spectrum.with_order((2, 1, 0)).owner(points).tolist() == fft.output.owner(points).tolist()
+    )
+    assert (copied(gl.Layout(3)).dtype, copied(gl.Layout(3)).boxes) == (None, None)
+
+
+@on_ranks(sizes=[3])
+def test_a_source_is_cast_where_that_is_safe(ranks):
+    (rows, mine), whole = layouts(ranks), noise((2, *SHAPE), ">i2")
+    move = gl.Redistribute(rows, mine, "int32", ranks.comm)
+    assert_holds(move(part(whole, rows)), mine, whole)
+    assert_holds(move.start(part(whole[0], mine), reverse=True).finish(), rows, whole[0])
+    with pytest.raises(TypeError, match="int64, but must hold int32"):
+        move(rows.zeros("int64"))
+    records = np.zeros(SHAPE, RECORD.newbyteorder())
+    records["id"] = whole[0]
+    moved = gl.Redistribute(rows, mine, RECORD, ranks.comm)(part(records, rows))
+    assert_holds(moved["id"], mine, whole[0])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", ">f8", "complex128", RECORD], ids=str)
@@ -126,20 +158,3 @@ def test_a_halo_may_be_narrower_than_the_ghosts():
     line = gl.Layout(3, ghosts=2)
     halo = gl.Halo(line, int, periodic=True, widths=[(1, 0)])
     assert halo.update(np.array([0, 0, 1, 2, 3, 0, 0])).tolist() == [0, 3, 1, 2, 3, 0, 0]
-
-
-@pytest.mark.parametrize("leading", [(), (2,)])
-@on_ranks
-def test_files_are_numpys(ranks, leading, tmp_path):
-    name = np.frombuffer(os.fsencode(tmp_path / "u.npy").ljust(500), np.uint8)
-    path = (
-        gl.route([name] * ranks.size, range(ranks.size), ranks.comm)[0].tobytes().strip().decode()
-    )
-    (rows, mine), whole = layouts(ranks), noise((*leading, *SHAPE), "float32")
-    gl.save(path, part(whole, rows), rows, comm=ranks.comm)
-    np.testing.assert_array_equal(np.load(path), whole, strict=True)
-    np.testing.assert_array_equal(gl.load(path, mine, ranks.comm), whole[mine.slices], strict=True)
-    wider = gl.load(path, rows, ranks.comm, dtype=complex)
-    np.testing.assert_array_equal(wider, part(whole.astype(complex), rows), strict=True)
-    with pytest.raises(gl.Error, match="u.npy.missing"):
-        gl.load(path + ".missing", mine, ranks.comm)

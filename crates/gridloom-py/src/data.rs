@@ -1,15 +1,11 @@
 //! Arrays, and the operations on them that need no plan.
 
-use std::path::PathBuf;
-
-use gridloom::npy::Reader;
-use gridloom::untyped::{self, Memory};
+use gridloom::untyped;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::communicators::Comm;
 use crate::errors::{detached, exception};
-use crate::layouts::Layout;
 
 #[pyclass(frozen)]
 pub struct Element(pub untyped::Element);
@@ -53,34 +49,6 @@ pub fn address(array: &Bound<PyUntypedArray>) -> usize {
 #[pyfunction]
 pub fn synchronize(py: Python, address: usize) -> PyResult<()> {
     detached(py, || untyped::synchronize(address))
-}
-
-/// A file's shape and dtype.
-#[pyfunction]
-pub fn header(py: Python, comm: &Comm, path: PathBuf) -> PyResult<(Vec<usize>, String)> {
-    let describe = |file: Reader| (file.shape().to_vec(), file.dtype().to_string());
-    detached(py, || Reader::open(path, &comm.0).map(describe))
-}
-
-/// An array's layout, address and element.
-type Stored<'py> = (PyRef<'py, Layout>, usize, PyRef<'py, Element>);
-
-fn memory<'a>((layout, address, element): &'a Stored) -> (&'a gridloom::Layout, Memory) {
-    (&layout.0, Memory { address: *address, elements: layout.0.len(), dtype: element.0.dtype })
-}
-
-#[pyfunction]
-pub fn save(py: Python, comm: &Comm, path: PathBuf, array: Stored) -> PyResult<()> {
-    let (layout, memory) = memory(&array);
-    // SAFETY: the package has checked the array, and keeps it.
-    detached(py, || unsafe { untyped::save(&comm.0, Ok((&path, layout, memory))) })
-}
-
-#[pyfunction]
-pub fn load(py: Python, comm: &Comm, path: PathBuf, array: Stored) -> PyResult<()> {
-    let (layout, memory) = memory(&array);
-    // SAFETY: the package has just made the array.
-    detached(py, || unsafe { untyped::load(&comm.0, Ok((&path, layout, memory))) })
 }
 
 #[pyfunction]

@@ -8,6 +8,8 @@ use crate::errors::{detached, exception, invalid};
 
 type Sizes = Vec<usize>;
 type Ghosts = Vec<(usize, usize)>;
+/// The parts of each dimension of a process grid, and the axis that it divides.
+type Cuts = Vec<(usize, Option<usize>)>;
 
 #[pyclass(frozen)]
 pub struct Layout(pub gridloom::Layout);
@@ -36,6 +38,14 @@ impl Layout {
         let it = &self.0;
         let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides()];
         (lists.map(<[usize]>::to_vec), it.ghosts().to_vec(), it.row_padding(), it.len())
+    }
+
+    fn cuts(&self) -> Option<Cuts> {
+        self.0.cuts()
+    }
+
+    fn with_cuts(&self, cuts: Cuts) -> PyResult<Layout> {
+        self.0.clone().with_cuts(&cuts).map(Layout).map_err(exception)
     }
 
     /// Each rank's start and count.

@@ -7,6 +7,7 @@ mod communicators;
 mod data;
 mod dlpack;
 mod errors;
+mod files;
 mod layouts;
 mod plans;
 
@@ -25,8 +26,9 @@ mod _native {
     use super::{
         command,
         communicators::{Comm, threads},
-        data::{Element, Workspace, address, header, load, route, save, synchronize},
+        data::{Element, Workspace, address, route, synchronize},
         dlpack::unpack,
+        files::{Reader, save},
         layouts::Layout,
         plans::Plan,
     };

@@ -1,0 +1,59 @@
+//! `.npy` files of any plain dtype, which is written as the Python literal in a file's header.
+
+use std::path::PathBuf;
+use std::{ptr, slice};
+
+use gridloom::npy::{Descr, RawReader, Writer};
+use numpy::PyReadwriteArray1;
+use pyo3::prelude::*;
+
+use crate::communicators::Comm;
+use crate::errors::detached;
+use crate::layouts::Layout;
+
+#[pyclass(frozen)]
+pub struct Reader(RawReader);
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(py: Python, comm: &Comm, path: PathBuf) -> PyResult<Reader> {
+        detached(py, || RawReader::open(&path, &comm.0)).map(Reader)
+    }
+
+    /// The shape, and the dtype that `read_into` gives.
+    fn header(&self) -> (Vec<usize>, String) {
+        (self.0.shape().to_vec(), self.0.descr().literal_when_read())
+    }
+
+    fn read_into(
+        &self,
+        py: Python,
+        mut raw: PyReadwriteArray1<u8>,
+        layout: &Layout,
+    ) -> PyResult<()> {
+        let raw = raw.as_slice_mut()?;
+        detached(py, || self.0.read_into(raw, &layout.0))
+    }
+}
+
+#[pyfunction]
+pub fn save(
+    py: Python,
+    comm: &Comm,
+    path: PathBuf,
+    layout: &Layout,
+    descr: String,
+    address: usize,
+) -> PyResult<()> {
+    detached(py, || {
+        let descr = comm.0.agree(Descr::parse(&descr))?;
+        let data = match layout.0.len() * descr.bytes() {
+            0 => &[],
+            // SAFETY: the package has checked the array against the layout and the dtype, and
+            // keeps it during the call.
+            len => unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), len) },
+        };
+        Writer::new(path, &comm.0)?.write_raw((&descr, data), &layout.0, &mut drop)
+    })
+}
