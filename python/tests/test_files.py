@@ -66,7 +66,7 @@ def test_every_plain_dtype_is_saved_and_loaded(ranks, dtype, tmp_path):
     with own.open("wb") as file:
         version = (3, 0) if dtype == PARTICLE else (2, 0)
         np.lib.format.write_array(file, np.asfortranarray(whole), version)
-    for found in (gl.load(path, mine, ranks.comm), gl.load(own, mine, ranks.comm)):
+    for found in (gl.load(path, mine, ranks.comm), gl.load(own, mine)):
         np.testing.assert_array_equal(found, whole[mine.slices].astype(native), strict=True)
 
 

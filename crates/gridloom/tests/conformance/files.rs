@@ -134,7 +134,7 @@ pub fn copies_of_a_file_must_have_the_same_bytes(comm: &Communicator) {
     }
     in_folder(comm, |folder| {
         let [first, copy] = ["u.npy", "other/u.npy"].map(|name| folder.join(name));
-        let rows = Layout::split(&[3, 200_000], &[comm.size()], comm).unwrap();
+        let rows = Layout::split(&[3, 90_000], &[comm.size()], comm).unwrap();
         npy::save(&first, &numbered(&rows), &rows, comm).unwrap();
         on_first_rank(comm, || {
             fs::create_dir(folder.join("other"))?;

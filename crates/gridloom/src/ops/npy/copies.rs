@@ -43,8 +43,8 @@ pub(super) fn require_same_bytes(
         Ok(())
     } else {
         Err(ErrorKind::File.error(format!(
-            "{} has other contents than the {} of rank 0; all ranks must load the same file, or \
-             copies of it",
+            "{} has other contents than the file {} of rank 0; all ranks must load the same \
+             file, or copies of it",
             in_full(path),
             String::from_utf8_lossy(&first)
         )))

@@ -121,8 +121,8 @@ impl Writer {
         let path = folder.join(first.file_name().unwrap_or_default());
         let found = fs::metadata(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other(format!(
-                "the folder {} is not the {} of rank 0; all ranks must save to one folder, on a \
-                 file system that they share",
+                "the folder {} is not the folder {} of rank 0; all ranks must save to one folder, \
+                 on a file system that they share",
                 folder.display(),
                 first.parent().unwrap_or(&first).display()
             )),
