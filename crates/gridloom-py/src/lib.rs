@@ -7,6 +7,7 @@ mod communicators;
 mod data;
 mod dlpack;
 mod errors;
+mod files;
 mod interrupts;
 mod layouts;
 mod plans;
@@ -26,8 +27,9 @@ mod _native {
     use super::{
         command,
         communicators::{Comm, exit_in_failure, threads},
-        data::{Element, Workspace, address, header, load, route, save, synchronize},
+        data::{Element, Workspace, address, route, synchronize},
         dlpack::unpack,
+        files::{Reader, save},
         interrupts::Stop,
         layouts::Layout,
         plans::Plan,
