@@ -9,6 +9,7 @@ mod cache;
 mod comm;
 mod datatype;
 mod functions;
+mod job;
 mod launcher;
 mod library;
 mod runtime;

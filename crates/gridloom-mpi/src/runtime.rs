@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::functions::{Functions, Returned};
-use crate::{Error, Launcher, Library, Result};
+use crate::{Error, Library, Result};
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
@@ -40,23 +40,6 @@ impl Runtime {
             Ok(runtime)
         });
         runtime.as_ref().map_err(Error::clone)
-    }
-
-    /// One MPI's launcher with another's library starts many one-rank jobs and says nothing.
-    fn check_launcher(&self) -> Result<()> {
-        let size = self.world_size()?;
-        match Launcher::detect() {
-            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size => {
-                Err(Error(format!(
-                    "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
-                 another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
-                 launcher's library",
-                    self.library.version(),
-                    self.library.path(),
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 
     pub(crate) fn world_size(&self) -> Result<usize> {
