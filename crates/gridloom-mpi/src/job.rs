@@ -1,22 +1,42 @@
-//! The check that MPI's world is the job that the launcher started.
+//! The checks that MPI can join the job that the launcher started, and that it has.
 
-use crate::{Error, Launcher, Result, Runtime};
+use crate::launcher::WAY_TO_RUN_ALONE;
+use crate::slurm::SRUN;
+use crate::{Error, Launcher, Library, Result, Runtime, cray};
+
+/// An error where initializing MPI would hang, abort or start a job of one rank.
+pub(crate) fn check_before_init(library: &Library) -> Result<()> {
+    match Launcher::detect().and_then(|launcher| launcher.obstacle) {
+        Some(obstacle) => Err(Error(obstacle)),
+        None => cray::require_gpu_transport(library),
+    }
+}
 
 impl Runtime {
-    /// One MPI's launcher with another's library starts many one-rank jobs and says nothing.
-    pub(crate) fn check_launcher(&self) -> Result<()> {
+    /// An error if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
+    /// another's library starts many one-rank jobs and says nothing.
+    pub fn check_launcher(&self) -> Result<()> {
         let size = self.world_size()?;
-        match Launcher::detect() {
-            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size => {
-                Err(Error(format!(
-                    "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
-                 another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
-                 launcher's library",
-                    self.library.version(),
-                    self.library.path(),
-                )))
+        let Some(launcher) = Launcher::detect().filter(|found| size < found.least_ranks()) else {
+            return Ok(());
+        };
+        let (name, ranks) = (launcher.name, launcher.least_ranks());
+        let bound = if launcher.ranks == Some(ranks) { "" } else { "at least " };
+        let remedy = match name {
+            SRUN => {
+                "give srun the protocol that this MPI speaks, as --mpi=pmix or --mpi=pmi2, or set \
+                 GRIDLOOM_LIBMPI to another library"
             }
-            _ => Ok(()),
-        }
+            _ => {
+                "the launcher belongs to another MPI; use this library's launcher, or set \
+                 GRIDLOOM_LIBMPI to the launcher's library"
+            }
+        };
+        Err(Error(format!(
+            "{name} started {bound}{ranks} ranks but {} ({}) sees {size}: {remedy}; \
+             {WAY_TO_RUN_ALONE}",
+            self.library.version(),
+            self.library.path(),
+        )))
     }
 }

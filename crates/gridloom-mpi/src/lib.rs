@@ -7,12 +7,16 @@ mod abi;
 mod all_to_all;
 mod cache;
 mod comm;
+mod cray;
 mod datatype;
 mod functions;
 mod job;
 mod launcher;
 mod library;
+pub mod loaded;
 mod runtime;
+mod search;
+mod slurm;
 mod window;
 
 pub use abi::{Abi, Constants};

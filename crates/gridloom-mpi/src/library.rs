@@ -1,16 +1,16 @@
-//! Finding and opening the one MPI library of this process.
+//! The one MPI library of this process, and which ABI it has.
 
-use std::error::Error as _;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use libloading::os::unix::{Library as SharedObject, RTLD_GLOBAL, RTLD_LAZY};
+use libloading::os::unix::Library as SharedObject;
 
 use crate::abi::{Abi, Constants, Handle, LONGEST_STRING};
 use crate::functions::{Functions, Returned};
-use crate::launcher::library_candidates;
-use crate::{Error, Result};
+use crate::{Error, Launcher, Result, cray, loaded, search};
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
@@ -28,36 +28,60 @@ impl Library {
         if let Some(library) = Self::already_loaded() {
             return Ok(library);
         }
-        let library = Self::inspect(match chosen {
-            Some(path) => open(path, 0)?,
-            None => open_any()?,
-        })?;
+        // Cray's transport must come before its MPI. A failure matters only if the MPI is Cray's,
+        // which is checked before it is initialized.
+        let _ = cray::load_gpu_transport();
+        let library = Self::inspect(search::open_best(chosen)?)?;
         Ok(LIBRARY.get_or_init(|| library))
     }
 
-    /// The MPI that the program has linked or opened, if any.
+    /// The MPI that the program has linked or opened, if any, under whatever name. Asking again is
+    /// cheap.
     pub fn already_loaded() -> Option<&'static Library> {
-        LIBRARY.get().or_else(|| {
-            // Python opens extension modules privately, which hides their MPI from `this`.
-            let private = library_candidates()
-                .into_iter()
-                .filter_map(|path| open(&path, libc::RTLD_NOLOAD).ok());
-            let library = std::iter::once(SharedObject::this())
-                .chain(private)
-                .find_map(|object| Self::inspect(object).ok())?;
-            Some(LIBRARY.get_or_init(|| library))
-        })
+        /// What `loaded::count` was when a search last found no MPI at all.
+        static SEARCHED: AtomicU64 = AtomicU64::new(0);
+        if let Some(library) = LIBRARY.get() {
+            return Some(library);
+        }
+        let count = loaded::count();
+        if count == SEARCHED.load(Relaxed) {
+            return None;
+        }
+        // Python opens extension modules privately, which hides their MPI from the global scope.
+        let found = loaded::objects().enumerate();
+        let found: Vec<_> =
+            found.filter_map(|(i, object)| Some((i == 0, Self::inspect(object).ok()?))).collect();
+        if found.is_empty() {
+            SEARCHED.store(count, Relaxed);
+        }
+        // A package may bring an MPI along that nobody uses, and that the launcher cannot start.
+        let wanted = Launcher::detect().and_then(|launcher| launcher.abi);
+        let may_serve = |(is_global, library): &(bool, Library)| {
+            let fits = wanted.is_none_or(|abi| (abi == Abi::OpenMpi) == library.is_open_mpi());
+            *is_global || fits || library.was_initialized()
+        };
+        let serving = found.into_iter().filter(may_serve);
+        let (is_global, library) = serving.min_by_key(|(_, library)| !library.was_initialized())?;
+        if !is_global {
+            // MPI's plug-ins need its symbols in the global scope.
+            let _ = search::open(library.path().as_ref());
+        }
+        Some(LIBRARY.get_or_init(|| library))
     }
 
     fn inspect(object: SharedObject) -> Result<Library> {
         let address = |name: &str| address_of(&object, name);
         address("MPI_Init_thread")?;
-        let abi = if address("ompi_mpi_comm_world").is_ok() {
-            Abi::OpenMpi
-        } else if standard_abi_version(&object) >= 1 {
+        // Open MPI's library for the standard ABI has the objects of its own ABI too.
+        let abi = if standard_abi_version(&object) >= 1 {
             Abi::Standard
-        } else {
+        } else if address("ompi_mpi_comm_world").is_ok() {
+            Abi::OpenMpi
+        } else if address("MPIR_Dup_fn").is_ok() {
             Abi::Mpich
+        } else {
+            let known = "the ABI of neither Open MPI, MPICH nor MPI 5";
+            return Err(Error(format!("the library is not a usable MPI: it has {known}")));
         };
         Ok(Library {
             abi,
@@ -107,13 +131,23 @@ impl Library {
         flag != 0
     }
 
-    /// Whether it says that it takes device memory. It must be initialized.
+    /// Whether it is Open MPI or made from it, with either ABI.
+    pub fn is_open_mpi(&self) -> bool {
+        address_of(&self.object, "ompi_mpi_comm_world").is_ok()
+    }
+
+    /// Whether it has found that it can take device memory in this run. It must be initialized.
     pub fn is_cuda_aware(&self) -> bool {
+        // Before version 5 gave it accelerators, Open MPI answers only how it was built. It then
+        // crashes on device memory if the support is switched off, or if its UCX has none.
+        if self.is_open_mpi() && address_of(&self.object, "opal_accelerator").is_err() {
+            return false;
+        }
         // SAFETY: Open MPI and MPICH give this extension the same signature.
         let query = unsafe {
             self.object.get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support")
         };
-        // SAFETY: as above.
+        // SAFETY: the function takes no arguments, and MPI is initialized.
         query.is_ok_and(|query| unsafe { query() } == 1)
     }
 
@@ -152,28 +186,6 @@ impl Library {
     }
 }
 
-fn open(path: &Path, flags: c_int) -> Result<SharedObject> {
-    // SAFETY: an MPI library's initializers have no requirements. Its plug-ins need its symbols,
-    // hence RTLD_GLOBAL.
-    unsafe { SharedObject::open(Some(path), RTLD_LAZY | RTLD_GLOBAL | flags) }.map_err(|error| {
-        let cause = error.source().map_or(error.to_string(), |c| c.to_string());
-        Error(format!("cannot load the MPI library: {cause}"))
-    })
-}
-
-fn open_any() -> Result<SharedObject> {
-    let candidates = library_candidates();
-    let found = candidates.iter().find_map(|path| open(path, 0).ok());
-    found.ok_or_else(|| {
-        let names: Vec<_> = candidates.iter().map(|c| c.to_string_lossy()).collect();
-        Error(format!(
-            "no MPI library found (tried {}); install one (Debian: apt install openmpi-bin), \
-             or set GRIDLOOM_LIBMPI to the path of yours",
-            names.join(", ")
-        ))
-    })
-}
-
 fn address_of(object: &SharedObject, name: &str) -> Result<usize> {
     // SAFETY: the symbol is taken as a bare address.
     let symbol = unsafe { object.get::<*mut c_void>(name) };
@@ -182,7 +194,8 @@ fn address_of(object: &SharedObject, name: &str) -> Result<usize> {
         .map_err(|_| Error(format!("the library is not a usable MPI: it lacks {name}")))
 }
 
-/// MPICH 5 has this function in both its libraries, and reports -1 in the traditional one.
+/// MPICH 5 and Open MPI 6 have this function in both their libraries, and report -1 in the
+/// traditional one.
 fn standard_abi_version(object: &SharedObject) -> c_int {
     type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
     let (mut major, mut minor) = (-1, -1);

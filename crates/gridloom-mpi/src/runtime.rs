@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::functions::{Functions, Returned};
-use crate::{Error, Library, Result};
+use crate::{Error, Library, Result, job};
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
@@ -23,6 +23,9 @@ impl Runtime {
         let runtime = RUNTIME.get_or_init(|| {
             refuse_finalized(library)?;
             let ours = !library.was_initialized();
+            if ours {
+                job::check_before_init(library)?;
+            }
             let wanted = library.constants().thread_serialized;
             let (mpi, mut thread_level) = (&library.functions, 0);
             // SAFETY: MPI is initialized at most once, and may be without arguments.

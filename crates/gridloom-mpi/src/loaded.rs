@@ -1,0 +1,50 @@
+//! The shared objects that are in this process, including those that were opened privately.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use libloading::os::unix::{Library as SharedObject, RTLD_LAZY};
+
+/// The program's global scope, and then each loaded object. A symbol is looked up in an object and
+/// in those that it needs. Nothing is loaded, and nothing private is made global.
+pub fn objects() -> impl Iterator<Item = SharedObject> {
+    let reopen = |path: PathBuf| {
+        // SAFETY: with RTLD_NOLOAD no initializer runs.
+        unsafe { SharedObject::open(Some(&path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+    };
+    std::iter::once(SharedObject::this()).chain(paths().into_iter().filter_map(reopen))
+}
+
+/// How many objects the process has ever loaded. While it stays the same, so does a search's result.
+pub fn count() -> u64 {
+    let mut count = 0;
+    visit(&mut |object| {
+        count = object.dlpi_adds;
+        false
+    });
+    count
+}
+
+pub(crate) fn paths() -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    visit(&mut |object| {
+        // SAFETY: the loader gives each object a name, which is empty for the program.
+        let name = unsafe { CStr::from_ptr(object.dlpi_name) }.to_bytes();
+        paths.extend((!name.is_empty()).then(|| OsStr::from_bytes(name).into()));
+        true
+    });
+    paths
+}
+
+/// Says whether to go on. It runs under the loader's lock, so it must not load anything.
+type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+
+fn visit(mut visitor: Visitor) {
+    unsafe extern "C" fn call(object: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and the pointer that `visit` gave it.
+        c_int::from(!unsafe { (*to.cast::<Visitor>())(&*object) })
+    }
+    // SAFETY: `call` takes the pointer for a `Visitor`, which outlives the walk.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visitor).cast()) };
+}
