@@ -1,15 +1,26 @@
 //! The checks that MPI can join the job that the launcher started, and that it has.
 
-use crate::launcher::WAY_TO_RUN_ALONE;
+use crate::launcher::{WAY_TO_RUN_ALONE, is_set};
 use crate::slurm::SRUN;
 use crate::{Error, Launcher, Library, Result, Runtime, cray};
 
 /// An error where initializing MPI would hang, abort or start a job of one rank.
 pub(crate) fn check_before_init(library: &Library) -> Result<()> {
-    match Launcher::detect().and_then(|launcher| launcher.obstacle) {
-        Some(obstacle) => Err(Error(obstacle)),
-        None => cray::require_gpu_transport(library),
+    let launcher = Launcher::detect().unwrap_or_default();
+    if let Some(obstacle) = launcher.obstacle {
+        return Err(Error(obstacle));
     }
+    // Open MPI 4 ends the process in `MPI_Init` here, unless it was built for Slurm's old PMI-1,
+    // so the advice cannot wait for an error.
+    let has_protocol = ["PMIX_RANK", "PMI_RANK"].into_iter().any(is_set);
+    let is_first_task = launcher.name == SRUN && launcher.rank == Some(0);
+    if is_first_task && !has_protocol && library.is_open_mpi_before_5() {
+        eprintln!(
+            "gridloom: this Slurm step has neither PMIx nor PMI-2; if Open MPI fails to start, give \
+             srun --mpi=pmix, or, {WAY_TO_RUN_ALONE}"
+        );
+    }
+    cray::require_gpu_transport(library)
 }
 
 impl Runtime {

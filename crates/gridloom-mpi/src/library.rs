@@ -136,11 +136,16 @@ impl Library {
         address_of(&self.object, "ompi_mpi_comm_world").is_ok()
     }
 
+    /// Vendors renumber their versions, so this looks for a framework that came with version 5.
+    pub(crate) fn is_open_mpi_before_5(&self) -> bool {
+        self.is_open_mpi() && address_of(&self.object, "opal_accelerator").is_err()
+    }
+
     /// Whether it has found that it can take device memory in this run. It must be initialized.
     pub fn is_cuda_aware(&self) -> bool {
-        // Before version 5 gave it accelerators, Open MPI answers only how it was built. It then
+        // Before version 5, Open MPI answers only how it was built. It then
         // crashes on device memory if the support is switched off, or if its UCX has none.
-        if self.is_open_mpi() && address_of(&self.object, "opal_accelerator").is_err() {
+        if self.is_open_mpi_before_5() {
             return false;
         }
         // SAFETY: Open MPI and MPICH give this extension the same signature.

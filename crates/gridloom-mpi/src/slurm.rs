@@ -1,5 +1,7 @@
 //! What Slurm's variables say about the step that this process is in.
 
+use std::fs::File;
+
 use crate::Launcher;
 use crate::launcher::{WAY_TO_RUN_ALONE, is_set, number, text};
 
@@ -32,12 +34,14 @@ pub(crate) fn step() -> Option<Launcher> {
 }
 
 /// `srun --pty` gives a terminal to the first task alone. Unlike a script, an interactive shell
-/// there puts each command in a process group of its own.
+/// there puts each command in a process group of its own. Steps that the shell starts inherit the
+/// variable, but have no terminal.
 fn was_typed() -> bool {
     let task = number("SLURM_TASK_PID").filter(|_| is_set("SLURM_PTY_PORT"));
     // SAFETY: the call takes no pointers, and gives -1 for a process that does not exist.
     let group = |process| unsafe { libc::getpgid(process) };
     task.is_some_and(|task| ![-1, group(0)].contains(&group(task as libc::pid_t)))
+        && File::open("/dev/tty").is_ok()
 }
 
 /// A node's entry in a list such as `4(x2),3`, where the first two nodes have 4 tasks each.

@@ -2,12 +2,12 @@
 
 mod fakes;
 
-use std::env;
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
+use std::{env, io};
 
 use fakes::Fakes;
 use gridloom_mpi::{Comm, Launcher, Library, Runtime};
@@ -178,6 +178,10 @@ fn a_pmi_port_gives_one_job() -> Outcome {
     Ok(())
 }
 
+fn succeeded(code: c_int) -> io::Result<()> {
+    if code < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 fn a_shell_in_a_slurm_step_is_told_how_to_run_alone() -> Outcome {
     let fakes = Fakes::new()?;
     let variables = format!("{STEP} SLURM_PTY_PORT=1 SLURM_TASK_PID={}", std::process::id());
@@ -185,7 +189,17 @@ fn a_shell_in_a_slurm_step_is_told_how_to_run_alone() -> Outcome {
     command.env("GRIDLOOM_LIBMPI", fakes.add("libmpi.so.12", fakes::MPICH));
     // A script's command shares the task's process group, and gets as far as MPI.
     assert_refused(&mut command, &["sees 1"]);
-    assert_refused(command.process_group(0), &["typed in the shell", WAY_OUT]);
+    // SAFETY: the call takes no pointers, and may follow a fork.
+    unsafe { command.pre_exec(|| succeeded(libc::setsid())) };
+    // So does a command with a group of its own but no terminal, as under `timeout`.
+    assert_refused(&mut command, &["sees 1"]);
+    let (mut keyboard, mut terminal) = (0, 0);
+    // SAFETY: `openpty` writes two descriptors and takes null for the rest; `ioctl` may follow a fork.
+    unsafe {
+        succeeded(libc::openpty(&mut keyboard, &mut terminal, null_mut(), null(), null())).unwrap();
+        command.pre_exec(move || succeeded(libc::ioctl(terminal, libc::TIOCSCTTY, 0)));
+    }
+    assert_refused(&mut command, &["typed in the shell", WAY_OUT]);
     Ok(())
 }
 
@@ -202,6 +216,7 @@ fn srun_takes_the_mpi_that_is_there() -> Outcome {
     let pmi2 = "PMI_SIZE=11 PMI_RANK=9 PMI_FD=9";
     assert_refused(&mut start("PMIX_RANK=9 PMIX_NAMESPACE=slurm.pmix.1.0"), &["fake Open MPI"]);
     assert_refused(&mut start(pmi2), &["fake MPICH"]);
+    assert!(run(&mut start("SLURM_PROCID=0")).stderr.contains(WAY_OUT));
     // Files that are no libraries hide the machine's own.
     for name in ["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"] {
         std::fs::write(fakes.folder().join(name), "").unwrap();
