@@ -4,6 +4,7 @@ mod all_to_all;
 mod backend;
 mod bisection;
 mod collective;
+mod cores;
 mod health;
 mod in_flight;
 mod kept;
