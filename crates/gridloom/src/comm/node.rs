@@ -1,24 +1,77 @@
-//! Which ranks share this node, and this rank's fair share of its cores.
+//! Which ranks share this node, and this rank's fair share of its cores and GPUs.
 
-use std::num::NonZeroUsize;
-use std::thread::available_parallelism;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io, process};
 
-use crate::Result;
+use bytemuck::{Pod, Zeroable};
+use gridloom_mpi::Launcher;
+use parking_lot::Mutex;
 
-/// A bit for each core that a process may run on.
-type CoreMask = [u64; 16];
+use super::cores::node_cores;
+pub(crate) use super::cores::{CoreMask, process_cores};
+use crate::{Result, options};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
-    /// The ranks on this node, ascending.
+    /// The communicator's ranks on this node, ascending.
     pub ranks: Vec<usize>,
-    /// This rank's share of the cores.
+    /// This rank's share of the cores, for which all the job's ranks on the node count.
     pub cores: usize,
+    /// This process's number among the job's on the node.
+    job_place: usize,
+    /// The rank and the process id of each of `ranks` whose process this one can see.
+    processes: Vec<(usize, libc::pid_t)>,
+}
+
+/// What each rank tells the others on its node.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Record {
+    rank: u64,
+    process: u64,
+    /// The namespace in which `process` holds, or 0 if Linux does not say.
+    namespace: u64,
+    cores: CoreMask,
+}
+
+/// This process's part of the node, as one of `processes`.
+#[derive(Clone, Copy)]
+struct Share {
+    processes: usize,
+    place: usize,
+    cores: usize,
+}
+
+/// The share within the communicator that has had the most ranks on this node.
+static WIDEST: Mutex<Option<Share>> = Mutex::new(None);
+
+impl Share {
+    /// The share within the whole job. A smaller communicator cannot ask the other ranks, so it
+    /// relies on a wider one seen earlier, and on the launcher.
+    fn in_job(self) -> Share {
+        let widest = WIDEST.lock().filter(|widest| widest.processes > self.processes);
+        let mut share = widest.map_or(self, |w| Share { cores: w.cores.min(self.cores), ..w });
+        if let Some(launcher) = Launcher::detect() {
+            share.place = launcher.node_rank.unwrap_or(share.place);
+            if launcher.least_node_ranks() > share.processes {
+                share.processes = launcher.least_node_ranks();
+                share.cores = share.cores.min(node_cores() / share.processes);
+            }
+        }
+        share.cores = share.cores.min(options::slurm_cores().unwrap_or(usize::MAX)).max(1);
+        share
+    }
 }
 
 impl Node {
     pub(super) fn in_process(ranks: usize) -> Node {
-        Node { ranks: (0..ranks).collect(), cores: (usable_cores() / ranks).max(1) }
+        let share = Share { processes: 1, place: 0, cores: process_cores().usable() }.in_job();
+        Node {
+            ranks: (0..ranks).collect(),
+            cores: (share.cores / ranks).max(1),
+            job_place: share.place,
+            processes: Vec::new(),
+        }
     }
 
     /// A rank's place among those of this node, if it is one of them.
@@ -26,45 +79,59 @@ impl Node {
         self.ranks.binary_search(&rank).ok()
     }
 
+    /// This process's number among the job's processes on the node, whatever the communicator.
+    pub fn job_place(&self) -> usize {
+        self.job_place
+    }
+
+    /// A rank of this node whose process is gone. Unlike `mpirun`, `srun` can leave the other ranks
+    /// of a killed one running. It costs a system call for each rank.
+    pub fn dead_rank(&self) -> Option<usize> {
+        let is_gone = |process| {
+            // SAFETY: signal 0 sends nothing, and only asks whether the process exists.
+            let has_failed = unsafe { libc::kill(process, 0) } != 0;
+            has_failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+        };
+        self.processes.iter().find(|&&(_, process)| is_gone(process)).map(|&(rank, _)| rank)
+    }
+
     /// `gather` joins some bytes from each rank of this node.
     pub(super) fn discover(
         rank: usize,
         gather: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<Node> {
-        let mine = affinity();
-        let gathered = gather(&[&rank.to_ne_bytes(), bytemuck::bytes_of(&mine)].concat())?;
-        let (ranks, masks): (Vec<usize>, Vec<CoreMask>) = gathered
-            .chunks_exact(size_of::<usize>() + size_of::<CoreMask>())
-            .map(|record| {
-                let (rank, mask) = record.split_at(size_of::<usize>());
-                let rank: usize = bytemuck::pod_read_unaligned(rank);
-                (rank, bytemuck::pod_read_unaligned::<CoreMask>(mask))
-            })
-            .unzip();
-        let cores = fair_share(&mine, &masks, usable_cores());
-        Ok(Node { ranks, cores })
+        let mine = Record {
+            rank: rank as u64,
+            process: process::id().into(),
+            namespace: fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()),
+            cores: process_cores(),
+        };
+        let all: Vec<Record> = bytemuck::pod_collect_to_vec(&gather(bytemuck::bytes_of(&mine))?);
+        let masks: Vec<_> = all.iter().map(|record| record.cores).collect();
+        let own = Share {
+            processes: all.len(),
+            place: all.iter().filter(|record| record.rank < mine.rank).count(),
+            cores: fair_share(&mine.cores, &masks, mine.cores.usable()),
+        };
+        {
+            let mut widest = WIDEST.lock();
+            *widest = widest.filter(|widest| widest.processes >= own.processes).or(Some(own));
+        }
+        let share = own.in_job();
+        let visible = all.iter().filter(|r| mine.namespace != 0 && r.namespace == mine.namespace);
+        Ok(Node {
+            ranks: all.iter().map(|record| record.rank as usize).collect(),
+            cores: share.cores,
+            job_place: share.place,
+            processes: visible.map(|r| (r.rank as usize, r.process as libc::pid_t)).collect(),
+        })
     }
-}
-
-/// Respects both the affinity mask and a container's quota.
-fn usable_cores() -> usize {
-    available_parallelism().map_or(1, NonZeroUsize::get)
-}
-
-/// All ones where the kernel will not say, which shares the cores evenly.
-fn affinity() -> CoreMask {
-    let mut mask = [u64::MAX; 16];
-    // SAFETY: the mask has the size that is passed.
-    unsafe { libc::sched_getaffinity(0, size_of::<CoreMask>(), mask.as_mut_ptr().cast()) };
-    mask
 }
 
 /// Each core is divided among the ranks that may run on it.
 fn fair_share(mine: &CoreMask, all: &[CoreMask], usable: usize) -> usize {
-    let has = |mask: &CoreMask, core: usize| mask[core / 64] >> (core % 64) & 1 == 1;
-    let my_cores = (0..64 * mine.len()).filter(|&core| has(mine, core));
-    let rivals = |core| all.iter().filter(|mask| has(mask, core)).count();
-    let shares: Vec<f64> = my_cores.map(|core| 1.0 / rivals(core) as f64).collect();
+    let rivals = |core| all.iter().filter(|mask| mask.has(core)).count();
+    let shares: Vec<f64> = mine.cores().map(|core| 1.0 / rivals(core) as f64).collect();
     let mean = shares.iter().sum::<f64>() / shares.len() as f64;
     // The small addition keeps six thirds from rounding down to one.
     ((mean * usable as f64 + 1e-6) as usize).max(1)
@@ -75,7 +142,7 @@ mod tests {
     use super::*;
 
     fn share_of_first(masks: &[u64], usable: usize) -> usize {
-        let widen = |&low: &u64| std::array::from_fn(|word| if word == 0 { low } else { 0 });
+        let widen = |&low: &u64| (0..64).filter(|core| low >> core & 1 == 1).collect();
         let masks: Vec<CoreMask> = masks.iter().map(widen).collect();
         fair_share(&masks[0], &masks, usable)
     }

@@ -3,6 +3,7 @@
 mod cache;
 mod choices;
 mod compression;
+mod limits;
 mod settings;
 mod simd;
 mod streams;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(crate) use choices::choices;
 pub use choices::{Device, Effort, Engine, Kind, Method, Operator, Permutation, Schedule};
 pub use compression::Compression;
+pub(crate) use limits::slurm_cores;
 pub(crate) use settings::{
     Settings, Switch, cuda_places, either, engine_folders, given, mpi_library, watchdog,
 };
@@ -111,7 +113,8 @@ impl Options {
     }
 
     /// The most threads that this rank uses (`GRIDLOOM_THREADS`). Default: the cores that it may
-    /// run on, shared fairly with the other ranks of its node.
+    /// run on, shared fairly with the job's other ranks on its node, and no more than
+    /// `OMP_NUM_THREADS` or `SLURM_CPUS_PER_TASK`.
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use gridloom_cuda::Places;
 
 use super::cache::BYTES_PER_CORE;
+use super::limits::openmp_threads;
 use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule, Simd};
 use crate::error::require;
 use crate::{ErrorKind, Result};
@@ -48,6 +49,7 @@ impl Options {
     /// Fills in what is unset and checks the values. `cores` is this rank's share of its node.
     pub(crate) fn resolve(&self, cores: usize) -> Result<Settings> {
         let threads = count("threads", self.threads, MOST_THREADS)?;
+        let threads = threads.unwrap_or_else(|| cores.min(openmp_threads().unwrap_or(cores)));
         let bytes = self.max_message_bytes;
         let bytes = count("max_message_bytes", bytes, LARGEST_MESSAGE_BYTES)?;
         let seconds = variable::<Seconds>("GRIDLOOM_TUNING_SECONDS")?;
@@ -67,7 +69,7 @@ impl Options {
             persistent_requests: self
                 .persistent_requests
                 .or(switch("GRIDLOOM_PERSISTENT_REQUESTS")?),
-            threads: threads.unwrap_or(cores),
+            threads,
             max_message_bytes: bytes.unwrap_or(DEFAULT_MESSAGE_BYTES),
             ranks_per_node: count("ranks_per_node", self.ranks_per_node, usize::MAX)?,
             effort: self.effort.or(variable("GRIDLOOM_EFFORT")?).unwrap_or_default(),
@@ -76,7 +78,7 @@ impl Options {
             time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
             simd: Simd::chosen()?,
             cache_bytes: variable("GRIDLOOM_CACHE_BYTES")?
-                .unwrap_or_else(|| *BYTES_PER_CORE * threads.unwrap_or(cores).min(cores)),
+                .unwrap_or_else(|| *BYTES_PER_CORE * threads.min(cores)),
         })
     }
 

@@ -16,9 +16,11 @@ pub(crate) use transform::{Transform, TransformSpec};
 use crate::memory::Span;
 use crate::{Communicator, Dtype, Result, options};
 
-/// This thread's context, or else that of the GPU for this rank's place on its node.
+/// This thread's context, or else that of the GPU for this rank's place among all the job's ranks
+/// on its node.
 pub(crate) fn gpu_of(comm: &Communicator) -> Result<&'static Gpu> {
-    let place = comm.node().place(comm.rank()).expect("a rank is on its node");
+    let threads = comm.ranks_in_process();
+    let place = comm.node().job_place() * threads + comm.rank() % threads;
     Ok(Gpu::current(&options::cuda_places(), place)?)
 }
 
