@@ -76,6 +76,9 @@ impl Communicator {
 
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
         let create = || -> Result<Shared> {
+            if handle == runtime.world() {
+                runtime.check_launcher()?;
+            }
             // SAFETY: the caller vouches for the handle.
             let comm = unsafe { Comm::duplicate(runtime, handle) }?;
             let (rank, size) = (comm.rank(), comm.size());
@@ -141,7 +144,7 @@ pub(super) fn is_cuda_aware() -> bool {
 }
 
 pub(super) fn is_open_mpi() -> bool {
-    Library::already_loaded().is_some_and(|library| library.abi() == gridloom_mpi::Abi::OpenMpi)
+    Library::already_loaded().is_some_and(Library::is_open_mpi)
 }
 
 pub(super) struct MpiRank(Comm);
