@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Communicator;
 use crate::{ErrorKind, Result};
 
 /// Polls before a wait starts to give its core away.
 const EAGER_POLLS: usize = 64;
+/// The time between two looks for a dead process on the node.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// More would not fit in a notice.
 const MOST_NAMED_RANKS: usize = 16;
 
@@ -49,7 +51,7 @@ impl Communicator {
         stall: impl Fn(&W) -> Stall,
     ) -> Result<()> {
         let watch = self.0.watchdog.map(|limit| (Instant::now(), limit));
-        let mut polls = 0;
+        let (mut polls, mut last_look) = (0, None);
         while !done(work).map_err(|error| self.poison(error))? {
             let waited = watch.map(|(start, limit)| (start.elapsed(), limit));
             match (self.check(), waited) {
@@ -68,6 +70,14 @@ impl Communicator {
             }
             self.advance_in_flight();
             polls += 1;
+            if polls % EAGER_POLLS == 0
+                && last_look.get_or_insert_with(Instant::now).elapsed() > LOOK_INTERVAL
+            {
+                last_look = None;
+                if let Some(rank) = self.node().dead_rank() {
+                    self.spread(format!("the process of rank {rank} has ended"));
+                }
+            }
             if polls > EAGER_POLLS {
                 thread::yield_now();
             }
