@@ -133,6 +133,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
   CALL;
   const auto file = opaque<SharedFile>(handle);
   if (file.process == getpid()) return CUDA_ERROR_INVALID_CONTEXT;
+  // As where a control group hides the other process's GPU.
+  if (getenv("STAND_IN_ISOLATED_GPUS")) return CUDA_ERROR_INVALID_VALUE;
   *address = add_allocation(static_cast<char*>(file.map()), file.len);
   return CUDA_SUCCESS;
 }

@@ -104,7 +104,13 @@ fn create(gpu: &'static Gpu, len: usize, peers: &[usize]) -> Result<Created> {
 }
 
 fn open(gpu: &'static Gpu, tickets: &Tickets, rank: usize) -> Result<Arc<DeviceInbox>> {
-    let mapping = Mapping::open(gpu, tickets.memory)?;
+    let mapping = Mapping::open(gpu, tickets.memory).map_err(|cause| {
+        let cause = Error::from(cause);
+        cause.kind().error(format!(
+            "{cause}; each rank must see its neighbours' GPUs, so under Slurm ask for \
+             --gpus-per-node, without --gpus-per-task or --gpu-bind"
+        ))
+    })?;
     Ok(Arc::new(DeviceInbox {
         span: Span::on_device(mapping.address(), tickets.len),
         written: [(rank, Event::open(gpu, tickets.events[0])?)].into(),
