@@ -157,7 +157,7 @@ pub struct TransposeArguments {
 #[derive(Args)]
 pub struct PreviewArguments {
     /// What to show
-    #[arg(value_enum, default_value_t = Operation::Fft)]
+    #[arg(value_enum, ignore_case = true, default_value_t = Operation::Fft)]
     pub operation: Operation,
     /// The global array, as in 2048x2048x2048
     #[arg(long)]
@@ -328,7 +328,7 @@ impl FromStr for Lengths {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let lengths = text.split('x').map(|n| n.parse().map(NonZeroUsize::get));
+        let lengths = text.split('x').map(|n| n.trim().parse().map(NonZeroUsize::get));
         let lengths = lengths.collect::<Result<_, _>>();
         (lengths.map(Lengths)).map_err(|_| "expected positive numbers joined by x, as in 4x8")
     }

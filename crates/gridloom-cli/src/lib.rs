@@ -10,6 +10,7 @@ mod kinds;
 mod network;
 mod plan;
 mod progress;
+mod spelling;
 mod svg;
 
 use std::ffi::OsString;
@@ -17,7 +18,7 @@ use std::io::{Write, stdout};
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use gridloom::{Communicator, ErrorKind, Report};
 
 use arguments::{Bench, Command};
@@ -27,7 +28,7 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     // First, so that under mpirun only rank 0 speaks, even about the command line.
     let world = Communicator::world();
     let speaks = world.as_ref().map_or(true, |world| world.rank() == 0);
-    let command = match Command::try_parse_from(words) {
+    let command = match Command::try_parse_from(spelling::normalized(&Command::command(), words)) {
         Ok(command) => command,
         Err(usage) => {
             if speaks {

@@ -334,7 +334,7 @@ fn bad_variables_are_named() -> Outcome {
         ("GRIDLOOM_EFFORT", "some"),
         ("GRIDLOOM_ALLOWED_METHODS", "p2p;rma"),
         ("GRIDLOOM_TUNING_SECONDS", "-1"),
-        ("GRIDLOOM_TIME_STAGES", "yes"),
+        ("GRIDLOOM_TIME_STAGES", "maybe"),
     ] {
         let finished = run(gridloom("bench fft --shape 8x8 --ranks 2").env(name, value));
         assert_eq!(finished.status, Some(1), "{finished:?}");

@@ -12,6 +12,8 @@ use crate::config::{Config, Switch};
 /// not read.
 pub fn overridden(mut config: Config, should_warn: bool) -> Config {
     let variables = Variables { should_warn };
+    let off = ["0", "false", "no", "off"].map(|word| (word, Switch::OFF));
+    let switches = [off, ["1", "true", "yes", "on"].map(|word| (word, Switch::ON))].concat();
     for (name, switch) in [
         ("ENABLE_LOG", &mut config.log),
         ("ENABLE_Z_SLAB", &mut config.z_slab),
@@ -26,7 +28,7 @@ pub fn overridden(mut config: Config, should_warn: bool) -> Config {
         ("ENABLE_RMA", &mut config.rma_backends),
         ("ENABLE_FUSED", &mut config.fused_backends),
     ] {
-        variables.apply(name, &[("0", Switch::OFF), ("1", Switch::ON)], switch);
+        variables.apply(name, &switches, switch);
     }
     let platforms = [("host", Platform::Host as c_int), ("cuda", Platform::Cuda as c_int)];
     variables.apply("PLATFORM", &platforms, &mut config.platform);
@@ -47,6 +49,8 @@ struct Variables {
 impl Variables {
     fn apply<T: Copy>(&self, name: &str, choices: &[(&str, T)], setting: &mut T) {
         let text = env::var_os(format!("DTFFT_{name}")).unwrap_or_default();
+        let text = text.to_string_lossy();
+        let text = text.trim();
         match choices.iter().find(|(choice, _)| text.eq_ignore_ascii_case(choice)) {
             Some(&(_, value)) => *setting = value,
             None if self.should_warn && !text.is_empty() => {

@@ -1,6 +1,7 @@
 //! The options that choose among named values.
 
 /// Declares an option's choices with the names that commands and variables use for them.
+/// The names are in lower case, and are read in any case and with blanks around them.
 macro_rules! choices {
     (
         $(#[$doc:meta])* pub enum $type:ident($what:literal) {
@@ -29,7 +30,7 @@ macro_rules! choices {
             type Err = $crate::Error;
 
             fn from_str(text: &str) -> $crate::Result<Self> {
-                match text {
+                match text.trim().to_ascii_lowercase().as_str() {
                     $($name => Ok($type::$variant),)*
                     _ => Err($crate::ErrorKind::InvalidArgument.error(format!(
                         "unknown {} {text:?}; choose from {}", $what, [$($name),*].join(", ")

@@ -66,8 +66,9 @@ impl FromStr for Compression {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Compression> {
-        let parsed = match text.split_once(':') {
-            None if text == "lossless" => Some(Compression::Lossless),
+        let plain = text.trim().to_ascii_lowercase();
+        let parsed = match plain.split_once(':').map(|(mode, value)| (mode.trim(), value.trim())) {
+            None if plain == "lossless" => Some(Compression::Lossless),
             Some(("rate", bits)) => bits.parse().ok().map(Compression::Rate),
             Some(("precision", bits)) => bits.parse().ok().map(Compression::Precision),
             Some(("accuracy", error)) => error.parse().ok().map(Compression::Accuracy),

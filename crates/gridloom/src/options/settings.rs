@@ -158,18 +158,22 @@ impl<T: FromStr<Err = crate::Error>> FromStr for List<T> {
     type Err = crate::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.split(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(List)
+        text.split_terminator(',').map(str::parse).collect::<Result<_>>().map(List)
     }
 }
 
-/// 0 or 1.
+/// 0 or 1, or a word for either in any case.
 pub(crate) struct Switch(pub bool);
 
 impl FromStr for Switch {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Switch, Self::Err> {
-        ["0", "1"].contains(&text).then(|| Switch(text == "1")).ok_or("it must be 0 or 1")
+        match text.trim().to_ascii_lowercase().as_str() {
+            "0" | "false" | "no" | "off" => Ok(Switch(false)),
+            "1" | "true" | "yes" | "on" => Ok(Switch(true)),
+            _ => Err("it must be 0 or 1, false or true, no or yes, off or on"),
+        }
     }
 }
 
@@ -233,11 +237,12 @@ fn count(option: &str, given: Option<usize>, most: usize) -> Result<Option<usize
     Ok(value)
 }
 
-/// An empty variable counts as unset, as job scripts often leave them.
+/// Blanks around a value are dropped. An empty variable counts as unset, as job scripts often leave
+/// them.
 pub(super) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     let text = env::var_os(name).unwrap_or_default();
     let text = text.to_string_lossy();
-    let parsed = (!text.is_empty()).then(|| text.parse());
+    let parsed = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse);
     parsed.transpose().map_err(|error| {
         ErrorKind::InvalidArgument.error(format!("{name}={text:?} is not valid: {error}"))
     })
