@@ -36,7 +36,7 @@ static void plans(gridloom_comm comm, gridloom_layout layout) {
   size_t n[8];
   const char *options[][3] = {{"metod", "p2p", "no option \"metod\""}, {"periodic", "1", "no option"},
                               {"method", "post", "post"},              {"threads", "-1", "threads"},
-                              {"pad_rows", "yes", "0 or 1"},           {"kinds", "fft,fft,fft", "kinds"},
+                              {"pad_rows", "maybe", "0 or 1"},         {"kinds", "fft,fft,fft", "kinds"},
                               {"grid", "2,x", "grid"},                 {"input", "rows", "a layout"},
                               {"workspace", "1", "a workspace"},       {"tuning_seconds", "nan", "tuning_seconds"},
                               {"order", "0,7", "order"},               {"whole_axes", "9", "ax"},
