@@ -179,8 +179,11 @@ def end_job_on_exception() -> None:
 
 
 @contextmanager
-def agreed(comm: _native.Comm, activity: str = "checks its arguments") -> Iterator[None]:
-    """Makes a block that reads arguments fail on all ranks or on none. Collective."""
+def agreed(comm: _native.Comm, activity: str) -> Iterator[None]:
+    """Makes a block that reads arguments fail on all ranks or on none. Collective.
+
+    If other ranks are in another call, the error says `activity` of this one.
+    """
     cause, own = None, (0, "")
     try:
         yield

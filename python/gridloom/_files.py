@@ -26,7 +26,7 @@ class FileHeader(NamedTuple):
 def file_header(path: str | os.PathLike[str], comm: Comm = None) -> FileHeader:
     """The shape and dtype of a file, without reading its data. Collective."""
     ranks = native_comm(comm)
-    with agreed(ranks):
+    with agreed(ranks, "is reading a file"):
         name = file_name(path)
     return header_of(_native.Reader(ranks, name))
 
@@ -38,7 +38,7 @@ def save(path: str | os.PathLike[str], array: Any, layout: Layout, comm: Comm = 
     leading axis. The file appears whole or not at all.
     """
     ranks = native_comm(comm)
-    with agreed(ranks):
+    with agreed(ranks, "is writing a file"):
         name, layout = file_name(path), required("layout", layout)
         if isinstance(array, list | tuple):
             array = stacked(array, layout)
@@ -62,10 +62,10 @@ def load(
     else a `dtype` to which NumPy casts that safely.
     """
     ranks = native_comm(comm)
-    with agreed(ranks):
+    with agreed(ranks, "is reading a file"):
         name, layout = file_name(path), required("layout", layout)
     reader = _native.Reader(ranks, name)
-    with agreed(ranks):
+    with agreed(ranks, "is reading a file"):
         shape, found = header_of(reader)
         if shape[1:] == layout.shape:
             layout = with_fields(layout, shape[0])

@@ -150,17 +150,17 @@ def route(records: ArrayLike | Sequence[ArrayLike], ranks: ArrayLike, comm: Comm
     a tuple comes back. A list of arrays serves too, unless it could as well be a list of records.
     """
     native = native_comm(comm)
-    with agreed(native):
+    with agreed(native, "is in a route"):
         targets = indices("ranks", ranks)
         given = Records(records, len(targets))
     are_separate = given.are_separate(native)
-    with agreed(native):
+    with agreed(native, "is in a route"):
         arrays = given.arrays(are_separate)
         rows = packed(arrays)
     kinds = " and ".join(f"{array.dtype} of shape {array.shape[1:]}" for array in arrays)
     native.require_same("a record", kinds, "is in a route")
     arrived = _native.route(native, rows.reshape(-1), rows.shape[1], targets)
-    with agreed(native):
+    with agreed(native, "is in a route"):
         results = unpacked(arrived.reshape(-1, rows.shape[1]), arrays)
     if not are_separate:
         return results[0]

@@ -88,10 +88,10 @@ class Layout:
         along n points the last n mod p get one more.
         """
         ranks = native_comm(comm)
-        with agreed(ranks):
+        with agreed(ranks, "is making a layout"):
             whole = sizes("shape", shape), sizes("grid", ranks.size() if grid is None else grid)
         box = _native.Layout.split(*whole, ranks)
-        with agreed(ranks):
+        with agreed(ranks, "is making a layout"):
             return adopted(stored(box, order, ghosts, row_padding))
 
     def _adopt(

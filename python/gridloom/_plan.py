@@ -62,7 +62,7 @@ class Plan:
     ) -> Dtype | None:
         """`read` gives the dtype, the options and the maker's other arguments. Collective."""
         ranks = native_comm(comm)
-        with agreed(ranks):
+        with agreed(ranks, "is making a plan"):
             dtype, options, arguments = read()
             given = settings(options)
         ranks.require_same("dtype", str(dtype), "is making a plan")

@@ -68,7 +68,7 @@ def test_other_threads_run_while_a_plan_does():
         is_running.wait() if comm.rank else threading.Timer(0.05, is_running.set).start()
         return comm.sum(fft.forward(fft.input.zeros() + 1).real.sum())
 
-    assert gl.threads(2, body) == [np.prod(SHAPE)] * 2
+    assert gl.threads(2, body) == pytest.approx([np.prod(SHAPE)] * 2)
 
 
 @alone

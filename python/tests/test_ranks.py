@@ -60,7 +60,7 @@ def test_ranks_in_different_calls_are_named(ranks):
         halo.accumulate(array) if ranks.rank == 1 else halo.update(array)
         halo.update(array)
         gl.FFT((4, 4), float, ranks.comm)
-    assert "rank 1 is in a halo of shape [12] (plan 1, accumulate)" in str(caught.value)
+    assert "rank 1 is in a halo exchange of shape [12] (plan 1, accumulate)" in str(caught.value)
 
 
 @alone

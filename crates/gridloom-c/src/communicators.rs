@@ -62,7 +62,8 @@ extern "C" fn gridloom_comm_size(comm: Comm, size: Out<usize>) -> c_int {
 extern "C" fn gridloom_comm_sum(comm: Comm, values: Out<f64>, len: usize) -> c_int {
     guard(|| {
         let comm = comm.cloned()?;
-        let mut sums = comm.agree(values.as_list().get("values", len).map(<[f64]>::to_vec))?;
+        let given = values.as_list().get("values", len).map(<[f64]>::to_vec);
+        let mut sums = gridloom::internal::while_doing(&comm, "is in a sum", || comm.agree(given))?;
         comm.sum(&mut sums)?;
         values.fill(len, sums.into_iter())
     })

@@ -8,12 +8,17 @@ mod all_to_all;
 mod arrival;
 mod cache;
 mod comm;
+mod cray;
 mod datatype;
 pub mod fork;
 mod functions;
+mod job;
 mod launcher;
 mod library;
+pub mod loaded;
 mod runtime;
+mod search;
+mod slurm;
 mod window;
 
 pub use abi::{Abi, Constants};

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::functions::{Functions, Returned};
-use crate::{Error, Launcher, Library, Result, fork};
+use crate::{Error, Library, Result, fork, job};
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
@@ -25,6 +25,9 @@ impl Runtime {
         let runtime = RUNTIME.get_or_init(|| {
             refuse_finalized(library)?;
             let ours = !library.was_initialized();
+            if ours {
+                job::check_before_init(library)?;
+            }
             let wanted = library.constants().thread_serialized;
             let (mpi, mut thread_level) = (&library.functions, 0);
             // SAFETY: MPI is initialized at most once, and may be without arguments.
@@ -48,23 +51,6 @@ impl Runtime {
             Ok(runtime)
         });
         runtime.as_ref().map_err(Error::clone)
-    }
-
-    /// One MPI's launcher with another's library starts many one-rank jobs and says nothing.
-    fn check_launcher(&self) -> Result<()> {
-        let size = self.world_size()?;
-        match Launcher::detect() {
-            Some(Launcher { name, ranks: Some(ranks), .. }) if ranks != size => {
-                Err(Error(format!(
-                    "{name} started {ranks} ranks but {} ({}) sees {size}: the launcher belongs to \
-                 another MPI; use this library's launcher, or set GRIDLOOM_LIBMPI to the \
-                 launcher's library",
-                    self.library.version(),
-                    self.library.path(),
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 
     /// The number of ranks in `MPI_COMM_WORLD`.

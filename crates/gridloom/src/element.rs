@@ -137,3 +137,8 @@ impl Reducible for i32 {}
 impl Reducible for i64 {}
 impl Reducible for Complex32 {}
 impl Reducible for Complex64 {}
+
+/// The name of an element's type without its module, which may differ between the programs of a job.
+pub(crate) fn type_name_of<T>() -> &'static str {
+    std::any::type_name::<T>().rsplit("::").next().unwrap_or_default()
+}

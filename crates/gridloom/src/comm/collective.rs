@@ -225,22 +225,22 @@ impl Communicator {
         Err(if failed.contains(&0) { attribute(first, error) } else { error })
     }
 
-    /// An error on all ranks unless each named value is the same on all of them.
+    /// An error on all ranks unless each named value is the same on all of them. Ranks whose first names
+    /// differ are in different calls.
     pub(crate) fn require_same(&self, values: &[(&str, String)]) -> Result<()> {
-        let activity =
-            self.0.activity.lock().clone().unwrap_or_else(|| Collective::Broadcast.activity());
-        let texts = values.iter().flat_map(|(name, value)| [*name, value]);
-        let texts: Vec<&str> = [activity.as_str()].into_iter().chain(texts).collect();
+        let activity = self.named_activity().unwrap_or_else(|| Collective::Broadcast.activity());
+        let call = [activity.as_str(), values[0].0];
+        let texts: Vec<&str> =
+            call.into_iter().chain(values.iter().map(|(_, value)| &**value)).collect();
         let reference = self.broadcast(0, texts.join("\0").as_bytes())?;
         let reference = String::from_utf8_lossy(&reference);
         let mut reference = reference.split('\0');
         let first_activity = reference.next().unwrap_or_default();
-        self.agree(values.iter().try_for_each(|(name, mine)| {
-            if reference.next() != Some(name) {
-                let calls = [(0, first_activity), (self.rank(), &activity)];
-                return Err(self.fail(deadlock::mismatch(calls)));
-            }
-            let first = reference.next().unwrap_or_default();
+        if reference.next() != Some(values[0].0) {
+            let calls = [(0, first_activity), (self.rank(), &activity)];
+            return Err(self.fail(deadlock::mismatch(calls)));
+        }
+        self.agree(values.iter().zip(reference).try_for_each(|((name, mine), first)| {
             let is_same = compared(mine) == compared(first);
             let (mine, first) = (shown(mine), shown(first));
             require!(is_same, "{name} is {mine}, but {first} on rank 0");

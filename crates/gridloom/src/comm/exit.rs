@@ -45,7 +45,7 @@ impl Communicator {
         process.close_all();
         while process.free_closed() && self.check().is_ok() {
             if let Some(message) = watchdog_at_exit(self.0.watchdog, start, self.rank()) {
-                self.time_out(message);
+                self.fail_fatally(message);
             }
             sleep(EXIT_POLL);
         }

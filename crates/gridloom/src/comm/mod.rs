@@ -4,6 +4,7 @@ mod all_to_all;
 mod backend;
 mod bisection;
 mod collective;
+mod cores;
 mod deadlock;
 mod endpoint;
 mod exit;
@@ -168,6 +169,10 @@ impl Communicator {
         let result = work();
         *self.0.activity.lock() = None;
         result
+    }
+
+    fn named_activity(&self) -> Option<String> {
+        self.0.activity.lock().clone()
     }
 
     pub(crate) fn node(&self) -> &Node {

@@ -71,6 +71,9 @@ impl Communicator {
 
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
         let create = || -> Result<Shared> {
+            if handle == runtime.world() {
+                runtime.check_launcher()?;
+            }
             // SAFETY: the caller vouches for the handle.
             let mut arrival = unsafe { Arrival::begin(runtime, handle) }?;
             first_use::await_all_ranks(&mut arrival)?;
@@ -110,7 +113,7 @@ pub(super) fn is_cuda_aware() -> bool {
 }
 
 pub(super) fn is_open_mpi() -> bool {
-    Library::already_loaded().is_some_and(|library| library.abi() == gridloom_mpi::Abi::OpenMpi)
+    Library::already_loaded().is_some_and(Library::is_open_mpi)
 }
 
 pub(super) struct MpiRank {

@@ -48,6 +48,6 @@ impl Communicator {
 fn is_one_of_several_ranks() -> bool {
     let running = Library::already_loaded().filter(|library| library.was_initialized());
     let world_size = running.and_then(|library| Runtime::start(library).ok()?.world_size().ok());
-    let launched = || Launcher::detect().is_some_and(|launcher| launcher.ranks != Some(1));
+    let launched = || Launcher::detect().is_some_and(|launcher| launcher.least_ranks() > 1);
     IS_AMONG_THREAD_RANKS.get() || world_size.map_or_else(launched, |ranks| ranks > 1)
 }

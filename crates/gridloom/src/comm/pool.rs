@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use gridloom_mpi::fork;
 use parking_lot::Mutex;
 
+use super::cores::process_cores;
+
 /// How long a worker stays awake for the next job; waking it costs about as much.
 const LINGER: Duration = Duration::from_micros(100);
 
@@ -90,7 +92,11 @@ impl Pool {
 fn start_worker(workers: &mut Vec<&'static Worker>) -> io::Result<&'static Worker> {
     let worker: &'static Worker = Box::leak(Box::default());
     let builder = thread::Builder::new().name(format!("gridloom {}", workers.len() + 1));
-    let started = builder.spawn(|| worker.serve())?;
+    let cores = process_cores();
+    let started = builder.spawn(move || {
+        cores.bind_this_thread();
+        worker.serve()
+    })?;
     worker.thread.get_or_init(|| started.thread().clone());
     workers.push(worker);
     Ok(worker)

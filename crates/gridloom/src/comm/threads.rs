@@ -11,6 +11,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::backend::{Backend, Way};
+use super::cores::process_cores;
 use super::omitted::IS_AMONG_THREAD_RANKS;
 use super::tags::FIRST_PLAN_TAG;
 use super::{Communicator, Endpoint, Node, Process, Shared};
@@ -52,12 +53,14 @@ impl Communicator {
             (1..=MOST_RANKS).contains(&ranks),
             "threads can act as 1 to {MOST_RANKS} ranks, not {ranks}"
         );
+        let cores = process_cores();
         thread::scope(|scope| {
             let mut running = Vec::new();
             for comm in Self::thread_ranks(ranks, seed) {
                 let (own, body) = (comm.clone(), &body);
                 let builder = thread::Builder::new().name(format!("rank {}", comm.rank()));
                 let started = builder.spawn_scoped(scope, move || {
+                    cores.bind_this_thread();
                     IS_AMONG_THREAD_RANKS.set(ranks > 1);
                     let result = body(&own);
                     own.end_thread_rank();

@@ -153,7 +153,7 @@ impl Transfers {
     pub(super) fn wait(&mut self, activity: impl Fn() -> String) -> Result<()> {
         let stall = |this: &Self| Stall {
             tag: this.tag,
-            activity: this.comm.0.activity.lock().clone().unwrap_or_else(&activity),
+            activity: this.comm.named_activity().unwrap_or_else(&activity),
             ranks: this.pending_peers(),
         };
         self.comm.clone().wait(self, Self::test, stall)

@@ -144,11 +144,14 @@ impl Communicator {
         Ok(Some((watch, stall)))
     }
 
-    /// Gives up once the watchdog's limit, or the patience of a refused run, has passed.
+    /// Gives up once a neighbour has died, or the watchdog's limit or a refused run's patience has passed.
     fn enforce_limits(&self, watch: &Watch, stall: &Stall) -> Result<()> {
+        if let Some(rank) = self.node().dead_rank() {
+            return Err(self.fail_fatally(format!("the process of rank {rank} has ended")));
+        }
         if let Some(limit) = self.0.watchdog.filter(|&limit| watch.start.elapsed() > limit) {
             let (rank, Stall { activity, ranks, .. }) = (self.rank(), stall);
-            return Err(self.time_out(format!(
+            return Err(self.fail_fatally(format!(
                 "watchdog: rank {rank} {activity}, and has waited over {limit:?}{}",
                 ForRanks(ranks)
             )));
@@ -157,8 +160,8 @@ impl Communicator {
         expired.map_or(Ok(()), |(_, complaint)| Err(self.fail(complaint)))
     }
 
-    /// Poisons the communicator because a rank is stuck, which will therefore not reach its exit.
-    pub(super) fn time_out(&self, message: String) -> Error {
+    /// Poisons the communicator because a rank is stuck or dead, and will therefore not reach its exit.
+    pub(super) fn fail_fatally(&self, message: String) -> Error {
         self.0.process.fatal.get_or_init(|| message.clone());
         self.fail(message)
     }

@@ -33,7 +33,8 @@ impl Common {
     /// names the operation. Collective.
     pub fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
         let comm = self.comm.clone().unwrap_or_else(omitted_communicator);
-        let given = |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| shown(value));
+        let given =
+            |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| shown(value));
         let shape = given("shape").map_or(String::new(), |shape| format!(" of shape {shape}"));
         let fields = given("fields").filter(|&fields| fields != "1");
         let fields = fields.map_or(String::new(), |fields| format!(" with {fields} fields"));

@@ -34,7 +34,9 @@ impl Communicator {
         ranks: &[usize],
     ) -> Result<Vec<T>> {
         self.require_given("a route")?;
-        let cap = self.agree(Options::new().resolve(1))?.max_message_bytes;
+        let cap = self
+            .while_doing("is in a route", || self.agree(Options::new().resolve(1)))?
+            .max_message_bytes;
         self.require_same(&[
             ("the operation", "a route".into()),
             ("a record's size", format!("{} bytes", width * size_of::<T>())),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use gridloom_cuda::Places;
 
 use super::cache::BYTES_PER_CORE;
+use super::limits::openmp_threads;
 use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule, Simd};
 use crate::error::require;
 use crate::{ErrorKind, Result};
@@ -48,6 +49,7 @@ impl Options {
     /// Fills in what is unset and checks the values. `cores` is this rank's share of its node.
     pub(crate) fn resolve(&self, cores: usize) -> Result<Settings> {
         let threads = count("threads", self.threads, MOST_THREADS)?;
+        let threads = threads.unwrap_or_else(|| cores.min(openmp_threads().unwrap_or(cores)));
         let bytes = self.max_message_bytes;
         let bytes = count("max_message_bytes", bytes, LARGEST_MESSAGE_BYTES)?;
         let seconds = variable::<Seconds>("GRIDLOOM_TUNING_SECONDS")?;
@@ -67,7 +69,7 @@ impl Options {
             persistent_requests: self
                 .persistent_requests
                 .or(switch("GRIDLOOM_PERSISTENT_REQUESTS")?),
-            threads: threads.unwrap_or(cores),
+            threads,
             max_message_bytes: bytes.unwrap_or(DEFAULT_MESSAGE_BYTES),
             ranks_per_node: count("ranks_per_node", self.ranks_per_node, usize::MAX)?,
             effort: self.effort.or(variable("GRIDLOOM_EFFORT")?).unwrap_or_default(),
@@ -76,7 +78,7 @@ impl Options {
             time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
             simd: Simd::chosen()?,
             cache_bytes: variable("GRIDLOOM_CACHE_BYTES")?
-                .unwrap_or_else(|| *BYTES_PER_CORE * threads.unwrap_or(cores).min(cores)),
+                .unwrap_or_else(|| *BYTES_PER_CORE * threads.min(cores)),
         })
     }
 
@@ -156,18 +158,22 @@ impl<T: FromStr<Err = crate::Error>> FromStr for List<T> {
     type Err = crate::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.split(',').map(|name| name.trim().parse()).collect::<Result<_>>().map(List)
+        text.split_terminator(',').map(str::parse).collect::<Result<_>>().map(List)
     }
 }
 
-/// 0 or 1.
+/// 0 or 1, or a word for either in any case.
 pub(crate) struct Switch(pub bool);
 
 impl FromStr for Switch {
     type Err = &'static str;
 
     fn from_str(text: &str) -> std::result::Result<Switch, Self::Err> {
-        ["0", "1"].contains(&text).then(|| Switch(text == "1")).ok_or("it must be 0 or 1")
+        match text.trim().to_ascii_lowercase().as_str() {
+            "0" | "false" | "no" | "off" => Ok(Switch(false)),
+            "1" | "true" | "yes" | "on" => Ok(Switch(true)),
+            _ => Err("it must be 0 or 1, false or true, no or yes, off or on"),
+        }
     }
 }
 
@@ -231,11 +237,12 @@ fn count(option: &str, given: Option<usize>, most: usize) -> Result<Option<usize
     Ok(value)
 }
 
-/// An empty variable counts as unset, as job scripts often leave them.
+/// Blanks around a value are dropped. An empty variable counts as unset, as job scripts often leave
+/// them.
 pub(super) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     let text = env::var_os(name).unwrap_or_default();
     let text = text.to_string_lossy();
-    let parsed = (!text.is_empty()).then(|| text.parse());
+    let parsed = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse);
     parsed.transpose().map_err(|error| {
         ErrorKind::InvalidArgument.error(format!("{name}={text:?} is not valid: {error}"))
     })

@@ -127,7 +127,7 @@ impl Plan {
             };
             given.finish("this plan").map(|()| made)
         };
-        comm.agree(given.and_then(read))?()
+        comm.while_doing("is making a plan", || comm.agree(given.and_then(read)))?()
     }
 }
 

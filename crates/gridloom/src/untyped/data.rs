@@ -103,7 +103,7 @@ macro_rules! with_type {
 /// # Safety
 /// The array is valid on the host.
 pub unsafe fn save(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>) -> Result<()> {
-    let (path, layout, array) = comm.agree(given)?;
+    let (path, layout, array) = comm.while_doing("is writing a file", || comm.agree(given))?;
     comm.require_same(&[(
         "dtype",
         array.dtype.map(|dtype| dtype.to_string()).unwrap_or_default(),
@@ -120,7 +120,7 @@ pub unsafe fn save(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>)
 /// # Safety
 /// The array is valid on the host, and nobody else uses it.
 pub unsafe fn load(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>) -> Result<()> {
-    let (path, layout, array) = comm.agree(given)?;
+    let (path, layout, array) = comm.while_doing("is reading a file", || comm.agree(given))?;
     let span = with_type!(array.dtype, array.span(<T as crate::Element>::DTYPE.into()));
     let span = comm.agree(layout.check_len("the array", array.elements).and(span))?;
     let reader = Reader::open(path, comm)?;
@@ -134,7 +134,7 @@ pub unsafe fn load(comm: &Communicator, given: Result<(&Path, &Layout, Memory)>)
 
 /// [`Communicator::route`] for records of `bytes` each. Collective.
 pub fn route(comm: &Communicator, given: Result<(&[u8], usize, &[usize])>) -> Result<Vec<u8>> {
-    let (records, bytes, ranks) = comm.agree(given)?;
+    let (records, bytes, ranks) = comm.while_doing("is in a route", || comm.agree(given))?;
     comm.route_rows(records, bytes, ranks)
 }
 

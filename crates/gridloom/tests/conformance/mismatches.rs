@@ -21,7 +21,7 @@ const BETWEEN_RUNS: [Mismatch; 7] = [
     (two_directions, ["(plan 1, backward exchange 1)", "(plan 1, forward exchange 1)"]),
     (
         update_and_accumulate,
-        ["(plan 1, accumulate)", "is in a halo of shape [24] (plan 1, update)"],
+        ["(plan 1, accumulate)", "is in a halo exchange of shape [24] (plan 1, update)"],
     ),
     (two_field_counts, ["with 3 fields (plan 2, update)", "with 2 fields (plan 1, update)"]),
     (run_and_barrier, ["is in a barrier", "is in a gather-scatter by ids (plan 1, forward)"]),
@@ -207,11 +207,11 @@ fn assert_named(comm: &Communicator, options: &Options, (calls, [odd, other]): M
     let error = calls(comm, options).and_then(|()| comm.barrier()).unwrap_err();
     let text = error.to_string();
     assert_eq!(error.kind(), ErrorKind::Poisoned, "{text}");
-    assert!(text.starts_with("ranks make different calls: rank "), "{options:?}: {text}");
+    assert!(text.starts_with("ranks make different calls: rank "), "{text}");
     let odd_rank = format!("rank {}", comm.size() - 1);
-    assert!(text.contains(&odd_rank) && text.contains(odd), "{options:?}: {text}");
+    assert!(text.contains(&odd_rank) && text.contains(odd), "{text}");
     // Ranks that got through the run are in the barrier.
-    assert!(text.contains(other) || text.contains("is in a barrier"), "{options:?}: {text}");
+    assert!(text.contains(other) || text.contains("is in a barrier"), "{text}");
 }
 
 fn on_threads() -> std::result::Result<(), Missing> {

@@ -135,8 +135,8 @@ pub fn tests() -> Vec<Trial> {
     tests.push(test("cuda::mismatches_are_named", || {
         finish(again(""), "operators")?.success();
         for (task, expected) in [
-            ("plans nccl", "is in a redistribution of shape [24, 24] (plan 2, forward)"),
-            ("plans nvshmem", "is in a redistribution of shape [24, 24] (plan 2, forward)"),
+            ("plans nccl", "axis 0 of shape [24, 24] (plan 2, forward)"),
+            ("plans nvshmem", "axis 0 of shape [24, 24] (plan 2, forward)"),
             ("starts nccl", "or after other runs"),
         ] {
             let command = Mpi::OpenMpi.launch(2, env::current_exe().unwrap())?;

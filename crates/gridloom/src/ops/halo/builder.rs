@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::Halo;
 use super::ghosts::Ghosts;
 use super::problem::{Links, Problem};
+use crate::element::type_name_of;
 use crate::error::require;
 use crate::layout::{ByAxis, MAX_AXES, comparable};
 use crate::ops::common::{Common, common_arguments};
@@ -119,6 +120,7 @@ impl Arguments {
                 ("the operation", "a halo exchange".into()),
                 ("shape", format!("{:?}", ByAxis(layout.shape()))),
                 ("the element's size", format!("{element_bytes} bytes")),
+                ("the element's type", type_name_of::<T>().into()),
                 ("periodic", format!("{:?}", ByAxis(periodic))),
                 ("corners", corners.to_string()),
                 ("fields", fields.to_string()),

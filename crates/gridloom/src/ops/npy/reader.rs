@@ -100,11 +100,13 @@ impl RawReader {
             let file = File::open(path)?;
             Ok((Header::read(&file)?, file))
         };
-        let (header, file) = comm.agree(open().map_err(file_error("read", path)))?;
+        let opened = open().map_err(file_error("read", path));
+        let (header, file) = comm.while_doing("is reading a file", || comm.agree(opened))?;
         let name = in_full(path);
+        let [(_, shape)] = comparable(|| [("shape", format!("{:?}", ByAxis(&header.shape)))]);
         comm.require_same(&[
             ("the operation", "reading a file".into()),
-            (&format!("the shape of {name}"), format!("{:?}", header.shape)),
+            (&format!("the shape of {name}"), shape),
             (&format!("the dtype of {name}"), header.descr.to_string()),
         ])?;
         Ok(RawReader { comm: comm.clone(), path: path.into(), file, header })
@@ -132,8 +134,8 @@ impl RawReader {
             self.shape() == layout.shape(),
             "{} has shape {:?}, but the layout has {:?}",
             self.path.display(),
-            self.shape(),
-            layout.shape()
+            ByAxis(self.shape()),
+            ByAxis(layout.shape())
         );
         Ok(())
     }

@@ -46,7 +46,8 @@ impl Writer {
     /// Checks that the file can be created or replaced, and changes nothing yet. Collective.
     pub fn new(path: impl AsRef<Path>, comm: &Communicator) -> Result<Writer> {
         let path = path.as_ref();
-        comm.require_same(&[("the operation", "writing a file".into())])?;
+        let operation = [("the operation", "writing a file".into())];
+        comm.while_doing("is writing a file", || comm.require_same(&operation))?;
         let target = comm.agree(Target::of(path).map_err(file_error("write", path)))?;
         let name = target.path.file_name().unwrap_or_default();
         comm.require_same(&[("the file's name", name.display().to_string())])?;
@@ -75,10 +76,9 @@ impl Writer {
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
         let comm = &self.comm;
-        comm.require_same(&comparable(|| [
-            ("shape", format!("{:?}", ByAxis(layout.shape()))),
-            ("dtype", descr.to_string()),
-        ]))?;
+        comm.require_same(&comparable(|| {
+            [("shape", format!("{:?}", ByAxis(layout.shape()))), ("dtype", descr.to_string())]
+        }))?;
         let header = Header::for_writing(descr, layout.shape());
         let fits = layout.check_len("the array", data.len() / descr.bytes);
         let (header, header_bytes) =

@@ -9,6 +9,7 @@ use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
 use super::problem::{Problem, Sides};
 use super::{Facts, Redistribute};
+use crate::element::type_name_of;
 use crate::error::require;
 use crate::layout::{AxisNumber, ByAxis, comparable};
 use crate::ops::common::{Common, common_arguments};
@@ -122,6 +123,7 @@ impl Arguments {
                 ("shape", format!("{:?}", ByAxis(shapes[0]))),
                 ("the target's shape", format!("{:?}", ByAxis(shapes[1]))),
                 ("the element's size", format!("{element_bytes} bytes")),
+                ("the element's type", type_name_of::<T>().into()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
                 ("fields", self.fields.to_string()),
                 ("in_place", self.in_place.to_string()),
