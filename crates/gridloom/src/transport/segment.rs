@@ -113,9 +113,10 @@ impl Drop for Segments {
 }
 
 fn decline(action: &str, cause: std::io::Error) -> Error {
-    ErrorKind::Resources.error(format!(
-        "method shared cannot {action} shared memory: {cause}; enlarge /dev/shm or use p2p"
-    ))
+    let is_full = cause.kind() == std::io::ErrorKind::StorageFull;
+    let advice = if is_full { "; enlarge /dev/shm or use p2p" } else { "" };
+    let message = format!("method shared cannot {action} shared memory: {cause}{advice}");
+    ErrorKind::Resources.error(message)
 }
 
 /// One rank's inbox, followed by a cache line for each counter.

@@ -24,7 +24,7 @@ pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, File, Buffer)>
     let file = open(&name, libc::O_CREAT | libc::O_EXCL)?;
     let name = Name(name);
     file.set_len(len as u64)?;
-    let buffer = Buffer::map(&file)?;
+    let buffer = Buffer::map(&file)?.counted();
     Ok((name, file, buffer))
 }
 

@@ -10,6 +10,7 @@ use gridloom_cuda::{Event, Gpu, Memory};
 use parking_lot::Mutex;
 
 use super::LANES;
+use super::manifest::Space;
 use super::segment::Segments;
 use crate::comm::Communicator;
 use crate::elements::written;
@@ -117,6 +118,15 @@ impl Workspace {
         require!(state.user.is_none(), "a plan is in flight in this workspace; finish it first");
         state.lent = memory;
         Ok(())
+    }
+
+    /// The bytes by which it must grow on the host, to hold `private` bytes and each lane's inbox.
+    pub(super) fn growth(&self, private: usize, inboxes: impl Iterator<Item = usize>) -> usize {
+        let state = self.state.lock();
+        let held = |lane: &Option<Arc<Segments>>| lane.as_ref().map_or(0, |s| s.own.inbox().len());
+        let lanes = inboxes.zip(&state.segments[Space::Host as usize]);
+        let shared: usize = lanes.map(|(bytes, lane)| bytes.saturating_sub(held(lane))).sum();
+        shared + private.saturating_sub(state.on_host.as_ref().map_or(0, Buffer::len))
     }
 
     pub(crate) fn is_borrowing(&self) -> bool {

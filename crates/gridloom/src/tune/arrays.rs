@@ -28,13 +28,19 @@ impl Array {
 }
 
 impl Arrays {
+    /// The bytes that `allocate` would add.
+    pub fn growth(&self, sizes: [usize; 3]) -> usize {
+        let held = self.0.iter().map(|array| array.as_ref().map_or(0, |array| array.span().len()));
+        sizes.into_iter().zip(held).map(|(bytes, held)| bytes.saturating_sub(held)).sum()
+    }
+
     /// Makes them at least this large, and fills the source. No run may be under way.
     pub fn allocate(&mut self, gpu: Option<&'static Gpu>, sizes: [usize; 3]) -> Result<[Span; 3]> {
         let mut spans = [Span::EMPTY; 3];
         for ((array, span), bytes) in self.0.iter_mut().zip(&mut spans).zip(sizes) {
             let new = || match gpu {
                 Some(gpu) => Ok(Array::OnDevice(Memory::new(gpu, bytes)?)),
-                None => Buffer::private(bytes).map(Array::OnHost),
+                None => Buffer::for_plan(bytes).map(Array::OnHost),
             };
             let large_enough = array.take().filter(|old| old.span().len() >= bytes);
             *span = array.insert(large_enough.map_or_else(new, Ok)?).span().part(0..bytes);

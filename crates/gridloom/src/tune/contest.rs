@@ -123,7 +123,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
         let [source, target] = program.array_bytes();
         let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
         if queue.is_none() {
-            comm.require_memory("the tuner's arrays", source + target + workspace.bytes())?;
+            comm.require_memory("the tuner's arrays", self.arrays.growth([source, target, lent]))?;
         }
         let arrays = self.arrays.allocate(queue.map(|queue| queue.gpu), [source, target, lent]);
         let [source, target, lent] = comm.agree(arrays)?;

@@ -1,17 +1,27 @@
 //! Raw memory that threads, ranks, MPI and GPUs reach at the same time, and so is never borrowed
-//! as a Rust slice for long.
+//! as a Rust slice for long. Also every allocation whose size the input decides.
+
+mod budget;
+mod limits;
+mod vectors;
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use bytemuck::Pod;
 use gridloom_cuda::{Gpu, Pinned};
 use memmap2::{MmapOptions, MmapRaw};
-use sysinfo::System;
 
-use crate::{Error, ErrorKind, Result};
+pub use budget::bytes_set_aside;
+pub(crate) use budget::{PlanBytes, require_margins, set_aside};
+use budget::{out_of_memory, take_mappings};
+pub(crate) use limits::{Limit, MOST_LIMITS, limits};
+pub use vectors::collected;
+pub(crate) use vectors::{SMALL_BYTES, TryGrow, filled, reserved, zeros};
+
+use crate::Result;
 
 /// The unit in which memory moves through the caches.
 pub(crate) const CACHE_LINE: usize = 64;
@@ -22,24 +32,39 @@ pub(crate) struct Buffer {
     /// Dropped before the memory.
     pinned: OnceLock<Option<Pinned>>,
     map: MmapRaw,
+    _counted: PlanBytes,
 }
 
 impl Buffer {
     /// Memory of this process alone.
     pub fn private(len: usize) -> Result<Buffer> {
+        let _room = set_aside(len)?;
         let map = MmapOptions::new().len(len).map_anon();
         let buffer = Buffer::of(map.map_err(|error| out_of_memory(len, error))?.into());
         prefer_huge_pages(buffer.span());
         Ok(buffer)
     }
 
+    /// Private memory that a plan keeps.
+    pub fn for_plan(len: usize) -> Result<Buffer> {
+        take_mappings(1)?;
+        Buffer::private(len).map(Buffer::counted)
+    }
+
     /// The whole of a file, shared with all who map it.
     pub fn map(file: &File) -> io::Result<Buffer> {
-        MmapRaw::map_raw(file).map(Buffer::of)
+        let len = file.metadata()?.len() as usize;
+        let _room = take_mappings(1).and_then(|()| set_aside(len)).map_err(io::Error::other)?;
+        MmapOptions::new().len(len).map_raw(file).map(Buffer::of)
+    }
+
+    /// Counts the buffer among the memory that this process's plans hold.
+    pub fn counted(self) -> Buffer {
+        Buffer { _counted: PlanBytes::new(self.len()), ..self }
     }
 
     fn of(map: MmapRaw) -> Buffer {
-        Buffer { pinned: OnceLock::new(), map }
+        Buffer { pinned: OnceLock::new(), map, _counted: PlanBytes::default() }
     }
 
     /// As [`Span::pin`], for good.
@@ -176,41 +201,6 @@ impl Span {
     }
 }
 
-/// `len` zeros, or an error that names the size.
-pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
-    let mut data = bytemuck::try_zeroed_vec(len).map_err(|()| {
-        let bytes = len.saturating_mul(size_of::<T>());
-        out_of_memory(bytes, io::ErrorKind::OutOfMemory.into())
-    })?;
-    prefer_huge_pages(Span::of_mut(&mut data));
-    Ok(data)
-}
-
-/// An empty vector with room for `len` elements, or an error that names the size.
-pub(crate) fn reserved<T>(len: usize) -> Result<Vec<T>> {
-    let (mut data, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
-    let failed = |_| out_of_memory(bytes, io::ErrorKind::OutOfMemory.into());
-    data.try_reserve_exact(len).map_err(failed)?;
-    prefer_huge_pages(Span::new(data.as_mut_ptr().cast(), bytes));
-    Ok(data)
-}
-
-/// The memory of this machine or container, with swap. Where it is not known, there is no limit.
-pub(crate) fn capacity() -> usize {
-    static BYTES: LazyLock<usize> = LazyLock::new(|| {
-        let mut system = System::new();
-        system.refresh_memory();
-        match system.total_memory() {
-            0 => usize::MAX,
-            all => {
-                let allowed = system.cgroup_limits().map_or(all, |limits| limits.total_memory);
-                (allowed + system.total_swap()) as usize
-            }
-        }
-    });
-    *BYTES
-}
-
 pub(crate) fn page_bytes() -> usize {
     // SAFETY: this only reads a setting.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -223,8 +213,4 @@ fn prefer_huge_pages(span: Span) {
         // SAFETY: the advice changes no contents, and may fail without harm.
         unsafe { libc::madvise(pages.start.cast(), pages.len, libc::MADV_HUGEPAGE) };
     }
-}
-
-fn out_of_memory(bytes: usize, cause: io::Error) -> Error {
-    ErrorKind::Resources.error(format!("cannot allocate {bytes} bytes: {cause}"))
 }
