@@ -9,6 +9,7 @@ use zfp_rs::{
     ZfpStreamAlignment,
 };
 
+use crate::floats::masked;
 use crate::memory::{Buffer, CACHE_LINE};
 use crate::pattern::{Loop, Loops, Patch};
 use crate::{Compression, Dtype, Result};
@@ -98,7 +99,7 @@ impl Arrays {
 
 impl Codec {
     pub fn new(compression: Compression, dtype: Dtype, bytes: usize) -> Result<Codec> {
-        let scratch = Buffer::private(bytes.next_multiple_of(CACHE_LINE))?;
+        let scratch = Buffer::for_plan(bytes.next_multiple_of(CACHE_LINE))?;
         Ok(Codec { compression, dtype, scratch })
     }
 
@@ -112,10 +113,11 @@ impl Codec {
         // SAFETY: the scratch is this codec's alone.
         let scratch = unsafe { self.scratch.span().part(0..raw_bytes / 8 * 8).as_mut_slice() };
         let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice_mut(scratch));
-        let compressed = match self.dtype.part_size() {
+        // zfp's scaling is no arithmetic of the caller's, and may overflow on the way.
+        let compressed = masked(|| match self.dtype.part_size() {
             4 => compress::<f32>(self.compression, &arrays, cast_slice(place), words),
             _ => compress::<f64>(self.compression, &arrays, cast_slice(place), words),
-        };
+        });
         let len = compressed.filter(|&len| len < raw_bytes).unwrap_or(0);
         let (header, data) = place.split_at_mut(Compression::HEADER_BYTES);
         cast_slice_mut(header)[0] = len;
@@ -134,10 +136,10 @@ impl Codec {
         let scratch = unsafe { self.scratch.span().part(0..len).as_mut_slice() };
         scratch.copy_from_slice(&data[..len]);
         let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice(scratch));
-        let decoded = match self.dtype.part_size() {
+        let decoded = masked(|| match self.dtype.part_size() {
             4 => decompress::<f32>(self.compression, &arrays, words, cast_slice_mut(place)),
             _ => decompress::<f64>(self.compression, &arrays, words, cast_slice_mut(place)),
-        };
+        });
         decoded.expect("the sender compressed the same arrays");
     }
 

@@ -170,6 +170,10 @@ impl Sweep {
             after(self.input.bytes + self.output.bytes).part(0..self.transform.scratch_bytes());
         let lanes = self.transform.lanes();
 
+        if let Some(lanes) = lanes {
+            // SAFETY: the tiles are this thread's. `run_sheet` has cut off the full vectors.
+            unsafe { self.input.clear_spare_lanes(&input_tile, lines, lanes) };
+        }
         if let Some(band) = &self.input.band {
             spread(sources, band, false);
             // SAFETY: as promised to `run`. No transform changes its input, so this lasts.

@@ -114,6 +114,28 @@ impl Tile {
         }
     }
 
+    /// Zeroes the lanes that fewer than `lanes` lines side by side leave unused. What other
+    /// sweeps have left there would be transformed again and again, until it overflowed.
+    ///
+    /// # Safety
+    /// `buffer` is from `placed`, nobody else uses it, and no lines are loaded yet.
+    pub unsafe fn clear_spare_lanes(&self, buffer: &Part, lines: usize, lanes: usize) {
+        /// Divides every vector.
+        const STEP: usize = 32;
+        if self.are_apart || lines >= lanes {
+            return;
+        }
+        let [start, end] = [lines, lanes].map(|lane| lane * self.element_bytes);
+        assert!(end <= buffer.along);
+        for column in (start / STEP * STEP..end).step_by(STEP) {
+            for point in 0..buffer.points {
+                let place = (buffer.start + point * buffer.along + column) as *mut [u8; STEP];
+                // SAFETY: the buffer has a row of `along` bytes for each point.
+                unsafe { place.write([0; STEP]) };
+            }
+        }
+    }
+
     /// The buffer, placed at the start of `memory`.
     pub fn placed(&self, memory: Span) -> Part {
         Part { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.shape }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::manifest::Manifest;
 use super::{Context, Sent};
 use crate::ExchangeReport;
+use crate::floats::masked;
 use crate::timer::{Activity, Timer};
 
 pub(super) struct Meter {
@@ -55,7 +56,7 @@ impl Meter {
             messages: sent.messages,
             forwarded_bytes: sent.forwarded_bytes,
             is_staged: false,
-            compression_ratio: (shrunk > 0).then(|| raw as f64 / shrunk as f64),
+            compression_ratio: masked(|| (shrunk > 0).then(|| raw as f64 / shrunk as f64)),
         }
     }
 

@@ -9,6 +9,7 @@ mod search;
 
 pub(crate) use key::digest;
 
+use crate::floats::masked;
 use crate::memory::Span;
 use crate::options::Settings;
 use crate::transport::{Context, Mode, Tiling, carrier};
@@ -93,6 +94,10 @@ pub(crate) struct Tuned<P> {
 
 /// Binds the best choices that the settings' effort finds. Collective.
 pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+    masked(|| choose(problem, context))
+}
+
+fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
     let Context { comm, settings, .. } = *context;
     comm.free_dropped()?;
     let mut report = Report::default();
@@ -132,7 +137,7 @@ pub(crate) fn rebind<T: Tunable>(
 ) -> Result<T::Program> {
     context.comm.free_dropped()?;
     let anew = |_| estimate(problem, context, &choices.grid).map(|(program, _)| program);
-    unless_declined(problem.bind(context, choices))?.or_else(anew)
+    masked(|| unless_declined(problem.bind(context, choices))?.or_else(anew))
 }
 
 /// The schedules worth timing, the usual one first.

@@ -16,6 +16,10 @@ const HOPELESS: f64 = 2.0;
 /// The input grids worth timing, each with its cheapest recipe, the best first. If the caller has
 /// fixed the input there is one, with an empty grid.
 pub(super) fn candidates(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
+    crate::floats::masked(|| ranked(problem, ranks))
+}
+
+fn ranked(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
     let recipe_from = |first: Partition| {
         let mut best = None;
         extend(problem, &mut vec![first], problem.pending_axes(), &mut |route| {
