@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::{COLLECTIVE_TAG, Communicator, Stage, Transfers};
 use crate::Result;
-use crate::memory::{self, Span};
+use crate::memory::{self, Span, TryGrow};
 
 /// What a rank holds between the stages.
 pub(crate) trait Freight {
@@ -23,41 +23,65 @@ pub(crate) trait Freight {
 pub(crate) type Parcel<T> = (usize, Vec<T>);
 
 impl Communicator {
-    /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective.
+    /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective: it fails on
+    /// all ranks or on none.
     pub(crate) fn carry<F: Freight>(&self, freight: &mut F, cap: usize) -> Result<()> {
+        // A rank that runs out of memory goes on with empty messages, so that none waits for it.
+        let mut outcome = Ok(());
         self.collectively(|| {
             for stage in Stage::all(self.rank(), self.size()) {
-                let leaving = freight.unload(&stage)?;
-                let lengths =
-                    self.hop(&stage, vec![leaving.len()], |_| Ok(vec![0]), usize::MAX)?.concat();
-                let arrived = self.hop(&stage, leaving, |i| memory::zeros(lengths[i]), cap)?;
-                for (sender, words) in stage.from.into_iter().zip(arrived) {
-                    freight.load(sender, words)?;
+                let (to, from) = (&[stage.to][..], &stage.from[..]);
+                let unloaded = outcome.clone().and_then(|()| freight.unload(&stage));
+                let mut leaving = unloaded.unwrap_or_else(|error| {
+                    outcome = Err(error);
+                    Vec::new()
+                });
+                let lengths = self.hop_word((leaving.len(), to), from)?;
+                let rooms =
+                    outcome.clone().and_then(|()| lengths.into_iter().map(memory::zeros).collect());
+                if self.hop_word((usize::from(rooms.is_ok()), from), to)? == [0] {
+                    leaving.clear();
+                }
+                let rooms = rooms.unwrap_or_else(|error| {
+                    outcome = Err(error);
+                    vec![Vec::new(); from.len()]
+                });
+                for (&sender, words) in
+                    from.iter().zip(self.hop((leaving, to), (rooms, from), cap)?)
+                {
+                    outcome = outcome.clone().and_then(|()| freight.load(sender, words));
                 }
             }
             Ok(())
-        })
+        })?;
+        self.agree(outcome)
     }
 
-    /// Sends `leaving`, and fills the `room` of each of the stage's senders.
+    /// Sends a word to some ranks, and returns the word of each of `senders`.
+    fn hop_word(&self, (word, to): (usize, &[usize]), senders: &[usize]) -> Result<Vec<usize>> {
+        let rooms = vec![vec![0]; senders.len()];
+        Ok(self.hop((vec![word], to), (rooms, senders), usize::MAX)?.concat())
+    }
+
+    /// Sends `leaving` to each of `receivers`, and fills a room from each of `senders`.
     fn hop<T: Pod>(
         &self,
-        stage: &Stage,
-        leaving: Vec<T>,
-        room: impl Fn(usize) -> Result<Vec<T>>,
+        (leaving, receivers): (Vec<T>, &[usize]),
+        (rooms, senders): (Vec<Vec<T>>, &[usize]),
         cap: usize,
     ) -> Result<Vec<Vec<T>>> {
-        let rooms = (0..stage.from.len()).map(room).collect::<Result<Vec<_>>>()?;
         // MPI cannot cancel a send, so after a failure these are never freed.
         let mut memory = ManuallyDrop::new((leaving, rooms));
         let mut transfers = Transfers::new(self, COLLECTIVE_TAG, cap);
-        for (room, &sender) in memory.1.iter_mut().zip(&stage.from) {
+        for (room, &sender) in memory.1.iter_mut().zip(senders) {
             // SAFETY: the vector is left alone until the wait has succeeded.
             unsafe { transfers.receive(Span::of_mut(room), sender) }?;
         }
         let leaving = Span::of(&memory.0);
-        // SAFETY: as above.
-        unsafe { transfers.send(leaving, leaving.len(), stage.to) }?;
+        for &receiver in receivers {
+            // SAFETY: the vector is neither changed nor freed until the wait has succeeded.
+            unsafe { transfers.send(leaving, leaving.len(), receiver) }?;
+        }
         transfers.wait()?;
         Ok(ManuallyDrop::into_inner(memory).1)
     }
@@ -102,10 +126,10 @@ impl<T: Pod> Freight for Parcels<T> {
         let mut rest = &bytes[..];
         while let Some(label) = rest.split_off(..size_of::<Label>()) {
             let label: Label = bytemuck::pod_read_unaligned(label);
-            let mut items = memory::zeros::<T>(label[2])?;
+            let mut items = memory::filled(T::zeroed(), label[2])?;
             let content = rest.split_off(..size_of_val(&items[..])).expect("parcels are whole");
             bytemuck::cast_slice_mut(&mut items).copy_from_slice(content);
-            self.0.push((label, items));
+            self.0.try_push((label, items))?;
         }
         Ok(())
     }

@@ -48,6 +48,23 @@ impl<T: FftNum> Planner<T> {
         Ok(Planner::Loaded { api: Api::of(engine, size_of::<T>())?, effort_flags })
     }
 
+    /// A bound on what planning `n` points allocates. Every engine aborts if an allocation fails.
+    ///
+    /// The twiddles of small factors take at most 2n numbers. The rest of `n` takes a convolution of
+    /// up to three times its length, with twiddles, a kernel, a copy of that, scratch and two chirps.
+    pub(super) fn planning_bytes(&self, n: usize) -> usize {
+        let mut rest = n.max(1);
+        for factor in [2, 3, 5, 7, 11] {
+            while rest.is_multiple_of(factor) {
+                rest /= factor;
+            }
+        }
+        let plans = if let Planner::RustFft(_) = self { 1 } else { 2 };
+        (2 * n)
+            .saturating_add(rest.saturating_mul(14))
+            .saturating_mul(plans * size_of::<Complex<T>>())
+    }
+
     pub(super) fn plan(
         &mut self,
         n: usize,

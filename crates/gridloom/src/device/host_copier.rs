@@ -31,7 +31,7 @@ impl HostCopier {
     ) -> Result<HostCopier> {
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let buffer_bytes = 2 * kernels.tile_bytes.min(bytes);
-        let buffers = (0..threads).map(|_| Buffer::private(buffer_bytes).map(Mutex::new));
+        let buffers = (0..threads).map(|_| Buffer::for_plan(buffer_bytes).map(Mutex::new));
         Ok(HostCopier {
             mover: Mover { simd: kernels.simd, element_bytes, traversal: Traversal::AlongSource },
             tile_elements: (kernels.tile_bytes / element_bytes).max(1),

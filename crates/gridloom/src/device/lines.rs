@@ -15,7 +15,7 @@ use super::lookahead::Lookahead;
 use super::single_lines;
 use super::tiling::{Origin, Part};
 use super::trig::Trig;
-use crate::memory::Span;
+use crate::memory::{self, Span};
 use crate::options::Simd;
 use crate::{Dtype, Engine, Kind, Result};
 
@@ -139,7 +139,19 @@ impl LinePlanner {
         }
     }
 
+    /// A bound on what `plan` allocates.
+    fn planning_bytes(&self, axis: &Axis) -> usize {
+        let is_extended = matches!(axis.kind, Kind::Dct1 | Kind::Dst1);
+        let length = if is_extended { axis.period() } else { axis.points };
+        let fourier = match self {
+            LinePlanner::Single(planner) => planner.planning_bytes(length),
+            LinePlanner::Double(planner) => planner.planning_bytes(length),
+        };
+        fourier.saturating_add(if axis.kind == Kind::Fft { 0 } else { Trig::planning_bytes(axis) })
+    }
+
     pub(super) fn plan(&mut self, line: Line, simd: Simd) -> Result<Box<dyn LineTransform>> {
+        let _room = memory::set_aside(self.planning_bytes(&line.axis))?;
         #[cfg(target_arch = "x86_64")]
         if let Some(with_lanes) = match self {
             Self::Single(Planner::RustFft(_)) => lanes::plan::<F32x16, F32x8>(line, simd),

@@ -2,7 +2,7 @@
 
 use super::tiling::Part;
 use crate::Result;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, reserved};
 
 /// What a pass needs of each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
@@ -43,13 +43,13 @@ impl Scratch {
     /// `patches` is the most that any storage has.
     pub fn new(needs: Needs, patches: usize) -> Result<Scratch> {
         Ok(Scratch {
-            memory: Buffer::private(needs.bytes)?,
+            memory: Buffer::for_plan(needs.bytes)?,
             lists: Lists {
                 // Padding cuts one in two.
-                sources: Vec::with_capacity(patches + 1),
-                sinks: Vec::with_capacity(patches + 1),
-                addresses: [(); 2].map(|()| Vec::with_capacity(needs.addresses)),
-                prefetched: Vec::with_capacity(needs.prefetched_lines),
+                sources: reserved(patches + 1)?,
+                sinks: reserved(patches + 1)?,
+                addresses: [reserved(needs.addresses)?, reserved(needs.addresses)?],
+                prefetched: reserved(needs.prefetched_lines)?,
             },
         })
     }

@@ -12,7 +12,7 @@ use super::real_lines::{EvenReal, OddReal};
 use super::simd::{self, InstructionSet, Kernel};
 use super::trig::{Sum, Trig};
 use crate::Result;
-use crate::memory::CACHE_LINE;
+use crate::memory::{CACHE_LINE, PlanBytes};
 use crate::options::Simd;
 
 /// A transform of one line, seen as a slice of reals on both sides.
@@ -35,18 +35,23 @@ pub(super) fn plan<T: FftNum>(
     } else {
         Box::new(OddReal::new(planner, fourier, scale)?)
     };
+    // An engine keeps about one twiddle for each complex point.
+    let twiddle_bytes = fourier.reals()[0] * size_of::<T>();
+    let sums = trig.as_ref().map_or(0, |trig| trig.before.len() + trig.after.len());
+    let _tables = PlanBytes::new(twiddle_bytes + sums * size_of::<Sum<T>>());
     let Some(trig) = trig else {
-        return Ok(Box::new(LineByLine { single: core, reals: fourier.reals().into() }));
+        return Ok(Box::new(LineByLine { single: core, reals: fourier.reals().into(), _tables }));
     };
     let parts = line.element_bytes / size_of::<T>();
     let reals = [parts * line.axis.points; 2].into();
-    Ok(Box::new(LineByLine { single: Box::new(TrigLine { core, trig, parts }), reals }))
+    Ok(Box::new(LineByLine { single: Box::new(TrigLine { core, trig, parts }), reals, _tables }))
 }
 
 struct LineByLine<T> {
     single: Box<dyn SingleLine<T>>,
     /// The reals in a line before and after.
     reals: (usize, usize),
+    _tables: PlanBytes,
 }
 
 impl<T: FftNum> LineTransform for LineByLine<T> {

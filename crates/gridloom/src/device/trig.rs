@@ -54,6 +54,11 @@ impl Trig<f64> {
     /// Indices have 32 bits, and reach a little beyond twice the points.
     pub const MOST_POINTS: usize = 1 << 30;
 
+    /// A bound on what making and rounding the tables allocates: three rows for each point, twice.
+    pub fn planning_bytes(axis: &Axis) -> usize {
+        2 * 3 * (axis.points + 1) * size_of::<Sum<f64>>()
+    }
+
     /// The transform is divided by this power of its period. With a half it is orthogonal.
     pub fn new(axis: &Axis, direction: Direction, scale_power: f64) -> Trig<f64> {
         let (n, last) = (axis.points, axis.points - 1);

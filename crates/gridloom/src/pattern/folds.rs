@@ -4,7 +4,8 @@
 //! Rows stay near the order in which they were added, so a table of groups by address goes through
 //! memory once. Within each block, rows of one shape lie together, so loops have fixed lengths.
 
-use crate::{Result, memory};
+use crate::Result;
+use crate::memory::{self, PlanBytes, TryGrow};
 
 /// Few enough for a block's indices and elements to stay in a core's own caches.
 const BLOCK_INDICES: usize = 1024;
@@ -23,6 +24,7 @@ pub(crate) struct Folds {
     runs: Vec<Run>,
     /// Where the runs of each block end.
     blocks: Vec<usize>,
+    _counted: PlanBytes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,7 +128,7 @@ impl FoldsBuilder {
     }
 
     #[inline]
-    pub fn push(&mut self, Row { reads, arrivals, writes, turn, messages }: Row) {
+    pub fn push(&mut self, Row { reads, arrivals, writes, turn, messages }: Row) -> Result<()> {
         let row = [reads, arrivals, if std::ptr::eq(reads, writes) { &[] } else { writes }];
         // The first two values commute.
         let turn = if turn == 1 || reads.is_empty() { 0 } else { turn };
@@ -139,37 +141,39 @@ impl FoldsBuilder {
         let (_, rows, lists) = &mut self.open[position];
         *rows += 1;
         for (list, indices) in lists.iter_mut().zip(row) {
+            list.try_grow(indices.len())?;
             // They are too few for `memcpy` to pay.
             indices.iter().for_each(|&index| list.push(index));
         }
         self.open_indices += reads.len().max(writes.len());
-        if self.open_indices >= BLOCK_INDICES {
-            self.close_block();
-        }
+        if self.open_indices >= BLOCK_INDICES { self.close_block() } else { Ok(()) }
     }
 
-    fn close_block(&mut self) {
-        let Folds { indices, runs, blocks } = &mut self.folds;
+    fn close_block(&mut self) -> Result<()> {
+        let Folds { indices, runs, blocks, .. } = &mut self.folds;
         self.open.retain(|&(_, rows, _)| rows > 0);
         for (shape, rows, lists) in &mut self.open {
             let starts = indices.each_ref().map(Vec::len);
             let end = |list: usize| lists[list].iter().max().map_or(0, |&last| last as usize + 1);
             let reach = [READS, ARRIVALS, shape.written()].map(end);
-            runs.push(Run { shape: *shape, rows: std::mem::take(rows), starts, reach });
-            indices.iter_mut().zip(lists).for_each(|(all, list)| all.append(list));
+            runs.try_push(Run { shape: *shape, rows: std::mem::take(rows), starts, reach })?;
+            for (all, list) in indices.iter_mut().zip(lists) {
+                all.try_grow(list.len())?;
+                all.append(list);
+            }
         }
-        blocks.push(runs.len());
         self.open_indices = 0;
+        blocks.try_push(runs.len())
     }
 
-    pub fn finish(mut self) -> Folds {
+    pub fn finish(mut self) -> Result<Folds> {
         if self.open_indices > 0 {
-            self.close_block();
+            self.close_block()?;
         }
         for list in &mut self.folds.indices {
-            list.resize(if list.is_empty() { 0 } else { list.len() + LOOKAHEAD }, 0);
+            list.try_extend(std::iter::repeat_n(0, if list.is_empty() { 0 } else { LOOKAHEAD }))?;
             list.shrink_to_fit();
         }
-        self.folds
+        Ok(Folds { _counted: PlanBytes::new(self.folds.bytes()), ..self.folds })
     }
 }

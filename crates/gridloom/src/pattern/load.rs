@@ -1,8 +1,8 @@
 //! Counting what a set of messages costs, for any number of ranks and without them.
 
-use crate::Result;
 use crate::comm::Stage;
 use crate::error::require;
+use crate::{Result, memory};
 
 /// Keeps the counters of all ranks within a few hundred megabytes.
 const MOST_RANKS: usize = 1 << 24;
@@ -39,9 +39,9 @@ impl Load {
         messages: impl IntoIterator<Item = (usize, usize, usize)>,
     ) -> Result<[Load; 2]> {
         require!(ranks <= MOST_RANKS, "a load is for at most {MOST_RANKS} ranks, not {ranks}");
-        let mut direct = vec![(0, 0usize); ranks];
+        let mut direct = memory::filled((0, 0usize), ranks)?;
         // A bit for each stage in which a rank sends.
-        let mut routed = vec![(0u32, 0usize); ranks];
+        let mut routed = memory::filled((0u32, 0usize), ranks)?;
         for (from, to, bytes) in messages {
             require!(
                 from.max(to) < ranks,

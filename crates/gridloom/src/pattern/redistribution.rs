@@ -1,7 +1,9 @@
 //! The pattern that takes an array from one set of boxes to another.
 
 use super::{Message, Patch, Pattern};
+use crate::Result;
 use crate::layout::{Dims, Region, adjusted_strides, tile_extent};
+use crate::memory::{TryGrow, collected};
 
 /// Strides of fewer cache lines are left alone, which keeps padding under 4%.
 const LEAST_PADDED_LINES: usize = 64;
@@ -64,7 +66,7 @@ pub(crate) fn redistribution(
     target: impl Fn(usize) -> Region,
     wire: impl Fn(usize, usize) -> Wire,
     chunking: Chunking,
-) -> Pattern {
+) -> Result<Pattern> {
     let (own_source, own_target) = (source(rank), target(rank));
     let peers = (1..=ranks).map(|distance| (rank + distance) % ranks);
     let send = |peer| {
@@ -76,19 +78,20 @@ pub(crate) fn redistribution(
         let common = source.intersect(&own_target)?;
         Some(message(peer, &source, &common, &wire(peer, rank), chunking))
     };
-    Pattern {
-        sends: numbered(peers.clone().filter_map(send)),
-        receives: numbered(peers.filter_map(receive)),
-    }
+    Ok(Pattern {
+        sends: numbered(peers.clone().filter_map(send))?,
+        receives: numbered(peers.filter_map(receive))?,
+    })
 }
 
-fn numbered(messages: impl Iterator<Item = Message>) -> Vec<Message> {
-    let number = |pieces: &mut usize, message: Message| {
-        let first_piece = *pieces;
-        *pieces += message.pieces.len();
-        Some(Message { first_piece, ..message })
-    };
-    messages.scan(0, number).collect()
+fn numbered(messages: impl Iterator<Item = Result<Message>>) -> Result<Vec<Message>> {
+    let (mut all, mut pieces) = (Vec::new(), 0);
+    for message in messages {
+        let message = Message { first_piece: pieces, ..message? };
+        pieces += message.pieces.len();
+        all.try_push(message)?;
+    }
+    Ok(all)
 }
 
 fn message(
@@ -97,7 +100,7 @@ fn message(
     common: &Region,
     wire: &Wire,
     chunking: Chunking,
-) -> Message {
+) -> Result<Message> {
     let widen = |axis, stride| {
         let padded = stride >= LEAST_PADDED_LINES * wire.cache_line;
         if padded && wire.strided_axes.contains(&axis) {
@@ -116,15 +119,15 @@ fn message(
             let chunk_of = |point: usize| (point - source.start[slices.axis]) / slices.step;
             let chunks = chunk_of(range.start)..=chunk_of(range.end - 1);
             let regions = chunks.filter_map(|chunk| slices.chunk(source, chunk).intersect(common));
-            (Some(slices.axis), chunk_of(range.start), regions.map(piece).collect())
+            (Some(slices.axis), chunk_of(range.start), collected(regions.map(piece))?)
         }
         Chunking::Tiles { volume, edge } => {
             let volume = volume.max(common.volume() / MOST_TILES);
             let extent = tile_extent(&common.count, &[wire.order, wire.other_order], edge, volume);
-            (None, 0, common.tiles(&extent, &wire.order).iter().map(piece).collect())
+            (None, 0, collected(common.tiles(&extent, &wire.order).iter().map(piece))?)
         }
     };
-    Message { peer, axis, first_chunk, first_piece: 0, pieces }
+    Ok(Message { peer, axis, first_chunk, first_piece: 0, pieces })
 }
 
 #[cfg(test)]
@@ -168,7 +171,7 @@ mod tests {
             };
             let of_rank = |rank| {
                 let (source, target) = (|r| old.region(&shape, r), |r| new.region(&shape, r));
-                redistribution((rank, old.ranks()), source, target, |_, _| wire, chunking)
+                redistribution((rank, old.ranks()), source, target, |_, _| wire, chunking).unwrap()
             };
             let patterns: Vec<_> = (0..old.ranks()).map(of_rank).collect();
             let mut moved = Vec::new();

@@ -3,7 +3,13 @@
 use super::Mode;
 use super::manifest::{Home, Manifest, Routing, Space, Traffic};
 use crate::pattern::{Message, Patch, Pattern};
-use crate::{Compression, Dtype, Schedule};
+use crate::{Compression, Dtype, Result, Schedule, memory};
+
+/// Bounds on what the driver, a method and a GPU's relay keep for each piece, for each part that the
+/// cap on messages cuts off, and for each field.
+const BYTES_PER_PIECE: usize = 768;
+const BYTES_PER_PART: usize = 128;
+const BYTES_PER_FIELD: usize = 128;
 
 pub(crate) struct Cargo {
     pub pattern: Pattern,
@@ -24,9 +30,25 @@ impl Cargo {
     }
 
     /// The bytes of staging for `p2p` on `rank`: the inbox, and the outbox.
-    pub fn staging_bytes(self, rank: usize, mode: Mode) -> [usize; 2] {
+    pub fn staging_bytes(self, rank: usize, mode: Mode) -> Result<[usize; 2]> {
+        let _room = memory::set_aside(self.messages().map(Traffic::bytes_for).sum())?;
         let manifest = self.manifest(rank, mode, &[], |_| [Home::Workspace; 2]);
-        [manifest.receives, manifest.sends].map(|traffic| traffic.bytes(Home::Workspace))
+        Ok([manifest.receives, manifest.sends].map(|traffic| traffic.bytes(Home::Workspace)))
+    }
+
+    /// A bound on the lists and queues that binding allocates, for messages of at most `cap` bytes.
+    pub(super) fn binding_bytes(&self, cap: usize) -> usize {
+        let of_piece = |piece: &Patch| {
+            let parts = piece.end().saturating_mul(self.element_bytes * self.fields) / cap;
+            parts.saturating_mul(BYTES_PER_PART).saturating_add(BYTES_PER_PIECE)
+        };
+        let pieces = self.messages().flat_map(|message| &message.pieces).map(of_piece);
+        let lists = self.messages().map(Traffic::bytes_for).chain(pieces);
+        lists.fold(self.fields * BYTES_PER_FIELD, usize::saturating_add)
+    }
+
+    fn messages(&self) -> impl Iterator<Item = &Message> {
+        self.pattern.sends.iter().chain(&self.pattern.receives)
     }
 
     /// `group` is only needed for the pairwise schedule.

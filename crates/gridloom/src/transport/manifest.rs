@@ -137,13 +137,19 @@ fn piece_bytes(piece: &Patch, element_bytes: usize, fields: usize) -> usize {
 }
 
 impl Traffic {
+    /// What `new` allocates for a message.
+    pub(super) fn bytes_for(message: &Message) -> usize {
+        size_of::<Stream>() + message.pieces.len() * size_of::<(Span, usize, Range<usize>)>()
+    }
+
     pub(super) fn new(
         messages: Vec<Message>,
         (element_bytes, fields): (usize, usize),
         route: impl Fn(usize, &Message) -> Routing,
     ) -> Traffic {
         let piece_bytes = |piece| piece_bytes(piece, element_bytes, fields);
-        let (mut offsets, mut streams) = (Vec::new(), Vec::new());
+        let mut offsets = Vec::with_capacity(messages.iter().map(|m| m.pieces.len()).sum());
+        let mut streams = Vec::with_capacity(messages.len());
         let mut ends = [0; Home::Array as usize + 1];
         for (index, message) in messages.iter().enumerate() {
             let Routing { is_own, home, first_round, has_ring } = route(index, message);

@@ -31,7 +31,7 @@ pub fn tests() -> Vec<gridloom_testkit::Trial> {
     let mut tests = vec![
         test("threads::memory_stays_flat", alone("endurance flat")),
         test("threads::shared_memory_runs_out", alone("endurance size limit")),
-        test("threads::a_plan_too_large_for_the_node", too_large_for_the_node),
+        test("threads::a_plan_too_large_for_the_node", alone("endurance too large")),
     ];
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         let on_two = |task| move || launch(mpi, 2, task).map(|ended| drop(ended.success()));
@@ -56,6 +56,7 @@ pub fn child(task: &str) {
     };
     match task.split_once(' ') {
         Some(("huge", method)) => huge_transpose(method.parse().unwrap()),
+        Some(("too", _)) => too_large_for_the_node(),
         Some(("size", _)) => {
             limit_file_sizes();
             on_ranks(3, |comm| without_shared_memory(comm, &[16, 16, 32]));
@@ -134,8 +135,9 @@ fn memory_stays_flat(comm: &Communicator) {
     assert_flat(comm, PLANS, |round| small_plan(comm, round)());
 }
 
-/// Each rank's share would be granted on its own.
-fn too_large_for_the_node() -> Outcome {
+/// Each rank's share would be granted on its own. In a process of its own, since the windows count
+/// against all other plans there.
+fn too_large_for_the_node() {
     let machine = fs::read_to_string("/proc/meminfo").unwrap();
     let bytes = (field(&machine, "MemTotal:") + field(&machine, "SwapTotal:")) << 10;
     let edge = (1.5 * bytes as f64 / 16.0).cbrt() as usize;
@@ -150,7 +152,6 @@ fn too_large_for_the_node() -> Outcome {
         Trial::new(&[8, 8], Dtype::Float64).run(comm);
     };
     Communicator::threads(4, rank).unwrap();
-    Ok(())
 }
 
 /// This stands in for a small `/dev/shm`, and needs no privileges.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Blocks, Call, Strided};
 use crate::Result;
 use crate::comm::{Communicator, Tag, Transfers};
-use crate::memory::Span;
+use crate::memory::{self, Span};
 
 pub(super) fn calls(comm: &Communicator, count: usize) -> Result<Vec<Box<dyn Call>>> {
     let tag = Arc::new(comm.take_tag()?);
@@ -49,11 +49,11 @@ impl Call for Emulated {
         for (blocks, is_send) in [(receives, false), (sends, true)] {
             for &(peer, block) in &blocks.by_peer {
                 let first = |&copy: &isize| (blocks.base + block.offset).wrapping_add_signed(copy);
-                let runs = Runs(block, blocks.copies.iter().map(first).collect());
+                let runs = Runs(block, memory::collected(blocks.copies.iter().map(first))?);
                 let mut room =
                     Span::new(std::ptr::with_exposed_provenance_mut(runs.1[0]), block.run);
                 if runs.bytes() > block.run {
-                    let mut packed = vec![0; runs.bytes()];
+                    let mut packed = memory::filled(0, runs.bytes())?;
                     if is_send {
                         // SAFETY: the caller vouches for the block.
                         runs.pair_with(&mut packed, |from, run| unsafe {

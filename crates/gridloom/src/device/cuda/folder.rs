@@ -7,7 +7,7 @@ use gridloom_cuda::kernels::{self, FoldKernels, FoldTable, Run};
 
 use super::{Queue, part_of};
 use crate::device::Entries;
-use crate::memory::Span;
+use crate::memory::{Span, TryGrow};
 use crate::pattern::Folds;
 use crate::{Dtype, Operator, Result};
 
@@ -15,7 +15,7 @@ pub(crate) fn upload(gpu: &'static Gpu, folds: &Folds) -> Result<FoldTable> {
     let indices = folds.indices();
     let (mut runs, mut block_ends) = (Vec::new(), Vec::new());
     for block in 0..folds.blocks() {
-        runs.extend(folds.block(block).map(|rows| Run {
+        runs.try_extend(folds.block(block).map(|rows| Run {
             starts: std::array::from_fn(|list| {
                 (indices[list].len() - rows.indices[list].len()) as u64
             }),
@@ -24,8 +24,8 @@ pub(crate) fn upload(gpu: &'static Gpu, folds: &Folds) -> Result<FoldTable> {
             turn: rows.shape.turn as u32,
             messages: rows.shape.messages.map(|message| message as u32),
             unused: 0,
-        }));
-        block_ends.push(runs.len());
+        }))?;
+        block_ends.try_push(runs.len())?;
     }
     Ok(FoldTable::new(gpu, indices, &runs, &block_ends)?)
 }

@@ -77,6 +77,7 @@ impl Transform {
                 (axis, direction, scale_power, is_double, parts, lines)
             }
         };
+        let _room = crate::memory::set_aside(Trig::planning_bytes(&axis))?;
         let trig = Trig::new(&axis, direction, scale_power);
         let (core, real_bytes) = (trig.core, if is_double { 8 } else { 4 });
         let [before, after] = if is_double {

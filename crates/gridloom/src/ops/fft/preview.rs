@@ -11,7 +11,7 @@ use crate::options::Settings;
 use crate::pattern::Patch;
 use crate::transport::LANES;
 use crate::tune::usual_mode;
-use crate::{Layout, Method};
+use crate::{Layout, Method, Result};
 
 /// What an FFT would do, from [`FftBuilder::preview`](super::FftBuilder::preview). It prints as a
 /// recipe.
@@ -55,7 +55,7 @@ pub struct PreviewStage {
 }
 
 impl Preview {
-    pub(super) fn new(task: &Task, settings: &Settings) -> Preview {
+    pub(super) fn new(task: &Task, settings: &Settings) -> Result<Preview> {
         let (problem, recipe) = (&task.problem, &task.recipes[0].1.stages);
         let ranks = recipe[0].partition.ranks();
         let (rank, axes) = (ranks - 1, problem.shape.len());
@@ -85,8 +85,8 @@ impl Preview {
         for (index, direction) in [Direction::Forward, Direction::Inverse].into_iter().enumerate() {
             let mode = usual_mode::<Task>(settings, Method::P2p, index);
             let modes = vec![(mode, true); recipe.len() - 1];
-            let steps =
-                Steps { task, stages: recipe, rank, direction, cache_bytes, fields, modes }.list();
+            let steps = Steps { task, stages: recipe, rank, direction, cache_bytes, fields, modes }
+                .list()?;
             for onward in steps.into_iter().filter_map(|step| step.onward) {
                 let (cargo, stage) = (onward.cargo, &mut stages[onward.position]);
                 let point_bytes = fields * cargo.element_bytes;
@@ -100,18 +100,18 @@ impl Preview {
                     stage.bytes += message.volume() * point_bytes;
                 }
                 let inbox = &mut inboxes[cargo.lane];
-                let [received, sent] = cargo.staging_bytes(rank, mode);
+                let [received, sent] = cargo.staging_bytes(rank, mode)?;
                 (*inbox, outbox) = (received.max(*inbox), sent.max(outbox));
             }
         }
         let [input, output] = task.layouts(recipe, rank);
-        Preview {
+        Ok(Preview {
             stages,
             input_bytes: fields * input.len() * problem.field().element_bytes,
             output_bytes: fields * output.len() * problem.spectrum().element_bytes,
             staging_bytes: inboxes.iter().sum::<usize>() + outbox,
             heading: format!("{} on {ranks} ranks", problem.heading()),
-        }
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::layout::{Dims, Region};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{Chunking, Slices, Wire, redistribution};
 use crate::transport::{Cargo, LANES, Mode};
-use crate::{Compression, Permutation};
+use crate::{Compression, Permutation, Result};
 
 /// A chunk keeps the ring small, yet gives each peer a message worth its latency.
 const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 2 << 20..=16 << 20;
@@ -57,7 +57,7 @@ pub(super) struct Steps<'a> {
 
 impl Steps<'_> {
     /// In the order of execution.
-    pub fn list(&self) -> Vec<Step> {
+    pub fn list(&self) -> Result<Vec<Step>> {
         let step = |(index, stage): (usize, &Stage)| {
             let [input, output] = self.task.own_orders();
             let before =
@@ -68,16 +68,14 @@ impl Steps<'_> {
             let sides =
                 sides.map(|(form, order)| self.side(&form, order.unwrap_or(form.order), stage));
             let exchange = if self.is_forward() { Some(index) } else { index.checked_sub(1) };
-            Step {
-                pass: self.pass(stage.axes, sides),
-                onward: exchange.filter(|&e| e < self.modes.len()).map(|e| self.onward(e)),
-            }
+            let onward = exchange.filter(|&e| e < self.modes.len()).map(|e| self.onward(e));
+            Ok(Step { pass: self.pass(stage.axes, sides), onward: onward.transpose()? })
         };
-        let mut steps: Vec<Step> = self.stages.iter().enumerate().map(step).collect();
+        let mut steps = self.stages.iter().enumerate().map(step).collect::<Result<Vec<_>>>()?;
         if !self.is_forward() {
             steps.reverse();
         }
-        steps
+        Ok(steps)
     }
 
     fn is_forward(&self) -> bool {
@@ -114,7 +112,7 @@ impl Steps<'_> {
         PassSpec { axes, tasks, source: sides[0], sink: sides[1], direction, scale_power }
     }
 
-    fn onward(&self, position: usize) -> Onward {
+    fn onward(&self, position: usize) -> Result<Onward> {
         let [earlier, later] = [0, 1].map(|offset| &self.stages[position + offset]);
         let (from, to) = if self.is_forward() { (earlier, later) } else { (later, earlier) };
         let form = Form { order: self.wire_order(position), ..earlier.after };
@@ -137,7 +135,7 @@ impl Steps<'_> {
         let (source, target) = (|rank| region(from, rank), |rank| region(to, rank));
         let place = (self.rank, from.partition.ranks());
         let in_place = |&axes: &Dims| self.pass(axes, [self.side(&form, form.order, to); 2]);
-        Onward {
+        Ok(Onward {
             cargo: Cargo {
                 pattern: redistribution(
                     place,
@@ -145,7 +143,7 @@ impl Steps<'_> {
                     target,
                     |_, _| wire,
                     Chunking::Slices(slices),
-                ),
+                )?,
                 element_bytes: form.element_bytes,
                 fields: self.fields,
                 arrays: None,
@@ -157,7 +155,7 @@ impl Steps<'_> {
             produced: (region(from, self.rank), slices),
             arrived: region(to, self.rank),
             in_inbox: earlier.in_inbox.iter().map(in_place).collect(),
-        }
+        })
     }
 }
 

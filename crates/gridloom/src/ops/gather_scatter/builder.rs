@@ -32,8 +32,8 @@ pub struct GatherScatterBuilder<'a> {
 #[derive(Debug, Clone)]
 pub(super) enum Given<'a> {
     Ids(&'a [i64]),
-    /// The number of entries, the sends and the receives.
-    Lists(usize, [Lists; 2]),
+    /// The number of entries, and the sends and the receives unless there was no memory to copy them.
+    Lists(usize, Result<Arc<[Lists; 2]>>),
 }
 
 impl<'a> GatherScatterBuilder<'a> {
@@ -62,7 +62,7 @@ impl<'a> GatherScatterBuilder<'a> {
             Given::Ids(ids) => ids::topology(comm, ids, self.unique, cap)?,
             Given::Lists(len, lists) => {
                 require!(!self.unique, "unique needs ids, since lists flag nothing");
-                lists::topology(comm, *len, lists, cap)?
+                lists::topology(comm, *len, &*comm.agree(lists.clone())?, cap)?
             }
         };
         let uploaded =
@@ -101,6 +101,6 @@ impl Tunable for Problem {
         let cargos = topology.tables.iter().map(|t| Ok(Cargo::flat(t.pattern(), record_bytes)));
         let pool_len = topology.tables.iter().map(|tables| tables.pool_len).fold(0, usize::max);
         let work = Groups::new(context.comm, self, context.settings.threads);
-        Program::bind(context, choices, cargos, pool_len * record_bytes, Ok(work))
+        Program::bind(context, choices, cargos, pool_len * record_bytes, work)
     }
 }

@@ -10,7 +10,7 @@ use super::tables::{Table, Tables, Topology};
 use crate::device::cuda::{CudaFolder, Queue, upload};
 use crate::device::{Entries, Folder};
 use crate::error::require;
-use crate::memory::{CACHE_LINE, Span};
+use crate::memory::{self, CACHE_LINE, Span};
 use crate::ops::flight::Work;
 use crate::pattern::Folds;
 use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
@@ -56,12 +56,12 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub fn new(comm: &Communicator, problem: &Problem, threads: usize) -> Groups {
+    pub fn new(comm: &Communicator, problem: &Problem, threads: usize) -> Result<Groups> {
         let Problem { topology, uploaded, record_bytes } = problem;
         let threads = if uploaded.is_some() { 1 } else { threads };
         let blocks = topology.tables.iter().flat_map(Tables::all).map(Folds::blocks);
         let senders = topology.tables.iter().map(|tables| tables.receives.len());
-        Groups {
+        Ok(Groups {
             comm: comm.clone(),
             topology: topology.clone(),
             uploaded: uploaded.clone(),
@@ -69,11 +69,11 @@ impl Groups {
             direction: 0,
             signature: Signature::default(),
             form: (Dtype::Float64, Operator::Add, 1),
-            arrays: Vec::with_capacity(record_bytes / size_of::<f32>()),
+            arrays: memory::reserved(record_bytes / size_of::<f32>())?,
             pool: Span::EMPTY,
             sources: Vec::with_capacity(1 + senders.fold(0, usize::max)),
             local_blocks_done: 0,
-        }
+        })
     }
 
     fn tables(&self) -> &Tables {

@@ -8,8 +8,9 @@ use super::rendezvous::{Holder, Sharing};
 use super::tables::{Messages, Tables, TablesBuilder, Topology};
 use super::walk::walk;
 use crate::error::require;
+use crate::memory::{self, TryGrow};
 use crate::pattern::Row;
-use crate::{Communicator, Result, memory};
+use crate::{Communicator, Result};
 
 /// A message has its sender's groups window by window, and each window in its receiver's order. So
 /// the sender writes near where it has just written, and the receiver reads whole faces.
@@ -42,8 +43,9 @@ pub(super) fn topology(
     let tables = [Way::Forward, Way::Transposed][..directions]
         .iter()
         .map(|&way| mesh.tables(way, has_flags));
-    let tables = comm.agree(tables.collect())?;
-    Ok(Topology { tables, shared_sizes: mesh.shared_sizes(), flags: mesh.flags })
+    let both = tables.collect::<Result<_>>().and_then(|tables| Ok((tables, mesh.shared_sizes()?)));
+    let (tables, shared_sizes) = comm.agree(both)?;
+    Ok(Topology { tables, shared_sizes, flags: mesh.flags })
 }
 
 fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
@@ -56,8 +58,7 @@ fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
         lowest.unwrap_or_default(),
         -i64::MAX
     );
-    let mut flags = memory::reserved(ids.len())?;
-    flags.extend(ids.iter().map(|&id| id < 0));
+    let flags = memory::collected(ids.iter().map(|&id| id < 0))?;
     Ok((Pages::of(ids)?, flags))
 }
 
@@ -86,12 +87,12 @@ impl Mesh {
         }
     }
 
-    fn shared_sizes(&self) -> Vec<(u32, usize)> {
+    fn shared_sizes(&self) -> Result<Vec<(u32, usize)>> {
         let size = |(group, members): (usize, &[u32])| {
             let holders = self.sharing.holders[self.sharing.of(group)].iter();
             (members[0], holders.map(|holder| holder.members as usize).sum())
         };
-        self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0).collect()
+        memory::collected(self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0))
     }
 
     /// The messages by ascending peer, and each holder's record there: those that this rank sends,
@@ -104,12 +105,14 @@ impl Mesh {
                 let (sender, receiver) = if is_sender { (own, other) } else { (other, own) };
                 if other.rank != self.rank && way.gives(sender) && way.takes(receiver) {
                     let order = [sender.group / WINDOW_GROUPS, receiver.group, index];
-                    by_peer.entry(other.rank).or_default().push(order);
+                    by_peer.entry(other.rank).or_default().try_push(order)?;
                 }
             }
         }
         let mut records = memory::zeros(self.sharing.holders.len())?;
         let number = |(peer, mut message): (u32, Vec<[u32; 3]>)| {
+            // A stable sort allocates up to a copy.
+            let _room = memory::set_aside(size_of_val(&message[..]))?;
             // They came in this rank's order, so one of the two sorts has nothing to do.
             message.sort_by_key(|&[window, ..]| window);
             for window in message.chunk_by_mut(|a, b| a[0] == b[0]) {
@@ -119,9 +122,9 @@ impl Mesh {
                 .iter()
                 .zip(1..)
                 .for_each(|(&[.., index], record)| records[index as usize] = record);
-            (peer as usize, 1 + message.len())
+            Ok((peer as usize, 1 + message.len()))
         };
-        Ok((by_peer.into_iter().map(number).collect(), records))
+        Ok((by_peer.into_iter().map(number).collect::<Result<_>>()?, records))
     }
 
     fn tables(&self, way: Way, has_flags: bool) -> Result<Tables> {
@@ -139,6 +142,7 @@ impl Mesh {
             let mut chosen = members;
             if has_flags {
                 unflagged.clear();
+                unflagged.try_grow(members.len())?;
                 unflagged.extend(members.iter().filter(|&&member| !self.flags[member as usize]));
                 chosen = if unflagged.len() < members.len() { &unflagged } else { members };
             }
@@ -155,20 +159,20 @@ impl Mesh {
                 takers.extend(place(&sent, index));
             }
             if takers.len() > 1 && reads.len() > 1 && !writes.is_empty() {
-                tables.prepare.push(Row { reads, writes: &writes[..1], ..Row::default() });
+                tables.prepare.push(Row { reads, writes: &writes[..1], ..Row::default() })?;
                 reads = &writes[..1];
             }
-            takers.iter().for_each(|&taker| tables.send(reads, taker));
+            takers.iter().try_for_each(|&taker| tables.send(reads, taker))?;
             let is_alone = arrivals.is_empty() && (members.len(), chosen.len()) == (1, 1);
             if !writes.is_empty() && !is_alone {
                 let row = Row { reads, writes, turn, ..Row::default() };
                 match arrivals.is_empty() && takers.is_empty() {
-                    true => tables.local.push(row),
-                    false => tables.receive(row, &arrivals),
+                    true => tables.local.push(row)?,
+                    false => tables.receive(row, &arrivals)?,
                 }
             }
         }
-        Ok(tables.finish())
+        tables.finish()
     }
 }
 

@@ -5,13 +5,22 @@ use std::collections::BTreeMap;
 use super::grouping::require_indexable;
 use super::tables::{Tables, TablesBuilder, Topology};
 use crate::error::require;
+use crate::memory::{self, TryGrow, collected};
 use crate::pattern::Row;
-use crate::{Communicator, Result, memory};
+use crate::{Communicator, Result};
 
 /// Each peer with its entries.
 pub(super) type Lists = Vec<(usize, Vec<usize>)>;
 /// The same, checked, and without the empty lists.
 type ByPeer = BTreeMap<usize, Vec<u32>>;
+
+pub(super) fn copied(
+    lists: impl IntoIterator<Item = (usize, impl AsRef<[usize]>)>,
+) -> Result<Lists> {
+    let copy =
+        lists.into_iter().map(|(peer, list)| Ok((peer, collected(list.as_ref().iter().copied())?)));
+    copy.collect()
+}
 
 /// `lists` has the sends, and then the receives. Collective.
 pub(super) fn topology(
@@ -29,12 +38,11 @@ pub(super) fn topology(
     let build = || {
         let both = [[&sends, &receives], [&receives, &sends]].map(|ways| tables(comm.rank(), ways));
         let tables: Vec<_> = both.into_iter().collect::<Result<_>>()?;
-        let mut received: Vec<u32> = receives.values().flatten().copied().collect();
+        let mut received: Vec<u32> = memory::reserved(receives.values().map(Vec::len).sum())?;
+        receives.values().for_each(|list| received.extend(list));
         received.sort_unstable();
         let sizes = received.chunk_by(u32::eq).map(|run| (run[0], 1 + run.len()));
-        let mut flags = memory::reserved(len)?;
-        flags.resize(len, false);
-        Ok(Topology { shared_sizes: sizes.collect(), tables, flags })
+        Ok(Topology { shared_sizes: collected(sizes)?, tables, flags: memory::filled(false, len)? })
     };
     comm.agree(build())
 }
@@ -51,7 +59,7 @@ fn checked(lists: &Lists, way: &str, len: usize, ranks: usize) -> Result<ByPeer>
             "the {way} list for rank {peer} has index {}, but there are only {len} entries",
             last.unwrap_or(&0)
         );
-        let earlier = by_peer.insert(*peer, list.iter().map(|&index| index as u32).collect());
+        let earlier = by_peer.insert(*peer, collected(list.iter().map(|&index| index as u32))?);
         require!(earlier.is_none(), "there are two {way} lists for rank {peer}");
     }
     by_peer.retain(|_, list| !list.is_empty());
@@ -78,22 +86,28 @@ fn tables(rank: usize, [sends, receives]: [&ByPeer; 2]) -> Result<Tables> {
     let room = receives.values().map(Vec::len).sum();
     let mut tables = TablesBuilder::new([sends, receives].map(messages), room)?;
     for (message, (_, list)) in others(sends, rank).enumerate() {
-        list.iter().zip(1..).for_each(|(&entry, record)| tables.send(&[entry], (message, record)));
+        for (&entry, record) in list.iter().zip(1..) {
+            tables.send(&[entry], (message, record))?;
+        }
     }
-    let mut arriving = Vec::new();
+    let mut arriving = memory::reserved(room)?;
     for (message, (peer, list)) in others(receives, rank).enumerate() {
         arriving
             .extend(list.iter().zip(1..).map(|(&entry, record)| (entry, peer, (message, record))));
     }
     let [from, to] = [sends, receives].map(|lists| lists.get(&rank).into_iter().flatten());
-    arriving.extend(from.zip(to).map(|(&from, &to)| (to, rank, tables.keep(from))));
+    for (&from, &to) in from.zip(to) {
+        arriving.push((to, rank, tables.keep(from)?));
+    }
     arriving.sort_unstable();
+    let mut arrivals = Vec::new();
     for row in arriving.chunk_by(|a, b| a.0 == b.0) {
-        let (entry, arrivals) =
-            (&[row[0].0], Vec::from_iter(row.iter().map(|&(.., arrival)| arrival)));
+        let entry = &[row[0].0];
+        arrivals.clear();
+        arrivals.try_extend(row.iter().map(|&(.., arrival)| arrival))?;
         // An entry's own value takes its rank's turn, so that copies on different ranks agree.
         let turn = row.partition_point(|&(_, peer, _)| peer < rank);
-        tables.receive(Row { reads: entry, writes: entry, turn, ..Row::default() }, &arrivals);
+        tables.receive(Row { reads: entry, writes: entry, turn, ..Row::default() }, &arrivals)?;
     }
-    Ok(tables.finish())
+    tables.finish()
 }

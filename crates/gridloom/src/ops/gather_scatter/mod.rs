@@ -93,9 +93,8 @@ impl GatherScatter {
         sends: impl IntoIterator<Item = (usize, impl AsRef<[usize]>)>,
         receives: impl IntoIterator<Item = (usize, impl AsRef<[usize]>)>,
     ) -> GatherScatterBuilder<'static> {
-        let sends = sends.into_iter().map(|(peer, list)| (peer, list.as_ref().to_vec()));
-        let receives = receives.into_iter().map(|(peer, list)| (peer, list.as_ref().to_vec()));
-        GatherScatterBuilder::new(Given::Lists(len, [sends.collect(), receives.collect()]))
+        let lists = lists::copied(sends).and_then(|sends| Ok([sends, lists::copied(receives)?]));
+        GatherScatterBuilder::new(Given::Lists(len, lists.map(std::sync::Arc::new)))
     }
 
     /// For each of this rank's entries, whether it is flagged.

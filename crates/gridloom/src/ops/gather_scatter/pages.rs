@@ -31,8 +31,7 @@ fn bit(id: i64) -> u64 {
 impl<'a> Pages<'a> {
     pub fn of(ids: &'a [i64]) -> Result<Pages<'a>> {
         let numbering = Numbering::of(ids, |id| id.unsigned_abs() >> PAGE_BITS)?;
-        let mut pages = memory::reserved(numbering.keys.len())?;
-        pages.resize(numbering.keys.len(), Page::default());
+        let mut pages = memory::filled(Page::default(), numbering.keys.len())?;
         for (&id, &label) in ids.iter().zip(&numbering.labels) {
             let page = &mut pages[label as usize];
             page.wanted |= bit(id) & if id < 0 { u64::MAX } else { page.present };

@@ -5,8 +5,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::grouping::{Grouping, Numbering, require_indexable, scatter};
 use crate::comm::{Freight, Stage};
+use crate::memory::{self, TryGrow};
 use crate::ops::route::{joined, sorted_into_parcels};
-use crate::{Communicator, Result, memory};
+use crate::{Communicator, Result};
 
 /// What a rank tells the rendezvous of one key.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -145,7 +146,6 @@ impl Freight for Lists {
     }
 
     fn load(&mut self, _: usize, holders: Vec<Holder>) -> Result<()> {
-        self.0.extend(holders);
-        Ok(())
+        self.0.try_extend(holders)
     }
 }

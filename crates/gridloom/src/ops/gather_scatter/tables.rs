@@ -1,6 +1,7 @@
 //! All that one rank does in one direction, as tables of indices. They know no method or type.
 
 use crate::Result;
+use crate::memory::{self, TryGrow};
 use crate::pattern::{Folds, FoldsBuilder, Pattern, Row};
 
 /// A message's index, and a record there. Record 0 says what the others are.
@@ -75,25 +76,25 @@ impl TablesBuilder {
     }
 
     /// Puts the result of these entries in a message.
-    pub fn send(&mut self, reads: &[u32], (message, record): Place) {
-        self.pack.push(Row { reads, writes: &[record], messages: [0, message], ..Row::default() });
+    pub fn send(&mut self, reads: &[u32], (message, record): Place) -> Result<()> {
+        self.pack.push(Row { reads, writes: &[record], messages: [0, message], ..Row::default() })
     }
 
     /// An entry's value from before the run, for a rank that is its own peer.
-    pub fn keep(&mut self, entry: u32) -> Place {
-        (self.receives.len(), self.pooled(Row { reads: &[entry], ..Row::default() }))
+    pub fn keep(&mut self, entry: u32) -> Result<Place> {
+        Ok((self.receives.len(), self.pooled(Row { reads: &[entry], ..Row::default() })?))
     }
 
     /// Adds a row that writes the next place in the pool, and returns that.
-    fn pooled(&mut self, row: Row) -> u32 {
+    fn pooled(&mut self, row: Row) -> Result<u32> {
         let place = self.pool_len as u32;
         self.pool_len += 1;
-        self.collect.push(Row { writes: &[place], ..row });
-        place
+        self.collect.push(Row { writes: &[place], ..row })?;
+        Ok(place)
     }
 
     /// Adds `row` with these arrivals, to run once all messages have left and arrived.
-    pub fn receive(&mut self, row: Row, arrivals: &[Place]) {
+    pub fn receive(&mut self, row: Row, arrivals: &[Place]) -> Result<()> {
         if let &[(message, record)] = arrivals {
             return self.unpack.push(Row { arrivals: &[record], messages: [message, 0], ..row });
         }
@@ -101,23 +102,23 @@ impl TablesBuilder {
         self.places.clear();
         for &(message, record) in arrivals {
             let copy = Row { arrivals: &[record], messages: [message, 0], ..Row::default() };
-            let place = if message == pool { record } else { self.pooled(copy) };
-            self.places.push(place);
+            let place = if message == pool { record } else { self.pooled(copy)? };
+            self.places.try_push(place)?;
         }
-        self.unpack.push(Row { arrivals: &self.places, messages: [pool, 0], ..row });
+        self.unpack.push(Row { arrivals: &self.places, messages: [pool, 0], ..row })
     }
 
-    pub fn finish(self) -> Tables {
-        Tables {
-            prepare: self.prepare.finish(),
-            pack: self.pack.finish(),
-            local: self.local.finish(),
-            collect: self.collect.finish(),
-            unpack: self.unpack.finish(),
+    pub fn finish(self) -> Result<Tables> {
+        Ok(Tables {
+            prepare: self.prepare.finish()?,
+            pack: self.pack.finish()?,
+            local: self.local.finish()?,
+            collect: self.collect.finish()?,
+            unpack: self.unpack.finish()?,
             sends: self.sends,
             receives: self.receives,
             pool_len: self.pool_len,
-        }
+        })
     }
 }
 
@@ -133,8 +134,7 @@ pub(super) struct Topology {
 
 impl Topology {
     pub fn multiplicity(&self) -> Result<Vec<usize>> {
-        let mut sizes = crate::memory::reserved(self.flags.len())?;
-        sizes.resize(self.flags.len(), 1);
+        let mut sizes = memory::filled(1, self.flags.len())?;
         self.shared_sizes.iter().for_each(|&(entry, size)| sizes[entry as usize] = size);
         let Tables { local, unpack, .. } = &self.tables[0];
         for members in local.writes().chain(unpack.writes()) {

@@ -12,9 +12,10 @@ const CELL_ENTRIES: usize = 512;
 pub(super) fn walk(groups: &Grouping, labels: &[u32], is_shared: &[bool]) -> Result<Vec<u32>> {
     let mut order = memory::reserved(is_shared.len())?;
     order.extend((0..).zip(is_shared).filter(|&(_, &is_shared)| is_shared).map(|(group, _)| group));
-    let mut is_listed = is_shared.to_vec();
-    let mut is_found = vec![false; labels.len().div_ceil(CELL_ENTRIES)];
-    let mut queue = std::collections::VecDeque::new();
+    let mut is_listed = memory::collected(is_shared.iter().copied())?;
+    let mut is_found = memory::filled(false, labels.len().div_ceil(CELL_ENTRIES))?;
+    // A cell enters the queue once.
+    let mut queue = std::collections::VecDeque::from(memory::reserved(is_found.len())?);
     for start in 0..is_found.len() {
         queue.extend((!std::mem::replace(&mut is_found[start], true)).then_some(start));
         while let Some(cell) = queue.pop_front() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::problem::{Links, Problem};
 use crate::device::{Copier, Located};
-use crate::memory::Span;
+use crate::memory::{self, Span};
 use crate::ops::flight::{Fields, Work};
 use crate::pattern::Selection;
 use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
@@ -40,18 +40,18 @@ trait Each: Iterator + Clone + Sync {}
 impl<T: Iterator + Clone + Sync> Each for T {}
 
 impl Ghosts {
-    pub fn new(comm: &Communicator, problem: &Problem, copier: Copier) -> Ghosts {
-        Ghosts {
+    pub fn new(comm: &Communicator, problem: &Problem, copier: Copier) -> Result<Ghosts> {
+        Ok(Ghosts {
             comm: comm.clone(),
             links: problem.links.clone(),
             copier,
             layout: problem.layout.clone(),
             element_bytes: problem.element_bytes,
             fields: problem.fields,
-            arrays: Vec::with_capacity(problem.fields),
+            arrays: memory::reserved(problem.fields)?,
             way: Way::Update,
             has_own_left: false,
-        }
+        })
     }
 
     fn direction(&self) -> usize {
