@@ -25,6 +25,7 @@ mod device_array;
 mod element;
 mod elements;
 mod error;
+mod floats;
 #[doc(hidden)]
 pub mod internal;
 mod layout;
