@@ -60,8 +60,7 @@ fn transform<T: Sample, S: Sample>(
     let (field, spectrum) = (fft.input().clone(), fft.output().clone());
     let device = fft.device();
     let arrays = field.len() * size_of::<T>() + spectrum.len() * size_of::<S>();
-    let workspace = if device == Device::Cpu { fft.workspace_bytes() } else { 0 };
-    require_memory(job.comm, "the arrays and the plan", arrays + workspace)?;
+    require_memory(job.comm, "the arrays", arrays)?;
     // The plan moves into the closure, so that its workspace is freed before the writing.
     if arguments.inverse {
         job.run(device, &spectrum, &field, move |from, to| fft.backward(from, to))

@@ -49,6 +49,9 @@ impl Communicator {
     pub fn sum(&self, values: &mut [f64]) -> Result<()> {
         self.require_same(&[("the number of values to sum", values.len().to_string())])?;
         let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
+        if len > crate::memory::SMALL_BYTES / 2 {
+            self.agree(crate::memory::set_aside(3 * len).map(drop))?;
+        }
         let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(values), 2 * len, |trade| {
             for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
                 if !rank.is_multiple_of(2 * distance) {

@@ -43,12 +43,6 @@ impl Communicator {
         Ok(created)
     }
 
-    /// What this rank has in the MPI windows that are not yet freed.
-    pub(super) fn window_bytes(&self) -> usize {
-        let bytes = |kept: &Kept| if let Kept::Window(window) = kept { window.bytes() } else { 0 };
-        self.0.kept.lock().iter().map(bytes).sum()
-    }
-
     /// All ranks must keep one.
     pub(crate) fn keep(&self, joint: Arc<dyn Joint>) {
         self.0.kept.lock().push(Kept::Joint(joint));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Communicator;
 use super::backend::{Backend, Request};
 use super::kept::Kept;
-use crate::memory::{Buffer, Span, page_bytes};
+use crate::memory::{Buffer, PlanBytes, Span, page_bytes};
 use crate::{ErrorKind, Result};
 
 const TURN_PATIENCE: Duration = Duration::from_secs(30);
@@ -15,6 +15,7 @@ const TURN_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Window {
     memory: Span,
     owner: Owner,
+    _counted: PlanBytes,
 }
 
 enum Owner {
@@ -26,10 +27,12 @@ impl Window {
     /// Collective.
     pub fn new(comm: &Communicator, bytes: usize) -> Result<Window> {
         // MPI copes badly with sizes that are out of the question.
-        comm.require_memory("windows", bytes.saturating_add(comm.window_bytes()))?;
+        comm.require_memory("windows", bytes)?;
+        let _counted = PlanBytes::new(bytes);
         let Backend::Mpi(rank) = &comm.0.backend else {
             let buffer = comm.agree(Buffer::private(bytes))?;
-            return Ok(Window { memory: buffer.span(), owner: Owner::Threads { _memory: buffer } });
+            let (memory, owner) = (buffer.span(), Owner::Threads { _memory: buffer });
+            return Ok(Window { memory, owner, _counted });
         };
         let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
         let _turn = collides.then(|| take_turn(comm)).transpose()?;
@@ -45,7 +48,7 @@ impl Window {
             drop(window);
             return comm.free_dropped().and(Err(error));
         }
-        Ok(Window { memory, owner: Owner::Mpi(window) })
+        Ok(Window { memory, owner: Owner::Mpi(window), _counted })
     }
 
     /// This rank's memory. It is valid while `publish` succeeds: finalizing MPI frees it.

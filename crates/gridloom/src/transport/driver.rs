@@ -13,7 +13,7 @@ use crate::comm::{Communicator, Stall};
 use crate::device::cuda::Track;
 use crate::device::{Codec, Storage};
 use crate::error::require;
-use crate::{ExchangeReport, Result, Schedule};
+use crate::{ExchangeReport, Result, Schedule, memory};
 
 /// The producer and the consumer. Pieces are given by their message and their index there.
 pub(crate) trait Ends {
@@ -56,6 +56,8 @@ impl Exchange {
     /// Collective. An error, the same on all ranks, says why the method declines.
     pub fn bind(context: &Context, cargo: Cargo, mode: Mode) -> Result<Exchange> {
         let Context { name, comm, settings, workspace, queue } = *context;
+        let _room =
+            comm.agree(memory::set_aside(cargo.binding_bytes(settings.max_message_bytes)))?;
         let messages = cargo.pattern.sends.iter().chain(&cargo.pattern.receives);
         let peers: Vec<_> = messages.map(|m| m.peer).filter(|&peer| peer != comm.rank()).collect();
         let crosses_ranks = comm.largest(peers.len())? > 0;

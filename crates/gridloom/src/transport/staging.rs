@@ -63,13 +63,12 @@ impl Staging {
                 }
             }
         }
-        let inboxes = (0..LANES).filter_map(|lane| {
+        let inboxes = (0..LANES).map(|lane| {
             let on_host = |m: &&Manifest| m.lane == lane && segment_space(m) == Space::Host;
             let manifests = exchanges.iter().map(|exchange| &exchange.manifest).filter(on_host);
-            manifests.map(|manifest| manifest.receives.bytes(Home::Segment)).max()
+            manifests.map(|manifest| manifest.receives.bytes(Home::Segment)).max().unwrap_or(0)
         });
-        let windows: usize = exchanges.iter().map(|exchange| exchange.own_bytes()).sum();
-        let on_host = inboxes.sum::<usize>() + windows + staging.private_bytes(Space::Host);
+        let on_host = workspace.growth(staging.private_bytes(Space::Host), inboxes);
         comm.require_memory("a plan's workspaces", on_host)?;
         let grown = staging.grow(&mut workspace.state.lock());
         comm.agree(grown)?;
@@ -159,7 +158,7 @@ impl Staging {
         let [on_host, on_device] = [Space::Host, Space::Device]
             .map(|space| if self.borrows(space) { 0 } else { self.private_bytes(space) });
         if on_host > state.on_host.as_ref().map_or(0, Buffer::len) {
-            state.on_host = Some(Buffer::private(on_host)?);
+            state.on_host = Some(Buffer::for_plan(on_host)?);
         }
         if let Some(gpu) = self.gpu() {
             let (first, _) = match &mut state.last_use {
