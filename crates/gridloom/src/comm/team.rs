@@ -10,10 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::{ErrorKind, Result};
+use crate::floats::Controls;
+use crate::{ErrorKind, Result, memory};
 
 /// How long a helper stays awake for the next pass; waking it costs about as much.
 const LINGER: Duration = Duration::from_micros(100);
+/// Rust's usual stack, with its guard pages and the stack for signals.
+const THREAD_BYTES: usize = 3 << 20;
 
 #[derive(Default)]
 pub(crate) struct Team {
@@ -49,6 +52,8 @@ struct Desk {
 
 struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
+    /// The caller's, so that a task traps and rounds alike on any thread.
+    controls: Controls,
     finished: AtomicUsize,
     panicked: AtomicBool,
 }
@@ -65,6 +70,7 @@ impl Team {
     /// Makes sure that the team has `members` members, the caller included.
     pub fn grow(&mut self, members: usize) -> Result<()> {
         for member in self.helpers.len() + 1..members {
+            let _room = memory::set_aside(THREAD_BYTES)?;
             let desk = Arc::new(Desk::default());
             let own = desk.clone();
             let builder = thread::Builder::new().name(format!("gridloom {member}"));
@@ -98,7 +104,12 @@ impl Team {
     /// Calls `work(0)` here and `work(member)` on those other members that wake in time, so
     /// `work` must take its tasks from a common queue.
     pub fn run(&self, members: usize, work: &(dyn Fn(usize) + Sync)) {
-        let job = Job { work, finished: AtomicUsize::new(0), panicked: AtomicBool::new(false) };
+        let job = Job {
+            work,
+            controls: Controls::current(),
+            finished: AtomicUsize::new(0),
+            panicked: AtomicBool::new(false),
+        };
         let helpers = &self.helpers[..members - 1];
         for (desk, helper) in helpers {
             desk.job.store((&raw const job).cast_mut().cast(), Release);
@@ -119,6 +130,7 @@ fn serve(desk: &Desk, member: usize) {
     while !desk.dismissed.load(Relaxed) {
         // SAFETY: `run` keeps a job alive until whoever took it has counted itself finished.
         if let Some(job) = unsafe { desk.job.swap(null_mut(), Acquire).as_ref() } {
+            job.controls.adopt();
             job.perform(member);
             job.finished.fetch_add(1, Release);
             last_busy = Instant::now();
