@@ -69,7 +69,8 @@ impl Reshape {
             chunking = Chunking::Tiles { volume, edge };
         }
         let (from, to) = (|r: usize| source.boxes[r], |r: usize| target.boxes[r]);
-        let pattern = redistribution((rank, comm.size()), from, to, wire, chunking).without(rank);
+        let pattern = redistribution((rank, comm.size()), from, to, wire, chunking);
+        let pattern = comm.agree(pattern)?.without(rank);
         Ok(Cargo { pattern, element_bytes, fields, arrays: Some(arrays), compression, lane: 0 })
     }
 }

@@ -21,9 +21,6 @@ use crate::{
 /// A preview's time and memory grow with the ranks.
 const MOST_PREVIEWED_RANKS: usize = 1 << 22;
 
-/// About what a cosine or sine transform needs for each point of its period.
-const TRIG_TABLE_BYTES: usize = 128;
-
 /// The arguments of an [`Fft`], from [`Fft::builder`].
 ///
 /// ```
@@ -170,7 +167,7 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
         let settings = arguments.common.options.resolve(1)?;
         let settings = Settings { device: Device::Cpu, ..settings };
         let problem = arguments.problem(self.dtypes, (Device::Cpu, settings.threads), ranks)?;
-        Ok(Preview::new(&arguments.task(problem, ranks)?, &settings))
+        Preview::new(&arguments.task(problem, ranks)?, &settings)
     }
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
@@ -208,18 +205,11 @@ impl Arguments {
         let mut task = self.task(problem, comm.size())?;
         let mut warnings = Vec::new();
         task.engines = installed_engines(&agreed, dtypes[0], &mut warnings)?;
-        // Asking for the memory first refuses an impossible size at once, and before RustFFT,
-        // which aborts if its tables do not fit.
-        let element_bytes = task.problem.spectrum().element_bytes;
-        let table = |axis: &Axis| match axis.kind {
-            Kind::Fft | Kind::None => 2 * axis.period() * element_bytes,
-            _ => axis.period().saturating_mul(TRIG_TABLE_BYTES),
-        };
-        let tables = task.problem.axes().iter().map(table);
+        // Asking for the memory first refuses an impossible size at once.
         let stages = task.recipes[0].1.stages.iter();
         let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
         if device == Device::Cpu {
-            comm.agree(Buffer::private(tables.chain(boxes).fold(0, usize::max)))?;
+            comm.agree(Buffer::private(boxes.fold(0, usize::max)))?;
         }
         let Tuned { program, choices, mut report } = tune::plan(&task, &agreed.context())?;
         report.warnings.extend(warnings);

@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use super::Fft;
 use crate::device::Axis;
 use crate::error::require;
-use crate::{Kind, Result, Sample};
+use crate::{Kind, Result, Sample, memory};
 
 fn mode(axis: &Axis, index: usize) -> isize {
     match axis.kind {
@@ -22,7 +22,15 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     ///
     /// A Fourier axis of n points has those of NumPy's `fftfreq(n, 1 / n)`, or of `rfftfreq` if it is
     /// halved. A cosine or sine axis counts from 0, and one of kind `none` has zeros.
+    ///
+    /// # Panics
+    /// If the lists do not fit in memory.
     pub fn modes(&self) -> Vec<Vec<isize>> {
+        self.try_modes().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`modes`](Self::modes), with an error in place of the panic.
+    pub fn try_modes(&self) -> Result<Vec<Vec<isize>>> {
         self.by_index(|_, axis, index| mode(axis, index))
     }
 
@@ -43,7 +51,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
             lengths.len() == axes && lengths.iter().all(|&l| l > 0.0 && l.is_finite()),
             "lengths {lengths:?} must be a positive number for each of the {axes} axes"
         );
-        Ok(self.by_index(|number, axis, index| {
+        self.by_index(|number, axis, index| {
             let j = mode(axis, index) as f64;
             let half_waves = match axis.kind {
                 Kind::Fft | Kind::None => 2.0 * j,
@@ -52,7 +60,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
                 Kind::Dct3 | Kind::Dct4 | Kind::Dst3 | Kind::Dst4 => j + 0.5,
             };
             half_waves * (PI / lengths[number])
-        }))
+        })
     }
 
     /// For each axis, how many modes of the whole spectrum each of this rank's indices stands for:
@@ -60,16 +68,25 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     ///
     /// A mode's weight is the product over the axes. With these, sums over half a spectrum obey
     /// Parseval's theorem; along cosine and sine axes that takes [`Norm::Ortho`](super::Norm).
+    ///
+    /// # Panics
+    /// If the lists do not fit in memory.
     pub fn weights(&self) -> Vec<Vec<f64>> {
+        self.try_weights().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`weights`](Self::weights), with an error in place of the panic.
+    pub fn try_weights(&self) -> Result<Vec<Vec<f64>>> {
         self.by_index(|_, axis, index| {
             let has_mirror = axis.is_halved && index > 0 && 2 * index != axis.unpadded;
             if has_mirror { 2.0 } else { 1.0 }
         })
     }
 
-    fn by_index<V>(&self, value: impl Fn(usize, &Axis, usize) -> V) -> Vec<Vec<V>> {
+    fn by_index<V>(&self, value: impl Fn(usize, &Axis, usize) -> V) -> Result<Vec<Vec<V>>> {
         let along = |(number, axis)| {
-            self.output().region().range(number).map(|index| value(number, axis, index)).collect()
+            let indices = self.output().region().range(number);
+            memory::collected(indices.map(|index| value(number, axis, index)))
         };
         self.plan.problem.axes().iter().enumerate().map(along).collect()
     }

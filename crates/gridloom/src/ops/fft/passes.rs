@@ -69,13 +69,16 @@ impl Passes {
             true => task.problem.batch,
             false => (CACHED_BYTES / bytes.fold(1, usize::max)).clamp(1, task.problem.batch),
         };
-        let steps = [0, 1].map(|index| {
+        let [forward, backward] = [0, 1].map(|index| {
             let modes = choices.modes.iter().map(|both| (both[index], uses_messages(&both[index])));
             let direction = [Direction::Forward, Direction::Inverse][index];
             let (cache_bytes, modes) = (settings.cache_bytes, modes.collect());
             Steps { task, stages, rank, direction, cache_bytes, fields, modes }.list()
         });
-        let mut lowered = comm.agree(lower(context, task, choices, &steps))?.into_iter();
+        let (mut lowered, steps) = comm.agree(forward.and_then(|forward| {
+            let steps = [forward, backward?];
+            Ok((lower(context, task, choices, &steps)?.into_iter(), steps))
+        }))?;
         let mut next_pass = || lowered.next().expect("they come in this order");
         let mut patches = 1;
         let mut bind_step = |Step { onward, .. }| -> Result<BoundStep> {

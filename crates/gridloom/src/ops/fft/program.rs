@@ -4,7 +4,7 @@ use super::arrays::{Arrays, Given};
 use super::batches::Batches;
 use super::passes::Passes;
 use super::task::Task;
-use crate::memory::Span;
+use crate::memory::{self, Span};
 use crate::ops::flight::Fields;
 use crate::pattern::Patch;
 use crate::transport::{Context, Exchange, Staging};
@@ -73,6 +73,10 @@ fn exchanges(lowered: &dyn Lowered) -> Vec<&Exchange> {
 impl Program {
     /// Collective.
     pub fn bind(context: &Context, task: &Task, choices: &Choices) -> Result<Program> {
+        // The arrays, and a GPU's buffers, are listed field by field.
+        let lists =
+            || context.comm.agree(memory::set_aside(task.problem.batch * size_of::<[Span; 4]>()));
+        let _room = (task.problem.batch > 1).then(lists).transpose()?;
         let layouts = task.layouts(task.stages(&choices.grid), context.comm.rank());
         let lowered: Box<dyn Lowered> = match context.queue {
             Some(queue) => Box::new(Batches::bind((context, queue), task, choices, &layouts)?),

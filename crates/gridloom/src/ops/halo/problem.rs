@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::ghosts::Ghosts;
 use crate::error::require;
 use crate::layout::{crossed, dense_strides};
+use crate::memory::{TryGrow, collected};
 use crate::ops::flight::Program;
 use crate::ops::holdings::particulars;
 use crate::pattern::{Domain, Frame, Image, Patch, Pattern, Selection};
@@ -59,7 +60,7 @@ impl Links {
                 );
                 let images = domain.images(holder, source);
                 if peer == rank {
-                    links.own = images.map(|image| [points(&image), ghosts(&image)]).collect();
+                    links.own = collected(images.map(|image| [points(&image), ghosts(&image)]))?;
                     break;
                 }
                 let mut link = Link { peer, boxes: Vec::new(), volume: 0 };
@@ -67,7 +68,7 @@ impl Links {
                     let (lengths, offset) = (image.points.count, link.volume);
                     let strides = dense_strides(&lengths, &holder.order);
                     let in_array = if side == 0 { points(&image) } else { ghosts(&image) };
-                    link.boxes.push([in_array, Selection { offset, lengths, strides }]);
+                    link.boxes.try_push([in_array, Selection { offset, lengths, strides }])?;
                     link.volume += image.points.volume();
                 }
                 links.sides[side].extend((link.volume > 0).then_some(link));
@@ -106,7 +107,7 @@ impl Tunable for Problem {
         let volume: usize = links.sides.iter().flatten().map(|link| link.volume).chain(own).sum();
         let bytes = volume.saturating_mul(fields * element_bytes);
         let copier = context.copier(choices.tiling, element_bytes, bytes);
-        let work = copier.map(|copier| Ghosts::new(context.comm, self, copier));
+        let work = copier.and_then(|copier| Ghosts::new(context.comm, self, copier));
         let cargo = |direction: usize| {
             let lengths = |side: usize| {
                 links.sides[side ^ direction].iter().map(|link| (link.peer, fields * link.volume))

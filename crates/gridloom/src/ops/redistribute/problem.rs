@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
 use crate::layout::{crossed, tile_extent};
+use crate::memory::reserved;
 use crate::ops::flight::{Program, checked_fields};
 use crate::ops::holdings::particulars;
 use crate::ops::reshape::Reshape;
@@ -81,7 +82,8 @@ impl Tunable for Problem {
             own.tiles(&tile_extent(&own.count, &orders, 1, volume), &orders[0])
         });
         let copier = context.copier(choices.tiling, element_bytes, bytes);
-        let work = copier.map(|copier| Copies {
+        let parts = copier.and_then(|copier| Ok((copier, [reserved(fields)?, reserved(fields)?])));
+        let work = parts.map(|(copier, arrays)| Copies {
             comm: comm.clone(),
             copier,
             element_bytes,
@@ -90,7 +92,7 @@ impl Tunable for Problem {
             no_reverse: geometry.no_reverse.clone(),
             own,
             saving: context.timer(Activity::Copy),
-            arrays: [(); 2].map(|()| Vec::with_capacity(fields)),
+            arrays,
             direction: 0,
             own_tiles_done: 0,
         });
