@@ -103,6 +103,6 @@ class FFT(TwoWay):
         return product
 
 
-def along_axes(lists: Iterable[Sequence[float]], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
+def along_axes(lists: Iterable[NDArray[Any]], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
     arrays = [np.array(values, dtype) for values in lists]
     return tuple(np.meshgrid(*arrays, indexing="ij", sparse=True))

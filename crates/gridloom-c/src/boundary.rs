@@ -38,8 +38,14 @@ fn c_string(text: String) -> CString {
     CString::new(text.replace('\0', "")).expect("it has no zeros")
 }
 
-/// Runs a function's body, and turns its error or its panic into a status.
+/// Runs a function's body, and turns its error or its panic into a status. The caller's
+/// floating-point traps are off meanwhile, and its flags stay as they were.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    gridloom::internal::masked(|| guard_unmasked(body))
+}
+
+/// The same in the caller's floating-point environment, for work on the caller's own data.
+pub fn guard_unmasked(body: impl FnOnce() -> Result<()>) -> c_int {
     let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return 0,
         Ok(Err(error)) => {

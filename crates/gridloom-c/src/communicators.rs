@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use gridloom::{Communicator, Error, ErrorKind, untyped};
 
-use crate::boundary::{List, Out, guard, invalid};
+use crate::boundary::{List, Out, guard, guard_unmasked, invalid};
 use crate::handles::Handle;
 
 pub type Comm = Handle<Communicator>;
@@ -37,7 +37,7 @@ extern "C" fn gridloom_comm_threads(
     body: Option<extern "C" fn(usize, usize)>,
     argument: usize,
 ) -> c_int {
-    guard(|| {
+    guard_unmasked(|| {
         let body = body.ok_or_else(|| invalid("the function is null"))?;
         let rank = |comm: &Communicator| {
             let handle = Handle::new(comm.clone());
@@ -60,9 +60,10 @@ extern "C" fn gridloom_comm_size(comm: Comm, size: Out<usize>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_sum(comm: Comm, values: Out<f64>, len: usize) -> c_int {
-    guard(|| {
+    guard_unmasked(|| {
         let comm = comm.cloned()?;
-        let mut sums = comm.agree(values.as_list().get("values", len).map(<[f64]>::to_vec))?;
+        let copy = |values: &[f64]| gridloom::internal::collected(values.iter().copied());
+        let mut sums = comm.agree(values.as_list().get("values", len).and_then(copy))?;
         comm.sum(&mut sums)?;
         values.fill(len, sums.into_iter())
     })

@@ -125,12 +125,9 @@ extern "C" fn gridloom_plan_from_lists(
     options: Options,
     made: Made,
 ) -> c_int {
-    let read = |lists: &[PeerList]| -> Result<Vec<_>> {
-        lists
-            .iter()
-            .map(|list| Ok((list.peer, list.indices.get("a list", list.len)?.to_vec())))
-            .collect()
-    };
+    fn read(lists: &[PeerList]) -> Result<Vec<(usize, &[usize])>> {
+        lists.iter().map(|list| Ok((list.peer, list.indices.get("a list", list.len)?))).collect()
+    }
     create(comm, options, made, || {
         let sends = read(sends.get("sends", send_count)?)?;
         Ok(Subject::Lists { len, sends, receives: read(receives.get("receives", receive_count)?)? })

@@ -84,7 +84,7 @@ extern "C" fn gridloom_fft_modes(
     len: usize,
     modes: Out<isize>,
 ) -> c_int {
-    along(plan, (axis, len, modes), |fft| Ok(fft.modes()))
+    along(plan, (axis, len, modes), gridloom::Fft::try_modes)
 }
 
 #[unsafe(no_mangle)]
@@ -105,7 +105,7 @@ extern "C" fn gridloom_fft_weights(
     len: usize,
     weights: Out<f64>,
 ) -> c_int {
-    along(plan, (axis, len, weights), |fft| Ok(fft.weights()))
+    along(plan, (axis, len, weights), gridloom::Fft::try_weights)
 }
 
 #[unsafe(no_mangle)]

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use gridloom::untyped::{Action, Call, Plan};
 use gridloom::{Operator, Result};
 
-use crate::boundary::{Array, List, Out, guard, invalid};
+use crate::boundary::{Array, List, Out, guard_unmasked, invalid};
 use crate::handles::Handle;
 
 const TRANSPOSED: c_int = 256;
@@ -51,7 +51,7 @@ fn run(
             memories(arrays[1].get("to", count)?)?,
         ))
     };
-    guard(|| {
+    guard_unmasked(|| {
         plan.with(|plan| {
             let (action, from, to) = read(plan).map_err(|reason| plan.refuse(reason))?;
             // SAFETY: as the caller has promised.
@@ -88,22 +88,22 @@ extern "C" fn gridloom_start(
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_test(plan: Handle<Plan>, is_done: Out<bool>) -> c_int {
-    guard(|| plan.with(|plan| is_done.put(plan.test()?)))
+    guard_unmasked(|| plan.with(|plan| is_done.put(plan.test()?)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_finish(plan: Handle<Plan>) -> c_int {
-    guard(|| plan.with(Plan::finish))
+    guard_unmasked(|| plan.with(Plan::finish))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_on_stream(plan: Handle<Plan>, stream: usize) -> c_int {
     // SAFETY: as the caller has promised.
-    guard(|| plan.with(|plan| unsafe { plan.order(Some(stream), None) }))
+    guard_unmasked(|| plan.with(|plan| unsafe { plan.order(Some(stream), None) }))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_after_event(plan: Handle<Plan>, event: usize) -> c_int {
     // SAFETY: as the caller has promised.
-    guard(|| plan.with(|plan| unsafe { plan.order(None, Some(event)) }))
+    guard_unmasked(|| plan.with(|plan| unsafe { plan.order(None, Some(event)) }))
 }

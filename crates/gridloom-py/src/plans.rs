@@ -26,6 +26,17 @@ type Lists<'py> = Vec<(usize, PyReadonlyArray1<'py, usize>)>;
 /// The addresses of the fields, and the elements of each.
 type Fields = (Vec<usize>, usize);
 
+fn borrowed<'a>(lists: &'a Lists) -> PyResult<Vec<(usize, &'a [usize])>> {
+    lists.iter().map(|(peer, list)| Ok((*peer, list.as_slice()?))).collect()
+}
+
+/// An array for each axis.
+type ByAxis<'py, T> = PyResult<Vec<Bound<'py, PyArray1<T>>>>;
+
+fn by_axis<T: numpy::Element>(py: Python<'_>, lists: Vec<Vec<T>>) -> ByAxis<'_, T> {
+    Ok(lists.into_iter().map(|list| list.into_pyarray(py)).collect())
+}
+
 fn arguments(settings: Settings) -> Arguments {
     let mut arguments = Arguments::default();
     for (name, setting) in settings {
@@ -141,9 +152,7 @@ impl Plan {
         sends: Lists,
         receives: Lists,
     ) -> PyResult<Plan> {
-        let [sends, receives] = [sends, receives].map(|lists| {
-            lists.into_iter().map(|(peer, list)| (peer, list.as_array().to_vec())).collect()
-        });
+        let (sends, receives) = (borrowed(&sends)?, borrowed(&receives)?);
         Plan::new(comm, settings, Subject::Lists { len, sends, receives })
     }
 
@@ -218,20 +227,21 @@ impl Plan {
         self.with(py, |plan| Ok(plan.report()))
     }
 
-    fn modes(&self, py: Python) -> PyResult<Vec<Vec<isize>>> {
-        self.with(py, |plan| Ok(plan.fft()?.modes()))
+    fn modes<'py>(&self, py: Python<'py>) -> ByAxis<'py, isize> {
+        by_axis(py, self.with(py, |plan| plan.fft()?.try_modes())?)
     }
 
-    fn wavenumbers(&self, py: Python, lengths: Option<Vec<f64>>) -> PyResult<Vec<Vec<f64>>> {
-        self.with(py, |plan| plan.fft()?.wavenumbers(lengths.as_deref()))
+    fn wavenumbers<'py>(&self, py: Python<'py>, lengths: Option<Vec<f64>>) -> ByAxis<'py, f64> {
+        by_axis(py, self.with(py, |plan| plan.fft()?.wavenumbers(lengths.as_deref()))?)
     }
 
-    fn weights(&self, py: Python) -> PyResult<Vec<Vec<f64>>> {
-        self.with(py, |plan| Ok(plan.fft()?.weights()))
+    fn weights<'py>(&self, py: Python<'py>) -> ByAxis<'py, f64> {
+        by_axis(py, self.with(py, |plan| plan.fft()?.try_weights())?)
     }
 
     fn flags<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<bool>>> {
-        Ok(self.with(py, |plan| Ok(plan.gather_scatter()?.flags().to_vec()))?.into_pyarray(py))
+        let copy = |flags: &[bool]| gridloom::internal::collected(flags.iter().copied());
+        Ok(self.with(py, |plan| copy(plan.gather_scatter()?.flags()))?.into_pyarray(py))
     }
 
     fn multiplicity<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<usize>>> {

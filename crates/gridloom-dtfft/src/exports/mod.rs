@@ -18,8 +18,13 @@ use crate::plan::Plan;
 /// Where C wants a result.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
-/// The body of a C function. A panic has printed its message, and goes no further.
+/// The body of a C function, with the caller's floating-point traps off and its flags kept.
 fn boundary(body: impl FnOnce() -> Result<()>) -> c_int {
+    gridloom::internal::masked(|| unmasked_boundary(body))
+}
+
+/// The same for work on the caller's own data. A panic has printed its message, and goes no further.
+fn unmasked_boundary(body: impl FnOnce() -> Result<()>) -> c_int {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Code::InvalidUsage));
     result.map_or_else(|code| code as c_int, |()| 0)
 }

@@ -2,14 +2,16 @@
 
 use std::ffi::c_int;
 
-use super::{Out, required, with_plan};
+use super::{Out, required, unmasked_boundary};
 use crate::code::Result;
+use crate::handles;
 use crate::plan::Plan;
 use crate::route::Operation;
 use crate::runner::Arrays;
 
 fn with_running_plan(handle: usize, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
-    with_plan(handle, |plan| plan.ranks.require_running().and_then(|()| body(plan)))
+    let run = |plan: &mut Plan| plan.ranks.require_running().and_then(|()| body(plan));
+    unmasked_boundary(|| run(&mut handles::find(handle)?.lock()))
 }
 
 #[unsafe(no_mangle)]

@@ -45,7 +45,7 @@ impl std::fmt::Display for Element {
 }
 
 /// Each peer with its entries.
-type Lists = Vec<(usize, Vec<usize>)>;
+type Lists<'a> = Vec<(usize, &'a [usize])>;
 
 /// What a plan is for.
 pub enum Subject<'a> {
@@ -54,7 +54,7 @@ pub enum Subject<'a> {
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
     Halo { layout: &'a Layout, element: Element },
     Ids(&'a [i64]),
-    Lists { len: usize, sends: Lists, receives: Lists },
+    Lists { len: usize, sends: Lists<'a>, receives: Lists<'a> },
 }
 
 /// Makes the operation, for another number of fields if one is given. Collective.
