@@ -40,8 +40,14 @@ fn c_string(text: String) -> CString {
     CString::new(text.replace('\0', "")).expect("it has no zeros")
 }
 
-/// Runs a function's body, and turns its error or its panic into a status.
+/// Runs a function's body, and turns its error or its panic into a status. The caller's
+/// floating-point traps are off meanwhile, and its flags stay as they were.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
+    gridloom::internal::masked(|| guard_unmasked(body))
+}
+
+/// As `guard`, in the caller's floating-point environment, for work on the caller's own data.
+pub fn guard_unmasked(body: impl FnOnce() -> Result<()>) -> c_int {
     let body = || NEXT_NOTATION.take().during(body);
     let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return 0,
@@ -86,14 +92,6 @@ pub fn invalid(message: impl Into<String>) -> Error {
 
 pub fn out_of_memory(bytes: usize, purpose: &str) -> Error {
     Error::new(ErrorKind::Resources, format!("cannot allocate {bytes} bytes for {purpose}"))
-}
-
-/// The values as a vector, or an error if there is no memory for it.
-pub fn collected<T>(purpose: &str, values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let (mut all, bytes) = (Vec::new(), values.len().saturating_mul(size_of::<T>()));
-    all.try_reserve_exact(values.len()).map_err(|_| out_of_memory(bytes, purpose))?;
-    all.extend(values);
-    Ok(all)
 }
 
 fn null(name: &str) -> Error {

@@ -2,9 +2,10 @@
 
 use std::ffi::{c_int, c_void};
 
+use gridloom::internal::{collected, while_doing};
 use gridloom::{Communicator, untyped};
 
-use crate::boundary::{List, Out, guard, invalid, out_of_memory};
+use crate::boundary::{List, Out, guard, guard_unmasked, invalid, out_of_memory};
 use crate::handles::Handle;
 
 pub type Comm = Handle<Communicator>;
@@ -37,7 +38,7 @@ extern "C" fn gridloom_comm_threads(
     body: Option<extern "C" fn(usize, usize)>,
     argument: usize,
 ) -> c_int {
-    guard(|| {
+    guard_unmasked(|| {
         let body = body.ok_or_else(|| invalid("the function is null"))?;
         let rank = |comm: &Communicator| {
             let handle = Handle::new(comm.clone());
@@ -60,10 +61,11 @@ extern "C" fn gridloom_comm_size(comm: Comm, size: Out<usize>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_sum(comm: Comm, values: Out<f64>, len: usize) -> c_int {
-    guard(|| {
+    guard_unmasked(|| {
         let comm = comm.cloned()?;
-        let given = values.as_list().get("values", len).map(<[f64]>::to_vec);
-        let mut sums = gridloom::internal::while_doing(&comm, "is in a sum", || comm.agree(given))?;
+        let copy = |values: &[f64]| collected(values.iter().copied());
+        let given = values.as_list().get("values", len).and_then(copy);
+        let mut sums = while_doing(&comm, "is in a sum", || comm.agree(given))?;
         comm.sum(&mut sums)?;
         values.fill(len, sums.into_iter())
     })

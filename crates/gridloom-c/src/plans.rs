@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 
+use gridloom::internal::collected;
 use gridloom::untyped::{Plan, Subject};
 use gridloom::{Error, Layout, Result};
 
-use crate::boundary::{List, Out, collected, element, guard, invalid};
+use crate::boundary::{List, Out, element, guard, invalid};
 use crate::communicators::Comm;
 use crate::handles::Handle;
 use crate::options::Options;
@@ -143,7 +144,7 @@ pub fn from_lists<T: Copy>(
             return Err(invalid(format!("a list's peer is {peer}, but ranks count from 0")));
         }
         let indices = list.indices.get("a list", list.len)?.iter();
-        Ok((list.peer, collected("a list", indices.map(|&index| from_zero(index)))?))
+        Ok((list.peer, collected(indices.map(|&index| from_zero(index)))?.into()))
     };
     let [sends, receives] = lists.map(|lists| lists.iter().map(read).collect::<Result<_>>());
     Ok(Subject::Lists { len, sends: sends?, receives: receives? })

@@ -8,7 +8,7 @@ use gridloom::{Device, Result};
 use super::argument::Argument;
 use super::extents::{has_room, placement, placement_of_values};
 use super::section::{Placement, Section};
-use crate::boundary::{List, guard_fortran, invalid};
+use crate::boundary::{List, guard_unmasked, invalid, next_call_is_from_fortran};
 use crate::handles::Handle;
 use crate::runs::action;
 
@@ -159,7 +159,8 @@ extern "C" fn gridloom_run_for_fortran(
         let memories = memories.collect::<Result<Vec<Memory>>>()?;
         Ok((action, sources, arguments, memories))
     };
-    guard_fortran(|| {
+    next_call_is_from_fortran();
+    guard_unmasked(|| {
         plan.with(|plan| {
             let (action, sources, mut arguments, memories) =
                 prepare(plan).map_err(|reason| plan.refuse(reason))?;

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::path::Path;
 
+use gridloom::internal::collected;
 use gridloom::untyped::{self, Memory, Plan, Subject};
 use gridloom::{Error, Layout, Result};
 
@@ -10,7 +11,7 @@ use super::argument::Argument;
 use super::extents::placement;
 use super::section::Section;
 use crate::boundary::{
-    List, Out, Text, collected, guard_fortran, invalid, next_call_is_from_fortran, out_of_memory,
+    List, Out, Text, guard_fortran, invalid, next_call_is_from_fortran, out_of_memory,
 };
 use crate::communicators::Comm;
 use crate::handles::Handle;
@@ -88,7 +89,7 @@ extern "C" fn gridloom_route_for_fortran(
                 let (number, rank) = (place + 1, ranks[place]);
                 return Err(invalid(format!("ranks({number}) is {rank}, but ranks count from 0")));
             }
-            let ranks = collected("ranks", ranks.iter().map(|&rank| rank as usize))?;
+            let ranks = collected(ranks.iter().map(|&rank| rank as usize))?;
             Ok((Argument::list("records", records)?, ranks))
         };
         let mut given = read();

@@ -1,7 +1,6 @@
 //! The process's one pool of worker threads. A rank borrows workers for one job at a time, so the
 //! number of threads does not grow with the number of plans.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
@@ -14,9 +13,13 @@ use gridloom_mpi::fork;
 use parking_lot::Mutex;
 
 use super::cores::process_cores;
+use crate::floats::Controls;
+use crate::{ErrorKind, Result, memory};
 
 /// How long a worker stays awake for the next job; waking it costs about as much.
 const LINGER: Duration = Duration::from_micros(100);
+/// Rust's usual stack, with its guard pages and the stack for signals.
+const THREAD_BYTES: usize = 3 << 20;
 
 pub(super) struct Pool {
     /// The fork generation of the process that has these workers.
@@ -42,6 +45,8 @@ struct Loan(AtomicBool);
 
 pub(super) struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
+    /// The caller's floating-point controls, so that a task traps and rounds alike on any thread.
+    controls: Controls,
     finished: AtomicUsize,
     panicked: AtomicBool,
 }
@@ -70,7 +75,7 @@ impl Pool {
     }
 
     /// Starts threads until there are `count` workers.
-    pub fn reserve(&self, count: usize) -> io::Result<()> {
+    pub fn reserve(&self, count: usize) -> Result<()> {
         let mut workers = self.workers.lock();
         while workers.len() < count {
             start_worker(&mut workers)?;
@@ -89,14 +94,16 @@ impl Pool {
     }
 }
 
-fn start_worker(workers: &mut Vec<&'static Worker>) -> io::Result<&'static Worker> {
+fn start_worker(workers: &mut Vec<&'static Worker>) -> Result<&'static Worker> {
+    let _room = memory::set_aside(THREAD_BYTES)?;
     let worker: &'static Worker = Box::leak(Box::default());
     let builder = thread::Builder::new().name(format!("gridloom {}", workers.len() + 1));
     let cores = process_cores();
     let started = builder.spawn(move || {
         cores.bind_this_thread();
         worker.serve()
-    })?;
+    });
+    let started = started.map_err(|error| ErrorKind::Resources.error(error.to_string()))?;
     worker.thread.get_or_init(|| started.thread().clone());
     workers.push(worker);
     Ok(worker)
@@ -112,6 +119,7 @@ impl Worker {
         loop {
             // SAFETY: `Job::run` keeps a job alive until whoever took it has counted itself finished.
             if let Some(job) = unsafe { self.job.swap(null_mut(), Acquire).as_ref() } {
+                job.controls.adopt();
                 job.perform(self.member.load(Relaxed));
                 job.finished.fetch_add(1, Release);
                 last_busy = Instant::now();
@@ -128,7 +136,12 @@ impl Job<'_> {
     /// Calls `work(0)` here, and `work(i + 1)` on each of the borrowed `workers[i]` that wakes in time.
     /// Then gives the workers back.
     pub fn run(workers: &[&'static Worker], work: &(dyn Fn(usize) + Sync)) {
-        let job = Job { work, finished: AtomicUsize::new(0), panicked: AtomicBool::new(false) };
+        let job = Job {
+            work,
+            controls: Controls::current(),
+            finished: AtomicUsize::new(0),
+            panicked: AtomicBool::new(false),
+        };
         for (index, worker) in workers.iter().enumerate() {
             worker.member.store(index + 1, Relaxed);
             worker.job.store((&raw const job).cast_mut().cast(), Release);

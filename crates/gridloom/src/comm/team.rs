@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::pool::{Job, Pool, Worker};
-use crate::{ErrorKind, Result};
+use crate::Result;
 
 pub(crate) struct Team {
     workers: Workers,
@@ -54,7 +54,7 @@ impl Team {
         let (workers, own) = (&mut self.workers, members - 1);
         workers.most_in_pool = workers.most_in_pool.max(own);
         workers.pool().reserve(workers.most_in_pool.min(self.ranks * own)).map_err(|error| {
-            ErrorKind::Resources.error(format!("cannot start {members} threads: {error}"))
+            error.kind().error(format!("cannot start {members} threads: {error}"))
         })?;
         workers.usual.reserve(own.saturating_sub(workers.usual.len()));
         self.shares.resize_with(members.max(self.shares.len()), Share::default);

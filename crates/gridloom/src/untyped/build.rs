@@ -1,5 +1,7 @@
 //! From options by name to the builders.
 
+use std::borrow::Cow;
+
 use super::arguments::{Arguments, Value, wrong_kind};
 use super::plan::{Operation, Plan};
 use crate::error::require;
@@ -45,7 +47,7 @@ impl std::fmt::Display for Element {
 }
 
 /// Each peer with its entries.
-type Lists = Vec<(usize, Vec<usize>)>;
+type Lists<'a> = Vec<(usize, Cow<'a, [usize]>)>;
 
 /// What a plan is for.
 pub enum Subject<'a> {
@@ -54,7 +56,7 @@ pub enum Subject<'a> {
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
     Halo { layout: &'a Layout, element: Element },
     Ids(&'a [i64]),
-    Lists { len: usize, sends: Lists, receives: Lists },
+    Lists { len: usize, sends: Lists<'a>, receives: Lists<'a> },
 }
 
 /// Makes the operation, for another number of fields if one is given. Collective.

@@ -107,7 +107,12 @@ pub fn on_threads() -> std::result::Result<(), Missing> {
             (Err(error), 1) => assert_eq!(error.kind(), ErrorKind::InvalidArgument),
             (result, _) => told.lock().extend(result.err()),
         };
-        let outcome = catch_unwind(AssertUnwindSafe(|| threads_with_delays(4, 0, rank).unwrap()));
+        let run = || match failure {
+            // These ranks look for a missing one at once.
+            "early return" => threads_with_delays(4, 0, rank),
+            _ => Communicator::threads(4, rank),
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| run().unwrap()));
         assert_eq!(outcome.is_err(), failure.starts_with("panic"));
         let told = told.into_inner();
         assert_eq!(told.len(), 3, "{told:?}");
@@ -205,6 +210,10 @@ fn killed_while_saving(comm: &Communicator) -> Result<()> {
 
 pub fn child(task: &str) -> ExitCode {
     let (failure, method) = task.split_once('/').unwrap();
+    // The barrier in which rank 0 waits for the failure must not be found to be a mismatch first.
+    if failure.contains("in flight") {
+        crate::probe_late();
+    }
     let result = job(&Communicator::world().unwrap(), failure, method.parse().unwrap());
     result
         .inspect_err(|error| eprintln!("{error}"))

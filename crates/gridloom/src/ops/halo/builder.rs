@@ -45,6 +45,7 @@ struct Arguments {
     periodic: Vec<bool>,
     corners: bool,
     element_bytes: usize,
+    element_type: &'static str,
     fields: usize,
 }
 
@@ -57,6 +58,7 @@ impl<T: Pod> HaloBuilder<T> {
             periodic: vec![false; layout.shape().len()],
             corners: true,
             element_bytes: size_of::<T>(),
+            element_type: type_name_of::<T>(),
             fields: 1,
         };
         HaloBuilder { arguments, element: PhantomData }
@@ -120,7 +122,7 @@ impl Arguments {
                 ("the operation", "a halo exchange".into()),
                 ("shape", format!("{:?}", ByAxis(layout.shape()))),
                 ("the element's size", format!("{element_bytes} bytes")),
-                ("the element's type", type_name_of::<T>().into()),
+                ("the element's type", self.element_type.into()),
                 ("periodic", format!("{:?}", ByAxis(periodic))),
                 ("corners", corners.to_string()),
                 ("fields", fields.to_string()),

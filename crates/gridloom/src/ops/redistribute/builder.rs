@@ -42,6 +42,7 @@ struct Arguments {
     ends: Given,
     grid: Option<Vec<usize>>,
     element_bytes: usize,
+    element_type: &'static str,
     fields: usize,
     in_place: bool,
 }
@@ -55,8 +56,15 @@ pub(super) enum Given {
 impl<T: Pod> RedistributeBuilder<T> {
     pub(super) fn new(ends: Given) -> Self {
         let (common, element_bytes) = (Common::default(), size_of::<T>());
-        let arguments =
-            Arguments { common, ends, grid: None, element_bytes, fields: 1, in_place: false };
+        let arguments = Arguments {
+            common,
+            ends,
+            grid: None,
+            element_bytes,
+            element_type: type_name_of::<T>(),
+            fields: 1,
+            in_place: false,
+        };
         RedistributeBuilder { arguments, element: PhantomData }
     }
 
@@ -123,7 +131,7 @@ impl Arguments {
                 ("shape", format!("{:?}", ByAxis(shapes[0]))),
                 ("the target's shape", format!("{:?}", ByAxis(shapes[1]))),
                 ("the element's size", format!("{element_bytes} bytes")),
-                ("the element's type", type_name_of::<T>().into()),
+                ("the element's type", self.element_type.into()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
                 ("fields", self.fields.to_string()),
                 ("in_place", self.in_place.to_string()),
