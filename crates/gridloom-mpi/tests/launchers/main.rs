@@ -10,7 +10,7 @@ use std::ptr::{null, null_mut};
 use std::{env, io};
 
 use fakes::Fakes;
-use gridloom_mpi::{Comm, Launcher, Library, Runtime};
+use gridloom_mpi::{Launcher, Library, Runtime};
 use gridloom_testkit::{Missing, Mpi, run, test};
 
 type Outcome = Result<(), Missing>;
@@ -71,8 +71,7 @@ fn child(task: &str) -> gridloom_mpi::Result<String> {
             library.is_cuda_aware()
         ));
     }
-    // SAFETY: the world lives as long as MPI.
-    let size = unsafe { Comm::duplicate(runtime, runtime.world()) }?.size();
+    let size = runtime.world_size()?;
     runtime.finalize().map(|()| format!("{size} ranks"))
 }
 

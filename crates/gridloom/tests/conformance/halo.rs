@@ -99,6 +99,11 @@ pub fn bad_arguments_are_named(comm: &Communicator) {
     assert_fails(comm, built, "wrap round shape [20, 1] so often");
     if last > 0 {
         assert_fails(comm, builder().corners(rank < last).build(), "corners is false, but true");
+        let built = match rank < last {
+            true => builder().build().map(drop),
+            false => Halo::<i32>::builder(layout).comm(comm).build().map(drop),
+        };
+        assert_fails(comm, built, "the element's type is i32, but f32 on rank 0");
     }
     let whole = Layout::new(&[2], &[0], &[2]).unwrap().with_ghosts(&[(1, 0)]).unwrap();
     let error = Halo::<f32>::builder(&whole).build().unwrap().update(&mut [0.0; 2]).unwrap_err();
