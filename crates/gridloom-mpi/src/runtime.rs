@@ -66,6 +66,11 @@ impl Runtime {
         self.ours
     }
 
+    /// Whether MPI has `MPI_THREAD_MULTIPLE`.
+    pub fn is_thread_multiple(&self) -> bool {
+        self.thread_level >= self.library.constants().thread_multiple
+    }
+
     /// The handle of `MPI_COMM_WORLD`.
     pub fn world(&self) -> usize {
         self.library.constants().comm_world
@@ -110,7 +115,7 @@ impl Runtime {
             return Err(Error("a forked child cannot use its parent's MPI".into()));
         }
         let constants = self.library.constants();
-        let turn = (self.thread_level < constants.thread_multiple)
+        let turn = (!self.is_thread_multiple())
             .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));
         refuse_finalized(self.library)?;
         if self.thread_level < constants.thread_serialized {

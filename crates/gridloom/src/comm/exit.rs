@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use gridloom_mpi::Runtime;
 
-use super::Communicator;
 use super::deadlock::probed_ranks;
 use super::endpoint::Endpoint;
 use super::notice::Notice;
 use super::process::Process;
 use super::wait::{print_line, thresholds};
+use super::{Communicator, progress};
 use crate::{Result, options};
 
 /// A rank that has finished should not take a core from those that have not.
@@ -119,6 +119,7 @@ impl Drop for MpiExit {
         if !self.runtime.is_running_here() {
             return;
         }
+        progress::stop();
         let (process, start) = (Process::of_mpi(), Instant::now());
         // A rank in its first call on a communicator sends no probes, and must be told.
         for endpoint in process.endpoints() {

@@ -15,6 +15,10 @@ pub(crate) trait InFlight: Send + Sync {
     /// Does what can be done without waiting, unless that is being done already. Work that
     /// `is_awaited` also looks for a deadlock.
     fn advance(&self, is_awaited: bool);
+
+    /// Moves data from the progress thread, if nothing has advanced the work since that thread's last
+    /// call. Returns whether it did, and more is to come.
+    fn advance_if_neglected(&self) -> bool;
 }
 
 impl Process {
@@ -22,7 +26,7 @@ impl Process {
         self.each_in_flight(|work| work.advance(false));
     }
 
-    fn each_in_flight(&self, visit: impl Fn(&dyn InFlight)) {
+    pub fn each_in_flight(&self, visit: impl Fn(&dyn InFlight)) {
         // The list is not locked during the work, which changes it.
         let listed = |index| self.in_flight.lock().get(index).map(Weak::upgrade);
         (0..).map_while(listed).flatten().for_each(|work| visit(&*work));

@@ -21,6 +21,7 @@ mod omitted;
 mod poll;
 mod pool;
 mod process;
+mod progress;
 mod router;
 mod tags;
 mod team;

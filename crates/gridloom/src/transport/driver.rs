@@ -394,6 +394,13 @@ impl Exchange {
         self.crosses_ranks && self.manifest.mode.runs_in_streams()
     }
 
+    /// Whether this rank's part needs the communicator, and not only shared memory.
+    pub fn uses_messages(&self) -> bool {
+        let Manifest { sends, receives, .. } = &self.manifest;
+        let is_shared = |s: &Stream| s.is_own || matches!(s.home, Home::Segment | Home::Receiver);
+        !(self.uses_segments() && sends.streams.iter().chain(&receives.streams).all(is_shared))
+    }
+
     pub fn mode(&self) -> Mode {
         self.manifest.mode
     }

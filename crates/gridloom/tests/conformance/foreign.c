@@ -20,9 +20,9 @@ uintptr_t reversed(int groups) {
     return (uintptr_t)comm;
 }
 
-int start_with_threads(void) {
+int start_with_threads(int are_concurrent) {
     int provided;
-    MPI_Init_thread(0, 0, MPI_THREAD_SERIALIZED, &provided);
+    MPI_Init_thread(0, 0, are_concurrent ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     return rank;
 }

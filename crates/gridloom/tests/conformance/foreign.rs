@@ -36,10 +36,17 @@ pub struct Program {
 
 impl Program {
     pub fn start() -> Program {
+        Program::start_with(false)
+    }
+
+    /// With `MPI_THREAD_MULTIPLE` if threads `are_concurrent`, and else with `MPI_THREAD_SERIALIZED`.
+    pub fn start_with(are_concurrent: bool) -> Program {
         // SAFETY: foreign.c has no initializers, and this function has this signature.
         unsafe {
             let library = Library::new(env::var_os(LIBRARY).unwrap()).unwrap();
-            let rank = library.get::<extern "C" fn() -> c_int>("start_with_threads").unwrap()();
+            let rank = library.get::<extern "C" fn(c_int) -> c_int>("start_with_threads").unwrap()(
+                are_concurrent.into(),
+            );
             Program { library, rank: rank as usize }
         }
     }

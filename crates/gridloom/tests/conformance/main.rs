@@ -294,6 +294,11 @@ fn main() -> ExitCode {
         run(&mut again("pool and fork")).success();
         Ok(())
     }));
+    for (mpi, task) in [(Mpi::OpenMpi, "progress"), (Mpi::MpichNodes, "progress with messages")] {
+        tests.push(test(format!("{mpi:?}::{}", task.replace(' ', "_")), move || {
+            foreign::launch(mpi, 3, task).map(|finished| drop(finished.success()))
+        }));
+    }
     tests.push(test("MpichNodes::drafts", drafts::on_two_nodes));
     tests.push(test("threads::watchdog", watchdog::on_threads));
     let parsers: &[(&str, fn())] =
@@ -412,6 +417,9 @@ fn child(task: &str) -> ExitCode {
         "variables" => fuzz::variables(),
         "unguarded" => differential::unguarded(),
         "fork" => process::forked_rank(),
+        "progress" | "progress with messages" => {
+            overlap::a_started_run_goes_on_in_the_programs_mpi_calls(task.ends_with("messages"))
+        }
         "pool and fork" => process::pool_and_fork(),
         "watchdog" => watchdog::mpi_child(),
         "watchdog on threads" => watchdog::threads_child(),

@@ -4,6 +4,7 @@ use gridloom::{Array, Communicator, Method, Options, Redistribute, Schedule};
 use gridloom_check::points;
 
 use crate::agreement::assert_fails;
+use crate::foreign::Program;
 use crate::methods;
 
 /// A plan with more pieces than a ring holds, and a filled source.
@@ -76,6 +77,27 @@ pub fn a_start_waits_for_no_other_rank(comm: &Communicator) {
         }
         points::verify(plan.target(), &target, 1).unwrap();
     }
+}
+
+/// Rank 0 blocks in the program's own barrier, which the others reach only after their runs.
+pub fn a_started_run_goes_on_in_the_programs_mpi_calls(is_thread_multiple: bool) {
+    let program = Program::start_with(is_thread_multiple);
+    let comm = program.part(0);
+    for method in methods().filter(|&method| is_thread_multiple || method == Method::Shared) {
+        let Job { mut plan, source, mut target } = Job::by(&comm, method, 2);
+        if comm.rank() == 0 {
+            let blocks = |_: &_| {
+                program.barrier();
+                Ok(())
+            };
+            plan.overlap(&source, &mut target, blocks).unwrap();
+        } else {
+            plan.run(&source, &mut target).unwrap();
+            program.barrier();
+        }
+        points::verify(plan.target(), &target, 2).unwrap();
+    }
+    program.finish();
 }
 
 pub fn plans_in_flight_together_finish_in_any_order(comm: &Communicator) {

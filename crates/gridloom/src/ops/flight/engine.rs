@@ -22,6 +22,8 @@ pub(crate) struct State<W> {
     /// How many runs have been started.
     starts: u64,
     phase: Phase,
+    /// Whether the caller has advanced the run since the progress thread last looked.
+    is_attended: bool,
     claim: Option<Claim>,
     /// How the last start ended. After a failure the communicator allows no other.
     outcome: Result<()>,
@@ -57,6 +59,7 @@ impl<W: Work> Engine<W> {
             program,
             starts: 0,
             phase: Phase::None,
+            is_attended: false,
             claim: None,
             outcome: Ok(()),
         });
@@ -94,7 +97,8 @@ impl<W: Work> Engine<W> {
             self.comm.add_in_flight(self.this.clone());
         }
         state.claim = Some(state.program.staging.claim());
-        state.starts += 1;
+        (state.starts, state.is_attended) = (state.starts + 1, true);
+        self.comm.start_progress_thread();
         Ok(Ticket(state.starts))
     }
 
@@ -154,6 +158,7 @@ impl<W: Work> InFlight for Engine<W> {
         else {
             return;
         };
+        state.is_attended = true;
         if is_awaited {
             state.program.watch();
         }
@@ -162,6 +167,12 @@ impl<W: Work> InFlight for Engine<W> {
             state.phase = Phase::Over(progress.map(drop));
             self.comm.remove_in_flight(&self.this);
         }
+    }
+
+    fn advance_if_neglected(&self) -> bool {
+        self.state.try_lock().is_some_and(|mut state| {
+            !std::mem::take(&mut state.is_attended) && state.program.advance_in_background()
+        })
     }
 }
 

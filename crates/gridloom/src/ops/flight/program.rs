@@ -97,6 +97,21 @@ impl<W: Work> Program<W> {
         self.drive(false)
     }
 
+    /// Moves a started run's data from another thread than the caller's, if that is allowed. Returns
+    /// whether it did, and more is to come.
+    pub fn advance_in_background(&mut self) -> bool {
+        let Some((index, _)) = self.run else { return false };
+        let exchange = &mut self.exchanges[index];
+        if self.staging.queue.is_some()
+            || (exchange.uses_messages() && !self.comm.is_thread_multiple())
+        {
+            return false;
+        }
+        // SAFETY: `self.run` holds the lease, and the arrays last until the run is over or abandoned.
+        let is_complete = unsafe { exchange.advance(&mut self.work) };
+        is_complete.map_err(|error| self.comm.poison(error)) == Ok(false)
+    }
+
     /// Looks for a deadlock that holds up a started run. The next `advance` reports it.
     pub fn watch(&mut self) {
         if let Some((index, _)) = self.run {
