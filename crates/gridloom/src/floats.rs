@@ -32,6 +32,42 @@ pub fn masked<R>(work: impl FnOnce() -> R) -> R {
     black_box(black_box(work)())
 }
 
+/// As [`masked`] in a few nanoseconds, for a call into a library's vector code.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn masked_in_vectors(call: impl FnOnce()) {
+    const MASKS: u32 = 0x1f80;
+    let saved = mxcsr::read();
+    mxcsr::change(saved, saved | MASKS);
+    call();
+    mxcsr::change(mxcsr::read(), saved);
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use masked as masked_in_vectors;
+
+/// The register with the controls and the flags of SSE and AVX.
+#[cfg(target_arch = "x86_64")]
+mod mxcsr {
+    use std::arch::asm;
+
+    #[inline]
+    pub fn read() -> u32 {
+        let mut value = 0u32;
+        // SAFETY: the instruction writes four bytes to `value`.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &mut value, options(nostack)) };
+        value
+    }
+
+    /// Writing the register is slow, and seldom needed.
+    #[inline]
+    pub fn change(from: u32, to: u32) {
+        if from != to {
+            // SAFETY: all values come from this register, so they set no reserved bit.
+            unsafe { asm!("ldmxcsr [{}]", in(reg) &to, options(nostack)) };
+        }
+    }
+}
+
 /// A thread's traps, rounding and flushing to zero, for the threads that work on its behalf.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Controls(u32);
@@ -40,17 +76,11 @@ pub(crate) struct Controls(u32);
 impl Controls {
     pub fn current() -> Controls {
         const FLAGS: u32 = 0x3f;
-        let mut mxcsr = 0u32;
-        // SAFETY: the instruction writes four bytes to `mxcsr`.
-        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &mut mxcsr, options(nostack)) };
-        Controls(mxcsr & !FLAGS)
+        Controls(mxcsr::read() & !FLAGS)
     }
 
     pub fn adopt(self) {
-        if self != Controls::current() {
-            // SAFETY: the value was read from this register, so it sets no reserved bit.
-            unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &self.0, options(nostack)) };
-        }
+        mxcsr::change(Controls::current().0, self.0);
     }
 }
 

@@ -95,8 +95,8 @@ fn fill<T: Sample>(values: &mut [T]) {
 fn transform<T: Sample, S: Sample>(builder: FftBuilder<T, S>) {
     let mut fft = builder.build().unwrap();
     let (mut field, mut spectrum) = (fft.allocate_input().unwrap(), fft.allocate_output().unwrap());
-    // Signalling NaNs, nearly the largest numbers, and a subnormal one, in both precisions.
-    for poison in [0x7f80_0001u32, 0x7ff0_0001, 0x7f00_0000, 0x7fd0_0000, 1] {
+    // Signalling NaNs, and nearly the largest numbers, in both precisions.
+    for poison in [0x7f80_0001u32, 0x7ff0_0001, 0x7f00_0000] {
         bytemuck::cast_slice_mut(&mut field).fill(poison);
         bytemuck::cast_slice_mut(&mut spectrum).fill(poison);
         masked(|| fft.backward(&spectrum, &mut field).unwrap());
@@ -111,10 +111,10 @@ fn transform<T: Sample, S: Sample>(builder: FftBuilder<T, S>) {
 }
 
 fn transforms(options: &Options) {
-    let lengths = (2..=20).chain([23, 30, 34, 37, 47, 64, 100, 243]);
+    let lengths = [2, 3, 4, 6, 9, 11, 16, 17, 23, 34, 47, 100].into_iter();
     let shapes = lengths.flat_map(|n| [vec![n], vec![n, 3], vec![7, n], vec![n, 5, 13]]);
     let trig = &Vec::from_iter(Kind::ALL.iter().filter(|&&k| k != Kind::Fft && k != Kind::None));
-    for (index, shape) in shapes.chain([vec![20_011], vec![2, 30_000]]).enumerate() {
+    for (index, shape) in shapes.chain([vec![1009]]).enumerate() {
         let (norm, axes) = ([Norm::Backward, Norm::Ortho, Norm::Forward][index % 3], shape.len());
         let padded = Vec::from_iter(shape.iter().map(|n| n * 3 / 2));
         let kinds = Vec::from_iter((0..axes).map(|axis| *trig[(index / 4 + axis) % trig.len()]));

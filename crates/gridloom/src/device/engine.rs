@@ -13,6 +13,7 @@ use rustfft::{Fft, FftNum, FftPlanner};
 
 use super::lines::Direction;
 use crate::error::require;
+use crate::floats::masked_in_vectors;
 use crate::memory::Buffer;
 use crate::options::engine_folders;
 use crate::{Engine, ErrorKind, Result};
@@ -203,10 +204,12 @@ impl<T> ComplexFft<T> for Plans {
         assert!(from.len() == self.length && to.len() == self.length);
         let [from, to]: [Address; 2] = [from.as_ptr().cast_mut().cast(), to.as_mut_ptr().cast()];
         // SAFETY: the plan suits these arrays, keeps its input, and may run on many threads at once.
-        unsafe {
+        let execute = || unsafe {
             let is_unaligned = [from, to].into_iter().any(|at| (self.api.alignment_of)(at) != 0);
             (self.api.execute)(self.handles[usize::from(is_unaligned)] as Address, from, to);
-        }
+        };
+        // MKL raises flags that the line's values do not cause.
+        if self.api.engine == Engine::Mkl { masked_in_vectors(execute) } else { execute() }
     }
 }
 
