@@ -49,8 +49,10 @@ impl Communicator {
     pub fn sum(&self, values: &mut [f64]) -> Result<()> {
         self.require_same(&[("the number of values to sum", values.len().to_string())])?;
         let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
-        if len > crate::memory::SMALL_BYTES / 2 {
-            self.agree(crate::memory::set_aside(3 * len).map(drop))?;
+        // Parts need no allocation that could fail on one rank alone.
+        let most = crate::memory::SMALL_BYTES / size_of::<[f64; 2]>();
+        if values.len() > most {
+            return values.chunks_mut(most).try_for_each(|part| self.sum(part));
         }
         let bytes = self.trade(COLLECTIVE_TAG, bytemuck::cast_slice(values), 2 * len, |trade| {
             for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {

@@ -47,6 +47,11 @@ impl Transfers {
         self
     }
 
+    /// A bound on what queues allocate for the parts into which `cap` cuts `bytes`, as they grow.
+    pub fn queue_bytes(bytes: usize, cap: usize) -> usize {
+        (bytes / cap).saturating_mul(4 * size_of::<(Request, usize, bool)>())
+    }
+
     fn parts(&self, len: usize) -> usize {
         len.div_ceil(self.cap).max(1)
     }

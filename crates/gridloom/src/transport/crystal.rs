@@ -38,6 +38,7 @@ fn bind(context: &Context, manifest: &Manifest) -> Result<Box<dyn Transport>> {
         .map(|len| (len * point_bytes(manifest)).next_multiple_of(CACHE_LINE));
     let tag = comm.take_tag()?;
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
+    let _room = comm.agree(crate::memory::set_aside(Transfers::queue_bytes(largest, cap)))?;
     let queue = context.queue.filter(|_| manifest.space == Space::Device);
     let event = |queue: &Arc<Queue>| Ok((queue.clone(), Event::new(queue.gpu)?));
     Ok(Box::new(Crystal {
