@@ -155,6 +155,10 @@ fn bytes_in(file: &str, names: &[&str]) -> usize {
     names.iter().map(|name| entry(name).unwrap().parse::<usize>().unwrap() << 10).sum()
 }
 
+fn mapped_bytes() -> usize {
+    bytes_in("/proc/self/status", &["VmSize:"])
+}
+
 /// Checks that all ranks have succeeded, or that all lack resources and can go on.
 #[track_caller]
 fn alike<T>(comm: &Communicator, outcome: Result<T>) -> Result<T> {
@@ -211,7 +215,7 @@ fn squeeze<T>(comm: &Communicator, case: &str, attempt: impl Fn() -> Result<T>) 
     for step in 0.. {
         let spare = 15 * MIB + (MIB as f64 * 1.25f64.powi(step)) as usize;
         in_each_process(comm, || {
-            limit(libc::RLIMIT_AS, Some(bytes_in("/proc/self/status", &["VmSize:"]) + spare));
+            limit(libc::RLIMIT_AS, Some(mapped_bytes() + spare));
             IS_AUDITING.store(true, Relaxed);
         });
         let outcome = alike(comm, attempt().map(drop));
@@ -260,6 +264,9 @@ fn address_space(comm: &Communicator) {
     let sparse = |i: i64| (1 + i / 2) * 64 * if i % 5 == 0 { -1 } else { 1 };
     let sparse: Vec<i64> = (0..n as i64).map(sparse).collect();
     squeeze(comm, "ids", || GatherScatter::builder(&sparse).comm(comm).build());
+    let capped = Options::new().max_message_bytes(32);
+    let few = || GatherScatter::builder(&sparse[..n / 2]).options(capped.clone());
+    squeeze(comm, "a small cap", || few().comm(comm).build());
     let same = vec![7; n];
     squeeze(comm, "one id", || GatherScatter::builder(&same).unique().comm(comm).build());
     let (indices, zeros): (Vec<usize>, _) = ((0..n).collect(), vec![0; n]);
@@ -270,10 +277,13 @@ fn address_space(comm: &Communicator) {
     squeeze(comm, "components", || counting_plan(comm, Method::Auto)?.reserve::<f64>(1 << 16));
 
     // Only rank 0 receives, so it alone runs out in the router.
-    let sums = std::cell::RefCell::new(vec![0.0; 4 * n]);
     let records = vec![[1.0f64; 4]; n];
     squeeze(comm, "a route", || comm.route(&records, &zeros));
-    squeeze(comm, "a sum", || comm.sum(&mut sums.borrow_mut()));
+    let mut sums = Vec::from_iter((0..4 * n).map(|i| i as f64));
+    in_each_process(comm, || limit(libc::RLIMIT_AS, Some(mapped_bytes() + 3 * MIB)));
+    comm.sum(&mut sums).unwrap();
+    in_each_process(comm, || limit(libc::RLIMIT_AS, None));
+    assert!(sums.iter().enumerate().all(|(i, &sum)| sum == (i * ranks) as f64));
     let folder = tempfile::tempdir().unwrap();
     let (path, whole) =
         (folder.path().join("a.npy"), Layout::new(&[4 * n], &[0], &[4 * n]).unwrap());

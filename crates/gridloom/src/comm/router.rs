@@ -26,25 +26,36 @@ impl Communicator {
     /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective: it fails on
     /// all ranks or on none.
     pub(crate) fn carry<F: Freight>(&self, freight: &mut F, cap: usize) -> Result<()> {
+        let queue_for = |words: usize| {
+            memory::set_aside(Transfers::queue_bytes(words * size_of::<F::Word>(), cap))
+        };
         // A rank that runs out of memory goes on with empty messages, so that none waits for it.
         let mut outcome = Ok(());
         self.collectively(|| {
             for stage in Stage::all(self.rank(), self.size()) {
                 let (to, from) = (&[stage.to][..], &stage.from[..]);
-                let unloaded = outcome.clone().and_then(|()| freight.unload(&stage));
-                let mut leaving = unloaded.unwrap_or_else(|error| {
+                let unloaded = outcome.clone().and_then(|()| {
+                    let leaving = freight.unload(&stage)?;
+                    Ok((Some(queue_for(leaving.len())?), leaving))
+                });
+                let (_sends, mut leaving) = unloaded.unwrap_or_else(|error| {
                     outcome = Err(error);
-                    Vec::new()
+                    (None, Vec::new())
                 });
                 let lengths = self.hop_word((leaving.len(), to), from)?;
-                let rooms =
-                    outcome.clone().and_then(|()| lengths.into_iter().map(memory::zeros).collect());
+                let rooms = outcome.clone().and_then(|()| {
+                    let queue = queue_for(lengths.iter().sum())?;
+                    Ok((
+                        Some(queue),
+                        lengths.into_iter().map(memory::zeros).collect::<Result<_>>()?,
+                    ))
+                });
                 if self.hop_word((usize::from(rooms.is_ok()), from), to)? == [0] {
                     leaving.clear();
                 }
-                let rooms = rooms.unwrap_or_else(|error| {
+                let (_receives, rooms) = rooms.unwrap_or_else(|error| {
                     outcome = Err(error);
-                    vec![Vec::new(); from.len()]
+                    (None, vec![Vec::new(); from.len()])
                 });
                 for (&sender, words) in
                     from.iter().zip(self.hop((leaving, to), (rooms, from), cap)?)

@@ -2,13 +2,12 @@
 
 use super::Mode;
 use super::manifest::{Home, Manifest, Routing, Space, Traffic};
+use crate::comm::Transfers;
 use crate::pattern::{Message, Patch, Pattern};
 use crate::{Compression, Dtype, Result, Schedule, memory};
 
-/// Bounds on what the driver, a method and a GPU's relay keep for each piece, for each part that the
-/// cap on messages cuts off, and for each field.
+/// Bounds on what the driver, a method and a GPU's relay keep for each piece, and for each field.
 const BYTES_PER_PIECE: usize = 768;
-const BYTES_PER_PART: usize = 128;
 const BYTES_PER_FIELD: usize = 128;
 
 pub(crate) struct Cargo {
@@ -39,8 +38,8 @@ impl Cargo {
     /// A bound on the lists and queues that binding allocates, for messages of at most `cap` bytes.
     pub(super) fn binding_bytes(&self, cap: usize) -> usize {
         let of_piece = |piece: &Patch| {
-            let parts = piece.end().saturating_mul(self.element_bytes * self.fields) / cap;
-            parts.saturating_mul(BYTES_PER_PART).saturating_add(BYTES_PER_PIECE)
+            let bytes = piece.end().saturating_mul(self.element_bytes * self.fields);
+            Transfers::queue_bytes(bytes, cap).saturating_add(BYTES_PER_PIECE)
         };
         let pieces = self.messages().flat_map(|message| &message.pieces).map(of_piece);
         let lists = self.messages().map(Traffic::bytes_for).chain(pieces);

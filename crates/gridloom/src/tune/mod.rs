@@ -163,7 +163,9 @@ fn estimate<T: Tunable>(
         }
     }
     let reasons: Vec<_> = refusals.iter().map(ToString::to_string).collect();
-    Err(refusals[0].kind().error(reasons.join("; ")))
+    // A method that lacked only resources suits the arguments, whatever the others say of them.
+    let lack = refusals.iter().find(|reason| reason.kind() == ErrorKind::Resources);
+    Err(lack.unwrap_or(&refusals[0]).kind().error(reasons.join("; ")))
 }
 
 fn usual_choices<T: Tunable>(
