@@ -27,6 +27,8 @@ fn main() {
     tests.push(long_test("c_under_valgrind", move || under_valgrind(&c)));
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         tests.push(test(format!("examples_under_{mpi:?}"), move || examples(mpi)));
+        let traps = move || suite(mpi, "mpicc", C, &["traps.c"]);
+        tests.push(test(format!("traps_under_{mpi:?}"), traps));
         let cpp = move || suite(mpi, "mpicxx", CPP, &["header.cpp"]);
         tests.push(test(format!("cpp_under_{mpi:?}"), cpp));
         for module in ["mpi", "mpi_f08"] {
