@@ -45,13 +45,14 @@ fn main() {
         ]
         .map(threads),
     );
-    tests.extend([
-        test("OpenMpi::live_plans", on_mpi("live_plans", Mpi::OpenMpi)),
-        long_test("threads::2::many_plans", on_threads("many_plans", 2)),
-    ]);
+    tests.push(test("OpenMpi::live_plans", on_mpi("live_plans", Mpi::OpenMpi)));
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
-        for name in ["address_space", "many_plans"] {
-            tests.push(long_test(format!("{mpi:?}::{name}"), on_mpi(name, mpi)));
+        tests.push(long_test(format!("{mpi:?}::address_space"), on_mpi("address_space", mpi)));
+    }
+    for method in methods(Device::Cpu).map(|method| method.to_string()).chain(["auto".into()]) {
+        tests.push(long_test(format!("threads::2::many_plans::{method}"), on_threads(&method, 2)));
+        for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
+            tests.push(long_test(format!("{mpi:?}::many_plans::{method}"), on_mpi(&method, mpi)));
         }
     }
     gridloom_testkit::main(tests)
@@ -64,14 +65,14 @@ fn passes(child: &mut Command) -> std::result::Result<(), Missing> {
 
 fn child(task: &str) {
     let (name, ranks) = task.split_once(' ').unwrap();
-    let body = match name {
-        "one_gibibyte" => one_gibibyte,
-        "tables" => tables,
-        "address_space" => address_space,
-        "live_plans" => live_plans,
-        "mappings" => mappings,
-        "many_plans" => many_plans,
-        _ => descriptors,
+    let body = |comm: &Communicator| match name {
+        "one_gibibyte" => one_gibibyte(comm),
+        "tables" => tables(),
+        "address_space" => address_space(comm),
+        "live_plans" => live_plans(comm),
+        "mappings" => mappings(comm),
+        "descriptors" => descriptors(comm),
+        method => many_plans(comm, method.parse().unwrap()),
     };
     // What is freed must leave the address space, or later attempts would live off it.
     // SAFETY: no other thread is allocating yet.
@@ -190,7 +191,7 @@ fn one_gibibyte(comm: &Communicator) {
 }
 
 /// The bounds on a line's tables hold for each of RustFFT's ways, and for each kind.
-fn tables(_: &Communicator) {
+fn tables() {
     let check = |case: String, plan: &dyn Fn() -> Result<()>| {
         IS_AUDITING.store(true, Relaxed);
         plan().unwrap();
@@ -334,22 +335,19 @@ fn mappings(comm: &Communicator) {
     counting_plan(comm, Method::Shared).unwrap();
 }
 
-/// Each method serves as many plans as it can, and then some more once those are dropped.
-fn many_plans(comm: &Communicator) {
-    for method in [Method::Auto].into_iter().chain(methods(Device::Cpu)) {
-        let builder =
-            GatherScatter::builder(&[1]).comm(comm).options(Options::new().method(method));
-        let plans = (0..33_000).map_while(|_| {
-            let outcome = builder.clone().build();
-            let own = u8::from(outcome.is_ok());
-            assert_eq!(comm.all_gather(own).unwrap(), [own; 2]);
-            outcome.inspect_err(|error| println!("{method}: {error}")).ok()
-        });
-        let count = plans.collect::<Vec<_>>().len();
-        assert!((500..33_000).contains(&count), "{method}: {count} plans");
-        comm.barrier().unwrap();
-        counting_plan(comm, method).unwrap();
-    }
+/// The method serves as many plans as it can, and another once those are dropped.
+fn many_plans(comm: &Communicator, method: Method) {
+    let builder = GatherScatter::builder(&[1]).comm(comm).options(Options::new().method(method));
+    let plans = (0..33_000).map_while(|count| {
+        let outcome = builder.clone().build();
+        let own = u8::from(outcome.is_ok());
+        assert_eq!(comm.all_gather(own).unwrap(), [own; 2]);
+        outcome.inspect_err(|error| println!("after {count} plans: {error}")).ok()
+    });
+    let count = plans.collect::<Vec<_>>().len();
+    assert!((500..33_000).contains(&count), "{count} plans");
+    comm.barrier().unwrap();
+    counting_plan(comm, method).unwrap();
 }
 
 fn descriptors(comm: &Communicator) {
