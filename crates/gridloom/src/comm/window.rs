@@ -35,6 +35,9 @@ impl Window {
             return Ok(Window { memory, owner, _counted });
         };
         let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
+        // MPICH aborts if it has no context left for a window, but gives an error for a communicator.
+        let trials = [(); 2].map(|()| rank.comm().split(0));
+        comm.agree(trials.into_iter().try_for_each(|trial| Ok(trial.map(drop)?)))?;
         let _turn = collides.then(|| take_turn(comm)).transpose()?;
         // MPI aligns a window to no more than a word, and only whole pages can be pinned.
         let padded = bytes.next_multiple_of(page_bytes()) + page_bytes();
