@@ -1,6 +1,7 @@
 //! Collective calls fail on all ranks or on none, so that no rank waits for one that has returned.
 
 use std::ffi::c_int;
+use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use gridloom::Communicator;
@@ -11,7 +12,7 @@ use crate::code::{Code, Result, require, warn};
 /// must be the same on all ranks; `what` names it. Collective.
 pub fn on_all_ranks<T>(
     result: Result<T>,
-    (what, common): (&str, impl Hash),
+    (what, common): (impl Display, impl Hash),
     comm: &Communicator,
 ) -> Result<T> {
     let mut hasher = DefaultHasher::new();
@@ -22,7 +23,7 @@ pub fn on_all_ranks<T>(
         return Err(code);
     }
     let differing = all.iter().position(|heard| *heard != all[0]);
-    if let (Some(rank), 0) = (differing, comm.rank()) {
+    if let Some(rank) = differing.filter(|&rank| [0, rank].contains(&comm.rank())) {
         warn(&format!("ranks 0 and {rank} differ in {what}"));
     }
     require(differing.is_none(), Code::InvalidUsage).and(result)

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use gridloom::{Communicator, Workspace};
@@ -37,6 +39,8 @@ pub struct Plan {
     pub runners: BTreeMap<Purpose, Box<dyn Runner>>,
     workspace: Workspace,
     pub comm: Communicator,
+    /// The plan's place among those that rank 0 has made, from 1.
+    number: usize,
     pub ranks: Ranks,
     pub arguments: Arguments,
     pub config: Config,
@@ -52,8 +56,10 @@ impl Plan {
         let Agreed { arguments, config, boxes, dims } = agreed;
         let grid = [1, boxes.grid[0] as i32, boxes.grid[1] as i32][..boxes.ndims].to_vec();
         let (flights, runners, workspace) = Default::default();
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let number = comm.all_gather(MADE.fetch_add(1, Relaxed) + 1)?[0];
         let mut plan =
-            Plan { flights, runners, workspace, comm, ranks, arguments, config, boxes, dims, grid };
+            Plan { flights, runners, workspace, comm, number, ranks, arguments, config, boxes, dims, grid };
         if plan.arguments.executor != Executor::None {
             plan.runner(Purpose::Transform)?;
             return Ok(plan);
@@ -117,7 +123,9 @@ impl Plan {
 
     /// The outcome of this rank's checks of a call, once all ranks have made the same call.
     pub fn agreed<T>(&self, checked: Result<T>, function: &str, number: c_int) -> Result<T> {
-        on_all_ranks(checked, ("the function called or its type", (function, number)), &self.comm)
+        let (rank, plan) = (self.comm.rank(), self.number);
+        let what = format_args!("their calls: rank {rank} is in {function} with type {number} on plan {plan}");
+        on_all_ranks(checked, (what, (function, number, plan)), &self.comm)
     }
 
     /// The direction of an execution that may go ahead.

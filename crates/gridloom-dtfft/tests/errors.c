@@ -141,6 +141,10 @@ static void running_with_one_rank_wrong(void) {
   CHECK(dtfft_transpose_start(plan, a, b, 1, is_wrong ? a : NULL, &request) == 15 && !request);
   CHECK(dtfft_transpose_start(plan, a, b, 1, NULL, is_wrong ? NULL : &request) == 17);
   CHECK((is_wrong ? dtfft_execute(plan, a, b, 11, NULL) : dtfft_transpose(plan, a, b, 1, NULL)) == 17);
+  dtfft_plan_t twin;
+  DTFFT_CALL(dtfft_create_plan_c2c(2, dims, WORLD, DTFFT_DOUBLE, DTFFT_ESTIMATE, DTFFT_EXECUTOR_NONE, &twin))
+  CHECK(dtfft_execute(is_wrong ? twin : plan, a, b, 11, NULL) == 17);
+  DTFFT_CALL(dtfft_destroy(&twin))
 
   for (size_t i = 0; i < x.size; i++) a[i] = position(x, i, dims);
   DTFFT_CALL(dtfft_transpose_start(plan, a, b, 1, NULL, &request))

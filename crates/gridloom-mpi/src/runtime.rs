@@ -2,10 +2,14 @@
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::time::{Duration, Instant};
 
 use crate::functions::{Functions, Returned};
 use crate::{Error, Library, Result, fork, job};
+
+/// How long another thread's MPI call may hold up finalizing.
+const CALL_PATIENCE: Duration = Duration::from_secs(1);
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
@@ -84,6 +88,13 @@ impl Runtime {
 
     /// Finalizes MPI. Collective over the world.
     pub fn finalize(&self) -> Result<()> {
+        // MPI itself may have called `exit`, from a call of ours that will never return.
+        let (start, is_in_call) = (Instant::now(), || matches!(self.turn.try_lock(), Err(TryLockError::WouldBlock)));
+        while is_in_call() {
+            if start.elapsed() > CALL_PATIENCE {
+                return Err(Error("MPI cannot be finalized from within one of its calls".into()));
+            }
+        }
         // The lock is not held: finalizing runs callbacks that free communicators.
         drop(self.enter()?);
         // SAFETY: MPI is running, and later calls are refused by `enter`.
