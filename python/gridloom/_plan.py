@@ -124,8 +124,10 @@ class Plan:
         IN_FLIGHT[self] = Flight(job, weakref.ref(pending), must_wait)
         try:
             self._native.run(job.action, job.fields, job.element, stream, flags)
-        except Error:
-            del IN_FLIGHT[self]
+        except BaseException as error:
+            # An interrupt may have come before the start, or after it.
+            if isinstance(error, Error) or not self._native.is_in_flight():
+                del IN_FLIGHT[self]
             raise
         return pending
 

@@ -58,8 +58,19 @@ impl Plan {
         let (flights, runners, workspace) = Default::default();
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let number = comm.all_gather(MADE.fetch_add(1, Relaxed) + 1)?[0];
-        let mut plan =
-            Plan { flights, runners, workspace, comm, number, ranks, arguments, config, boxes, dims, grid };
+        let mut plan = Plan {
+            flights,
+            runners,
+            workspace,
+            comm,
+            number,
+            ranks,
+            arguments,
+            config,
+            boxes,
+            dims,
+            grid,
+        };
         if plan.arguments.executor != Executor::None {
             plan.runner(Purpose::Transform)?;
             return Ok(plan);
@@ -124,7 +135,9 @@ impl Plan {
     /// The outcome of this rank's checks of a call, once all ranks have made the same call.
     pub fn agreed<T>(&self, checked: Result<T>, function: &str, number: c_int) -> Result<T> {
         let (rank, plan) = (self.comm.rank(), self.number);
-        let what = format_args!("their calls: rank {rank} is in {function} with type {number} on plan {plan}");
+        let what = format_args!(
+            "their calls: rank {rank} is in {function} with type {number} on plan {plan}"
+        );
         on_all_ranks(checked, (what, (function, number, plan)), &self.comm)
     }
 

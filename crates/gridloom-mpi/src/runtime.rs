@@ -89,7 +89,8 @@ impl Runtime {
     /// Finalizes MPI. Collective over the world.
     pub fn finalize(&self) -> Result<()> {
         // MPI itself may have called `exit`, from a call of ours that will never return.
-        let (start, is_in_call) = (Instant::now(), || matches!(self.turn.try_lock(), Err(TryLockError::WouldBlock)));
+        let (start, is_in_call) =
+            (Instant::now(), || matches!(self.turn.try_lock(), Err(TryLockError::WouldBlock)));
         while is_in_call() {
             if start.elapsed() > CALL_PATIENCE {
                 return Err(Error("MPI cannot be finalized from within one of its calls".into()));

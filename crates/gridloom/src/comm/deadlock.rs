@@ -7,6 +7,7 @@
 //! fact about one rank's order of calls, so neither a late rank nor a stale probe can close a circle.
 //! This is the edge chasing of Chandy, Misra and Haas, with calls as the vertices.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Communicator;
@@ -17,8 +18,6 @@ use crate::{Error, Result};
 
 /// The most ranks that one probe goes to, so that a late rank costs O(P) messages and not O(P²).
 const MOST_PROBED_RANKS: usize = 16;
-/// A longer chain says no more of its later calls, which keeps it within a notice.
-const MOST_DESCRIBED_WAITS: usize = 4;
 const MISMATCH: &str = "ranks make different calls";
 
 /// One wait's part in the search.
@@ -26,23 +25,27 @@ pub(super) struct Search {
     own: Wait,
     /// The first call of each probe that this wait has sent.
     sent: Vec<CallId>,
+    /// The ranks that have been told of this wait.
+    probed: HashSet<usize>,
 }
 
 impl Search {
-    /// Tells `awaited`, and some other ranks, of the wait.
-    pub fn begin(endpoint: &Endpoint, own: Wait, awaited: &[usize]) -> Result<Search> {
-        let probe = Probe { sender: endpoint.rank, waits: vec![own.clone()] };
-        endpoint.ask(probed_ranks(endpoint, awaited), &Notice::Probe(probe))?;
-        Ok(Search { sent: vec![own.call], own })
+    pub fn new(own: Wait) -> Search {
+        Search { sent: vec![own.call], own, probed: HashSet::new() }
     }
 
-    /// Passes on the probes that this wait holds up, or poisons the communicators of a deadlock.
+    /// Tells the first of `awaited` of the wait, and so reaches further ranks as those deliver.
+    /// Then passes on the probes that this wait holds up, or poisons the communicators of a deadlock.
     /// Probes of other communicators count only if the wait blocks its process.
     pub fn advance(
         &mut self,
         (process, endpoint): (&Process, &Endpoint),
         awaited: &[usize],
     ) -> Result<()> {
+        let mut untold = probed_ranks(endpoint, awaited);
+        untold.retain(|&rank| self.probed.insert(rank));
+        let own = Probe { sender: endpoint.rank, waits: vec![self.own.clone()] };
+        endpoint.ask(untold, Notice::Probe(own))?;
         let unanswered = unanswered_probes(process);
         for other in process.endpoints() {
             let state = other.state.lock();
@@ -62,13 +65,11 @@ impl Search {
             } else if !self.sent.contains(&waits[0].call) {
                 self.sent.push(waits[0].call);
                 waits.push(self.own.clone());
-                let undescribed = waits.iter_mut().skip(MOST_DESCRIBED_WAITS);
-                undescribed.for_each(|wait| wait.activity = "is in another call".into());
                 let from =
                     |by: &Endpoint| Notice::Probe(Probe { sender: by.rank, waits: waits.clone() });
                 // The sender closes the most common circle, which has two calls.
-                carrier.ask([sender], &from(&carrier))?;
-                endpoint.ask(probed_ranks(endpoint, awaited), &from(endpoint))?;
+                carrier.ask([sender], from(&carrier))?;
+                endpoint.ask(probed_ranks(endpoint, awaited), from(endpoint))?;
             }
         }
         Ok(())

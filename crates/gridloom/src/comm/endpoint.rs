@@ -10,8 +10,8 @@ use super::backend::Backend;
 use super::notice::{CallId, Failure, Notice, Probe, Wait, shortened};
 use crate::{Error, ErrorKind, Result};
 
-/// How long a collective that a failed rank had completed may still take here. It lacks no message,
-/// unless the ranks' calls differ.
+/// How long this rank goes on with a collective that a failed rank had completed. The failed rank has
+/// sent all its messages for it, so it ends soon unless the ranks' calls differ.
 const COMPLETION_GRACE: Duration = Duration::from_secs(5);
 /// Several waits must fit in one probe.
 const MOST_ACTIVITY_CHARS: usize = 400;
@@ -132,7 +132,7 @@ impl Endpoint {
             state.found_failure = true;
             let (collectives, deadlocked) = (state.collectives, deadlocked.to_vec());
             let failure = Failure { message, collectives, deadlocked };
-            state.unsent = self.tell_all(failure.into_bytes());
+            state.unsent = self.tell_all(Notice::Failure(failure).into_bytes());
         }
     }
 
@@ -142,13 +142,8 @@ impl Endpoint {
     }
 
     /// Sends a notice that each of `peers` must take before the communicator can be freed.
-    pub fn ask(&self, peers: impl IntoIterator<Item = usize>, notice: &Notice) -> Result<()> {
-        // The lock keeps another thread from closing the endpoint meanwhile.
-        let state = self.state.lock();
-        match notice.to_bytes().filter(|_| !state.is_closing) {
-            Some(bytes) => self.backend.ask(&mut peers.into_iter(), bytes),
-            None => Ok(()),
-        }
+    pub fn ask(&self, peers: impl IntoIterator<Item = usize>, notice: Notice) -> Result<()> {
+        self.backend.ask(&mut peers.into_iter(), notice.into_bytes())
     }
 
     /// All other ranks, from the next one on and round the end.

@@ -2,6 +2,8 @@
 //! rank that waits for it gets an error. The job is aborted only if a failure leaves other ranks stuck
 //! where no error reaches them.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -23,6 +25,9 @@ const OUTPUT_GRACE: Duration = Duration::from_secs(2);
 
 /// The MPI that gridloom must finalize, if it has initialized one.
 static OUR_MPI: OnceLock<&Runtime> = OnceLock::new();
+
+/// Whether the program can make MPI calls of its own, in which no error of gridloom's reaches it.
+static PROGRAM_HAS_MPI: AtomicBool = AtomicBool::new(false);
 
 impl Process {
     /// Says that this rank will make no further call, and returns the endpoints that were open.
@@ -60,21 +65,24 @@ fn watchdog_at_exit(limit: Option<Duration>, start: Instant, rank: usize) -> Opt
 /// Ends this rank when dropped, which happens at the start of `MPI_Finalize`.
 struct MpiExit {
     runtime: &'static Runtime,
-    /// Whether the program can make MPI calls of its own, in which no error of gridloom's reaches it.
-    program_has_mpi: bool,
 }
 
 /// Has this rank end at `MPI_Finalize`, and calls that at the process's exit if gridloom initialized MPI.
-pub(super) fn prepare(runtime: &'static Runtime, program_has_mpi: bool) -> Result<()> {
+pub(super) fn prepare(runtime: &'static Runtime) -> Result<()> {
     static PREPARED: OnceLock<Result<()>> = OnceLock::new();
     let prepare = || {
         if runtime.is_ours() {
             OUR_MPI.get_or_init(|| runtime);
             finalize_at_exit();
         }
-        Ok(runtime.drop_at_finalize(MpiExit { runtime, program_has_mpi })?)
+        Ok(runtime.drop_at_finalize(MpiExit { runtime })?)
     };
     PREPARED.get_or_init(prepare).clone()
+}
+
+/// Notes that the program has loaded MPI itself, or has given one of its communicators.
+pub(super) fn note_that_program_has_mpi() {
+    PROGRAM_HAS_MPI.store(true, Relaxed);
 }
 
 /// To be called once CUDA runs. Exit handlers run in reverse order, and a CUDA-aware MPI needs CUDA to
@@ -106,8 +114,9 @@ impl MpiExit {
     fn fatal_cause(&self, endpoints: &[Arc<Endpoint>]) -> Option<String> {
         let of_endpoint = |endpoint: &Arc<Endpoint>| {
             let state = endpoint.state.lock();
-            // A program that initialized MPI has had the error, and decides for itself.
-            let is_fatal = self.program_has_mpi && (state.left_early || self.runtime.is_ours());
+            // A program that initialized MPI aborts it after an error, but a rank that has left gets none.
+            let is_ours_to_end = state.left_early || self.runtime.is_ours();
+            let is_fatal = is_ours_to_end && PROGRAM_HAS_MPI.load(Relaxed);
             state.poison.as_ref().filter(|_| is_fatal).map(ToString::to_string)
         };
         Process::of_mpi().fatal.get().cloned().or_else(|| endpoints.iter().find_map(of_endpoint))
@@ -123,7 +132,7 @@ impl Drop for MpiExit {
         let (process, start) = (Process::of_mpi(), Instant::now());
         // A rank in its first call on a communicator sends no probes, and must be told.
         for endpoint in process.endpoints() {
-            let _ = endpoint.ask(probed_ranks(&endpoint, &[]), &Notice::Ended(endpoint.world_rank));
+            let _ = endpoint.ask(probed_ranks(&endpoint, &[]), Notice::Ended(endpoint.world_rank));
         }
         let endpoints = process.close_all();
         let world_rank = endpoints.first().map_or(0, |endpoint| endpoint.world_rank);

@@ -7,6 +7,7 @@ use std::time::Instant;
 use gridloom_mpi::Arrival;
 
 use super::deadlock::{across_communicators, unanswered_probes};
+use super::interrupt;
 use super::process::{Process, has_several_mpi_callers};
 use super::wait::{SEARCH_INTERVAL, thresholds};
 use crate::{ErrorKind, Result};
@@ -24,7 +25,10 @@ pub(super) fn await_all_ranks(arrival: &mut Arrival) -> Result<()> {
         if start.elapsed() > next_search {
             next_search = start.elapsed() + SEARCH_INTERVAL;
             let heard = || deadlocks(process).into_iter().nth(known_deadlocks);
-            if let Some(message) = find_mismatch(process, arrival)?.or_else(heard) {
+            let interrupted = || interrupt::is_requested().then(|| "a rank was interrupted".into());
+            if let Some(message) =
+                find_mismatch(process, arrival)?.or_else(heard).or_else(interrupted)
+            {
                 // The barrier cannot be cancelled, so the program's own calls on it may now hang.
                 process.fatal.get_or_init(|| message.clone());
                 return Err(ErrorKind::Poisoned.error(message));

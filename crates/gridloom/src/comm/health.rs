@@ -8,6 +8,7 @@ use gridloom_mpi::fork;
 use super::endpoint::Entered;
 use super::tags::Collective;
 use super::{Communicator, interrupt, process};
+use crate::error::require;
 use crate::{Error, ErrorKind, Result};
 
 impl Communicator {
@@ -15,16 +16,24 @@ impl Communicator {
     pub(crate) fn collectively<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.size() == 1 {
             return operation();
-        } else if self.0.born_in != fork::generation() {
-            let reason = "a forked child is not a rank of its parent's communicator";
-            return Err(ErrorKind::InvalidArgument.error(reason));
-        } else if self.backend().is_mpi() {
+        }
+        self.require_own_process()?;
+        if self.backend().is_mpi() {
             process::count_mpi_caller();
         }
         // Dropping a handle while unwinding poisons the communicator.
         let _panic_guard = self.clone();
         let result = self.check().and_then(|()| operation());
         result.map_err(|error| self.poison(error))
+    }
+
+    /// An error in a forked child, which shares this rank's segments but must not take its turns.
+    pub(crate) fn require_own_process(&self) -> Result<()> {
+        require!(
+            self.size() == 1 || self.0.born_in == fork::generation(),
+            "a forked child is not a rank of its parent's communicator"
+        );
+        Ok(())
     }
 
     /// Runs a small collective, whose messages have the tag of its `kind`.

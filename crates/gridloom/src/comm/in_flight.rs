@@ -17,7 +17,7 @@ pub(crate) trait InFlight: Send + Sync {
     fn advance(&self, is_awaited: bool);
 
     /// Moves data from the progress thread, if nothing has advanced the work since that thread's last
-    /// call. Returns whether it did, and more is to come.
+    /// call. Returns true if it moved data and the work is still incomplete.
     fn advance_if_neglected(&self) -> bool;
 }
 

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use gridloom_mpi::{Arrival, Comm, Launcher, Library, Request, Runtime};
@@ -30,9 +30,12 @@ impl Communicator {
         if Launcher::detect().is_none() && !running() {
             return Ok(Communicator::solo());
         }
-        let program_has_mpi = Library::already_loaded().is_some();
+        static FIRST_CALL: Once = Once::new();
+        FIRST_CALL.call_once(|| {
+            Library::already_loaded().iter().for_each(|_| exit::note_that_program_has_mpi())
+        });
         let runtime = Runtime::start(Library::load(options::mpi_library().as_deref())?)?;
-        exit::prepare(runtime, program_has_mpi)?;
+        exit::prepare(runtime)?;
         // SAFETY: the world lives as long as MPI.
         unsafe { Self::wrap(runtime, runtime.world()) }
     }
@@ -101,7 +104,8 @@ fn callers_runtime() -> Result<&'static Runtime> {
         "an MPI communicator was given, but this process has not initialized MPI"
     );
     let runtime = Runtime::start(library.expect("just checked"))?;
-    exit::prepare(runtime, true).map(|()| runtime)
+    exit::note_that_program_has_mpi();
+    exit::prepare(runtime).map(|()| runtime)
 }
 
 pub(super) fn version() -> String {
@@ -146,6 +150,10 @@ impl MpiRank {
         // This forgets the notices that have been taken.
         self.unanswered()?;
         let (notice, mut asking) = (Arc::<[u8]>::from(notice), self.asking.lock());
+        // Once the barrier has begun, the peers may free the communicator without looking again.
+        if asking.barrier.is_some() {
+            return Ok(());
+        }
         for peer in peers {
             // SAFETY: `pending` keeps the bytes until the request has completed.
             let request = unsafe { self.comm.send_synchronously(&notice, peer, NOTICE_TAG) }?;
@@ -166,10 +174,11 @@ impl MpiRank {
     }
 
     pub fn close(&self) -> Result<bool> {
-        if !self.unanswered()?.is_empty() {
-            return Ok(false);
-        }
-        match &mut self.asking.lock().barrier {
+        // This forgets the notices that have been taken.
+        self.unanswered()?;
+        let Asking { pending, barrier } = &mut *self.asking.lock();
+        match barrier {
+            _ if !pending.is_empty() => Ok(false),
             Some(barrier) => self.test(barrier),
             none => self.test(none.insert(self.comm.start_barrier()?)),
         }

@@ -18,7 +18,7 @@ pub(super) enum Notice {
 }
 
 /// Tells all ranks that the communicator is poisoned.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Failure {
     pub message: String,
     /// The number of small collectives that the sender had completed.
@@ -60,9 +60,24 @@ pub(super) struct CallId {
 }
 
 impl Notice {
-    /// `None` if the notice is too long to send.
-    pub fn to_bytes(&self) -> Option<Vec<u8>> {
-        serde_json::to_vec(self).ok().filter(|bytes| bytes.len() <= MOST_NOTICE_BYTES)
+    /// Shortens the notice until it fits. A probe loses waits from its middle, since each call of a circle
+    /// begins a probe of its own.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        loop {
+            let bytes = serde_json::to_vec(&self).expect("a notice is plain data");
+            let shorten = |text: &mut String| *text = shortened(text, text.chars().count() * 3 / 4);
+            match &mut self {
+                _ if bytes.len() <= MOST_NOTICE_BYTES => return bytes,
+                Notice::Failure(failure) => shorten(&mut failure.message),
+                Notice::Probe(Probe { waits, .. }) if waits.len() > 2 => {
+                    _ = waits.remove(waits.len() - 2)
+                }
+                Notice::Probe(Probe { waits, .. }) => {
+                    waits.iter_mut().for_each(|wait| shorten(&mut wait.activity))
+                }
+                Notice::RollCall | Notice::Ended(_) => return bytes,
+            }
+        }
     }
 
     /// Ignores zeros after the notice.
@@ -71,18 +86,6 @@ impl Notice {
         serde_json::from_slice(notice).map_err(|error| {
             ErrorKind::Mpi.error(format!("another rank sent an unreadable notice: {error}"))
         })
-    }
-}
-
-impl Failure {
-    /// The notice, with the message cut as short as it must be.
-    pub fn into_bytes(mut self) -> Vec<u8> {
-        loop {
-            if let Some(bytes) = Notice::Failure(self.clone()).to_bytes() {
-                return bytes;
-            }
-            self.message = shortened(&self.message, self.message.chars().count() * 3 / 4);
-        }
     }
 }
 
@@ -114,10 +117,24 @@ mod tests {
     fn a_long_failure_is_cut_and_keeps_its_beginning() {
         let message = "é\0\"".repeat(5000);
         let failure = Failure { message: message.clone(), collectives: 7, deadlocked: vec![9] };
-        let mut bytes = failure.into_bytes();
+        let mut bytes = Notice::Failure(failure).into_bytes();
         bytes.resize(MOST_NOTICE_BYTES, 0);
         let Ok(Notice::Failure(heard)) = Notice::from_bytes(&bytes) else { panic!("no failure") };
         assert!(heard.message.len() > 500 && message.starts_with(&heard.message));
         assert_eq!((heard.collectives, heard.deadlocked), (7, vec![9]));
+    }
+
+    #[test]
+    fn a_long_probe_keeps_its_ends() {
+        let wait = |rank: usize| {
+            let (call, activity) =
+                (CallId { comm: u64::MAX, tag: 1, count: 1 }, "is in a barrier".into());
+            Wait { call, variant: 0, rank, world_rank: rank, blocks_process: true, activity }
+        };
+        let bytes =
+            Notice::Probe(Probe { sender: 0, waits: (0..100).map(wait).collect() }).into_bytes();
+        let Ok(Notice::Probe(heard)) = Notice::from_bytes(&bytes) else { panic!("no probe") };
+        assert!(bytes.len() <= MOST_NOTICE_BYTES);
+        assert_eq!((heard.first().rank, heard.last().rank), (0, 99));
     }
 }

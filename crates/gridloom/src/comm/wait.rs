@@ -17,6 +17,10 @@ use crate::{Error, Result};
 const EAGER_POLLS: usize = 64;
 /// How often a long wait looks at the notices of all communicators.
 pub(super) const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
+/// A caller that leaves more time between two tests is computing, and not waiting.
+const LONGEST_GAP_BETWEEN_TESTS: Duration = Duration::from_millis(250);
+/// A loop of tests may end by itself, so it sends its probes this many times later than a wait.
+const TEST_LOOP_PATIENCE: u32 = 10;
 const MOST_NAMED_RANKS: usize = 16;
 
 static THRESHOLDS: Mutex<Thresholds> = Mutex::new(Thresholds {
@@ -60,6 +64,8 @@ pub(crate) struct Stall {
 /// The state of a wait that has outlasted its first polls.
 pub(crate) struct Watch {
     start: Instant,
+    /// The time of the last poll, counted from `start`.
+    waited: Duration,
     /// When the search for a deadlock next advances, counted from `start`.
     next_search: Duration,
     search: Option<Search>,
@@ -94,7 +100,6 @@ impl Communicator {
                 self.require_uninterrupted()?;
                 if let Some((watch, stall)) = self.search(&mut watch, true, || stall(work))? {
                     self.enforce_limits(watch, &stall)?;
-                    self.remind(watch, &stall).map_err(|error| self.poison(error))?;
                 }
                 thread::yield_now();
             }
@@ -102,14 +107,15 @@ impl Communicator {
         Ok(())
     }
 
-    /// Looks for a deadlock on behalf of a started run that the caller tests again and again. The
-    /// caller may go on to another communicator at any time, so only this one is searched.
+    /// Treats a loop of tests of a started run as a wait. The caller may go on to another communicator
+    /// at any time, so only this one is searched for a deadlock.
     pub(crate) fn watch_test(&self, watch: &mut Option<Watch>, stall: impl FnOnce() -> Stall) {
+        watch.take_if(|watch| watch.start.elapsed() > watch.waited + LONGEST_GAP_BETWEEN_TESTS);
         // An error has poisoned the communicator, so the run's next check returns it.
         let _ = self.search(watch, false, stall);
     }
 
-    /// Advances the search for a deadlock if that is due, and then returns the wait's stall.
+    /// Looks for a dead neighbour, a deadlock and missing ranks if that is due, and then returns the wait's stall.
     fn search<'a>(
         &self,
         watch: &'a mut Option<Watch>,
@@ -118,37 +124,36 @@ impl Communicator {
     ) -> Result<Option<(&'a mut Watch, Stall)>> {
         let watch = watch.get_or_insert_with(|| Watch {
             start: Instant::now(),
-            next_search: self.0.watchdog.unwrap_or(Duration::MAX).min(self.0.thresholds.probe),
+            waited: Duration::ZERO,
+            next_search: match is_blocking {
+                true => self.0.watchdog.unwrap_or(Duration::MAX).min(self.0.thresholds.probe),
+                false => self.0.thresholds.probe * TEST_LOOP_PATIENCE,
+            },
             search: None,
             reminder: Reminder::Unset,
         });
         let waited = watch.start.elapsed();
+        watch.waited = waited;
         // A lone rank waits only for its GPU.
         if waited < watch.next_search || self.size() == 1 {
             return Ok(None);
         }
         watch.next_search = waited + SEARCH_INTERVAL.min(self.0.thresholds.probe);
-        let (endpoint, stall) = (&*self.0.endpoint, stall());
-        let mut advance = || {
-            let blocks_process = is_blocking && !process::has_several_mpi_callers();
-            let search = match &mut watch.search {
-                Some(search) => search,
-                none => {
-                    let own = endpoint.wait_in(stall.tag, &stall.activity, blocks_process);
-                    none.insert(Search::begin(endpoint, own, &stall.ranks)?)
-                }
-            };
-            search.advance((&self.0.process, endpoint), &stall.ranks)
-        };
-        advance().map_err(|error| self.poison(error))?;
-        Ok(Some((watch, stall)))
-    }
-
-    /// Gives up once a neighbour has died, or the watchdog's limit or a refused run's patience has passed.
-    fn enforce_limits(&self, watch: &Watch, stall: &Stall) -> Result<()> {
         if let Some(rank) = self.node().dead_rank() {
             return Err(self.fail_fatally(format!("the process of rank {rank} has ended")));
         }
+        let (endpoint, stall) = (&*self.0.endpoint, stall());
+        let search = watch.search.get_or_insert_with(|| {
+            let blocks_process = is_blocking && !process::has_several_mpi_callers();
+            Search::new(endpoint.wait_in(stall.tag, &stall.activity, blocks_process))
+        });
+        let searched = search.advance((&self.0.process, endpoint), &stall.ranks);
+        searched.and_then(|()| self.remind(watch, &stall)).map_err(|error| self.poison(error))?;
+        Ok(Some((watch, stall)))
+    }
+
+    /// Gives up once the watchdog's limit, or the patience of a refused run, has passed.
+    fn enforce_limits(&self, watch: &Watch, stall: &Stall) -> Result<()> {
         if let Some(limit) = self.0.watchdog.filter(|&limit| watch.start.elapsed() > limit) {
             let (rank, Stall { activity, ranks, .. }) = (self.rank(), stall);
             return Err(self.fail_fatally(format!(
@@ -195,7 +200,7 @@ impl Communicator {
             Reminder::Unset => watch.reminder = Reminder::Due { roll_calls: heard },
             Reminder::Due { roll_calls } if roll_calls < heard => watch.reminder = Reminder::Done,
             Reminder::Due { .. } if waited > turn => {
-                endpoint.ask(endpoint.others(), &Notice::RollCall)?;
+                endpoint.ask(endpoint.others(), Notice::RollCall)?;
                 watch.reminder = Reminder::Called(waited);
             }
             Reminder::Called(called) if waited > called + roll_call => {

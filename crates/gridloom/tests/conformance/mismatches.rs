@@ -228,11 +228,43 @@ fn on_threads() -> std::result::Result<(), Missing> {
         let options = Options::new().method(method);
         threads_with_delays(40, 0, |comm| assert_named(comm, &options, BETWEEN_RUNS[4])).unwrap();
     }
+    let outcomes = threads_with_delays(40, 0, a_gather_lacks_one_of_many).unwrap();
+    assert!(outcomes[0].as_ref().unwrap_err().to_string().contains("rank 30 ended"));
     Ok(())
+}
+
+/// Only rank 0 waits, and its first probes all go to ranks that are merely late.
+fn a_gather_lacks_one_of_many(comm: &Communicator) -> Result<()> {
+    let (rank, size) = (comm.rank(), comm.size());
+    let own = Layout::new(&[size], &[rank], &[1])?;
+    let all = Layout::new(&[size], &[0], &[if rank == 0 { size } else { 0 }])?;
+    let builder = Redistribute::<u8>::builder(&own, &all).comm(comm);
+    let mut plan = builder.options(Options::new().method(Method::P2p)).build()?;
+    sleep(Duration::from_millis(if rank == 0 { 0 } else { 300 }));
+    if rank == 30 { Ok(()) } else { plan.run(&[1], &mut all.zeros()?) }
 }
 
 fn at_default_settings() {
     Communicator::threads(2, |comm| assert_named(comm, &Options::new(), BETWEEN_RUNS[0])).unwrap();
+    Communicator::threads(2, tests_between_computing_are_no_wait).unwrap();
+}
+
+/// Rank 0 starts before a barrier and rank 1 after it, which is no deadlock.
+fn tests_between_computing_are_no_wait(comm: &Communicator) {
+    let mut plan = GatherScatter::builder(&[1]).comm(comm).build().unwrap();
+    let mut values = [1.0];
+    let compute = |plan: &GatherScatter| {
+        for _ in 0..4 {
+            sleep(Duration::from_millis(400));
+            plan.test()?;
+        }
+        comm.barrier()
+    };
+    match comm.rank() {
+        0 => plan.overlap(&mut values, Operator::Add, compute).unwrap(),
+        _ => comm.barrier().and_then(|()| plan.apply(&mut values, Operator::Add)).unwrap(),
+    }
+    assert_eq!(values, [2.0]);
 }
 
 fn under_mpi() {

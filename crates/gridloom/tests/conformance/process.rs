@@ -64,9 +64,14 @@ pub fn forked_rank() {
         assert!(error.to_string().contains("a forked child is not a rank"), "{error}");
         assert_transforms(&mut plan());
     });
-    let mut values = [1.0];
-    sums.unwrap().apply(&mut values, Operator::Add).unwrap();
-    assert_eq!(values, [2.0]);
+    let mut sums = sums.unwrap();
+    let pending = sums.start(vec![1.0], Operator::Add).unwrap();
+    in_forked_child(|| {
+        // A run that is over already has nothing left to harm.
+        let outcome = sums.finish().map_err(|error| error.to_string());
+        assert!(outcome.err().is_none_or(|text| text.contains("a forked child is not a rank")));
+    });
+    assert_eq!(pending.finish().unwrap(), [2.0]);
 }
 
 pub fn a_forgotten_communicator_is_named(comm: &Communicator) {

@@ -128,8 +128,10 @@ impl<W: Work> Engine<W> {
 impl<W: Work> Flight for Engine<W> {
     fn test(&self, ticket: Ticket) -> Result<bool> {
         self.comm.advance_in_flight();
-        self.advance(true);
-        let state = self.lock();
+        let mut state = self.lock();
+        if matches!(state.phase, Phase::UnderWay) {
+            state.program.watch();
+        }
         match &state.phase {
             _ if state.starts != ticket.0 => Ok(true),
             Phase::UnderWay => Ok(false),

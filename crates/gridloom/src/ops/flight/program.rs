@@ -98,7 +98,7 @@ impl<W: Work> Program<W> {
     }
 
     /// Moves a started run's data from another thread than the caller's, if that is allowed. Returns
-    /// whether it did, and more is to come.
+    /// true if it was allowed and the run is still incomplete.
     pub fn advance_in_background(&mut self) -> bool {
         let Some((index, _)) = self.run else { return false };
         let exchange = &mut self.exchanges[index];
@@ -130,6 +130,7 @@ impl<W: Work> Program<W> {
             return Ok(true);
         };
         let (exchange, work, comm) = (&mut self.exchanges[index], &mut self.work, &self.comm);
+        comm.require_own_process()?;
         let concludes = to_the_end || !(work.concludes_late() || self.staging.joins_late());
         let has_arrived = exchange.timed(|exchange| {
             // SAFETY: as promised to `begin`; the lease is dropped here if this fails.
