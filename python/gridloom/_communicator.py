@@ -175,7 +175,9 @@ def end_job_on_exception() -> None:
     # pytest and others also set the variable, for exceptions that never reached the outermost frame.
     frame = trace.tb_frame
     if frame.f_back is None and frame.f_globals.get("__name__") in ("__main__", "runpy"):
-        _native.exit_in_failure(f"a rank has ended with an uncaught {type(sys.last_value).__name__}")
+        _native.exit_in_failure(
+            f"a rank has ended with an uncaught {type(sys.last_value).__name__}"
+        )
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._arguments import Dtype, casts_safely
+from ._arguments import Dtype, casts_safely, element
 from ._arrays import NUMPY, view
 from ._communicator import Comm, agreed, native_comm
 from ._errors import ArgumentError, ArgumentTypeError
@@ -72,10 +72,13 @@ def load(
         form, wanted = layout._form(found, "cpu"), layout._form(found if dtype is None else dtype)
         if not casts_safely(found, wanted.dtype):
             raise ArgumentError(f"{name} holds {found}, which is not converted to {wanted.dtype}")
+        # The library converts numbers piece by piece. NumPy's other casts need both whole arrays.
+        if reader.converts_to(element(wanted.dtype)):
+            form = wanted
         raw = NUMPY.bytes(form.bytes, is_zeroed=True)
         stored: NDArray[Any] = form.within(NUMPY, raw, (), form.bytes)
-        array = stored if wanted.dtype == found else wanted.make(NUMPY, (), is_zeroed=True)
-    reader.read_into(raw, layout._native)
+        array = stored if wanted.dtype == form.dtype else wanted.make(NUMPY, (), is_zeroed=True)
+    reader.read_into(raw, layout._native, element(form.dtype))
     if array is not stored:
         array[...] = stored
     return array

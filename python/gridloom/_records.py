@@ -37,7 +37,8 @@ class Records:
             getattr(item, "ndim", 0) for item in self.given
         )
         own = [self.can_be_separate, self.can_be_stacked, is_tuple_of_arrays]
-        separate, stacked, tuples = (n == comm.size() for n in comm.sum([float(it) for it in own]))
+        gathered = comm.all_gather(bytes(own))
+        separate, stacked, tuples = (all(gathered[flag :: len(own)]) for flag in range(len(own)))
         if separate and stacked and not tuples:
             raise ArgumentError(
                 "each item may be a record, or an array of records; join records with numpy.stack, "

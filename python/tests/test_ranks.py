@@ -54,7 +54,9 @@ def test_a_forgotten_communicator_is_an_error(ranks):
 
 @on_ranks(sizes=[3])
 def test_ranks_in_different_calls_are_named(ranks):
-    halo = gl.Halo(gl.Layout((12,), grid=(ranks.size,), comm=ranks.comm, ghosts=1), float, ranks.comm)
+    halo = gl.Halo(
+        gl.Layout((12,), grid=(ranks.size,), comm=ranks.comm, ghosts=1), float, ranks.comm
+    )
     array = halo.layout.zeros()
     with pytest.raises(gl.PoisonedError, match="different calls") as caught:
         halo.accumulate(array) if ranks.rank == 1 else halo.update(array)

@@ -63,19 +63,19 @@ auto is_contiguous(C &values, Priority<4>) -> decltype(values.outerStride() == v
   return (values.innerSize() == 1 || values.innerStride() == 1) &&
          (values.outerSize() == 1 || values.outerStride() == values.innerSize());
 }
-// A view of one dimension with a step.
+// By the address of the last element, which is not read.
 template <class C>
-auto is_contiguous(C &values, Priority<3>) -> decltype(bool(values.stride() == 1)) {
-  return values.stride() == 1;
-}
-// Otherwise by the address of the last element, which is not read.
-template <class C>
-auto is_contiguous(C &values, Priority<2>) -> decltype(std::addressof(*(values.begin() + 1)) == values.data()) {
+auto is_contiguous(C &values, Priority<3>) -> decltype(std::addressof(*(values.begin() + 1)) == values.data()) {
   return std::addressof(*(values.begin() + (values.size() - 1))) == values.data() + (values.size() - 1);
 }
 template <class C>
-auto is_contiguous(C &values, Priority<1>) -> decltype(std::addressof(values[0]) == values.data()) {
+auto is_contiguous(C &values, Priority<2>) -> decltype(std::addressof(values[0]) == values.data()) {
   return std::addressof(values[values.size() - 1]) == values.data() + (values.size() - 1);
+}
+// A view of one dimension with a step. This comes last, since a dense grid may call its row pitch so.
+template <class C>
+auto is_contiguous(C &values, Priority<1>) -> decltype(bool(values.stride() == 1)) {
+  return values.stride() == 1;
 }
 template <class C>
 bool is_contiguous(C &, Priority<0>) { return true; }

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 
 use gridloom::untyped::Plan;
-use gridloom::{Layout, Result};
+use gridloom::{Error, ErrorKind, Layout, Result};
 
 use crate::boundary::{Out, code_of, element, guard, invalid};
 use crate::handles::Handle;
@@ -96,7 +96,12 @@ extern "C" fn gridloom_fft_wavenumbers(
     numbers: Out<f64>,
 ) -> c_int {
     along(plan, (axis, len, numbers), |fft| {
-        let refusal = |_| invalid(format!("length must be a positive number, not {length}"));
+        let refusal = |error: Error| match error.kind() {
+            ErrorKind::InvalidArgument => {
+                invalid(format!("length must be a positive number, not {length}"))
+            }
+            _ => error,
+        };
         fft.wavenumbers(Some(&vec![length; fft.shape().len()])).map_err(refusal)
     })
 }

@@ -146,6 +146,12 @@ contains
     call gridloom_plan_gather_scatter(alone, int([1, 1, 2, 2], c_int64_t), plan)
     call gridloom_apply(plan, values, GRIDLOOM_ADD, 3, stat)
     REFUSED("values has the extents [4, 3], but its 3 components must be the first dimension")
+    block
+      real(c_double) :: middle(2, 3, 2)
+      middle = 0
+      call gridloom_apply(plan, middle, GRIDLOOM_ADD, 3, stat)
+      REFUSED("values has the extents [2, 3, 2], but its 3 components must be the first dimension")
+    end block
   end subroutine
 
   subroutine between_ranks()

@@ -72,6 +72,10 @@ impl Launcher {
             return Some(launcher);
         }
         if let Some(step) = slurm::step() {
+            // Each task of the step may be a `torchrun` with several processes.
+            if let Some(inner) = without_mpi().filter(|it| it.least_ranks() > step.least_ranks()) {
+                return Some(inner);
+            }
             // A step of one task is usually an interactive shell, which MPI could serve only once.
             return Some(step).filter(|step| step.least_ranks() > 1);
         }

@@ -25,7 +25,7 @@ pub struct Library {
 impl Library {
     /// The MPI already in the process, else `chosen`, else the one that matches the launcher.
     pub fn load(chosen: Option<&Path>) -> Result<&'static Library> {
-        if let Some(library) = Self::already_loaded() {
+        if let Some(library) = Self::find_loaded(chosen.is_none()) {
             return Ok(library);
         }
         // Cray's transport must come before its MPI. A failure matters only if the MPI is Cray's,
@@ -35,9 +35,14 @@ impl Library {
         Ok(LIBRARY.get_or_init(|| library))
     }
 
-    /// The MPI that the program has linked or opened, if any, under whatever name. Asking again is
+    /// The MPI that the program has linked or initialized, if any, under whatever name. Asking again is
     /// cheap.
     pub fn already_loaded() -> Option<&'static Library> {
+        Self::find_loaded(false)
+    }
+
+    /// An MPI that was opened privately and is not initialized counts only if this `takes_unused`.
+    fn find_loaded(takes_unused: bool) -> Option<&'static Library> {
         /// What `loaded::count` was when a search last found no MPI at all.
         static SEARCHED: AtomicU64 = AtomicU64::new(0);
         if let Some(library) = LIBRARY.get() {
@@ -58,7 +63,7 @@ impl Library {
         let wanted = Launcher::detect().and_then(|launcher| launcher.abi);
         let may_serve = |(is_global, library): &(bool, Library)| {
             let fits = wanted.is_none_or(|abi| (abi == Abi::OpenMpi) == library.is_open_mpi());
-            *is_global || fits || library.was_initialized()
+            *is_global || (takes_unused && fits) || library.was_initialized()
         };
         let serving = found.into_iter().filter(may_serve);
         let (is_global, library) = serving.min_by_key(|(_, library)| !library.was_initialized())?;

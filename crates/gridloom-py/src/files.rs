@@ -8,6 +8,7 @@ use numpy::PyReadwriteArray1;
 use pyo3::prelude::*;
 
 use crate::communicators::Comm;
+use crate::data::Element;
 use crate::errors::detached;
 use crate::layouts::Layout;
 
@@ -26,14 +27,19 @@ impl Reader {
         (self.0.shape().to_vec(), self.0.descr().literal_when_read())
     }
 
+    fn converts_to(&self, element: &Element) -> bool {
+        element.0.dtype.is_some_and(|dtype| self.0.converts_to(dtype))
+    }
+
     fn read_into(
         &self,
         py: Python,
         mut raw: PyReadwriteArray1<u8>,
         layout: &Layout,
+        element: &Element,
     ) -> PyResult<()> {
         let raw = raw.as_slice_mut()?;
-        detached(py, || self.0.read_into(raw, &layout.0))
+        detached(py, || self.0.read_into(raw, &layout.0, element.0.dtype))
     }
 }
 

@@ -6,7 +6,7 @@ pub use crate::comm::{
 };
 pub use crate::floats::masked;
 pub use crate::machine::Machine;
-pub use crate::memory::{bytes_set_aside, collected};
+pub use crate::memory::{bytes_set_aside, collected, zeros};
 pub use crate::ops::fft::{Preview, PreviewStage};
 pub use crate::pattern::Load;
 use crate::{Communicator, Result};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gridloom::{Result, bytemuck};
+use gridloom::{Result, internal};
 
 use super::section::{Placement, Section};
 use crate::boundary::{Array, out_of_memory};
@@ -46,8 +46,8 @@ impl<'a> Argument<'a> {
     /// Lets a copy stand in for the section. Unless `is_read`, the copy begins with zeros.
     pub fn make_copy(&mut self, name: &str, is_read: bool) -> Result<()> {
         let bytes = self.placement.len.saturating_mul(self.section.element_bytes());
-        let mut copy = bytemuck::try_zeroed_vec::<u64>(bytes.div_ceil(size_of::<u64>()))
-            .map_err(|()| out_of_memory(bytes, &format!("a contiguous copy of {name}")))?;
+        let mut copy = internal::zeros::<u64>(bytes.div_ceil(size_of::<u64>()))
+            .map_err(|_| out_of_memory(bytes, &format!("a contiguous copy of {name}")))?;
         if is_read {
             // SAFETY: the compiler has described the section, and the copy has the placement's length.
             unsafe { self.section.copy(copy.as_mut_ptr().cast(), &self.placement, false) };

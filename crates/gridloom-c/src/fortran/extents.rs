@@ -96,7 +96,7 @@ pub fn placement_of_values(
     array.require_known(name)?;
     let given = array.extents();
     let leads = (0..given.len()).any(|end| given[..end].iter().product::<usize>() == components);
-    if entries > 1 && given.len() > 1 && given.last() == Some(&components) && !leads {
+    if entries > 1 && given.len() > 1 && given.contains(&components) && !leads {
         return Err(invalid(format!(
             "{} has the extents {given:?}, but its {components} components must be the first \
              dimension: allocate it with the bounds (1:{components}, 1:{entries}), or give \

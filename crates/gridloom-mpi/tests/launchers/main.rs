@@ -106,6 +106,7 @@ fn each_launchers_variables_are_read() -> Outcome {
         (SHELL, "PMI_SIZE=1 PMI_RANK=0 PMI_FD=9", "none"),
         (SHELL, "PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.3.0", "none"),
         (SHELL, "PMIX_RANK=0 PMIX_NAMESPACE=other", "a PMIx launcher: 0/?, ?/?"),
+        (SHELL, "RANK=1 WORLD_SIZE=4", "a launcher that sets RANK and WORLD_SIZE: 1/4, ?/?"),
         (SHELL, "PMI_RANK=0 PMI_SIZE=2", "a PMI launcher: 0/2, ?/?"),
         (STEP, "", srun),
         (STEP, "SLURM_NODEID=1", "Slurm's srun: 9/11, 1/4"),

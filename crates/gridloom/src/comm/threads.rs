@@ -22,7 +22,7 @@ use crate::{ErrorKind, Result};
 const MOST_RANKS: usize = 1024;
 
 impl Communicator {
-    /// This process alone: one rank that uses all cores. Needs no MPI.
+    /// This process alone: one rank that uses its share of the cores. Needs no MPI.
     pub fn solo() -> Communicator {
         Self::thread_ranks(1, None).remove(0)
     }

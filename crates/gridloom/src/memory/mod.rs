@@ -19,7 +19,8 @@ pub(crate) use budget::{PlanBytes, require_margins, set_aside};
 use budget::{out_of_memory, take_mappings};
 pub(crate) use limits::{Limit, MOST_LIMITS, limits};
 pub use vectors::collected;
-pub(crate) use vectors::{SMALL_BYTES, TryGrow, filled, reserved, zeros};
+pub use vectors::zeros;
+pub(crate) use vectors::{SMALL_BYTES, TryGrow, filled, reserved};
 
 use crate::Result;
 

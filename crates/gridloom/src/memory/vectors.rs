@@ -13,7 +13,7 @@ use crate::Result;
 pub(crate) const SMALL_BYTES: usize = 256 << 10;
 
 /// `len` zeros.
-pub(crate) fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
+pub fn zeros<T: Pod>(len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     let _room = (bytes > SMALL_BYTES).then(|| set_aside(bytes)).transpose()?;
     let mut data = bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(bytes, OutOfMemory))?;

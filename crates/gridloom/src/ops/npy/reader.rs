@@ -122,11 +122,24 @@ impl RawReader {
         &self.header.descr
     }
 
-    /// Reads this rank's box into an array of the layout, whose ghosts stay as they are. Collective.
-    pub fn read_into(&self, data: &mut [u8], layout: &Layout) -> Result<()> {
-        let fits = layout.check_len("the array", data.len() / self.descr().bytes);
+    /// Whether [`read_into`](Self::read_into) can convert the file's elements to `dtype`.
+    pub fn converts_to(&self, dtype: Dtype) -> bool {
+        self.cast_to(dtype).is_some()
+    }
+
+    fn cast_to(&self, to: Dtype) -> Option<[Dtype; 2]> {
+        let from = self.descr().require_number().ok()?;
+        (from != to && can_convert(from, to)).then_some([from, to])
+    }
+
+    /// Reads this rank's box into an array of the layout, whose ghosts stay as they are. The array has
+    /// `dtype` if the file converts to that, and else the file's. Collective.
+    pub fn read_into(&self, data: &mut [u8], layout: &Layout, dtype: Option<Dtype>) -> Result<()> {
+        let cast = dtype.and_then(|dtype| self.cast_to(dtype));
+        let element_bytes = cast.map_or(self.descr().bytes, |[_, to]| to.size());
+        let fits = layout.check_len("the array", data.len() / element_bytes);
         self.comm.agree(self.require_shape(layout).and(fits))?;
-        self.fill(data, layout, None, &mut drop)
+        self.fill(data, layout, cast, &mut drop)
     }
 
     fn require_shape(&self, layout: &Layout) -> Result<()> {
