@@ -12,6 +12,8 @@ const FIRST_ALL_GATHER_TAG: u16 = 11;
 pub(super) const FIRST_PLAN_TAG: u16 = FIRST_ALL_GATHER_TAG + MOST_TAGGED_BYTES as u16 + 2;
 /// The least `MPI_TAG_UB` that the standard allows.
 const LAST_TAG: u16 = 32767;
+/// Tags come round after this many unless plans hold them, which keeps the table of call counts small.
+const LEAST_TAGS_IN_A_LAP: usize = 1024;
 /// A tag's calls are counted anew for each plan that gets it, from a multiple of 2⁴⁰.
 const CALL_COUNT_BITS: u32 = 40;
 
@@ -67,11 +69,17 @@ impl Collective {
 #[derive(Default)]
 pub(super) struct Tags {
     held: HashSet<u16>,
-    /// The tags that some rank held when they last came round.
+    /// For each tag of this lap, whether some rank held it when the lap began.
     blocked: Vec<bool>,
     next: u16,
     /// How often the tags have come round.
     laps: u64,
+}
+
+impl Tags {
+    fn lap_len(&self) -> usize {
+        self.blocked.len().max(LEAST_TAGS_IN_A_LAP)
+    }
 }
 
 /// A tag that no other plan gets until all ranks have dropped it.
@@ -86,9 +94,12 @@ impl Communicator {
         if let Some(tag) = self.next_free_tag() {
             return Ok(tag);
         }
-        let mut held = vec![false; usize::from(LAST_TAG) + 1];
+        let mut held = vec![false; self.0.tags.lock().lap_len()];
         self.0.tags.lock().held.iter().for_each(|&tag| held[usize::from(tag)] = true);
-        let blocked = self.any(&held)?;
+        let mut blocked = self.any(&held)?;
+        if 2 * blocked.iter().filter(|&&is_held| is_held).count() > blocked.len() {
+            blocked.resize((2 * blocked.len()).min(usize::from(LAST_TAG) + 1), false);
+        }
         let mut tags = self.0.tags.lock();
         (tags.blocked, tags.next, tags.laps) = (blocked, 0, tags.laps + 1);
         drop(tags);
@@ -100,7 +111,7 @@ impl Communicator {
     fn next_free_tag(&self) -> Option<Tag> {
         let mut tags = self.0.tags.lock();
         let is_free = |&tag: &u16| tags.blocked.get(usize::from(tag)) != Some(&true);
-        let value = (tags.next.max(FIRST_PLAN_TAG)..=LAST_TAG).find(is_free)?;
+        let value = (tags.next.max(FIRST_PLAN_TAG)..=(tags.lap_len() - 1) as u16).find(is_free)?;
         tags.next = value + 1;
         tags.held.insert(value);
         if self.size() > 1 {
@@ -133,12 +144,20 @@ mod tests {
 
     #[test]
     fn a_tag_that_one_rank_still_holds_is_skipped_by_all() {
+        let last = LEAST_TAGS_IN_A_LAP as u16 - 1;
         let rank = |comm: &Communicator| {
             let _old = comm.take_tag().ok().filter(|_| comm.rank() == 1);
-            let tags = (FIRST_PLAN_TAG..=LAST_TAG).map(|_| comm.take_tag().unwrap().value);
-            tags.skip(usize::from(LAST_TAG - FIRST_PLAN_TAG) - 2).collect::<Vec<_>>()
+            let tags = (FIRST_PLAN_TAG..=last).map(|_| comm.take_tag().unwrap().value);
+            tags.skip(usize::from(last - FIRST_PLAN_TAG) - 2).collect::<Vec<_>>()
         };
-        let expected = [LAST_TAG - 1, LAST_TAG, FIRST_PLAN_TAG + 1];
+        let expected = [last - 1, last, FIRST_PLAN_TAG + 1];
         assert_eq!(Communicator::threads(3, rank).unwrap(), [expected; 3]);
+    }
+
+    #[test]
+    fn plans_can_hold_every_tag_once() {
+        let comm = Communicator::solo();
+        let tags: Vec<_> = std::iter::from_fn(|| comm.take_tag().ok()).collect();
+        assert!(tags.iter().map(|tag| tag.value).eq(FIRST_PLAN_TAG..=LAST_TAG));
     }
 }
