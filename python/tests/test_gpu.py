@@ -99,7 +99,7 @@ def test_any_librarys_arrays(ranks, kind, has_stream):
     with pytest.raises(TypeError, match="pass it as out"):
         fft.forward(u)
     with pytest.raises(ValueError, match="device"):
-        gl.GatherScatter([1, 1, 2]).apply(values)
+        gl.GatherScatter([1, 1, 2], gl.solo()).apply(values)
 
 
 @on_ranks(sizes=[2])

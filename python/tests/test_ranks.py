@@ -13,34 +13,35 @@ import gridloom as gl
 ENDLESS = {
     "a wait": "gl.threads(2, lambda comm: time.sleep(999) if comm.rank else comm.barrier())",
     "thread ranks": "gl.threads(2, lambda comm: [0 for _ in itertools.count() if False])",
-    "tuning": "list(map(functools.partial(gl.FFT, effort='patient'), [(64, 64, 64)] * 10**6))",
+    "tuning": "tune(gl.solo())",
     "tuning on thread ranks": "gl.threads(2, tune)",
 }
 INTERRUPTED = """
-import functools, itertools, os, signal, threading, time
+import itertools, os, signal, threading, time
+import numpy as np
 import gridloom as gl
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def tune(comm):
-    while True:
-        gl.FFT((64, 64, 64), float, comm, effort="exhaustive")
-threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    gl.FFT((200, 200, 200), complex, comm, effort="exhaustive", tuning_file="tuned.json")
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     {}
 except KeyboardInterrupt:
-    print(gl.FFT((2,), float).forward([1.0, 2.0]).real)
+    print(gl.FFT((2,), float).forward(np.array([1.0, 2.0])).real)
 """
 
 
 @alone
 @pytest.mark.parametrize("name", ENDLESS)
-def test_ctrl_c(name):
-    program = INTERRUPTED.format(ENDLESS[name])
-    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"[ 3. -1.]\n"
+def test_ctrl_c(name, tmp_path):
+    command = [sys.executable, "-c", INTERRUPTED.format(ENDLESS[name])]
+    assert subprocess.check_output(command, cwd=tmp_path, timeout=60) == b"[ 3. -1.]\n"
+    assert not list(tmp_path.iterdir()), "tuning went on to its end"
 
 
 @on_ranks(sizes=[3])
 def test_a_forgotten_communicator_is_an_error(ranks):
-    slab = gl.Layout((6,), grid=(ranks.size,), comm=ranks.comm)
+    slab = gl.Layout.split((6,), comm=ranks.comm)
     for call in (
         lambda: gl.GatherScatter([1]),
         lambda: gl.route(np.zeros(1), [0]),
@@ -54,9 +55,7 @@ def test_a_forgotten_communicator_is_an_error(ranks):
 
 @on_ranks(sizes=[3])
 def test_ranks_in_different_calls_are_named(ranks):
-    halo = gl.Halo(
-        gl.Layout((12,), grid=(ranks.size,), comm=ranks.comm, ghosts=1), float, ranks.comm
-    )
+    halo = gl.Halo(gl.Layout.split((12,), comm=ranks.comm, ghosts=1), float, ranks.comm)
     array = halo.layout.zeros()
     with pytest.raises(gl.PoisonedError, match="different calls") as caught:
         halo.accumulate(array) if ranks.rank == 1 else halo.update(array)

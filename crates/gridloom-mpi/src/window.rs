@@ -1,8 +1,7 @@
 //! Memory that other ranks may read with one-sided calls.
 
-use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::abi::Handle;
 use crate::comm::int;
@@ -10,10 +9,9 @@ use crate::{Comm, Request, Result, Runtime};
 
 /// The windows not yet freed, oldest first. MPICH aborts if any is left when it is finalized.
 static OPEN: Mutex<Vec<(&Runtime, Handle)>> = Mutex::new(Vec::new());
-static FREED_AT_FINALIZE: OnceLock<Result<()>> = OnceLock::new();
 
 /// A window that is open for passive access by all ranks. One that is dropped without
-/// [`free`](Self::free) is freed when MPI is finalized.
+/// [`free`](Self::free) is left to [`free_all`](Self::free_all).
 pub struct Window {
     runtime: &'static Runtime,
     handle: Handle,
@@ -34,7 +32,6 @@ impl Comm {
     /// A window with `bytes` bytes on this rank. Collective.
     pub fn window(&self, bytes: usize) -> Result<Window> {
         let runtime = self.runtime;
-        FREED_AT_FINALIZE.get_or_init(|| free_at_finalize(runtime)).clone()?;
         let constants = runtime.library.constants();
         let errors_return = runtime.library.handle(constants.errors_return);
         let (info, mut start, mut handle) = (self.no_info(), null_mut(), Handle::UNSET);
@@ -93,6 +90,14 @@ impl Window {
         open().retain(|(_, other)| other.wide() != self.handle.wide());
         free(self.runtime, self.handle)
     }
+
+    /// Frees the windows that are left, at the start of `MPI_Finalize`. Collective. The ranks made their
+    /// windows together, so they can free them in the same order.
+    pub fn free_all() {
+        for (runtime, handle) in open().drain(..) {
+            let _ = free(runtime, handle);
+        }
+    }
 }
 
 fn open() -> MutexGuard<'static, Vec<(&'static Runtime, Handle)>> {
@@ -105,24 +110,4 @@ fn free(runtime: &Runtime, mut handle: Handle) -> Result<()> {
         runtime.call(|mpi| mpi.MPI_Win_unlock_all(handle))?;
         runtime.call(|mpi| mpi.MPI_Win_free(&mut handle))
     }
-}
-
-/// Finalizing begins by deleting the attributes of `MPI_COMM_SELF`, whoever asks for it.
-fn free_at_finalize(runtime: &Runtime) -> Result<()> {
-    let constants = runtime.library.constants();
-    let (own, mut key) = (runtime.library.handle(constants.comm_self), 0);
-    let (copy, delete) = (constants.comm_null_copy_fn, free_all as *const () as usize);
-    // SAFETY: the callback reads no argument, so it suits both widths of handle.
-    unsafe {
-        runtime.call(|mpi| mpi.MPI_Comm_create_keyval(copy, delete, &mut key, null_mut()))?;
-        runtime.call(|mpi| mpi.MPI_Comm_set_attr(own, key, null_mut()))
-    }
-}
-
-/// The ranks made their windows together, so they can free them in the same order.
-extern "C" fn free_all(_: usize, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
-    for (runtime, handle) in open().drain(..) {
-        let _ = free(runtime, handle);
-    }
-    0
 }

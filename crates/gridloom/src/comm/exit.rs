@@ -8,7 +8,7 @@ use std::sync::{Arc, Once, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use gridloom_mpi::Runtime;
+use gridloom_mpi::{Runtime, Window};
 
 use super::deadlock::probed_ranks;
 use super::endpoint::Endpoint;
@@ -163,6 +163,8 @@ impl Drop for MpiExit {
                 .filter(|_| is_worth_saying)
                 .for_each(|e| print_line(&e.to_string()));
         }
+        // This blocks in MPI, so it must wait until no rank needs to hear of this one's end.
+        Window::free_all();
     }
 }
 
