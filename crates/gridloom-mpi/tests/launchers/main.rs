@@ -234,7 +234,10 @@ fn a_private_mpi_is_found_under_any_name() -> Outcome {
         command.env(PRIVATE, env::join_paths(private).unwrap());
         command
     };
-    assert!(answer(&mut with("GRIDLOOM_LIBMPI=absent.so", &[&cray])).contains("CRAY MPICH"));
+    assert!(answer(&mut with("", &[&cray])).contains("CRAY MPICH"));
+    let mut named = with("", &[&bundled]);
+    assert!(answer(named.env("GRIDLOOM_LIBMPI", &cray)).contains("CRAY MPICH"));
+    assert!(answer(named.env(STARTED, "1")).contains("fake Open MPI"));
     let both = [&bundled, &cray];
     assert!(answer(&mut with("", &both)).contains("fake Open MPI"));
     assert!(answer(with("", &both).env(STARTED, "1")).contains("CRAY MPICH"));
