@@ -65,7 +65,7 @@ class Communicator:
             if array.dtype.hasobject:
                 raise ArgumentTypeError(f"value must be a number or an array, not {value!r}")
         self._native.require_same("value", f"{array.dtype} of shape {array.shape}", activity)
-        gathered = bytearray(self._native.all_gather(array.tobytes()))
+        gathered = bytearray(self._native.all_gather(array.tobytes(), activity))
         return np.ndarray((self.size, *array.shape), array.dtype, gathered)
 
     @contextmanager

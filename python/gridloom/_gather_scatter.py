@@ -160,8 +160,9 @@ def route(records: ArrayLike | Sequence[ArrayLike], ranks: ArrayLike, comm: Comm
     kinds = " and ".join(f"{array.dtype} of shape {array.shape[1:]}" for array in arrays)
     native.require_same("a record", kinds, "is in a route")
     arrived = _native.route(native, rows.reshape(-1), rows.shape[1], targets)
-    with agreed(native, "is in a route"):
-        results = unpacked(arrived.reshape(-1, rows.shape[1]), arrays)
+    arrived = arrived.reshape(-1, rows.shape[1])
     if not are_separate:
-        return results[0]
+        return np.ndarray((len(arrived), *arrays[0].shape[1:]), arrays[0].dtype, arrived)
+    with agreed(native, "is in a route"):
+        results = unpacked(arrived, arrays)
     return results if isinstance(records, list) else tuple(results)

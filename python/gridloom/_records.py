@@ -37,7 +37,7 @@ class Records:
             getattr(item, "ndim", 0) for item in self.given
         )
         own = [self.can_be_separate, self.can_be_stacked, is_tuple_of_arrays]
-        gathered = comm.all_gather(bytes(own))
+        gathered = comm.all_gather(bytes(own), "is in a route")
         separate, stacked, tuples = (all(gathered[flag :: len(own)]) for flag in range(len(own)))
         if separate and stacked and not tuples:
             raise ArgumentError(

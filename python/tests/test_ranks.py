@@ -104,3 +104,15 @@ other.close()
 assert np.allclose(fft.forward(u), np.fft.rfftn(u))
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
+@alone
+def test_a_route_and_a_save_are_named(tmp_path):
+    def body(comm):
+        layout = gl.Layout.split((4,), comm=comm)
+        with pytest.raises(gl.PoisonedError, match="0 is in a route; rank 1 is writing a file"):
+            if comm.rank:
+                gl.save(tmp_path / "u.npy", layout.zeros(float), layout, comm)
+            gl.route(np.ones(1), [0], comm)
+
+    gl.threads(2, body)

@@ -48,8 +48,9 @@ impl Comm {
         detached(py, || self.0.sum(&mut values).map(|()| values))
     }
 
-    fn all_gather(&self, py: Python, value: &[u8]) -> PyResult<Vec<u8>> {
-        detached(py, || internal::all_gather_bytes(&self.0, value))
+    fn all_gather(&self, py: Python, value: &[u8], activity: &str) -> PyResult<Vec<u8>> {
+        let gather = || internal::all_gather_bytes(&self.0, value);
+        detached(py, || internal::while_doing(&self.0, activity, gather))
     }
 
     /// The class and the message of the lowest rank that has a problem. No class is 0. If other ranks

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::{ptr, slice};
 
+use gridloom::internal::while_doing;
 use gridloom::npy::{Descr, RawReader, Writer};
 use numpy::PyReadwriteArray1;
 use pyo3::prelude::*;
@@ -53,7 +54,8 @@ pub fn save(
     address: usize,
 ) -> PyResult<()> {
     detached(py, || {
-        let descr = comm.0.agree(Descr::parse(&descr))?;
+        let descr =
+            while_doing(&comm.0, "is writing a file", || comm.0.agree(Descr::parse(&descr)))?;
         let data = match layout.0.len() * descr.bytes() {
             0 => &[],
             // SAFETY: the package has checked the array against the layout and the dtype, and
