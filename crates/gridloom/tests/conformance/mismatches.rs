@@ -298,6 +298,10 @@ fn in_a_first_call(exits: bool) {
         _ => unsafe { Communicator::from_mpi(unused) }.map(drop),
     };
     println!("{outcome:?}");
+    // A rank that went on to its exit could be the first thing that another hears of.
+    if !exits {
+        program.barrier();
+    }
     program.finish();
 }
 
