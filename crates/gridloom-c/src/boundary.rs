@@ -32,7 +32,7 @@ const RECORD: c_int = 256;
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
     static LAST_TEXT: RefCell<CString> = RefCell::default();
-    /// It holds for one call, since a program may mix the languages.
+    /// The notation of the next call's messages. It is reset then, since a program may mix the languages.
     static NEXT_NOTATION: Cell<Notation> = const { Cell::new(Notation::C) };
 }
 

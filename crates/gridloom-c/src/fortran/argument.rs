@@ -35,7 +35,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The addresses of the contiguous array in which the section lies as it should, if there is one.
-    /// Those of an interior include the ghosts, which no run that takes an interior touches.
+    /// An interior's addresses include the ghosts, which no run that takes an interior touches.
     pub fn surroundings(&self) -> Option<Range<usize>> {
         let bytes = self.section.element_bytes();
         let start = self.section.address.checked_sub(self.placement.offset * bytes)?;

@@ -44,7 +44,7 @@ pub fn child(task: &str) {
     }
 }
 
-/// Its messages are too large for MPI to buffer, so a failed run leaves some under way.
+/// An FFT whose messages are too large for MPI to buffer, so a failed run leaves some under way.
 fn large_fft(comm: &Communicator) -> Fft<Complex64> {
     let options = Options::new().method(Method::P2p);
     Fft::builder(&[400, 400]).comm(comm).options(options).build().unwrap()
