@@ -40,6 +40,15 @@ pub enum Error {
     Failed(String),
 }
 
+impl From<Error> for gridloom_base::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::OutOfMemory(message) => gridloom_base::ErrorKind::Resources.error(message),
+            Error::Failed(message) => gridloom_base::ErrorKind::Cuda.error(message),
+        }
+    }
+}
+
 /// All that this crate assumes of NVIDIA's headers.
 pub fn interfaces() -> [Interface; 6] {
     [

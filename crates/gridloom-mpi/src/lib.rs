@@ -38,3 +38,9 @@ pub struct Error(String);
 
 /// The result of a call that involves MPI.
 pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<Error> for gridloom_base::Error {
+    fn from(error: Error) -> Self {
+        gridloom_base::ErrorKind::Mpi.error(error.0)
+    }
+}

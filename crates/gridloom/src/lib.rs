@@ -18,52 +18,46 @@
 //! # Ok::<(), gridloom::Error>(())
 //! ```
 
-mod array;
+mod arrays;
+mod backend;
 mod comm;
-mod device;
-mod device_array;
-mod element;
-mod elements;
-mod error;
-mod floats;
+mod exchange;
 #[doc(hidden)]
 pub mod internal;
+mod io;
 mod layout;
-mod machine;
-mod memory;
 mod ops;
 mod options;
 mod pattern;
 mod report;
-mod timer;
-mod transport;
 mod tune;
 #[doc(hidden)]
 pub mod untyped;
+
+use gridloom_base::{Direction, element, error, floats, geometry, memory};
 
 pub use bytemuck;
 pub use ndarray;
 pub use num_complex::{Complex, Complex32, Complex64};
 
-pub use array::Array;
+pub use arrays::{Array, DeviceArray, Elements, ElementsMut};
 pub use comm::Communicator;
-pub use device_array::DeviceArray;
 pub use element::{Dtype, Element, Reducible, Sample};
-pub use elements::{Elements, ElementsMut};
 pub use error::{Error, ErrorKind, Result};
+pub use exchange::Workspace;
+pub use gridloom_base::Reduction;
+pub use io::npy;
 pub use layout::Layout;
 pub use ops::fft::{Fft, FftBuilder, Norm};
 pub use ops::flight::{Pending, Refused, Started};
-pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder, Reduction};
+pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder};
 pub use ops::halo::{Halo, HaloBuilder};
-pub use ops::npy;
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};
 pub use options::{
     Compression, CudaEvent, CudaStream, Device, Effort, Engine, Kind, Method, Operator, Options,
     Permutation, Schedule,
 };
 pub use report::{ExchangeReport, Report, StageTime, TuningTrial};
-pub use transport::Workspace;
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]

@@ -8,24 +8,24 @@ use super::Communicator;
 use crate::Result;
 
 /// Something of a GPU that must outlast every rank's use.
-pub(crate) trait Joint: Send + Sync {
+pub(crate) trait GpuResource: Send + Sync {
     /// Collective. It is not called if the communicator is dropped first.
     fn free(&self);
 }
 
 #[derive(Clone)]
-pub(super) enum Kept {
+pub(super) enum DeferredFree {
     Comm(Arc<gridloom_mpi::Comm>),
     Window(Arc<gridloom_mpi::Window>),
-    Joint(Arc<dyn Joint>),
+    GpuResource(Arc<dyn GpuResource>),
 }
 
-impl Kept {
+impl DeferredFree {
     fn is_in_use(&self) -> bool {
         match self {
-            Kept::Comm(comm) => Arc::strong_count(comm) > 1,
-            Kept::Window(window) => Arc::strong_count(window) > 1,
-            Kept::Joint(joint) => Arc::strong_count(joint) > 1,
+            DeferredFree::Comm(comm) => Arc::strong_count(comm) > 1,
+            DeferredFree::Window(window) => Arc::strong_count(window) > 1,
+            DeferredFree::GpuResource(joint) => Arc::strong_count(joint) > 1,
         }
     }
 }
@@ -35,7 +35,7 @@ impl Communicator {
     pub(super) fn create_kept<T>(
         &self,
         create: impl FnOnce() -> gridloom_mpi::Result<T>,
-        kind: fn(Arc<T>) -> Kept,
+        kind: fn(Arc<T>) -> DeferredFree,
     ) -> Result<Arc<T>> {
         self.barrier()?;
         let created = Arc::new(self.agree(create().map_err(Into::into))?);
@@ -44,8 +44,8 @@ impl Communicator {
     }
 
     /// All ranks must keep one.
-    pub(crate) fn keep(&self, joint: Arc<dyn Joint>) {
-        self.0.kept.lock().push(Kept::Joint(joint));
+    pub(crate) fn keep(&self, joint: Arc<dyn GpuResource>) {
+        self.0.kept.lock().push(DeferredFree::GpuResource(joint));
     }
 
     /// The communicator's one `T`, which lives as long as it does.
@@ -63,7 +63,7 @@ impl Communicator {
 
     /// Frees what the plans of all ranks have dropped. Collective.
     pub(crate) fn free_dropped(&self) -> Result<()> {
-        let in_use: Vec<bool> = self.0.kept.lock().iter().map(Kept::is_in_use).collect();
+        let in_use: Vec<bool> = self.0.kept.lock().iter().map(DeferredFree::is_in_use).collect();
         if in_use.is_empty() {
             return Ok(());
         }
@@ -71,12 +71,12 @@ impl Communicator {
         let mut kept = self.0.kept.lock();
         for unused in kept.extract_if(.., |_| in_use.next() == Some(false)) {
             match unused {
-                Kept::Window(window) => {
+                DeferredFree::Window(window) => {
                     let window = Arc::into_inner(window).expect("no plan holds it");
                     window.free().map_err(|error| self.poison(error.into()))?;
                 }
-                Kept::Joint(joint) => joint.free(),
-                Kept::Comm(_) => {}
+                DeferredFree::GpuResource(joint) => joint.free(),
+                DeferredFree::Comm(_) => {}
             }
         }
         Ok(())

@@ -47,8 +47,8 @@ pub use exit::exit_in_failure;
 pub(crate) use exit::finalize_before_cuda;
 pub(crate) use in_flight::InFlight;
 pub use interrupt::set_interrupt_hook;
-pub(crate) use kept::Joint;
-use kept::Kept;
+use kept::DeferredFree;
+pub(crate) use kept::GpuResource;
 pub(crate) use node::Node;
 pub use omitted::omitted_communicator;
 pub(crate) use poll::Poll;
@@ -98,7 +98,7 @@ struct Shared {
     plans: AtomicUsize,
     team: Mutex<Team>,
     tags: Mutex<Tags>,
-    kept: Mutex<Vec<Kept>>,
+    kept: Mutex<Vec<DeferredFree>>,
     attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 

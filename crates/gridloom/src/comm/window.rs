@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Communicator;
 use super::backend::{Backend, Request};
-use super::kept::Kept;
+use super::kept::DeferredFree;
 use crate::memory::{Buffer, PlanBytes, Span, page_bytes};
 use crate::{ErrorKind, Result};
 
@@ -41,7 +41,7 @@ impl Window {
         let _turn = collides.then(|| take_turn(comm)).transpose()?;
         // MPI aligns a window to no more than a word, and only whole pages can be pinned.
         let padded = bytes.next_multiple_of(page_bytes()) + page_bytes();
-        let window = comm.create_kept(|| rank.comm().window(padded), Kept::Window)?;
+        let window = comm.create_kept(|| rank.comm().window(padded), DeferredFree::Window)?;
         let skipped = window.start().align_offset(page_bytes());
         let memory = Span::new(window.start(), padded).part(skipped..skipped + bytes);
         let refusal =

@@ -1,27 +1,27 @@
 //! Which part of a global array a rank holds, and how it lies in memory. Pure geometry.
 
-mod axes;
+mod bounds;
 mod distribution;
-mod notation;
 mod partition;
-mod region;
 
 use std::ops::Range;
 
 use bytemuck::Pod;
 use ndarray::{ArrayViewD, ArrayViewMutD, Dimension, IxDyn, ShapeBuilder, StrideShape};
 
-pub(crate) use axes::{
+pub(crate) use crate::geometry::{AxisList, AxisNumber, comparable, compared, shown};
+pub use crate::geometry::{ByAxis, Index, Notation};
+pub(crate) use crate::geometry::{
     Dims, MAX_AXES, adjusted_strides, checked_order, checked_shape, checked_volume, dense_strides,
     filled,
 };
+pub(crate) use crate::geometry::{Region, Tiles, grow, tile_extent};
+pub use bounds::Bounds;
 pub(crate) use distribution::{Distribution, crossed, factor_pairs};
-pub(crate) use notation::{AxisList, AxisNumber, comparable, compared, shown};
-pub use notation::{Bounds, ByAxis, Index, Notation};
 pub(crate) use partition::Partition;
-pub(crate) use region::{Region, Tiles, grow, tile_extent, widened};
 
 use crate::error::require;
+use crate::geometry::Patch;
 use crate::{ErrorKind, Result, memory};
 
 /// The box of a global array that one rank holds, with its memory order, ghost cells and padding.
@@ -271,6 +271,12 @@ impl Layout {
             self.len
         );
         Ok(())
+    }
+
+    /// Where the owned points lie in an array with this layout.
+    pub(crate) fn patch(&self) -> Patch {
+        let strides = self.strides().iter().copied().collect();
+        Patch { region: *self.region(), offset: self.offset(), strides }
     }
 
     pub(crate) fn region(&self) -> &Region {

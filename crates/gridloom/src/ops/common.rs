@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::backend::cuda::{Queue, gpu_of};
 use crate::comm::{finalize_before_cuda, omitted_communicator};
-use crate::device::cuda::{Queue, gpu_of};
+use crate::exchange::{Context, PlanName};
 use crate::layout::shown;
 use crate::options::{Settings, given};
-use crate::transport::{Context, PlanName};
 use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
 
 #[derive(Debug, Clone, Default)]

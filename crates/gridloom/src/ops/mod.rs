@@ -6,8 +6,6 @@ pub(crate) mod fft;
 pub(crate) mod flight;
 pub(crate) mod gather_scatter;
 pub(crate) mod halo;
-mod holdings;
-pub mod npy;
 pub(crate) mod redistribute;
 mod reshape;
 mod route;

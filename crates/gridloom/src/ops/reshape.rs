@@ -1,9 +1,11 @@
 //! The messages that take an array from one set of boxes to another, for a plan that only copies.
 
-use super::holdings::Holdings;
+use gridloom_kernels::{COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES};
+
+use crate::exchange::{Context, ExchangeSpec, Mode};
 use crate::memory::CACHE_LINE;
+use crate::pattern::Decomposition;
 use crate::pattern::{Chunking, Patch, Slices, Wire, redistribution};
-use crate::transport::{Cargo, Context, Mode};
 use crate::{Compression, Device, Dtype, Permutation, Result};
 
 /// By device. The pieces of a round should stay in the host's caches together, yet each be worth
@@ -32,15 +34,15 @@ impl Reshape {
     pub fn cargo(
         &self,
         context: &Context,
-        [source, target]: [&Holdings; 2],
+        [source, target]: [&Decomposition; 2],
         arrays: [Patch; 2],
         mode: Mode,
-    ) -> Result<Cargo> {
+    ) -> Result<ExchangeSpec> {
         let (Context { comm, settings, .. }, rank) = (*context, context.comm.rank());
         let Reshape { element_bytes, fields, compression, .. } = *self;
         let (device, point_bytes) = (settings.device, element_bytes * fields);
         let (edge, header) = match compression {
-            Some(_) => (Compression::EDGE, Compression::HEADER_BYTES / element_bytes),
+            Some(_) => (COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES / element_bytes),
             None => (1, 0),
         };
         let wire = |sender: usize, receiver: usize| {
@@ -71,6 +73,13 @@ impl Reshape {
         let (from, to) = (|r: usize| source.boxes[r], |r: usize| target.boxes[r]);
         let pattern = redistribution((rank, comm.size()), from, to, wire, chunking);
         let pattern = comm.agree(pattern)?.without(rank);
-        Ok(Cargo { pattern, element_bytes, fields, arrays: Some(arrays), compression, lane: 0 })
+        Ok(ExchangeSpec {
+            pattern,
+            element_bytes,
+            fields,
+            arrays: Some(arrays),
+            compression,
+            inbox_slot: 0,
+        })
     }
 }

@@ -2,23 +2,20 @@
 
 mod cache;
 mod choices;
-mod compression;
 mod limits;
 mod settings;
-mod simd;
 mod streams;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use choices::choices;
-pub use choices::{Device, Effort, Engine, Kind, Method, Operator, Permutation, Schedule};
-pub use compression::Compression;
+pub use choices::{Device, Effort, Method, Permutation, Schedule};
+pub use gridloom_base::{Compression, Engine, Kind, Operator};
 pub(crate) use limits::slurm_cores;
 pub(crate) use settings::{
-    Settings, Switch, cuda_places, either, engine_folders, given, mpi_library, watchdog,
+    Settings, Switch, chosen_simd, cuda_places, either, engine_folders, given, mpi_library,
+    watchdog,
 };
-pub(crate) use simd::Simd;
 pub use streams::{CudaEvent, CudaStream};
 
 /// The options that every plan takes.

@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use gridloom_cuda::Places;
 
+use gridloom_kernels::Simd;
+
 use super::cache::BYTES_PER_CORE;
 use super::limits::openmp_threads;
-use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule, Simd};
+use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule};
 use crate::error::require;
 use crate::{ErrorKind, Result};
 
@@ -76,7 +78,7 @@ impl Options {
             tuning_time: self.tuning_time.or(seconds.map(|Seconds(limit)| limit)),
             tuning_file: self.tuning_file.clone().or(path("GRIDLOOM_TUNING_FILE")),
             time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
-            simd: Simd::chosen()?,
+            simd: crate::options::chosen_simd()?,
             cache_bytes: variable("GRIDLOOM_CACHE_BYTES")?
                 .unwrap_or_else(|| *BYTES_PER_CORE * threads.min(cores)),
         })
@@ -207,9 +209,22 @@ pub(crate) fn cuda_places() -> Places {
     }
 }
 
-/// Where FFTW and MKL are looked for first.
+/// The instruction set that `GRIDLOOM_SIMD` names, or else the best that the processor has.
+pub(crate) fn chosen_simd() -> Result<Simd> {
+    let best = Simd::available().last().unwrap_or_default();
+    let simd = variable("GRIDLOOM_SIMD")?.unwrap_or(best);
+    require!(simd.is_available(), "GRIDLOOM_SIMD: this processor does not have {simd}");
+    Ok(simd)
+}
+
+/// Where FFTW and MKL are looked for, in order. The empty path stands for the loader's own search.
 pub(crate) fn engine_folders() -> Vec<PathBuf> {
-    folders("GRIDLOOM_ENGINE_PATH")
+    [
+        folders("GRIDLOOM_ENGINE_PATH"),
+        vec![PathBuf::new()],
+        gridloom_cuda::python_folders().into_iter().collect(),
+    ]
+    .concat()
 }
 
 fn folders(name: &str) -> Vec<PathBuf> {

@@ -1,23 +1,18 @@
 //! Who sends what to whom, and in which order it lies on the wire. A pattern is plain data: it
 //! knows no device or element type.
 
-mod folds;
+mod decomposition;
 mod halo;
 mod load;
 mod redistribution;
 mod route;
-mod selection;
 
-use std::ops::Range;
-
-pub(crate) use folds::{ARRIVALS, Folds, FoldsBuilder, LOOKAHEAD, READS, Row, Rows, Shape, WRITES};
+pub(crate) use crate::geometry::{Loops, Message, Patch, Selection};
+pub(crate) use decomposition::{Decomposition, particulars};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
-pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution, spread_stride};
+pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution};
 pub(crate) use route::{Route, Step};
-pub(crate) use selection::{Loop, Loops, Patch, Selection};
-
-use crate::layout::Region;
 
 /// One rank's part in an exchange.
 #[derive(Debug, Clone)]
@@ -49,48 +44,5 @@ impl Pattern {
         self.sends.pop_if(|message| message.peer == rank);
         self.receives.pop_if(|message| message.peer == rank);
         self
-    }
-}
-
-/// All that travels between this rank and one peer. Sender and receiver compute the same pieces.
-#[derive(Debug, Clone)]
-pub(crate) struct Message {
-    pub peer: usize,
-    /// The axis along which the pieces follow each other, if they are slices.
-    axis: Option<usize>,
-    /// The sender produces its pieces in chunks, each with at most one piece of a message. This
-    /// is the chunk of the first; the others follow.
-    pub first_chunk: usize,
-    /// How many pieces the earlier messages have.
-    pub first_piece: usize,
-    /// Offsets count from the piece's own place.
-    pub pieces: Vec<Patch>,
-}
-
-impl Message {
-    pub fn chunks(&self) -> Range<usize> {
-        self.first_chunk..self.first_chunk + self.pieces.len()
-    }
-
-    /// The index of the piece that a chunk contributes.
-    pub fn piece_of_chunk(&self, chunk: usize) -> Option<usize> {
-        self.chunks().contains(&chunk).then(|| chunk - self.first_chunk)
-    }
-
-    /// The points that it carries.
-    pub fn volume(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.region.volume()).sum()
-    }
-
-    /// The indices of the pieces that can meet `region`.
-    #[inline]
-    pub fn pieces_near(&self, region: &Region) -> Range<usize> {
-        let Some(axis) = self.axis else {
-            return 0..self.pieces.len();
-        };
-        let wanted = region.range(axis);
-        let along = |piece: &Patch| piece.region.range(axis);
-        let first = (self.pieces).partition_point(|piece| along(piece).end <= wanted.start);
-        first..self.pieces.partition_point(|piece| along(piece).start < wanted.end)
     }
 }

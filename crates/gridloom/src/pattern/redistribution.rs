@@ -2,6 +2,7 @@
 
 use super::{Message, Patch, Pattern};
 use crate::Result;
+use crate::geometry::spread_stride;
 use crate::layout::{Dims, Region, adjusted_strides, tile_extent};
 use crate::memory::{TryGrow, collected};
 
@@ -50,12 +51,6 @@ impl Slices {
         let start = range.start + index * self.step;
         source.with_range(self.axis, start..range.end.min(start.saturating_add(self.step)))
     }
-}
-
-/// A stride of an odd number of whole cache lines. With a multiple of 4 KiB, all the points of a
-/// line would compete for one cache set.
-pub(crate) fn spread_stride(stride: usize, cache_line: usize) -> usize {
-    (stride.div_ceil(cache_line) | 1) * cache_line
 }
 
 /// The part of `rank` in moving each rank's `source` box into the `target` boxes. `wire` is given

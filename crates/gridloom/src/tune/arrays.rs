@@ -3,7 +3,7 @@
 use gridloom_cuda::{Gpu, Memory};
 
 use crate::Result;
-use crate::device::cuda::span_of;
+use crate::backend::cuda::span_of;
 use crate::memory::{self, Buffer, Span};
 
 /// A GPU's source repeats this much.

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::arrays::Arrays;
 use super::search::Found;
 use super::{Choices, Timeable, Tunable, unless_declined};
-use crate::device::cuda::Track;
+use crate::backend::cuda::StreamRole;
+use crate::exchange::Context;
 use crate::memory::Span;
-use crate::transport::Context;
 use crate::{Report, Result, TuningTrial};
 
 const REPEATS: usize = 5;
@@ -161,7 +161,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
             // SAFETY: the arrays are the arena's, and were made to these sizes.
             (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
             if let Some(queue) = self.context.queue {
-                let done = queue.stream(Track::Caller).synchronize();
+                let done = queue.stream(StreamRole::Caller).synchronize();
                 done.map_err(|error| self.context.comm.poison(error.into()))?;
             }
             seconds.push(self.slowest(start.elapsed().as_secs_f64())? / runs as f64);

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use fnv::FnvHasher;
 
 use crate::Result;
+use crate::backend::cuda::Queue;
 use crate::comm::Communicator;
-use crate::device::cuda::Queue;
-use crate::transport::Context;
+use crate::exchange::Context;
 
 /// Sixteen digits that stand for every rank's `text`, and are the same in every release.
 /// Collective.

@@ -9,10 +9,10 @@ mod search;
 
 pub(crate) use key::digest;
 
+use crate::exchange::{Context, Mode, Tiling, carrier};
 use crate::floats::masked;
 use crate::memory::Span;
 use crate::options::Settings;
-use crate::transport::{Context, Mode, Tiling, carrier};
 use crate::{
     Communicator, Device, Effort, Engine, ErrorKind, Method, Permutation, Report, Result, Schedule,
 };

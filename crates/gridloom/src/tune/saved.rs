@@ -11,8 +11,8 @@ use super::search::Found;
 use super::{Choices, Tunable, constrained, key, unless_declined};
 use crate::comm::Communicator;
 use crate::error::require;
+use crate::exchange::{Context, Mode, Tiling};
 use crate::options::Settings;
-use crate::transport::{Context, Mode, Tiling};
 use crate::{Effort, Engine, Permutation, Result, Schedule};
 
 /// One plan's place in a tuning file.

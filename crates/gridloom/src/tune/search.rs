@@ -5,8 +5,8 @@ use gridloom_cuda::kernels::TileShape;
 
 use super::contest::{Arena, Scoring};
 use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
+use crate::exchange::{Context, Mode, Tiling, Workspace};
 use crate::layout::crossed;
-use crate::transport::{Context, Mode, Tiling, Workspace};
 use crate::{Effort, Permutation, Report, Result};
 
 pub(super) struct Found {

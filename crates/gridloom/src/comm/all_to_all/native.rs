@@ -9,7 +9,7 @@ use gridloom_mpi::{Comm, Datatype, Request, Table};
 use super::{Blocks, Call, Strided, Style};
 use crate::Result;
 use crate::comm::Communicator;
-use crate::comm::kept::Kept;
+use crate::comm::kept::DeferredFree;
 
 pub(super) fn calls(
     comm: &Communicator,
@@ -21,10 +21,10 @@ pub(super) fn calls(
 ) -> Result<Vec<Box<dyn Call>>> {
     let own = if let Style::NeighbourUnits(_) = style {
         peers.iter_mut().for_each(|list| list.sort_unstable());
-        comm.create_kept(|| parent.with_neighbours(&peers[1], &peers[0]), Kept::Comm)?
+        comm.create_kept(|| parent.with_neighbours(&peers[1], &peers[0]), DeferredFree::Comm)?
     } else {
         peers = [group.to_vec(), group.to_vec()];
-        comm.create_kept(|| parent.split(group[0]), Kept::Comm)?
+        comm.create_kept(|| parent.split(group[0]), DeferredFree::Comm)?
     };
     let call = |_| -> Result<Box<dyn Call>> {
         let way = |peers: &Vec<usize>| Arguments {

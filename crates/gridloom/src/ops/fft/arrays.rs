@@ -2,9 +2,9 @@
 
 use crate::comm::Poll;
 use crate::error::require;
+use crate::exchange::{Context, Staging};
 use crate::memory::Span;
 use crate::ops::flight::Fields;
-use crate::transport::{Context, Staging};
 use crate::{Layout, Result};
 
 const NAMES: [&str; 2] = ["the field", "the spectrum"];

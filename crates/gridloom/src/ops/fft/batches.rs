@@ -12,15 +12,15 @@ use super::mover::Mover;
 use super::program::{DIRECTIONS, Lowered, report_exchange};
 use super::recipe::describe_pass;
 use super::task::Task;
-use crate::device::Direction;
-use crate::device::cuda::{CudaCopier, Queue, Track, Transform, TransformSpec, part_of};
+use crate::backend::Direction;
+use crate::backend::cuda::{CudaCopier, Queue, StreamRole, Transform, TransformSpec, part_of};
+use crate::backend::timer::{Activity, Timer};
+use crate::exchange::{Context, Exchange, Packer, Staging};
 use crate::layout::Dims;
 use crate::memory::{CACHE_LINE, Span};
-use crate::ops::holdings::Holdings;
 use crate::ops::reshape::Reshape;
+use crate::pattern::Decomposition;
 use crate::pattern::Patch;
-use crate::timer::{Activity, Timer};
-use crate::transport::{Context, Ends, Exchange, Staging};
 use crate::tune::Choices;
 use crate::{Communicator, Layout, Report, Result};
 
@@ -67,8 +67,8 @@ impl Batches {
                 stages,
                 rank: comm.rank(),
                 is_forward: index == 0,
-                scale_power: task.norm.power([Direction::Forward, Direction::Inverse][index]),
-                ends: [index, 1 - index].map(|side| Patch::of(&layouts[side])),
+                scale_power: task.norm.power([Direction::Forward, Direction::Backward][index]),
+                ends: [index, 1 - index].map(|side| layouts[side].patch()),
             };
             let chains =
                 [false, true].map(|aligned| [false, true].map(|same| course.chain(aligned, same)));
@@ -118,7 +118,7 @@ fn exchange(
         let stage = &pair[later];
         let nearest = if later == 0 { stage.groups.last() } else { stage.groups.first() };
         let order = nearest.map_or(stage.after.order, |group| group.order);
-        Holdings::of(form.shape, &stage.partition, order)
+        Decomposition::of(form.shape, &stage.partition, order)
     };
     let sides = [direction, 1 - direction].map(side);
     let reshape = Reshape {
@@ -203,7 +203,7 @@ impl Lowered for Batches {
                 Mover::begin(copier, arrays, (part, factors))
             };
             match *action {
-                Action::Move(factor) => timer(&[]).time(|| ends([factor, 1.0]).work_alone()),
+                Action::Move(factor) => timer(&[]).time(|| ends([factor, 1.0]).do_local_work()),
                 Action::Exchange(position, factors) => {
                     let (exchange, mut ends) = (&mut exchanges[position], ends(factors));
                     exchange.narrow(from.element_bytes, fields);
@@ -213,7 +213,7 @@ impl Lowered for Batches {
                         // SAFETY: the lease outlasts the wait, and only kernels touch the arrays.
                         unsafe { exchange.complete(comm, step, &mut ends) }
                     })?;
-                    exchange.empty(|_| Ok(()))?;
+                    exchange.join()?;
                     exchange.release()?;
                 }
                 Action::Transform(ref spec, axes) => {
@@ -221,11 +221,11 @@ impl Lowered for Batches {
                     else {
                         continue;
                     };
-                    let sense = [Direction::Forward, Direction::Inverse][direction];
+                    let sense = [Direction::Forward, Direction::Backward][direction];
                     let run = |(from, to): (&Span, &Span)| {
                         let all = [*from, *to, work].map(Span::address);
                         // SAFETY: the chain gives it only dense and aligned arrays of its sizes.
-                        unsafe { transform.run(queue.stream(Track::Caller), all, sense) }
+                        unsafe { transform.run(queue.stream(StreamRole::Caller), all, sense) }
                     };
                     timer(&axes).time(|| memory(from).iter().zip(memory(to)).try_for_each(run))?;
                 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::problem::{Problem, axes_of};
 use super::task::Task;
 use super::{Fft, Norm, Plan, Preview, route};
-use crate::device::{Axis, LinePlanner, Trig};
+use crate::backend::{Axis, LinePlanner, Trig};
 use crate::error::require;
 use crate::layout::{
     AxisList, AxisNumber, ByAxis, Distribution, MAX_AXES, Partition, checked_order, checked_shape,
@@ -14,8 +14,8 @@ use crate::layout::{
 use crate::memory::Buffer;
 use crate::ops::common::{Agreed, Common, common_arguments};
 use crate::ops::flight::checked_fields;
-use crate::ops::holdings::Holdings;
 use crate::options::{Settings, given};
+use crate::pattern::Decomposition;
 use crate::tune::{self, Tuned};
 use crate::{
     Communicator, Compression, Device, Dtype, Engine, ErrorKind, Kind, Layout, Result, Sample,
@@ -254,7 +254,7 @@ impl Arguments {
                 ByAxis(layout.shape()),
                 ByAxis(shape)
             );
-            let holdings = Holdings::gather(layout, comm)?;
+            let holdings = Decomposition::gather(layout, comm)?;
             holdings.require_tiling(comm, name)?;
             let order = holdings.usual_order();
             Ok((holdings.partition(), order))
@@ -374,7 +374,12 @@ fn installed_engines(
     }
     let mut installed = Vec::new();
     for &engine in allowed {
-        match agreed.comm.agree(LinePlanner::new(dtype, engine, false)) {
+        match agreed.comm.agree(LinePlanner::new(
+            dtype,
+            engine,
+            false,
+            &crate::options::engine_folders(),
+        )) {
             Ok(_) => installed.push(engine),
             Err(error) if error.kind() == ErrorKind::Poisoned => return Err(error),
             Err(missing) => warnings.push(missing.to_string()),

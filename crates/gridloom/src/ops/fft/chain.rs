@@ -8,8 +8,8 @@ use tinyvec::ArrayVec;
 use super::problem::{Form, Problem};
 use super::recipe::Stage;
 use crate::Kind;
-use crate::device::cuda::TransformSpec;
-use crate::device::{Band, Direction};
+use crate::backend::cuda::TransformSpec;
+use crate::backend::{Band, Direction};
 use crate::layout::{Dims, Region, dense_strides};
 use crate::memory::CACHE_LINE;
 use crate::pattern::Patch;
@@ -195,7 +195,7 @@ impl Course<'_> {
             chain.owed /= (points as f64).powf(scale_power);
             TransformSpec::Fourier(Batch { kind, is_double, lengths, count })
         } else {
-            let direction = if is_forward { Direction::Forward } else { Direction::Inverse };
+            let direction = if is_forward { Direction::Forward } else { Direction::Backward };
             let parts = physical.element_bytes / part_bytes;
             TransformSpec::Trig { axis, direction, scale_power, is_double, parts, lines: count }
         };

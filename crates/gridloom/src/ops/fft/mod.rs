@@ -30,17 +30,17 @@ use recipe::{Stage, describe_pass};
 
 use super::common::device_methods;
 use super::flight::Fields;
-use crate::device::Direction;
-use crate::device::cuda::Queue;
-use crate::elements::{read, written};
+use crate::arrays::{read, written};
+use crate::backend::Direction;
+use crate::backend::cuda::Queue;
 use crate::error::require;
 use crate::layout::crossed;
 use crate::memory::Span;
-use crate::options::choices;
 use crate::tune::Timeable;
 use crate::{
     Array, Compression, Device, Elements, ElementsMut, Engine, Kind, Layout, Report, Result, Sample,
 };
+use gridloom_base::choices;
 
 choices! {
     /// How a transform of N points is scaled, as in `numpy.fft`. A cosine or sine axis counts
@@ -74,7 +74,7 @@ impl Norm {
     fn power(self, direction: Direction) -> f64 {
         match (self, direction) {
             (Norm::Ortho, _) => 0.5,
-            (Norm::Backward, Direction::Inverse) | (Norm::Forward, Direction::Forward) => 1.0,
+            (Norm::Backward, Direction::Backward) | (Norm::Forward, Direction::Forward) => 1.0,
             _ => 0.0,
         }
     }

@@ -3,7 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use super::Fft;
-use crate::device::Axis;
+use crate::backend::Axis;
 use crate::error::require;
 use crate::{Kind, Result, Sample, memory};
 
@@ -58,6 +58,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
                 Kind::Dct1 | Kind::Dct2 => j,
                 Kind::Dst1 | Kind::Dst2 => j + 1.0,
                 Kind::Dct3 | Kind::Dct4 | Kind::Dst3 | Kind::Dst4 => j + 0.5,
+                other => unreachable!("kind {other} has no wavenumbers"),
             };
             half_waves * (PI / lengths[number])
         })

@@ -3,10 +3,10 @@
 use gridloom_cuda::kernels::{Action, Part};
 
 use super::chain::Place;
-use crate::device::Located;
-use crate::device::cuda::CudaCopier;
+use crate::backend::Located;
+use crate::backend::cuda::CudaCopier;
+use crate::exchange::{Messages, Packer};
 use crate::memory::Span;
-use crate::transport::{Ends, Traffic};
 
 pub(super) struct Mover<'a> {
     copier: CudaCopier,
@@ -45,7 +45,7 @@ impl<'a> Mover<'a> {
     fn beside(
         &self,
         side: usize,
-        traffic: &Traffic,
+        traffic: &Messages,
         pieces: &[(usize, usize)],
     ) -> impl Iterator<Item = (Located, Located)> + Clone {
         let (place, arrays) = self.arrays[side];
@@ -59,21 +59,21 @@ impl<'a> Mover<'a> {
     }
 }
 
-impl Ends for Mover<'_> {
-    fn produce(&mut self, _: usize, sends: &Traffic, pieces: &[(usize, usize)]) {
+impl Packer for Mover<'_> {
+    fn pack(&mut self, _: usize, sends: &Messages, pieces: &[(usize, usize)]) {
         self.launch(self.beside(0, sends, pieces), self.factors[0]);
     }
 
-    fn consume(&mut self, receives: &Traffic, pieces: &[(usize, usize)]) {
+    fn unpack(&mut self, receives: &Messages, pieces: &[(usize, usize)]) {
         let pairs = self.beside(1, receives, pieces).map(|(array, place)| (place, array));
         self.launch(pairs, self.factors[1]);
     }
 
-    fn has_work_alone(&self) -> bool {
+    fn has_local_work(&self) -> bool {
         self.has_own_left
     }
 
-    fn work_alone(&mut self) {
+    fn do_local_work(&mut self) {
         self.has_own_left = false;
         let [(from, sources), (to, targets)] = self.arrays;
         let patches = from.patches(true).flat_map(|a| to.patches(false).map(move |b| (a, b)));

@@ -8,15 +8,16 @@ use super::program::{DIRECTIONS, Lowered, report_exchange};
 use super::recipe::describe_pass;
 use super::steps::{Onward, Step, Steps};
 use super::task::Task;
-use crate::comm::Communicator;
-use crate::device::{
-    Axis, CACHED_BYTES, Direction, Kernels, LinePlanner, Needs, Pass, PassSpec, Scratch, Storage,
+use crate::backend::timer::{Activity, Timer};
+use crate::backend::{
+    Axis, CACHED_BYTES, Direction, KernelOptions, LinePlanner, Needs, Pass, PassSpec, Scratch,
+    Storage,
 };
+use crate::comm::Communicator;
+use crate::exchange::{Context, Exchange, Lease, Messages, Mode, Packer, Staging};
 use crate::layout::{Dims, Region};
 use crate::memory::Span;
 use crate::pattern::{Patch, Slices};
-use crate::timer::{Activity, Timer};
-use crate::transport::{Context, Ends, Exchange, Lease, Mode, Staging, Traffic};
 use crate::tune::Choices;
 use crate::{Effort, Layout, Report, Result};
 
@@ -71,7 +72,7 @@ impl Passes {
         };
         let [forward, backward] = [0, 1].map(|index| {
             let modes = choices.modes.iter().map(|both| (both[index], uses_messages(&both[index])));
-            let direction = [Direction::Forward, Direction::Inverse][index];
+            let direction = [Direction::Forward, Direction::Backward][index];
             let (cache_bytes, modes) = (settings.cache_bytes, modes.collect());
             Steps { task, stages, rank, direction, cache_bytes, fields, modes }.list()
         });
@@ -129,20 +130,28 @@ impl Passes {
         let run = |timed: &TimedPass, region: &Region, source: &Storage, sink: &Storage| {
             // SAFETY: the caller vouches for the arrays. The driver hands out a place or an inbox
             // only while no peer and no message uses it.
-            timed.timer.time(|| unsafe {
-                timed.pass.run(region, (source, sink), scratches, &mut comm.team().lock())
+            let blocks = timed.pass.blocks(region);
+            timed.timer.time(|| {
+                comm.team().lock().share(timed.pass.threads(), blocks.len(), &|member, tasks| {
+                    let scratch = &mut scratches[member].lock();
+                    for block in tasks.filter_map(|task| blocks.get(task)) {
+                        // SAFETY: each block goes to one thread.
+                        unsafe { timed.pass.run_block(block, source, sink, scratch) };
+                    }
+                    gridloom_kernels::fence();
+                })
             });
         };
         let (fields, mut holder) = (0..sources.len(), None::<&mut Exchange>);
         for BoundStep { pass, onward } in &mut directions[direction] {
             let source = |field: usize| match &holder {
-                Some(exchange) => exchange.inbox(field),
+                Some(exchange) => exchange.inbox().storage(field),
                 None => Storage::Array(input, sources[field]),
             };
             if let Some(onward) = onward {
                 let BoundExchange { exchange, produced: (region, slices), arrived, .. } = onward;
                 let number = onward.position + 1;
-                let mut ends = Producer(|chunk, sends: &Traffic| {
+                let mut ends = Producer(|chunk, sends: &Messages| {
                     let chunk = slices.chunk(region, chunk);
                     fields.clone().for_each(|f| run(pass, &chunk, &source(f), &sends.storage(f)));
                 });
@@ -151,7 +160,7 @@ impl Passes {
                 let step = format_args!("{} exchange {}", DIRECTIONS[direction], number);
                 // SAFETY: the lease outlasts the wait, and the exchange touches no array.
                 exchange.timed(|exchange| unsafe { exchange.complete(comm, step, &mut ends) })?;
-                for inbox in fields.clone().map(|field| exchange.inbox(field)) {
+                for inbox in fields.clone().map(|field| exchange.inbox().storage(field)) {
                     onward.in_inbox.iter().for_each(|pass| run(pass, arrived, &inbox, &inbox));
                 }
             } else {
@@ -175,8 +184,13 @@ fn lower(
 ) -> Result<Vec<TimedPass>> {
     let settings = context.settings;
     let measures = settings.effort != Effort::Estimate;
-    let mut planner = LinePlanner::new(task.problem.dtype, choices.engine, measures)?;
-    let kernels = Kernels { simd: settings.simd, tile_bytes: choices.tiling.bytes };
+    let mut planner = LinePlanner::new(
+        task.problem.dtype,
+        choices.engine,
+        measures,
+        &crate::options::engine_folders(),
+    )?;
+    let kernels = KernelOptions { simd: settings.simd, tile_bytes: choices.tiling.bytes };
     let specs = steps.iter().flatten().flat_map(|Step { pass, onward }| {
         std::iter::once(pass).chain(onward.iter().flat_map(|onward| &onward.in_inbox))
     });
@@ -261,8 +275,8 @@ impl BoundStep {
 /// A pass that writes each chunk into the messages. The next pass reads them where they arrive.
 struct Producer<F>(F);
 
-impl<F: FnMut(usize, &Traffic)> Ends for Producer<F> {
-    fn produce(&mut self, chunk: usize, sends: &Traffic, _: &[(usize, usize)]) {
+impl<F: FnMut(usize, &Messages)> Packer for Producer<F> {
+    fn pack(&mut self, chunk: usize, sends: &Messages, _: &[(usize, usize)]) {
         self.0(chunk, sends);
     }
 }

@@ -5,11 +5,11 @@ use std::fmt;
 use super::recipe::describe_pass;
 use super::steps::Steps;
 use super::task::Task;
-use crate::device::Direction;
+use crate::backend::Direction;
+use crate::exchange::INBOX_SLOTS;
 use crate::layout::crossed;
 use crate::options::Settings;
 use crate::pattern::Patch;
-use crate::transport::LANES;
 use crate::tune::usual_mode;
 use crate::{Layout, Method, Result};
 
@@ -81,8 +81,9 @@ impl Preview {
             })
             .collect();
         let (fields, cache_bytes) = (problem.batch, settings.cache_bytes);
-        let (mut inboxes, mut outbox) = ([0; LANES], 0);
-        for (index, direction) in [Direction::Forward, Direction::Inverse].into_iter().enumerate() {
+        let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
+        for (index, direction) in [Direction::Forward, Direction::Backward].into_iter().enumerate()
+        {
             let mode = usual_mode::<Task>(settings, Method::P2p, index);
             let modes = vec![(mode, true); recipe.len() - 1];
             let steps = Steps { task, stages: recipe, rank, direction, cache_bytes, fields, modes }
@@ -99,7 +100,7 @@ impl Preview {
                     stage.messages += message.pieces.iter().map(parts).sum::<usize>();
                     stage.bytes += message.volume() * point_bytes;
                 }
-                let inbox = &mut inboxes[cargo.lane];
+                let inbox = &mut inboxes[cargo.inbox_slot];
                 let [received, sent] = cargo.staging_bytes(rank, mode)?;
                 (*inbox, outbox) = (received.max(*inbox), sent.max(outbox));
             }

@@ -1,6 +1,6 @@
 //! What is to be transformed. It is the same on all ranks.
 
-use crate::device::Axis;
+use crate::backend::Axis;
 use crate::layout::{Dims, MAX_AXES, Partition, crossed};
 use crate::{Device, Dtype, Kind};
 

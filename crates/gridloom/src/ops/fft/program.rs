@@ -4,10 +4,10 @@ use super::arrays::{Arrays, Given};
 use super::batches::Batches;
 use super::passes::Passes;
 use super::task::Task;
+use crate::exchange::{Context, Exchange, Staging};
 use crate::memory::{self, Span};
 use crate::ops::flight::Fields;
 use crate::pattern::Patch;
-use crate::transport::{Context, Exchange, Staging};
 use crate::tune::{Choices, Timeable};
 use crate::{Report, Result};
 
@@ -99,7 +99,7 @@ impl Program {
         staging.require_free()?;
         staging.collectively(|staging| {
             arrays.take(given, staging)?;
-            let side = |side: usize| (Patch::of(&arrays.layouts[side]), &arrays.fields[side][..]);
+            let side = |side: usize| (arrays.layouts[side].patch(), &arrays.fields[side][..]);
             // SAFETY: as promised, and just checked.
             unsafe { lowered.run(direction, [direction, 1 - direction].map(side), staging) }
         })

@@ -1,15 +1,17 @@
 //! A recipe from one rank's point of view, in one direction: what each pass does, and the
 //! pattern of each exchange.
 
+use gridloom_kernels::{COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES};
+
 use super::problem::Form;
 use super::recipe::Stage;
 use super::task::Task;
-use crate::device::{CACHED_BYTES, Direction, PassSpec, STREAMED_BYTES, Side};
+use crate::backend::{CACHED_BYTES, Direction, PassBuffer, PassSpec, STREAMED_BYTES};
+use crate::exchange::{ExchangeSpec, INBOX_SLOTS, Mode};
 use crate::layout::{Dims, Region};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{Chunking, Slices, Wire, redistribution};
-use crate::transport::{Cargo, LANES, Mode};
-use crate::{Compression, Permutation, Result};
+use crate::{Permutation, Result};
 
 /// A chunk keeps the ring small, yet gives each peer a message worth its latency.
 const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 2 << 20..=16 << 20;
@@ -30,7 +32,7 @@ pub(super) struct Step {
 }
 
 pub(super) struct Onward {
-    pub cargo: Cargo,
+    pub cargo: ExchangeSpec,
     pub mode: Mode,
     /// The exchange's position in the forward transform.
     pub position: usize,
@@ -88,11 +90,11 @@ impl Steps<'_> {
         self.stages[exchange + usize::from(sender_permutes == self.is_forward())].after.order
     }
 
-    fn side(&self, form: &Form, order: Dims, stage: &Stage) -> Side {
+    fn side(&self, form: &Form, order: Dims, stage: &Stage) -> PassBuffer {
         let bytes = form.largest_bytes(&stage.partition);
         // Ranks may share no cache with their peers, so they stream unless both sides fit.
         let kept_bytes = self.cache_bytes / if stage.partition.ranks() > 1 { 2 } else { 1 };
-        Side {
+        PassBuffer {
             count: stage.partition.region(&form.shape, self.rank).count,
             order,
             element_bytes: form.element_bytes,
@@ -102,7 +104,7 @@ impl Steps<'_> {
     }
 
     /// Axes and sides are given as the forward transform has them.
-    fn pass(&self, mut axes: Dims, mut sides: [Side; 2]) -> PassSpec {
+    fn pass(&self, mut axes: Dims, mut sides: [PassBuffer; 2]) -> PassSpec {
         if !self.is_forward() {
             axes.reverse();
             sides.reverse();
@@ -121,7 +123,7 @@ impl Steps<'_> {
         let compression = self.task.compression.map(|compression| (compression, dtype));
         let mut slices = Slices::WHOLE;
         if mode.wants_pieces() && uses_messages && peers > 1 {
-            let edge = compression.map_or(1, |_| Compression::EDGE);
+            let edge = compression.map_or(1, |_| COMPRESSED_EDGE);
             let next_lines = if self.is_forward() { to.axes.first() } else { to.axes.last() };
             let thickness = |axis| match next_lines {
                 Some(&along) if along != axis => lines_together(to, &form, [along, axis]).max(edge),
@@ -129,14 +131,14 @@ impl Steps<'_> {
             };
             slices = chunking(from, &form, peers, self.task.problem.threads, thickness);
         }
-        let header = compression.map_or(0, |_| Compression::HEADER_BYTES / form.element_bytes);
+        let header = compression.map_or(0, |_| COMPRESSED_HEADER_BYTES / form.element_bytes);
         let wire = wire(earlier, later, &form, header);
         let region = |stage: &Stage, rank| stage.partition.region(&form.shape, rank);
         let (source, target) = (|rank| region(from, rank), |rank| region(to, rank));
         let place = (self.rank, from.partition.ranks());
         let in_place = |&axes: &Dims| self.pass(axes, [self.side(&form, form.order, to); 2]);
         Ok(Onward {
-            cargo: Cargo {
+            cargo: ExchangeSpec {
                 pattern: redistribution(
                     place,
                     source,
@@ -148,7 +150,7 @@ impl Steps<'_> {
                 fields: self.fields,
                 arrays: None,
                 compression,
-                lane: position % LANES,
+                inbox_slot: position % INBOX_SLOTS,
             },
             mode,
             position,

@@ -4,10 +4,10 @@ use super::Norm;
 use super::problem::Problem;
 use super::program::Program;
 use super::recipe::{Recipe, Stage};
+use crate::exchange::Context;
 use crate::layout::Dims;
-use crate::ops::holdings::particulars;
 use crate::options::either;
-use crate::transport::Context;
+use crate::pattern::particulars;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Compression, Engine, Layout, Permutation, Result, Schedule};
 

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Program, Work};
 use crate::comm::InFlight;
 use crate::error::require;
-use crate::transport::Claim;
+use crate::exchange::Claim;
 use crate::{Communicator, Result};
 
 pub(crate) struct Engine<W> {

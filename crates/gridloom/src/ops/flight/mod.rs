@@ -135,7 +135,7 @@ macro_rules! handle_methods {
             self.handle.report()
         }
 
-        fn queue(&self) -> Option<std::sync::Arc<$crate::device::cuda::Queue>> {
+        fn queue(&self) -> Option<std::sync::Arc<$crate::backend::cuda::Queue>> {
             self.handle.engine.lock().program.staging.queue.clone()
         }
 

@@ -1,12 +1,12 @@
 //! An operation's work, bound to transports and memory.
 
+use crate::exchange::{Context, Exchange, ExchangeSpec, Lease, Messages, Packer, Staging};
 use crate::memory::{CACHE_LINE, Span};
-use crate::transport::{Cargo, Context, Ends, Exchange, Lease, Staging, Traffic};
 use crate::tune::{Choices, Timeable};
 use crate::{Communicator, Report, Result};
 
 /// What an operation does on either side of its exchange.
-pub(crate) trait Work: Ends + Send + 'static {
+pub(crate) trait Work: Packer + Send + 'static {
     /// The arguments of one run.
     type Job<'a>;
     /// The names of its two directions.
@@ -24,9 +24,8 @@ pub(crate) trait Work: Ends + Send + 'static {
         staging: &mut Staging,
     ) -> Result<(usize, Lease)>;
 
-    /// Empties the messages that stay in their places, once all have arrived. They are given as
-    /// for [`Exchange::empty`].
-    fn conclude(&mut self, _receives: [&Traffic; 2]) -> Result<()> {
+    /// Empties the messages that stay in their places, once all have arrived.
+    fn conclude(&mut self, _receives: [&Messages; 2]) -> Result<()> {
         Ok(())
     }
 
@@ -65,14 +64,14 @@ impl<W: Work> Program<W> {
     pub fn bind(
         context: &Context,
         choices: &Choices,
-        cargos: impl Iterator<Item = Result<Cargo>>,
+        cargos: impl Iterator<Item = Result<ExchangeSpec>>,
         spare: usize,
         work: Result<W>,
     ) -> Result<Program<W>> {
         let comm = context.comm;
         let hired = work.and_then(|work| comm.team().lock().grow(work.threads()).map(|()| work));
         let work = comm.agree(hired)?;
-        let bind = |(cargo, mode): (Result<Cargo>, _)| Exchange::bind(context, cargo?, mode);
+        let bind = |(cargo, mode): (Result<ExchangeSpec>, _)| Exchange::bind(context, cargo?, mode);
         let exchanges = cargos.zip(choices.modes[0]).map(bind).collect::<Result<Vec<_>>>()?;
         let listed: Vec<_> = exchanges.iter().collect();
         let staging = Staging::new(context, &listed, spare.next_multiple_of(CACHE_LINE))?;
@@ -142,7 +141,8 @@ impl<W: Work> Program<W> {
                 }
             }
             if concludes {
-                exchange.empty(|receives| work.conclude(receives))?;
+                exchange.join()?;
+                work.conclude([exchange.inbox(), exchange.arrived()])?;
             }
             Ok(true)
         });

@@ -7,9 +7,9 @@ use super::lists::Lists;
 use super::tables::Topology;
 use super::{GatherScatter, ids, lists};
 use crate::error::require;
+use crate::exchange::{Context, ExchangeSpec};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::flight::{Handle, Program};
-use crate::transport::{Cargo, Context};
 use crate::tune::{self, Choices, Tunable, Tuned, digest};
 use crate::{Communicator, Result};
 
@@ -99,7 +99,8 @@ impl Tunable for Problem {
 
     fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
         let Problem { ref topology, record_bytes, .. } = *self;
-        let cargos = topology.tables.iter().map(|t| Ok(Cargo::flat(t.pattern(), record_bytes)));
+        let cargos =
+            topology.tables.iter().map(|t| Ok(ExchangeSpec::flat(t.pattern(), record_bytes)));
         let pool_len = topology.tables.iter().map(|tables| tables.pool_len).fold(0, usize::max);
         let work = Groups::new(context.comm, self, context.settings.threads);
         let mut program = Program::bind(context, choices, cargos, pool_len * record_bytes, work)?;

@@ -1,6 +1,6 @@
 //! Sorting entries into groups of equal key, in linear time.
 
-use crate::device::prefetch;
+use crate::backend::prefetch;
 use crate::error::require;
 use crate::{Result, memory};
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use gridloom_cuda::kernels::FoldTable;
 
 use super::builder::Problem;
-use super::reduction::{Reduction, Signature};
+use super::reduction::Signature;
 use super::tables::{Table, Tables, Topology};
-use crate::device::cuda::{CudaFolder, Queue, upload};
-use crate::device::{Entries, Folder};
+use crate::backend::cuda::{CudaFolder, Queue, upload};
+use crate::backend::{Entries, ReduceKernel};
 use crate::error::require;
+use crate::exchange::{Exchange, Lease, Messages, Packer, Staging};
 use crate::layout::Index;
 use crate::memory::{self, CACHE_LINE, Span};
 use crate::ops::flight::Work;
-use crate::pattern::Folds;
-use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
-use crate::{Communicator, Dtype, Operator, Result};
+use crate::{Communicator, Dtype, Operator, Reduction, Result};
+use gridloom_kernels::fold::Folds;
 
 /// The blocks of local groups that each thread folds between two looks at the messages.
 const BLOCKS_PER_ROUND: usize = 128;
@@ -66,7 +66,7 @@ impl Groups {
             comm: comm.clone(),
             topology: topology.clone(),
             uploaded: uploaded.clone(),
-            threads: threads.min(Folder::useful_threads(blocks.fold(0, usize::max))),
+            threads: threads.min((blocks.fold(0, usize::max) / 16).max(1)),
             direction: 0,
             signature: Signature::default(),
             form: (Dtype::Float64, Operator::Add, 1),
@@ -92,12 +92,17 @@ impl Groups {
                 let stamp = if table == Table::Pack { self.signature.0 } else { 0 };
                 folder.launch((&tables[self.direction][table as usize], stamp), entries, self.form);
             } else {
-                let (folds, team) = (self.tables().all()[table as usize], self.comm.team());
-                Folder::new(dtype, operator, components).run(
-                    (folds, blocks),
-                    entries,
-                    (team, self.threads),
+                let (folds, kernel) = (
+                    self.tables().all()[table as usize],
+                    ReduceKernel::new(dtype, operator, components),
                 );
+                let tasks = blocks.len().div_ceil(16);
+                self.comm.team().lock().share(self.threads, tasks, &|_, tasks| {
+                    let first = tasks.map(|task| blocks.start + 16 * task);
+                    first
+                        .flat_map(|first| first..blocks.end.min(first + 16))
+                        .for_each(|block| kernel.run_block(folds, block, entries));
+                });
             }
         }
     }
@@ -161,7 +166,7 @@ impl Work for Groups {
         Ok((self.direction, lease))
     }
 
-    fn conclude(&mut self, [receives, arrived]: [&Traffic; 2]) -> Result<()> {
+    fn conclude(&mut self, [receives, arrived]: [&Messages; 2]) -> Result<()> {
         let ours = self.signature;
         let messages = self.tables().receives.iter().zip(&arrived.places);
         for ((peer, _), message) in messages.filter(|(_, place)| !place.is_on_device()) {
@@ -194,8 +199,8 @@ impl Work for Groups {
     }
 }
 
-impl Ends for Groups {
-    fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
+impl Packer for Groups {
+    fn pack(&mut self, _: usize, sends: &Messages, _: &[(usize, usize)]) {
         self.run_all(Table::Prepare, None);
         for &message in sends.places.iter().filter(|_| self.uploaded.is_none()) {
             // SAFETY: the place is this rank's for now, and begins on a cache line.
@@ -204,11 +209,11 @@ impl Ends for Groups {
         self.run_all(Table::Pack, Some(&sends.places));
     }
 
-    fn has_work_alone(&self) -> bool {
+    fn has_local_work(&self) -> bool {
         self.local_blocks_done < self.tables().local.blocks()
     }
 
-    fn work_alone(&mut self) {
+    fn do_local_work(&mut self) {
         let (blocks, first) = (self.tables().local.blocks(), self.local_blocks_done);
         let round = if self.uploaded.is_some() { blocks } else { BLOCKS_PER_ROUND * self.threads };
         let end = blocks.min(first + round);

@@ -10,8 +10,8 @@ use super::walk::walk;
 use crate::error::require;
 use crate::layout::Index;
 use crate::memory::{self, TryGrow};
-use crate::pattern::Row;
 use crate::{Communicator, Result};
+use gridloom_kernels::fold::Row;
 
 /// A message has its sender's groups window by window, and each window in its receiver's order. So
 /// the sender writes near where it has just written, and the receiver reads whole faces.

@@ -7,8 +7,8 @@ use super::tables::{Tables, TablesBuilder, Topology};
 use crate::error::require;
 use crate::layout::Index;
 use crate::memory::{self, TryGrow, collected};
-use crate::pattern::Row;
 use crate::{Communicator, Result};
+use gridloom_kernels::fold::Row;
 
 /// Each peer with its entries.
 pub(super) type Lists = Vec<(usize, Vec<usize>)>;

@@ -18,16 +18,15 @@ use std::iter::Peekable;
 pub use builder::GatherScatterBuilder;
 use builder::{Given, Problem};
 use groups::{Groups, Job};
-pub use reduction::Reduction;
 pub(crate) use reduction::Signature;
 
 use super::common::Agreed;
 use super::flight::{Guard, Handle, handle_methods};
-use crate::elements::written;
+use crate::arrays::written;
 use crate::memory::Span;
-use crate::pattern::Folds;
 use crate::tune::{self, Choices};
-use crate::{Dtype, ElementsMut, Operator, Pending, Reducible, Result, Started};
+use crate::{Dtype, ElementsMut, Operator, Pending, Reducible, Reduction, Result, Started};
+use gridloom_kernels::fold::Folds;
 
 /// A plan that combines the values of all entries that have the same id, on any rank, as
 /// spectral-element and finite-element codes do with the copies of a shared point.

@@ -2,7 +2,8 @@
 
 use crate::Result;
 use crate::memory::{self, TryGrow};
-use crate::pattern::{Folds, FoldsBuilder, Pattern, Row};
+use crate::pattern::Pattern;
+use gridloom_kernels::fold::{Folds, FoldsBuilder, Row};
 
 /// A message's index, and a record there. Record 0 says what the others are.
 pub(super) type Place = (usize, u32);

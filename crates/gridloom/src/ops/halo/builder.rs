@@ -13,7 +13,7 @@ use crate::error::require;
 use crate::layout::{ByAxis, MAX_AXES, comparable};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::flight::{Handle, checked_fields};
-use crate::ops::holdings::Holdings;
+use crate::pattern::Decomposition;
 use crate::pattern::{Domain, Frame};
 use crate::tune::{self, Tuned};
 use crate::{Layout, Result};
@@ -136,7 +136,7 @@ impl Arguments {
         );
         comm.agree(checked_fields(*fields, element_bytes, layout.len()))?;
         let widths = comm.all_gather(comm.agree(self.checked_widths())?)?;
-        let holdings = Holdings::gather(layout, comm)?;
+        let holdings = Decomposition::gather(layout, comm)?;
         holdings.require_tiling(comm, "the array")?;
         let frame = |rank: usize| Frame {
             owned: holdings.boxes[rank],

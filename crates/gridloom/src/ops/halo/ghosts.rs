@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::problem::{Links, Problem};
-use crate::device::{Copier, Located};
+use crate::backend::{Copier, Located};
+use crate::exchange::{Exchange, Lease, Messages, Packer, Staging};
 use crate::memory::{self, Span};
 use crate::ops::flight::{Fields, Work};
 use crate::pattern::Selection;
-use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
 use crate::{Communicator, Dtype, Layout, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Ghosts {
     }
 
     /// Each box of one side's links: its fields in the array, and in their message.
-    fn in_messages(&self, side: usize, traffic: &Traffic) -> impl Each<Item: Each<Item = Pair>> {
+    fn in_messages(&self, side: usize, traffic: &Messages) -> impl Each<Item: Each<Item = Pair>> {
         let (arrays, element_bytes) = (&self.arrays, self.element_bytes);
         self.links.sides[side].iter().zip(&traffic.places).flat_map(move |(link, place)| {
             let places = place.part(0..arrays.len() * link.volume * element_bytes);
@@ -129,7 +129,7 @@ impl Work for Ghosts {
         Ok((self.direction(), lease))
     }
 
-    fn conclude(&mut self, [receives, _]: [&Traffic; 2]) -> Result<()> {
+    fn conclude(&mut self, [receives, _]: [&Messages; 2]) -> Result<()> {
         let arrived = self.in_messages(1 - self.direction(), receives);
         match self.way {
             Way::Accumulate(dtype) => {
@@ -162,17 +162,17 @@ impl Work for Ghosts {
     }
 }
 
-impl Ends for Ghosts {
-    fn produce(&mut self, _: usize, sends: &Traffic, _: &[(usize, usize)]) {
+impl Packer for Ghosts {
+    fn pack(&mut self, _: usize, sends: &Messages, _: &[(usize, usize)]) {
         self.copy(self.in_messages(self.direction(), sends).flatten());
     }
 
-    fn has_work_alone(&self) -> bool {
+    fn has_local_work(&self) -> bool {
         self.has_own_left
     }
 
     /// All at once, so that it is done when a start returns.
-    fn work_alone(&mut self) {
+    fn do_local_work(&mut self) {
         self.has_own_left = false;
         match self.way {
             Way::Accumulate(dtype) => self.add(dtype, self.own()),

@@ -13,7 +13,7 @@ use bytemuck::Pod;
 use ghosts::{Ghosts, Way};
 
 use super::flight::{Fields, Handle, handle_methods};
-use crate::elements::written;
+use crate::arrays::written;
 use crate::layout::crossed;
 use crate::memory::Span;
 use crate::{Array, Dtype, ElementsMut, Layout, Pending, Reducible, Result, Started};

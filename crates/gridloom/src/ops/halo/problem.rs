@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::ghosts::Ghosts;
 use crate::error::require;
+use crate::exchange::{Context, ExchangeSpec};
 use crate::layout::{ByAxis, crossed, dense_strides};
 use crate::memory::{TryGrow, collected};
 use crate::ops::flight::Program;
-use crate::ops::holdings::particulars;
-use crate::pattern::{Domain, Frame, Image, Patch, Pattern, Selection};
-use crate::transport::{Cargo, Context};
+use crate::pattern::particulars;
+use crate::pattern::{Domain, Frame, Image, Pattern, Selection};
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Layout, Result};
 
@@ -39,7 +39,7 @@ impl Links {
         (rank, ranks): (usize, usize),
         frame: impl Fn(usize) -> Frame,
     ) -> Result<Links> {
-        let (mine, patch) = (frame(rank), Patch::of(layout));
+        let (mine, patch) = (frame(rank), layout.patch());
         let points = |image: &Image| patch.select(&image.points);
         let ghosts = |image: &Image| {
             let unused = |axis: usize| layout.ghosts()[axis].0 - mine.widths[axis][0];
@@ -112,7 +112,7 @@ impl Tunable for Problem {
             let lengths = |side: usize| {
                 links.sides[side ^ direction].iter().map(|link| (link.peer, fields * link.volume))
             };
-            Ok(Cargo::flat(Pattern::flat([0, 1].map(lengths)), element_bytes))
+            Ok(ExchangeSpec::flat(Pattern::flat([0, 1].map(lengths)), element_bytes))
         };
         Program::bind(context, choices, (0..2).map(cargo), 0, work)
     }

@@ -1,13 +1,13 @@
 //! The caller's arrays during a run, and the copies between them and the pieces of messages.
 
-use crate::device::{CACHED_BYTES, Copier, Located};
+use crate::backend::timer::Timer;
+use crate::backend::{CACHED_BYTES, Copier, Located};
 use crate::error::require;
+use crate::exchange::{Exchange, Lease, Messages, Packer, Staging};
 use crate::layout::{Region, Tiles};
 use crate::memory::Span;
 use crate::ops::flight::{Fields, Work};
 use crate::pattern::Patch;
-use crate::timer::Timer;
-use crate::transport::{Ends, Exchange, Lease, Staging, Traffic};
 use crate::{Communicator, Error, Layout, Report, Result};
 
 pub(super) struct Copies {
@@ -81,7 +81,7 @@ impl Work for Copies {
 impl Copies {
     /// Of this run's source, or of its target.
     fn patch(&self, side: usize) -> Patch {
-        Patch::of(&self.layouts[side ^ self.direction])
+        self.layouts[side ^ self.direction].patch()
     }
 
     /// Checks the arrays and lists their fields. Returns the source if it is also the target.
@@ -132,22 +132,22 @@ impl Copies {
     }
 }
 
-impl Ends for Copies {
-    fn produce(&mut self, _: usize, sends: &Traffic, pieces: &[(usize, usize)]) {
+impl Packer for Copies {
+    fn pack(&mut self, _: usize, sends: &Messages, pieces: &[(usize, usize)]) {
         let far = !sends.has_rings() && sends.footprint() > CACHED_BYTES;
         self.copy(sends.beside(pieces, self.patch(0), &self.arrays[0]), far);
     }
 
-    fn consume(&mut self, receives: &Traffic, pieces: &[(usize, usize)]) {
+    fn unpack(&mut self, receives: &Messages, pieces: &[(usize, usize)]) {
         let pairs = receives.beside(pieces, self.patch(1), &self.arrays[1]);
         self.copy(pairs.map(|(array, place)| (place, array)), self.target_is_far());
     }
 
-    fn has_work_alone(&self) -> bool {
+    fn has_local_work(&self) -> bool {
         self.own.is_some_and(|tiles| self.own_tiles_done < tiles.len())
     }
 
-    fn work_alone(&mut self) {
+    fn do_local_work(&mut self) {
         let tile: Region =
             self.own.and_then(|tiles| tiles.get(self.own_tiles_done)).expect("one is left");
         self.own_tiles_done += 1;

@@ -4,7 +4,7 @@ use crate::error::require;
 use crate::layout::{
     AxisNumber, ByAxis, Dims, Distribution, Partition, checked_shape, factor_pairs, filled,
 };
-use crate::ops::holdings::Holdings;
+use crate::pattern::Decomposition;
 use crate::{Communicator, Error, ErrorKind, Layout, Result};
 
 /// The grids that tuning times.
@@ -16,7 +16,7 @@ const MESSAGE_POINTS: usize = 512;
 #[derive(Clone)]
 pub(super) struct Geometry {
     pub layouts: [Layout; 2],
-    pub holdings: [Holdings; 2],
+    pub holdings: [Decomposition; 2],
     /// Why there is no way back, if there is none.
     pub no_reverse: Option<Error>,
 }
@@ -31,7 +31,8 @@ impl Geometry {
             ByAxis(source),
             ByAxis(target)
         );
-        let holdings = [Holdings::gather(&layouts[0], comm)?, Holdings::gather(&layouts[1], comm)?];
+        let holdings =
+            [Decomposition::gather(&layouts[0], comm)?, Decomposition::gather(&layouts[1], comm)?];
         let ([sources, targets], rank) = (&holdings, comm.rank());
         sources.require_disjoint(comm, "the source")?;
         sources.require_covering(comm, layouts[1].region(), |gap| {
@@ -117,7 +118,8 @@ impl Pencils {
         Geometry {
             layouts: [0, 1]
                 .map(|side| Layout::of_rank(self.shape, &partitions[side], rank, order(side))),
-            holdings: [0, 1].map(|side| Holdings::of(self.shape, &partitions[side], order(side))),
+            holdings: [0, 1]
+                .map(|side| Decomposition::of(self.shape, &partitions[side], order(side))),
             no_reverse: None,
         }
     }

@@ -16,7 +16,7 @@ use bytemuck::Pod;
 use copies::{Arrays, Copies};
 
 use super::flight::{Fields, Handle, handle_methods};
-use crate::elements::{read, written};
+use crate::arrays::{read, written};
 use crate::layout::crossed;
 use crate::memory::Span;
 use crate::{Array, Compression, Elements, ElementsMut, Layout, Pending, Result, Started};

@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
+use crate::backend::timer::Activity;
+use crate::exchange::Context;
 use crate::layout::{crossed, tile_extent};
 use crate::memory::reserved;
 use crate::ops::flight::{Program, checked_fields};
-use crate::ops::holdings::particulars;
 use crate::ops::reshape::Reshape;
-use crate::pattern::Patch;
-use crate::timer::Activity;
-use crate::transport::Context;
+use crate::pattern::particulars;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Device, Result};
 
@@ -100,7 +99,7 @@ impl Tunable for Problem {
         let cargo = |direction: usize| {
             let sides = [direction, 1 - direction];
             let holdings = sides.map(|side| &geometry.holdings[side]);
-            let arrays = sides.map(|side| Patch::of(&layouts[side]));
+            let arrays = sides.map(|side| layouts[side].patch());
             self.reshape.cargo(context, holdings, arrays, choices.modes[0][direction])
         };
         let spare = if self.in_place { bytes } else { 0 };

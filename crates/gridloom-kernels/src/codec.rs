@@ -1,0 +1,204 @@
+//! Compressing the pieces of messages where they lie, with zfp.
+//!
+//! A piece begins with a header whose first word is the length of its compressed data, or zero if
+//! it travels raw.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use zfp_rs::{
+    ZfpBitStreamRef, ZfpBitStreamRefMut, ZfpConfig, ZfpField, ZfpFieldMut, ZfpScalar,
+    ZfpStreamAlignment,
+};
+
+use crate::floats::masked;
+use crate::geometry::{Loop, Loops, Patch};
+use crate::memory::{Buffer, CACHE_LINE};
+use crate::{Compression, Dtype, Result};
+
+/// zfp works on blocks of this many points along each of up to three axes.
+const BLOCK_EDGE: usize = 4;
+
+/// The bytes before a piece's data, which say how long that is.
+pub const COMPRESSED_HEADER_BYTES: usize = CACHE_LINE;
+/// The least thickness at which pieces compress well.
+pub const COMPRESSED_EDGE: usize = BLOCK_EDGE;
+
+fn config<R: ZfpScalar>(compression: Compression, axes: usize) -> Option<ZfpConfig> {
+    Some(match compression {
+        Compression::Lossless => ZfpConfig::reversible(),
+        Compression::Rate(bits) => {
+            let axes = (axes as u32).try_into().ok()?;
+            ZfpConfig::fixed_rate(bits, R::SCALAR_TYPE, axes, ZfpStreamAlignment::Unaligned).ok()?
+        }
+        Compression::Precision(bits) => ZfpConfig::fixed_precision(bits),
+        Compression::Accuracy(error) => ZfpConfig::fixed_accuracy(error),
+        _ => return None,
+    })
+}
+
+/// The largest magnitude for which zfp keeps its promise. It can overshoot fourfold, and it
+/// holds a block in integers as wide as its values, of which its transform takes some bits.
+fn largest<R: Real>(compression: Compression) -> f64 {
+    const TRANSFORM_BITS: i32 = 10;
+    let usable_bits = 8 * size_of::<R>() as i32 - TRANSFORM_BITS;
+    match compression {
+        Compression::Lossless => R::MAX,
+        // It takes subnormal values for zero.
+        Compression::Accuracy(error) if error < R::MIN_POSITIVE => 0.0,
+        Compression::Accuracy(error) => (error * 2f64.powi(usable_bits)).min(R::MAX / 8.0),
+        _ => R::MAX / 8.0,
+    }
+}
+
+trait Real: ZfpScalar + Pod + Into<f64> {
+    const MAX: f64;
+    const MIN_POSITIVE: f64;
+}
+impl Real for f32 {
+    const MAX: f64 = f32::MAX as f64;
+    const MIN_POSITIVE: f64 = f32::MIN_POSITIVE as f64;
+}
+impl Real for f64 {
+    const MAX: f64 = f64::MAX;
+    const MIN_POSITIVE: f64 = f64::MIN_POSITIVE;
+}
+
+pub struct Codec {
+    compression: Compression,
+    dtype: Dtype,
+    /// Room for the largest piece.
+    scratch: Buffer,
+}
+
+/// A piece as arrays of up to three axes, one for each part of each field.
+struct Arrays {
+    lengths: [usize; 3],
+    strides: [isize; 3],
+    axes: usize,
+    /// The axes left over, then the parts and the fields.
+    outer: Loops,
+    repeats: Loops,
+    first: usize,
+}
+
+impl Arrays {
+    fn starts(&self) -> impl Iterator<Item = usize> {
+        let within =
+            move |(repeat, _)| self.outer.offsets().map(move |(at, _)| self.first + repeat + at);
+        self.repeats.offsets().flat_map(within)
+    }
+
+    fn all<R: Copy>(&self, values: &[R], accept: impl Fn(R) -> bool) -> bool {
+        let [nx, ny, nz] = self.lengths.map(|length| length.max(1));
+        let [sx, sy, sz] = self.strides.map(isize::unsigned_abs);
+        let row = |start: usize| (0..nx).fold(true, |all, x| all & accept(values[start + x * sx]));
+        let mut rows = self.starts().flat_map(|at| (0..ny * nz).map(move |i| (at, i)));
+        rows.all(|(at, i)| row(at + i % ny * sy + i / ny * sz))
+    }
+}
+
+impl Codec {
+    pub fn new(compression: Compression, dtype: Dtype, bytes: usize) -> Result<Codec> {
+        let scratch = Buffer::for_plan(bytes.next_multiple_of(CACHE_LINE))?;
+        Ok(Codec { compression, dtype, scratch })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.scratch.len()
+    }
+
+    /// Compresses the fields of `piece`, which fill `place`. Returns the bytes that must travel.
+    pub fn encode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) -> usize {
+        let raw_bytes = piece.region.volume() * fields * self.dtype.size();
+        // SAFETY: the scratch is this codec's alone.
+        let scratch = unsafe { self.scratch.span().part(0..raw_bytes / 8 * 8).as_mut_slice() };
+        let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice_mut(scratch));
+        // zfp's scaling is no arithmetic of the caller's, and may overflow on the way.
+        let compressed = masked(|| match self.dtype.part_size() {
+            4 => compress::<f32>(self.compression, &arrays, cast_slice(place), words),
+            _ => compress::<f64>(self.compression, &arrays, cast_slice(place), words),
+        });
+        let len = compressed.filter(|&len| len < raw_bytes).unwrap_or(0);
+        let (header, data) = place.split_at_mut(COMPRESSED_HEADER_BYTES);
+        cast_slice_mut(header)[0] = len;
+        data[..len].copy_from_slice(&scratch[..len]);
+        if len == 0 { place.len() } else { header.len() + len }
+    }
+
+    /// The inverse of `encode`.
+    pub fn decode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) {
+        let (header, data) = place.split_at(COMPRESSED_HEADER_BYTES);
+        let len = cast_slice::<u8, usize>(header)[0];
+        if len == 0 {
+            return;
+        }
+        // SAFETY: as in `encode`.
+        let scratch = unsafe { self.scratch.span().part(0..len).as_mut_slice() };
+        scratch.copy_from_slice(&data[..len]);
+        let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice(scratch));
+        let decoded = masked(|| match self.dtype.part_size() {
+            4 => decompress::<f32>(self.compression, &arrays, words, cast_slice_mut(place)),
+            _ => decompress::<f64>(self.compression, &arrays, words, cast_slice_mut(place)),
+        });
+        decoded.expect("the sender compressed the same arrays");
+    }
+
+    /// Axes too short for a block are looped over, since zfp would pad them.
+    fn arrays(&self, piece: &Patch, fields: usize, place_bytes: usize) -> Arrays {
+        let parts = self.dtype.size() / self.dtype.part_size();
+        let selection = piece.select(&piece.region);
+        let (mut lengths, mut strides) = (selection.lengths, selection.strides);
+        strides.iter_mut().for_each(|stride| *stride *= parts);
+        let mut taken = [Loop { count: 0, from: 0, to: 0 }; 3];
+        let thick =
+            selection.order().into_iter().rev().filter(|&a| selection.lengths[a] >= BLOCK_EDGE);
+        for (level, axis) in taken.iter_mut().zip(thick) {
+            (level.count, level.from) = (std::mem::replace(&mut lengths[axis], 1), strides[axis]);
+        }
+        let mut outer = Loops::new(&lengths, &strides, &strides);
+        if taken[0].count == 0 {
+            taken[0] = outer.take_inner();
+        }
+        let repeats = [1, place_bytes / fields / self.dtype.part_size()];
+        Arrays {
+            lengths: taken.map(|level| level.count),
+            strides: taken.map(|level| level.from as isize),
+            axes: taken.iter().filter(|level| level.count > 0).count(),
+            outer,
+            repeats: Loops::new(&[parts, fields], &repeats, &repeats),
+            first: selection.offset * parts,
+        }
+    }
+}
+
+/// The bytes written, unless the values must travel raw or do not fit.
+fn compress<R: Real>(
+    compression: Compression,
+    arrays: &Arrays,
+    values: &[R],
+    words: &mut [u64],
+) -> Option<usize> {
+    let largest = largest::<R>(compression);
+    if !arrays.all(values, |value| value.into().abs() <= largest) {
+        return None;
+    }
+    let config = config::<R>(compression, arrays.axes)?;
+    let mut stream = ZfpBitStreamRefMut::from_words(words);
+    arrays.starts().try_fold(0, |_, start| {
+        let array = ZfpField::new_strided(&values[start..], arrays.lengths, arrays.strides).ok()?;
+        stream.compress(&config, &array).ok()
+    })
+}
+
+fn decompress<R: Real>(
+    compression: Compression,
+    arrays: &Arrays,
+    words: &[u64],
+    values: &mut [R],
+) -> Option<usize> {
+    let config = config::<R>(compression, arrays.axes)?;
+    let mut stream = ZfpBitStreamRef::from_words(words);
+    arrays.starts().try_fold(0, |_, start| {
+        let array = ZfpFieldMut::new_strided(&mut values[start..], arrays.lengths, arrays.strides);
+        stream.decompress(&config, &mut array.ok()?).ok()
+    })
+}

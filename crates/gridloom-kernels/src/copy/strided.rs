@@ -1,0 +1,301 @@
+//! Copying one selection to another. Packing, unpacking and permuting are all this.
+
+use crate::Simd;
+use crate::geometry::Region;
+use crate::geometry::{Loop, Loops, Patch};
+use crate::memory::{CACHE_LINE, Span};
+use crate::simd::{self, InstructionSet, Kernel, VECTOR};
+use crate::storage::Located;
+
+/// How far ahead a loop over short rows fetches.
+pub(crate) const ROWS_AHEAD: usize = 32;
+
+/// Copies the points that two arrays have in common.
+pub fn copy_between(
+    from: (&Patch, &[u8]),
+    to: (&Patch, &mut [u8]),
+    element_bytes: usize,
+    simd: Simd,
+) {
+    let Some(common) = from.0.region.intersect(&to.0.region) else {
+        return;
+    };
+    let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
+    let mover = Mover { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
+    let from = locate(from.0, Span::of(from.1), &common);
+    // SAFETY: both slices are borrowed, the target exclusively.
+    unsafe { mover.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Mover {
+    pub simd: Simd,
+    pub element_bytes: usize,
+    pub traversal: Traversal,
+}
+
+/// How a copy goes through memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traversal {
+    /// Between an array and a narrow tile, so that each row of the array is visited once.
+    ShortSideInnermost,
+    /// Along a few source rows at a time. Many rows of a large array evict each other.
+    AlongSource,
+    /// Along the target's rows, past the caches. Other threads see such writes only after
+    /// [`simd::fence`].
+    Streaming,
+}
+
+impl Traversal {
+    /// This, unless the target is too large for the caches.
+    pub fn or_streaming(self, target_is_far: bool) -> Traversal {
+        if target_is_far { Traversal::Streaming } else { self }
+    }
+}
+
+impl Mover {
+    /// # Safety
+    /// Both memories are live and do not overlap; nobody else writes the source or uses the
+    /// target.
+    pub unsafe fn copy(&self, from: &Located, to: &Located) {
+        let (source, target) = (&from.selection, &to.selection);
+        assert!(source.lengths == target.lengths);
+        let (from, to) = (from.start(self.element_bytes), to.start(self.element_bytes));
+        let mut loops = Loops::new(&source.lengths, &source.strides, &target.strides);
+        let inner = loops.take_inner();
+        let contiguous_in_source = loops.take(|level| level.from == 1);
+        let plane = [inner, contiguous_in_source.unwrap_or_else(|| loops.take_inner())];
+        for (read, written) in loops.offsets() {
+            // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
+            unsafe {
+                let (read, written) = (read * self.element_bytes, written * self.element_bytes);
+                self.copy_plane(from.add(read), to.add(written), plane);
+            }
+        }
+    }
+
+    /// Copies the elements that two loops reach.
+    ///
+    /// # Safety
+    /// As for `copy`, and those elements lie in their memories.
+    #[inline]
+    pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {
+        let key = |level: Loop| (level.count == 1, level.to);
+        let (inner, outer) = if key(a) <= key(b) { (a, b) } else { (b, a) };
+        let traversal = self.traversal;
+        // SAFETY: as promised.
+        unsafe {
+            match self.element_bytes {
+                1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, traversal }),
+                2 => simd::dispatch(self.simd, Plane::<2> { from, to, inner, outer, traversal }),
+                4 => simd::dispatch(self.simd, Plane::<4> { from, to, inner, outer, traversal }),
+                8 => simd::dispatch(self.simd, Plane::<8> { from, to, inner, outer, traversal }),
+                16 => simd::dispatch(self.simd, Plane::<16> { from, to, inner, outer, traversal }),
+                bytes => copy_records(from, to, [inner, outer], bytes),
+            }
+        }
+    }
+}
+
+/// As [`Mover::copy_plane`], for elements of any size.
+unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], bytes: usize) {
+    let is_contiguous = (inner.from, inner.to) == (1, 1);
+    let (runs, run_bytes) =
+        if is_contiguous { (1, inner.count * bytes) } else { (inner.count, bytes) };
+    for j in 0..outer.count {
+        for i in 0..runs {
+            let (read, written) = (i * inner.from + j * outer.from, i * inner.to + j * outer.to);
+            // SAFETY: as promised to `copy_plane`.
+            unsafe {
+                to.add(written * bytes).copy_from_nonoverlapping(from.add(read * bytes), run_bytes)
+            };
+        }
+    }
+}
+
+/// Two loops over elements of `E` bytes. The inner one has the smaller step in the target.
+struct Plane<const E: usize> {
+    from: *const u8,
+    to: *mut u8,
+    inner: Loop,
+    outer: Loop,
+    traversal: Traversal,
+}
+
+impl<const E: usize> Kernel for Plane<E> {
+    #[inline(always)]
+    unsafe fn run<I: InstructionSet>(self) {
+        let is_aligned = (self.to.addr() | (self.outer.to * E)).is_multiple_of(VECTOR);
+        // SAFETY: as promised.
+        unsafe {
+            match (self.inner.to, self.inner.from, self.outer.from) {
+                (1, 1, _) => match self.inner.count * E {
+                    4..=8 => self.copy_short_runs::<4>(),
+                    9..=16 => self.copy_short_runs::<8>(),
+                    17..=32 => self.copy_short_runs::<16>(),
+                    33..CACHE_LINE => self.copy_short_runs::<32>(),
+                    _ => self.copy_runs::<I>(),
+                },
+                (1, _, 1) if self.streams() && is_aligned => self.transpose::<I, true>(),
+                (1, _, 1) => self.transpose::<I, false>(),
+                _ => self.copy_singly(0..self.inner.count, 0..self.outer.count),
+            }
+        }
+    }
+}
+
+impl<const E: usize> Plane<E> {
+    #[inline(always)]
+    fn streams(&self) -> bool {
+        self.traversal == Traversal::Streaming
+    }
+
+    #[inline(always)]
+    fn at(&self, inner: usize, outer: usize) -> (*const u8, *mut u8) {
+        let from = inner * self.inner.from + outer * self.outer.from;
+        let to = inner * self.inner.to + outer * self.outer.to;
+        (self.from.wrapping_add(from * E), self.to.wrapping_add(to * E))
+    }
+
+    #[inline(always)]
+    unsafe fn copy_singly(&self, inner: std::ops::Range<usize>, outer: std::ops::Range<usize>) {
+        if inner.is_empty() {
+            return;
+        }
+        for outer in outer {
+            for inner in inner.clone() {
+                let (from, to) = self.at(inner, outer);
+                // SAFETY: the indices lie in the plane.
+                unsafe { to.copy_from_nonoverlapping(from, E) };
+            }
+        }
+    }
+
+    /// As `copy_runs`, for runs of `N` to `2 * N` bytes, such as a halo's across its rows. Each has
+    /// cache lines of its own, which the processor does not foresee.
+    #[inline(always)]
+    unsafe fn copy_short_runs<const N: usize>(&self) {
+        let last = self.inner.count * E - N;
+        for outer in 0..self.outer.count {
+            let ((from, to), ahead) = (self.at(0, outer), self.at(0, outer + ROWS_AHEAD));
+            simd::prefetch(ahead.0);
+            simd::prefetch(ahead.1);
+            // SAFETY: both halves lie in the run.
+            unsafe {
+                to.copy_from_nonoverlapping(from, N);
+                to.add(last).copy_from_nonoverlapping(from.add(last), N);
+            }
+        }
+    }
+
+    /// The inner loop is contiguous on both sides.
+    #[inline(always)]
+    unsafe fn copy_runs<I: InstructionSet>(&self) {
+        let bytes = self.inner.count * E;
+        for outer in 0..self.outer.count {
+            let (from, to) = self.at(0, outer);
+            // SAFETY: every offset is below `bytes`, and streamed lines are aligned.
+            unsafe {
+                if !self.streams() || bytes < CACHE_LINE {
+                    to.copy_from_nonoverlapping(from, bytes);
+                    continue;
+                }
+                let mut done = to.addr().wrapping_neg() % VECTOR;
+                if done > 0 {
+                    to.copy_from_nonoverlapping(from, done);
+                }
+                while done + CACHE_LINE <= bytes {
+                    I::stream_line(from.add(done), to.add(done));
+                    done += CACHE_LINE;
+                }
+                if done < bytes {
+                    (to.add(done)).copy_from_nonoverlapping(from.add(done), bytes - done);
+                }
+            }
+        }
+    }
+
+    /// The inner loop is contiguous in the target, the outer one in the source.
+    #[inline(always)]
+    unsafe fn transpose<I: InstructionSet, const STREAM: bool>(&self) {
+        let (inner_step, outer_step) = (CACHE_LINE / E, VECTOR / E);
+        let inner_end = self.inner.count / inner_step * inner_step;
+        let outer_end = self.outer.count / outer_step * outer_step;
+        let (from_stride, to_stride) = (self.inner.from * E, self.outer.to * E);
+        // SAFETY: strips end at `inner_end` and `outer_end`; the edges cover what is left.
+        unsafe {
+            if STREAM
+                || (self.traversal != Traversal::AlongSource
+                    && self.outer.count >= self.inner.count)
+            {
+                for outer in (0..outer_end).step_by(outer_step) {
+                    for inner in (0..inner_end).step_by(inner_step) {
+                        let (from, to) = self.at(inner, outer);
+                        I::strip::<E, STREAM>(from, from_stride, to, to_stride);
+                    }
+                }
+            } else {
+                for inner in (0..inner_end).step_by(inner_step) {
+                    for outer in (0..outer_end).step_by(outer_step) {
+                        let (from, to) = self.at(inner, outer);
+                        I::strip::<E, STREAM>(from, from_stride, to, to_stride);
+                    }
+                }
+            }
+            self.copy_singly(inner_end..self.inner.count, 0..outer_end);
+            self.copy_singly(0..self.inner.count, outer_end..self.outer.count);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::geometry::{Dims, adjusted_strides, filled};
+
+    fn random_patch(random: &mut fastrand::Rng, region: Region) -> Patch {
+        let mut order: Dims = (0..region.count.len()).collect();
+        random.shuffle(&mut order);
+        let multiple = random.choice([1, 1, 3, CACHE_LINE]).unwrap();
+        let widen = |_, stride: usize| match stride {
+            1 if multiple != 3 => 1,
+            _ => stride.next_multiple_of(multiple),
+        };
+        Patch {
+            region,
+            offset: random.choice([0, 0, 1, 5]).unwrap(),
+            strides: adjusted_strides(&region.count, &order, widen),
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_copies_exactly_the_selected_elements() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for simd in Simd::available().flat_map(|simd| [simd; 500]) {
+            let axes = random.usize(1..=3);
+            let longest = [400, 70, 18][axes - 1];
+            let shape: Dims = (0..axes).map(|_| random.usize(1..=longest)).collect();
+            let region = Region::whole(&shape);
+            let [from, to] = [(); 2].map(|()| random_patch(&mut random, region));
+            let size = random.choice([1, 2, 3, 4, 8, 16, 24]).unwrap();
+            let mut source = vec![0; from.select(&region).end() * size];
+            random.fill(&mut source);
+            let mut actual = vec![0xAAu8; to.select(&region).end() * size + 2 * CACHE_LINE];
+            let mut expected = actual.clone();
+            let skip = actual.as_ptr().align_offset(CACHE_LINE);
+            for point in region.tiles(&filled(1, axes), &(0..axes).collect()).iter() {
+                let [i, j] = [from, to].map(|patch| patch.select(&point).offset * size);
+                expected[skip + j..][..size].copy_from_slice(&source[i..][..size]);
+            }
+            let traversals =
+                [Traversal::ShortSideInnermost, Traversal::AlongSource, Traversal::Streaming];
+            let mover =
+                Mover { simd, element_bytes: size, traversal: random.choice(traversals).unwrap() };
+            let target = Located::new(Span::of_mut(&mut actual[skip..]), &to, &region);
+            // SAFETY: both vectors are live and unshared.
+            unsafe { mover.copy(&Located::new(Span::of(&source), &from, &region), &target) };
+            simd::fence();
+            assert!(actual == expected, "{mover:?} {from:?} {to:?}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What a pass knows of the memory that it reads or writes, and the shapes of tiles that follow.
+
+use crate::geometry::{Dims, Region, adjusted_strides, widened};
+use crate::geometry::{Patch, spread_stride};
+use crate::memory::CACHE_LINE;
+
+const MOST_LANES: usize = 8;
+
+/// The memory on one side of a sweep or a pass.
+#[derive(Debug, Clone, Copy)]
+pub struct PassBuffer {
+    /// The extents of the box.
+    pub count: Dims,
+    /// The axes from slowest to fastest.
+    pub order: Dims,
+    pub element_bytes: usize,
+    /// Too large for a core's own caches: prefetch from it.
+    pub is_far: bool,
+    /// Too large for any cache: stream to it.
+    pub is_streamed: bool,
+}
+
+impl PassBuffer {
+    /// The axes of more than one point, fastest first.
+    pub(crate) fn fastest_axes(&self) -> impl Iterator<Item = usize> + Clone + '_ {
+        let axes = self.order.iter().rev().copied();
+        axes.filter(|&axis| self.count[axis] > 1)
+    }
+
+    /// Of two sides, the one on which lines along `axis` are not contiguous, if either. Its order
+    /// decides which lines go together.
+    pub(crate) fn strided<'a>(
+        axis: usize,
+        source: &'a PassBuffer,
+        sink: &'a PassBuffer,
+    ) -> &'a PassBuffer {
+        if source.fastest_axes().next() == Some(axis) { sink } else { source }
+    }
+
+    /// The axis along which lines are taken together: the fastest with enough of them to fill a
+    /// vector, or else the one with the most.
+    pub(crate) fn across(&self, axis: usize) -> Option<usize> {
+        let others = self.fastest_axes().filter(|&other| other != axis);
+        others.min_by_key(|&other| MOST_LANES.saturating_sub(self.count[other]))
+    }
+
+    /// This side with `axes` moved to the fast end of its order.
+    pub(crate) fn with_fastest(mut self, axes: &[usize]) -> PassBuffer {
+        self.order.retain(|axis| !axes.contains(axis));
+        self.order.extend_from_slice(axes);
+        self
+    }
+
+    /// Widens `extent` so that it covers contiguous runs of `run_bytes` here, or of as much as
+    /// keeps it within `most_elements`.
+    pub(crate) fn widen_to_runs(&self, extent: &mut Dims, run_bytes: usize, most_elements: usize) {
+        let wide = |bytes: usize| {
+            widened(*extent, &self.count, &self.order, bytes.div_ceil(self.element_bytes))
+        };
+        let mut halvings = (0..=run_bytes.ilog2()).map(|halvings| wide(run_bytes >> halvings));
+        if let Some(wider) = halvings.find(|wider| wider.iter().product::<usize>() <= most_elements)
+        {
+            *extent = wider;
+        }
+    }
+
+    /// The strides and bytes of a buffer for this box, with rows spread over the cache sets.
+    pub(crate) fn buffer(&self) -> (Dims, usize) {
+        let cache_line = CACHE_LINE.div_ceil(self.element_bytes);
+        let strides = adjusted_strides(&self.count, &self.order, |_, stride| {
+            if stride / cache_line < 4 { stride } else { spread_stride(stride, cache_line) }
+        });
+        let whole = Region::whole(&self.count);
+        let elements = Patch::new(whole, strides).select(&whole).end();
+        (strides, (elements * self.element_bytes).next_multiple_of(CACHE_LINE))
+    }
+}

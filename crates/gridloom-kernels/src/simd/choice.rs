@@ -1,0 +1,45 @@
+//! Which instruction set the kernels use.
+
+use gridloom_base::choices;
+
+choices! {
+    /// The instruction set of gridloom's own kernels.
+    pub enum Simd("instruction set") {
+        /// Plain Rust, for any processor.
+        #[default]
+        Portable = "portable",
+        /// AVX2 and FMA on x86-64.
+        Avx2 = "avx2",
+        /// Those, and AVX-512 for the transforms.
+        Avx512 = "avx512",
+        /// NEON on AArch64.
+        Neon = "neon",
+    }
+}
+
+impl Simd {
+    pub fn is_available(self) -> bool {
+        match self {
+            Simd::Portable => true,
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "x86_64")]
+            Simd::Avx512 => {
+                is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512dq")
+            }
+            #[cfg(target_arch = "aarch64")]
+            Simd::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+            _ => false,
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_avx2(self) -> bool {
+        matches!(self, Simd::Avx2 | Simd::Avx512)
+    }
+
+    /// The instruction sets of this processor, best last.
+    pub fn available() -> impl Iterator<Item = Simd> {
+        Simd::ALL.iter().copied().filter(|simd| simd.is_available())
+    }
+}

@@ -1,0 +1,63 @@
+//! What all the parts of a plan are bound with.
+
+use std::fmt;
+use std::sync::Arc;
+
+use gridloom_cuda::kernels::TileShape;
+
+use super::Workspace;
+use crate::Result;
+use crate::backend::cuda::{CudaCopier, Queue};
+use crate::backend::timer::{Activity, Timer};
+use crate::backend::{Copier, HostCopier, KernelOptions};
+use crate::comm::Communicator;
+use crate::options::Settings;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub name: &'a PlanName,
+    pub comm: &'a Communicator,
+    pub settings: &'a Settings,
+    pub workspace: &'a Workspace,
+    /// If the plan runs on a GPU.
+    pub queue: Option<&'a Arc<Queue>>,
+}
+
+/// What messages call a plan.
+#[derive(Clone)]
+pub(crate) struct PlanName {
+    /// Such as "an FFT of shape [8, 8]".
+    pub operation: String,
+    /// Counts the plans of its communicator from 1.
+    pub number: usize,
+}
+
+impl PlanName {
+    /// What follows "rank 3" in a message about a rank that is at `step` of a run.
+    pub fn activity(&self, step: impl fmt::Display) -> String {
+        format!("is in {} (plan {}, {step})", self.operation, self.number)
+    }
+}
+
+/// The size of the host's tiles, and the shape of a GPU's unless it is the usual one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Tiling {
+    pub bytes: usize,
+    pub shape: Option<TileShape>,
+}
+
+impl Context<'_> {
+    pub fn timer(&self, activity: Activity) -> Timer {
+        Timer::new(activity, self.settings.time_stages, self.queue.cloned())
+    }
+
+    /// For moves of about `bytes` in all.
+    pub fn copier(&self, tiling: Tiling, element_bytes: usize, bytes: usize) -> Result<Copier> {
+        let Settings { simd, threads, .. } = *self.settings;
+        let kernels = KernelOptions { simd, tile_bytes: tiling.bytes };
+        match self.queue {
+            Some(queue) => CudaCopier::new(queue, element_bytes, tiling.shape).map(Copier::Cuda),
+            None => HostCopier::new(kernels, element_bytes, bytes, threads).map(Copier::Host),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Reading and writing distributed arrays.
+
+pub mod npy;
