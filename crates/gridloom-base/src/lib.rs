@@ -10,6 +10,7 @@ pub mod error;
 pub mod floats;
 pub mod geometry;
 pub mod memory;
+pub mod python;
 mod reduction;
 
 pub use choices::{Engine, Kind, Operator};

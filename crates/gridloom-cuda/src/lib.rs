@@ -23,7 +23,7 @@ pub use cache::ModuleCache;
 pub use gpu::{Gpu, Limits};
 pub use memory::{Mapping, Memory, MemoryTicket, Pinned, Whereabouts};
 pub use nvrtc::{Compiled, Compiler, Unit};
-pub use search::{Places, python_folders};
+pub use search::Places;
 pub use stream::{Event, EventTicket, OwnStream, Stream};
 
 /// The result of a call into CUDA.

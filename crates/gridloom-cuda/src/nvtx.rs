@@ -30,19 +30,14 @@ impl Ranges {
     }
 
     /// Begins a range on this thread.
-    pub fn enter(self, name: &CStr) -> Range {
-        // SAFETY: NVTX copies the name.
+    pub fn push(self, name: &CStr) {
+        // SAFETY: the name is a C string, which NVTX copies.
         unsafe { (self.0.nvtxRangePushA)(name.as_ptr()) };
-        Range(self.0)
     }
-}
 
-/// It ends when it is dropped.
-pub struct Range(&'static Api);
-
-impl Drop for Range {
-    fn drop(&mut self) {
-        // SAFETY: it takes no arguments.
+    /// Ends this thread's innermost range.
+    pub fn pop(self) {
+        // SAFETY: the call takes no arguments, and only returns an error if no range is open.
         unsafe { (self.0.nvtxRangePop)() };
     }
 }

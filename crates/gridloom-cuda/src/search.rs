@@ -5,6 +5,7 @@ use std::error::Error as _;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use gridloom_base::python::python_folders;
 use libloading::Library;
 
 use crate::{Error, Result};
@@ -67,15 +68,6 @@ pub(crate) fn preload(folder: Option<&Path>, pattern: &str) {
 fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let pattern = format!("{}/{pattern}", Pattern::escape(&folder.to_string_lossy()));
     glob::glob(&pattern).into_iter().flatten().flatten()
-}
-
-/// The `lib` folders beside the running program and those on the path, where pip puts libraries.
-pub fn python_folders() -> impl Iterator<Item = PathBuf> {
-    // Unlike `current_exe`, this does not follow the link out of a virtual environment.
-    let own = env::args_os().next().and_then(|name| Some(Path::new(&name).parent()?.to_owned()));
-    let listed: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let programs = own.into_iter().chain(listed.into_iter().filter(|folder| folder.is_absolute()));
-    programs.filter(|folder| folder.ends_with("bin")).map(|bin| bin.with_file_name("lib"))
 }
 
 /// Those of toolkits, and then of wheels.

@@ -34,7 +34,7 @@ mod tune;
 #[doc(hidden)]
 pub mod untyped;
 
-use gridloom_base::{Direction, element, error, floats, geometry, memory};
+use gridloom_base::{ByDirection, Direction, element, error, floats, geometry, memory};
 
 pub use bytemuck;
 pub use ndarray;

@@ -4,12 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use gridloom_cuda::{Gpu, Memory};
 
-use crate::backend::cuda::{gpu_of, span_of};
+use crate::backend::cuda::DeviceBytes;
 use crate::error::require;
 use crate::memory::{self, Span};
-use crate::options::cuda_places;
 use crate::{Communicator, Device, Elements, ElementsMut, Result};
 
 /// Elements in a GPU's memory, for plans with [`Device::Cuda`]: its own, or the caller's.
@@ -26,29 +24,20 @@ use crate::{Communicator, Device, Elements, ElementsMut, Result};
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct DeviceArray<T: Pod> {
-    span: Span,
-    owned: Option<Memory>,
+    bytes: DeviceBytes,
     element: PhantomData<T>,
 }
 
 impl<T: Pod> DeviceArray<T> {
     /// `len` zeros on the GPU that this rank's plans use.
     pub fn zeros(len: usize, comm: &Communicator) -> Result<DeviceArray<T>> {
-        let memory = Memory::new(gpu_of(comm)?, len.saturating_mul(size_of::<T>()))?;
-        let stream = memory.gpu().default_stream();
-        // SAFETY: the memory is new.
-        unsafe { stream.zero(memory.address(), memory.bytes()) }?;
-        stream.synchronize()?;
-        Ok(DeviceArray::owning(memory))
+        let bytes = DeviceBytes::zeros(len.saturating_mul(size_of::<T>()), comm)?;
+        Ok(DeviceArray { bytes, element: PhantomData })
     }
 
     /// A copy of `data` on that GPU.
     pub fn from_slice(data: &[T], comm: &Communicator) -> Result<DeviceArray<T>> {
-        Ok(DeviceArray::owning(Memory::of(gpu_of(comm)?, data)?))
-    }
-
-    fn owning(memory: Memory) -> DeviceArray<T> {
-        DeviceArray { span: span_of(&memory), owned: Some(memory), element: PhantomData }
+        Ok(DeviceArray { bytes: DeviceBytes::from_slice(data, comm)?, element: PhantomData })
     }
 
     /// The caller's device memory, which it does not free.
@@ -58,17 +47,18 @@ impl<T: Pod> DeviceArray<T> {
     /// queued on them is done.
     pub unsafe fn from_raw(start: *mut T, len: usize) -> DeviceArray<T> {
         let span = Span::on_device(start.expose_provenance(), len.saturating_mul(size_of::<T>()));
-        DeviceArray { span, owned: None, element: PhantomData }
+        // SAFETY: the caller keeps the memory allocated until the array is dropped.
+        DeviceArray { bytes: unsafe { DeviceBytes::borrowed(span) }, element: PhantomData }
     }
 
     /// The device address, for the caller's kernels.
     pub fn as_ptr(&self) -> *mut T {
-        self.span.start().cast()
+        self.bytes.span().start().cast()
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.span.len() / size_of::<T>().max(1)
+        self.bytes.span().len() / size_of::<T>().max(1)
     }
 
     /// Whether it has none.
@@ -80,26 +70,13 @@ impl<T: Pod> DeviceArray<T> {
     pub fn copy_from_slice(&mut self, data: &[T]) -> Result<()> {
         let (given, len) = (data.len(), self.len());
         require!(given == len, "the slice has {given} elements, but the array has {len}");
-        self.copy(Span::of(data), self.span)
+        self.bytes.write(data)
     }
 
     /// A copy on the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut data = memory::zeros(self.len())?;
-        self.copy(self.span, Span::of_mut(&mut data)).map(|()| data)
-    }
-
-    fn copy(&self, from: Span, to: Span) -> Result<()> {
-        if self.span.len() == 0 {
-            return Ok(());
-        }
-        let own = self.owned.as_ref().map(Memory::gpu);
-        let gpu = own.map_or_else(|| Gpu::holding(&cuda_places(), self.span.address()), Ok)?;
-        gpu.synchronize()?;
-        let stream = gpu.default_stream();
-        // SAFETY: both are borrowed until the copy is complete.
-        unsafe { stream.copy(from.address(), to.address(), from.len()) }?;
-        Ok(stream.synchronize()?)
+        self.bytes.read(&mut data).map(|()| data)
     }
 }
 

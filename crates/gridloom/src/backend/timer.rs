@@ -1,14 +1,16 @@
-//! The stages of a run as `tracing` spans and NVTX ranges, and their total times if the user asked
-//! for them.
+//! Marks the stages of a run as `tracing` spans and as ranges for a GPU's profiler, and sums their
+//! times if the user asked for that.
 
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tracing::debug_span;
 
-use crate::backend::cuda::Queue;
+use super::Backend;
 
+/// The kinds of stage in a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Activity {
     Exchange,
@@ -22,15 +24,19 @@ pub(crate) enum Activity {
 
 pub(crate) struct Timer {
     activity: Activity,
+    /// The total so far, or `None` if stages are not timed.
     nanoseconds: Option<AtomicU64>,
-    queue: Option<Arc<Queue>>,
+    /// `None` on the host, which has no streams to wait for and no profiler ranges.
+    gpu: Option<Arc<dyn Backend>>,
 }
 
 impl Timer {
-    pub fn new(activity: Activity, is_on: bool, queue: Option<Arc<Queue>>) -> Timer {
-        Timer { activity, nanoseconds: is_on.then(AtomicU64::default), queue }
+    pub fn new(activity: Activity, is_on: bool, backend: &Arc<dyn Backend>) -> Timer {
+        let gpu = backend.is_gpu().then(|| backend.clone());
+        Timer { activity, nanoseconds: is_on.then(AtomicU64::default), gpu }
     }
 
+    /// Runs `work` as one stage. When stages are timed, a GPU is waited for before and after it.
     pub fn time<R>(&self, work: impl FnOnce() -> R) -> R {
         // A span's name has to be a literal.
         let (span, name) = match self.activity {
@@ -43,11 +49,11 @@ impl Timer {
             Activity::Transform => (debug_span!("transform"), c"gridloom transform"),
         };
         let _entered = span.enter();
-        let _range = self.queue.as_ref().and_then(|queue| queue.ranges).map(|all| all.enter(name));
+        let _range = self.gpu.as_deref().map(|gpu| ProfilerRange::enter(gpu, name));
         let Some(total) = &self.nanoseconds else {
             return work();
         };
-        let wait = || self.queue.iter().for_each(|q| q.submit(|(stream, _)| stream.synchronize()));
+        let wait = || self.gpu.iter().for_each(|gpu| gpu.wait_for_selected_stream());
         wait();
         let start = Instant::now();
         let result = work();
@@ -56,8 +62,24 @@ impl Timer {
         result
     }
 
-    /// Zero if it is off.
+    /// The time of all stages so far, which is zero if stages are not timed.
     pub fn total(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds.as_ref().map_or(0, |n| n.load(Ordering::Relaxed)))
+    }
+}
+
+/// Ends a profiler range when it is dropped.
+struct ProfilerRange<'a>(&'a dyn Backend);
+
+impl<'a> ProfilerRange<'a> {
+    fn enter(backend: &'a dyn Backend, name: &CStr) -> Self {
+        backend.push_profiler_range(name);
+        ProfilerRange(backend)
+    }
+}
+
+impl Drop for ProfilerRange<'_> {
+    fn drop(&mut self) {
+        self.0.pop_profiler_range();
     }
 }

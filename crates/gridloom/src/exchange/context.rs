@@ -3,13 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gridloom_cuda::kernels::TileShape;
-
 use super::Workspace;
 use crate::Result;
-use crate::backend::cuda::{CudaCopier, Queue};
+use crate::backend::cuda::{CudaBackend, CudaCopier};
 use crate::backend::timer::{Activity, Timer};
-use crate::backend::{Copier, HostCopier, KernelOptions};
+use crate::backend::{Backend, Copier, HostCopier, KernelOptions, Tiling};
 use crate::comm::Communicator;
 use crate::options::Settings;
 
@@ -19,8 +17,7 @@ pub(crate) struct Context<'a> {
     pub comm: &'a Communicator,
     pub settings: &'a Settings,
     pub workspace: &'a Workspace,
-    /// If the plan runs on a GPU.
-    pub queue: Option<&'a Arc<Queue>>,
+    pub backend: &'a Arc<dyn Backend>,
 }
 
 /// What messages call a plan.
@@ -39,24 +36,17 @@ impl PlanName {
     }
 }
 
-/// The size of the host's tiles, and the shape of a GPU's unless it is the usual one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Tiling {
-    pub bytes: usize,
-    pub shape: Option<TileShape>,
-}
-
 impl Context<'_> {
     pub fn timer(&self, activity: Activity) -> Timer {
-        Timer::new(activity, self.settings.time_stages, self.queue.cloned())
+        Timer::new(activity, self.settings.time_stages, self.backend)
     }
 
     /// For moves of about `bytes` in all.
     pub fn copier(&self, tiling: Tiling, element_bytes: usize, bytes: usize) -> Result<Copier> {
         let Settings { simd, threads, .. } = *self.settings;
         let kernels = KernelOptions { simd, tile_bytes: tiling.bytes };
-        match self.queue {
-            Some(queue) => CudaCopier::new(queue, element_bytes, tiling.shape).map(Copier::Cuda),
+        match CudaBackend::of(self.backend) {
+            Some(cuda) => CudaCopier::new(&cuda, element_bytes, tiling.shape).map(Copier::Cuda),
             None => HostCopier::new(kernels, element_bytes, bytes, threads).map(Copier::Host),
         }
     }

@@ -4,12 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use gridloom_cuda::Event;
-use gridloom_cuda::kernels::{Action, Move};
-
 use super::state::{BufferKind, ExchangeState, Messages};
 use super::{Arrays, Context, Lease, MethodInfo, Sent, Space, Transport};
-use crate::backend::cuda::{Queue, StreamRole};
+use crate::backend::{Backend, Event, StreamRole};
 use crate::comm::Transfers;
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Patch, Route, Step};
@@ -38,10 +35,10 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
         .map(|len| (len * point_bytes(manifest)).next_multiple_of(CACHE_LINE));
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
     let _room = comm.agree(crate::memory::set_aside(Transfers::queue_bytes(largest, cap)))?;
-    let queue = context.queue.filter(|_| manifest.space == Space::Device);
-    let event = |queue: &Arc<Queue>| Ok((queue.clone(), Event::new(queue.gpu)?));
+    let backend = context.backend;
+    let event = (manifest.space == Space::Device).then(|| comm.agree(backend.new_event()));
     Ok(Box::new(Crystal {
-        on_device: queue.map(|queue| comm.agree(event(queue))).transpose()?,
+        on_device: event.transpose()?.map(|event| (backend.clone(), event)),
         route,
         senders,
         buffer_bytes,
@@ -83,7 +80,7 @@ struct Crystal {
     buffers: [Span; 2],
     transfers: Transfers,
     /// If the buffers are in device memory. The event is behind the last step's copies.
-    on_device: Option<(Arc<Queue>, Event)>,
+    on_device: Option<(Arc<dyn Backend>, Box<dyn Event>)>,
     /// All three count steps.
     begun: usize,
     sent: usize,
@@ -103,21 +100,16 @@ impl Crystal {
     ///
     /// # Safety
     /// No message uses either.
-    unsafe fn copy(&self, pairs: impl Iterator<Item = [Span; 2]> + Clone) -> Result<()> {
-        let Some((queue, copied)) = &self.on_device else {
+    unsafe fn copy(&self, mut pairs: impl Iterator<Item = [Span; 2]>) -> Result<()> {
+        let Some((backend, copied)) = &self.on_device else {
             // SAFETY: as promised.
             pairs.for_each(|[from, to]| unsafe { to.copy_from(from) });
             return Ok(());
         };
-        let moves = pairs.filter(|[from, _]| from.len() > 0);
-        let moves = moves.map(|[from, to]| Move::run(from.address(), to.address(), from.len()));
-        // SAFETY: as promised, and no later message does before the event is complete.
-        let launch =
-            || queue.submit(|track| unsafe { queue.kernels.launch(track, moves, Action::Keep) });
-        queue.on(StreamRole::Sending, launch);
-        queue.check()?;
-        copied.record(queue.stream(StreamRole::Sending))?;
-        queue.follow(StreamRole::Unpacking, StreamRole::Sending)
+        // SAFETY: no message uses the spans now, and no later one does before the event is complete.
+        unsafe { backend.copy_all(StreamRole::Sending, &mut pairs) }?;
+        backend.record(&**copied, StreamRole::Sending)?;
+        backend.follow(StreamRole::Unpacking, StreamRole::Sending)
     }
 
     /// # Safety

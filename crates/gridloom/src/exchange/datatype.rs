@@ -31,7 +31,7 @@ pub(super) const INFO: MethodInfo = MethodInfo {
 fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport>> {
     // MPI walks a strided type in device memory far more slowly than a kernel packs it. An FFT's
     // fields lie at another distance in each piece, which one type cannot follow.
-    if context.queue.is_some() || (manifest.arrays.is_none() && manifest.sends.fields > 1) {
+    if context.backend.is_gpu() || (manifest.arrays.is_none() && manifest.sends.fields > 1) {
         return bind_packed(context, manifest, |_| Style::Types);
     }
     let comm = context.comm;

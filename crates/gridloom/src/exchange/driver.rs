@@ -12,8 +12,7 @@ use super::stats::ExchangeStats;
 use super::{
     Arrays, Context, ExchangeSpec, Lease, Mode, Peer, PlanName, Transport, carrier, is_near, p2p,
 };
-use crate::backend::Codec;
-use crate::backend::cuda::StreamRole;
+use crate::backend::{Codec, StreamRole};
 use crate::comm::{Communicator, Stall, Tag, Watch};
 use crate::error::require;
 use crate::{ExchangeReport, Result, Schedule, memory};
@@ -64,7 +63,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// Collective. An error, the same on all ranks, says why the method declines.
     pub fn bind(context: &Context, cargo: ExchangeSpec, mode: Mode) -> Result<Exchange> {
-        let Context { name, comm, settings, workspace, queue } = *context;
+        let Context { name, comm, settings, workspace, backend } = *context;
         let _room =
             comm.agree(memory::set_aside(cargo.binding_bytes(settings.max_message_bytes)))?;
         let messages = cargo.pattern.sends.iter().chain(&cargo.pattern.receives);
@@ -85,7 +84,7 @@ impl Exchange {
         let is_pairwise = mode.pace() == Schedule::Pairwise;
         let group = if is_pairwise { comm.group(&peers)? } else { Vec::new() };
         let (joins_arrays, compression) =
-            (cargo.arrays.is_some() && queue.is_none(), cargo.compression);
+            (cargo.arrays.is_some() && !backend.is_gpu(), cargo.compression);
         let homes = |peer| {
             (carrier.homes)(Peer { is_neighbour: is_near(comm, settings, peer), joins_arrays })
         };
@@ -101,14 +100,14 @@ impl Exchange {
         let batch = Vec::with_capacity(sends.messages.len().max(receives.places.len()));
         let tag = comm.take_tag()?;
         (manifest.rounds, manifest.tag) = (rounds, tag.value);
-        let is_direct = queue.is_some_and(|queue| queue.is_direct)
+        let is_direct = backend.gpu().is_some_and(|gpu| gpu.mpi_takes_device_memory)
             && compression.is_none()
             && (!carrier.is_collective
                 || comm.collectives_take_device_memory(settings.cuda_aware_mpi));
         manifest.space =
             carrier.space.unwrap_or(if is_direct { Space::Device } else { Space::Host });
-        let relay =
-            queue.filter(|_| crosses_ranks).map(|q| comm.agree(GpuPipeline::new(q, &manifest)));
+        let relay = (backend.is_gpu() && crosses_ranks)
+            .then(|| comm.agree(GpuPipeline::new(backend, &manifest)));
         Ok(Exchange {
             name: name.clone(),
             tag,
@@ -268,8 +267,8 @@ impl Exchange {
         );
         let mut fill = |sends| self.meter.pack.time(|| ends.pack(chunk, sends, &self.batch));
         if let Some(relay) = &mut self.relay {
-            relay.queue.on(StreamRole::Packing, || fill(&relay.mirrors[0]));
-            relay.queue.check()?;
+            relay.backend.on(StreamRole::Packing, || fill(&relay.mirrors[0]));
+            relay.backend.check()?;
             relay.send(sends, &self.batch, self.produced)?;
         } else if !self.batch.is_empty() {
             fill(sends);
@@ -365,7 +364,7 @@ impl Exchange {
         ends.has_local_work() && !self.transport().0.moves_own_block() && {
             let mut work = || self.meter.alone.time(|| ends.do_local_work());
             match &self.relay {
-                Some(relay) => relay.queue.on(StreamRole::Alone, work),
+                Some(relay) => relay.backend.on(StreamRole::Local, work),
                 None => work(),
             }
             true
@@ -374,7 +373,7 @@ impl Exchange {
 
     /// On a GPU, orders the caller's stream behind the work of a completed exchange.
     pub fn join(&self) -> Result<()> {
-        self.relay.iter().try_for_each(|relay| relay.queue.join())
+        self.relay.iter().try_for_each(|relay| relay.backend.join())
     }
 
     /// What the last run delivered, where the plan's kernels can reach it. They may read and change

@@ -4,34 +4,32 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gridloom_cuda::Event;
-
 use super::state::{BufferKind, ExchangeState, Messages, RING_SLOTS, Routing};
 use super::{Lease, Space};
 use crate::Result;
-use crate::backend::cuda::{Queue, StreamRole};
+use crate::backend::{Backend, Event, StreamRole};
 
 pub(super) struct GpuPipeline {
-    pub queue: Arc<Queue>,
+    pub backend: Arc<dyn Backend>,
     /// The sends and the receives as kernels see them. Staged pieces have second places here.
     pub mirrors: [Messages; 2],
     /// Whether the host moves some pieces, and so has to wait for kernels. Otherwise it is enough
     /// that they are queued.
     is_paced: bool,
     /// Where the caller's stream was when the run began.
-    opening: Event,
+    opening: Box<dyn Event>,
     /// Until then the last run's kernels may be reading what MPI would overwrite.
     waits_for_opening: bool,
     /// Each with the chunks that are ready once it is complete, oldest first.
-    packing: VecDeque<(Event, usize)>,
-    idle_events: Vec<Event>,
+    packing: VecDeque<(Box<dyn Event>, usize)>,
+    idle_events: Vec<Box<dyn Event>>,
     ready: usize,
-    unpacking: Event,
+    unpacking: Box<dyn Event>,
     is_unpacking: bool,
 }
 
 impl GpuPipeline {
-    pub fn new(queue: &Arc<Queue>, manifest: &ExchangeState) -> Result<GpuPipeline> {
+    pub fn new(backend: &Arc<dyn Backend>, manifest: &ExchangeState) -> Result<GpuPipeline> {
         let ExchangeState { sends, receives, element_bytes, mode, .. } = manifest;
         let mirror = |traffic: &Messages| {
             Messages::new(traffic.messages.clone(), (*element_bytes, traffic.fields), |index, _| {
@@ -45,9 +43,9 @@ impl GpuPipeline {
         let mut streams = sends.streams.iter().chain(&receives.streams);
         let is_by_mpi = !mode.method.needs_gpu()
             || (!mode.runs_in_streams() && streams.any(|s| s.home == BufferKind::Workspace));
-        let event = || Ok(Event::new(queue.gpu)?);
+        let event = || backend.new_event();
         Ok(GpuPipeline {
-            queue: queue.clone(),
+            backend: backend.clone(),
             mirrors: [sends, receives].map(mirror),
             is_paced: is_by_mpi,
             opening: event()?,
@@ -72,7 +70,7 @@ impl GpuPipeline {
         self.idle_events.extend(self.packing.drain(..).map(|(event, _)| event));
         (self.ready, self.is_unpacking) = (0, false);
         self.waits_for_opening = self.is_paced && manifest.space == Space::Device;
-        self.queue.fork(&self.opening)
+        self.backend.fork(&*self.opening)
     }
 
     /// Whether the transport may use its places.
@@ -88,7 +86,7 @@ impl GpuPipeline {
         pieces: &[(usize, usize)],
         chunks: usize,
     ) -> Result<()> {
-        self.queue.follow(StreamRole::Sending, StreamRole::Packing)?;
+        self.backend.follow(StreamRole::Sending, StreamRole::Packing)?;
         self.stage(0, sends, pieces)?;
         if !self.is_paced {
             self.ready = chunks;
@@ -96,9 +94,9 @@ impl GpuPipeline {
         }
         let newest = || self.packing.pop_back().expect("an event is idle or in use").0;
         let event = self.idle_events.pop().unwrap_or_else(newest);
-        let recorded = event.record(self.queue.stream(StreamRole::Sending));
+        let recorded = self.backend.record(&*event, StreamRole::Sending);
         self.packing.push_back((event, chunks));
-        Ok(recorded?)
+        recorded
     }
 
     /// The chunks that the transport may have.
@@ -119,10 +117,10 @@ impl GpuPipeline {
         consume: impl FnOnce(&Messages),
     ) -> Result<()> {
         let any_is_staged = self.stage(1, receives, pieces)?;
-        self.queue.on(StreamRole::Unpacking, || consume(&self.mirrors[1]));
+        self.backend.on(StreamRole::Unpacking, || consume(&self.mirrors[1]));
         self.is_unpacking = any_is_staged || (self.is_paced && receives.has_rings());
         if self.is_unpacking {
-            self.unpacking.record(self.queue.stream(StreamRole::Unpacking))?;
+            self.backend.record(&*self.unpacking, StreamRole::Unpacking)?;
         }
         Ok(())
     }
@@ -141,11 +139,10 @@ impl GpuPipeline {
         let mut any = false;
         for (stream, index) in streams.filter(|(stream, _)| stream.home == BufferKind::Workspace) {
             let piece = stream.pieces.start + index;
-            let ends = [mirror, traffic].map(|side| side.places[piece].address());
+            let ends =
+                [mirror, traffic].map(|side| side.places[piece].part(0..mirror.lengths[piece]));
             // SAFETY: neither place is handed on before an event behind this copy is complete.
-            unsafe {
-                self.queue.stream(track).copy(ends[way], ends[1 - way], mirror.lengths[piece])
-            }?;
+            unsafe { self.backend.copy(track, ends[way], ends[1 - way]) }?;
             any = true;
         }
         Ok(any)

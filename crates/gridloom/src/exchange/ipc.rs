@@ -11,6 +11,8 @@ use gridloom_cuda::{Event, EventTicket, Gpu, Mapping, Memory, MemoryTicket};
 use parking_lot::Mutex;
 
 use super::{MethodInfo, shared};
+use crate::backend::Backend;
+use crate::backend::cuda::CudaBackend;
 use crate::comm::Communicator;
 use crate::memory::Span;
 use crate::{Error, Method, Result, Schedule};
@@ -55,10 +57,12 @@ type Inboxes = (Arc<DeviceInbox>, Vec<Arc<DeviceInbox>>);
 /// `token` is the same on all ranks, and new. A rank is a peer of its `peers`. Collective.
 pub(super) fn inboxes(
     comm: &Communicator,
-    (gpu, token): (&'static Gpu, u64),
+    backend: &Arc<dyn Backend>,
+    token: u64,
     len: usize,
     peers: &[usize],
 ) -> Result<Inboxes> {
+    let gpu = CudaBackend::of(backend).expect("the method needs CUDA").gpu;
     let (own, tickets) = comm.agree(create(gpu, len, peers).map_err(decline))?;
     if comm.ranks_in_process() == 1 {
         let tickets = comm.tell(&tickets, peers)?;

@@ -26,7 +26,7 @@ mod workspace;
 
 use std::fmt;
 
-pub(crate) use context::{Context, PlanName, Tiling};
+pub(crate) use context::{Context, PlanName};
 pub(crate) use driver::{Exchange, Packer};
 pub(crate) use spec::ExchangeSpec;
 pub(crate) use staging::{Claim, INBOX_SLOTS, Lease, Staging};

@@ -8,7 +8,8 @@ use gridloom_cuda::nvshmem::{Id, World};
 
 use super::state::{BufferKind, ExchangeState};
 use super::{Arrays, Context, Lease, MethodInfo, Space, Transport};
-use crate::backend::cuda::{Queue, StreamRole};
+use crate::backend::cuda::CudaBackend;
+use crate::backend::{Backend, StreamRole};
 use crate::comm::{Communicator, GpuResource};
 use crate::error::require;
 use crate::memory::{CACHE_LINE, Span};
@@ -32,11 +33,11 @@ fn decline(cause: gridloom_cuda::Error) -> Error {
 }
 
 /// Collective.
-fn world(comm: &Communicator, queue: &Queue) -> Result<World> {
+fn world(comm: &Communicator, cuda: &CudaBackend) -> Result<World> {
     static STARTED: OnceLock<(World, Communicator)> = OnceLock::new();
     require!(comm.ranks_in_process() == 1, "method nvshmem needs ranks that are processes");
     let is_foreign = |(world, first): &(World, Communicator)| {
-        !first.is_same(comm) || !std::ptr::eq(world.gpu, queue.gpu)
+        !first.is_same(comm) || !std::ptr::eq(world.gpu, cuda.gpu)
     };
     require!(
         comm.largest(usize::from(STARTED.get().is_some_and(is_foreign)))? == 0,
@@ -45,10 +46,10 @@ fn world(comm: &Communicator, queue: &Queue) -> Result<World> {
     if let Some(&(world, _)) = STARTED.get() {
         return Ok(world);
     }
-    let id = comm.agree(Id::new(queue.gpu, comm.rank() == 0).map_err(decline))?;
+    let id = comm.agree(Id::new(cuda.gpu, comm.rank() == 0).map_err(decline))?;
     let id = bytemuck::pod_read_unaligned(&comm.broadcast(0, bytemuck::bytes_of(&id))?);
     let world =
-        comm.agree(World::start(queue.gpu, id, comm.rank(), comm.size()).map_err(decline))?;
+        comm.agree(World::start(cuda.gpu, id, comm.rank(), comm.size()).map_err(decline))?;
     Ok(STARTED.get_or_init(|| (world, comm.clone())).0)
 }
 
@@ -62,8 +63,9 @@ impl GpuResource for Symmetric {
 }
 
 fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport>> {
-    let (comm, queue) = (context.comm, context.queue.expect("the method needs a GPU"));
-    let (world, ExchangeState { sends, receives, .. }) = (world(comm, queue)?, manifest);
+    let (comm, cuda) =
+        (context.comm, &CudaBackend::of(context.backend).expect("the method needs CUDA"));
+    let (world, ExchangeState { sends, receives, .. }) = (world(comm, cuda)?, manifest);
     require!(
         comm.largest(usize::from(!world.can_wait()))? == 0,
         "method nvshmem needs a GPU for each rank, or MPS; use ipc"
@@ -80,13 +82,13 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
     comm.keep(memory.clone());
     let mut free = Span::on_device(address, sizes.iter().sum());
     let [signals, inbox, outbox] = sizes.map(|bytes| free.take(bytes));
-    let stream = queue.stream(StreamRole::Sending);
+    let stream = cuda.stream(StreamRole::Sending);
     // SAFETY: no rank signals before all have agreed below.
     let zeroed = unsafe { stream.zero(address, signals.len()) }.and_then(|()| stream.synchronize());
     comm.agree(zeroed.map_err(decline))?;
     Ok(Box::new(Nvshmem {
         memory,
-        queue: queue.clone(),
+        cuda: cuda.clone(),
         rank: comm.rank(),
         parts: [signals, inbox, outbox],
         starts,
@@ -98,7 +100,7 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
 
 struct Nvshmem {
     memory: Arc<Symmetric>,
-    queue: Arc<Queue>,
+    cuda: Arc<CudaBackend>,
     rank: usize,
     /// The signals, the inbox and the outbox.
     parts: [Span; 3],
@@ -129,7 +131,7 @@ impl Transport for Nvshmem {
         if offered < rounds || std::mem::replace(&mut self.is_queued, true) {
             return Ok(true);
         }
-        let (world, track) = (self.memory.0, self.queue.stream(StreamRole::Sending));
+        let (world, track) = (self.memory.0, self.cuda.stream(StreamRole::Sending));
         for (stream, start) in sends.streams.iter_mut().zip(&self.starts) {
             let (piece, to) = (stream.pieces.start, self.parts[1].address() + start);
             let data = [sends.places[piece].address(), to, sends.lengths[piece]];
@@ -145,11 +147,11 @@ impl Transport for Nvshmem {
             unsafe { world.wait(track, self.signals(stream.peer)[0], self.run) }?;
             stream.done = 1;
         }
-        self.queue.follow(StreamRole::Unpacking, StreamRole::Sending).map(|()| true)
+        self.cuda.follow(StreamRole::Unpacking, StreamRole::Sending).map(|()| true)
     }
 
     fn release(&mut self) -> Result<()> {
-        let (track, signal) = (self.queue.stream(StreamRole::Caller), self.signals(self.rank)[1]);
+        let (track, signal) = (self.cuda.stream(StreamRole::Caller), self.signals(self.rank)[1]);
         // SAFETY: the signal is symmetric.
         let tell = |&peer: &usize| unsafe { self.memory.0.signal(track, (peer, signal, self.run)) };
         Ok(self.senders.iter().try_for_each(tell)?)

@@ -3,11 +3,9 @@
 //!
 //! Fetching, unlike putting, completes by request, so no call has to wait for the other rank.
 
-use gridloom_cuda::Pinned;
-
 use super::state::{BufferKind, ExchangeState, MessageProgress, Messages};
 use super::{ALL_SCHEDULES, Arrays, Context, Lease, MethodInfo, Space, Transport};
-use crate::backend::cuda::pin;
+use crate::backend::Registration;
 use crate::comm::{Tag, Transfers, Window};
 use crate::memory::{Buffer, Span};
 use crate::{Method, Result};
@@ -54,7 +52,7 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
     let (outgoing, incoming) = (links(sends), links(receives));
     let notices = comm.agree(notices)?;
     // SAFETY: the window has its pages to itself, and is dropped later.
-    let pinned = context.queue.and_then(|queue| unsafe { pin(queue.gpu, window.memory()) });
+    let pinned = unsafe { context.backend.pin(window.memory()) };
     Ok(Box::new(Rma {
         _pinned: pinned,
         window,
@@ -66,7 +64,7 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
 }
 
 struct Rma {
-    _pinned: Option<Pinned>,
+    _pinned: Option<Registration>,
     window: Window,
     /// One for each piece: those sent, then those received.
     notices: Buffer,

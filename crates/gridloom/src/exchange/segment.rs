@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gridloom_cuda::Gpu;
 use parking_lot::Mutex;
 
 use super::handshake::{self, Channel};
 use super::ipc::{self, DeviceInbox};
 use super::shm;
-use crate::backend::cuda::pin_buffer;
+use crate::backend::Backend;
 use crate::comm::Communicator;
 use crate::memory::{Buffer, CACHE_LINE, Span};
 use crate::{Error, ErrorKind, Result};
@@ -44,7 +43,7 @@ impl Segments {
     /// the counters on the host. Collective.
     pub fn new(
         comm: &Communicator,
-        gpu: Option<&'static Gpu>,
+        gpu: Option<&Arc<dyn Backend>>,
         bytes: usize,
         peers: &[usize],
     ) -> Result<Segments> {
@@ -70,7 +69,7 @@ impl Segments {
         let near: Vec<_> =
             comm.node().ranks.iter().copied().filter(|r| peers.contains(r)).collect();
         if let Some(gpu) = gpu {
-            let (inbox, others) = ipc::inboxes(comm, (gpu, token), bytes, &near)?;
+            let (inbox, others) = ipc::inboxes(comm, gpu, token, bytes, &near)?;
             own.on_device = Some(inbox);
             let opened = targets.iter_mut().flatten().zip(others);
             opened.for_each(|(segment, inbox)| segment.on_device = Some(inbox));
@@ -83,12 +82,12 @@ impl Segments {
     }
 
     /// Readies inboxes on the host for copies from and to a GPU.
-    pub fn pin(&self, gpu: &'static Gpu) {
+    pub fn pin(&self, gpu: &dyn Backend) {
         self.targets
             .iter()
             .flatten()
             .chain([&*self.own])
-            .for_each(|one| pin_buffer(gpu, &one.buffer));
+            .for_each(|one| gpu.pin_buffer(&one.buffer));
     }
 
     /// The ranks whose inboxes this one can reach.

@@ -3,13 +3,11 @@
 
 use std::sync::Arc;
 
-use gridloom_cuda::Event;
-
 use super::p2p::Messenger;
 use super::segment::{Segment, Segments};
 use super::state::{BufferKind, ExchangeState, MessageProgress, Messages};
 use super::{ALL_SCHEDULES, Arrays, Context, Lease, MethodInfo, Space, Transport};
-use crate::backend::cuda::{Queue, StreamRole};
+use crate::backend::{Backend, Event, StreamRole};
 use crate::{ErrorKind, Method, Result};
 
 pub(super) const INFO: MethodInfo = MethodInfo {
@@ -65,7 +63,7 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
             outgoing,
             incoming,
             turn: None,
-            queue: context.queue.filter(|_| method.needs_gpu()).cloned(),
+            gpu: method.needs_gpu().then(|| context.backend.clone()),
         }),
         false => Box::new(messenger),
     })
@@ -80,30 +78,30 @@ struct Shared {
     incoming: Vec<Link>,
     turn: Option<(Arc<Segments>, u64)>,
     /// If the inboxes are in device memory.
-    queue: Option<Arc<Queue>>,
+    gpu: Option<Arc<dyn Backend>>,
 }
 
 /// On a GPU: behind what the owner has written to `receiver`.
-fn written(segment: &Segment, receiver: usize) -> Option<&Event> {
-    segment.on_device.as_ref().map(|inbox| &inbox.written[&receiver])
+fn written(segment: &Segment, receiver: usize) -> Option<&dyn Event> {
+    segment.on_device.as_ref().map(|inbox| &inbox.written[&receiver] as &dyn Event)
 }
 
 /// On a GPU: behind what the owner has read.
-fn read(segment: &Segment) -> Option<&Event> {
-    segment.on_device.as_ref().map(|inbox| &inbox.read)
+fn read(segment: &Segment) -> Option<&dyn Event> {
+    segment.on_device.as_ref().map(|inbox| &inbox.read as &dyn Event)
 }
 
 impl Shared {
     /// Puts this rank's event behind the work on `track`, before a counter tells of that work.
-    fn record(&self, event: Option<&Event>, track: StreamRole) -> Result<()> {
-        let mut on_device = self.queue.iter().zip(event);
-        Ok(on_device.try_for_each(|(queue, event)| event.record(queue.stream(track)))?)
+    fn record(&self, event: Option<&dyn Event>, track: StreamRole) -> Result<()> {
+        let mut on_device = self.gpu.iter().zip(event);
+        on_device.try_for_each(|(gpu, event)| gpu.record(event, track))
     }
 
     /// Holds `track` back behind the work that a neighbour's counter has told of.
-    fn wait(&self, event: Option<&Event>, track: StreamRole) -> Result<()> {
-        let mut on_device = self.queue.iter().zip(event);
-        Ok(on_device.try_for_each(|(queue, event)| queue.stream(track).wait(event))?)
+    fn wait(&self, event: Option<&dyn Event>, track: StreamRole) -> Result<()> {
+        let mut on_device = self.gpu.iter().zip(event);
+        on_device.try_for_each(|(gpu, event)| gpu.wait(track, event))
     }
 }
 
@@ -157,7 +155,7 @@ impl Transport for Shared {
             // deadlock names both calls.
             let ready = channel.arrived();
             let ready = if ready > 0 && channel.purpose() == purpose { ready } else { 0 };
-            if std::mem::replace(&mut stream.done, ready) < ready && self.queue.is_some() {
+            if std::mem::replace(&mut stream.done, ready) < ready && self.gpu.is_some() {
                 let event = written(segments.target(link.place), segments.comm.rank());
                 self.wait(event, StreamRole::Unpacking)?;
             }

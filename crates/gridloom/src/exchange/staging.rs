@@ -1,15 +1,14 @@
 //! How one plan divides its workspace, and its hold on it during a run.
 
+use std::any::Any;
 use std::sync::Arc;
-
-use gridloom_cuda::{Event, Gpu, Memory, nccl};
 
 use super::segment::{self, Segments};
 use super::state::{BufferKind, ExchangeState, MessageProgress, Space};
 use super::workspace::State;
 use super::{Context, Exchange, Workspace};
 use crate::Result;
-use crate::backend::cuda::{Queue, StreamRole, pin_buffer, span_of};
+use crate::backend::{Backend, StreamRole};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::memory::{Buffer, CACHE_LINE, Span};
@@ -23,8 +22,7 @@ type Sizes = [[usize; INBOX_SLOTS + 2]; 2];
 pub(crate) struct Staging {
     comm: Communicator,
     workspace: Workspace,
-    /// If the plan runs on a GPU.
-    pub queue: Option<Arc<Queue>>,
+    pub backend: Arc<dyn Backend>,
     sizes: Sizes,
     shared_bytes: usize,
     cannot_be_stopped: bool,
@@ -39,11 +37,11 @@ impl Staging {
     /// Grows the workspace for these exchanges, which run one at a time, and for `spare` bytes
     /// more. Collective.
     pub fn new(context: &Context, exchanges: &[&Exchange], spare: usize) -> Result<Staging> {
-        let Context { comm, workspace, queue, .. } = *context;
+        let Context { comm, workspace, backend, .. } = *context;
         let mut staging = Staging {
             comm: comm.clone(),
             workspace: workspace.clone(),
-            queue: queue.cloned(),
+            backend: backend.clone(),
             sizes: Sizes::default(),
             shared_bytes: 0,
             cannot_be_stopped: exchanges.iter().any(|exchange| exchange.cannot_be_stopped()),
@@ -51,7 +49,7 @@ impl Staging {
         staging.sizes[staging.space() as usize][INBOX_SLOTS + 1] = spare;
         // No lock is held during a collective: its wait may end a run, which takes the lock.
         comm.agree(staging.require_free())?;
-        if queue.is_some() {
+        if backend.is_gpu() {
             segment::free_deserted();
         }
         for space in [Space::Host, Space::Device] {
@@ -101,11 +99,7 @@ impl Staging {
 
     /// Where the plan's arrays lie.
     fn space(&self) -> Space {
-        if self.queue.is_some() { Space::Device } else { Space::Host }
-    }
-
-    fn gpu(&self) -> Option<&'static Gpu> {
-        self.queue.as_ref().map(|queue| queue.gpu)
+        if self.backend.is_gpu() { Space::Device } else { Space::Host }
     }
 
     /// Makes a inbox_slot's segments anew, unless those of all ranks serve already. Collective.
@@ -135,15 +129,17 @@ impl Staging {
         if all.iter().any(|&[_, _, serves]| serves == 0) {
             let segments = Segments::new(
                 &self.comm,
-                self.gpu().filter(|_| space == Space::Device),
+                Some(&self.backend).filter(|_| space == Space::Device),
                 bytes,
                 &targets,
             )?;
             self.workspace.state.lock().segments[space as usize][inbox_slot] =
                 Some(Arc::new(segments));
         }
-        if let Some(gpu) = self.gpu().filter(|_| space == Space::Host) {
-            self.workspace.state.lock().segments[0][inbox_slot].iter().for_each(|all| all.pin(gpu));
+        if self.backend.is_gpu() && space == Space::Host {
+            self.workspace.state.lock().segments[0][inbox_slot]
+                .iter()
+                .for_each(|all| all.pin(&*self.backend));
         }
         Ok(())
     }
@@ -166,19 +162,23 @@ impl Staging {
         if on_host > state.on_host.as_ref().map_or(0, Buffer::len) {
             state.on_host = Some(Buffer::for_plan(on_host)?);
         }
-        if let Some(gpu) = self.gpu() {
+        if let Some(gpu) = self.backend.gpu() {
             let (first, _) = match &mut state.last_use {
                 Some(known) => known,
-                none => none.insert((gpu, Event::new(gpu)?)),
+                none => none.insert((gpu.context_id, self.backend.new_event()?)),
             };
-            require!(std::ptr::eq(*first, gpu), "the workspace serves plans on another GPU");
-            if on_device > state.on_device.as_ref().map_or(0, Memory::bytes) {
+            require!(*first == gpu.context_id, "the workspace serves plans on another GPU");
+            if on_device > state.on_device.as_ref().map_or(0, |memory| memory.span().len()) {
                 // There may not be room for both. After a failure, each plan grows it again.
                 state.registrations.clear();
                 state.on_device = None;
-                state.on_device = Some(Memory::new(gpu, on_device)?);
+                state.on_device = Some(self.backend.allocate(on_device)?);
             }
-            state.on_host.iter().filter(|_| on_host > 0).for_each(|buffer| pin_buffer(gpu, buffer));
+            state
+                .on_host
+                .iter()
+                .filter(|_| on_host > 0)
+                .for_each(|buffer| self.backend.pin_buffer(buffer));
         }
         state.wanted = state.wanted.max(self.private_bytes(self.space()));
         Ok(())
@@ -191,21 +191,21 @@ impl Staging {
 
     /// What a plan with this staging uses in all, in words.
     pub fn resources(&self, threads: usize, bytes: usize) -> String {
-        let gpu = self.gpu().map(|gpu| format!("GPU {} ({})", gpu.ordinal, gpu.name));
+        let gpu = self.backend.gpu().map(|gpu| format!("GPU {} ({})", gpu.ordinal, gpu.model));
         let workers = gpu.unwrap_or_else(|| format!("threads {threads}"));
         format!("this rank: {workers}, workspace {:.1} MiB", bytes as f64 / f64::from(1 << 20))
     }
 
     /// Whether the caller's stream may be left to wait for a started run until its finish.
     pub fn joins_late(&self) -> bool {
-        self.queue.is_some() && !self.workspace.is_borrowing()
+        self.backend.is_gpu() && !self.workspace.is_borrowing()
     }
 
     /// Runs what a run begins with, or all of it. Collective.
     pub fn collectively<R>(&mut self, work: impl FnOnce(&mut Staging) -> Result<R>) -> Result<R> {
         let comm = self.comm.clone();
         let result = comm.collectively(|| {
-            self.queue.iter().try_for_each(|queue| queue.begin())?;
+            self.backend.begin_run()?;
             work(self)
         });
         if result.is_err() && self.cannot_be_stopped {
@@ -216,14 +216,7 @@ impl Staging {
 
     /// An error unless the plan's kernels can use these.
     pub fn require_reachable(&self, name: &str, arrays: &[Span]) -> Result<()> {
-        let is_on_host = !arrays.iter().any(|array| array.is_on_device());
-        require!(
-            is_on_host || self.queue.is_some(),
-            "{name} is in device memory, but the plan runs on the CPU"
-        );
-        let check =
-            |queue: &Arc<Queue>| arrays.iter().try_for_each(|&a| queue.require_reachable(name, a));
-        self.queue.iter().try_for_each(check)
+        arrays.iter().try_for_each(|&array| self.backend.require_reachable(name, array))
     }
 
     /// An error if another plan is in flight in the workspace.
@@ -245,8 +238,10 @@ impl Staging {
         sizes[space][INBOX_SLOTS + 1] = spare;
         self.sizes[space][INBOX_SLOTS + 1] = before[space][INBOX_SLOTS + 1].max(spare);
         self.grow(&mut state).inspect_err(|_| self.sizes = before)?;
-        let owned =
-            [state.on_host.as_ref().map(Buffer::span), state.on_device.as_ref().map(span_of)];
+        let owned = [
+            state.on_host.as_ref().map(Buffer::span),
+            state.on_device.as_ref().map(|memory| memory.span()),
+        ];
         let mut memories = owned.map(|memory| memory.unwrap_or(Span::EMPTY));
         if self.workspace.is_borrowing() {
             let lent = state.lent.unwrap_or(Span::EMPTY);
@@ -259,13 +254,13 @@ impl Staging {
                 lent.len()
             );
         }
-        if let Some((queue, (_, last_use))) = self.queue.as_ref().zip(state.last_use.as_ref()) {
-            queue.stream(StreamRole::Caller).wait(last_use)?;
+        if let Some((_, last_use)) = &state.last_use {
+            self.backend.wait(StreamRole::Caller, &**last_use)?;
         }
         state.user = Some(self.comm.clone());
-        let (comm, workspace, queue) =
-            (self.comm.clone(), self.workspace.clone(), self.queue.clone());
-        Ok(Lease { comm, workspace, queue, memories, sizes, exposure: None })
+        let (comm, workspace, backend) =
+            (self.comm.clone(), self.workspace.clone(), self.backend.clone());
+        Ok(Lease { comm, workspace, backend, memories, sizes, exposure: None })
     }
 }
 
@@ -289,7 +284,7 @@ impl Drop for Claim {
 pub(crate) struct Lease {
     comm: Communicator,
     workspace: Workspace,
-    queue: Option<Arc<Queue>>,
+    backend: Arc<dyn Backend>,
     /// By space.
     memories: [Span; 2],
     sizes: Sizes,
@@ -314,7 +309,7 @@ impl Lease {
 
     /// It lies where the plan's arrays do.
     pub fn spare(&self) -> Span {
-        self.part(if self.queue.is_some() { Space::Device } else { Space::Host }, INBOX_SLOTS + 1)
+        self.part(if self.backend.is_gpu() { Space::Device } else { Space::Host }, INBOX_SLOTS + 1)
     }
 
     pub(super) fn segments(&self, manifest: &ExchangeState) -> Arc<Segments> {
@@ -322,13 +317,17 @@ impl Lease {
         all[manifest.inbox_slot].clone().expect("segments are made with the plan")
     }
 
-    /// Makes the device memory known to NCCL, unless it is lent.
-    pub(super) fn register(&self, comm: &Arc<nccl::Comm>) -> Result<()> {
+    /// Makes the workspace's own device memory known to a library, unless a registration that
+    /// `is_known` accepts exists already. The workspace drops the registration before the memory.
+    pub(super) fn register<T: Any + Send + Sync>(
+        &self,
+        is_known: impl Fn(&T) -> bool,
+        register: impl FnOnce(Span) -> Result<T>,
+    ) -> Result<()> {
         let State { on_device, registrations, .. } = &mut *self.workspace.state.lock();
-        let is_new = !registrations.iter().any(|known| known.is_with(comm));
+        let is_new = !registrations.iter().filter_map(|any| any.downcast_ref()).any(is_known);
         if let Some(memory) = on_device.as_ref().filter(|_| is_new) {
-            // SAFETY: the workspace drops its registrations before its memory.
-            registrations.push(unsafe { comm.register(memory.address(), memory.bytes()) }?);
+            registrations.push(Box::new(register(memory.span())?));
         }
         Ok(())
     }
@@ -341,7 +340,7 @@ impl Lease {
 
     /// Gives the workspace back after a complete run.
     pub fn end(mut self) -> Result<()> {
-        self.queue.iter().try_for_each(|queue| queue.check())?;
+        self.backend.check()?;
         self.exposure = None;
         Ok(())
     }
@@ -351,15 +350,18 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(is_borrowed) = self.exposure.filter(|_| self.comm.size() > 1) {
             self.comm.abandon(is_borrowed);
-            self.queue.iter().for_each(|queue| queue.drain());
+            self.backend.drain();
             // MPI may still write there.
             let state = &mut *self.workspace.state.lock();
             let registrations = std::mem::take(&mut state.registrations);
             std::mem::forget((registrations, state.on_host.take(), state.on_device.take()));
         }
         let mut state = self.workspace.state.lock();
-        if let Some((queue, (_, last_use))) = self.queue.as_ref().zip(state.last_use.as_ref()) {
-            queue.submit(|(stream, _)| last_use.record(stream));
+        if let Some((_, last_use)) = &state.last_use
+            && self.backend.record(&**last_use, StreamRole::Caller).is_err()
+        {
+            // Without the event, only waiting keeps the next user behind this run.
+            let _ = self.backend.wait_until_idle();
         }
         state.user = None;
     }

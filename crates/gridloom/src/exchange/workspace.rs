@@ -5,14 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use gridloom_cuda::nccl::Registration;
-use gridloom_cuda::{Event, Gpu, Memory};
 use parking_lot::Mutex;
 
 use super::INBOX_SLOTS;
 use super::segment::Segments;
 use super::state::Space;
 use crate::arrays::written;
+use crate::backend::{Allocation, Event, Registration};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::memory::{Buffer, Span};
@@ -49,9 +48,9 @@ pub(super) struct State {
     pub on_host: Option<Buffer>,
     /// Of `on_device`, and dropped before it.
     pub registrations: Vec<Registration>,
-    pub on_device: Option<Memory>,
+    pub on_device: Option<Box<dyn Allocation>>,
     /// The GPU of its plans, and a point behind the last run there.
-    pub last_use: Option<(&'static Gpu, Event)>,
+    pub last_use: Option<(usize, Box<dyn Event>)>,
     pub lent: Option<Span>,
     /// By inbox_slot: those on the host, and those on the GPU.
     pub segments: [[Option<Arc<Segments>>; INBOX_SLOTS]; 2],
@@ -78,8 +77,11 @@ impl Workspace {
     pub fn bytes(&self) -> usize {
         let state = self.state.lock();
         let shared = state.segments.iter().flatten().flatten().map(|one| one.own.inbox().len());
-        let private =
-            state.on_host.iter().map(Buffer::len).chain(state.on_device.iter().map(Memory::bytes));
+        let private = state
+            .on_host
+            .iter()
+            .map(Buffer::len)
+            .chain(state.on_device.iter().map(|memory| memory.span().len()));
         if self.is_borrowing { state.wanted } else { private.chain(shared).sum() }
     }
 

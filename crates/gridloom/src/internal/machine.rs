@@ -2,7 +2,8 @@
 
 use gridloom_mpi::{Launcher, Library};
 
-use crate::options::{self};
+use crate::backend::cuda;
+use crate::options;
 use crate::{Communicator, Options, Result};
 
 /// What gridloom would use here, for reports such as `gridloom info`. The texts are for people.
@@ -29,8 +30,8 @@ impl Machine {
         Ok(Machine {
             mpi: library.map(describe).map_err(Into::into),
             launcher: Launcher::detect().map(|launcher| launcher.name.into()),
-            instruction_set: crate::options::chosen_simd()?.to_string(),
-            gpus: gridloom_cuda::Gpu::names(&options::cuda_places()).map_err(Into::into),
+            instruction_set: options::chosen_simd()?.to_string(),
+            gpus: cuda::gpu_models(),
             threads: Options::new().resolve(comm.node().cores)?.threads,
         })
     }

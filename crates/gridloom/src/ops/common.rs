@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::backend::cuda::{Queue, gpu_of};
-use crate::comm::{finalize_before_cuda, omitted_communicator};
+use crate::backend::{self, Backend};
+use crate::comm::omitted_communicator;
 use crate::exchange::{Context, PlanName};
 use crate::layout::shown;
 use crate::options::{Settings, given};
-use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
+use crate::{Communicator, Compression, Dtype, Options, Result, Workspace};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Common {
@@ -23,7 +23,7 @@ pub(super) struct Agreed {
     pub comm: Communicator,
     pub settings: Settings,
     workspace: Workspace,
-    queue: Option<Arc<Queue>>,
+    backend: Arc<dyn Backend>,
     /// The most threads of any rank.
     pub most_threads: usize,
 }
@@ -59,16 +59,10 @@ impl Common {
         comm.require_same(&[own, &common, &settings.shared_by_ranks()].concat())?;
         self.compression.map(|(compression, _)| compression.checked()).transpose()?;
         self.workspace.iter().try_for_each(|workspace| workspace.require_one_each(&comm))?;
-        let queue = (settings.device == Device::Cuda).then(|| {
-            let gpu = comm.agree(gpu_of(&comm))?;
-            finalize_before_cuda();
-            let is_staged = !comm.takes_device_memory(settings.cuda_aware_mpi);
-            let is_direct = comm.largest(is_staged.into())? == 0;
-            comm.agree(Queue::new(gpu, settings.stream, is_direct).map(Arc::new))
-        });
+        let backend = backend::open(&comm, &settings)?;
         Ok(Agreed {
             name: PlanName { operation, number: comm.next_plan_number() },
-            queue: queue.transpose()?,
+            backend,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),
             comm,
@@ -101,39 +95,34 @@ macro_rules! common_arguments {
 }
 pub(super) use common_arguments;
 
-/// The public methods of a plan that has a method `queue`.
+/// The public methods of a plan that has a method `backend`.
 macro_rules! device_methods {
     () => {
         /// Where its arrays must lie.
         pub fn device(&self) -> $crate::Device {
-            self.queue().map_or($crate::Device::Cpu, |_| $crate::Device::Cuda)
+            self.backend().device()
         }
 
         /// Orders the next run or start on this stream instead of the plan's. An error unless the
         /// plan runs on a GPU.
         pub fn on_stream(&mut self, stream: $crate::CudaStream) -> Result<&mut Self> {
-            $crate::ops::common::on_gpu(self.queue(), "a stream")?.name_stream(stream);
+            self.backend().set_next_stream(stream)?;
             Ok(self)
         }
 
         /// Lets the next run or start wait for this event too, as it stands when that begins. An
         /// error unless the plan runs on a GPU.
         pub fn after(&mut self, event: $crate::CudaEvent) -> Result<&mut Self> {
-            $crate::ops::common::on_gpu(self.queue(), "an event")?.name_event(event);
+            self.backend().add_next_event(event)?;
             Ok(self)
         }
     };
 }
 pub(super) use device_methods;
 
-pub(super) fn on_gpu(queue: Option<Arc<Queue>>, what: &str) -> Result<Arc<Queue>> {
-    let refusal = || format!("a plan on the CPU cannot take {what}");
-    queue.ok_or_else(|| crate::ErrorKind::InvalidArgument.error(refusal()))
-}
-
 impl Agreed {
     pub fn context(&self) -> Context<'_> {
-        let Agreed { name, comm, settings, workspace, queue, .. } = self;
-        Context { name, comm, settings, workspace, queue: queue.as_ref() }
+        let Agreed { name, comm, settings, workspace, backend, .. } = self;
+        Context { name, comm, settings, workspace, backend }
     }
 }

@@ -13,8 +13,8 @@ pub use choices::{Device, Effort, Method, Permutation, Schedule};
 pub use gridloom_base::{Compression, Engine, Kind, Operator};
 pub(crate) use limits::slurm_cores;
 pub(crate) use settings::{
-    Settings, Switch, chosen_simd, cuda_places, either, engine_folders, given, mpi_library,
-    watchdog,
+    Settings, Switch, chosen_simd, cuda_folders, either, engine_folders, given, kernel_cache,
+    mpi_library, watchdog,
 };
 pub use streams::{CudaEvent, CudaStream};
 

@@ -7,8 +7,6 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use gridloom_cuda::Places;
-
 use gridloom_kernels::Simd;
 
 use super::cache::BYTES_PER_CORE;
@@ -200,13 +198,15 @@ pub(crate) fn mpi_library() -> Option<PathBuf> {
     path("GRIDLOOM_LIBMPI")
 }
 
-/// Where NVIDIA's libraries are looked for first, and where compiled kernels are kept.
-pub(crate) fn cuda_places() -> Places {
+/// The folders in which NVIDIA's libraries are looked for first.
+pub(crate) fn cuda_folders() -> Vec<PathBuf> {
+    folders("GRIDLOOM_CUDA_PATH")
+}
+
+/// The folder in which compiled GPU kernels are kept.
+pub(crate) fn kernel_cache() -> Option<PathBuf> {
     let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    Places {
-        libraries: folders("GRIDLOOM_CUDA_PATH"),
-        kernel_cache: path("GRIDLOOM_KERNEL_CACHE").or(caches.map(|all| all.join("gridloom"))),
-    }
+    path("GRIDLOOM_KERNEL_CACHE").or(caches.map(|all| all.join("gridloom")))
 }
 
 /// The instruction set that `GRIDLOOM_SIMD` names, or else the best that the processor has.
@@ -222,7 +222,7 @@ pub(crate) fn engine_folders() -> Vec<PathBuf> {
     [
         folders("GRIDLOOM_ENGINE_PATH"),
         vec![PathBuf::new()],
-        gridloom_cuda::python_folders().into_iter().collect(),
+        gridloom_base::python::python_folders().collect(),
     ]
     .concat()
 }

@@ -1,31 +1,15 @@
 //! The tuner's own arrays, on the plan's device.
 
-use gridloom_cuda::{Gpu, Memory};
-
 use crate::Result;
-use crate::backend::cuda::span_of;
-use crate::memory::{self, Buffer, Span};
+use crate::backend::{Allocation, Backend, StreamRole};
+use crate::memory::{self, Span};
 
-/// A GPU's source repeats this much.
+/// The source array repeats a pattern of this size.
 const PATTERN_BYTES: usize = 1 << 20;
 
 /// Source, target, and memory to lend to a borrowing workspace.
 #[derive(Default)]
-pub(super) struct Arrays([Option<Array>; 3]);
-
-enum Array {
-    OnHost(Buffer),
-    OnDevice(Memory),
-}
-
-impl Array {
-    fn span(&self) -> Span {
-        match self {
-            Array::OnHost(buffer) => buffer.span(),
-            Array::OnDevice(memory) => span_of(memory),
-        }
-    }
-}
+pub(super) struct Arrays([Option<Box<dyn Allocation>>; 3]);
 
 impl Arrays {
     /// The bytes that `allocate` would add.
@@ -35,29 +19,22 @@ impl Arrays {
     }
 
     /// Makes them at least this large, and fills the source. No run may be under way.
-    pub fn allocate(&mut self, gpu: Option<&'static Gpu>, sizes: [usize; 3]) -> Result<[Span; 3]> {
+    pub fn allocate(&mut self, backend: &dyn Backend, sizes: [usize; 3]) -> Result<[Span; 3]> {
         let mut spans = [Span::EMPTY; 3];
         for ((array, span), bytes) in self.0.iter_mut().zip(&mut spans).zip(sizes) {
-            let new = || match gpu {
-                Some(gpu) => Ok(Array::OnDevice(Memory::new(gpu, bytes)?)),
-                None => Buffer::for_plan(bytes).map(Array::OnHost),
-            };
+            let new = || backend.allocate(bytes);
             let large_enough = array.take().filter(|old| old.span().len() >= bytes);
             *span = array.insert(large_enough.map_or_else(new, Ok)?).span().part(0..bytes);
         }
-        let Some(stream) = gpu.map(Gpu::default_stream) else {
-            // SAFETY: no run is under way.
-            fill(unsafe { spans[0].as_mut_slice() });
-            return Ok(spans);
-        };
         let (mut pattern, mut rest) = (memory::zeros(sizes[0].min(PATTERN_BYTES))?, spans[0]);
         fill(&mut pattern);
         while rest.len() > 0 {
             let part = rest.take(rest.len().min(PATTERN_BYTES));
-            // SAFETY: as above, and the pattern outlasts the wait below.
-            unsafe { stream.copy(Span::of(&pattern).address(), part.address(), part.len()) }?;
+            let from = Span::of(&pattern).part(0..part.len());
+            // SAFETY: no run uses the array, and the pattern outlasts the wait below.
+            unsafe { backend.copy(StreamRole::Caller, from, part) }?;
         }
-        Ok(stream.synchronize().map(|()| spans)?)
+        backend.wait_until_idle().map(|()| spans)
     }
 }
 

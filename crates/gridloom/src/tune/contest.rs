@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use super::arrays::Arrays;
 use super::search::Found;
 use super::{Choices, Timeable, Tunable, unless_declined};
-use crate::backend::cuda::StreamRole;
 use crate::exchange::Context;
 use crate::memory::Span;
-use crate::{Report, Result, TuningTrial};
+use crate::{Direction, Report, Result, TuningTrial};
 
 const REPEATS: usize = 5;
 /// A candidate this much slower than the best is dropped after one trial.
@@ -96,7 +95,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
             }
             self.report.trials.push(trial);
         }
-        for (direction, &(_, index)) in leaders.iter().enumerate() {
+        for (direction, &(_, index)) in Direction::BOTH.into_iter().zip(&leaders) {
             let winner = &candidates[index].1;
             match scoring {
                 Scoring::Together => incumbent = winner.clone(),
@@ -105,7 +104,11 @@ impl<'a, T: Tunable> Arena<'a, T> {
                 }
             }
             let wins_all = leaders.iter().all(|&(_, other)| other == index);
-            let outcome = if wins_all { "best" } else { ["best forward", "best back"][direction] };
+            let outcome = match direction {
+                _ if wins_all => "best",
+                Direction::Forward => "best forward",
+                Direction::Backward => "best back",
+            };
             self.report.trials[first_trial + index].outcome = outcome.into();
         }
         Ok(incumbent)
@@ -117,15 +120,15 @@ impl<'a, T: Tunable> Arena<'a, T> {
         choices: &Choices,
         has_lost: impl Fn(&[f64]) -> bool,
     ) -> Result<(Vec<f64>, usize)> {
-        let Context { comm, workspace, queue, .. } = *self.context;
+        let Context { comm, workspace, backend, .. } = *self.context;
         comm.free_dropped()?;
         let mut program = self.problem.bind(self.context, choices)?;
         let [source, target] = program.array_bytes();
         let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
-        if queue.is_none() {
+        if !backend.is_gpu() {
             comm.require_memory("the tuner's arrays", self.arrays.growth([source, target, lent]))?;
         }
-        let arrays = self.arrays.allocate(queue.map(|queue| queue.gpu), [source, target, lent]);
+        let arrays = self.arrays.allocate(&**backend, [source, target, lent]);
         let [source, target, lent] = comm.agree(arrays)?;
         let mut trials = || {
             // The first run pays for page faults and connections, and tells how long a run takes.
@@ -155,15 +158,15 @@ impl<'a, T: Tunable> Arena<'a, T> {
         runs: usize,
     ) -> Result<Vec<f64>> {
         let mut seconds = Vec::new();
-        for direction in 0..program.directions() {
+        for direction in Direction::BOTH.into_iter().take(program.directions()) {
             self.context.comm.barrier()?;
             let start = Instant::now();
             // SAFETY: the arrays are the arena's, and were made to these sizes.
             (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
-            if let Some(queue) = self.context.queue {
-                let done = queue.stream(StreamRole::Caller).synchronize();
-                done.map_err(|error| self.context.comm.poison(error.into()))?;
-            }
+            self.context
+                .backend
+                .wait_until_idle()
+                .map_err(|error| self.context.comm.poison(error))?;
             seconds.push(self.slowest(start.elapsed().as_secs_f64())? / runs as f64);
         }
         Ok(seconds)

@@ -2,12 +2,10 @@
 
 use std::fs;
 use std::hash::Hasher;
-use std::sync::Arc;
 
 use fnv::FnvHasher;
 
 use crate::Result;
-use crate::backend::cuda::Queue;
 use crate::comm::Communicator;
 use crate::exchange::Context;
 
@@ -27,9 +25,14 @@ pub(crate) fn digest(comm: &Communicator, text: &str) -> Result<String> {
 pub(super) fn problem(description: &str, context: &Context) -> String {
     let constraints = context.settings.constraints().map(|(name, value)| format!("{name} {value}"));
     let workspace = if context.workspace.is_borrowing() { ", borrowed workspace" } else { "" };
-    let path =
-        |queue: &Arc<Queue>| if queue.is_direct { ", cuda with CUDA-aware MPI" } else { ", cuda" };
-    let (device, ranks) = (context.queue.map_or("", path), context.comm.size());
+    let device = match context.backend.gpu() {
+        None => String::new(),
+        Some(gpu) if gpu.mpi_takes_device_memory => {
+            format!(", {} with CUDA-aware MPI", context.backend.device())
+        }
+        Some(_) => format!(", {}", context.backend.device()),
+    };
+    let ranks = context.comm.size();
     format!("{description} on {ranks} ranks; {}{workspace}{device}", constraints.join(", "))
 }
 
@@ -37,7 +40,7 @@ pub(super) fn problem(description: &str, context: &Context) -> String {
 /// name is in it, since each job gets other nodes of a cluster. Collective.
 pub(super) fn machine(context: &Context) -> Result<String> {
     let Context { comm, settings, .. } = *context;
-    let gpu = context.queue.map(|queue| format!(" with {}", queue.gpu.name));
+    let gpu = context.backend.gpu().map(|gpu| format!(" with {}", gpu.model));
     let (processor, node) = (processor() + &gpu.unwrap_or_default(), comm.node());
     let own = format!(
         "{processor}, {}, {}, {} ranks a node, {} threads a rank",

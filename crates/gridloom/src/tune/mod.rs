@@ -9,12 +9,14 @@ mod search;
 
 pub(crate) use key::digest;
 
-use crate::exchange::{Context, Mode, Tiling, carrier};
+use crate::backend::Tiling;
+use crate::exchange::{Context, Mode, carrier};
 use crate::floats::masked;
 use crate::memory::Span;
 use crate::options::Settings;
 use crate::{
-    Communicator, Device, Effort, Engine, ErrorKind, Method, Permutation, Report, Result, Schedule,
+    ByDirection, Communicator, Device, Direction, Effort, Engine, ErrorKind, Method, Permutation,
+    Report, Result, Schedule,
 };
 
 /// All that tuning may choose.
@@ -22,8 +24,8 @@ use crate::{
 pub(crate) struct Choices {
     /// Empty if the caller has fixed it.
     pub grid: Vec<usize>,
-    /// For each exchange: forward, and back.
-    pub modes: Vec<[Mode; 2]>,
+    /// How each exchange runs, in the order of the forward direction.
+    pub modes: Vec<ByDirection<Mode>>,
     pub tiling: Tiling,
     pub engine: Engine,
 }
@@ -31,8 +33,9 @@ pub(crate) struct Choices {
 /// An operation with its arguments. All its answers are the same on all ranks.
 pub(crate) trait Tunable {
     type Program: Timeable;
-    /// Forward, and back.
-    const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Packing; 2];
+    /// Which side of an exchange permutes the axes, unless the settings or the tuner say otherwise.
+    const USUAL_PERMUTATIONS: ByDirection<Permutation> =
+        ByDirection { forward: Permutation::Packing, backward: Permutation::Packing };
     /// The usual size first.
     const TILE_BYTES: &[usize] = &[64 << 10];
     /// A schedule that cannot win on the host.
@@ -82,7 +85,7 @@ pub(crate) trait Timeable {
     /// # Safety
     /// The arrays are aligned for their elements and stay valid for the call. Nobody else uses
     /// the one that is written, or writes the other.
-    unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()>;
+    unsafe fn run_on(&mut self, direction: Direction, arrays: [Span; 2]) -> Result<()>;
 }
 
 /// A bound operation, its choices, and the part of a report that says how they were made.
@@ -174,7 +177,7 @@ fn usual_choices<T: Tunable>(
     method: Method,
     grid: &[usize],
 ) -> Choices {
-    let modes = [0, 1].map(|direction| usual_mode::<T>(settings, method, direction));
+    let modes = ByDirection::new(|direction| usual_mode::<T>(settings, method, direction));
     Choices {
         grid: grid.to_vec(),
         modes: vec![modes; problem.exchanges(grid)],
@@ -187,7 +190,7 @@ fn usual_choices<T: Tunable>(
 pub(crate) fn usual_mode<T: Tunable>(
     settings: &Settings,
     method: Method,
-    direction: usize,
+    direction: Direction,
 ) -> Mode {
     let usual = Mode {
         method,

@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
-use gridloom_cuda::kernels::TileShape;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::file::{self, Entry, SavedMode};
 use super::search::Found;
 use super::{Choices, Tunable, constrained, key, unless_declined};
+use crate::backend::{GpuTile, Tiling};
 use crate::comm::Communicator;
 use crate::error::require;
-use crate::exchange::{Context, Mode, Tiling};
+use crate::exchange::{Context, Mode};
 use crate::options::Settings;
-use crate::{Effort, Engine, Permutation, Result, Schedule};
+use crate::{ByDirection, Effort, Engine, Permutation, Result, Schedule};
 
 /// One plan's place in a tuning file.
 pub(super) struct Store {
@@ -96,7 +96,12 @@ impl Store {
             tile_bytes: found.choices.tiling.bytes,
             gpu_tile: found.choices.tiling.shape.map(|tile| [tile.edge, tile.rows, tile.padding]),
             engine: (engine != Engine::Rustfft).then(|| engine.to_string()),
-            exchanges: found.choices.modes.iter().map(|modes| modes.map(saved)).collect(),
+            exchanges: found
+                .choices
+                .modes
+                .iter()
+                .map(|modes| [modes.forward, modes.backward].map(saved))
+                .collect(),
         };
         warnings.extend(on_rank_0(context.comm, || match file::update(&self.path, entry) {
             Ok(aside) => aside
@@ -144,8 +149,10 @@ fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) 
         problem.engines().contains(&engine),
         "engine {engine} is not allowed, or not installed"
     );
-    let shape = entry.gpu_tile.map(|[edge, rows, padding]| TileShape { edge, rows, padding });
-    let modes = exchanges.iter().map(|[there, back]| Ok([mode(there)?, mode(back)?]));
+    let shape = entry.gpu_tile.map(|[edge, rows, padding]| GpuTile { edge, rows, padding });
+    let modes = exchanges.iter().map(|[forward, backward]| {
+        Ok(ByDirection { forward: mode(forward)?, backward: mode(backward)? })
+    });
     Ok(Choices {
         grid: grid.clone(),
         modes: modes.collect::<Result<_>>()?,

@@ -1,13 +1,11 @@
 //! Which candidates each effort tries. One choice is varied at a time, against the best so far.
 
-use gridloom_cuda::Limits;
-use gridloom_cuda::kernels::TileShape;
-
 use super::contest::{Arena, Scoring};
 use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
-use crate::exchange::{Context, Mode, Tiling, Workspace};
+use crate::backend::Tiling;
+use crate::exchange::{Context, Mode, Workspace};
 use crate::layout::crossed;
-use crate::{Effort, Permutation, Report, Result};
+use crate::{ByDirection, Effort, Permutation, Report, Result};
 
 pub(super) struct Found {
     pub choices: Choices,
@@ -30,7 +28,7 @@ pub(super) fn best<T: Tunable>(
     let mut arena = Arena::new(problem, context, report);
     let (_, mut best) = estimate(problem, context, &grids[0])?;
 
-    let method = best.modes.first().map_or(settings.methods[0], |modes| modes[0].method);
+    let method = best.modes.first().map_or(settings.methods[0], |modes| modes.forward.method);
     let on_grid = |grid: &Vec<usize>| {
         (format!("grid {}", crossed(grid)), usual_choices(problem, settings, method, grid))
     };
@@ -69,32 +67,14 @@ pub(super) fn best<T: Tunable>(
                 };
                 best = vary(&mut arena, best, exchange, [persist])?;
             }
-            let tiled = |(label, tiling)| (label, Choices { tiling, ..best.clone() });
-            let candidates = tilings(problem, context)?.into_iter().map(tiled).collect();
+            let tiled = |tiling: Tiling| (tiling.to_string(), Choices { tiling, ..best.clone() });
+            let tilings =
+                context.backend.tilings(context.comm, T::TILE_BYTES, problem.permuted_bytes())?;
+            let candidates = tilings.into_iter().map(tiled).collect();
             best = arena.contest(best, candidates, Scoring::Together)?;
         }
     }
     Ok(arena.close(best))
-}
-
-/// The usual one first. Collective.
-fn tilings<T: Tunable>(problem: &T, context: &Context) -> Result<Vec<(String, Tiling)>> {
-    let Some(queue) = context.queue else {
-        let sized = |&bytes: &usize| {
-            (format!("tiles of {} KiB", bytes >> 10), Tiling { bytes, shape: None })
-        };
-        return Ok(T::TILE_BYTES.iter().map(sized).collect());
-    };
-    let own = queue.gpu.limits;
-    let all = context.comm.all_gather([own.threads_per_block, own.shared_bytes_per_block])?;
-    let [threads_per_block, shared_bytes_per_block] =
-        [0, 1].map(|index| all.iter().map(|limits| limits[index]).fold(usize::MAX, usize::min));
-    let limits = Limits { threads_per_block, shared_bytes_per_block, ..own };
-    let shapes = problem.permuted_bytes().map(|bytes| TileShape::candidates(bytes, &limits));
-    let shaped = |shape: TileShape| {
-        (shape.to_string(), Tiling { bytes: T::TILE_BYTES[0], shape: Some(shape) })
-    };
-    Ok(shapes.into_iter().flatten().map(shaped).collect())
 }
 
 /// Lets each direction of one exchange take the best of these changes to its mode.
@@ -118,8 +98,8 @@ fn vary<T: Tunable>(
 }
 
 /// Names what the two directions have in common once.
-fn label(exchange: usize, exchanges: usize, modes: [Mode; 2]) -> String {
-    let [there, back] = modes.map(|mode| {
+fn label(exchange: usize, exchanges: usize, modes: ByDirection<Mode>) -> String {
+    let ByDirection { forward, backward } = modes.map(|mode| {
         let persistent = if mode.persistent { " persistent" } else { "" };
         [
             format!("{}{persistent}", mode.method),
@@ -128,7 +108,7 @@ fn label(exchange: usize, exchanges: usize, modes: [Mode; 2]) -> String {
         ]
     });
     let both = |(a, b): (String, String)| if a == b { a } else { format!("{a}/{b}") };
-    let words: Vec<_> = there.into_iter().zip(back).map(both).collect();
+    let words: Vec<_> = forward.into_iter().zip(backward).map(both).collect();
     let place = if exchanges > 1 { format!("exchange {}: ", exchange + 1) } else { String::new() };
     place + &words.join(", ")
 }

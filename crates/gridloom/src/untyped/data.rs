@@ -145,11 +145,11 @@ pub fn require_same(comm: &Communicator, name: &str, value: String) -> Result<()
 
 /// Waits for all work in the CUDA context that holds this address.
 pub fn synchronize(address: usize) -> Result<()> {
-    Ok(gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address)?.synchronize()?)
+    crate::backend::cuda::synchronize_holder(address)
 }
 
 pub fn is_on_gpu(address: usize) -> bool {
-    gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address).is_ok()
+    crate::backend::cuda::is_on_gpu(address)
 }
 
 /// Lends a borrowing workspace these bytes until the next call, or none.

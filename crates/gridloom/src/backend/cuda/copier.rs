@@ -2,25 +2,29 @@
 
 use std::sync::Arc;
 
-use gridloom_cuda::kernels::{Action, Move, MoveKernels, TileShape};
+use gridloom_cuda::kernels::{Action, Move, MoveKernels};
 
-use super::Queue;
+use super::CudaBackend;
 use crate::Result;
-use crate::backend::Located;
+use crate::backend::{GpuTile, Located};
 use crate::pattern::Loops;
 
 #[derive(Clone)]
 pub(crate) struct CudaCopier {
-    queue: Arc<Queue>,
+    queue: Arc<CudaBackend>,
     kernels: MoveKernels,
     element_bytes: usize,
 }
 
 impl CudaCopier {
     /// With the usual tile unless one is given.
-    pub fn new(queue: &Arc<Queue>, element_bytes: usize, tile: Option<TileShape>) -> Result<Self> {
+    pub fn new(
+        queue: &Arc<CudaBackend>,
+        element_bytes: usize,
+        tile: Option<GpuTile>,
+    ) -> Result<Self> {
         let tuned = |tile| MoveKernels::load(queue.gpu, Some((element_bytes, tile)));
-        let kernels = tile.map_or(Ok(queue.kernels), tuned)?;
+        let kernels = tile.map(Into::into).map_or(Ok(queue.kernels), tuned)?;
         Ok(CudaCopier { queue: queue.clone(), kernels, element_bytes })
     }
 

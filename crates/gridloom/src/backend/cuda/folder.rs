@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gridloom_cuda::Gpu;
 use gridloom_cuda::kernels::{self, FoldKernels, FoldTable, Run};
 
-use super::{Queue, part_of};
+use super::{CudaBackend, part_of};
 use crate::backend::Entries;
 use crate::memory::{Span, TryGrow};
 use crate::{Dtype, Operator, Result};
@@ -31,12 +31,12 @@ pub(crate) fn upload(gpu: &'static Gpu, folds: &Folds) -> Result<FoldTable> {
 }
 
 pub(crate) struct CudaFolder {
-    queue: Arc<Queue>,
+    queue: Arc<CudaBackend>,
     kernels: FoldKernels,
 }
 
 impl CudaFolder {
-    pub fn new(queue: &Arc<Queue>) -> Result<CudaFolder> {
+    pub fn new(queue: &Arc<CudaBackend>) -> Result<CudaFolder> {
         Ok(CudaFolder { queue: queue.clone(), kernels: FoldKernels::load(queue.gpu)? })
     }
 

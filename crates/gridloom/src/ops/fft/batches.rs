@@ -13,7 +13,8 @@ use super::program::{DIRECTIONS, Lowered, report_exchange};
 use super::recipe::describe_pass;
 use super::task::Task;
 use crate::backend::Direction;
-use crate::backend::cuda::{CudaCopier, Queue, StreamRole, Transform, TransformSpec, part_of};
+use crate::backend::StreamRole;
+use crate::backend::cuda::{CudaBackend, CudaCopier, Transform, TransformSpec, part_of};
 use crate::backend::timer::{Activity, Timer};
 use crate::exchange::{Context, Exchange, Packer, Staging};
 use crate::layout::Dims;
@@ -26,7 +27,7 @@ use crate::{Communicator, Layout, Report, Result};
 
 pub(super) struct Batches {
     comm: Communicator,
-    queue: Arc<Queue>,
+    queue: Arc<CudaBackend>,
     copier: CudaCopier,
     part: Part,
     complex_bytes: usize,
@@ -55,7 +56,7 @@ impl Way {
 impl Batches {
     /// Collective.
     pub fn bind(
-        (context, queue): (&Context, &Arc<Queue>),
+        (context, queue): (&Context, &Arc<CudaBackend>),
         task: &Task,
         choices: &Choices,
         layouts: &[Layout; 2],
@@ -128,12 +129,15 @@ fn exchange(
         threads: 1,
     };
     // On a GPU no transport looks into the arrays.
-    let (arrays, mode) = ([Patch::line(0); 2], choices.modes[position][direction]);
+    let (arrays, mode) = ([Patch::line(0); 2], choices.modes[position][Direction::BOTH[direction]]);
     Exchange::bind(context, reshape.cargo(context, sides.each_ref(), arrays, mode)?, mode)
 }
 
 /// One for each that differs and is not empty.
-fn transforms(queue: &Queue, directions: &[Way; 2]) -> Result<Vec<(TransformSpec, Transform)>> {
+fn transforms(
+    queue: &CudaBackend,
+    directions: &[Way; 2],
+) -> Result<Vec<(TransformSpec, Transform)>> {
     fft::require(queue.gpu)?;
     let mut all: Vec<(TransformSpec, Transform)> = Vec::new();
     for step in directions.iter().flat_map(|way| &way.usual_chain().steps) {

@@ -31,8 +31,8 @@ use recipe::{Stage, describe_pass};
 use super::common::device_methods;
 use super::flight::Fields;
 use crate::arrays::{read, written};
+use crate::backend::Backend;
 use crate::backend::Direction;
-use crate::backend::cuda::Queue;
 use crate::error::require;
 use crate::layout::crossed;
 use crate::memory::Span;
@@ -176,7 +176,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         spectrum: &mut (impl ElementsMut<S> + ?Sized),
     ) -> Result<()> {
         // SAFETY: the slices are borrowed for the call, and have the plan's element types.
-        unsafe { self.plan.program.run_on(0, [read(field), written(spectrum)]) }
+        unsafe { self.plan.program.run_on(Direction::Forward, [read(field), written(spectrum)]) }
     }
 
     /// The inverse of [`forward`](Self::forward). Collective.
@@ -188,7 +188,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         field: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
         // SAFETY: as in `forward`.
-        unsafe { self.plan.program.run_on(1, [written(field), read(spectrum)]) }
+        unsafe { self.plan.program.run_on(Direction::Backward, [written(field), read(spectrum)]) }
     }
 
     /// As [`forward`](Self::forward), with an array for each field.
@@ -307,8 +307,8 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         report
     }
 
-    fn queue(&self) -> Option<Arc<Queue>> {
-        self.plan.program.staging.queue.clone()
+    fn backend(&self) -> Arc<dyn Backend> {
+        self.plan.program.staging.backend.clone()
     }
 
     device_methods!();

@@ -66,13 +66,15 @@ impl Passes {
         let uses_messages = |mode: &Mode| !mode.needs_no_messages(comm, settings);
         // With no messages to share, fields that go together would only crowd the caches.
         let bytes = stages.iter().map(|stage| stage.after.largest_bytes(&stage.partition));
-        let fields = match comm.size() > 1 && choices.modes.iter().flatten().any(uses_messages) {
+        let fields = match comm.size() > 1
+            && choices.modes.iter().flat_map(|both| both.iter()).any(uses_messages)
+        {
             true => task.problem.batch,
             false => (CACHED_BYTES / bytes.fold(1, usize::max)).clamp(1, task.problem.batch),
         };
-        let [forward, backward] = [0, 1].map(|index| {
-            let modes = choices.modes.iter().map(|both| (both[index], uses_messages(&both[index])));
-            let direction = [Direction::Forward, Direction::Backward][index];
+        let [forward, backward] = Direction::BOTH.map(|direction| {
+            let modes =
+                choices.modes.iter().map(|both| (both[direction], uses_messages(&both[direction])));
             let (cache_bytes, modes) = (settings.cache_bytes, modes.collect());
             Steps { task, stages, rank, direction, cache_bytes, fields, modes }.list()
         });

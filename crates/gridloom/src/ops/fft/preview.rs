@@ -82,9 +82,8 @@ impl Preview {
             .collect();
         let (fields, cache_bytes) = (problem.batch, settings.cache_bytes);
         let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
-        for (index, direction) in [Direction::Forward, Direction::Backward].into_iter().enumerate()
-        {
-            let mode = usual_mode::<Task>(settings, Method::P2p, index);
+        for direction in Direction::BOTH {
+            let mode = usual_mode::<Task>(settings, Method::P2p, direction);
             let modes = vec![(mode, true); recipe.len() - 1];
             let steps = Steps { task, stages: recipe, rank, direction, cache_bytes, fields, modes }
                 .list()?;

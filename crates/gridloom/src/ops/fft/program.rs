@@ -4,6 +4,8 @@ use super::arrays::{Arrays, Given};
 use super::batches::Batches;
 use super::passes::Passes;
 use super::task::Task;
+use crate::Direction;
+use crate::backend::cuda::CudaBackend;
 use crate::exchange::{Context, Exchange, Staging};
 use crate::memory::{self, Span};
 use crate::ops::flight::Fields;
@@ -78,8 +80,8 @@ impl Program {
             || context.comm.agree(memory::set_aside(task.problem.batch * size_of::<[Span; 4]>()));
         let _room = (task.problem.batch > 1).then(lists).transpose()?;
         let layouts = task.layouts(task.stages(&choices.grid), context.comm.rank());
-        let lowered: Box<dyn Lowered> = match context.queue {
-            Some(queue) => Box::new(Batches::bind((context, queue), task, choices, &layouts)?),
+        let lowered: Box<dyn Lowered> = match CudaBackend::of(context.backend) {
+            Some(queue) => Box::new(Batches::bind((context, &queue), task, choices, &layouts)?),
             None => Box::new(Passes::bind(context, task, choices, &layouts)?),
         };
         let sizes = [task.problem.field(), task.problem.spectrum()].map(|form| form.element_bytes);
@@ -135,8 +137,8 @@ impl Timeable for Program {
         self.exchange(0, exchange).crosses_ranks()
     }
 
-    unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()> {
+    unsafe fn run_on(&mut self, direction: Direction, arrays: [Span; 2]) -> Result<()> {
         // SAFETY: as promised.
-        unsafe { self.run(direction, Given::Apart(arrays.map(Fields::Stacked))) }
+        unsafe { self.run(direction as usize, Given::Apart(arrays.map(Fields::Stacked))) }
     }
 }

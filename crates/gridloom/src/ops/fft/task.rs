@@ -4,6 +4,7 @@ use super::Norm;
 use super::problem::Problem;
 use super::program::Program;
 use super::recipe::{Recipe, Stage};
+use crate::ByDirection;
 use crate::exchange::Context;
 use crate::layout::Dims;
 use crate::options::either;
@@ -62,7 +63,8 @@ impl Task {
 impl Tunable for Task {
     type Program = Program;
     /// Both directions then use the order that the forward pass writes contiguously.
-    const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Unpacking, Permutation::Packing];
+    const USUAL_PERMUTATIONS: ByDirection<Permutation> =
+        ByDirection { forward: Permutation::Unpacking, backward: Permutation::Packing };
     const TILE_BYTES: &[usize] = &[8 << 10, 16 << 10, 64 << 10, 128 << 10];
     /// The host's pass needs all its data, so it gains nothing from early arrivals.
     const POINTLESS_SCHEDULE: Option<Schedule> = Some(Schedule::Pipelined);

@@ -135,8 +135,8 @@ macro_rules! handle_methods {
             self.handle.report()
         }
 
-        fn queue(&self) -> Option<std::sync::Arc<$crate::backend::cuda::Queue>> {
-            self.handle.engine.lock().program.staging.queue.clone()
+        fn backend(&self) -> std::sync::Arc<dyn $crate::backend::Backend> {
+            self.handle.engine.lock().program.staging.backend.clone()
         }
 
         $crate::ops::common::device_methods!();

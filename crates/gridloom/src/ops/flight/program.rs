@@ -3,7 +3,7 @@
 use crate::exchange::{Context, Exchange, ExchangeSpec, Lease, Messages, Packer, Staging};
 use crate::memory::{CACHE_LINE, Span};
 use crate::tune::{Choices, Timeable};
-use crate::{Communicator, Report, Result};
+use crate::{Communicator, Direction, Report, Result};
 
 /// What an operation does on either side of its exchange.
 pub(crate) trait Work: Packer + Send + 'static {
@@ -72,7 +72,8 @@ impl<W: Work> Program<W> {
         let hired = work.and_then(|work| comm.team().lock().grow(work.threads()).map(|()| work));
         let work = comm.agree(hired)?;
         let bind = |(cargo, mode): (Result<ExchangeSpec>, _)| Exchange::bind(context, cargo?, mode);
-        let exchanges = cargos.zip(choices.modes[0]).map(bind).collect::<Result<Vec<_>>>()?;
+        let exchanges =
+            cargos.zip(choices.modes[0].iter().copied()).map(bind).collect::<Result<Vec<_>>>()?;
         let listed: Vec<_> = exchanges.iter().collect();
         let staging = Staging::new(context, &listed, spare.next_multiple_of(CACHE_LINE))?;
         Ok(Program { run: None, exchanges, staging, work, comm: comm.clone() })
@@ -101,7 +102,7 @@ impl<W: Work> Program<W> {
     pub fn advance_in_background(&mut self) -> bool {
         let Some((index, _)) = self.run else { return false };
         let exchange = &mut self.exchanges[index];
-        if self.staging.queue.is_some()
+        if self.staging.backend.is_gpu()
             || (exchange.uses_messages() && !self.comm.is_thread_multiple())
         {
             return false;
@@ -189,9 +190,9 @@ impl<W: Work> Timeable for Program<W> {
         self.exchanges.iter().any(Exchange::crosses_ranks)
     }
 
-    unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()> {
+    unsafe fn run_on(&mut self, direction: Direction, arrays: [Span; 2]) -> Result<()> {
         // SAFETY: as promised.
-        W::trial(direction, arrays, |job| unsafe { self.begin(job) })?;
+        W::trial(direction as usize, arrays, |job| unsafe { self.begin(job) })?;
         self.complete()
     }
 }

@@ -66,8 +66,8 @@ impl<'a> GatherScatterBuilder<'a> {
                 lists::topology(comm, *len, &*comm.agree(lists.clone())?, cap)?
             }
         };
-        let uploaded =
-            agreed.context().queue.map(|queue| comm.agree(Uploaded::new(queue, &topology)));
+        let uploaded = crate::backend::cuda::CudaBackend::of(agreed.context().backend)
+            .map(|cuda| comm.agree(Uploaded::new(&cuda, &topology)));
         let problem = Problem {
             topology: Arc::new(topology),
             uploaded: uploaded.transpose()?.map(Arc::new),

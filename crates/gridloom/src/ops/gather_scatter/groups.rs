@@ -7,7 +7,7 @@ use gridloom_cuda::kernels::FoldTable;
 use super::builder::Problem;
 use super::reduction::Signature;
 use super::tables::{Table, Tables, Topology};
-use crate::backend::cuda::{CudaFolder, Queue, upload};
+use crate::backend::cuda::{CudaBackend, CudaFolder, upload};
 use crate::backend::{Entries, ReduceKernel};
 use crate::error::require;
 use crate::exchange::{Exchange, Lease, Messages, Packer, Staging};
@@ -33,7 +33,7 @@ pub(super) struct Uploaded {
 }
 
 impl Uploaded {
-    pub fn new(queue: &Arc<Queue>, topology: &Topology) -> Result<Uploaded> {
+    pub fn new(queue: &Arc<CudaBackend>, topology: &Topology) -> Result<Uploaded> {
         let all = |tables: &Tables| tables.all().iter().map(|one| upload(queue.gpu, one)).collect();
         let tables = topology.tables.iter().map(all).collect::<Result<_>>()?;
         Ok(Uploaded { folder: CudaFolder::new(queue)?, tables })

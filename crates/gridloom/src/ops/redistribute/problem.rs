@@ -100,7 +100,12 @@ impl Tunable for Problem {
             let sides = [direction, 1 - direction];
             let holdings = sides.map(|side| &geometry.holdings[side]);
             let arrays = sides.map(|side| layouts[side].patch());
-            self.reshape.cargo(context, holdings, arrays, choices.modes[0][direction])
+            self.reshape.cargo(
+                context,
+                holdings,
+                arrays,
+                choices.modes[0][crate::Direction::BOTH[direction]],
+            )
         };
         let spare = if self.in_place { bytes } else { 0 };
         Program::bind(context, choices, (0..directions).map(cargo), spare, work)

@@ -1,0 +1,120 @@
+//! The host as a backend. It does its work at once, so it has nothing to order or to wait for.
+
+use std::ffi::CStr;
+
+use super::{Allocation, Backend, Event, GpuInfo, Registration, StreamRole, Tiling};
+use crate::error::require;
+use crate::memory::{Buffer, Span};
+use crate::{Communicator, CudaEvent, CudaStream, Device, ErrorKind, Result};
+
+pub(crate) struct HostBackend;
+
+impl Backend for HostBackend {
+    fn device(&self) -> Device {
+        Device::Cpu
+    }
+
+    fn gpu(&self) -> Option<&GpuInfo> {
+        None
+    }
+
+    fn tilings(&self, _: &Communicator, sizes: &[usize], _: Option<usize>) -> Result<Vec<Tiling>> {
+        Ok(sizes.iter().map(|&bytes| Tiling { bytes, shape: None }).collect())
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(Buffer::for_plan(bytes)?))
+    }
+
+    unsafe fn pin(&self, _: Span) -> Option<Registration> {
+        None
+    }
+
+    /// Leaves the buffer unmarked, so that a GPU plan in the same workspace can still pin it.
+    fn pin_buffer(&self, _: &Buffer) {}
+
+    fn require_reachable(&self, name: &str, array: Span) -> Result<()> {
+        require!(!array.is_on_device(), "{name} is in device memory, but the plan runs on the CPU");
+        Ok(())
+    }
+
+    fn set_next_stream(&self, _: CudaStream) -> Result<()> {
+        Err(ErrorKind::InvalidArgument.error("a plan on the CPU cannot take a stream"))
+    }
+
+    fn add_next_event(&self, _: CudaEvent) -> Result<()> {
+        Err(ErrorKind::InvalidArgument.error("a plan on the CPU cannot take an event"))
+    }
+
+    fn begin_run(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn select_stream(&self, _: StreamRole) -> StreamRole {
+        StreamRole::Caller
+    }
+
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn new_event(&self) -> Result<Box<dyn Event>> {
+        Ok(Box::new(AlwaysComplete))
+    }
+
+    fn record(&self, _: &dyn Event, _: StreamRole) -> Result<()> {
+        Ok(())
+    }
+
+    fn wait(&self, _: StreamRole, _: &dyn Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn follow(&self, _: StreamRole, _: StreamRole) -> Result<()> {
+        Ok(())
+    }
+
+    fn wait_for_selected_stream(&self) {}
+
+    fn drain(&self) {}
+
+    fn wait_until_idle(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn copy(&self, _: StreamRole, from: Span, to: Span) -> Result<()> {
+        // SAFETY: the trait's contract makes both spans valid, disjoint and free of other writers.
+        unsafe { to.copy_from(from) };
+        Ok(())
+    }
+
+    unsafe fn copy_all(
+        &self,
+        role: StreamRole,
+        pairs: &mut dyn Iterator<Item = [Span; 2]>,
+    ) -> Result<()> {
+        for [from, to] in pairs {
+            // SAFETY: the trait's contract has each pair meet the conditions of `copy`.
+            unsafe { self.copy(role, from, to) }?;
+        }
+        Ok(())
+    }
+
+    fn push_profiler_range(&self, _: &CStr) {}
+
+    fn pop_profiler_range(&self) {}
+}
+
+struct AlwaysComplete;
+
+impl Event for AlwaysComplete {
+    fn is_complete(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+impl Allocation for Buffer {
+    fn span(&self) -> Span {
+        Buffer::span(self)
+    }
+}
