@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use gridloom::untyped::Plan;
+use gridloom::untyped::{FftPlan, Plan};
 use gridloom::{Error, ErrorKind, Layout, Result};
 
 use crate::boundary::{Out, code_of, element, guard, invalid};
@@ -69,7 +69,7 @@ extern "C" fn gridloom_fft_in_place_len(plan: Handle<Plan>, len: Out<usize>) -> 
 fn along<T>(
     plan: Handle<Plan>,
     (axis, len, values): (usize, usize, Out<T>),
-    lists: impl FnOnce(&gridloom::Fft<f64>) -> Result<Vec<Vec<T>>>,
+    lists: impl FnOnce(&FftPlan) -> Result<Vec<Vec<T>>>,
 ) -> c_int {
     guard(|| {
         let list = plan.with(|plan| lists(plan.fft()?))?.into_iter().nth(axis);
@@ -84,7 +84,7 @@ extern "C" fn gridloom_fft_modes(
     len: usize,
     modes: Out<isize>,
 ) -> c_int {
-    along(plan, (axis, len, modes), gridloom::Fft::try_modes)
+    along(plan, (axis, len, modes), FftPlan::try_modes)
 }
 
 #[unsafe(no_mangle)]
@@ -113,7 +113,7 @@ extern "C" fn gridloom_fft_weights(
     len: usize,
     weights: Out<f64>,
 ) -> c_int {
-    along(plan, (axis, len, weights), gridloom::Fft::try_weights)
+    along(plan, (axis, len, weights), FftPlan::try_weights)
 }
 
 #[unsafe(no_mangle)]

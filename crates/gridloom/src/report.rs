@@ -75,10 +75,14 @@ pub struct StageTime {
 }
 
 impl Report {
-    /// Leaves out the stages that have taken no time.
+    /// Adds each time to the stage of that name. Stages that have taken no time are left out.
     pub(crate) fn add_times(&mut self, times: impl IntoIterator<Item = (String, Duration)>) {
-        let stages = times.into_iter().map(|(name, time)| StageTime { name, time });
-        self.stage_times.extend(stages.filter(|stage| !stage.time.is_zero()));
+        for (name, time) in times.into_iter().filter(|(_, time)| !time.is_zero()) {
+            match self.stage_times.iter_mut().find(|stage| stage.name == name) {
+                Some(stage) => stage.time += time,
+                None => self.stage_times.push(StageTime { name, time }),
+            }
+        }
     }
 }
 

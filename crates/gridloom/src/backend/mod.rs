@@ -1,12 +1,13 @@
 //! Where a plan's work is done: on the host's threads, or on a GPU.
 //!
-//! The rest of the library reaches memory and streams through the trait [`Backend`]. Another kind of
+//! The rest of the library reaches memory, streams and kernels through the trait [`Backend`]. Another kind of
 //! GPU needs a folder beside `cuda/` that implements it, and a line in [`open`].
 
-mod copier;
+mod copies;
 pub(crate) mod cuda;
 mod host;
-mod host_copier;
+mod kernels;
+mod pass;
 pub(crate) mod timer;
 
 use std::any::Any;
@@ -14,18 +15,14 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use crate::Direction;
-pub(crate) use copier::Copier;
-pub(crate) use gridloom_kernels::copy::copy_between;
-pub(crate) use gridloom_kernels::fft::{
-    Axis, Band, Fourier, LinePlanner, Needs, Pass, PassSpec, Scratch, Trig,
-};
-pub(crate) use gridloom_kernels::fold::{Entries, ReduceKernel};
-pub(crate) use gridloom_kernels::{
-    CACHED_BYTES, Codec, KernelOptions, Located, PassBuffer, STREAMED_BYTES, Storage, prefetch,
-};
 pub(crate) use host::HostBackend;
-pub(crate) use host_copier::HostCopier;
+pub(crate) use kernels::{
+    BufferMemory, Combination, Kernels, Lowering, MessageMemory, Part, PassMemory, PieceId,
+};
+pub(crate) use pass::{
+    BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, FoldPass, FoldTarget, MOST_DENSE_AXES,
+    Operand, Parts, Pass, Transform,
+};
 
 use crate::memory::{Buffer, Span};
 use crate::options::Settings;
@@ -39,7 +36,7 @@ pub(crate) fn open(comm: &Communicator, settings: &Settings) -> Result<Arc<dyn B
     })
 }
 
-/// The memory of one plan, and the order of its work.
+/// The memory of one plan, the order of its work, and the kernels of its passes.
 ///
 /// A GPU only queues work, in streams that are named by their [`StreamRole`]. The host does its work
 /// at once, so its calls that order work do nothing.
@@ -53,6 +50,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn is_gpu(&self) -> bool {
         self.gpu().is_some()
     }
+
+    /// Makes the kernels that run these passes.
+    fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>>;
 
     /// The tilings that the tuner should time, the usual one first. The host tries each size in
     /// `tile_bytes`, and a GPU tries shapes for permuting elements of `permuted_bytes`. Collective.

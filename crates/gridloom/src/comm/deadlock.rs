@@ -120,7 +120,7 @@ fn is_unanswered(home: &Endpoint, wait: &Wait) -> bool {
     } else if entered.count == call.count && entered.variant != wait.variant {
         variants_differ((*other, activity), rank)
     } else {
-        return entered.count < call.count;
+        return entered.count.max(entered.announced) < call.count;
     };
     drop(state);
     home.fail(mismatch, &[]);

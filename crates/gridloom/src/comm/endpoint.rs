@@ -58,6 +58,8 @@ pub(super) struct State {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Entered {
     pub count: u64,
+    /// The count that started runs will reach.
+    pub announced: u64,
     /// As [`Wait::variant`].
     pub variant: u64,
 }
@@ -153,7 +155,7 @@ impl Endpoint {
 
     /// Describes this rank's wait in the last call that it has entered with `tag`.
     pub fn wait_in(&self, tag: u16, activity: &str, blocks_process: bool) -> Wait {
-        let Entered { count, variant } = self.state.lock().entered(tag);
+        let Entered { count, variant, .. } = self.state.lock().entered(tag);
         let (call, activity) =
             (CallId { comm: self.id, tag, count }, shortened(activity, MOST_ACTIVITY_CHARS));
         Wait {

@@ -66,7 +66,7 @@ impl Communicator {
             return Err(ErrorKind::InvalidArgument.error(reason));
         }
         let entered = state.entered_mut(tag);
-        *entered = Entered { count: entered.count + 1, variant };
+        *entered = Entered { count: entered.count + 1, variant, ..*entered };
         Ok(())
     }
 

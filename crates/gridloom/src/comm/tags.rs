@@ -130,6 +130,16 @@ impl Tag {
     pub fn enter(&self, variant: u64) -> Result<()> {
         self.comm.enter(self.value, variant)
     }
+
+    /// Records that a started run will enter so many more calls with this tag, whatever else this rank
+    /// waits for meanwhile.
+    pub fn announce(&self, calls: u64) {
+        if self.comm.size() > 1 {
+            let mut state = self.comm.0.endpoint.state.lock();
+            let entered = state.entered_mut(self.value);
+            entered.announced = entered.count + calls;
+        }
+    }
 }
 
 impl Drop for Tag {

@@ -4,10 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Workspace;
-use crate::Result;
-use crate::backend::cuda::{CudaBackend, CudaCopier};
+use crate::backend::Backend;
 use crate::backend::timer::{Activity, Timer};
-use crate::backend::{Backend, Copier, HostCopier, KernelOptions, Tiling};
 use crate::comm::Communicator;
 use crate::options::Settings;
 
@@ -39,15 +37,5 @@ impl PlanName {
 impl Context<'_> {
     pub fn timer(&self, activity: Activity) -> Timer {
         Timer::new(activity, self.settings.time_stages, self.backend)
-    }
-
-    /// For moves of about `bytes` in all.
-    pub fn copier(&self, tiling: Tiling, element_bytes: usize, bytes: usize) -> Result<Copier> {
-        let Settings { simd, threads, .. } = *self.settings;
-        let kernels = KernelOptions { simd, tile_bytes: tiling.bytes };
-        match CudaBackend::of(self.backend) {
-            Some(cuda) => CudaCopier::new(&cuda, element_bytes, tiling.shape).map(Copier::Cuda),
-            None => HostCopier::new(kernels, element_bytes, bytes, threads).map(Copier::Host),
-        }
     }
 }

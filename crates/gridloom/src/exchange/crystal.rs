@@ -68,8 +68,10 @@ fn runs(
     element_bytes: usize,
 ) -> impl Iterator<Item = Span> + Clone {
     let pieces = 0..traffic.messages[message].pieces.len();
-    let fields = pieces.flat_map(move |index| traffic.fields((message, index)));
-    fields.map(move |(piece, place)| place.part(0..piece.end() * element_bytes))
+    pieces.flat_map(move |index| {
+        let (piece, fields) = traffic.memory().piece((message, index));
+        fields.map(move |place| place.part(0..piece.end() * element_bytes))
+    })
 }
 
 struct Crystal {

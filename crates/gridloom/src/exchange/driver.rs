@@ -12,10 +12,11 @@ use super::stats::ExchangeStats;
 use super::{
     Arrays, Context, ExchangeSpec, Lease, Mode, Peer, PlanName, Transport, carrier, is_near, p2p,
 };
-use crate::backend::{Codec, StreamRole};
+use crate::backend::StreamRole;
 use crate::comm::{Communicator, Stall, Tag, Watch};
 use crate::error::require;
 use crate::{ExchangeReport, Result, Schedule, memory};
+use gridloom_kernels::Codec;
 
 /// The producer and the consumer. Pieces are given by their message and their index there.
 pub(crate) trait Packer {
@@ -145,6 +146,11 @@ impl Exchange {
     /// Sets a number that all ranks must have in common in the next runs.
     pub fn sign(&mut self, signature: u64) {
         self.signature = signature;
+    }
+
+    /// Records that this rank has started work which will open the exchange so many more times.
+    pub fn announce_runs(&self, runs: usize) {
+        self.tag.announce(runs as u64);
     }
 
     /// Lets the next runs carry smaller elements than the cargo's one field has, or fewer fields.
@@ -393,7 +399,7 @@ impl Exchange {
     }
 
     /// Whether other ranks wait for this one where no notice of its failure reaches them.
-    pub(super) fn cannot_be_stopped(&self) -> bool {
+    pub fn cannot_be_stopped(&self) -> bool {
         self.crosses_ranks && self.manifest.mode.runs_in_streams()
     }
 

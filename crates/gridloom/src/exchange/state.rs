@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Mode;
 use crate::Schedule;
-use crate::backend::{Located, Storage};
+use crate::backend::MessageMemory;
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Message, Patch};
 
@@ -68,6 +68,8 @@ pub(crate) struct Messages {
     /// Those of this run, and those that there is room for.
     pub(super) fields: usize,
     most_fields: usize,
+    /// Whether each piece is written once, and all together outgrow a core's caches.
+    is_far: bool,
 }
 
 /// One message's place and progress. Progress counts pieces.
@@ -185,6 +187,8 @@ impl Messages {
         }
         let lengths = offsets.iter().map(Range::len).collect();
         Messages {
+            is_far: !streams.iter().any(MessageProgress::has_ring)
+                && ends.iter().sum::<usize>() > gridloom_kernels::CACHED_BYTES,
             messages,
             places: vec![Span::EMPTY; offsets.len()],
             lengths,
@@ -210,10 +214,10 @@ impl Messages {
         place.part(0..place.len() / self.most_fields * self.fields)
     }
 
-    /// One field of all pieces.
-    pub fn storage(&self, field: usize) -> Storage<'_> {
-        let Messages { messages, places, most_fields, .. } = self;
-        Storage::Messages { messages, places, field: (field, *most_fields) }
+    /// The pieces as a pass reads or writes them.
+    pub fn memory(&self) -> MessageMemory<'_> {
+        let &Messages { ref messages, ref places, fields, most_fields, is_far, .. } = self;
+        MessageMemory { messages, places, fields, most_fields, is_far }
     }
 
     /// The bytes that this traffic takes of a home.
@@ -271,34 +275,6 @@ impl Messages {
         for stream in &mut self.streams {
             (stream.posted, stream.done, stream.taken, stream.freed) = (0, 0, 0, 0);
         }
-    }
-
-    /// Each field of a piece, which is given by its message and its index there.
-    pub fn fields(
-        &self,
-        (message, index): (usize, usize),
-    ) -> impl Iterator<Item = (&Patch, Span)> + Clone {
-        let message = &self.messages[message];
-        let place = self.filled(message.first_piece + index);
-        place.split(self.fields).map(move |field| (&message.pieces[index], field))
-    }
-
-    /// Each field of each piece: in its array, whose points lie as `patch` says, and in its place.
-    pub fn beside(
-        &self,
-        pieces: &[(usize, usize)],
-        patch: Patch,
-        arrays: &[Span],
-    ) -> impl Iterator<Item = (Located, Located)> + Clone + Sync {
-        let fields = pieces.iter().flat_map(move |&piece| self.fields(piece).zip(arrays));
-        fields.map(move |((piece, place), &array)| {
-            (Located::new(array, &patch, &piece.region), Located::new(place, piece, &piece.region))
-        })
-    }
-
-    /// The bytes of places that one trip through all messages touches.
-    pub fn footprint(&self) -> usize {
-        self.streams.iter().map(|stream| stream.bytes.len()).sum()
     }
 
     /// Whether the places are used again and again within a run.

@@ -9,15 +9,17 @@ use crate::layout::shown;
 use crate::options::{Settings, given};
 use crate::{Communicator, Compression, Dtype, Options, Result, Workspace};
 
+/// The arguments that every builder takes.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Common {
+pub(crate) struct Common {
     pub comm: Option<Communicator>,
     pub options: Options,
     pub workspace: Option<Workspace>,
     pub compression: Option<(Compression, Dtype)>,
 }
 
-/// From here on the arguments are the same everywhere, and so is any error about them.
+/// The common arguments once all ranks have agreed on them. Any later error about the arguments is
+/// therefore the same on all ranks.
 pub(super) struct Agreed {
     name: PlanName,
     pub comm: Communicator,
@@ -29,9 +31,9 @@ pub(super) struct Agreed {
 }
 
 impl Common {
-    /// Compares these arguments, and the operation's `own`, between the ranks. The first of those
+    /// Compares these arguments between the ranks, and also the operation's `own`, of which the first
     /// names the operation. Collective.
-    pub fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
+    pub(super) fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
         let comm = self.comm.clone().unwrap_or_else(omitted_communicator);
         let given =
             |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| shown(value));
@@ -95,34 +97,30 @@ macro_rules! common_arguments {
 }
 pub(super) use common_arguments;
 
-/// The public methods of a plan that has a method `backend`.
-macro_rules! device_methods {
-    () => {
-        /// Where its arrays must lie.
-        pub fn device(&self) -> $crate::Device {
-            self.backend().device()
-        }
-
-        /// Orders the next run or start on this stream instead of the plan's. An error unless the
-        /// plan runs on a GPU.
-        pub fn on_stream(&mut self, stream: $crate::CudaStream) -> Result<&mut Self> {
-            self.backend().set_next_stream(stream)?;
-            Ok(self)
-        }
-
-        /// Lets the next run or start wait for this event too, as it stands when that begins. An
-        /// error unless the plan runs on a GPU.
-        pub fn after(&mut self, event: $crate::CudaEvent) -> Result<&mut Self> {
-            self.backend().add_next_event(event)?;
-            Ok(self)
-        }
-    };
-}
-pub(super) use device_methods;
-
 impl Agreed {
     pub fn context(&self) -> Context<'_> {
         let Agreed { name, comm, settings, workspace, backend, .. } = self;
         Context { name, comm, settings, workspace, backend }
     }
 }
+
+/// `Display` prints a plan's recipe and report, and `Debug` adds this rank's steps. The type has
+/// its plan without element types in a field `untyped`.
+macro_rules! printed_as {
+    ([$($generics:tt)*] $type:ty) => {
+        /// The recipe and the report, for people to read.
+        impl<$($generics)*> std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(&self.untyped, f)
+            }
+        }
+
+        /// The recipe and the report, followed by this rank's steps.
+        impl<$($generics)*> std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{self}{}", self.untyped.plan.describe_steps())
+            }
+        }
+    };
+}
+pub(super) use printed_as;

@@ -1,9 +1,11 @@
-//! What users ask for. Each operation builds patterns and passes, and leaves the rest to the
-//! layers below.
+//! What users ask for. Each operation checks its arguments and describes its work as steps, and
+//! leaves the running to `exec`.
+//!
+//! In each folder, `mod.rs` has the typed interface, `builder.rs` the arguments, and `plan.rs` the plan
+//! without its element types. The tuner asks the operation's [`Tunable`](crate::tune::Tunable) for steps.
 
-mod common;
+pub(crate) mod common;
 pub(crate) mod fft;
-pub(crate) mod flight;
 pub(crate) mod gather_scatter;
 pub(crate) mod halo;
 pub(crate) mod redistribute;

@@ -7,7 +7,7 @@ mod load;
 mod redistribution;
 mod route;
 
-pub(crate) use crate::geometry::{Loops, Message, Patch, Selection};
+pub(crate) use crate::geometry::{Loops, Message, Patch};
 pub(crate) use decomposition::{Decomposition, particulars};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::arrays::Arrays;
 use super::search::Found;
-use super::{Choices, Timeable, Tunable, unless_declined};
+use super::{Choices, Tunable, unless_declined};
 use crate::exchange::Context;
+use crate::exec::Program;
 use crate::memory::Span;
 use crate::{Direction, Report, Result, TuningTrial};
 
@@ -123,7 +124,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
         let Context { comm, workspace, backend, .. } = *self.context;
         comm.free_dropped()?;
         let mut program = self.problem.bind(self.context, choices)?;
-        let [source, target] = program.array_bytes();
+        let [source, target] = program.trial_bytes();
         let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
         if !backend.is_gpu() {
             comm.require_memory("the tuner's arrays", self.arrays.growth([source, target, lent]))?;
@@ -151,18 +152,13 @@ impl<'a, T: Tunable> Arena<'a, T> {
     }
 
     /// The seconds of a run in each direction, as the mean of `runs`.
-    fn trial(
-        &mut self,
-        program: &mut T::Program,
-        arrays: [Span; 2],
-        runs: usize,
-    ) -> Result<Vec<f64>> {
+    fn trial(&mut self, program: &mut Program, arrays: [Span; 2], runs: usize) -> Result<Vec<f64>> {
         let mut seconds = Vec::new();
-        for direction in Direction::BOTH.into_iter().take(program.directions()) {
+        for direction in program.directions() {
             self.context.comm.barrier()?;
             let start = Instant::now();
             // SAFETY: the arrays are the arena's, and were made to these sizes.
-            (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
+            (0..runs).try_for_each(|_| unsafe { program.run_trial(direction, arrays) })?;
             self.context
                 .backend
                 .wait_until_idle()

@@ -11,8 +11,8 @@ pub(crate) use key::digest;
 
 use crate::backend::Tiling;
 use crate::exchange::{Context, Mode, carrier};
+use crate::exec::{Program, ProgramSpec};
 use crate::floats::masked;
-use crate::memory::Span;
 use crate::options::Settings;
 use crate::{
     ByDirection, Communicator, Device, Direction, Effort, Engine, ErrorKind, Method, Permutation,
@@ -32,7 +32,6 @@ pub(crate) struct Choices {
 
 /// An operation with its arguments. All its answers are the same on all ranks.
 pub(crate) trait Tunable {
-    type Program: Timeable;
     /// Which side of an exchange permutes the axes, unless the settings or the tuner say otherwise.
     const USUAL_PERMUTATIONS: ByDirection<Permutation> =
         ByDirection { forward: Permutation::Packing, backward: Permutation::Packing };
@@ -66,41 +65,28 @@ pub(crate) trait Tunable {
         1
     }
 
+    /// This rank's steps for these choices. Collective.
+    fn spec(&self, context: &Context, choices: &Choices) -> Result<ProgramSpec>;
+
     /// Collective. An error says why these choices cannot serve.
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program>;
-}
-
-/// A bound operation, as the tuner runs it.
-pub(crate) trait Timeable {
-    /// The array that it reads on the way forward, and the one that it writes.
-    fn array_bytes(&self) -> [usize; 2];
-
-    /// Two, unless there is no way back.
-    fn directions(&self) -> usize;
-
-    fn crosses_ranks(&self, exchange: usize) -> bool;
-
-    /// Collective.
-    ///
-    /// # Safety
-    /// The arrays are aligned for their elements and stay valid for the call. Nobody else uses
-    /// the one that is written, or writes the other.
-    unsafe fn run_on(&mut self, direction: Direction, arrays: [Span; 2]) -> Result<()>;
+    fn bind(&self, context: &Context, choices: &Choices) -> Result<Program> {
+        Program::bind(context, self.spec(context, choices)?, choices.tiling, choices.engine)
+    }
 }
 
 /// A bound operation, its choices, and the part of a report that says how they were made.
-pub(crate) struct Tuned<P> {
-    pub program: P,
+pub(crate) struct Tuned {
+    pub program: Program,
     pub choices: Choices,
     pub report: Report,
 }
 
 /// Binds the best choices that the settings' effort finds. Collective.
-pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned> {
     masked(|| choose(problem, context))
 }
 
-fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned> {
     let Context { comm, settings, .. } = *context;
     comm.free_dropped()?;
     let mut report = Report::default();
@@ -137,7 +123,7 @@ pub(crate) fn rebind<T: Tunable>(
     problem: &T,
     context: &Context,
     choices: &Choices,
-) -> Result<T::Program> {
+) -> Result<Program> {
     context.comm.free_dropped()?;
     let anew = |_| estimate(problem, context, &choices.grid).map(|(program, _)| program);
     masked(|| unless_declined(problem.bind(context, choices))?.or_else(anew))
@@ -155,7 +141,7 @@ fn estimate<T: Tunable>(
     problem: &T,
     context: &Context,
     grid: &[usize],
-) -> Result<(T::Program, Choices)> {
+) -> Result<(Program, Choices)> {
     let mut refusals = Vec::new();
     for &method in &context.settings.methods {
         let choices = usual_choices(problem, context.settings, method, grid);

@@ -12,6 +12,7 @@ use crate::backend::{GpuTile, Tiling};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::exchange::{Context, Mode};
+use crate::exec::Program;
 use crate::options::Settings;
 use crate::{ByDirection, Effort, Engine, Permutation, Result, Schedule};
 
@@ -42,7 +43,7 @@ impl Store {
         problem: &T,
         context: &Context,
         warnings: &mut Vec<String>,
-    ) -> Result<Option<(T::Program, Choices)>> {
+    ) -> Result<Option<(Program, Choices)>> {
         let found = on_rank_0(context.comm, || self.find())?;
         for entry in found.map_err(|warning| warnings.push(warning)).unwrap_or_default() {
             let bind = || {

@@ -1,7 +1,7 @@
 //! Which candidates each effort tries. One choice is varied at a time, against the best so far.
 
 use super::contest::{Arena, Scoring};
-use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
+use super::{Choices, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::backend::Tiling;
 use crate::exchange::{Context, Mode, Workspace};
 use crate::layout::crossed;

@@ -1,20 +1,23 @@
-//! From options by name to the builders.
+//! Turns options by name into an operation's arguments.
 
 use std::borrow::Cow;
 
 use super::arguments::{Arguments, Value, wrong_kind};
 use super::plan::{Operation, Plan};
 use crate::error::require;
+use crate::ops::common::Common;
+use crate::ops::fft::FftArguments;
+use crate::ops::halo::HaloArguments;
+use crate::ops::redistribute::{Endpoints, RedistributeArguments};
 use crate::options::Switch;
-use crate::{
-    Communicator, Compression, Dtype, Fft, FftBuilder, GatherScatter, Halo, Kind, Layout,
-    Redistribute, Result,
-};
+use crate::{Communicator, Compression, Dtype, GatherScatter, Kind, Layout, Result};
 
-/// What lies at a point. A record of the caller's has no dtype.
+/// What lies at each point of an array.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Element {
+    /// The element's size.
     pub bytes: usize,
+    /// The element's type, unless it is a record of the caller's.
     pub dtype: Option<Dtype>,
 }
 
@@ -25,6 +28,7 @@ impl From<Dtype> for Element {
 }
 
 impl Element {
+    /// The type, if an FFT or compression can take it. The error says that `user` cannot.
     fn sample(self, user: &str) -> Result<Dtype> {
         use Dtype::{Complex64, Complex128, Float32, Float64};
         let found =
@@ -46,177 +50,189 @@ impl std::fmt::Display for Element {
     }
 }
 
-/// Each peer with its entries.
+/// Each peer, with the indices of the entries that go to it or come from it.
 type Lists<'a> = Vec<(usize, Cow<'a, [usize]>)>;
 
-/// What a plan is for.
+/// The operation of a plan, with the arguments that it cannot do without.
+#[expect(missing_docs, reason = "the fields are the arguments of the typed builders")]
 pub enum Subject<'a> {
+    /// As [`Fft::builder`](crate::Fft::builder).
     Fft { shape: &'a [usize], element: Element },
+    /// As [`Redistribute::builder`](crate::Redistribute::builder).
     Redistribute { source: &'a Layout, target: &'a Layout, element: Element },
+    /// As [`Redistribute::transpose`](crate::Redistribute::transpose).
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
+    /// As [`Halo::builder`](crate::Halo::builder).
     Halo { layout: &'a Layout, element: Element },
+    /// As [`GatherScatter::builder`].
     Ids(&'a [i64]),
+    /// As [`GatherScatter::from_lists`].
     Lists { len: usize, sends: Lists<'a>, receives: Lists<'a> },
 }
 
 /// Makes the operation, for another number of fields if one is given. Collective.
 pub(super) type Remake = Box<dyn Fn(Option<usize>) -> Result<Operation> + Send + Sync>;
 
-/// Applies a builder's method to an option that may be unset.
-macro_rules! optional {
-    ($builder:ident: $($method:ident $value:expr),* $(,)?) => {$(
-        if let Some(value) = $value {
-            $builder = $builder.$method(value);
-        }
-    )*};
-}
+/// Makes the plan, once all ranks have read their arguments. Collective.
+type Make<'a> = Box<dyn FnOnce() -> Result<Plan> + 'a>;
 
 impl Plan {
-    /// A binding's own failure to read its arguments goes in `given`, so that all ranks get it.
-    /// Collective.
+    /// Makes a plan. A binding's own failure to read its arguments goes in `given`, so that all ranks
+    /// get it. Collective.
     pub fn new<'a>(
         comm: &'a Communicator,
         given: Result<(Subject<'a>, Arguments)>,
     ) -> Result<Plan> {
-        type Make<'a> = Box<dyn FnOnce() -> Result<Plan> + 'a>;
-        let read = |(subject, mut given): (Subject<'a>, Arguments)| -> Result<Make<'a>> {
-            let arguments = &mut given;
-            let options = arguments.options()?;
-            // The plans for other numbers of fields share it.
-            let workspace = arguments.workspace()?.unwrap_or_default();
-            macro_rules! common {
-                ($builder:expr) => {
-                    $builder.comm(comm).options(options).workspace(&workspace)
-                };
-            }
-            let made: Make = match subject {
-                Subject::Fft { shape, element } => {
-                    let (builder, elements) = fft(shape, element, arguments)?;
-                    let builder = common!(builder);
-                    Box::new(move || Ok(Plan::of(comm, Operation::Fft(builder.build()?), elements)))
-                }
-                Subject::Redistribute { source, target, element } => {
-                    let builder = common!(Redistribute::builder(source, target));
-                    let remake = redistribution(builder, element, arguments)?;
-                    Box::new(move || Plan::remakable(comm, remake, element))
-                }
-                Subject::Transpose { shape, from, to, element } => {
-                    let mut builder = common!(Redistribute::transpose(shape, from, to));
-                    optional!(builder: grid arguments.by_axis("grid")?.as_deref());
-                    let remake = redistribution(builder, element, arguments)?;
-                    Box::new(move || Plan::remakable(comm, remake, element))
-                }
-                Subject::Halo { layout, element } => {
-                    let remake = halo(common!(Halo::builder(layout)), layout, element, arguments)?;
-                    Box::new(move || Plan::remakable(comm, remake, element))
-                }
-                Subject::Ids(_) | Subject::Lists { .. } => {
-                    let mut builder = common!(match subject {
-                        Subject::Lists { len, sends, receives } => {
-                            GatherScatter::from_lists(len, sends, receives)
-                        }
-                        Subject::Ids(ids) => GatherScatter::builder(ids),
-                        _ => unreachable!("it was just matched"),
-                    });
-                    if arguments.switch("unique")? == Some(true) {
-                        builder = builder.unique();
-                    }
-                    let elements = [Dtype::Float64.into(); 2];
-                    Box::new(move || {
-                        Ok(Plan::of(comm, Operation::Groups(builder.build()?), elements))
-                    })
-                }
-            };
-            given.finish("this plan").map(|()| made)
+        let read = |(subject, mut arguments): (Subject<'a>, Arguments)| {
+            let make = read(comm, subject, &mut arguments)?;
+            arguments.finish("this plan").map(|()| make)
         };
         comm.while_doing("is making a plan", || comm.agree(given.and_then(read)))?()
     }
 }
 
-/// With the field's element, and the spectrum's.
+/// Takes the options that the subject knows from `arguments`, on this rank alone.
+fn read<'a>(
+    comm: &'a Communicator,
+    subject: Subject<'a>,
+    arguments: &mut Arguments,
+) -> Result<Make<'a>> {
+    let options = arguments.options()?;
+    // The plans for other numbers of fields share the workspace.
+    let workspace = Some(arguments.workspace()?.unwrap_or_default());
+    let common = Common { comm: Some(comm.clone()), options, workspace, compression: None };
+    let remakable =
+        |remake, element| -> Make<'a> { Box::new(move || Plan::remakable(comm, remake, element)) };
+    let mut builder = match subject {
+        Subject::Fft { shape, element } => {
+            let fft = fft(common, shape, element, arguments)?;
+            let elements = [fft.field_dtype, fft.spectrum_dtype].map(Element::from);
+            return Ok(Box::new(move || {
+                Ok(Plan::of(comm, Operation::Fft(fft.build()?), elements))
+            }));
+        }
+        Subject::Redistribute { source, target, element } => {
+            let endpoints = Endpoints::Layouts(Box::new([source.clone(), target.clone()]));
+            return Ok(remakable(redistribution(common, endpoints, element, arguments)?, element));
+        }
+        Subject::Transpose { shape, from, to, element } => {
+            let endpoints = Endpoints::Pencils { shape: shape.to_vec(), axes: [from, to] };
+            return Ok(remakable(redistribution(common, endpoints, element, arguments)?, element));
+        }
+        Subject::Halo { layout, element } => {
+            return Ok(remakable(halo(common, layout, element, arguments)?, element));
+        }
+        Subject::Ids(ids) => GatherScatter::builder(ids),
+        Subject::Lists { len, sends, receives } => GatherScatter::from_lists(len, sends, receives),
+    };
+    builder.common = common;
+    if arguments.switch("unique")? == Some(true) {
+        builder = builder.unique();
+    }
+    // Each run of a gather-scatter names its own type.
+    let elements = [Dtype::Float64.into(); 2];
+    Ok(Box::new(move || Ok(Plan::of(comm, Operation::GatherScatter(builder.build()?), elements))))
+}
+
 fn fft(
+    common: Common,
     shape: &[usize],
     element: Element,
     arguments: &mut Arguments,
-) -> Result<(FftBuilder<f64>, [Element; 2])> {
+) -> Result<FftArguments> {
     let (dtype, axes) = (element.sample("an FFT")?, shape.len());
     let kinds = for_all(arguments.by_axis("kinds")?, axes).unwrap_or(vec![Kind::Fft; axes]);
-    let spectrum = match dtype {
+    let spectrum_dtype = match dtype {
         Dtype::Float32 if kinds.contains(&Kind::Fft) => Dtype::Complex64,
         Dtype::Float64 if kinds.contains(&Kind::Fft) => Dtype::Complex128,
         same => same,
     };
-    let mut builder = Fft::builder(shape).of_types([dtype, spectrum]).kinds(&kinds);
-    optional!(builder:
-        norm arguments.one("norm")?,
-        batch arguments.one("batch")?,
-        compression arguments.one("compression")?,
-        padded arguments.by_axis("padded")?.as_deref(),
-        grid arguments.by_axis("grid")?.as_deref(),
-        order arguments.axes("order", axes)?.as_deref(),
-        whole_axes arguments.axes("whole_axes", axes)?.as_deref(),
-    );
-    if arguments.switch("pad_rows")? == Some(true) {
-        builder = builder.pad_rows();
-    }
-    builder = match arguments.take("input") {
-        Some(Value::Layout(layout)) => builder.input(&layout),
+    let mut fft = FftArguments {
+        kinds: Some(kinds),
+        norm: arguments.one("norm")?.unwrap_or_default(),
+        batch: arguments.one("batch")?,
+        common: Common {
+            compression: arguments.one("compression")?.map(|how| (how, dtype)),
+            ..common
+        },
+        padded: arguments.by_axis("padded")?,
+        grid: arguments.by_axis("grid")?,
+        order: arguments.axes("order", axes)?,
+        whole_axes: arguments.axes("whole_axes", axes)?.unwrap_or_default(),
+        pads_rows: arguments.switch("pad_rows")?.unwrap_or_default(),
+        ..FftArguments::new(shape, dtype, spectrum_dtype)
+    };
+    match arguments.take("input") {
+        Some(Value::Layout(layout)) => fft.input = Some(*layout),
         Some(_) => return Err(wrong_kind("input", "a layout")),
-        None => builder,
-    };
-    builder = match arguments.take("output") {
-        Some(Value::Layout(layout)) => builder.output(&layout),
-        Some(Value::Text(text)) if text == "input" => builder.output_like_input(),
+        None => {}
+    }
+    match arguments.take("output") {
+        Some(Value::Layout(layout)) => fft.output = Some(*layout),
+        Some(Value::Text(text)) if text == "input" => fft.output_like_input = true,
         Some(_) => return Err(wrong_kind("output", "a layout, or \"input\"")),
-        None => builder,
-    };
-    Ok((builder, [dtype, spectrum].map(Element::from)))
+        None => {}
+    }
+    Ok(fft)
 }
 
-/// One value stands for all axes.
+/// Repeats a lone value for all axes.
 fn for_all<T: Clone>(list: Option<Vec<T>>, axes: usize) -> Option<Vec<T>> {
     list.map(|list| if let [one] = &list[..] { vec![one.clone(); axes] } else { list })
 }
 
 fn redistribution(
-    mut builder: crate::RedistributeBuilder<u8>,
+    common: Common,
+    endpoints: Endpoints,
     element: Element,
     arguments: &mut Arguments,
 ) -> Result<Remake> {
     let with_dtype = |how: Compression| element.sample("compression").map(|dtype| (how, dtype));
-    let compression = arguments.one("compression")?.map(with_dtype).transpose()?;
-    builder = builder.of_elements(element.bytes, compression);
-    optional!(builder: fields arguments.one("fields")?);
-    if arguments.switch("in_place")? == Some(true) {
-        builder = builder.in_place();
-    }
+    let asked = RedistributeArguments {
+        grid: if let Endpoints::Pencils { .. } = endpoints {
+            arguments.by_axis("grid")?
+        } else {
+            None
+        },
+        common: Common {
+            compression: arguments.one("compression")?.map(with_dtype).transpose()?,
+            ..common
+        },
+        fields: arguments.one("fields")?.unwrap_or(1),
+        in_place: arguments.switch("in_place")?.unwrap_or_default(),
+        ..RedistributeArguments::new(endpoints, element.bytes, element.to_string())
+    };
     // Tuning must not give another number of fields other layouts.
-    let grid = std::sync::OnceLock::<Option<Vec<usize>>>::new();
+    let first_grid = std::sync::OnceLock::new();
     Ok(Box::new(move |fields| {
-        let mut builder = builder.clone();
-        optional!(builder: fields fields, grid grid.get().and_then(Option::as_deref));
-        let plan = builder.build()?;
-        grid.get_or_init(|| plan.grid().map(<[usize]>::to_vec));
+        let (fields, grid) =
+            (fields.unwrap_or(asked.fields), first_grid.get().unwrap_or(&asked.grid).clone());
+        let plan = RedistributeArguments { fields, grid, ..asked.clone() }.build()?;
+        first_grid.get_or_init(|| plan.grid().map(<[usize]>::to_vec));
         Ok(Operation::Redistribute(plan))
     }))
 }
 
 fn halo(
-    mut builder: crate::HaloBuilder<u8>,
+    common: Common,
     layout: &Layout,
     element: Element,
     arguments: &mut Arguments,
 ) -> Result<Remake> {
     let switches = |list: Vec<Switch>| list.into_iter().map(|Switch(is_on)| is_on).collect();
-    let periodic = for_all(arguments.by_axis("periodic")?.map(switches), layout.shape().len());
-    builder = builder.of_elements(element.bytes);
-    optional!(builder:
-        periodic periodic.as_deref(),
-        corners arguments.switch("corners")?,
-        widths arguments.pairs("widths")?.as_deref(),
-        fields arguments.one("fields")?,
-    );
+    let usual = HaloArguments::new(layout, element.bytes, element.to_string());
+    let asked = HaloArguments {
+        common,
+        periodic: for_all(arguments.by_axis("periodic")?.map(switches), layout.shape().len())
+            .unwrap_or(usual.periodic),
+        corners: arguments.switch("corners")?.unwrap_or(usual.corners),
+        widths: arguments.pairs("widths")?.unwrap_or(usual.widths),
+        fields: arguments.one("fields")?.unwrap_or(usual.fields),
+        ..usual
+    };
     Ok(Box::new(move |fields| {
-        fields.into_iter().fold(builder.clone(), |b, n| b.fields(n)).build().map(Operation::Halo)
+        HaloArguments { fields: fields.unwrap_or(asked.fields), ..asked.clone() }
+            .build()
+            .map(Operation::Halo)
     }))
 }

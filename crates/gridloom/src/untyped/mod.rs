@@ -16,3 +16,4 @@ pub use data::{
 pub use plan::{Action, Call, Plan};
 
 pub use crate::layout::{Bounds, ByAxis, Index, Notation};
+pub use crate::ops::fft::FftPlan;

@@ -6,86 +6,110 @@ use std::time::Duration;
 use super::build::{Element, Remake};
 use super::data::{Memory, require_apart};
 use crate::error::require;
+use crate::exec::{self, Fields, Readable, Run, RunArrays, Signature, Writable};
 use crate::memory::Span;
-use crate::ops::gather_scatter::Signature;
+use crate::ops::fft::FftPlan;
+use crate::ops::halo::{self, HaloPlan};
+use crate::ops::redistribute::RedistributePlan;
 use crate::{
-    Communicator, Complex64, CudaEvent, CudaStream, Device, Dtype, Error, ErrorKind, Fft,
-    GatherScatter, Halo, Layout, Redistribute, Reduction, Result,
+    Communicator, CudaEvent, CudaStream, Device, Direction, Dtype, Error, ErrorKind, GatherScatter,
+    Layout, Reduction, Result,
 };
 
 /// How long a rank with wrong arguments waits to hear that all have them. Ranks that needed nothing
 /// from it may be waiting in the program's own MPI calls instead.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The types only stand in for those that the plans were made for.
 #[expect(clippy::large_enum_variant, reason = "a plan holds very few")]
 pub(super) enum Operation {
-    Fft(Fft<f64>),
-    Redistribute(Redistribute<u8>),
-    Halo(Halo<u8>),
-    Groups(GatherScatter),
+    Fft(FftPlan),
+    Redistribute(RedistributePlan),
+    Halo(HaloPlan),
+    GatherScatter(GatherScatter),
 }
 
-/// Evaluates the same expression for whichever plan it is, or another for an FFT.
-macro_rules! any {
-    ($operation:expr, $plan:ident => $body:expr) => {
-        any!($operation, $plan => $body, $plan => $body)
-    };
-    ($operation:expr, $plan:ident => $body:expr, $fft:pat => $for_fft:expr) => {
-        match $operation {
-            Operation::Fft($fft) => $for_fft,
-            Operation::Redistribute($plan) => $body,
-            Operation::Halo($plan) => $body,
-            Operation::Groups($plan) => $body,
+impl Operation {
+    pub fn plan(&self) -> &exec::Plan {
+        match self {
+            Operation::Fft(fft) => &fft.plan,
+            Operation::Redistribute(redistribute) => &redistribute.plan,
+            Operation::Halo(halo) => &halo.plan,
+            Operation::GatherScatter(gather_scatter) => &gather_scatter.untyped.plan,
         }
-    };
-}
-pub(super) use any;
+    }
 
+    fn plan_mut(&mut self) -> &mut exec::Plan {
+        match self {
+            Operation::Fft(fft) => &mut fft.plan,
+            Operation::Redistribute(redistribute) => &mut redistribute.plan,
+            Operation::Halo(halo) => &mut halo.plan,
+            Operation::GatherScatter(gather_scatter) => &mut gather_scatter.untyped.plan,
+        }
+    }
+}
+
+/// A plan of any operation, whose element type was chosen at run time.
 pub struct Plan {
     comm: Communicator,
-    /// The one that was asked for, and then those for other numbers of fields.
+    /// The operation that was asked for, and then its copies for other numbers of fields.
     operations: Vec<Operation>,
+    /// The index of the operation of the latest run.
     current: usize,
     remake: Option<Remake>,
-    /// Of the input, and of the output.
+    /// The element of the input, and that of the output.
     elements: [Element; 2],
-    /// The stream and the events for the next run.
-    next: (Option<usize>, Vec<usize>),
+    next_stream: Option<CudaStream>,
+    next_events: Vec<CudaEvent>,
     refuses_at_once: bool,
 }
 
+/// What a run does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
+    /// An FFT's or a redistribution's way from its input to its output.
     Forward,
+    /// The way back.
     Backward,
+    /// A halo fills its ghosts.
     Update,
+    /// A halo adds its ghosts to the points that they stand for.
     Accumulate,
+    /// A gather-scatter combines its groups.
     Apply(Reduction),
 }
 
+/// The arguments of one run.
 pub struct Call<'a> {
+    /// What the run does.
     pub action: Action,
-    /// Empty for the actions that work in place.
+    /// The arrays to read. Empty for the actions that work in place.
     pub from: &'a [Memory],
+    /// The arrays to write.
     pub to: &'a [Memory],
     /// Whether a lone array holds all the plan's fields, one after another.
     pub may_be_stacked: bool,
+    /// Whether only to start the run, which [`Plan::finish`] then ends.
     pub is_start: bool,
 }
 
 impl Plan {
     pub(super) fn of(comm: &Communicator, operation: Operation, elements: [Element; 2]) -> Plan {
         let (comm, operations) = (comm.clone(), vec![operation]);
-        let next = Default::default();
-        Plan { comm, operations, current: 0, remake: None, elements, next, refuses_at_once: false }
+        Plan {
+            comm,
+            operations,
+            current: 0,
+            remake: None,
+            elements,
+            next_stream: None,
+            next_events: Vec::new(),
+            refuses_at_once: false,
+        }
     }
 
     pub(super) fn remakable(comm: &Communicator, remake: Remake, element: Element) -> Result<Plan> {
-        let plan = Plan::of(comm, remake(None)?, [element; 2]);
-        // The operation knows only its size.
-        comm.require_same(&[("the element", element.to_string())])?;
-        Ok(Plan { remake: Some(remake), ..plan })
+        let operation = remake(None)?;
+        Ok(Plan { remake: Some(remake), ..Plan::of(comm, operation, [element; 2]) })
     }
 
     /// Makes [`refuse`](Self::refuse) poison the communicator without asking the other ranks.
@@ -97,28 +121,30 @@ impl Plan {
         &self.operations[self.current]
     }
 
-    /// The input's if `side` is 0, and else the output's. A halo has the same for both.
+    /// The layout and the element of the input if `side` is 0, and else of the output. A halo has the
+    /// same for both.
     pub fn layout(&self, side: usize) -> Result<(&Layout, Element)> {
         let layouts = match self.operation() {
             Operation::Fft(fft) => [fft.input(), fft.output()],
-            Operation::Redistribute(plan) => [plan.source(), plan.target()],
-            Operation::Halo(halo) => [halo.layout(); 2],
-            Operation::Groups(_) => return Err(invalid("a gather-scatter has no layout")),
+            Operation::Redistribute(plan) => plan.source_and_target(),
+            Operation::Halo(halo) => [&halo.layout; 2],
+            Operation::GatherScatter(_) => return Err(invalid("a gather-scatter has no layout")),
         };
         Ok((layouts[side], self.elements[side]))
     }
 
-    /// For what does not depend on its types.
-    pub fn fft(&self) -> Result<&Fft<f64>> {
+    /// The plan as an FFT, or an error if it is none.
+    pub fn fft(&self) -> Result<&FftPlan> {
         match self.operation() {
             Operation::Fft(fft) => Ok(fft),
             _ => Err(invalid("the plan is no FFT")),
         }
     }
 
+    /// The plan as a gather-scatter, or an error if it is none.
     pub fn gather_scatter(&self) -> Result<&GatherScatter> {
         match self.operation() {
-            Operation::Groups(plan) => Ok(plan),
+            Operation::GatherScatter(plan) => Ok(plan),
             _ => Err(invalid("the plan is no gather-scatter")),
         }
     }
@@ -130,50 +156,51 @@ impl Plan {
 
     /// Makes room in a gather-scatter for this many values an entry. Collective.
     pub fn reserve(&mut self, given: Result<(Element, usize)>) -> Result<()> {
-        let Operation::Groups(plan) = &mut self.operations[self.current] else {
+        let Operation::GatherScatter(plan) = &mut self.operations[self.current] else {
             return Err(invalid("the plan is no gather-scatter"));
         };
-        let checked = |(element, components)| Ok((combinable(element)?.size(), components));
-        // Only the size matters.
-        match self.comm.agree(given.and_then(checked))? {
-            (4, components) => plan.reserve::<f32>(components),
-            (8, components) => plan.reserve::<f64>(components),
-            (_, components) => plan.reserve::<Complex64>(components),
-        }
+        let checked = |(element, components)| Ok((combinable(element)?, components));
+        let (dtype, components) = self.comm.agree(given.and_then(checked))?;
+        plan.untyped.reserve(dtype, components)
     }
 
+    /// The device on which the plan's arrays must lie.
     pub fn device(&self) -> Device {
-        any!(self.operation(), plan => plan.device())
+        self.operation().plan().backend.device()
     }
 
+    /// The bytes of staging and tiles that the plan needs on this rank.
     pub fn workspace_bytes(&self) -> usize {
-        any!(self.operation(), plan => plan.workspace_bytes())
+        self.operation().plan().workspace_bytes()
     }
 
-    /// Orders the next run on a stream, and behind an event.
+    /// Orders the next run on a stream, and behind an event. Both are given by their handles.
     ///
     /// # Safety
-    /// As for their `from_raw`.
+    /// The handles are as [`CudaStream::from_raw`] and [`CudaEvent::from_raw`] need them.
     pub unsafe fn order(&mut self, stream: Option<usize>, event: Option<usize>) -> Result<()> {
         require!(
             self.device() != Device::Cpu,
             "a plan on the CPU cannot take a stream or an event"
         );
-        self.next.0 = stream.or(self.next.0);
-        self.next.1.extend(event);
+        self.next_stream = stream.map(CudaStream).or(self.next_stream);
+        self.next_events.extend(event.map(CudaEvent));
         Ok(())
     }
 
+    /// Advances all plans in flight without waiting, and says whether this one has all its data.
     pub fn test(&self) -> Result<bool> {
-        any!(self.operation(), plan => plan.test(), _ => Err(never_in_flight()))
+        self.operation().plan().test()
     }
 
+    /// Waits until the started run is complete or, on a GPU, queued in full.
     pub fn finish(&mut self) -> Result<()> {
-        any!(&mut self.operations[self.current], plan => plan.finish(), _ => Err(never_in_flight()))
+        self.operation().plan().finish()
     }
 
+    /// Whether a run has been started and not finished.
     pub fn is_in_flight(&self) -> bool {
-        any!(self.operation(), plan => plan.is_in_flight(), _ => false)
+        self.operation().plan().is_in_flight()
     }
 
     /// Ends a run whose arguments are wrong on this rank. If they are wrong on all, the communicator
@@ -186,42 +213,71 @@ impl Plan {
         reason
     }
 
-    /// Collective.
+    /// Runs or starts the plan. Collective.
     ///
     /// # Safety
     /// The arrays are valid during the call or, after a start, until the finish or until the plan is
     /// dropped. Meanwhile nothing else writes them, or reads what the run writes.
     pub unsafe fn run(&mut self, call: &Call) -> Result<()> {
-        let (stream, events) = std::mem::take(&mut self.next);
+        let (stream, events) = (self.next_stream.take(), std::mem::take(&mut self.next_events));
         require!(!self.is_in_flight(), "the plan is in flight already; finish it first");
         let (dtype, [from, to]) = self.checked(call).map_err(|reason| self.refuse(reason))?;
         let is_stacked = call.may_be_stacked && to.len() == 1;
         self.select(Some(to.len()).filter(|_| !is_stacked))?;
-        let (is_back, is_start) = (call.action == Action::Backward, call.is_start);
         let operation = &mut self.operations[self.current];
-        any!(&mut *operation, plan => {
-            stream.into_iter().try_for_each(|stream| plan.on_stream(CudaStream(stream)).map(drop))?;
-            events.into_iter().try_for_each(|event| plan.after(CudaEvent(event)).map(drop))?;
-        });
-        // SAFETY: as promised, and the arrays have the plan's elements.
-        unsafe {
-            match (operation, call.action) {
-                (Operation::Fft(fft), _) => fft.run_spans(is_back, [&from, &to], is_stacked),
-                (Operation::Redistribute(plan), _) => {
-                    plan.run_spans(is_back, [&from, &to], is_start)
-                }
-                (Operation::Halo(halo), action) => {
-                    halo.run_spans(dtype.filter(|_| action == Action::Accumulate), &to, is_start)
-                }
-                (Operation::Groups(plan), Action::Apply(how)) => {
-                    plan.run_spans((dtype.expect("it was checked"), how), &to, is_start)
-                }
-                _ => unreachable!("the action was checked"),
+
+        // SAFETY: the caller leaves the arrays to the run, and `checked` has found them aligned and apart.
+        let (readable, writable) = unsafe {
+            (|&span: &Span| Readable::from_raw(span), |&span: &Span| Writable::from_raw(span))
+        };
+        let (mut each_source, mut each_target) =
+            (from.iter().map(readable), to.iter().map(writable));
+        let is_one_array = is_stacked || (to.len() == 1 && !matches!(operation, Operation::Fft(_)));
+        let targets = if is_one_array {
+            Fields::Stacked(writable(&to[0]))
+        } else {
+            Fields::Separate(&mut each_target)
+        };
+        let combined = || dtype.expect("it was checked");
+        let run = match (&mut *operation, call.action) {
+            (Operation::GatherScatter(plan), Action::Apply(how)) => {
+                plan.untyped.prepare(combined(), how, targets, to[0].len())?
             }
-        }
+            (_, Action::Update) => halo::update(targets),
+            (_, Action::Accumulate) => halo::accumulation(combined(), targets),
+            (operation, action) => {
+                let direction = match operation {
+                    _ if action == Action::Forward => Direction::Forward,
+                    Operation::Redistribute(plan) => plan.reverse_direction()?,
+                    _ => Direction::Backward,
+                };
+                // One field and its spectrum may each be given with just their own length.
+                let has_own_lengths = matches!(operation, Operation::Fft(fft) if field_bytes(fft, direction) == [from[0].len(), to[0].len()]);
+                Run::new(
+                    direction,
+                    match is_one_array {
+                        true if from[0].start() == to[0].start() && !has_own_lengths => {
+                            RunArrays::InPlace(writable(if from[0].len() > to[0].len() {
+                                &from[0]
+                            } else {
+                                &to[0]
+                            }))
+                        }
+                        true => RunArrays::Apart(Fields::Stacked(readable(&from[0])), targets),
+                        false => RunArrays::Apart(Fields::Separate(&mut each_source), targets),
+                    },
+                )
+            }
+        };
+
+        let plan = operation.plan_mut();
+        stream.into_iter().try_for_each(|stream| plan.backend.set_next_stream(stream))?;
+        events.into_iter().try_for_each(|event| plan.backend.add_next_event(event))?;
+        // SAFETY: after a start, the caller keeps the arrays until the finish or until the plan is dropped.
+        if call.is_start { unsafe { plan.start_raw(run) } } else { plan.run(run) }
     }
 
-    /// The type to combine, and the arrays.
+    /// Checks a call on this rank alone. Returns the type of the values, and the memory of `from` and `to`.
     fn checked(&self, call: &Call) -> Result<(Option<Dtype>, [Vec<Span>; 2])> {
         let Call { action, from, to, .. } = *call;
         let (plan, serves) = match self.operation() {
@@ -230,10 +286,9 @@ impl Plan {
                 ("a redistribution", matches!(action, Action::Forward | Action::Backward))
             }
             Operation::Halo(_) => ("a halo", matches!(action, Action::Update | Action::Accumulate)),
-            Operation::Groups(_) => ("a gather-scatter", matches!(action, Action::Apply(_))),
+            Operation::GatherScatter(_) => ("a gather-scatter", matches!(action, Action::Apply(_))),
         };
         require!(serves, "{plan} cannot take that action");
-        require!(!call.is_start || self.fft().is_err(), "an FFT cannot be started, only run");
         let sources = if let Action::Forward | Action::Backward = action { to.len() } else { 0 };
         require!(!to.is_empty(), "a run needs at least one array");
         require!(
@@ -255,10 +310,16 @@ impl Plan {
         }
         match action {
             Action::Accumulate => _ = combinable(elements[1])?,
-            Action::Apply(how) => _ = Signature::checked(combinable(elements[1])?, how, to.len())?,
+            Action::Apply(how) => {
+                _ = Signature::checked(
+                    combinable(elements[1])?,
+                    how.operator,
+                    how.components.saturating_mul(to.len()),
+                )?
+            }
             _ => {}
         }
-        let (fields, batch) = (to.len(), self.fft().map_or(usize::MAX, Fft::batch));
+        let (fields, batch) = (to.len(), self.fft().map_or(usize::MAX, FftPlan::batch));
         require!(fields <= batch, "{fields} fields are given, but the plan's batch is {batch}");
         let spans = |side: usize| -> Result<Vec<_>> {
             [from, to][side].iter().map(|array| array.span(elements[side])).collect()
@@ -268,11 +329,9 @@ impl Plan {
         if let (Ok(fft), true, [[from], [to]]) =
             (self.fft(), call.may_be_stacked, spans.each_ref().map(Vec::as_slice))
         {
-            fft.require_same_room(if action == Action::Forward {
-                [*from, *to]
-            } else {
-                [*to, *from]
-            })?;
+            let direction =
+                if action == Action::Forward { Direction::Forward } else { Direction::Backward };
+            require_same_room(fft, direction.source_and_target([*from, *to]))?;
         }
         let is_shared = |(from, to): (&Span, &Span)| from.len() > 0 && from.start() == to.start();
         require!(
@@ -282,7 +341,8 @@ impl Plan {
         Ok((elements[1].dtype, spans))
     }
 
-    /// Makes the operation for this many fields the current one, or else the first. Collective.
+    /// Selects the operation for this many fields, and makes it if need be. With no number, selects the
+    /// one that was asked for. Collective.
     fn select(&mut self, fields: Option<usize>) -> Result<()> {
         let (Some(remake), Some(fields)) = (&self.remake, fields) else {
             self.current = 0;
@@ -290,7 +350,7 @@ impl Plan {
         };
         let serves = |operation: &Operation| match operation {
             Operation::Redistribute(plan) => plan.fields() == fields,
-            Operation::Halo(halo) => halo.fields() == fields,
+            Operation::Halo(halo) => halo.fields == fields,
             _ => true,
         };
         if !self.operations.iter().any(serves) {
@@ -304,7 +364,12 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        any!(self.operation(), plan => plan.fmt(f))
+        match self.operation() {
+            Operation::Fft(fft) => fft.fmt(f),
+            Operation::Redistribute(redistribute) => redistribute.fmt(f),
+            Operation::Halo(halo) => halo.fmt(f),
+            Operation::GatherScatter(gather_scatter) => gather_scatter.fmt(f),
+        }
     }
 }
 
@@ -319,6 +384,22 @@ fn combinable(element: Element) -> Result<Dtype> {
     found.ok_or_else(|| invalid(&format!("{element} cannot be combined")))
 }
 
-fn never_in_flight() -> Error {
-    invalid("an FFT is never in flight")
+/// The bytes of one field in an FFT's source, and in its target.
+fn field_bytes(fft: &FftPlan, direction: Direction) -> [usize; 2] {
+    direction.source_and_target([fft.field().bytes(), fft.interface.output.bytes()])
+}
+
+/// Several fields in place lie equally far apart on both sides, so both must name the same memory.
+fn require_same_room(fft: &FftPlan, [field, spectrum]: [Span; 2]) -> Result<()> {
+    let room = fft.in_place_len() * fft.interface.output.element_bytes;
+    let [field_bytes, spectrum_bytes] = field_bytes(fft, Direction::Forward);
+    let holds_one = (field_bytes..=room).contains(&field.len())
+        && (spectrum_bytes..=room).contains(&spectrum.len());
+    require!(
+        field.start() != spectrum.start() || field.len() == spectrum.len() || holds_one,
+        "in place, each field and its spectrum take {room} bytes, but the fields have {} and the spectra {}",
+        field.len(),
+        spectrum.len()
+    );
+    Ok(())
 }

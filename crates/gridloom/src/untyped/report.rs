@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::plan::{Operation, Plan, any};
-use crate::{ExchangeReport, Fft, TuningTrial};
+use super::plan::Plan;
+use crate::ops::fft::FftPlan;
+use crate::{ExchangeReport, TuningTrial};
 
 impl Plan {
     /// The report, with the plan's other figures, as JSON.
     pub fn report(&self) -> String {
-        let report = any!(self.operation(), plan => plan.report());
+        let report = self.operation().plan().report();
         let exchange = |e: &ExchangeReport| {
             json!({
                 "name": e.name, "method": e.method.to_string(), "schedule": e.schedule.to_string(),
@@ -24,9 +25,9 @@ impl Plan {
         let stages = report.stage_times.iter();
         json!({
             "device": self.device().to_string(),
-            "threads": any!(self.operation(), plan => plan.threads()),
+            "threads": self.operation().plan().threads(),
             "workspace_bytes": self.workspace_bytes(),
-            "engine": self.fft().ok().and_then(Fft::engine).map(|engine| engine.to_string()),
+            "engine": self.fft().ok().and_then(FftPlan::engine).map(|engine| engine.to_string()),
             "grid": self.grid(),
             "exchanges": report.exchanges.iter().map(exchange).collect::<Value>(),
             "stage_times": stages.map(|it| json!({"name": it.name, "seconds": it.time.as_secs_f64()})).collect::<Value>(),

@@ -12,9 +12,11 @@ use gridloom_cuda::nvtx::Ranges;
 use gridloom_cuda::{Gpu, Handle, Limits, Memory, OwnStream, Pinned, Stream, Whereabouts};
 use parking_lot::Mutex;
 
+use super::kernels::CudaKernels;
 use super::memory::gpu_of;
 use crate::backend::{
-    Allocation, Backend, Event, GpuInfo, GpuTile, Registration, StreamRole, Tiling,
+    Allocation, Backend, Event, GpuInfo, GpuTile, Kernels, Lowering, Pass, Registration,
+    StreamRole, Tiling,
 };
 use crate::comm::finalize_before_cuda;
 use crate::error::require;
@@ -120,6 +122,10 @@ impl Backend for CudaBackend {
 
     fn gpu(&self) -> Option<&GpuInfo> {
         Some(&self.info)
+    }
+
+    fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>> {
+        Ok(Box::new(CudaKernels::new(self, lowering, passes)?))
     }
 
     fn tilings(

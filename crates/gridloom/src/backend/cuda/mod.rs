@@ -2,22 +2,18 @@
 //! `gridloom-cuda`.
 
 mod backend;
-mod copier;
-mod folder;
+mod kernels;
 mod memory;
 mod transform;
 
 pub(crate) use backend::CudaBackend;
-pub(crate) use copier::CudaCopier;
-pub(crate) use folder::{CudaFolder, upload};
 use gridloom_cuda::kernels::Part;
 pub(crate) use memory::{DeviceBytes, gpu_models, is_on_gpu, synchronize_holder};
-pub(crate) use transform::{Transform, TransformSpec};
 
 use crate::Dtype;
 
 /// The real or integer type that a kernel adds or scales, for elements of `dtype`.
-pub(crate) fn part_of(dtype: Dtype) -> Part {
+fn part_of(dtype: Dtype) -> Part {
     match dtype {
         Dtype::Float32 | Dtype::Complex64 => Part::F32,
         Dtype::Float64 | Dtype::Complex128 => Part::F64,

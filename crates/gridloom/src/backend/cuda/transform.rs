@@ -4,8 +4,12 @@ use gridloom_cuda::fft::{Batch, Kind, Plan};
 use gridloom_cuda::kernels::{Lines, SumsKernel, SymmetryKernel};
 use gridloom_cuda::{Gpu, Stream};
 
-use crate::Result;
-use crate::backend::{Axis, Direction, Fourier, Trig};
+use gridloom_kernels::fft::{Axis, Fourier, Trig};
+
+use crate::backend::{BlockPass, MOST_DENSE_AXES, Transform};
+use crate::{Direction, Result};
+
+const _: () = assert!(MOST_DENSE_AXES <= gridloom_cuda::fft::MOST_AXES);
 
 /// cuFFT's work area wants the alignment of an allocation, which lent memory may lack.
 const WORK_ALIGNMENT: usize = 256;
@@ -14,64 +18,88 @@ const WORK_ALIGNMENT: usize = 256;
 const SLICE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum TransformSpec {
-    /// Unscaled.
+pub(super) enum TransformSpec {
+    /// An unscaled Fourier transform of up to three axes.
     Fourier(Batch),
+    /// A cosine or sine transform of the fastest axis.
     Trig {
         axis: Axis,
         direction: Direction,
         scale_power: f64,
         is_double: bool,
-        /// The reals of an element.
+        /// The real numbers in one element.
         parts: usize,
         lines: usize,
     },
 }
 
 impl TransformSpec {
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Fourier(Batch { count: 0, .. }) | Self::Trig { lines: 0, .. })
-    }
-
-    pub fn can_work_in_place(&self) -> bool {
-        !matches!(self, Self::Fourier(batch) if batch.kind != Kind::Complex)
+    /// What a pass of transforms asks of cuFFT, unless its box is empty.
+    pub fn of(pass: &BlockPass) -> Option<TransformSpec> {
+        let &Transform { axis, direction, dtype, scale_power, .. } = pass.transforms().last()?;
+        let [physical, _] = direction.source_and_target([&pass.source, &pass.target]);
+        let lengths: Vec<_> = pass.transforms().map(|transform| transform.axis.points).collect();
+        let count = physical.patch.region.volume() / lengths.iter().product::<usize>();
+        let is_double = dtype.part_size() == size_of::<f64>();
+        (count > 0).then(|| match axis.kind {
+            crate::Kind::Fft => TransformSpec::Fourier(Batch {
+                kind: kind_of(axis.is_halved, direction),
+                is_double,
+                lengths,
+                count,
+            }),
+            _ => {
+                let parts = physical.element_bytes / dtype.part_size();
+                TransformSpec::Trig { axis, direction, scale_power, is_double, parts, lines: count }
+            }
+        })
     }
 }
 
-pub(crate) struct Transform {
+fn kind_of(is_real: bool, direction: Direction) -> Kind {
+    match (is_real, direction) {
+        (false, _) => Kind::Complex,
+        (true, Direction::Forward) => Kind::RealToComplex,
+        (true, Direction::Backward) => Kind::ComplexToReal,
+    }
+}
+
+/// A plan of cuFFT, with the kernels that run before and after it.
+pub(super) struct DenseTransform {
     plan: Plan,
+    /// Before a transform to real, zeroes the imaginary parts that symmetry forbids.
     symmetry: Option<SymmetryKernel>,
     sums: Option<Sums>,
 }
 
-/// What makes a cosine or sine transform of the plan's. Lines are real ones.
+/// The two sparse matrices that turn a Fourier transform into a cosine or sine transform. They work on
+/// real lines, a slice of them at a time.
 struct Sums {
     before: SumsKernel,
     core: Fourier,
     after: SumsKernel,
     real_bytes: usize,
-    /// With no address.
+    /// The shape of the caller's lines. Each run fills in the address.
     array: Lines,
     lines: usize,
     slice_lines: usize,
 }
 
 impl Sums {
-    /// A slice as the plan reads it, and as it writes it.
+    /// The bytes of a slice as cuFFT reads it, and as cuFFT writes it.
     fn slice_bytes(&self) -> [usize; 2] {
         let bytes = |reals: usize| reals * self.slice_lines * self.real_bytes;
         self.core.reals().map(|reals| bytes(reals).next_multiple_of(WORK_ALIGNMENT))
     }
 }
 
-impl Transform {
-    /// `spec` is not empty.
-    pub fn new(gpu: &'static Gpu, spec: &TransformSpec) -> Result<Transform> {
+impl DenseTransform {
+    pub fn new(gpu: &'static Gpu, spec: &TransformSpec) -> Result<DenseTransform> {
         let (axis, direction, scale_power, is_double, parts, lines) = match *spec {
             TransformSpec::Fourier(ref batch) => {
                 let is_to_real = batch.kind == Kind::ComplexToReal;
                 let symmetry = is_to_real.then(|| SymmetryKernel::load(gpu, batch)).transpose()?;
-                return Ok(Transform { plan: Plan::new(gpu, batch)?, symmetry, sums: None });
+                return Ok(DenseTransform { plan: Plan::new(gpu, batch)?, symmetry, sums: None });
             }
             TransformSpec::Trig { axis, direction, scale_power, is_double, parts, lines } => {
                 (axis, direction, scale_power, is_double, parts, lines)
@@ -88,11 +116,7 @@ impl Transform {
         };
         let most = (SLICE_BYTES / (core.reals()[0] * parts * real_bytes)).max(1);
         let slice_lines = lines.div_ceil(lines.div_ceil(most)) * parts;
-        let kind = match (core.is_real, core.direction) {
-            (false, _) => Kind::Complex,
-            (true, Direction::Forward) => Kind::RealToComplex,
-            (true, Direction::Backward) => Kind::ComplexToReal,
-        };
+        let kind = kind_of(core.is_real, core.direction);
         let batch = Batch { kind, is_double, lengths: vec![core.length], count: slice_lines };
         let sums = Sums {
             before: before?,
@@ -103,36 +127,32 @@ impl Transform {
             lines: lines * parts,
             slice_lines,
         };
-        Ok(Transform { plan: Plan::new(gpu, &batch)?, symmetry: None, sums: Some(sums) })
+        Ok(DenseTransform { plan: Plan::new(gpu, &batch)?, symmetry: None, sums: Some(sums) })
     }
 
-    /// For a work area at any address.
+    /// The bytes of a work area, which may begin at any address.
     pub fn work_bytes(&self) -> usize {
         let slices: usize = self.sums.iter().flat_map(Sums::slice_bytes).sum();
         let bytes = slices + self.plan.work_bytes;
         bytes + bytes.min(1) * WORK_ALIGNMENT
     }
 
-    /// Queues it. A Fourier transform of complex data goes in this direction.
+    /// Queues the transform. Only a Fourier transform of complex data heeds `direction`.
     ///
     /// # Safety
-    /// As for [`Plan::run`], but `from` may equal `to` if the spec can work in place.
+    /// As for [`Plan::run`], but `from` may equal `to` unless the transform is between real and complex.
     pub unsafe fn run(
         &self,
         stream: Stream,
         [from, to, work]: [usize; 3],
         direction: Direction,
-    ) -> Result<()> {
+    ) -> gridloom_cuda::Result<()> {
         let work = work.next_multiple_of(WORK_ALIGNMENT);
         let Some(sums) = &self.sums else {
-            // SAFETY: as promised.
+            // SAFETY: the caller lends both arrays and the work area until the stream has run this.
             unsafe {
                 self.symmetry.iter().try_for_each(|one| one.launch(stream, from))?;
-                return Ok(self.plan.run(
-                    stream,
-                    [from, to, work],
-                    direction == Direction::Forward,
-                )?);
+                return self.plan.run(stream, [from, to, work], direction == Direction::Forward);
             }
         };
         let Sums { before, core, after, real_bytes, array, lines, slice_lines } = sums;
@@ -145,7 +165,7 @@ impl Transform {
             let [from, to] = [from, to].map(|start| Lines { address: start + offset, ..*array });
             // The last slice may be short, and the plan then also transforms lines that nobody reads.
             let count = (lines - first).min(*slice_lines);
-            // SAFETY: as promised.
+            // SAFETY: the slice lies within the caller's arrays, and its two areas within the work area.
             unsafe {
                 before.launch(stream, [from, slice(0)], count)?;
                 self.plan.run(stream, areas, core.direction == Direction::Forward)?;

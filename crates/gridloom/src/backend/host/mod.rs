@@ -1,8 +1,16 @@
 //! The host as a backend. It does its work at once, so it has nothing to order or to wait for.
 
-use std::ffi::CStr;
+mod copier;
+mod kernels;
 
-use super::{Allocation, Backend, Event, GpuInfo, Registration, StreamRole, Tiling};
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use kernels::HostKernels;
+
+use super::{
+    Allocation, Backend, Event, GpuInfo, Kernels, Lowering, Pass, Registration, StreamRole, Tiling,
+};
 use crate::error::require;
 use crate::memory::{Buffer, Span};
 use crate::{Communicator, CudaEvent, CudaStream, Device, ErrorKind, Result};
@@ -16,6 +24,10 @@ impl Backend for HostBackend {
 
     fn gpu(&self) -> Option<&GpuInfo> {
         None
+    }
+
+    fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>> {
+        Ok(Box::new(HostKernels::new(lowering, passes)?))
     }
 
     fn tilings(&self, _: &Communicator, sizes: &[usize], _: Option<usize>) -> Result<Vec<Tiling>> {

@@ -11,10 +11,10 @@ use super::descr::Descr;
 use super::header::Header;
 use super::portions::portions;
 use super::{file_error, in_full, require_regular};
-use crate::backend::copy_between;
 use crate::error::require;
 use crate::layout::{ByAxis, comparable};
 use crate::{Communicator, Dtype, Element, Layout, Result, memory};
+use gridloom_kernels::copy::copy_between;
 
 /// A `.npy` file that all ranks have opened, for when its shape or dtype is not known beforehand.
 ///

@@ -26,10 +26,10 @@ use super::file_error;
 use super::header::Header;
 use super::portions::portions;
 use super::target::Target;
-use crate::backend::copy_between;
 use crate::layout::{ByAxis, comparable};
 use crate::pattern::Decomposition;
 use crate::{Communicator, Element, Layout, Result, memory};
+use gridloom_kernels::copy::copy_between;
 
 /// A `.npy` file to be written, for learning before long work that it can be.
 #[derive(Debug)]

@@ -2,18 +2,19 @@
 
 use std::marker::PhantomData;
 
+use gridloom_kernels::fft::{Axis, LinePlanner, Trig};
+
+use super::planner::Planner;
 use super::problem::{Problem, axes_of};
-use super::task::Task;
-use super::{Fft, Norm, Plan, Preview, route};
-use crate::backend::{Axis, LinePlanner, Trig};
+use super::{Fft, FftPlan, Norm, Preview, route};
 use crate::error::require;
+use crate::exec::{Plan, checked_fields};
 use crate::layout::{
     AxisList, AxisNumber, ByAxis, Distribution, MAX_AXES, Partition, checked_order, checked_shape,
     comparable,
 };
 use crate::memory::Buffer;
 use crate::ops::common::{Agreed, Common, common_arguments};
-use crate::ops::flight::checked_fields;
 use crate::options::{Settings, given};
 use crate::pattern::Decomposition;
 use crate::tune::{self, Tuned};
@@ -35,41 +36,33 @@ const MOST_PREVIEWED_RANKS: usize = 1 << 22;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct FftBuilder<T: Sample, S: Sample = <T as Sample>::Complex> {
-    arguments: Arguments,
-    /// The field's, and the spectrum's.
-    dtypes: [Dtype; 2],
+    arguments: FftArguments,
     sample: PhantomData<(T, S)>,
 }
 
-#[derive(Debug, Clone, Default)]
-struct Arguments {
-    shape: Vec<usize>,
-    common: Common,
-    kinds: Option<Vec<Kind>>,
-    padded: Option<Vec<usize>>,
-    batch: Option<usize>,
-    pads_rows: bool,
-    norm: Norm,
-    grid: Option<Vec<usize>>,
-    order: Option<Vec<usize>>,
-    whole_axes: Vec<usize>,
-    output_like_input: bool,
-    /// The caller's input and output.
-    layouts: [Option<Layout>; 2],
+/// The arguments of an FFT, with its element types as values. [`FftBuilder`] explains each.
+#[derive(Debug, Clone)]
+pub(crate) struct FftArguments {
+    pub shape: Vec<usize>,
+    pub field_dtype: Dtype,
+    pub spectrum_dtype: Dtype,
+    pub common: Common,
+    pub kinds: Option<Vec<Kind>>,
+    pub padded: Option<Vec<usize>>,
+    pub batch: Option<usize>,
+    pub pads_rows: bool,
+    pub norm: Norm,
+    pub grid: Option<Vec<usize>>,
+    pub order: Option<Vec<usize>>,
+    pub whole_axes: Vec<usize>,
+    pub output_like_input: bool,
+    pub input: Option<Layout>,
+    pub output: Option<Layout>,
 }
 
 impl<T: Sample, S: Sample> FftBuilder<T, S> {
     pub(super) fn new(shape: &[usize]) -> Self {
-        FftBuilder {
-            arguments: Arguments { shape: shape.to_vec(), ..Arguments::default() },
-            dtypes: [T::DTYPE, S::DTYPE],
-            sample: PhantomData,
-        }
-    }
-
-    /// For a plan that is only run on spans.
-    pub(crate) fn of_types(self, dtypes: [Dtype; 2]) -> Self {
-        FftBuilder { dtypes, ..self }
+        FftBuilder { arguments: FftArguments::new(shape, T::DTYPE, S::DTYPE), sample: PhantomData }
     }
 
     common_arguments!(arguments.common);
@@ -138,19 +131,19 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
     /// This rank's own layout of the field, in place of `grid`, `order` and `pad_rows`. The ranks' boxes must
     /// hold each point once, and may be bricks or uneven.
     pub fn input(mut self, layout: &Layout) -> Self {
-        self.arguments.layouts[0] = Some(layout.clone());
+        self.arguments.input = Some(layout.clone());
         self
     }
 
     /// This rank's own layout of the spectrum, in place of `whole_axes` and `output_like_input`.
     pub fn output(mut self, layout: &Layout) -> Self {
-        self.arguments.layouts[1] = Some(layout.clone());
+        self.arguments.output = Some(layout.clone());
         self
     }
 
     /// Compresses what travels between ranks. Default: no compression.
     pub fn compression(mut self, compression: Compression) -> Self {
-        self.arguments.common.compression = Some((compression, self.dtypes[0]));
+        self.arguments.common.compression = Some((compression, T::DTYPE));
         self
     }
 
@@ -164,32 +157,53 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
             "a preview is for 1 to {MOST_PREVIEWED_RANKS} ranks, not {ranks}"
         );
         require!(
-            arguments.layouts.iter().all(Option::is_none),
+            arguments.input.is_none() && arguments.output.is_none(),
             "a preview cannot take one rank's layouts"
         );
         let settings = arguments.common.options.resolve(1)?;
         let settings = Settings { device: Device::Cpu, ..settings };
-        let problem = arguments.problem(self.dtypes, (Device::Cpu, settings.threads), ranks)?;
-        Preview::new(&arguments.task(problem, ranks)?, &settings)
+        let problem = arguments.problem(Device::Cpu, settings.threads, ranks)?;
+        Preview::new(&arguments.planner(problem, ranks)?, &settings)
     }
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Fft<T, S>> {
-        Ok(Fft { plan: self.arguments.build(self.dtypes)?, sample: PhantomData })
+        Ok(Fft { untyped: self.arguments.build()?, sample: PhantomData })
     }
 }
 
-impl Arguments {
-    /// The types are the field's and the spectrum's.
-    fn build(self, dtypes: [Dtype; 2]) -> Result<Plan> {
-        let shape_of = |side: usize| self.layouts[side].as_ref().map(|it| ByAxis(it.shape()));
+impl FftArguments {
+    pub fn new(shape: &[usize], field_dtype: Dtype, spectrum_dtype: Dtype) -> FftArguments {
+        FftArguments {
+            shape: shape.to_vec(),
+            field_dtype,
+            spectrum_dtype,
+            common: Common::default(),
+            kinds: None,
+            padded: None,
+            batch: None,
+            pads_rows: false,
+            norm: Norm::default(),
+            grid: None,
+            order: None,
+            whole_axes: Vec::new(),
+            output_like_input: false,
+            input: None,
+            output: None,
+        }
+    }
+
+    /// Collective.
+    pub fn build(&self) -> Result<FftPlan> {
+        let shape_of =
+            |layout: &Option<Layout>| given(&layout.as_ref().map(|it| ByAxis(it.shape())));
         let order = self.order.as_deref().map(|list| self.axis_list(list));
         let agreed = self.common.agree(&comparable(|| {
             [
                 ("the operation", "an FFT".into()),
                 ("shape", format!("{:?}", ByAxis(&self.shape))),
-                ("dtype", dtypes[0].to_string()),
-                ("the spectrum's dtype", dtypes[1].to_string()),
+                ("dtype", self.field_dtype.to_string()),
+                ("the spectrum's dtype", self.spectrum_dtype.to_string()),
                 ("kinds", given(&self.kinds.as_deref().map(ByAxis)).to_lowercase()),
                 ("padded", given(&self.padded.as_deref().map(ByAxis))),
                 ("batch", self.batch.unwrap_or(1).to_string()),
@@ -199,34 +213,36 @@ impl Arguments {
                 ("order", given(&order)),
                 ("whole_axes", format!("{:?}", self.axis_list(&self.whole_axes))),
                 ("output_like_input", self.output_like_input.to_string()),
-                ("the input's shape", given(&shape_of(0))),
-                ("the output's shape", given(&shape_of(1))),
+                ("the input's shape", shape_of(&self.input)),
+                ("the output's shape", shape_of(&self.output)),
             ]
         }))?;
         let (comm, device) = (&agreed.comm, agreed.settings.device);
-        let mut problem = self.problem(dtypes, (device, agreed.most_threads), comm.size())?;
+        let mut problem = self.problem(device, agreed.most_threads, comm.size())?;
         self.add_layouts(&mut problem, comm)?;
-        let mut task = self.task(problem, comm.size())?;
+        let mut planner = self.planner(problem, comm.size())?;
         let mut warnings = Vec::new();
-        task.engines = installed_engines(&agreed, dtypes[0], &mut warnings)?;
+        planner.engines = installed_engines(&agreed, self.field_dtype, &mut warnings)?;
         // Asking for the memory first refuses an impossible size at once.
-        let stages = task.recipes[0].1.stages.iter();
+        let stages = planner.recipes[0].1.stages.iter();
         let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
         if device == Device::Cpu {
             comm.agree(Buffer::private(boxes.fold(0, usize::max)))?;
         }
-        let Tuned { program, choices, mut report } = tune::plan(&task, &agreed.context())?;
+        let Tuned { program, choices, mut report } = tune::plan(&planner, &agreed.context())?;
         report.warnings.extend(warnings);
-        let stages = task.stages(&choices.grid).to_vec();
-        let Task { problem, norm, compression, .. } = task;
-        Ok(Plan { problem, norm, compression, engine: choices.engine, stages, program, report })
+        let stages = planner.stages(&choices.grid).to_vec();
+        let interface = planner.interface(&stages, comm.rank());
+        let Planner { problem, norm, compression, .. } = planner;
+        let (plan, engine) = (Plan::new(program, report), choices.engine);
+        Ok(FftPlan { plan, interface, problem, norm, compression, engine, stages })
     }
 
     fn axis_list<'a>(&self, list: &'a [usize]) -> AxisList<'a> {
         AxisList { list, axes: self.shape.len() }
     }
 
-    fn task(&self, problem: Problem, ranks: usize) -> Result<Task> {
+    fn planner(&self, problem: Problem, ranks: usize) -> Result<Planner> {
         let is_whole =
             |&axis: &usize| problem.input.as_ref().is_none_or(|input| input.is_whole(axis));
         require!(
@@ -234,18 +250,19 @@ impl Arguments {
             "the output cannot both keep the input's boxes and have axes {:?} whole",
             self.axis_list(&self.whole_axes)
         );
-        Ok(Task {
+        Ok(Planner {
             recipes: route::candidates(&problem, ranks),
             problem,
             norm: self.norm,
             compression: self.common.compression.map(|(how, _)| how.checked()).transpose()?,
             engines: vec![Engine::Rustfft],
             pads_rows: self.pads_rows,
-            layouts: self.layouts.clone(),
+            input: self.input.clone(),
+            output: self.output.clone(),
         })
     }
 
-    /// Collective.
+    /// Enters the boxes of all ranks in `problem`, where the caller has given layouts. Collective.
     fn add_layouts(&self, problem: &mut Problem, comm: &Communicator) -> Result<()> {
         let gather = |layout: &Layout, name: &str, shape: &[usize]| {
             require!(
@@ -254,12 +271,12 @@ impl Arguments {
                 ByAxis(layout.shape()),
                 ByAxis(shape)
             );
-            let holdings = Decomposition::gather(layout, comm)?;
-            holdings.require_tiling(comm, name)?;
-            let order = holdings.usual_order();
-            Ok((holdings.partition(), order))
+            let boxes = Decomposition::gather(layout, comm)?;
+            boxes.require_tiling(comm, name)?;
+            let order = boxes.usual_order();
+            Ok((boxes.partition(), order))
         };
-        if let Some(input) = &self.layouts[0] {
+        if let Some(input) = &self.input {
             require!(
                 self.grid.is_none() && self.order.is_none() && !self.pads_rows,
                 "grid, order and pad_rows cannot be given together with the input's layout"
@@ -267,7 +284,7 @@ impl Arguments {
             let (partition, order) = gather(input, "the input", &problem.field().shape)?;
             (problem.input, problem.order) = (Some(partition), order);
         }
-        if let Some(output) = &self.layouts[1] {
+        if let Some(output) = &self.output {
             require!(
                 self.whole_axes.is_empty() && !self.output_like_input,
                 "whole_axes and output_like_input cannot be given together with the output's layout"
@@ -277,12 +294,8 @@ impl Arguments {
         Ok(())
     }
 
-    fn problem(
-        &self,
-        [dtype, spectrum_dtype]: [Dtype; 2],
-        (device, threads): (Device, usize),
-        ranks: usize,
-    ) -> Result<Problem> {
+    fn problem(&self, device: Device, threads: usize, ranks: usize) -> Result<Problem> {
+        let (dtype, spectrum_dtype) = (self.field_dtype, self.spectrum_dtype);
         let shape = checked_shape(&self.shape)?;
         require!(
             !shape.contains(&0),
@@ -340,7 +353,7 @@ impl Arguments {
             "the padded shape {shown_padded:?} must be at least {shown_shape:?} along each axis"
         );
         checked_shape(padded)?;
-        let axes = axes_of([shape, padded], &kinds, dtype);
+        let axes = axes_of(shape, padded, &kinds, dtype);
         for (index, &Axis { kind, points, unpadded, .. }) in axes[..count].iter().enumerate() {
             let number = AxisNumber { axis: index, axes: count };
             require!(
@@ -361,7 +374,7 @@ impl Arguments {
     }
 }
 
-/// Of those allowed, the ones that all ranks have. Collective.
+/// The allowed engines that all ranks have. Each missing one adds a warning. Collective.
 fn installed_engines(
     agreed: &Agreed,
     dtype: Dtype,

@@ -2,8 +2,9 @@
 
 use std::f64::consts::{PI, TAU};
 
-use super::Fft;
-use crate::backend::Axis;
+use gridloom_kernels::fft::Axis;
+
+use super::{Fft, FftPlan};
 use crate::error::require;
 use crate::{Kind, Result, Sample, memory};
 
@@ -31,10 +32,10 @@ impl<T: Sample, S: Sample> Fft<T, S> {
 
     /// As [`modes`](Self::modes), with an error in place of the panic.
     pub fn try_modes(&self) -> Result<Vec<Vec<isize>>> {
-        self.by_index(|_, axis, index| mode(axis, index))
+        self.untyped.try_modes()
     }
 
-    /// The same as angular wavenumbers, in a box with these `lengths`, or else 2π along each axis.
+    /// The [`modes`](Self::modes) as angular wavenumbers, in a box with these `lengths`, or else 2π along each axis.
     ///
     /// Mode j of an axis of length L has 2πj/L if that is a Fourier axis, πj/L for `dct1` and
     /// `dct2`, π(j + 1)/L for `dst1` and `dst2`, and π(j + ½)/L for types III and IV.
@@ -44,6 +45,35 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     /// assert_eq!(fft.wavenumbers(None)?, [vec![0.0, 1.0, -2.0, -1.0], vec![0.0, 1.0, 2.0]]);
     /// # Ok::<(), gridloom::Error>(())
     /// ```
+    pub fn wavenumbers(&self, lengths: Option<&[f64]>) -> Result<Vec<Vec<f64>>> {
+        self.untyped.wavenumbers(lengths)
+    }
+
+    /// For each axis, how many modes of the whole spectrum each of this rank's indices stands for:
+    /// 2 along a halved axis, but for the modes that are their own mirror image, and otherwise 1.
+    ///
+    /// A mode's weight is the product over the axes. With these, sums over half a spectrum obey
+    /// Parseval's theorem; along cosine and sine axes that takes [`Norm::Ortho`](super::Norm).
+    ///
+    /// # Panics
+    /// If the lists do not fit in memory.
+    pub fn weights(&self) -> Vec<Vec<f64>> {
+        self.try_weights().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`weights`](Self::weights), with an error in place of the panic.
+    pub fn try_weights(&self) -> Result<Vec<Vec<f64>>> {
+        self.untyped.try_weights()
+    }
+}
+
+impl FftPlan {
+    /// See [`Fft::modes`].
+    pub fn try_modes(&self) -> Result<Vec<Vec<isize>>> {
+        self.by_index(|_, axis, index| mode(axis, index))
+    }
+
+    /// See [`Fft::wavenumbers`].
     pub fn wavenumbers(&self, lengths: Option<&[f64]>) -> Result<Vec<Vec<f64>>> {
         let axes = self.output().shape().len();
         let lengths = lengths.map_or(vec![TAU; axes], <[f64]>::to_vec);
@@ -64,19 +94,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         })
     }
 
-    /// For each axis, how many modes of the whole spectrum each of this rank's indices stands for:
-    /// 2 along a halved axis, but for the modes that are their own mirror image, and otherwise 1.
-    ///
-    /// A mode's weight is the product over the axes. With these, sums over half a spectrum obey
-    /// Parseval's theorem; along cosine and sine axes that takes [`Norm::Ortho`](super::Norm).
-    ///
-    /// # Panics
-    /// If the lists do not fit in memory.
-    pub fn weights(&self) -> Vec<Vec<f64>> {
-        self.try_weights().unwrap_or_else(|error| panic!("{error}"))
-    }
-
-    /// As [`weights`](Self::weights), with an error in place of the panic.
+    /// See [`Fft::weights`].
     pub fn try_weights(&self) -> Result<Vec<Vec<f64>>> {
         self.by_index(|_, axis, index| {
             let has_mirror = axis.is_halved && index > 0 && 2 * index != axis.unpadded;
@@ -84,11 +102,12 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         })
     }
 
+    /// For each axis, `value` of its number, the axis and each of this rank's indices in the spectrum.
     fn by_index<V>(&self, value: impl Fn(usize, &Axis, usize) -> V) -> Result<Vec<Vec<V>>> {
         let along = |(number, axis)| {
             let indices = self.output().region().range(number);
             memory::collected(indices.map(|index| value(number, axis, index)))
         };
-        self.plan.problem.axes().iter().enumerate().map(along).collect()
+        self.problem.axes().iter().enumerate().map(along).collect()
     }
 }

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
+use super::fused::FusedSteps;
+use super::planner::Planner;
 use super::recipe::describe_pass;
-use super::steps::Steps;
-use super::task::Task;
-use crate::backend::Direction;
 use crate::exchange::INBOX_SLOTS;
+use crate::exec::{ArraySpec, NamedExchange};
 use crate::layout::crossed;
 use crate::options::Settings;
 use crate::pattern::Patch;
 use crate::tune::usual_mode;
-use crate::{Layout, Method, Result};
+use crate::{ByDirection, Layout, Method, Result};
 
 /// What an FFT would do, from [`FftBuilder::preview`](super::FftBuilder::preview). It prints as a
 /// recipe.
@@ -36,7 +36,7 @@ pub struct Preview {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct PreviewStage {
-    /// The axes that it transforms.
+    /// The axes that the pass transforms.
     pub axes: Vec<usize>,
     /// The ranks along each axis.
     pub grid: Vec<usize>,
@@ -44,19 +44,19 @@ pub struct PreviewStage {
     pub layout: Layout,
     /// The largest box after the pass, over the mean.
     pub imbalance: f64,
-    /// The other ranks that get its results.
+    /// The other ranks that get the pass's results.
     pub peers: usize,
-    /// The messages that carry them.
+    /// The messages that this rank sends them.
     pub messages: usize,
-    /// Their bytes, before any compression.
+    /// The bytes of those messages, before any compression.
     pub bytes: usize,
     /// Further axes, transformed where the results arrive.
     later_axes: Vec<usize>,
 }
 
 impl Preview {
-    pub(super) fn new(task: &Task, settings: &Settings) -> Result<Preview> {
-        let (problem, recipe) = (&task.problem, &task.recipes[0].1.stages);
+    pub(super) fn new(planner: &Planner, settings: &Settings) -> Result<Preview> {
+        let (problem, recipe) = (&planner.problem, &planner.recipes[0].1.stages);
         let ranks = recipe[0].partition.ranks();
         let (rank, axes) = (ranks - 1, problem.shape.len());
         let mut stages: Vec<_> = (recipe.iter())
@@ -80,35 +80,37 @@ impl Preview {
                 }
             })
             .collect();
-        let (fields, cache_bytes) = (problem.batch, settings.cache_bytes);
+        let modes =
+            ByDirection::new(|direction| usual_mode::<Planner>(settings, Method::P2p, direction));
+        let modes = &vec![modes; recipe.len() - 1];
+        let mut spec =
+            FusedSteps { planner, stages: recipe, rank, modes, uses_messages: &|_| true }.spec()?;
+        spec.assign_inboxes();
         let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
-        for direction in Direction::BOTH {
-            let mode = usual_mode::<Task>(settings, Method::P2p, direction);
-            let modes = vec![(mode, true); recipe.len() - 1];
-            let steps = Steps { task, stages: recipe, rank, direction, cache_bytes, fields, modes }
-                .list()?;
-            for onward in steps.into_iter().filter_map(|step| step.onward) {
-                let (cargo, stage) = (onward.cargo, &mut stages[onward.position]);
-                let point_bytes = fields * cargo.element_bytes;
-                let sends = cargo.pattern.sends.iter().filter(|message| message.peer != rank);
-                for message in sends.filter(|_| direction == Direction::Forward) {
-                    let parts = |piece: &Patch| {
-                        (piece.end() * point_bytes).div_ceil(settings.max_message_bytes)
-                    };
-                    stage.peers += 1;
-                    stage.messages += message.pieces.iter().map(parts).sum::<usize>();
-                    stage.bytes += message.volume() * point_bytes;
-                }
-                let inbox = &mut inboxes[cargo.inbox_slot];
-                let [received, sent] = cargo.staging_bytes(rank, mode)?;
-                (*inbox, outbox) = (received.max(*inbox), sent.max(outbox));
+        for (index, NamedExchange { position, spec, mode, .. }) in
+            spec.exchanges.into_iter().enumerate()
+        {
+            let (stage, point_bytes) = (&mut stages[position], spec.fields * spec.element_bytes);
+            let is_forward = index < modes.len();
+            for message in
+                spec.pattern.sends.iter().filter(|message| is_forward && message.peer != rank)
+            {
+                let parts = |piece: &Patch| {
+                    (piece.end() * point_bytes).div_ceil(settings.max_message_bytes)
+                };
+                stage.peers += 1;
+                stage.messages += message.pieces.iter().map(parts).sum::<usize>();
+                stage.bytes += message.volume() * point_bytes;
             }
+            let inbox = &mut inboxes[spec.inbox_slot];
+            let [received, sent] = spec.staging_bytes(rank, mode)?;
+            (*inbox, outbox) = (received.max(*inbox), sent.max(outbox));
         }
-        let [input, output] = task.layouts(recipe, rank);
+        let batch_bytes = |array: &ArraySpec| problem.batch * array.bytes();
         Ok(Preview {
             stages,
-            input_bytes: fields * input.len() * problem.field().element_bytes,
-            output_bytes: fields * output.len() * problem.spectrum().element_bytes,
+            input_bytes: spec.interface.input.as_ref().map_or(0, batch_bytes),
+            output_bytes: batch_bytes(&spec.interface.output),
             staging_bytes: inboxes.iter().sum::<usize>() + outbox,
             heading: format!("{} on {ranks} ranks", problem.heading()),
         })
@@ -145,6 +147,7 @@ impl fmt::Display for Preview {
     }
 }
 
+/// A number of bytes in a fitting unit.
 fn size(bytes: usize) -> String {
     let power = bytes.max(1).ilog(1024).min(4) as usize;
     let (value, unit) =

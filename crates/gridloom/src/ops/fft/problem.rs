@@ -1,12 +1,13 @@
 //! What is to be transformed. It is the same on all ranks.
 
-use crate::backend::Axis;
+use gridloom_kernels::fft::Axis;
+
 use crate::layout::{Dims, MAX_AXES, Partition, crossed};
 use crate::{Device, Dtype, Kind};
 
 #[derive(Debug, Clone)]
 pub(super) struct Problem {
-    /// Without padding.
+    /// The global shape, without padding.
     pub shape: Dims,
     pub axes: [Axis; MAX_AXES],
     pub dtype: Dtype,
@@ -26,9 +27,10 @@ pub(super) struct Problem {
     pub device: Device,
 }
 
-/// Each has an entry for each axis. Real data halves the last axis of kind `fft`.
+/// What the transform does along each axis. Real data halves the last axis of kind `fft`.
 pub(super) fn axes_of(
-    [shape, padded]: [&[usize]; 2],
+    shape: &[usize],
+    padded: &[usize],
     kinds: &[Kind],
     dtype: Dtype,
 ) -> [Axis; MAX_AXES] {
@@ -46,24 +48,25 @@ impl Problem {
         &self.axes[..self.shape.len()]
     }
 
-    /// The axis that is halved.
+    /// The axis that turns real data into half a spectrum.
     pub fn real_axis(&self) -> Option<usize> {
         self.axes().iter().position(|axis| axis.is_halved)
     }
 
     /// Whether `axis` is a Fourier axis that cannot be transformed, since the data is still real.
-    pub fn waits(&self, axis: usize, pending: &[usize]) -> bool {
+    pub fn waits_for_real_axis(&self, axis: usize, pending: &[usize]) -> bool {
         self.axes[axis].kind == Kind::Fft
             && self.real_axis().is_some_and(|real| real != axis && pending.contains(&real))
     }
 
+    /// The array in physical space.
     pub fn field(&self) -> Form {
         let shape = self.axes().iter().map(|axis| axis.points).collect();
         Form { shape, order: self.order, element_bytes: self.dtype.size() }
     }
 
     pub fn spectrum(&self) -> Form {
-        self.transformed(self.field(), &self.pending_axes())
+        self.transformed(self.field(), &self.axes_to_transform())
     }
 
     /// What the forward transform of these axes makes of `form`.
@@ -89,22 +92,22 @@ impl Problem {
         }
     }
 
-    /// The axes to transform.
-    pub fn pending_axes(&self) -> Dims {
+    pub fn axes_to_transform(&self) -> Dims {
         (0..self.shape.len()).filter(|&axis| self.axes[axis].has_work()).collect()
     }
 
     /// Removes from `pending`, and returns, what can be transformed in this partition.
     pub fn take_ready(&self, pending: &mut Dims, partition: &Partition) -> Dims {
         let stays_real = self.real_axis().is_some_and(|real| !partition.is_whole(real));
-        let is_ready =
-            |&axis: &usize| partition.is_whole(axis) && !(stays_real && self.waits(axis, pending));
+        let is_ready = |&axis: &usize| {
+            partition.is_whole(axis) && !(stays_real && self.waits_for_real_axis(axis, pending))
+        };
         let (ready, later) = (*pending).into_iter().partition(is_ready);
         *pending = later;
         ready
     }
 
-    /// As in `FFT of 8x8 float64`, with whatever is not as usual.
+    /// The problem in words, such as `FFT of 8x8 float64`, followed by any unusual argument.
     pub fn heading(&self) -> String {
         let mut heading = format!("FFT of {} {}", crossed(&self.shape), self.dtype);
         if self.field().shape != self.shape {
@@ -130,6 +133,7 @@ pub(super) struct Form {
 }
 
 impl Form {
+    /// The bytes of the largest box of any rank.
     pub fn largest_bytes(&self, partition: &Partition) -> usize {
         partition.largest(&self.shape).iter().product::<usize>() * self.element_bytes
     }

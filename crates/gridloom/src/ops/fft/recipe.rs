@@ -1,10 +1,10 @@
 //! An FFT as data: passes over the axes that are whole, with an exchange between each two.
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
-use super::chain::{self, Group};
 use super::problem::{Form, Problem};
-use crate::Device;
+use crate::backend::MOST_DENSE_AXES;
 use crate::layout::{Dims, Partition};
+use crate::{Device, Kind};
 
 /// Any group of axes this small is transformed in one pass.
 const SMALL_BLOCK_BYTES: usize = 256 << 10;
@@ -13,25 +13,36 @@ const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// With fewer blocks than this, the threads' buffers approach another copy of the data.
 const BLOCKS_PER_THREAD: usize = 4;
 /// How far a block must reach along the contiguous axis when that is not transformed.
-const LANES: usize = 8;
+const LEAST_BLOCK_WIDTH: usize = 8;
 
-/// One pass, as the forward transform runs it.
+/// The transforms between two exchanges, as the forward direction runs them.
 #[derive(Debug, Clone)]
 pub(super) struct Stage {
     pub partition: Partition,
-    /// In the order of execution; none for a plain copy.
+    /// The axes to transform, in order. A plain copy has none.
     pub axes: Dims,
+    /// The global array before the transforms.
     pub before: Form,
+    /// The global array after them.
     pub after: Form,
     /// Further passes, over axes that are whole on both sides of the exchange that follows. In
     /// either direction they run in place in its inbox, and so need no staging of their own.
     pub in_inbox: Vec<Dims>,
-    /// On a GPU, the calls that make up the pass.
-    pub groups: Vec<Group>,
+    /// On a GPU, the library calls that make up the stage.
+    pub dense_groups: Vec<DenseGroup>,
+}
+
+/// The axes that a GPU's FFT library transforms in one call.
+#[derive(Debug, Clone)]
+pub(super) struct DenseGroup {
+    /// Slowest first, as they lie in memory.
+    pub axes: Dims,
+    /// The memory order of the whole array, in which these axes are the fastest.
+    pub order: Dims,
 }
 
 impl Stage {
-    /// Among how many ranks data travels on the way to the next stage.
+    /// The number of ranks that trade with each other in the exchange before the `next` stage.
     pub fn group_size(&self, next: &Stage) -> usize {
         self.partition.group_size(&next.partition, &self.after.shape)
     }
@@ -46,7 +57,7 @@ impl Recipe {
     /// The passes along a route in which every axis is whole at some point.
     pub fn along(problem: &Problem, route: &[Partition]) -> Recipe {
         let mut stages: Vec<Stage> = Vec::new();
-        let mut pending = problem.pending_axes();
+        let mut pending = problem.axes_to_transform();
         let mut form = problem.field();
         for (index, partition) in route.iter().enumerate() {
             let ready = problem.take_ready(&mut pending, partition);
@@ -56,17 +67,18 @@ impl Recipe {
                 before: form,
                 after: form,
                 in_inbox: Vec::new(),
-                groups: Vec::new(),
+                dense_groups: Vec::new(),
             };
-            if problem.device == Device::Cuda {
+            if problem.device != Device::Cpu {
                 // The exchange before the last stage can deliver in the output's order.
                 let given =
                     problem.output.as_ref().filter(|_| index > 0 && index + 1 == route.len());
                 let order = given.map_or(form.order, |&(_, order)| order);
-                stage.groups = chain::groups(problem, &ready, &order);
-                stage.axes = stage.groups.iter().flat_map(|group| group.axes).collect();
+                stage.dense_groups = dense_groups(problem, &ready, &order);
+                stage.axes = stage.dense_groups.iter().flat_map(|group| group.axes).collect();
                 form = problem.transformed(form, &ready);
-                if let Some(last) = stage.groups.last().filter(|_| !problem.output_like_input) {
+                if let Some(last) = stage.dense_groups.last().filter(|_| !problem.output_like_input)
+                {
                     form.order = last.order;
                 }
                 stages.push(Stage { after: form, ..stage });
@@ -115,6 +127,20 @@ pub(super) fn describe_pass(axes: &[usize]) -> String {
     }
 }
 
+/// A GPU's calls for axes that are whole together, in the order of the forward transform, which begins
+/// with the real axis.
+fn dense_groups(problem: &Problem, axes: &[usize], order: &Dims) -> Vec<DenseGroup> {
+    let ordered = order.iter().copied().filter(|axis| axes.contains(axis));
+    let (mut fourier, others): (Vec<_>, Vec<_>) =
+        ordered.partition(|&axis| problem.axes[axis].kind == Kind::Fft);
+    fourier.sort_by_key(|&axis| problem.axes[axis].is_halved);
+    let group = |axes: &[usize]| DenseGroup {
+        axes: axes.iter().copied().collect(),
+        order: order.iter().filter(|axis| !axes.contains(axis)).chain(axes).copied().collect(),
+    };
+    fourier.rchunks(MOST_DENSE_AXES).chain(others.rchunks(1)).map(group).collect()
+}
+
 /// The host's stages for axes that are whole together, each with the passes in its inbox. All but the
 /// last are followed by an exchange within the rank.
 fn passes(
@@ -161,7 +187,7 @@ fn group_axes(
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
     let block_bytes = |group: &Dims| {
         let across = contiguous.filter(|axis| !group.contains(axis));
-        let lanes = across.map_or(1, |axis| count[axis].min(LANES));
+        let lanes = across.map_or(1, |axis| count[axis].min(LEAST_BLOCK_WIDTH));
         group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * widest.element_bytes
     };
 

@@ -1,5 +1,5 @@
-//! Choosing the partitions that an FFT goes through, by estimated cost. Pure geometry: it
-//! times nothing, and its work does not grow with the size of the array.
+//! Chooses an FFT's route, the list of partitions that its data goes through, by estimated cost. This is
+//! pure geometry: it times nothing, and its work does not grow with the size of the array.
 
 use super::problem::Problem;
 use super::recipe::Recipe;
@@ -9,8 +9,9 @@ use crate::layout::{Dims, Distribution, Partition, factor_pairs, filled};
 const GRID_AXES: usize = 4;
 /// A less usual choice has to be this much cheaper, so that near ties give the expected layout.
 const WORTHWHILE: f64 = 0.97;
-/// Tuning times at most this many grids, and none that looks this much dearer than the best.
+/// Tuning times at most this many grids.
 const MOST_GRIDS: usize = 8;
+/// Tuning skips a grid whose cost is more than this many times the least.
 const HOPELESS: f64 = 2.0;
 
 /// The input grids worth timing, each with its cheapest recipe, the best first. If the caller has
@@ -22,7 +23,7 @@ pub(super) fn candidates(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Re
 fn ranked(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
     let recipe_from = |first: Partition| {
         let mut best = None;
-        extend(problem, &mut vec![first], problem.pending_axes(), &mut |route| {
+        extend(problem, &mut vec![first], problem.axes_to_transform(), &mut |route| {
             let recipe = Recipe::along(problem, route);
             let cost = recipe.cost();
             if best.as_ref().is_none_or(|(least, _)| cost < least * WORTHWHILE) {
@@ -51,8 +52,9 @@ fn ranked(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
 
 /// The input distributions worth trying: slabs first, and slow axes before fast ones.
 fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
-    let pending = problem.pending_axes();
-    let can_begin = |axis: &usize| pending.contains(axis) && !problem.waits(*axis, &pending);
+    let pending = problem.axes_to_transform();
+    let can_begin =
+        |axis: &usize| pending.contains(axis) && !problem.waits_for_real_axis(*axis, &pending);
     let first_lines = problem.order.into_iter().rfind(can_begin);
     let named = |axis: &usize| problem.output_like_input && problem.whole_axes.contains(axis);
     let mut axes: Dims = problem.order.into_iter().filter(|a| !named(a)).collect();
@@ -103,7 +105,7 @@ fn extend(
     let mut steps = current.grid().map_or(Vec::new(), |grid| moves(problem, grid, &pending));
     // From bricks or the caller's boxes, any grid will do that has a pending axis whole.
     if steps.is_empty() || (route.len() == 1 && ready.is_empty()) {
-        let waits = |axis| problem.waits(axis, &pending);
+        let waits = |axis| problem.waits_for_real_axis(axis, &pending);
         let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
         let wholes = pending.into_iter().rev().filter(|&axis| !waits(axis)).take(GRID_AXES);
         steps.extend(wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())));
@@ -141,7 +143,7 @@ fn output_in_reach(problem: &Problem, route: &[Partition], mut pending: Dims) ->
 /// The transposes that make the next pending axis whole, by dividing one that is done or, if
 /// those are too short, another that is pending.
 fn moves(problem: &Problem, current: Distribution, pending: &Dims) -> Vec<Distribution> {
-    // The real axis comes first, and those that the last pass can take come last.
+    // The real axis comes first, and axes that are whole in the caller's output come last.
     let can_wait = |axis| problem.output.as_ref().is_some_and(|(given, _)| given.is_whole(axis));
     let urgency = |&axis: &usize| (Some(axis) == problem.real_axis(), !can_wait(axis));
     let next = pending.iter().copied().max_by_key(urgency).expect("an axis is pending");
@@ -162,6 +164,7 @@ fn moves(problem: &Problem, current: Distribution, pending: &Dims) -> Vec<Distri
     targets.into_iter().map(|target| current.moved(next, target)).collect()
 }
 
+/// Moves the splits of `start` off the axes that the caller wants whole, to where they are most even.
 fn with_named_axes_whole(problem: &Problem, start: Distribution) -> Distribution {
     let spectrum = problem.spectrum();
     problem.whole_axes.iter().fold(start, |current, &named| {
@@ -182,7 +185,7 @@ mod tests {
     fn problem(shape: &[usize], dtype: Dtype) -> Problem {
         Problem {
             shape: shape.iter().copied().collect(),
-            axes: axes_of([shape; 2], &vec![Kind::Fft; shape.len()], dtype),
+            axes: axes_of(shape, shape, &vec![Kind::Fft; shape.len()], dtype),
             dtype,
             batch: 1,
             order: (0..shape.len()).collect(),
@@ -246,7 +249,7 @@ mod tests {
     fn an_axis_of_kind_none_is_the_one_split() {
         let (shape, kinds) = ([512, 512, 16], [Kind::Fft, Kind::Fft, Kind::None]);
         let mut layers = problem(&shape, Dtype::Float64);
-        layers.axes = axes_of([&shape; 2], &kinds, layers.dtype);
+        layers.axes = axes_of(&shape, &shape, &kinds, layers.dtype);
         assert!(stages(&layers, 4).iter().all(|stage| stage.starts_with("1x1x4")));
     }
 
@@ -254,7 +257,7 @@ mod tests {
     fn walls_are_transformed_while_the_data_is_real() {
         let (shape, kinds) = ([2048; 3], [Kind::Fft, Kind::Fft, Kind::Dct2]);
         let mut channel = problem(&shape, Dtype::Float64);
-        channel.axes = axes_of([&shape; 2], &kinds, channel.dtype);
+        channel.axes = axes_of(&shape, &shape, &kinds, channel.dtype);
         let expected = ["128x128x1 [2] []", "128x1x128 [1] []", "1x128x128 [0] []"];
         assert_eq!(stages(&channel, 16384), expected);
     }
@@ -262,7 +265,7 @@ mod tests {
     #[test]
     fn zeros_never_travel() {
         let mut cube = problem(&[64; 3], Dtype::Complex64);
-        cube.axes = axes_of([&[64; 3], &[96; 3]], &[Kind::Fft; 3], cube.dtype);
+        cube.axes = axes_of(&[64; 3], &[96; 3], &[Kind::Fft; 3], cube.dtype);
         let recipe = choose(&cube, Some(Distribution::new(&[4, 4])), 16);
         let shapes: Vec<_> = recipe.stages.iter().map(|stage| stage.after.shape.to_vec()).collect();
         assert_eq!(shapes, [[96, 96, 64], [96, 64, 64], [64, 64, 64]]);

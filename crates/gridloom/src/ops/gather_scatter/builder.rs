@@ -1,17 +1,16 @@
-//! The arguments of a gather-scatter, and a gather-scatter as the tuner sees it.
+//! The arguments of a gather-scatter, checked alike on every rank.
 
 use std::sync::Arc;
 
-use super::groups::{Groups, Uploaded};
 use super::lists::Lists;
-use super::tables::Topology;
+use super::plan::GatherScatterPlan;
+use super::problem::GatherScatterProblem;
 use super::{GatherScatter, ids, lists};
+use crate::Result;
 use crate::error::require;
-use crate::exchange::{Context, ExchangeSpec};
+use crate::exec::Plan;
 use crate::ops::common::{Common, common_arguments};
-use crate::ops::flight::{Handle, Program};
-use crate::tune::{self, Choices, Tunable, Tuned, digest};
-use crate::{Communicator, Result};
+use crate::tune::{self, Tuned};
 
 /// The arguments of a [`GatherScatter`], from [`GatherScatter::builder`] or
 /// [`GatherScatter::from_lists`].
@@ -24,21 +23,22 @@ use crate::{Communicator, Result};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct GatherScatterBuilder<'a> {
-    common: Common,
-    given: Given<'a>,
+    pub(crate) common: Common,
+    connectivity: Connectivity<'a>,
     unique: bool,
 }
 
+/// How the caller has said which entries belong together.
 #[derive(Debug, Clone)]
-pub(super) enum Given<'a> {
+pub(super) enum Connectivity<'a> {
     Ids(&'a [i64]),
     /// The number of entries, and the sends and the receives unless there was no memory to copy them.
     Lists(usize, Result<Arc<[Lists; 2]>>),
 }
 
 impl<'a> GatherScatterBuilder<'a> {
-    pub(super) fn new(given: Given<'a>) -> Self {
-        GatherScatterBuilder { common: Common::default(), given, unique: false }
+    pub(super) fn new(connectivity: Connectivity<'a>) -> Self {
+        GatherScatterBuilder { common: Common::default(), connectivity, unique: false }
     }
 
     common_arguments!(common);
@@ -52,59 +52,24 @@ impl<'a> GatherScatterBuilder<'a> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<GatherScatter> {
-        let source = if let Given::Ids(_) = self.given { "ids" } else { "lists" };
+        let source = if let Connectivity::Ids(_) = self.connectivity { "ids" } else { "lists" };
         let agreed = self.common.agree(&[
             ("the operation", format!("a gather-scatter by {source}")),
             ("unique", self.unique.to_string()),
         ])?;
         let (comm, cap) = (&agreed.comm, agreed.settings.max_message_bytes);
         comm.require_given("a gather-scatter")?;
-        let topology = match &self.given {
-            Given::Ids(ids) => ids::topology(comm, ids, self.unique, cap)?,
-            Given::Lists(len, lists) => {
+        let topology = match &self.connectivity {
+            Connectivity::Ids(ids) => ids::topology(comm, ids, self.unique, cap)?,
+            Connectivity::Lists(len, lists) => {
                 require!(!self.unique, "unique needs ids, since lists flag nothing");
                 lists::topology(comm, *len, &*comm.agree(lists.clone())?, cap)?
             }
         };
-        let uploaded = crate::backend::cuda::CudaBackend::of(agreed.context().backend)
-            .map(|cuda| comm.agree(Uploaded::new(&cuda, &topology)));
-        let problem = Problem {
-            topology: Arc::new(topology),
-            uploaded: uploaded.transpose()?.map(Arc::new),
-            record_bytes: size_of::<f64>(),
-        };
+        let problem =
+            GatherScatterProblem { topology: Arc::new(topology), record_bytes: size_of::<f64>() };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
-        Ok(GatherScatter { handle: Handle::new(program, report), problem, choices, agreed })
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Problem {
-    pub topology: Arc<Topology>,
-    pub uploaded: Option<Arc<Uploaded>>,
-    /// The most that the values of one entry may take.
-    pub record_bytes: usize,
-}
-
-impl Tunable for Problem {
-    type Program = Program<Groups>;
-    const IS_FLAT: bool = true;
-
-    fn description(&self, comm: &Communicator) -> Result<String> {
-        let sends = self.topology.tables.iter().flat_map(|tables| &tables.sends);
-        let messages = sends.map(|(peer, records)| format!(" {peer}:{records}"));
-        let own = self.topology.flags.len().to_string() + &messages.collect::<String>();
-        Ok(format!("gather-scatter with entries and messages {}", digest(comm, &own)?))
-    }
-
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
-        let Problem { ref topology, record_bytes, .. } = *self;
-        let cargos =
-            topology.tables.iter().map(|t| Ok(ExchangeSpec::flat(t.pattern(), record_bytes)));
-        let pool_len = topology.tables.iter().map(|tables| tables.pool_len).fold(0, usize::max);
-        let work = Groups::new(context.comm, self, context.settings.threads);
-        let mut program = Program::bind(context, choices, cargos, pool_len * record_bytes, work)?;
-        program.exchanges.iter_mut().try_for_each(|one| one.compare_signatures(context.comm))?;
-        Ok(program)
+        let plan = Plan::new(program, report);
+        Ok(GatherScatter { untyped: GatherScatterPlan { plan, problem, choices, agreed } })
     }
 }

@@ -1,8 +1,8 @@
 //! Sorting entries into groups of equal key, in linear time.
 
-use crate::backend::prefetch;
 use crate::error::require;
 use crate::{Result, memory};
+use gridloom_kernels::prefetch;
 
 /// Indices have 32 bits, which halves the memory that a run reads for them.
 pub(super) const MOST_ENTRIES: usize = u32::MAX as usize - 1;

@@ -1,32 +1,25 @@
-//! Gather-scatter: `ids` or `lists` make the `tables`, the first by way of `pages` and a
-//! `rendezvous`, and `groups` runs them.
+//! Gather-scatter. Set-up turns the caller's `ids` or `lists` into `tables` of indices, and `problem`
+//! turns those into steps. Ranks find their shared ids by way of `pages` and a `rendezvous`.
 
 mod builder;
 mod grouping;
-mod groups;
 mod ids;
 mod lists;
 mod pages;
-mod reduction;
+mod plan;
+mod problem;
 mod rendezvous;
 mod tables;
 mod walk;
 
-use std::fmt;
-use std::iter::Peekable;
-
+use builder::Connectivity;
 pub use builder::GatherScatterBuilder;
-use builder::{Given, Problem};
-use groups::{Groups, Job};
-pub(crate) use reduction::Signature;
+use plan::GatherScatterPlan;
 
-use super::common::Agreed;
-use super::flight::{Guard, Handle, handle_methods};
-use crate::arrays::written;
+use super::common::printed_as;
+use crate::exec::{Fields, Writable, plan_methods};
 use crate::memory::Span;
-use crate::tune::{self, Choices};
-use crate::{Dtype, ElementsMut, Operator, Pending, Reducible, Reduction, Result, Started};
-use gridloom_kernels::fold::Folds;
+use crate::{ElementsMut, Reducible, Reduction, Result, Started};
 
 /// A plan that combines the values of all entries that have the same id, on any rank, as
 /// spectral-element and finite-element codes do with the copies of a shared point.
@@ -54,17 +47,13 @@ use gridloom_kernels::fold::Folds;
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct GatherScatter {
-    handle: Handle<Groups>,
-    /// These bind it again for wider values.
-    problem: Problem,
-    choices: Choices,
-    agreed: Agreed,
+    pub(crate) untyped: GatherScatterPlan,
 }
 
 impl GatherScatter {
     /// Begins a plan from the id of each of this rank's entries. Ids may be sparse and in any order.
     pub fn builder(ids: &[i64]) -> GatherScatterBuilder<'_> {
-        GatherScatterBuilder::new(Given::Ids(ids))
+        GatherScatterBuilder::new(Connectivity::Ids(ids))
     }
 
     /// Begins a plan for `len` entries from lists of their indices, each list with its peer.
@@ -92,18 +81,18 @@ impl GatherScatter {
         receives: impl IntoIterator<Item = (usize, impl AsRef<[usize]>)>,
     ) -> GatherScatterBuilder<'static> {
         let lists = lists::copied(sends).and_then(|sends| Ok([sends, lists::copied(receives)?]));
-        GatherScatterBuilder::new(Given::Lists(len, lists.map(std::sync::Arc::new)))
+        GatherScatterBuilder::new(Connectivity::Lists(len, lists.map(std::sync::Arc::new)))
     }
 
     /// For each of this rank's entries, whether it is flagged.
     pub fn flags(&self) -> &[bool] {
-        &self.problem.topology.flags
+        &self.untyped.problem.topology.flags
     }
 
     /// For each entry, the members of its group on all ranks, flagged or not; 1 for id 0. With
     /// lists, one more than the values that it receives.
     pub fn multiplicity(&self) -> Result<Vec<usize>> {
-        self.problem.topology.multiplicity()
+        self.untyped.problem.topology.multiplicity()
     }
 
     /// Makes room for this many values of `T` for each entry, in all arrays together. Collective.
@@ -111,10 +100,7 @@ impl GatherScatter {
     /// A new plan has room for 8 bytes. A run that needs more makes it too, but then allocates,
     /// and waits for the other ranks even in a start. Either way, the stage times begin anew.
     pub fn reserve<T: Reducible>(&mut self, components: usize) -> Result<()> {
-        let signature = Signature::checked(T::DTYPE, Operator::Add.interleaved(components), 1);
-        let bytes = self.agreed.comm.agree(signature)?.record_bytes();
-        self.agreed.comm.require_same(&[("an entry's size", format!("{bytes} bytes"))])?;
-        self.grow(bytes)
+        self.untyped.reserve(T::DTYPE, components)
     }
 
     /// Combines the values of each group, in place.
@@ -132,10 +118,11 @@ impl GatherScatter {
         fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
         how: impl Into<Reduction>,
     ) -> Result<()> {
-        let arrays = &mut fields.iter_mut().map(|field| written(*field)).peekable();
-        let job = self.job(T::DTYPE, how.into(), arrays)?;
-        // SAFETY: the slices are borrowed for the call.
-        unsafe { self.handle.engine.run(job) }
+        let first_bytes = fields.first_mut().map_or(0, |first| Writable::new(*first).bytes());
+        let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
+        let run =
+            self.untyped.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
+        self.untyped.plan.run(run)
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -156,11 +143,11 @@ impl GatherScatter {
         how: impl Into<Reduction>,
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
-        let arrays = &mut fields.iter_mut().map(|field| written(*field));
-        // SAFETY: the guard ends the run before the borrows end, also when unwinding.
-        let guard = unsafe { self.guarded_start(T::DTYPE, how.into(), arrays) }?;
-        let result = work(self);
-        guard.finish().and(result)
+        let first_bytes = fields.first_mut().map_or(0, |first| Writable::new(*first).bytes());
+        let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
+        let run =
+            self.untyped.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
+        self.untyped.plan.overlap(run, || work(self))
     }
 
     /// Starts a run on an array that the returned value owns until it is finished, such as a
@@ -170,10 +157,9 @@ impl GatherScatter {
         values: A,
         how: impl Into<Reduction>,
     ) -> Started<A> {
-        Pending::new(values, |values| {
-            let arrays = &mut [written(values)].into_iter();
-            // SAFETY: the pending value keeps the array.
-            unsafe { self.guarded_start(T::DTYPE, how.into(), arrays) }
+        self.untyped.plan.share().start_owned(values, |values| {
+            let array = Writable::new(values);
+            self.untyped.prepare(T::DTYPE, how.into(), Fields::Stacked(array), array.bytes())
         })
     }
 
@@ -187,97 +173,21 @@ impl GatherScatter {
         fields: &[*mut [T]],
         how: impl Into<Reduction>,
     ) -> Result<()> {
-        let arrays = &mut fields.iter().map(|&field| Span::of_raw(field)).peekable();
-        let job = self.job(T::DTYPE, how.into(), arrays)?;
-        // SAFETY: as promised.
-        unsafe { self.handle.start_raw(job) }
-    }
-
-    handle_methods!();
-
-    /// A run or a raw start on values of a [`Reducible`] type.
-    ///
-    /// # Safety
-    /// As for `start_raw_fields`.
-    pub(crate) unsafe fn run_spans(
-        &mut self,
-        (dtype, how): (Dtype, Reduction),
-        arrays: &[Span],
-        is_start: bool,
-    ) -> Result<()> {
-        let arrays = &mut arrays.iter().copied().peekable();
-        let job = self.job(dtype, how, arrays)?;
-        // SAFETY: as promised.
-        unsafe { self.handle.run_or_start(job, is_start) }
-    }
-
-    /// # Safety
-    /// As for [`Handle::start`].
-    unsafe fn guarded_start(
-        &mut self,
-        dtype: Dtype,
-        reduction: Reduction,
-        arrays: &mut dyn ExactSizeIterator<Item = Span>,
-    ) -> Result<Guard> {
-        let arrays = &mut arrays.peekable();
-        let job = self.job(dtype, reduction, arrays)?;
-        // SAFETY: as promised.
-        unsafe { self.handle.start(job) }
-    }
-
-    /// Makes room for the job if need be. The run reports what else is wrong with it.
-    fn job<'a>(
-        &mut self,
-        dtype: Dtype,
-        reduction: Reduction,
-        arrays: &'a mut Peekable<impl ExactSizeIterator<Item = Span>>,
-    ) -> Result<Job<'a>> {
-        let signature = Signature::checked(dtype, reduction, arrays.len()).unwrap_or_default();
-        // Components that the arrays do not have must not be given memory.
-        let is_real =
-            |first: &Span| first.len() == self.flags().len() * reduction.components * dtype.size();
-        if signature.record_bytes() > self.problem.record_bytes
-            && arrays.peek().is_some_and(is_real)
-        {
-            self.handle.engine.lock().require_idle()?;
-            let comm = &self.agreed.comm;
-            comm.meet_to_grow(
-                self.agreed.context().name.activity(format!("applying {signature}")),
+        let first_bytes = fields.first().map_or(0, |&first| Span::of_raw(first).len());
+        // SAFETY: the caller leaves the arrays to the run until its finish.
+        unsafe {
+            let arrays = &mut fields.iter().map(|&field| Writable::from_raw(Span::of_raw(field)));
+            let run = self.untyped.prepare(
+                T::DTYPE,
+                how.into(),
+                Fields::Separate(arrays),
+                first_bytes,
             )?;
-            comm.require_same(&[("the run", signature.to_string())])?;
-            self.grow(signature.record_bytes())?;
+            self.untyped.plan.start_raw(run)
         }
-        Ok(Job { dtype, reduction, arrays })
     }
 
-    /// Collective.
-    fn grow(&mut self, record_bytes: usize) -> Result<()> {
-        if record_bytes > self.problem.record_bytes {
-            self.handle.engine.lock().require_idle()?;
-            let wider = Problem { record_bytes, ..self.problem.clone() };
-            let program = tune::rebind(&wider, &self.agreed.context(), &self.choices)?;
-            (self.handle.engine.lock().program, self.problem) = (program, wider);
-        }
-        Ok(())
-    }
+    plan_methods!(untyped.plan);
 }
 
-/// The recipe and the report, for people to read.
-impl fmt::Display for GatherScatter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tables = self.problem.topology.tables.iter().flat_map(|tables| tables.all());
-        let mebibytes = tables.map(Folds::bytes).sum::<usize>() as f64 / f64::from(1 << 20);
-        let entries = self.flags().len();
-        write!(
-            f,
-            "gather-scatter of {entries} entries on this rank, with {mebibytes:.1} MiB of indices"
-        )?;
-        write!(f, "{}{}", self.handle.messages(), self.handle.summary())
-    }
-}
-
-impl fmt::Debug for GatherScatter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+printed_as!([] GatherScatter);

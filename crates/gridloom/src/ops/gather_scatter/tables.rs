@@ -3,6 +3,8 @@
 use crate::Result;
 use crate::memory::{self, TryGrow};
 use crate::pattern::Pattern;
+use std::sync::Arc;
+
 use gridloom_kernels::fold::{Folds, FoldsBuilder, Row};
 
 /// A message's index, and a record there. Record 0 says what the others are.
@@ -14,28 +16,18 @@ pub(super) type Messages = Vec<(usize, usize)>;
 /// The tables run in this order, but for `local`, which touches none of the others' entries.
 pub(super) struct Tables {
     /// Leaves in one member the result of each group that several peers want.
-    pub prepare: Folds,
+    pub prepare: Arc<Folds>,
     /// From the arrays to the messages.
-    pub pack: Folds,
+    pub pack: Arc<Folds>,
     /// The groups that need no other rank.
-    pub local: Folds,
+    pub local: Arc<Folds>,
     /// A row can read only one message, so the values for a group with several senders are first
     /// copied to a pool. That counts as one more message.
-    pub collect: Folds,
-    pub unpack: Folds,
+    pub collect: Arc<Folds>,
+    pub unpack: Arc<Folds>,
     pub sends: Messages,
     pub receives: Messages,
     pub pool_len: usize,
-}
-
-/// Names one of the [`Tables`], by its place among them all.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Table {
-    Prepare,
-    Pack,
-    Local,
-    Collect,
-    Unpack,
 }
 
 impl Tables {
@@ -111,11 +103,11 @@ impl TablesBuilder {
 
     pub fn finish(self) -> Result<Tables> {
         Ok(Tables {
-            prepare: self.prepare.finish()?,
-            pack: self.pack.finish()?,
-            local: self.local.finish()?,
-            collect: self.collect.finish()?,
-            unpack: self.unpack.finish()?,
+            prepare: Arc::new(self.prepare.finish()?),
+            pack: Arc::new(self.pack.finish()?),
+            local: Arc::new(self.local.finish()?),
+            collect: Arc::new(self.collect.finish()?),
+            unpack: Arc::new(self.unpack.finish()?),
             sends: self.sends,
             receives: self.receives,
             pool_len: self.pool_len,

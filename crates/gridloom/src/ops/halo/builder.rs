@@ -1,18 +1,18 @@
 //! The arguments of a halo exchange, checked alike on every rank.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::Halo;
-use super::ghosts::Ghosts;
-use super::problem::{Links, Problem};
+use super::links::Links;
+use super::plan::HaloPlan;
+use super::problem::HaloProblem;
 use crate::element::type_name_of;
 use crate::error::require;
+use crate::exec::{Plan, checked_fields};
 use crate::layout::{ByAxis, MAX_AXES, comparable};
 use crate::ops::common::{Common, common_arguments};
-use crate::ops::flight::{Handle, checked_fields};
 use crate::pattern::Decomposition;
 use crate::pattern::{Domain, Frame};
 use crate::tune::{self, Tuned};
@@ -33,41 +33,28 @@ use crate::{Layout, Result};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct HaloBuilder<T: Pod> {
-    arguments: Arguments,
+    arguments: HaloArguments,
     element: PhantomData<T>,
 }
 
+/// The arguments of a halo exchange, with its element type as values. [`HaloBuilder`] explains each.
 #[derive(Debug, Clone)]
-struct Arguments {
-    common: Common,
-    layout: Layout,
-    widths: Vec<(usize, usize)>,
-    periodic: Vec<bool>,
-    corners: bool,
-    element_bytes: usize,
-    element_type: &'static str,
-    fields: usize,
+pub(crate) struct HaloArguments {
+    pub common: Common,
+    pub layout: Layout,
+    pub widths: Vec<(usize, usize)>,
+    pub periodic: Vec<bool>,
+    pub corners: bool,
+    pub element_bytes: usize,
+    /// The element's name, which the ranks compare.
+    pub element_type: String,
+    pub fields: usize,
 }
 
 impl<T: Pod> HaloBuilder<T> {
     pub(super) fn new(layout: &Layout) -> Self {
-        let arguments = Arguments {
-            common: Common::default(),
-            layout: layout.clone(),
-            widths: layout.ghosts().to_vec(),
-            periodic: vec![false; layout.shape().len()],
-            corners: true,
-            element_bytes: size_of::<T>(),
-            element_type: type_name_of::<T>(),
-            fields: 1,
-        };
+        let arguments = HaloArguments::new(layout, size_of::<T>(), type_name_of::<T>().into());
         HaloBuilder { arguments, element: PhantomData }
-    }
-
-    /// For a plan that is only run on spans.
-    pub(crate) fn of_elements(mut self, bytes: usize) -> Self {
-        self.arguments.element_bytes = bytes;
-        self
     }
 
     common_arguments!(arguments.common);
@@ -101,28 +88,40 @@ impl<T: Pod> HaloBuilder<T> {
     ///
     /// The boxes of the ranks must hold each point of the array once.
     pub fn build(self) -> Result<Halo<T>> {
-        let handle = self.arguments.build()?;
-        let form = format!("widths {:?}, {}", self.arguments.widths, self.arguments.form());
-        let Arguments { layout, element_bytes, fields, .. } = self.arguments;
-        Ok(Halo { handle, layout, element_bytes, fields, form, element: PhantomData })
+        Ok(Halo { untyped: self.arguments.build()?, element: PhantomData })
     }
 }
 
-impl Arguments {
-    fn form(&self) -> String {
+impl HaloArguments {
+    pub fn new(layout: &Layout, element_bytes: usize, element_type: String) -> HaloArguments {
+        HaloArguments {
+            common: Common::default(),
+            layout: layout.clone(),
+            widths: layout.ghosts().to_vec(),
+            periodic: vec![false; layout.shape().len()],
+            corners: true,
+            element_bytes,
+            element_type,
+            fields: 1,
+        }
+    }
+
+    /// The periodic axes and the corners, in words.
+    fn boundaries(&self) -> String {
         let corners = if self.corners { "with" } else { "without" };
         format!("periodic {:?}, {corners} corners", self.periodic)
     }
 
-    fn build(&self) -> Result<Handle<Ghosts>> {
+    /// Collective.
+    pub fn build(&self) -> Result<HaloPlan> {
         let element_bytes = self.element_bytes;
-        let Arguments { layout, periodic, corners, fields, .. } = self;
+        let HaloArguments { layout, periodic, corners, fields, .. } = self;
         let agreed = self.common.agree(&comparable(|| {
             [
                 ("the operation", "a halo exchange".into()),
                 ("shape", format!("{:?}", ByAxis(layout.shape()))),
                 ("the element's size", format!("{element_bytes} bytes")),
-                ("the element's type", self.element_type.into()),
+                ("the element's type", self.element_type.clone()),
                 ("periodic", format!("{:?}", ByAxis(periodic))),
                 ("corners", corners.to_string()),
                 ("fields", fields.to_string()),
@@ -136,28 +135,31 @@ impl Arguments {
         );
         comm.agree(checked_fields(*fields, element_bytes, layout.len()))?;
         let widths = comm.all_gather(comm.agree(self.checked_widths())?)?;
-        let holdings = Decomposition::gather(layout, comm)?;
-        holdings.require_tiling(comm, "the array")?;
+        let decomposition = Decomposition::gather(layout, comm)?;
+        decomposition.require_tiling(comm, "the array")?;
         let frame = |rank: usize| Frame {
-            owned: holdings.boxes[rank],
-            order: holdings.orders[rank],
+            owned: decomposition.boxes[rank],
+            order: decomposition.orders[rank],
             widths: widths[rank],
         };
         let periodic = std::array::from_fn(|axis| periodic.get(axis) == Some(&true));
-        let domain = Domain { shape: holdings.shape, periodic, corners: *corners };
-        let links = Links::new(&domain, layout, (comm.rank(), comm.size()), frame);
-        let problem = Problem {
-            links: Arc::new(comm.agree(links)?),
+        let domain = Domain { shape: decomposition.shape, periodic, corners: *corners };
+        let links = Links::new(&domain, layout, comm.rank(), comm.size(), frame);
+        let problem = HaloProblem {
+            links: comm.agree(links)?,
             layout: layout.clone(),
             widths: self.widths.clone(),
-            form: self.form(),
+            boundaries: self.boundaries(),
             element_bytes,
             fields: *fields,
         };
         let Tuned { program, report, .. } = tune::plan(&problem, &agreed.context())?;
-        Ok(Handle::new(program, report))
+        let description = format!("widths {:?}, {}", self.widths, self.boundaries());
+        let plan = Plan::new(program, report);
+        Ok(HaloPlan { plan, layout: layout.clone(), element_bytes, fields: *fields, description })
     }
 
+    /// The low and high width of each axis, in a form that ranks can gather.
     fn checked_widths(&self) -> Result<[[usize; 2]; MAX_AXES]> {
         let (widths, ghosts) = (&self.widths, self.layout.ghosts());
         let fits = |(wanted, room): (&(_, _), &(_, _))| wanted.0 <= room.0 && wanted.1 <= room.1;

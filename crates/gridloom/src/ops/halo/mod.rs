@@ -1,28 +1,27 @@
-//! Halo exchange: `problem` finds the boxes that each pair of ranks trades, and `ghosts` is what a
-//! run does with them.
+//! Halo exchange. `links` finds the boxes that each pair of ranks trades, and `problem` turns them into steps.
 
 mod builder;
-mod ghosts;
+mod links;
+mod plan;
 mod problem;
 
-use std::fmt;
 use std::marker::PhantomData;
 
+pub(crate) use builder::HaloArguments;
 pub use builder::HaloBuilder;
 use bytemuck::Pod;
-use ghosts::{Ghosts, Way};
+pub(crate) use plan::{HaloPlan, accumulation, update};
 
-use super::flight::{Fields, Handle, handle_methods};
-use crate::arrays::written;
-use crate::layout::crossed;
+use super::common::printed_as;
+use crate::exec::{Fields, Run, Writable, plan_methods};
 use crate::memory::Span;
-use crate::{Array, Dtype, ElementsMut, Layout, Pending, Reducible, Result, Started};
+use crate::{Array, ElementsMut, Layout, Reducible, Result, Started};
 
 /// A plan that fills the ghost cells of an array of `T` from the ranks that own those points, or
 /// adds them back into their owners.
 ///
 /// Ghosts beyond a wall, and padding, are neither read nor written. A rank sends one message to
-/// each peer, with all its fields, faces, edges and corners. A run allocates nothing.
+/// each peer, with all its fields, faces, edges and corners.
 ///
 /// Runs, starts and finishes are collective. A slice of the wrong length is an error here and, if
 /// there are other ranks, poisons the communicator.
@@ -41,12 +40,7 @@ use crate::{Array, Dtype, ElementsMut, Layout, Pending, Reducible, Result, Start
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Halo<T: Pod> {
-    handle: Handle<Ghosts>,
-    layout: Layout,
-    element_bytes: usize,
-    fields: usize,
-    /// The widths, periodic axes and corners, in words.
-    form: String,
+    untyped: HaloPlan,
     element: PhantomData<T>,
 }
 
@@ -58,22 +52,22 @@ impl<T: Pod> Halo<T> {
 
     /// This rank's part of the array.
     pub fn layout(&self) -> &Layout {
-        &self.layout
+        &self.untyped.layout
     }
 
     /// How many arrays each run serves.
     pub fn fields(&self) -> usize {
-        self.fields
+        self.untyped.fields
     }
 
     /// Zeros for all fields.
     pub fn allocate(&self) -> Result<Array<T>> {
-        Array::zeros(self.fields * self.layout.len())
+        Array::zeros(self.fields() * self.layout().len())
     }
 
     /// Fills the ghosts. With several fields, `array` holds them one after another.
     pub fn update(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        self.run(Way::Update, array)
+        self.untyped.plan.run(update(Fields::Stacked(Writable::new(array))))
     }
 
     /// As [`update`](Self::update), with an array for each field.
@@ -81,7 +75,8 @@ impl<T: Pod> Halo<T> {
         &mut self,
         fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
     ) -> Result<()> {
-        self.run_fields(Way::Update, fields)
+        let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
+        self.untyped.plan.run(update(Fields::Separate(arrays)))
     }
 
     /// Starts an update, calls `work` while the data travels, and finishes the update.
@@ -95,12 +90,11 @@ impl<T: Pod> Halo<T> {
         work: impl FnOnce(&Self, &[T]) -> Result<R>,
     ) -> Result<R> {
         let array: *mut [T] = array;
-        let job = (Way::UpdateWhileRead, Fields::Stacked(Span::of_raw(array)));
-        // SAFETY: the guard ends the run before the borrow ends, also when unwinding. Between its
-        // start and its finish, such a run only reads.
-        let (guard, array) = unsafe { (self.handle.start(job)?, &*array) };
-        let result = work(self, array);
-        guard.finish().and(result)
+        // SAFETY: the run ends within the borrow of the array.
+        let run = update(Fields::Stacked(unsafe { Writable::from_raw(Span::of_raw(array)) }));
+        // SAFETY: the run writes only in its start and its finish, and the shared reference lives only between the two.
+        let read_meanwhile = || work(self, unsafe { &*array });
+        self.untyped.plan.overlap(Run { is_read_meanwhile: true, ..run }, read_meanwhile)
     }
 
     /// As [`overlap`](Self::overlap), with a slice for each field.
@@ -111,14 +105,14 @@ impl<T: Pod> Halo<T> {
     ) -> Result<R> {
         // SAFETY: both kinds of reference to a slice have the layout of a pointer to it.
         let pointers = unsafe { &*(std::ptr::from_mut(fields) as *const [*mut [T]]) };
-        let spans = &mut pointers.iter().map(|&field| Span::of_raw(field));
-        // SAFETY: as above, and as in `overlap`.
-        let (guard, fields) = unsafe {
-            let guard = self.handle.start((Way::UpdateWhileRead, Fields::Separate(spans)))?;
-            (guard, &*(std::ptr::from_ref(pointers) as *const [&[T]]))
-        };
-        let result = work(self, fields);
-        guard.finish().and(result)
+        // SAFETY: the run ends within the borrow of the fields.
+        let arrays =
+            &mut pointers.iter().map(|&field| unsafe { Writable::from_raw(Span::of_raw(field)) });
+        let run = Run { is_read_meanwhile: true, ..update(Fields::Separate(arrays)) };
+        // SAFETY: the run writes only in its start and its finish, and the shared references live only between the two.
+        self.untyped.plan.overlap(run, || {
+            work(self, unsafe { &*(std::ptr::from_ref(pointers) as *const [&[T]]) })
+        })
     }
 
     /// Starts an update of an array that the returned value owns until it is finished: a vector,
@@ -127,7 +121,9 @@ impl<T: Pod> Halo<T> {
     where
         A: ElementsMut<T> + 'static,
     {
-        self.start_owned(Way::Update, array)
+        self.untyped
+            .plan
+            .start_owned(array, |array| Ok(update(Fields::Stacked(Writable::new(array)))))
     }
 
     /// Starts an update that [`finish`](Self::finish) ends.
@@ -136,54 +132,15 @@ impl<T: Pod> Halo<T> {
     /// Until then, or until `self` is dropped, the array stays valid, nothing else writes it, and
     /// nothing reads its ghosts.
     pub unsafe fn start_raw(&mut self, array: *mut [T]) -> Result<()> {
-        // SAFETY: as promised.
-        unsafe { self.handle.start_raw((Way::Update, Fields::Stacked(Span::of_raw(array)))) }
+        // SAFETY: the caller leaves the array to the run until its finish.
+        unsafe {
+            self.untyped
+                .plan
+                .start_raw(update(Fields::Stacked(Writable::from_raw(Span::of_raw(array)))))
+        }
     }
 
-    handle_methods!();
-
-    /// A run or a raw start: an update, or else an accumulation of this type. A lone array is stacked.
-    ///
-    /// # Safety
-    /// As for `start_raw`.
-    pub(crate) unsafe fn run_spans(
-        &mut self,
-        summed: Option<Dtype>,
-        arrays: &[Span],
-        is_start: bool,
-    ) -> Result<()> {
-        let (way, each) =
-            (summed.map_or(Way::Update, |_| Way::Accumulate(summed)), &mut arrays.iter().copied());
-        let fields =
-            if let &[all] = arrays { Fields::Stacked(all) } else { Fields::Separate(each) };
-        // SAFETY: as promised.
-        unsafe { self.handle.run_or_start((way, fields), is_start) }
-    }
-
-    fn run(&mut self, way: Way, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        // SAFETY: the slice is borrowed for the call.
-        unsafe { self.handle.engine.run((way, Fields::Stacked(written(array)))) }
-    }
-
-    fn run_fields(
-        &mut self,
-        way: Way,
-        fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
-    ) -> Result<()> {
-        let spans = &mut fields.iter_mut().map(|field| written(*field));
-        // SAFETY: as in `run`.
-        unsafe { self.handle.engine.run((way, Fields::Separate(spans))) }
-    }
-
-    fn start_owned<A>(&mut self, way: Way, array: A) -> Started<A>
-    where
-        A: ElementsMut<T> + 'static,
-    {
-        // SAFETY: the pending value keeps the array.
-        Pending::new(array, |array| unsafe {
-            self.handle.start((way, Fields::Stacked(written(array))))
-        })
-    }
+    plan_methods!(untyped.plan);
 }
 
 impl<T: Reducible> Halo<T> {
@@ -192,7 +149,7 @@ impl<T: Reducible> Halo<T> {
     /// A point takes its own rank's ghosts first and then those of the others in rank order, so
     /// every method and thread count gives the same bits.
     pub fn accumulate(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        self.run(Way::Accumulate(Some(T::DTYPE)), array)
+        self.untyped.plan.run(accumulation(T::DTYPE, Fields::Stacked(Writable::new(array))))
     }
 
     /// As [`accumulate`](Self::accumulate), with an array for each field.
@@ -200,7 +157,8 @@ impl<T: Reducible> Halo<T> {
         &mut self,
         fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
     ) -> Result<()> {
-        self.run_fields(Way::Accumulate(Some(T::DTYPE)), fields)
+        let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
+        self.untyped.plan.run(accumulation(T::DTYPE, Fields::Separate(arrays)))
     }
 
     /// As [`start`](Self::start), for [`accumulate`](Self::accumulate).
@@ -208,24 +166,10 @@ impl<T: Reducible> Halo<T> {
     where
         A: ElementsMut<T> + 'static,
     {
-        self.start_owned(Way::Accumulate(Some(T::DTYPE)), array)
+        self.untyped.plan.start_owned(array, |array| {
+            Ok(accumulation(T::DTYPE, Fields::Stacked(Writable::new(array))))
+        })
     }
 }
 
-/// The recipe and the report, for people to read.
-impl<T: Pod> fmt::Display for Halo<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.layout.shape()), self.element_bytes);
-        write!(f, "halo of {shape}, elements of {bytes} bytes")?;
-        if self.fields > 1 {
-            write!(f, ", {} fields", self.fields)?;
-        }
-        write!(f, ", {}{}{}", self.form, self.handle.messages(), self.handle.summary())
-    }
-}
-
-impl<T: Pod> fmt::Debug for Halo<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+printed_as!([T: Pod] Halo<T>);

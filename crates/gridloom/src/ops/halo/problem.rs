@@ -1,119 +1,89 @@
-//! The boxes that this rank trades with each other, and a halo exchange as the tuner sees it.
+//! A halo exchange as the tuner sees it, and its steps.
 
-use std::sync::Arc;
-
-use super::ghosts::Ghosts;
-use crate::error::require;
+use super::links::{Link, Links};
+use crate::backend::{BoxAction, BoxList, BoxPass, Pass};
 use crate::exchange::{Context, ExchangeSpec};
-use crate::layout::{ByAxis, crossed, dense_strides};
-use crate::memory::{TryGrow, collected};
-use crate::ops::flight::Program;
-use crate::pattern::particulars;
-use crate::pattern::{Domain, Frame, Image, Pattern, Selection};
+use crate::exec::{
+    ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
+    Step,
+};
+use crate::layout::crossed;
+use crate::pattern::{Pattern, particulars};
 use crate::tune::{Choices, Tunable, digest};
-use crate::{Communicator, Layout, Result};
+use crate::{Communicator, Direction, Layout, Result};
 
-/// Keeps a plan within a few hundred megabytes. Only ghosts many times wider than a periodic array
-/// come near it.
-const MOST_BOXES: usize = 1 << 20;
-
-/// What one message holds of one field.
-pub(super) struct Link {
-    pub peer: usize,
-    /// Each box in the array, and in the message.
-    pub boxes: Vec<[Selection; 2]>,
-    pub volume: usize,
-}
-
-pub(super) struct Links {
-    /// The points that others have as ghosts, and this rank's ghosts. Both by ascending peer.
-    pub sides: [Vec<Link>; 2],
-    /// The points that are this rank's own ghosts, each box with its image.
-    pub own: Vec<[Selection; 2]>,
-}
-
-impl Links {
-    pub fn new(
-        domain: &Domain,
-        layout: &Layout,
-        (rank, ranks): (usize, usize),
-        frame: impl Fn(usize) -> Frame,
-    ) -> Result<Links> {
-        let (mine, patch) = (frame(rank), layout.patch());
-        let points = |image: &Image| patch.select(&image.points);
-        let ghosts = |image: &Image| {
-            let unused = |axis: usize| layout.ghosts()[axis].0 - mine.widths[axis][0];
-            let skipped = |axis| (unused(axis) + image.first_ghost[axis]) * patch.strides[axis];
-            let offset = (0..patch.strides.len()).map(skipped).sum();
-            Selection { offset, lengths: image.points.count, strides: patch.strides }
-        };
-        let mut links = Links { sides: Default::default(), own: Vec::new() };
-        let mut count = 0;
-        for (peer, theirs) in (0..ranks).map(|peer| (peer, frame(peer))) {
-            let pairs = [(&theirs, &mine.owned), (&mine, &theirs.owned)];
-            for (side, (holder, source)) in pairs.into_iter().enumerate() {
-                count += domain.count(holder, source);
-                require!(
-                    count <= MOST_BOXES,
-                    "the ghosts wrap round shape {:?} so often that they make over {MOST_BOXES} boxes",
-                    ByAxis(&domain.shape)
-                );
-                let images = domain.images(holder, source);
-                if peer == rank {
-                    links.own = collected(images.map(|image| [points(&image), ghosts(&image)]))?;
-                    break;
-                }
-                let mut link = Link { peer, boxes: Vec::new(), volume: 0 };
-                for image in images {
-                    let (lengths, offset) = (image.points.count, link.volume);
-                    let strides = dense_strides(&lengths, &holder.order);
-                    let in_array = if side == 0 { points(&image) } else { ghosts(&image) };
-                    link.boxes.try_push([in_array, Selection { offset, lengths, strides }])?;
-                    link.volume += image.points.volume();
-                }
-                links.sides[side].extend((link.volume > 0).then_some(link));
-            }
-        }
-        Ok(links)
-    }
-}
-
-pub(super) struct Problem {
-    pub links: Arc<Links>,
+pub(super) struct HaloProblem {
+    pub links: Links,
     pub layout: Layout,
     pub widths: Vec<(usize, usize)>,
     /// The periodic axes and the corners, in words.
-    pub form: String,
+    pub boundaries: String,
     pub element_bytes: usize,
     pub fields: usize,
 }
 
-impl Tunable for Problem {
-    type Program = Program<Ghosts>;
+impl Tunable for HaloProblem {
     const IS_FLAT: bool = true;
 
     fn description(&self, comm: &Communicator) -> Result<String> {
-        let Problem { layout, widths, form, element_bytes, fields, .. } = self;
+        let HaloProblem { layout, widths, boundaries, element_bytes, fields, .. } = self;
         let layouts = digest(comm, &format!("{} {widths:?}", particulars(layout)))?;
         let shape = crossed(layout.shape());
         Ok(format!(
-            "halo of {shape} on layouts {layouts}, {form}, {fields} fields of {element_bytes} bytes"
+            "halo of {shape} on layouts {layouts}, {boundaries}, {fields} fields of {element_bytes} bytes"
         ))
     }
 
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
-        let Problem { ref links, element_bytes, fields, .. } = *self;
-        let own = links.own.iter().map(|[points, _]| points.lengths.iter().product());
-        let volume: usize = links.sides.iter().flatten().map(|link| link.volume).chain(own).sum();
-        let bytes = volume.saturating_mul(fields * element_bytes);
-        let copier = context.copier(choices.tiling, element_bytes, bytes);
-        let work = copier.and_then(|copier| Ghosts::new(context.comm, self, copier));
-        let cargo = |direction: usize| {
-            let lengths = |side: usize| {
-                links.sides[side ^ direction].iter().map(|link| (link.peer, fields * link.volume))
-            };
-            Ok(ExchangeSpec::flat(Pattern::flat([0, 1].map(lengths)), element_bytes))
+    /// An update sends points and copies them into ghosts. An accumulation sends ghosts, adds them to
+    /// points, and zeroes them.
+    fn spec(&self, _: &Context, choices: &Choices) -> Result<ProgramSpec> {
+        let HaloProblem { links: Links { points, ghosts, own }, element_bytes, fields, .. } = self;
+        let output = ArraySpec {
+            name: Some("the array"),
+            layout: self.layout.clone(),
+            element_bytes: *element_bytes,
         };
-        Program::bind(context, choices, (0..2).map(cargo), 0, work)
+        let mut spec = ProgramSpec::new(Interface {
+            input: None,
+            output,
+            fields: FieldCount::Exactly(*fields),
+        });
+        let pass =
+            |action, lists| Pass::Boxes(BoxPass { action, element_bytes: *element_bytes, lists });
+        let from_array =
+            |links: &[Link]| Vec::from_iter(links.iter().map(|link| link.boxes.clone()));
+        let to_array =
+            |links: &[Link]| Vec::from_iter(from_array(links).iter().map(BoxList::reversed));
+        for direction in Direction::BOTH {
+            let (name, action, own_boxes) = match direction {
+                Direction::Forward => ("update", BoxAction::Copy, own.clone()),
+                Direction::Backward => ("accumulate", BoxAction::Add, own.reversed()),
+            };
+            let [sent, received] = direction.source_and_target([points, ghosts]);
+            let lengths = [sent, received]
+                .map(|links| links.iter().map(|link| (link.peer, fields * link.boxes.volume)));
+            let exchange = spec.add_exchange(NamedExchange {
+                name: name.into(),
+                position: 0,
+                spec: ExchangeSpec::flat(Pattern::flat(lengths), *element_bytes),
+                mode: choices.modes[0][direction],
+            });
+            let pack = spec.add_pass(pass(BoxAction::Copy, from_array(sent)), None);
+            let local =
+                (own.volume > 0).then(|| spec.add_pass(pass(action, vec![own_boxes]), None));
+            let unpack =
+                spec.add_pass(pass(action, to_array(received)), Some(format!("{name}: unpack")));
+            let steps = &mut spec.steps[direction];
+            steps.list.push(Step::Exchange(ExchangeStep {
+                local: local.map(|local| PassStep::new(local, Buffer::Target, Buffer::Target)),
+                ..ExchangeStep::packing(exchange, pack, Buffer::Target)
+            }));
+            steps.push_pass(unpack, Buffer::Inbox(exchange), Buffer::Target);
+        }
+        let all_ghosts = [to_array(ghosts), vec![own.clone()]].concat();
+        let zero =
+            spec.add_pass(pass(BoxAction::Zero, all_ghosts), Some("accumulate: unpack".into()));
+        spec.steps.backward.push_pass(zero, Buffer::Target, Buffer::Target);
+        Ok(spec)
     }
 }

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::copies::Copies;
+use super::Redistribute;
 use super::geometry::{Geometry, Pencils};
-use super::problem::{Problem, Sides};
-use super::{Facts, Redistribute};
+use super::plan::{Facts, RedistributePlan};
+use super::problem::{RedistributeProblem, Sides};
 use crate::element::type_name_of;
 use crate::error::require;
+use crate::exec::{Plan, checked_fields};
 use crate::layout::{AxisNumber, ByAxis, comparable};
 use crate::ops::common::{Common, common_arguments};
-use crate::ops::flight::{Handle, checked_fields};
 use crate::ops::reshape::Reshape;
 use crate::options::given;
 use crate::tune::{self, Tuned};
-use crate::{Compression, Dtype, Layout, Result, Sample};
+use crate::{Compression, Direction, Layout, Result, Sample};
 
 /// The arguments of a [`Redistribute`], from [`Redistribute::builder`] or
 /// [`Redistribute::transpose`].
@@ -32,46 +32,37 @@ use crate::{Compression, Dtype, Layout, Result, Sample};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct RedistributeBuilder<T: Pod> {
-    arguments: Arguments,
+    arguments: RedistributeArguments,
     element: PhantomData<T>,
 }
 
+/// The arguments of a redistribution, with its element type as values. [`RedistributeBuilder`] explains each.
 #[derive(Debug, Clone)]
-struct Arguments {
-    common: Common,
-    ends: Given,
-    grid: Option<Vec<usize>>,
-    element_bytes: usize,
-    element_type: &'static str,
-    fields: usize,
-    in_place: bool,
+pub(crate) struct RedistributeArguments {
+    pub common: Common,
+    pub endpoints: Endpoints,
+    pub grid: Option<Vec<usize>>,
+    pub element_bytes: usize,
+    /// The element's name, which the ranks compare.
+    pub element_type: String,
+    pub fields: usize,
+    pub in_place: bool,
 }
 
+/// How the caller has described the source and the target.
 #[derive(Debug, Clone)]
-pub(super) enum Given {
+pub(crate) enum Endpoints {
+    /// This rank's source, and its target.
     Layouts(Box<[Layout; 2]>),
+    /// Pencils along the first axis, and along the second.
     Pencils { shape: Vec<usize>, axes: [usize; 2] },
 }
 
 impl<T: Pod> RedistributeBuilder<T> {
-    pub(super) fn new(ends: Given) -> Self {
-        let (common, element_bytes) = (Common::default(), size_of::<T>());
-        let arguments = Arguments {
-            common,
-            ends,
-            grid: None,
-            element_bytes,
-            element_type: type_name_of::<T>(),
-            fields: 1,
-            in_place: false,
-        };
+    pub(super) fn new(endpoints: Endpoints) -> Self {
+        let arguments =
+            RedistributeArguments::new(endpoints, size_of::<T>(), type_name_of::<T>().into());
         RedistributeBuilder { arguments, element: PhantomData }
-    }
-
-    /// For a plan that is only run on spans.
-    pub(crate) fn of_elements(mut self, bytes: usize, how: Option<(Compression, Dtype)>) -> Self {
-        (self.arguments.element_bytes, self.arguments.common.compression) = (bytes, how);
-        self
     }
 
     common_arguments!(arguments.common);
@@ -98,8 +89,7 @@ impl<T: Pod> RedistributeBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
-        let (handle, facts) = self.arguments.build()?;
-        Ok(Redistribute { handle, facts: Arc::new(facts), direction: 0, element: PhantomData })
+        Ok(Redistribute { untyped: self.arguments.build()?, element: PhantomData })
     }
 }
 
@@ -111,16 +101,30 @@ impl<T: Sample> RedistributeBuilder<T> {
     }
 }
 
-impl Arguments {
-    fn build(self) -> Result<(Handle<Copies>, Facts)> {
+impl RedistributeArguments {
+    pub fn new(endpoints: Endpoints, element_bytes: usize, element_type: String) -> Self {
+        let common = Common::default();
+        RedistributeArguments {
+            common,
+            endpoints,
+            grid: None,
+            element_bytes,
+            element_type,
+            fields: 1,
+            in_place: false,
+        }
+    }
+
+    /// Collective.
+    pub fn build(self) -> Result<RedistributePlan> {
         let element_bytes = self.element_bytes;
-        let shapes = match &self.ends {
-            Given::Layouts(both) => [both[0].shape(), both[1].shape()],
-            Given::Pencils { shape, .. } => [&shape[..]; 2],
+        let shapes = match &self.endpoints {
+            Endpoints::Layouts(both) => [both[0].shape(), both[1].shape()],
+            Endpoints::Pencils { shape, .. } => [&shape[..]; 2],
         };
-        let operation = || match &self.ends {
-            Given::Layouts(_) => "a redistribution".into(),
-            Given::Pencils { shape, axes } => {
+        let operation = || match &self.endpoints {
+            Endpoints::Layouts(_) => "a redistribution".into(),
+            Endpoints::Pencils { shape, axes } => {
                 let [from, to] = axes.map(|axis| AxisNumber { axis, axes: shape.len() });
                 format!("a transpose from axis {from:?} to axis {to:?}")
             }
@@ -131,7 +135,7 @@ impl Arguments {
                 ("shape", format!("{:?}", ByAxis(shapes[0]))),
                 ("the target's shape", format!("{:?}", ByAxis(shapes[1]))),
                 ("the element's size", format!("{element_bytes} bytes")),
-                ("the element's type", self.element_type.into()),
+                ("the element's type", self.element_type.clone()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
                 ("fields", self.fields.to_string()),
                 ("in_place", self.in_place.to_string()),
@@ -139,12 +143,12 @@ impl Arguments {
         }))?;
         let (comm, fields) = (&agreed.comm, self.fields);
         checked_fields(fields, element_bytes, 0)?;
-        let sides = match self.ends {
-            Given::Layouts(both) => {
+        let sides = match self.endpoints {
+            Endpoints::Layouts(both) => {
                 require!(self.grid.is_none(), "a grid cannot be given together with layouts");
                 Sides::Given(Box::new(Geometry::checked(comm, *both)?))
             }
-            Given::Pencils { shape, axes } => {
+            Endpoints::Pencils { shape, axes } => {
                 let pencils = Pencils::checked(&shape, axes)?;
                 let grid =
                     self.grid.map(|grid| pencils.checked_grid(&grid, comm.size())).transpose()?;
@@ -153,15 +157,22 @@ impl Arguments {
         };
         let (compression, threads) = (self.common.compression, agreed.most_threads);
         let reshape = Reshape { element_bytes, fields, compression, threads };
-        let problem = Problem { comm: comm.clone(), sides, reshape, in_place: self.in_place };
+        let problem =
+            RedistributeProblem { comm: comm.clone(), sides, reshape, in_place: self.in_place };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
+        let Geometry { layouts, no_reverse, .. } = problem.geometry(&choices.grid).into_owned();
         let facts = Facts {
-            layouts: program.work.layouts.clone(),
+            layouts,
+            no_reverse,
             element_bytes,
             fields,
             grid: choices.grid,
             compression: compression.map(|(compression, _)| compression),
         };
-        Ok((Handle::new(program, report), facts))
+        Ok(RedistributePlan {
+            plan: Plan::new(program, report),
+            facts: Arc::new(facts),
+            direction: Direction::Forward,
+        })
     }
 }

@@ -1,32 +1,28 @@
-//! Transposes and reshapes: `geometry` has the boxes, `problem` their patterns, and `copies` is
-//! what a run does.
+//! Transposes and reshapes. `geometry` has the boxes of all ranks, and `problem` turns them into steps.
 
 mod builder;
-mod copies;
 mod geometry;
+mod plan;
 mod problem;
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use builder::Given;
 pub use builder::RedistributeBuilder;
+pub(crate) use builder::{Endpoints, RedistributeArguments};
 use bytemuck::Pod;
-use copies::{Arrays, Copies};
+pub(crate) use plan::RedistributePlan;
 
-use super::flight::{Fields, Handle, handle_methods};
-use crate::arrays::{read, written};
-use crate::layout::crossed;
+use super::common::printed_as;
+use crate::exec::{Fields, Readable, Run, RunArrays, Writable, plan_methods};
 use crate::memory::Span;
-use crate::{Array, Compression, Elements, ElementsMut, Layout, Pending, Result, Started};
+use crate::{Array, Elements, ElementsMut, Layout, Result, Started};
 
 /// A plan that moves an array of `T` from one set of layouts to another: a transpose between
 /// pencils, a reshape of bricks, or anything else.
 ///
 /// Source boxes must not overlap. Target boxes may overlap or leave points out, but the plan then
 /// has no reverse. Ghosts and padding are neither sent nor written. Make the plan once and run it
-/// often, on any arrays: a run allocates nothing and leaves its source unchanged.
+/// often, on any arrays: a run reuses the plan's memory, and leaves its source unchanged.
 ///
 /// Runs, starts and finishes are collective. A slice of the wrong length is an error here and, if
 /// there are other ranks, poisons the communicator.
@@ -46,26 +42,14 @@ use crate::{Array, Compression, Elements, ElementsMut, Layout, Pending, Result, 
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Redistribute<T: Pod> {
-    handle: Handle<Copies>,
-    facts: Arc<Facts>,
-    /// 1 for the handle that [`reversed`](Self::reversed) gives.
-    direction: usize,
+    untyped: RedistributePlan,
     element: PhantomData<T>,
-}
-
-/// What was settled when the plan was made.
-struct Facts {
-    layouts: [Layout; 2],
-    element_bytes: usize,
-    fields: usize,
-    grid: Vec<usize>,
-    compression: Option<Compression>,
 }
 
 impl<T: Pod> Redistribute<T> {
     /// Begins a plan from this rank's `source` layout to its `target` layout.
     pub fn builder(source: &Layout, target: &Layout) -> RedistributeBuilder<T> {
-        RedistributeBuilder::new(Given::Layouts(Box::new([source.clone(), target.clone()])))
+        RedistributeBuilder::new(Endpoints::Layouts(Box::new([source.clone(), target.clone()])))
     }
 
     /// Begins a plan from pencils along axis `from` to pencils along axis `to`, on a process grid
@@ -75,42 +59,42 @@ impl<T: Pod> Redistribute<T> {
     /// cyclically. The grid divides those other axes in ascending order, so plans with the same
     /// [`grid`](Self::grid) agree on each pencil.
     pub fn transpose(shape: &[usize], from: usize, to: usize) -> RedistributeBuilder<T> {
-        RedistributeBuilder::new(Given::Pencils { shape: shape.to_vec(), axes: [from, to] })
+        RedistributeBuilder::new(Endpoints::Pencils { shape: shape.to_vec(), axes: [from, to] })
     }
 
     /// This rank's part of the array before a run.
     pub fn source(&self) -> &Layout {
-        &self.facts.layouts[self.direction]
+        self.untyped.source_and_target()[0]
     }
 
     /// This rank's part of the array after a run.
     pub fn target(&self) -> &Layout {
-        &self.facts.layouts[1 - self.direction]
+        self.untyped.source_and_target()[1]
     }
 
     /// The process grid of a [`transpose`](Self::transpose).
     pub fn grid(&self) -> Option<&[usize]> {
-        Some(&self.facts.grid[..]).filter(|grid| !grid.is_empty())
+        self.untyped.grid()
     }
 
     /// How many arrays each run moves.
     pub fn fields(&self) -> usize {
-        self.facts.fields
+        self.untyped.fields()
     }
 
     /// Zeros for all fields of the source.
     pub fn allocate_source(&self) -> Result<Array<T>> {
-        Array::zeros(self.facts.fields * self.source().len())
+        Array::zeros(self.fields() * self.source().len())
     }
 
     /// Zeros for all fields of the target.
     pub fn allocate_target(&self) -> Result<Array<T>> {
-        Array::zeros(self.facts.fields * self.target().len())
+        Array::zeros(self.fields() * self.target().len())
     }
 
     /// Zeros for whichever is larger, to run in place.
     pub fn allocate_in_place(&self) -> Result<Array<T>> {
-        Array::zeros(self.facts.fields * self.source().len().max(self.target().len()))
+        Array::zeros(self.fields() * self.source().len().max(self.target().len()))
     }
 
     /// Moves `source` into `target`. With several fields, each holds them one after another.
@@ -119,8 +103,7 @@ impl<T: Pod> Redistribute<T> {
         source: &(impl Elements<T> + ?Sized),
         target: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
-        // SAFETY: the slices are borrowed for the call.
-        unsafe { self.handle.engine.run(self.job(read(source), written(target))) }
+        self.untyped.plan.run(Run::new(self.untyped.direction, RunArrays::stacked(source, target)))
     }
 
     /// As [`run`](Self::run), with an array for each field.
@@ -129,18 +112,17 @@ impl<T: Pod> Redistribute<T> {
         sources: &[&(impl Elements<T> + ?Sized)],
         targets: &mut [&mut (impl ElementsMut<T> + ?Sized)],
     ) -> Result<()> {
-        let sources = &mut sources.iter().map(|field| read(*field));
-        let targets = &mut targets.iter_mut().map(|field| written(*field));
-        let arrays = Arrays::Apart([Fields::Separate(sources), Fields::Separate(targets)]);
-        // SAFETY: as in `run`.
-        unsafe { self.handle.engine.run((self.direction, arrays)) }
+        let sources = Fields::Separate(&mut sources.iter().map(|field| Readable::new(*field)));
+        let targets = Fields::Separate(&mut targets.iter_mut().map(|field| Writable::new(*field)));
+        self.untyped.plan.run(Run::new(self.untyped.direction, RunArrays::Apart(sources, targets)))
     }
 
     /// As [`run`](Self::run), with source and target both at the start of `array`, which is long
     /// enough for either. The workspace takes a copy of the source.
     pub fn run_in_place(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        // SAFETY: as in `run`.
-        unsafe { self.handle.engine.run((self.direction, Arrays::InPlace(written(array)))) }
+        self.untyped
+            .plan
+            .run(Run::new(self.untyped.direction, RunArrays::InPlace(Writable::new(array))))
     }
 
     /// Moves an array that is laid out as the target back into the layout of the source.
@@ -149,7 +131,8 @@ impl<T: Pod> Redistribute<T> {
         target: &(impl Elements<T> + ?Sized),
         source: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
-        self.reversed()?.run(target, source)
+        let direction = self.untyped.reverse_direction()?;
+        self.untyped.plan.run(Run::new(direction, RunArrays::stacked(target, source)))
     }
 
     /// The same plan with source and target swapped, to go back in any of the ways that it can go
@@ -157,9 +140,7 @@ impl<T: Pod> Redistribute<T> {
     ///
     /// The error, the same on all ranks, says why there is no reverse.
     pub fn reversed(&self) -> Result<Redistribute<T>> {
-        self.handle.engine.lock().program.work.no_reverse.clone().map_or(Ok(()), Err)?;
-        let (handle, facts) = (self.handle.shared(), self.facts.clone());
-        Ok(Redistribute { handle, facts, direction: 1 - self.direction, element: PhantomData })
+        Ok(Redistribute { untyped: self.untyped.reversed()?, element: PhantomData })
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -186,10 +167,8 @@ impl<T: Pod> Redistribute<T> {
         target: &mut (impl ElementsMut<T> + ?Sized),
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
-        // SAFETY: the guard ends the run before the borrows end, also when unwinding.
-        let guard = unsafe { self.handle.start(self.job(read(source), written(target))) }?;
-        let result = work(self);
-        guard.finish().and(result)
+        let run = Run::new(self.untyped.direction, RunArrays::stacked(source, target));
+        self.untyped.plan.overlap(run, || work(self))
     }
 
     /// Starts a run on arrays that the returned value owns until it is finished: vectors,
@@ -199,10 +178,8 @@ impl<T: Pod> Redistribute<T> {
         A: Elements<T> + 'static,
         B: ElementsMut<T> + 'static,
     {
-        Pending::new((source, target), |(source, target)| {
-            let job = self.job(read(&*source), written(target));
-            // SAFETY: the pending value keeps the arrays.
-            unsafe { self.handle.start(job) }
+        self.untyped.plan.start_owned((source, target), |(source, target)| {
+            Ok(Run::new(self.untyped.direction, RunArrays::stacked(&*source, target)))
         })
     }
 
@@ -212,69 +189,14 @@ impl<T: Pod> Redistribute<T> {
     /// Until then, or until `self` is dropped, both arrays stay valid and apart, nothing changes
     /// the source, and nothing else uses the target.
     pub unsafe fn start_raw(&mut self, source: *const [T], target: *mut [T]) -> Result<()> {
-        let job = self.job(Span::of_raw(source), Span::of_raw(target));
-        // SAFETY: as promised.
-        unsafe { self.handle.start_raw(job) }
+        // SAFETY: the caller leaves both arrays to the run until its finish.
+        unsafe {
+            let arrays = RunArrays::stacked_raw(Span::of_raw(source), Span::of_raw(target));
+            self.untyped.plan.start_raw(Run::new(self.untyped.direction, arrays))
+        }
     }
 
-    /// A run or a raw start. A lone array is stacked, and may begin where its target does.
-    ///
-    /// # Safety
-    /// As for `start_raw`.
-    pub(crate) unsafe fn run_spans(
-        &mut self,
-        is_reverse: bool,
-        arrays: [&[Span]; 2],
-        is_start: bool,
-    ) -> Result<()> {
-        let direction = if is_reverse { self.reversed()?.direction } else { self.direction };
-        let [mut sources, mut targets] = arrays.map(|side| side.iter().copied());
-        let arrays = match arrays {
-            [&[from], &[to]] if from.start() == to.start() => {
-                Arrays::InPlace(if from.len() > to.len() { from } else { to })
-            }
-            [&[from], &[to]] => Arrays::Apart([from, to].map(Fields::Stacked)),
-            _ => Arrays::Apart([Fields::Separate(&mut sources), Fields::Separate(&mut targets)]),
-        };
-        // SAFETY: as promised.
-        unsafe { self.handle.run_or_start((direction, arrays), is_start) }
-    }
-
-    fn job(&self, source: Span, target: Span) -> (usize, Arrays<'static>) {
-        (self.direction, Arrays::Apart([source, target].map(Fields::Stacked)))
-    }
-
-    handle_methods!();
+    plan_methods!(untyped.plan);
 }
 
-/// The recipe and the report, for people to read.
-impl<T: Pod> fmt::Display for Redistribute<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.source().shape()), self.facts.element_bytes);
-        write!(f, "redistribution of {shape}, elements of {bytes} bytes")?;
-        if self.facts.fields > 1 {
-            write!(f, ", {} fields", self.facts.fields)?;
-        }
-        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", crossed(grid)))?;
-        self.facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
-        for (name, direction) in [("forward", self.direction), ("reverse", 1 - self.direction)] {
-            match self.handle.engine.lock().program.exchanges.get(direction) {
-                Some(exchange) if exchange.crosses_ranks() => {
-                    write!(f, "\n  {name} by {}", exchange.mode())?
-                }
-                Some(_) => write!(f, "\n  {name} by a copy within each rank")?,
-                None => write!(f, "\n  no {name}")?,
-            }
-        }
-        for (name, layout) in [("from", self.source()), ("to", self.target())] {
-            write!(f, "\n  this rank: {name} {} in order {:?}", layout.region(), layout.order())?;
-        }
-        f.write_str(&self.handle.summary())
-    }
-}
-
-impl<T: Pod> fmt::Debug for Redistribute<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+printed_as!([T: Pod] Redistribute<T>);

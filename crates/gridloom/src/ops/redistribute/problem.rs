@@ -1,34 +1,46 @@
-//! A redistribution as the tuner sees it, and the pattern of each direction.
+//! A redistribution as the tuner sees it, and its steps.
 
 use std::borrow::Cow;
 
-use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
-use crate::backend::timer::Activity;
+use crate::backend::{BlockPass, Operand, Parts};
 use crate::exchange::Context;
+use crate::exec::{
+    ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
+    Step, checked_fields,
+};
 use crate::layout::{crossed, tile_extent};
-use crate::memory::reserved;
-use crate::ops::flight::{Program, checked_fields};
 use crate::ops::reshape::Reshape;
 use crate::pattern::particulars;
 use crate::tune::{Choices, Tunable, digest};
-use crate::{Communicator, Device, Result};
+use crate::{Communicator, Device, Direction, Result};
 
-pub(super) struct Problem {
+pub(super) struct RedistributeProblem {
     pub comm: Communicator,
     pub sides: Sides,
     pub reshape: Reshape,
     pub in_place: bool,
 }
 
+/// The source and the target, once they have been checked.
 pub(super) enum Sides {
+    /// The caller's layouts.
     Given(Box<Geometry>),
-    /// With the grid, if the caller gave it.
+    /// Pencils, with their process grid if the caller gave it.
     Pencils(Pencils, Option<Vec<usize>>),
 }
 
-impl Tunable for Problem {
-    type Program = Program<Copies>;
+impl RedistributeProblem {
+    /// The boxes of all ranks, on this process grid if the sides are pencils.
+    pub fn geometry(&self, grid: &[usize]) -> Cow<'_, Geometry> {
+        match &self.sides {
+            Sides::Given(geometry) => Cow::Borrowed(geometry),
+            Sides::Pencils(pencils, _) => Cow::Owned(pencils.geometry(grid, self.comm.rank())),
+        }
+    }
+}
+
+impl Tunable for RedistributeProblem {
     const TILE_BYTES: &[usize] = &[64 << 10, 16 << 10, 32 << 10, 128 << 10, 256 << 10];
 
     fn description(&self, comm: &Communicator) -> Result<String> {
@@ -61,53 +73,53 @@ impl Tunable for Problem {
         }
     }
 
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program> {
-        let geometry = match &self.sides {
-            Sides::Given(geometry) => Cow::Borrowed(&**geometry),
-            Sides::Pencils(pencils, _) => {
-                Cow::Owned(pencils.geometry(&choices.grid, self.comm.rank()))
-            }
-        };
-        let Context { comm, settings, .. } = *context;
+    /// Each direction is one exchange. The same copy packs it, unpacks it, and moves the rank's own block.
+    fn spec(&self, context: &Context, choices: &Choices) -> Result<ProgramSpec> {
+        let (Context { comm, backend, .. }, geometry) = (*context, self.geometry(&choices.grid));
         let (Reshape { element_bytes, fields, .. }, layouts) = (self.reshape, &geometry.layouts);
-        let len = layouts[0].len().max(layouts[1].len());
-        let bytes = comm.agree(checked_fields(fields, element_bytes, len))?;
-        let own = layouts[0].region().intersect(layouts[1].region()).map(|own| {
-            let orders = geometry.holdings.each_ref().map(|side| side.orders[comm.rank()]);
-            // With no messages to look at, the copier may as well have it all.
-            let is_alone = comm.size() == 1 || settings.device == Device::Cuda;
-            let volume =
-                if is_alone { usize::MAX } else { self.reshape.points_per_round(Device::Cpu) };
-            own.tiles(&tile_extent(&own.count, &orders, 1, volume), &orders[0])
+        comm.agree(checked_fields(fields, element_bytes, layouts[0].len().max(layouts[1].len())))?;
+        let [input, output] =
+            layouts.clone().map(|layout| ArraySpec { name: None, layout, element_bytes });
+        let mut spec = ProgramSpec::new(Interface {
+            input: Some(input),
+            output,
+            fields: FieldCount::Exactly(fields),
         });
-        let copier = context.copier(choices.tiling, element_bytes, bytes);
-        let parts = copier.and_then(|copier| Ok((copier, [reserved(fields)?, reserved(fields)?])));
-        let work = parts.map(|(copier, arrays)| Copies {
-            comm: comm.clone(),
-            copier,
-            element_bytes,
-            fields,
-            layouts: layouts.clone(),
-            no_reverse: geometry.no_reverse.clone(),
-            own,
-            saving: context.timer(Activity::Copy),
-            arrays,
-            direction: 0,
-            own_tiles_done: 0,
-        });
-        let directions = if geometry.no_reverse.is_some() { 1 } else { 2 };
-        let cargo = |direction: usize| {
-            let sides = [direction, 1 - direction];
-            let holdings = sides.map(|side| &geometry.holdings[side]);
-            let arrays = sides.map(|side| layouts[side].patch());
-            self.reshape.cargo(
-                context,
-                holdings,
-                arrays,
-                choices.modes[0][crate::Direction::BOTH[direction]],
-            )
-        };
-        let spare = if self.in_place { bytes } else { 0 };
-        Program::bind(context, choices, (0..directions).map(cargo), spare, work)
+        spec.reserves_in_place = self.in_place;
+
+        let operands = layouts.each_ref().map(|layout| Operand::of(layout, element_bytes));
+        let own_block = layouts[0].region().intersect(layouts[1].region());
+        // With no messages for the host to look at, the own block may as well be copied at once.
+        let parts = own_block.filter(|_| comm.size() > 1 && !backend.is_gpu()).map_or(
+            Parts::Whole,
+            |own| {
+                let orders = operands.map(|operand| operand.order);
+                let extent =
+                    tile_extent(&own.count, &orders, 1, self.reshape.points_per_round(Device::Cpu));
+                Parts::Tiles(own.tiles(&extent, &orders[0]))
+            },
+        );
+        let directions = Direction::BOTH.into_iter().zip(["forward", "reverse"]);
+        for (direction, name) in directions.take(if geometry.no_reverse.is_some() { 1 } else { 2 })
+        {
+            let (mode, [source, target]) =
+                (choices.modes[0][direction], direction.source_and_target(operands));
+            let boxes = direction.source_and_target(geometry.holdings.each_ref());
+            let messages =
+                self.reshape.exchange_spec(context, boxes, [source.patch, target.patch], mode)?;
+            let exchange = spec.add_exchange(NamedExchange {
+                name: name.into(),
+                position: 0,
+                spec: messages,
+                mode,
+            });
+            let copy = spec.add_pass(BlockPass { parts, ..BlockPass::copy(source, target) }, None);
+            spec.steps[direction].list.push(Step::Exchange(ExchangeStep {
+                unpack: Some(PassStep::new(copy, Buffer::Inbox(exchange), Buffer::Target)),
+                local: own_block.map(|_| PassStep::new(copy, Buffer::Source, Buffer::Target)),
+                ..ExchangeStep::packing(exchange, copy, Buffer::Source)
+            }));
+        }
+        Ok(spec)
     }
 }

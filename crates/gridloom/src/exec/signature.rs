@@ -1,20 +1,19 @@
-//! What one run does, and to what kind of values.
+//! A number that names the type, operator and components of a gather-scatter's run. It begins every
+//! message, so that ranks that apply different ones find out.
 
 use std::fmt;
 
 use crate::error::require;
-use crate::{Dtype, Operator, Reduction, Result};
+use crate::{Dtype, Operator, Result};
 
 const MOST_COMPONENTS: usize = 1 << 20;
 
-/// What the records of a run are. It leads every message, so that ranks that differ find out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Signature(pub u32);
 
 impl Signature {
-    pub fn checked(dtype: Dtype, reduction: Reduction, arrays: usize) -> Result<Signature> {
-        let (operator, components) =
-            (reduction.operator, reduction.components.saturating_mul(arrays));
+    /// `components` counts the values of one entry in all arrays together.
+    pub fn checked(dtype: Dtype, operator: Operator, components: usize) -> Result<Signature> {
         require!(
             (1..=MOST_COMPONENTS).contains(&components),
             "an entry must have 1 to {MOST_COMPONENTS} components in all, not {components}"
@@ -26,10 +25,12 @@ impl Signature {
         Ok(Signature((components as u32) << 8 | (dtype as u32) << 2 | operator as u32))
     }
 
+    /// None if the number is no signature, as in a message of another call.
     fn dtype(self) -> Option<Dtype> {
         Dtype::ALL.get((self.0 >> 2 & 63) as usize).copied()
     }
 
+    /// The bytes of one entry in a message.
     pub fn record_bytes(self) -> usize {
         (self.0 >> 8) as usize * self.dtype().map_or(0, Dtype::size)
     }

@@ -3,30 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::engine::{Flight, Ticket};
+use super::request::Request;
 use crate::{Error, Result};
-
-/// Ends a run before its arrays can go away.
-pub(crate) struct Guard {
-    pub flight: Arc<dyn Flight>,
-    pub ticket: Ticket,
-}
-
-impl Guard {
-    pub fn finish(self) -> Result<()> {
-        self.flight.finish(self.ticket)
-    }
-}
-
-impl Drop for Guard {
-    fn drop(&mut self) {
-        match std::thread::panicking() {
-            true => self.flight.abandon(self.ticket),
-            // A failure has poisoned the communicator, so the next call reports it.
-            false => drop(self.flight.finish(self.ticket)),
-        }
-    }
-}
 
 /// What a plan's `start` returns. Either way, the caller can get the arrays back.
 pub type Started<A> = std::result::Result<Pending<A>, Refused<A>>;
@@ -43,17 +21,17 @@ pub type Started<A> = std::result::Result<Pending<A>, Refused<A>>;
 /// ```
 #[must_use]
 pub struct Pending<A> {
-    guard: Guard,
-    /// Not a box, which would claim to be the only way to them.
+    request: Request,
+    /// An `Arc`, since a `Box` would claim to be the only way to arrays that the run also reaches.
     arrays: Arc<A>,
 }
 
 impl<A> Pending<A> {
-    /// Keeps `arrays` where `start` has seen them for as long as its guard, or leaks both.
-    pub(crate) fn new(arrays: A, start: impl FnOnce(&mut A) -> Result<Guard>) -> Started<A> {
+    /// Keeps `arrays` where `start` has seen them for as long as its request, or leaks both.
+    pub(super) fn new(arrays: A, start: impl FnOnce(&mut A) -> Result<Request>) -> Started<A> {
         let mut arrays = Arc::new(arrays);
         match start(Arc::get_mut(&mut arrays).expect("it is new")) {
-            Ok(guard) => Ok(Pending { guard, arrays }),
+            Ok(request) => Ok(Pending { request, arrays }),
             Err(error) => {
                 Err(Refused { error, arrays: Arc::into_inner(arrays).expect("it is never cloned") })
             }
@@ -63,12 +41,12 @@ impl<A> Pending<A> {
     /// Moves data on without waiting, and says whether [`finish`](Self::finish) would return at
     /// once.
     pub fn test(&self) -> Result<bool> {
-        self.guard.flight.test(self.guard.ticket)
+        self.request.test()
     }
 
     /// Waits until the run is complete or, on a GPU, queued in full, and gives the arrays back.
     pub fn finish(self) -> Result<A> {
-        self.guard.finish()?;
+        self.request.finish()?;
         Ok(Arc::into_inner(self.arrays).expect("it is never cloned"))
     }
 }
@@ -89,7 +67,7 @@ impl<A> fmt::Debug for Pending<A> {
 /// ```
 #[non_exhaustive]
 pub struct Refused<A> {
-    /// Why it failed.
+    /// Why the start failed.
     pub error: Error,
     /// What the start was given.
     pub arrays: A,

@@ -1,0 +1,193 @@
+//! Lowers passes to launches of `gridloom-cuda`'s kernels and to calls of cuFFT.
+
+use std::sync::Arc;
+
+use gridloom_cuda::Gpu;
+use gridloom_cuda::kernels::{self, Action, FoldKernels, FoldTable, Move, MoveKernels};
+use gridloom_kernels::fold::Folds;
+
+use super::transform::{DenseTransform, TransformSpec};
+use super::{CudaBackend, part_of};
+use crate::Result;
+use crate::backend::copies::{Copier, Effect, Pair, SharedList, copy_blocks, move_boxes};
+use crate::backend::{
+    BlockOperation, FoldPass, FoldTarget, Kernels, Lowering, Part, Pass, PassMemory,
+};
+use crate::geometry::Loops;
+use crate::memory::{Span, TryGrow};
+
+pub(super) struct CudaKernels {
+    backend: Arc<CudaBackend>,
+    moves: MoveKernels,
+    passes: Vec<(Pass, Kernel)>,
+    /// One for each spec that some pass has, since cuFFT's plans are costly.
+    transforms: Vec<(TransformSpec, DenseTransform)>,
+}
+
+enum Kernel {
+    /// The index of a transform, or none for an empty box.
+    Transform(Option<usize>),
+    Move,
+    Fold(FoldKernels, FoldTable),
+}
+
+impl CudaKernels {
+    pub fn new(
+        backend: Arc<CudaBackend>,
+        lowering: &Lowering,
+        passes: &[&Pass],
+    ) -> Result<CudaKernels> {
+        let (gpu, mut transforms) = (backend.gpu, Vec::new());
+        let (mut lowered, mut permuted_bytes) = (Vec::new(), 0);
+        for &pass in passes {
+            let kernel = match pass {
+                Pass::Blocks(pass) if pass.transforms().next().is_some() => {
+                    gridloom_cuda::fft::require(gpu)?;
+                    let index = |spec: TransformSpec| -> Result<usize> {
+                        let known = transforms.iter().position(|(other, _)| *other == spec);
+                        if known.is_none() {
+                            transforms.push((spec.clone(), DenseTransform::new(gpu, &spec)?));
+                        }
+                        Ok(known.unwrap_or(transforms.len() - 1))
+                    };
+                    Kernel::Transform(TransformSpec::of(pass).map(index).transpose()?)
+                }
+                Pass::Blocks(pass) => {
+                    permuted_bytes = pass.source.element_bytes.max(permuted_bytes);
+                    Kernel::Move
+                }
+                Pass::Boxes(_) => Kernel::Move,
+                Pass::Fold(pass) => {
+                    Kernel::Fold(FoldKernels::load(gpu)?, upload(gpu, &pass.table)?)
+                }
+            };
+            lowered.push((pass.clone(), kernel));
+        }
+        let tuned = |shape| MoveKernels::load(gpu, Some((permuted_bytes, shape)));
+        let moves = lowering.tiling.shape.map(Into::into).map_or(Ok(backend.kernels), tuned)?;
+        Ok(CudaKernels { backend, moves, passes: lowered, transforms })
+    }
+
+    /// # Safety
+    /// As for [`Kernels::run`].
+    unsafe fn fold(
+        &self,
+        pass: &FoldPass,
+        kernels: &FoldKernels,
+        table: &FoldTable,
+        memory: &PassMemory,
+    ) {
+        let how = memory.combination.expect("a run that folds says how");
+        let targets = if pass.target == FoldTarget::Source { &[] } else { memory.target.spans() };
+        let lists = [memory.source.spans(), memory.also_read, targets];
+        let entries = kernels::Entries {
+            addresses: lists.map(|list| list.iter().copied().map(Span::address)),
+            part: part_of(how.dtype),
+            parts: how.components * how.dtype.size() / how.dtype.part_size(),
+            operator: how.operator as u32,
+            stamp: if pass.target == FoldTarget::Messages { how.signature } else { 0 },
+        };
+        // SAFETY: the caller lends entries that reach as far as the table's indices.
+        self.backend.submit(|stream| unsafe { kernels.launch(stream, table, entries) });
+    }
+}
+
+impl Kernels for CudaKernels {
+    unsafe fn run(&self, pass: usize, memory: &PassMemory, part: Part) {
+        let copier = |element_bytes, copy| CudaCopier { kernels: self, element_bytes, copy };
+        // SAFETY: each of these needs of the memory what this call's contract gives.
+        unsafe {
+            match &self.passes[pass] {
+                (_, Kernel::Transform(None)) => {}
+                (Pass::Blocks(pass), Kernel::Transform(Some(index))) => {
+                    let direction = pass.transforms().next().expect("it has one").direction;
+                    for (from, to) in memory.source.spans().iter().zip(memory.target.spans()) {
+                        let addresses = [*from, *to, memory.work].map(Span::address);
+                        self.backend.submit(|(stream, _)| {
+                            self.transforms[*index].1.run(stream, addresses, direction)
+                        });
+                    }
+                }
+                (Pass::Blocks(pass), _) => {
+                    let copy = match pass.operations.first() {
+                        Some(&BlockOperation::Scale(dtype, factor)) => {
+                            Action::Scale(part_of(dtype), factor)
+                        }
+                        _ => Action::Keep,
+                    };
+                    copy_blocks(&copier(pass.source.element_bytes, copy), pass, memory, part);
+                }
+                (Pass::Boxes(pass), _) => {
+                    move_boxes(&copier(pass.element_bytes, Action::Keep), pass, memory)
+                }
+                (Pass::Fold(pass), Kernel::Fold(kernels, table)) => {
+                    self.fold(pass, kernels, table, memory)
+                }
+                (Pass::Fold(_), _) => unreachable!("a fold has a table"),
+            }
+        }
+    }
+
+    /// cuFFT wants even real arrays aligned for a complex number.
+    fn alignment(&self, pass: usize) -> usize {
+        let Pass::Blocks(pass) = &self.passes[pass].0 else { return 1 };
+        pass.transforms().next().map_or(1, |transform| 2 * transform.dtype.part_size())
+    }
+
+    fn work_bytes(&self) -> usize {
+        self.transforms.iter().map(|(_, transform)| transform.work_bytes()).fold(0, usize::max)
+    }
+}
+
+/// Moves all boxes of a list in one launch.
+struct CudaCopier<'a> {
+    kernels: &'a CudaKernels,
+    element_bytes: usize,
+    /// What a copy does to the values on their way.
+    copy: Action,
+}
+
+impl Copier for CudaCopier<'_> {
+    unsafe fn apply(&self, pairs: impl SharedList<Pair>, effect: Effect) {
+        let (size, CudaKernels { backend, moves: kernels, .. }) =
+            (self.element_bytes, self.kernels);
+        let action = match effect {
+            Effect::Copy { .. } => self.copy,
+            Effect::Add(dtype) => Action::Add(part_of(dtype)),
+            Effect::Zero => Action::Zero,
+        };
+        let moves =
+            pairs.filter(|(_, to)| !to.selection.lengths.contains(&0)).map(move |(from, to)| {
+                let from = if action == Action::Zero { to } else { from };
+                let (source, target) = (&from.selection, &to.selection);
+                let mut one = Move::run(from.start(size).addr(), to.start(size).addr(), size);
+                for level in Loops::new(&source.lengths, &source.strides, &target.strides).levels()
+                {
+                    one.repeat(level.count, level.from * size, level.to * size);
+                }
+                one
+            });
+        // SAFETY: the caller lends the memories, and `start` has checked that each box lies within its own.
+        backend.submit(|stream| unsafe { kernels.launch(stream, moves, action) });
+    }
+}
+
+/// Copies a table of indices to the GPU.
+fn upload(gpu: &'static Gpu, folds: &Folds) -> Result<FoldTable> {
+    let indices = folds.indices();
+    let (mut runs, mut block_ends) = (Vec::new(), Vec::new());
+    for block in 0..folds.blocks() {
+        runs.try_extend(folds.block(block).map(|rows| kernels::Run {
+            starts: std::array::from_fn(|list| {
+                (indices[list].len() - rows.indices[list].len()) as u64
+            }),
+            lengths: rows.shape.lengths.map(|length| length as u32),
+            rows: rows.count as u32,
+            turn: rows.shape.turn as u32,
+            messages: rows.shape.messages.map(|message| message as u32),
+            unused: 0,
+        }))?;
+        block_ends.try_push(runs.len())?;
+    }
+    Ok(FoldTable::new(gpu, indices, &runs, &block_ends)?)
+}

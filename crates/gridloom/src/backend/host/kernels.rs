@@ -1,0 +1,272 @@
+//! Lowers passes to the kernels of `gridloom-kernels`, and shares their blocks among the rank's threads.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gridloom_kernels::copy::TileCopier;
+use gridloom_kernels::fft::{self, LinePlanner, Needs, PassSpec, Scratch};
+use gridloom_kernels::fold::{Entries, ReduceKernel};
+use gridloom_kernels::{
+    CACHED_BYTES, KernelOptions, LEAST_BYTES_PER_THREAD, PassBuffer, STREAMED_BYTES, fence,
+};
+use parking_lot::Mutex;
+
+use super::copier::HostCopier;
+use crate::backend::copies::{copy_blocks, move_boxes};
+use crate::backend::{
+    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Part, Parts, Pass,
+    PassMemory,
+};
+use crate::geometry::MAX_AXES;
+use crate::memory::{self, Buffer, Span};
+use crate::options::engine_folders;
+use crate::{Communicator, Effort, Result};
+
+/// The tiles of copies in a plan whose tuned tile size is that of its transforms.
+const COPY_TILE_BYTES: usize = 64 << 10;
+/// Fewer blocks of a fold do not pay for waking a thread, or for taking a task.
+const FOLD_BLOCKS_PER_TASK: usize = 16;
+/// The blocks that each thread folds between two looks at the messages.
+const FOLD_BLOCKS_PER_SLICE: usize = 128;
+
+pub(super) struct HostKernels {
+    comm: Communicator,
+    passes: Vec<LoweredPass>,
+    /// For each thread, the memory of transforms. Empty if the plan has none.
+    scratches: Vec<Mutex<Scratch>>,
+    /// For each thread, the buffer through which a copy permutes. Empty if none does.
+    tile_buffers: Vec<Mutex<Buffer>>,
+    /// One element of zeros, if a pass zeroes boxes.
+    zeros: Vec<u128>,
+}
+
+struct LoweredPass {
+    pass: Pass,
+    kernel: Kernel,
+    threads: usize,
+}
+
+enum Kernel {
+    Transform(Box<fft::Pass>),
+    Copy(TileCopier),
+    /// A fold's kernel depends on the run's type and operator.
+    Fold,
+}
+
+impl HostKernels {
+    pub fn new(lowering: &Lowering, passes: &[&Pass]) -> Result<HostKernels> {
+        let Lowering { comm, settings, tiling, engine, fields, pieces } = *lowering;
+        let block_passes = || {
+            passes
+                .iter()
+                .filter_map(|pass| if let Pass::Blocks(it) = pass { Some(it) } else { None })
+        };
+        let measures = settings.effort != Effort::Estimate;
+        let first_transform = block_passes().flat_map(|pass| pass.transforms()).next();
+        let planner = first_transform
+            .map(|first| LinePlanner::new(first.dtype, engine, measures, &engine_folders()));
+        let mut planner = planner.transpose()?;
+        let options = KernelOptions { simd: settings.simd, tile_bytes: tiling.bytes };
+        let tile_bytes = if planner.is_some() { COPY_TILE_BYTES } else { tiling.bytes };
+        let copier = |points: usize, element_bytes: usize| {
+            let bytes = points.saturating_mul(element_bytes * fields);
+            let kernel = TileCopier::new(KernelOptions { tile_bytes, ..options }, element_bytes);
+            (Kernel::Copy(kernel), bytes / LEAST_BYTES_PER_THREAD)
+        };
+
+        let (mut lowered, mut needs, mut buffer_bytes, mut zero_bytes) =
+            (Vec::new(), Needs::default(), 0, 0);
+        for &pass in passes {
+            let (kernel, useful_threads) = match (pass, &mut planner) {
+                (Pass::Blocks(pass), Some(planner)) if !pass.operations.is_empty() => {
+                    let spec = transform_spec(pass, lowering);
+                    let kernel = fft::Pass::new(&spec, planner, options, settings.threads)?;
+                    needs = needs.max(kernel.needs());
+                    let threads = kernel.threads();
+                    (Kernel::Transform(Box::new(kernel)), threads)
+                }
+                (Pass::Blocks(pass), _) => {
+                    let (source, target) = (&pass.source, &pass.target);
+                    let points = source.patch.region.volume().max(target.patch.region.volume());
+                    if source.order != target.order {
+                        buffer_bytes =
+                            buffer_bytes.max(2 * tile_bytes.min(points * source.element_bytes));
+                    }
+                    copier(points, source.element_bytes)
+                }
+                (Pass::Boxes(pass), _) => {
+                    if pass.action == BoxAction::Zero {
+                        zero_bytes = pass.element_bytes.max(zero_bytes);
+                    }
+                    copier(pass.lists.iter().map(|list| list.volume).sum(), pass.element_bytes)
+                }
+                (Pass::Fold(pass), _) => (Kernel::Fold, pass.table.blocks() / FOLD_BLOCKS_PER_TASK),
+            };
+            let threads = useful_threads.clamp(1, settings.threads);
+            lowered.push(LoweredPass { pass: pass.clone(), kernel, threads });
+        }
+
+        let threads = lowered.iter().map(|pass| pass.threads).fold(1, usize::max);
+        comm.team().lock().grow(threads)?;
+        let each_thread = |is_needed: bool| 0..if is_needed { threads } else { 0 };
+        let scratches =
+            each_thread(planner.is_some()).map(|_| Scratch::new(needs, pieces).map(Mutex::new));
+        let tile_buffers =
+            each_thread(buffer_bytes > 0).map(|_| Buffer::for_plan(buffer_bytes).map(Mutex::new));
+        Ok(HostKernels {
+            comm: comm.clone(),
+            passes: lowered,
+            scratches: scratches.collect::<Result<_>>()?,
+            tile_buffers: tile_buffers.collect::<Result<_>>()?,
+            zeros: memory::zeros(zero_bytes.div_ceil(size_of::<u128>()))?,
+        })
+    }
+
+    fn copier<'a>(&'a self, kernel: &'a TileCopier, threads: usize) -> HostCopier<'a> {
+        let (team, tile_buffers) = (self.comm.team(), &self.tile_buffers);
+        HostCopier { kernel, threads, team, tile_buffers, zeros: Span::of(&self.zeros) }
+    }
+
+    /// # Safety
+    /// As for [`Kernels::run`].
+    unsafe fn transform(
+        &self,
+        kernel: &fft::Pass,
+        pass: &BlockPass,
+        memory: &PassMemory,
+        part: Part,
+    ) {
+        let whole = &pass.target.patch.region;
+        let blocks = match (part, pass.parts) {
+            (Part::Chunk(chunk, _), Parts::Chunks(slices)) => {
+                kernel.blocks(&slices.chunk(whole, chunk))
+            }
+            _ => kernel.blocks(whole),
+        };
+        let mut team = self.comm.team().lock();
+        for field in 0..memory.source.fields() {
+            let source = memory.source.storage(field, &pass.source.patch);
+            let target = memory.target.storage(field, &pass.target.patch);
+            team.share(kernel.threads(), blocks.len(), &|thread, tasks| {
+                let scratch = &mut self.scratches[thread].lock();
+                for block in tasks.filter_map(|task| blocks.get(task)) {
+                    // SAFETY: the caller lends the memory, and each block goes to one thread.
+                    unsafe { kernel.run_block(block, &source, &target, scratch) };
+                }
+                fence();
+            });
+        }
+    }
+
+    /// # Safety
+    /// As for [`Kernels::run`].
+    unsafe fn fold(
+        &self,
+        pass: &FoldPass,
+        memory: &PassMemory,
+        blocks: Range<usize>,
+        threads: usize,
+    ) {
+        let how = memory.combination.expect("a run that folds says how");
+        let targets = (pass.target != FoldTarget::Source).then(|| memory.target.spans());
+        for message in
+            targets.iter().filter(|_| pass.target == FoldTarget::Messages).copied().flatten()
+        {
+            // SAFETY: the caller lends the message, whose first record no row writes.
+            unsafe { message.part(0..size_of::<u32>()).copy_from(Span::of(&[how.signature])) };
+        }
+        let kernel = ReduceKernel::new(how.dtype, how.operator, how.components);
+        let entries = Entries { arrays: memory.source.spans(), sources: memory.also_read, targets };
+        // Threads take tasks in the table's order, in which neighbouring blocks share cache lines.
+        let next = AtomicUsize::new(blocks.start);
+        let work = |_| {
+            let tasks = std::iter::repeat_with(|| next.fetch_add(FOLD_BLOCKS_PER_TASK, Relaxed));
+            for first in tasks.take_while(|&first| first < blocks.end) {
+                for block in first..blocks.end.min(first + FOLD_BLOCKS_PER_TASK) {
+                    // SAFETY: the caller lends the entries, and no two blocks share one that is written.
+                    unsafe { kernel.run_block(&pass.table, block, entries) };
+                }
+            }
+        };
+        match threads.min(blocks.len() / FOLD_BLOCKS_PER_TASK) {
+            0 | 1 => work(0),
+            threads => self.comm.team().lock().run(threads, &work),
+        }
+    }
+}
+
+impl Kernels for HostKernels {
+    unsafe fn run(&self, pass: usize, memory: &PassMemory, part: Part) {
+        let &LoweredPass { ref pass, ref kernel, threads } = &self.passes[pass];
+        // SAFETY: each of these needs of the memory what this call's contract gives.
+        unsafe {
+            match (pass, kernel) {
+                (Pass::Blocks(pass), Kernel::Transform(kernel)) => {
+                    self.transform(kernel, pass, memory, part)
+                }
+                (Pass::Blocks(pass), Kernel::Copy(kernel)) => {
+                    copy_blocks(&self.copier(kernel, threads), pass, memory, part)
+                }
+                (Pass::Boxes(pass), Kernel::Copy(kernel)) => {
+                    move_boxes(&self.copier(kernel, threads), pass, memory)
+                }
+                (Pass::Fold(pass), _) => {
+                    let (all, each) = (pass.table.blocks(), FOLD_BLOCKS_PER_SLICE * threads);
+                    let blocks = if let Part::Slice(index) = part {
+                        index * each..all.min((index + 1) * each)
+                    } else {
+                        0..all
+                    };
+                    self.fold(pass, memory, blocks, threads);
+                }
+                _ => unreachable!("each pass has its own kind of kernel"),
+            }
+        }
+    }
+
+    fn slices(&self, pass: usize) -> usize {
+        let LoweredPass { pass, threads, .. } = &self.passes[pass];
+        match pass {
+            Pass::Blocks(pass) => {
+                if let Parts::Tiles(tiles) = pass.parts {
+                    tiles.len()
+                } else {
+                    1
+                }
+            }
+            Pass::Boxes(_) => 1,
+            Pass::Fold(pass) => pass.table.blocks().div_ceil(FOLD_BLOCKS_PER_SLICE * threads),
+        }
+    }
+
+    fn threads(&self) -> usize {
+        self.passes.iter().map(|pass| pass.threads).fold(1, usize::max)
+    }
+
+    fn bytes(&self) -> usize {
+        let scratches = self.scratches.iter().map(|scratch| scratch.lock().bytes());
+        scratches.chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
+    }
+}
+
+/// A pass of transforms in the kernels' terms.
+fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
+    // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
+    let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
+    let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
+        let bytes = patch.region.volume() * element_bytes;
+        let (is_far, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes.max(STREAMED_BYTES));
+        PassBuffer { count: patch.region.count, order, element_bytes, is_far, is_streamed }
+    };
+    let mut tasks = [fft::Axis::default(); MAX_AXES];
+    pass.transforms().for_each(|transform| tasks[transform.index] = transform.axis);
+    let first = pass.transforms().next().expect("the host scales within its transforms");
+    PassSpec {
+        axes: pass.transforms().map(|transform| transform.index).collect(),
+        tasks,
+        source: buffer(&pass.source),
+        sink: buffer(&pass.target),
+        direction: first.direction,
+        scale_power: first.scale_power,
+    }
+}

@@ -1,0 +1,25 @@
+//! The one executor, for every operation and backend.
+//!
+//! An operation describes its work as [`steps`]: passes and exchanges between named buffers. A
+//! [`Program`] binds those to a backend's kernels and to the methods' transports, gives the buffers
+//! memory by [`liveness`], and advances a run without blocking. A [`Plan`] holds a program, and has
+//! `run`, `start`, `test` and `finish`. Nothing here knows an element's type at compile time.
+
+mod arguments;
+mod liveness;
+mod pending;
+mod plan;
+mod program;
+mod request;
+mod run;
+mod signature;
+mod steps;
+
+pub(crate) use arguments::{
+    ArraySpec, FieldCount, Fields, Interface, Readable, Run, RunArrays, Writable, checked_fields,
+};
+pub use pending::{Pending, Refused, Started};
+pub(crate) use plan::{Plan, plan_methods};
+pub(crate) use program::Program;
+pub(crate) use signature::Signature;
+pub(crate) use steps::{Buffer, ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, Steps};

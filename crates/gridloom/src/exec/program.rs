@@ -1,0 +1,288 @@
+//! An operation's steps, bound to a backend's kernels, to transports and to a workspace.
+
+use std::fmt::Write;
+
+use super::arguments::{Checked, FieldCount, Interface};
+use super::liveness::live_range;
+use super::run::Progress;
+use super::steps::{Buffer, NamedExchange, NamedPass, ProgramSpec, Step, Steps};
+use crate::backend::timer::{Activity, Timer};
+use crate::backend::{BlockPass, Kernels, Lowering, Operand, Pass, Tiling};
+use crate::comm::Poll;
+use crate::exchange::{Context, Exchange, Mode, Staging};
+use crate::memory::{self, CACHE_LINE, Span};
+use crate::{ByDirection, Communicator, Direction, Engine, Report, Result};
+
+pub(crate) struct Program {
+    /// The run under way. It comes first, so that it is dropped before all that it uses.
+    pub(super) progress: Option<Progress>,
+    pub(super) exchanges: Vec<BoundExchange>,
+    pub(super) staging: Staging,
+    pub(super) kernels: Box<dyn Kernels>,
+    pub(super) passes: Vec<TimedPass>,
+    pub(super) variants: ByDirection<Vec<Variant>>,
+    pub(super) interface: Interface,
+    /// The alignment that some pass needs of the caller's arrays, beyond that of their elements.
+    pub(super) alignment: usize,
+    /// The present run's arguments.
+    pub(super) arguments: Checked,
+    /// The present run's memory of each field of each temporary buffer.
+    pub(super) temporaries: Vec<Span>,
+    /// Room to list what a fold also reads.
+    pub(super) also_read: Vec<Span>,
+    pub(super) comm: Communicator,
+}
+
+pub(super) struct BoundExchange {
+    pub exchange: Exchange,
+    pub name: String,
+    position: usize,
+    pub element_bytes: usize,
+}
+
+pub(super) struct TimedPass {
+    pass: Pass,
+    /// The pass's stage in the report and its timer, unless its time counts for its exchange.
+    pub stage: Option<(String, Timer)>,
+}
+
+/// What a run finds out about the caller's arrays, which decides on its [`Variant`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Placement {
+    pub is_in_place: bool,
+    /// Whether all arrays have the program's `alignment`.
+    pub is_aligned: bool,
+}
+
+/// One direction's steps, adapted to a [`Placement`] and with their buffers assigned.
+pub(super) struct Variant {
+    pub placement: Placement,
+    pub steps: Steps,
+    pub fields_together: usize,
+    /// For each step, the exchanges whose inboxes no later step reads.
+    pub released: Vec<Vec<usize>>,
+}
+
+impl Program {
+    /// Collective. An error, the same on all ranks, says why a method or the backend cannot serve.
+    pub fn bind(
+        context: &Context,
+        mut spec: ProgramSpec,
+        tiling: Tiling,
+        engine: Engine,
+    ) -> Result<Program> {
+        let Context { comm, settings, backend, .. } = *context;
+        spec.assign_inboxes();
+        let whole_copies = add_whole_copies(&mut spec);
+        let pieces =
+            spec.exchanges.iter().map(|named| named.spec.pattern.pieces()).fold(1, usize::max);
+        let lowering =
+            Lowering { comm, settings, tiling, engine, fields: spec.fields_together, pieces };
+        let passes: Vec<_> = spec.passes.iter().map(|named| &named.pass).collect();
+        let kernels = comm.agree(backend.clone().lower(&lowering, &passes))?;
+        let alignment = (0..passes.len()).map(|pass| kernels.alignment(pass)).fold(1, usize::max);
+        let variants = ByDirection::new(|direction| {
+            let placements = [true, false].into_iter().flat_map(|is_aligned| {
+                [false, true].map(|is_in_place| Placement { is_in_place, is_aligned })
+            });
+            let possible = placements.filter(|it| {
+                (it.is_aligned || alignment > 1) && (!it.is_in_place || whole_copies.is_some())
+            });
+            possible
+                .map(|placement| Variant::new(&spec, direction, placement, &*kernels, whole_copies))
+                .collect::<Vec<_>>()
+        });
+
+        let ProgramSpec {
+            interface, passes, exchanges, fields_together, reserves_in_place, ..
+        } = spec;
+        let bind = |NamedExchange { name, position, spec, mode }| {
+            let element_bytes = spec.element_bytes;
+            let mut exchange = Exchange::bind(context, spec, mode)?;
+            if interface.fields == FieldCount::Records {
+                exchange.compare_signatures(comm)?;
+            }
+            Ok(BoundExchange { exchange, name, position, element_bytes })
+        };
+        let exchanges = exchanges.into_iter().map(bind).collect::<Result<Vec<_>>>()?;
+        let all_variants = || variants.iter().flatten();
+        let is_usual = |it: &&Variant| {
+            it.placement.is_aligned && (!it.placement.is_in_place || reserves_in_place)
+        };
+        let spare =
+            all_variants().filter(is_usual).map(|it| it.spare_bytes(it.fields_together, &*kernels));
+        let listed: Vec<_> = exchanges.iter().map(|bound| &bound.exchange).collect();
+        let staging = Staging::new(context, &listed, spare.fold(0, usize::max))?;
+
+        let activity = || context.name.activity("counting its fields");
+        let poll = matches!(interface.fields, FieldCount::UpTo(2..))
+            .then(|| Poll::new(comm, activity()))
+            .transpose()?;
+        let most_temporaries =
+            all_variants().map(|it| it.steps.temporaries.len()).fold(0, usize::max);
+        let folded_pieces = if interface.fields == FieldCount::Records { pieces + 1 } else { 0 };
+        let lists = Checked::new(&interface, poll).and_then(|arguments| {
+            Ok((
+                arguments,
+                memory::reserved(most_temporaries * fields_together)?,
+                memory::reserved(folded_pieces)?,
+            ))
+        });
+        let (arguments, temporaries, also_read) = comm.agree(lists)?;
+        let timed = |NamedPass { pass, stage }| TimedPass {
+            stage: stage.map(|name| (name, context.timer(activity_of(&pass)))),
+            pass,
+        };
+        Ok(Program {
+            progress: None,
+            exchanges,
+            staging,
+            kernels,
+            passes: passes.into_iter().map(timed).collect(),
+            variants,
+            interface,
+            alignment,
+            arguments,
+            temporaries,
+            also_read,
+            comm: comm.clone(),
+        })
+    }
+
+    /// The steps of a run on aligned arrays that are not in place.
+    fn usual_steps(&self, direction: Direction) -> &Steps {
+        &self.variants[direction][0].steps
+    }
+
+    /// Forward, and backward unless the operation has no way back.
+    pub fn directions(&self) -> impl Iterator<Item = Direction> + use<> {
+        let has_way_back = !self.usual_steps(Direction::Backward).list.is_empty();
+        Direction::BOTH.into_iter().take(1 + usize::from(has_way_back))
+    }
+
+    /// How the exchange at this position of a forward run travels in `direction`, unless it stays
+    /// within each rank. The same on all ranks.
+    pub fn mode_between_ranks(&self, direction: Direction, position: usize) -> Option<Mode> {
+        let mut all = self.usual_steps(direction).exchanges().map(|index| &self.exchanges[index]);
+        let bound =
+            all.find(|bound| bound.position == position && bound.exchange.crosses_ranks())?;
+        Some(bound.exchange.mode())
+    }
+
+    /// Whether any rank sends to another in the exchange at this position, in either direction.
+    pub fn crosses_ranks(&self, position: usize) -> bool {
+        self.directions().any(|direction| self.mode_between_ranks(direction, position).is_some())
+    }
+
+    pub(super) fn workspace_bytes(&self) -> usize {
+        let own: usize = self.exchanges.iter().map(|bound| bound.exchange.own_bytes()).sum();
+        own + self.staging.bytes() + self.kernels.bytes()
+    }
+
+    /// Adds the exchanges to a report, and the time of every stage.
+    pub(super) fn fill(&self, report: &mut Report) {
+        let mut is_listed = vec![false; self.passes.len()];
+        let mut add_pass = |report: &mut Report, pass: usize| {
+            let is_new = !std::mem::replace(&mut is_listed[pass], true);
+            let stage = self.passes[pass].stage.as_ref().filter(|_| is_new);
+            report.add_times(stage.map(|(name, timer)| (name.clone(), timer.total())));
+        };
+        for step in Direction::BOTH.iter().flat_map(|&direction| &self.usual_steps(direction).list)
+        {
+            step.passes().for_each(|step| add_pass(report, step.pass));
+            if let Step::Exchange(step) = step {
+                let BoundExchange { exchange, name, .. } = &self.exchanges[step.exchange];
+                // The first time is the packing, which a pass with a stage of its own has just listed.
+                let times = exchange
+                    .times()
+                    .into_iter()
+                    .skip(self.passes[step.pack.pass].stage.is_some().into());
+                report.add_times(times.map(|(stage, time)| (format!("{name}: {stage}"), time)));
+                report.exchanges.push(exchange.report(name.clone()));
+            }
+        }
+        (0..self.passes.len()).for_each(|pass| add_pass(report, pass));
+    }
+
+    /// The usual steps of both directions, on lines that each begin with a line break.
+    pub(super) fn describe_steps(&self) -> String {
+        let mut text = String::new();
+        for direction in self.directions() {
+            let lines =
+                self.usual_steps(direction).describe(|pass| self.passes[pass].pass.to_string());
+            write!(text, "\n  steps {}:{lines}", format!("{direction:?}").to_lowercase())
+                .expect("a string grows");
+        }
+        text
+    }
+}
+
+/// Adds a pass that copies the whole input, and one for the output. A plan that has no input needs neither.
+fn add_whole_copies(spec: &mut ProgramSpec) -> Option<[usize; 2]> {
+    let arrays = [spec.interface.input.clone()?, spec.interface.output.clone()];
+    Some(arrays.map(|array| {
+        let whole = Operand::of(&array.layout, array.element_bytes);
+        spec.add_pass(BlockPass::copy(whole, whole), Some("copy to or from the workspace".into()))
+    }))
+}
+
+fn activity_of(pass: &Pass) -> Activity {
+    match pass {
+        Pass::Blocks(pass) if pass.transforms().next().is_some() => Activity::Transform,
+        Pass::Blocks(_) => Activity::Copy,
+        Pass::Boxes(_) | Pass::Fold(_) => Activity::Unpack,
+    }
+}
+
+impl Variant {
+    /// `whole_copies` are the passes from [`add_whole_copies`].
+    fn new(
+        spec: &ProgramSpec,
+        direction: Direction,
+        placement: Placement,
+        kernels: &dyn Kernels,
+        whole_copies: Option<[usize; 2]>,
+    ) -> Variant {
+        let (mut steps, mut fields_together) =
+            (spec.steps[direction].clone(), spec.fields_together);
+        let (source, target) = spec.interface.source_and_target(direction);
+        if let Some((source, copies)) = source.zip(whole_copies) {
+            let [copy_source, copy_target] = direction.source_and_target(copies);
+            let is_misaligned = |steps: &Steps, array: Buffer| {
+                let mut passes = steps.list.iter().flat_map(Step::passes);
+                !placement.is_aligned
+                    && passes.any(|step| step.uses(array) && kernels.alignment(step.pass) > 1)
+            };
+            if is_misaligned(&steps, Buffer::Target) {
+                steps.detour(Buffer::Target, copy_target, target.bytes());
+            }
+            let works_in_place = |pass: usize| matches!(&spec.passes[pass].pass, Pass::Blocks(it) if it.works_in_place);
+            if is_misaligned(&steps, Buffer::Source)
+                || (placement.is_in_place && steps.overwrites_source(works_in_place))
+            {
+                steps.detour(Buffer::Source, copy_source, source.bytes());
+                // Fields that share no messages can take turns in the copy.
+                if steps.exchanges().next().is_none() {
+                    fields_together = 1;
+                }
+            }
+        }
+        // Ghosts and padding must keep their values, and a source in place has yet to be read.
+        let is_target_free = target.layout.len() == target.layout.region().volume()
+            && placement.is_aligned
+            && !placement.is_in_place;
+        let steps = steps.with_shared_temporaries(if is_target_free { target.bytes() } else { 0 });
+        let mut released = vec![Vec::new(); steps.list.len()];
+        for exchange in steps.exchanges() {
+            let range = live_range(&steps, Buffer::Inbox(exchange)).expect("its step uses it");
+            released[*range.end()].push(exchange);
+        }
+        Variant { placement, steps, fields_together, released }
+    }
+
+    /// The workspace that the temporary buffers of so many fields take, and then the kernels' work area.
+    pub fn spare_bytes(&self, fields: usize, kernels: &dyn Kernels) -> usize {
+        self.steps.temporaries.iter().sum::<usize>() * fields
+            + kernels.work_bytes().next_multiple_of(CACHE_LINE)
+    }
+}

@@ -1,0 +1,318 @@
+//! A recipe as steps for a GPU, whose FFT library transforms only the fastest axes of dense arrays.
+//! Copies and exchanges put the data in those orders, and scale, pad and truncate it on the way.
+
+use std::sync::Arc;
+
+use super::planner::{Planner, exchange_name, stage_name};
+use super::problem::Form;
+use super::recipe::{DenseGroup, Stage};
+use crate::backend::{
+    BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, Operand, Pass, Transform,
+};
+use crate::exchange::{Context, Mode};
+use crate::exec::{
+    ArraySpec, Buffer, ExchangeStep, Interface, NamedExchange, PassStep, ProgramSpec, Step, Steps,
+};
+use crate::geometry::{Dims, Patch, dense_strides};
+use crate::ops::reshape::Reshape;
+use crate::pattern::Decomposition;
+use crate::{ByDirection, Direction, Kind, Result};
+
+/// One rank's view of a recipe.
+pub(super) struct DenseSteps<'a> {
+    pub planner: &'a Planner,
+    pub stages: &'a [Stage],
+    pub context: &'a Context<'a>,
+    /// How each exchange runs, in the order of the forward transform.
+    pub modes: &'a [ByDirection<Mode>],
+}
+
+/// Where the data lies between two moves.
+#[derive(Clone, Copy)]
+struct Place {
+    buffer: Buffer,
+    operand: Operand,
+}
+
+/// What takes the data from one place to the next.
+enum Move {
+    Transform(Vec<Transform>),
+    /// A copy with a factor. It works in place only if it does not permute.
+    Copy(f64),
+    /// The exchange at this position of the forward transform, with a factor at either end.
+    Exchange {
+        position: usize,
+        packing: f64,
+        unpacking: f64,
+    },
+}
+
+/// The moves of one direction so far.
+struct Chain {
+    /// Each move, with the place where it leaves the data.
+    moves: Vec<(Move, Place)>,
+    source: Place,
+    steps: Steps,
+    /// The scaling that the transforms since the last copy or exchange have left undone.
+    owed: f64,
+}
+
+impl DenseSteps<'_> {
+    /// Collective.
+    pub fn spec(&self) -> Result<ProgramSpec> {
+        let mut spec =
+            ProgramSpec::new(self.planner.interface(self.stages, self.context.comm.rank()));
+        for direction in Direction::BOTH {
+            let Chain { moves, source: mut from, steps, .. } =
+                self.chain(&spec.interface, direction);
+            spec.steps[direction] = steps;
+            for (action, to) in moves {
+                self.add_steps(&mut spec, action, [from, to], direction)?;
+                from = to;
+            }
+        }
+        Ok(spec)
+    }
+
+    fn dense(&self, form: &Form, order: Dims, stage: &Stage) -> Operand {
+        let region = stage.partition.region(&form.shape, self.context.comm.rank());
+        Operand::new(
+            Patch::new(region, dense_strides(&region.count, &order)),
+            order,
+            form.element_bytes,
+        )
+    }
+
+    fn chain(&self, interface: &Interface, direction: Direction) -> Chain {
+        let (problem, is_forward) = (&self.planner.problem, direction == Direction::Forward);
+        let operand = |array: &ArraySpec| Operand::of(&array.layout, array.element_bytes);
+        let (source, target) = interface.source_and_target(direction);
+        let source = Place {
+            buffer: Buffer::Source,
+            operand: operand(source.expect("an FFT has an input")),
+        };
+        let mut chain = Chain { moves: Vec::new(), source, steps: Steps::default(), owed: 1.0 };
+        let last = self.stages.len() - 1;
+        for turn in 0..=last {
+            let index = if is_forward { turn } else { last - turn };
+            let stage = &self.stages[index];
+            if turn > 0 {
+                let (position, form) =
+                    if is_forward { (index - 1, &stage.before) } else { (index, &stage.after) };
+                let packing = std::mem::replace(&mut chain.owed, 1.0);
+                chain.push(
+                    Move::Exchange { position, packing, unpacking: 1.0 },
+                    self.dense(form, form.order, stage),
+                    false,
+                );
+            }
+            let mut form = stage.before;
+            let with_physical_form = |group| {
+                let DenseGroup { axes, .. }: &DenseGroup = group;
+                let after = problem.transformed(form, axes);
+                (group, std::mem::replace(&mut form, after))
+            };
+            let mut groups: Vec<_> = stage.dense_groups.iter().map(with_physical_form).collect();
+            if !is_forward {
+                groups.reverse();
+            }
+            for (group, physical) in groups {
+                self.transform(&mut chain, stage, group, physical, direction);
+            }
+        }
+        chain.end_in(operand(target));
+        chain
+    }
+
+    /// Adds the transform of a group of axes. `physical` is the array on the side of physical space.
+    fn transform(
+        &self,
+        chain: &mut Chain,
+        stage: &Stage,
+        group: &DenseGroup,
+        physical: Form,
+        direction: Direction,
+    ) {
+        let problem = &self.planner.problem;
+        let mut spectral = problem.transformed(physical, &group.axes);
+        group.axes.iter().for_each(|&axis| spectral.shape[axis] = problem.axes[axis].all_modes());
+        let mut operands = [physical, spectral].map(|form| self.dense(&form, group.order, stage));
+        // An empty box need not be whole along any axis.
+        if operands[0].patch.region.volume() > 0 {
+            operands[1].bands = group
+                .axes
+                .iter()
+                .filter_map(|&axis| Some((axis, problem.axes[axis].band()?)))
+                .collect();
+        }
+        let mut transforms: Vec<_> =
+            group.axes.iter().map(|&axis| self.planner.transform(axis, direction)).collect();
+        let is_real = transforms.iter().any(|transform| transform.axis.is_halved);
+        let [from, to] = direction.source_and_target(operands);
+        // A transform from complex to real overwrites what it reads.
+        chain.bring_to(from, !(is_real && direction == Direction::Backward));
+        if transforms[0].axis.kind == Kind::Fft {
+            let points: usize = transforms.iter().map(|transform| transform.axis.points).product();
+            chain.owed /= (points as f64).powf(transforms[0].scale_power);
+            transforms.iter_mut().for_each(|transform| transform.scale_power = 0.0);
+        }
+        chain.push(Move::Transform(transforms), to, !is_real);
+    }
+
+    /// Collective.
+    fn add_steps(
+        &self,
+        spec: &mut ProgramSpec,
+        action: Move,
+        [from, to]: [Place; 2],
+        direction: Direction,
+    ) -> Result<()> {
+        let copy = |factor: f64| {
+            let scale = (factor != 1.0)
+                .then_some(BlockOperation::Scale(self.planner.problem.dtype, factor));
+            BlockPass {
+                operations: scale.into_iter().collect(),
+                ..BlockPass::copy(from.operand, to.operand)
+            }
+        };
+        if !matches!(action, Move::Transform(_)) {
+            zero_unkept_modes(spec, from, true, direction);
+            zero_unkept_modes(spec, to, false, direction);
+        }
+        let pass = match action {
+            Move::Transform(transforms) => BlockPass {
+                works_in_place: !transforms.iter().any(|transform| transform.axis.is_halved),
+                operations: transforms.into_iter().map(BlockOperation::Transform).collect(),
+                ..copy(1.0)
+            },
+            Move::Copy(factor) => copy(factor),
+            Move::Exchange { position, packing, unpacking } => {
+                let exchange = spec.add_exchange(self.exchange(position, direction)?);
+                let [pack, unpack, local] = [packing, unpacking, packing * unpacking]
+                    .map(|factor| spec.add_pass(copy(factor), None));
+                spec.steps[direction].list.push(Step::Exchange(ExchangeStep {
+                    unpack: Some(PassStep::new(unpack, Buffer::Inbox(exchange), to.buffer)),
+                    local: Some(PassStep::new(local, from.buffer, to.buffer)),
+                    ..ExchangeStep::packing(exchange, pack, from.buffer)
+                }));
+                return Ok(());
+            }
+        };
+        let name = stage_name(&pass, direction);
+        let pass = spec.add_pass(pass, Some(name));
+        spec.steps[direction].push_pass(pass, from.buffer, to.buffer);
+        Ok(())
+    }
+
+    /// Collective.
+    fn exchange(&self, position: usize, direction: Direction) -> Result<NamedExchange> {
+        let (problem, mode) = (&self.planner.problem, self.modes[position][direction]);
+        let (earlier, later) = (&self.stages[position], &self.stages[position + 1]);
+        let nearest_groups =
+            [(earlier, earlier.dense_groups.last()), (later, later.dense_groups.first())];
+        let sides = nearest_groups.map(|(stage, group)| {
+            let order = group.map_or(stage.after.order, |group| group.order);
+            Decomposition::of(earlier.after.shape, &stage.partition, order)
+        });
+        let reshape = Reshape {
+            element_bytes: earlier.after.element_bytes,
+            fields: problem.batch,
+            compression: self
+                .planner
+                .compression
+                .map(|how| (how, problem.dtype_of(&earlier.after))),
+            threads: 1,
+        };
+        // On a GPU no method looks into the arrays.
+        let spec = reshape.exchange_spec(
+            self.context,
+            direction.source_and_target(sides.each_ref()),
+            [Patch::line(0); 2],
+            mode,
+        )?;
+        Ok(NamedExchange { name: exchange_name(position, direction), position, spec, mode })
+    }
+}
+
+/// Adds the steps that zero what a copy from or to a padded array needs to be zero.
+fn zero_unkept_modes(
+    spec: &mut ProgramSpec,
+    Place { buffer, operand }: Place,
+    is_source: bool,
+    direction: Direction,
+) {
+    for slab in operand.slabs_to_zero(is_source) {
+        let boxes = Arc::new(vec![[operand.patch.select(&slab); 2]]);
+        let lists = vec![BoxList { boxes, is_reversed: false, volume: slab.volume() }];
+        let zero = BoxPass { action: BoxAction::Zero, element_bytes: operand.element_bytes, lists };
+        let pass = spec.add_pass(Pass::Boxes(zero), None);
+        spec.steps[direction].push_pass(pass, buffer, buffer);
+    }
+}
+
+impl Chain {
+    fn place(&self) -> Place {
+        self.moves.last().map_or(self.source, |&(_, place)| place)
+    }
+
+    /// Adds a move into a new temporary buffer or, if it `works_in_place`, within the present one.
+    fn push(&mut self, action: Move, operand: Operand, works_in_place: bool) {
+        let buffer = match self.place().buffer {
+            buffer @ Buffer::Temporary(_) if works_in_place => buffer,
+            _ => self.steps.temporary(0),
+        };
+        self.moves.push((action, Place { buffer, operand }));
+    }
+
+    /// Lets the data lie as `wanted` says: by the last exchange if that has just been added, or else by a
+    /// copy unless it lies so already. In the caller's source it stays only if it `may_stay_in_source`.
+    fn bring_to(&mut self, wanted: Operand, may_stay_in_source: bool) {
+        let place = self.place();
+        match self.moves.last_mut() {
+            Some((Move::Exchange { .. }, place)) => place.operand = wanted,
+            _ if lie_alike(&place.operand, &wanted)
+                && (may_stay_in_source || place.buffer != Buffer::Source) => {}
+            _ => {
+                let factor = std::mem::replace(&mut self.owed, 1.0);
+                self.push(Move::Copy(factor), wanted, false);
+            }
+        }
+    }
+
+    /// Makes the caller's target the last buffer, and lets the last copy or exchange do the scaling that
+    /// is left.
+    fn end_in(&mut self, target: Operand) {
+        self.bring_to(target, false);
+        let last_factor = self.moves.iter_mut().rev().find_map(|(action, _)| match action {
+            Move::Copy(factor) | Move::Exchange { unpacking: factor, .. } => Some(factor),
+            Move::Transform(_) => None,
+        });
+        match last_factor {
+            Some(factor) => *factor *= self.owed,
+            None if self.owed != 1.0 => {
+                self.push(Move::Copy(self.owed), self.place().operand, true)
+            }
+            None => {}
+        }
+        let last_buffer = self.place().buffer;
+        for (_, Place { buffer, operand }) in &mut self.moves {
+            match *buffer {
+                same if same == last_buffer => *buffer = Buffer::Target,
+                Buffer::Temporary(index) => {
+                    self.steps.temporaries[index] =
+                        operand.bytes().max(self.steps.temporaries[index])
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Whether two operands of one box have each point at the same offset.
+fn lie_alike(a: &Operand, b: &Operand) -> bool {
+    let mut strides = a.patch.strides.iter().zip(&b.patch.strides).zip(&a.patch.region.count);
+    a.bands.is_empty()
+        && b.bands.is_empty()
+        && a.patch.offset == b.patch.offset
+        && strides.all(|((a, b), &count)| a == b || count == 1)
+}
