@@ -1,4 +1,5 @@
-//! Options that choose among named values: the macro that declares one, and those that kernels take.
+//! Options that choose among named values: the macro that declares one, and the options that
+//! kernels take.
 
 /// Declares an option's choices with the names that commands and variables use for them.
 /// The names are in lower case, and are read in any case and with blanks around them.
@@ -55,10 +56,10 @@ choices! {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub enum Kind("kind") {
-        /// Fourier's.
+        /// The Fourier transform.
         #[default]
         Fft = "fft",
-        /// None: the axis is left as it is.
+        /// No transform: the axis is left as it is.
         None = "none",
         /// Cosine, type I: even about both end points. It needs two points or more.
         Dct1 = "dct1",

@@ -39,6 +39,7 @@ pub enum Compression {
 }
 
 impl Compression {
+    /// Returns the mode, or an error if its parameter is out of range.
     #[doc(hidden)]
     pub fn checked(self) -> Result<Compression> {
         let (is_valid, rule) = match self {

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-/// Which way a plan runs. A halo accumulates backward, and a gather-scatter is transposed.
+/// Which way a plan runs. Backward, a halo accumulates and a gather-scatter is transposed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub enum Direction {
     /// From the input to the output.
@@ -17,6 +17,7 @@ impl Direction {
     pub const BOTH: [Direction; 2] = [Direction::Forward, Direction::Backward];
 
     /// The other direction.
+    #[inline]
     pub fn opposite(self) -> Direction {
         match self {
             Direction::Forward => Direction::Backward,

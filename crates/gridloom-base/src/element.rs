@@ -15,16 +15,19 @@ macro_rules! dtypes {
         }
 
         impl Dtype {
+            /// Every element type.
             #[doc(hidden)]
             pub const ALL: &[Dtype] = &[$(Dtype::$variant),*];
 
             /// The bytes of one element.
+            #[inline]
             pub fn size(self) -> usize {
                 match self { $(Dtype::$variant => $size,)* }
             }
 
             /// NumPy's letter for the family of this type.
             #[doc(hidden)]
+            #[inline]
             pub fn code(self) -> char {
                 match self { $(Dtype::$variant => $code,)* }
             }
@@ -37,7 +40,7 @@ macro_rules! dtypes {
         }
 
         $($(
-            impl Sealed for $type {}
+            impl private::Sealed for $type {}
             impl Element for $type {
                 const DTYPE: Dtype = Dtype::$variant;
             }
@@ -64,18 +67,23 @@ dtypes! {
 
 impl Dtype {
     /// Whether elements have an imaginary part.
+    #[inline]
     pub fn is_complex(self) -> bool {
         self.code() == 'c'
     }
 
     /// The bytes of a real element, or of one part of a complex one.
     #[doc(hidden)]
+    #[inline]
     pub fn part_size(self) -> usize {
         self.size() / if self.is_complex() { 2 } else { 1 }
     }
 }
 
-pub trait Sealed {}
+mod private {
+    /// Keeps other crates from implementing `Element`.
+    pub trait Sealed {}
+}
 
 /// A number that arrays can hold: the integers, `f32`, `f64` and their complex forms.
 ///
@@ -85,7 +93,7 @@ pub trait Sealed {}
 /// assert_eq!(Complex32::DTYPE, Dtype::Complex64);
 /// assert_eq!((Dtype::Complex64.size(), Dtype::Complex64.is_complex()), (8, true));
 /// ```
-pub trait Element: Pod + Send + Sync + Sealed {
+pub trait Element: Pod + Send + Sync + private::Sealed {
     /// This type's NumPy name.
     const DTYPE: Dtype;
 }

@@ -1,4 +1,4 @@
-//! The one error type. It is plain data, so that ranks can hand it to each other.
+//! The one error type. It is plain data, so that ranks can send it to each other.
 
 /// The result of a gridloom call.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -26,7 +26,7 @@ pub enum ErrorKind {
     InvalidArgument,
     /// A file cannot be read or written, or does not hold what it should.
     File,
-    /// Memory, shared memory or threads are not to be had.
+    /// Memory, shared memory or threads have run out.
     Resources,
     /// MPI is missing or has failed.
     Mpi,
@@ -46,6 +46,7 @@ impl ErrorKind {
         ErrorKind::Cuda,
     ];
 
+    /// An error of this kind.
     #[doc(hidden)]
     pub fn error(self, message: impl Into<String>) -> Error {
         Error::new(self, message)
@@ -53,7 +54,7 @@ impl ErrorKind {
 }
 
 impl Error {
-    /// An error of the program's own, to pass to [`agree`](crate::Communicator::agree).
+    /// An error of the program's own, to pass to `Communicator::agree`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         Error { kind, message: message.into() }
     }
@@ -63,11 +64,13 @@ impl Error {
         self.kind
     }
 
+    /// Encodes the error for another rank.
     #[doc(hidden)]
     pub fn to_bytes(&self) -> Vec<u8> {
         [&[self.kind as u8], self.message.as_bytes()].concat()
     }
 
+    /// Decodes the result of [`to_bytes`](Self::to_bytes).
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8]) -> Error {
         ErrorKind::ALL[usize::from(bytes[0])].error(String::from_utf8_lossy(&bytes[1..]))

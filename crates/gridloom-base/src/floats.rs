@@ -1,8 +1,9 @@
 //! The floating-point environment, which belongs to the calling program.
 //!
-//! The compiler may carry out a division or a conversion whose result is never used, and other
-//! libraries raise flags as they please. So all work but a run's arithmetic is [`masked`]. That
-//! arithmetic touches only the caller's data, whose own overflows a program may want to trap.
+//! A program may trap floating-point exceptions. The compiler may carry out a division or a
+//! conversion whose result is never used, and other libraries raise flags as they please. So all
+//! work but a run's arithmetic is [`masked`]. That arithmetic touches only the caller's data, whose
+//! own overflows the program wants to see.
 
 use std::ffi::c_int;
 use std::hint::black_box;
@@ -32,7 +33,8 @@ pub fn masked<R>(work: impl FnOnce() -> R) -> R {
     black_box(black_box(work)())
 }
 
-/// As [`masked`] in a few nanoseconds, for a call into a library's vector code.
+/// Like [`masked`], but only for SSE and AVX, which takes a few nanoseconds. It is for a call into
+/// a library's vector code.
 #[cfg(target_arch = "x86_64")]
 pub fn masked_in_vectors(call: impl FnOnce()) {
     const MASKS: u32 = 0x1f80;
@@ -58,7 +60,7 @@ mod mxcsr {
         value
     }
 
-    /// Writing the register is slow, and seldom needed.
+    /// Sets the register, which holds `from`. Writing it is slow, so an equal value is skipped.
     #[inline]
     pub fn change(from: u32, to: u32) {
         if from != to {
@@ -74,11 +76,15 @@ pub struct Controls(u32);
 
 #[cfg(target_arch = "x86_64")]
 impl Controls {
+    /// The calling thread's controls.
+    #[inline]
     pub fn current() -> Controls {
         const FLAGS: u32 = 0x3f;
         Controls(mxcsr::read() & !FLAGS)
     }
 
+    /// Gives the calling thread these controls.
+    #[inline]
     pub fn adopt(self) {
         mxcsr::change(Controls::current().0, self.0);
     }
@@ -86,6 +92,8 @@ impl Controls {
 
 #[cfg(target_arch = "aarch64")]
 impl Controls {
+    /// The calling thread's controls.
+    #[inline]
     pub fn current() -> Controls {
         let fpcr: u64;
         // SAFETY: the instruction only reads a register.
@@ -93,6 +101,8 @@ impl Controls {
         Controls(fpcr as u32)
     }
 
+    /// Gives the calling thread these controls.
+    #[inline]
     pub fn adopt(self) {
         if self != Controls::current() {
             // SAFETY: the value was read from this register, so it sets no reserved bit.
@@ -104,9 +114,11 @@ impl Controls {
 /// On other processors a thread keeps the controls that it was started with.
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 impl Controls {
+    /// A placeholder for the calling thread's controls.
     pub fn current() -> Controls {
         Controls(0)
     }
 
+    /// Leaves the calling thread's controls as they are.
     pub fn adopt(self) {}
 }

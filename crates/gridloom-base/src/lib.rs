@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to gridloom and changes with it. Programs use the `gridloom` crate.
 
+#![expect(clippy::len_without_is_empty, reason = "lengths here are sizes to compute with")]
+
 mod choices;
 mod compression;
 mod direction;

@@ -16,10 +16,13 @@ use crate::Operator;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Reduction {
+    /// How values are combined.
     #[doc(hidden)]
     pub operator: Operator,
+    /// Whether [`transposed`](Self::transposed) was called.
     #[doc(hidden)]
     pub is_transposed: bool,
+    /// The values in each entry.
     #[doc(hidden)]
     pub components: usize,
 }
@@ -31,12 +34,13 @@ impl From<Operator> for Reduction {
 }
 
 impl Reduction {
-    /// Combines all members of each group, and writes only to the unflagged.
+    /// Combines all members of each group, and writes only to the unflagged members.
     pub fn transposed(self) -> Reduction {
         Reduction { is_transposed: true, ..self }
     }
 
-    /// For arrays in which each entry has this many values side by side, each combined apart.
+    /// Takes each entry as `components` values side by side, and combines each component on its
+    /// own.
     pub fn interleaved(self, components: usize) -> Reduction {
         Reduction { components, ..self }
     }

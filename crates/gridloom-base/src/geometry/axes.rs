@@ -1,4 +1,5 @@
-//! Small values with one entry per axis. They live on the stack, since a run may not allocate.
+//! Small values with one entry per axis. They live on the stack, so that using them allocates
+//! nothing.
 
 use tinyvec::ArrayVec;
 
@@ -13,6 +14,7 @@ pub const MAX_AXES: usize = 8;
 pub type Dims = ArrayVec<[usize; MAX_AXES]>;
 
 /// The same number for each of `axes` axes.
+#[inline]
 pub fn filled(value: usize, axes: usize) -> Dims {
     Dims::from_array_len([value; MAX_AXES], axes)
 }
@@ -51,11 +53,13 @@ pub fn checked_order(order: &[usize], axes: usize) -> Result<Dims> {
 }
 
 /// The strides of a dense array whose axes lie in memory as `order` lists them, slowest first.
+#[inline]
 pub fn dense_strides(lengths: &[usize], order: &[usize]) -> Dims {
     adjusted_strides(lengths, order, |_, stride| stride)
 }
 
-/// As [`dense_strides`], with `widen(axis, stride)` free to leave gaps.
+/// The strides of an array in `order` that may have gaps. `widen(axis, stride)` gets the least
+/// stride that an axis can have, and returns the one to use.
 pub fn adjusted_strides(
     lengths: &[usize],
     order: &[usize],

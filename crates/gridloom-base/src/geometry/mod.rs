@@ -1,4 +1,4 @@
-//! Boxes of points, where they lie in memory, and how messages write them.
+//! Boxes of points, where they lie in memory, and how error messages show them.
 
 mod axes;
 mod message;

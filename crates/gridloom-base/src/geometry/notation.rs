@@ -1,8 +1,8 @@
-//! Axes, indices and boxes in messages, written as the caller's language writes them.
+//! Axes, indices and boxes in error messages, written as the caller's language writes them.
 //!
-//! The library itself counts from 0 and lists the slowest axis first. A message shows such values
-//! through the wrappers here, which follow the [`Notation`] that a binding has set for the thread.
-//! Keys of tuning files must not use them, since all languages share those files.
+//! The library itself counts from 0 and lists the slowest axis first. An error message shows such
+//! values through the wrappers here, which follow the [`Notation`] that a binding has set for the
+//! thread. Keys of tuning files must not use them, since all languages share those files.
 
 use std::cell::Cell;
 use std::fmt;
@@ -67,7 +67,9 @@ impl fmt::Debug for Index {
 
 /// The number of an axis, in an array of `axes` axes.
 pub struct AxisNumber {
+    /// The axis, counted from 0 at the slowest.
     pub axis: usize,
+    /// The number of axes that the array has.
     pub axes: usize,
 }
 
@@ -82,7 +84,9 @@ impl fmt::Debug for AxisNumber {
 
 /// A list of axes, such as a memory order, in an array of `axes` axes.
 pub struct AxisList<'a> {
+    /// The axes, each counted from 0 at the slowest.
     pub list: &'a [usize],
+    /// The number of axes that the array has.
     pub axes: usize,
 }
 
@@ -96,8 +100,8 @@ impl fmt::Debug for AxisList<'_> {
 /// Separates a value's text in C's notation from the text that messages show.
 const SEPARATOR: char = '\u{1f}';
 
-/// Named values for `require_same`, in both C's notation and the caller's. The ranks compare the
-/// former, so that those of one job may call from different languages.
+/// Formats named values that all ranks must agree on, in both C's notation and the caller's. The
+/// ranks compare the former, so that one job may call from different languages.
 pub fn comparable<const N: usize>(
     values: impl Fn() -> [(&'static str, String); N],
 ) -> [(&'static str, String); N] {

@@ -1,30 +1,38 @@
-//! A box of global indices.
+//! Boxes of global indices, and cutting them into tiles.
 
 use std::fmt;
 use std::ops::Range;
 
 use super::{Dims, Notation, filled};
 
+/// A box of points of the global array.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Region {
+    /// The first index along each axis.
     pub start: Dims,
+    /// The number of points along each axis.
     pub count: Dims,
 }
 
 impl Region {
+    /// The box of all points of an array.
+    #[inline]
     pub fn whole(shape: &[usize]) -> Region {
         Region { start: filled(0, shape.len()), count: shape.iter().copied().collect() }
     }
 
+    /// The indices along `axis`.
     #[inline]
     pub fn range(&self, axis: usize) -> Range<usize> {
         self.start[axis]..self.start[axis] + self.count[axis]
     }
 
+    /// The indices along each axis.
     pub fn ranges(&self) -> Vec<Range<usize>> {
         (0..self.count.len()).map(|axis| self.range(axis)).collect()
     }
 
+    /// This box with other indices along `axis`.
     #[inline]
     pub fn with_range(mut self, axis: usize, range: Range<usize>) -> Region {
         self.start[axis] = range.start;
@@ -32,6 +40,7 @@ impl Region {
         self
     }
 
+    /// The number of points.
     #[inline]
     pub fn volume(&self) -> usize {
         self.count.iter().product()
@@ -53,13 +62,15 @@ impl Region {
         Some(common)
     }
 
-    /// The parts before and from `index` along `axis`.
+    /// Cuts the box in two along `axis`. The second part begins at `index`.
+    #[inline]
     pub fn cut(&self, (axis, index): (usize, usize)) -> [Region; 2] {
         let range = self.range(axis);
         [range.start..index, index..range.end].map(|range| self.with_range(axis, range))
     }
 
-    /// A box within this one that none of `others` reaches. Those do not overlap each other.
+    /// Some box within this one that none of `others` reaches, if there is any. `others` must not
+    /// overlap each other.
     pub fn uncovered(&self, others: impl Iterator<Item = Region>) -> Option<Region> {
         let mut gap = *self;
         let mut parts: Vec<Region> = others.filter_map(|other| gap.intersect(&other)).collect();
@@ -89,6 +100,7 @@ impl Region {
 
     /// Cuts the box into tiles of at most `extent`, numbered so that the last axis of `order`
     /// varies fastest.
+    #[inline]
     pub fn tiles(&self, extent: &Dims, order: &Dims) -> Tiles {
         let along = self.count.iter().zip(extent);
         Tiles {
@@ -116,14 +128,19 @@ pub struct Tiles {
     region: Region,
     extent: Dims,
     order: Dims,
+    /// The number of tiles along each axis.
     along: Dims,
 }
 
 impl Tiles {
+    /// The number of tiles.
+    #[inline]
     pub fn len(&self) -> usize {
         self.along.iter().product()
     }
 
+    /// The tile with this index, or `None` past the last.
+    #[inline]
     pub fn get(&self, mut index: usize) -> Option<Region> {
         if index >= self.len() {
             return None;
@@ -138,12 +155,16 @@ impl Tiles {
         Some(tile)
     }
 
+    /// All tiles in order.
+    #[inline]
     pub fn iter(self) -> impl Iterator<Item = Region> {
         (0..).map_while(move |index| self.get(index))
     }
 }
 
-/// `extent`, widened to cover runs of `run` elements in a box of `count` that lies in `order`.
+/// Widens `extent` until it covers contiguous runs of `run` elements, in a box of `count` that lies
+/// in `order`.
+#[inline]
 pub fn widened(mut extent: Dims, count: &Dims, order: &Dims, run: usize) -> Dims {
     let mut covered = 1;
     for &axis in order.iter().rev() {
@@ -153,8 +174,10 @@ pub fn widened(mut extent: Dims, count: &Dims, order: &Dims, run: usize) -> Dims
     extent
 }
 
-/// The tile of at most `volume` elements whose runs are longest in all these memory orders. It
-/// has at least `edge` points along each axis, where the box has.
+/// The extent of the tile of at most `volume` elements whose contiguous runs are longest in all
+/// these memory orders. It has at least `edge` points along each axis, as far as the box has that
+/// many.
+#[inline]
 pub fn tile_extent(count: &Dims, orders: &[Dims], edge: usize, volume: usize) -> Dims {
     let fits = |extent: &Dims| extent.iter().product::<usize>() <= volume;
     if fits(count) {

@@ -1,4 +1,4 @@
-//! Ordered elements of local memory, and the loops that walk two such sets together.
+//! Strided elements of local memory, and the loops that walk two such selections together.
 
 use std::cmp::Reverse;
 
@@ -7,8 +7,11 @@ use super::{Dims, MAX_AXES, Region, filled};
 /// Strided elements, in logical axis order. All figures count elements.
 #[derive(Debug, Clone, Copy)]
 pub struct Selection {
+    /// The position of the first element.
     pub offset: usize,
+    /// The number of elements along each axis.
     pub lengths: Dims,
+    /// The distance between neighbours along each axis.
     pub strides: Dims,
 }
 
@@ -21,6 +24,7 @@ impl Selection {
     }
 
     /// The axes from slowest to fastest.
+    #[inline]
     pub fn order(&self) -> Dims {
         let mut order: Dims = (0..self.lengths.len()).collect();
         order.sort_unstable_by_key(|&axis| (Reverse(self.strides[axis]), self.lengths[axis] == 1));
@@ -28,25 +32,32 @@ impl Selection {
     }
 }
 
-/// Where a box of the global array lies in some memory.
+/// Where a box of the global array lies in some memory. Offsets and strides count elements.
 #[derive(Debug, Clone, Copy)]
 pub struct Patch {
+    /// The points.
     pub region: Region,
+    /// The position of the box's first point.
     pub offset: usize,
+    /// The distance between neighbours along each axis.
     pub strides: Dims,
 }
 
 impl Patch {
+    /// A patch that begins at the start of its memory.
+    #[inline]
     pub fn new(region: Region, strides: Dims) -> Patch {
         Patch { region, offset: 0, strides }
     }
 
-    /// Contiguous elements.
+    /// A patch of `len` contiguous elements along one axis.
+    #[inline]
     pub fn line(len: usize) -> Patch {
         Patch::new(Region::whole(&[len]), filled(1, 1))
     }
 
-    /// The elements of memory up to its last point.
+    /// One past the position of the last point. The patch must not be empty.
+    #[inline]
     pub fn end(&self) -> usize {
         self.select(&self.region).end()
     }
@@ -63,15 +74,19 @@ impl Patch {
     }
 }
 
-/// One level of a [`Loops`]: its count, and its step on each side.
+/// One level of a [`Loops`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Loop {
+    /// The number of iterations.
     pub count: usize,
+    /// The step in the source, in elements.
     pub from: usize,
+    /// The step in the target, in elements.
     pub to: usize,
 }
 
 impl Loop {
+    /// A loop of one iteration, which counts as contiguous.
     pub const ONCE: Loop = Loop { count: 1, from: 1, to: 1 };
 }
 
@@ -84,6 +99,7 @@ pub struct Loops {
 }
 
 impl Loops {
+    /// The loops over `lengths`, with the strides `from` in the source and `to` in the target.
     #[inline]
     pub fn new(lengths: &[usize], from: &[usize], to: &[usize]) -> Loops {
         let mut levels = [Loop::ONCE; MAX_AXES];
@@ -108,7 +124,8 @@ impl Loops {
         Loops { levels, depth }
     }
 
-    /// Innermost first.
+    /// The loops, innermost first.
+    #[inline]
     pub fn levels(&self) -> &[Loop] {
         &self.levels[..self.depth]
     }
@@ -129,7 +146,7 @@ impl Loops {
         self.take(|_| true).unwrap_or(Loop::ONCE)
     }
 
-    /// The offsets on both sides at each step of the loops.
+    /// The offsets in the source and in the target at each iteration.
     #[inline]
     pub fn offsets(&self) -> impl Iterator<Item = (usize, usize)> {
         let levels = &self.levels[..self.depth];
@@ -151,8 +168,9 @@ impl Loops {
     }
 }
 
-/// A stride of an odd number of whole cache lines. With a multiple of 4 KiB, all the points of a
-/// line would compete for one cache set.
+/// Rounds `stride` up to an odd number of whole cache lines, each `cache_line` long in the stride's
+/// unit. With a multiple of 4 KiB, all the points of a line would compete for one cache set.
+#[inline]
 pub fn spread_stride(stride: usize, cache_line: usize) -> usize {
     (stride.div_ceil(cache_line) | 1) * cache_line
 }

@@ -11,13 +11,16 @@ use crate::{Error, ErrorKind, Result};
 
 /// Address space that stays free for small allocations: gridloom's, MPI's and the program's.
 const MARGIN_BYTES: usize = 16 << 20;
-/// The address space is looked up once for every so many bytes.
+/// The free address space is looked up again after this many bytes have been set aside.
 const CHECK_BYTES: usize = 1 << 20;
 /// Mappings that plans leave to the rest of the process. `malloc` and each thread need some.
 const MARGIN_MAPPINGS: usize = 1024;
 
+/// The bytes of all live [`SetAside`] values.
 static SET_ASIDE: AtomicUsize = AtomicUsize::new(0);
+/// The bytes set aside since the free address space was last looked up.
 static UNCHECKED_BYTES: AtomicUsize = AtomicUsize::new(0);
+/// The bytes of all live [`PlanBytes`] values.
 static PLAN_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// How many mappings may be made before they are counted again.
 static MAPPING_CREDIT: AtomicUsize = AtomicUsize::new(0);
@@ -26,7 +29,8 @@ static MAPPING_CREDIT: AtomicUsize = AtomicUsize::new(0);
 #[must_use]
 pub struct SetAside(usize);
 
-/// An error unless up to `bytes` can be allocated while the result lives.
+/// Checks that `bytes` can be allocated, and keeps gridloom's other threads from counting on them
+/// while the result lives.
 pub fn set_aside(bytes: usize) -> Result<SetAside> {
     // No address space is as large as this cap, which keeps the sums below from overflowing.
     let capacity = limits().iter().fold(usize::MAX >> 12, |least, limit| limit.bytes.min(least));
@@ -59,7 +63,7 @@ pub fn bytes_set_aside() -> usize {
     SET_ASIDE.load(SeqCst)
 }
 
-/// An error unless the process can spare `count` more mappings.
+/// Checks that the process can spare `count` more memory mappings.
 pub(super) fn take_mappings(count: usize) -> Result<()> {
     if MAPPING_CREDIT.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(count)).is_ok() {
         return Ok(());
@@ -78,24 +82,25 @@ pub(super) fn take_mappings(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// An error unless there is room for what a plan allocates in small parts, in MPI too. Otherwise
-/// enough small plans would use up the margins.
+/// Checks that there is room for a plan's small allocations, MPI's included. Otherwise enough small
+/// plans would use up the margins.
 pub fn require_margins() -> Result<()> {
     const MAPPINGS: usize = 4;
     take_mappings(MAPPINGS).and_then(|()| set_aside(CHECK_BYTES).map(drop))
 }
 
-/// Counts some bytes as a plan's, until it is dropped.
+/// Counts some bytes among the memory that plans hold, until it is dropped.
 #[derive(Debug, Default)]
 pub struct PlanBytes(usize);
 
 impl PlanBytes {
+    /// Starts to count `bytes`.
     pub fn new(bytes: usize) -> PlanBytes {
         PLAN_BYTES.fetch_add(bytes, Relaxed);
         PlanBytes(bytes)
     }
 
-    /// What all plans of this process hold, whether or not a run has touched it yet.
+    /// The bytes that all plans of this process hold, whether or not a run has touched them yet.
     pub fn total() -> usize {
         PLAN_BYTES.load(Relaxed)
     }

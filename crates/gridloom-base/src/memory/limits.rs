@@ -7,9 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::page_bytes;
+use super::pages::page_bytes;
 
-/// The node's limit, and the tightest three of the cgroups, such as a job's, a step's and a task's.
+/// The most entries in [`limits`]: the node's limit, and the tightest three of the cgroups, such as
+/// a job's, a step's and a task's.
 pub const MOST_LIMITS: usize = 4;
 
 /// The memory, with swap, that some processes of a node may use together.
@@ -17,6 +18,7 @@ pub const MOST_LIMITS: usize = 4;
 pub struct Limit {
     /// The inode of the cgroup, which is the same for all of its processes. Zero for the whole node.
     pub group: u64,
+    /// The limit on memory and swap together.
     pub bytes: usize,
 }
 
@@ -30,7 +32,7 @@ pub fn limits() -> &'static [Limit] {
     &LIMITS
 }
 
-/// The arguments are the contents of `meminfo`, `cgroup` and `mountinfo` in `/proc`.
+/// Works out the limits from the contents of `meminfo`, `cgroup` and `mountinfo` in `/proc`.
 fn nested_limits(node: &str, cgroups: &str, mounts: &str) -> Vec<Limit> {
     let mut memory = bytes_of(node, "MemTotal:").unwrap_or(usize::MAX);
     let (mut swap, mut both) = (bytes_of(node, "SwapTotal:").unwrap_or(0), usize::MAX);
@@ -122,7 +124,7 @@ fn number(path: impl AsRef<Path>) -> Option<usize> {
     text(path).trim().parse().ok()
 }
 
-/// An entry of `/proc/meminfo`, which counts kibibytes.
+/// The bytes of an entry of `/proc/meminfo`, which counts kibibytes.
 fn bytes_of(meminfo: &str, name: &str) -> Option<usize> {
     let mut words = meminfo.split_whitespace().skip_while(|&word| word != name);
     Some(words.nth(1)?.parse::<usize>().ok()? << 10)

@@ -6,10 +6,12 @@ use std::io::ErrorKind::OutOfMemory;
 use bytemuck::Pod;
 
 use super::budget::{out_of_memory, set_aside};
-use super::{Span, prefer_huge_pages};
+use super::pages::prefer_huge_pages;
+use super::span::Span;
 use crate::Result;
 
-/// So few zeros may come out of the margin, since ranks need them to agree on an error.
+/// [`zeros`] takes up to this many bytes from the margin without a check, since ranks need small
+/// vectors to agree on an error.
 pub const SMALL_BYTES: usize = 256 << 10;
 
 /// `len` zeros.
@@ -36,7 +38,7 @@ pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(data)
 }
 
-/// The items in a vector, or an error that names the size.
+/// The items in a vector.
 pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
     let items = items.into_iter();
     let mut data = reserved(items.size_hint().0)?;
@@ -44,11 +46,13 @@ pub fn collected<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
     Ok(data)
 }
 
-/// The methods by which a vector grows.
+/// Growing a vector, with an error where `Vec` would abort.
 pub trait TryGrow<T> {
     /// Makes room for `more` elements.
     fn try_grow(&mut self, more: usize) -> Result<()>;
+    /// Appends one item.
     fn try_push(&mut self, item: T) -> Result<()>;
+    /// Appends all items.
     fn try_extend(&mut self, items: impl IntoIterator<Item = T>) -> Result<()>;
 }
 

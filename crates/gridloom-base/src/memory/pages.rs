@@ -1,0 +1,21 @@
+//! The pages behind memory.
+
+use super::span::Span;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The size of a page of memory.
+pub fn page_bytes() -> usize {
+    // SAFETY: `sysconf` only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Asks for huge pages behind a large span. Strided passes touch hundreds of pages per tile, which
+/// overflows the TLB if they are small.
+pub(super) fn prefer_huge_pages(span: Span) {
+    if span.len() >= 2 * HUGE_PAGE {
+        let pages = span.part(span.start().align_offset(page_bytes())..span.len());
+        // SAFETY: the advice changes no contents, and may fail without harm.
+        unsafe { libc::madvise(pages.start().cast(), pages.len(), libc::MADV_HUGEPAGE) };
+    }
+}
