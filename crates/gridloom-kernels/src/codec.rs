@@ -1,25 +1,24 @@
-//! Compressing the pieces of messages where they lie, with zfp.
+//! Compressing the pieces of messages in place, with zfp.
 //!
 //! A piece begins with a header whose first word is the length of its compressed data, or zero if
 //! it travels raw.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use gridloom_base::floats::masked;
+use gridloom_base::geometry::{Loop, Loops, Patch};
+use gridloom_base::memory::{Buffer, CACHE_LINE};
+use gridloom_base::{Compression, Dtype, Result};
 use zfp_rs::{
     ZfpBitStreamRef, ZfpBitStreamRefMut, ZfpConfig, ZfpField, ZfpFieldMut, ZfpScalar,
     ZfpStreamAlignment,
 };
 
-use crate::floats::masked;
-use crate::geometry::{Loop, Loops, Patch};
-use crate::memory::{Buffer, CACHE_LINE};
-use crate::{Compression, Dtype, Result};
-
 /// zfp works on blocks of this many points along each of up to three axes.
 const BLOCK_EDGE: usize = 4;
 
-/// The bytes before a piece's data, which say how long that is.
+/// The size of the header before a piece's data.
 pub const COMPRESSED_HEADER_BYTES: usize = CACHE_LINE;
-/// The least thickness at which pieces compress well.
+/// The fewest points along an axis with which a piece compresses well.
 pub const COMPRESSED_EDGE: usize = BLOCK_EDGE;
 
 fn config<R: ZfpScalar>(compression: Compression, axes: usize) -> Option<ZfpConfig> {
@@ -35,14 +34,14 @@ fn config<R: ZfpScalar>(compression: Compression, axes: usize) -> Option<ZfpConf
     })
 }
 
-/// The largest magnitude for which zfp keeps its promise. It can overshoot fourfold, and it
-/// holds a block in integers as wide as its values, of which its transform takes some bits.
+/// The largest magnitude for which zfp keeps its error bound. Its results can overshoot fourfold,
+/// and it holds a block in integers as wide as its values, of which its transform takes some bits.
 fn largest<R: Real>(compression: Compression) -> f64 {
     const TRANSFORM_BITS: i32 = 10;
     let usable_bits = 8 * size_of::<R>() as i32 - TRANSFORM_BITS;
     match compression {
         Compression::Lossless => R::MAX,
-        // It takes subnormal values for zero.
+        // zfp takes subnormal values for zero.
         Compression::Accuracy(error) if error < R::MIN_POSITIVE => 0.0,
         Compression::Accuracy(error) => (error * 2f64.powi(usable_bits)).min(R::MAX / 8.0),
         _ => R::MAX / 8.0,
@@ -62,6 +61,7 @@ impl Real for f64 {
     const MIN_POSITIVE: f64 = f64::MIN_POSITIVE;
 }
 
+/// Compresses and decompresses pieces of one element type.
 pub struct Codec {
     compression: Compression,
     dtype: Dtype,
@@ -69,24 +69,30 @@ pub struct Codec {
     scratch: Buffer,
 }
 
-/// A piece as arrays of up to three axes, one for each part of each field.
-struct Arrays {
+/// A piece as zfp takes it: strided arrays of reals with up to three axes, all of one shape. All
+/// figures count reals.
+struct ZfpArrays {
+    /// The length of each axis, fastest first, or 0 for an axis that is not used.
     lengths: [usize; 3],
     strides: [isize; 3],
     axes: usize,
-    /// The axes left over, then the parts and the fields.
+    /// The loops over the piece's other axes.
     outer: Loops,
+    /// The loops over the real and imaginary parts, and over the fields.
     repeats: Loops,
+    /// The offset of the first array.
     first: usize,
 }
 
-impl Arrays {
+impl ZfpArrays {
+    /// The offset of each array.
     fn starts(&self) -> impl Iterator<Item = usize> {
         let within =
             move |(repeat, _)| self.outer.offsets().map(move |(at, _)| self.first + repeat + at);
         self.repeats.offsets().flat_map(within)
     }
 
+    /// Whether `accept` holds for every value of the arrays.
     fn all<R: Copy>(&self, values: &[R], accept: impl Fn(R) -> bool) -> bool {
         let [nx, ny, nz] = self.lengths.map(|length| length.max(1));
         let [sx, sy, sz] = self.strides.map(isize::unsigned_abs);
@@ -97,22 +103,25 @@ impl Arrays {
 }
 
 impl Codec {
+    /// A codec for pieces of up to `bytes`, whose elements are floating-point numbers.
     pub fn new(compression: Compression, dtype: Dtype, bytes: usize) -> Result<Codec> {
         let scratch = Buffer::for_plan(bytes.next_multiple_of(CACHE_LINE))?;
         Ok(Codec { compression, dtype, scratch })
     }
 
+    /// The bytes allocated.
     pub fn bytes(&self) -> usize {
         self.scratch.len()
     }
 
-    /// Compresses the fields of `piece`, which fill `place`. Returns the bytes that must travel.
+    /// Compresses a piece in place. `place` begins with the header, and is shared equally by
+    /// `fields` fields. Returns how many of its bytes must travel.
     pub fn encode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) -> usize {
         let raw_bytes = piece.region.volume() * fields * self.dtype.size();
-        // SAFETY: the scratch is this codec's alone.
+        // SAFETY: the scratch is private to this codec, which is borrowed exclusively.
         let scratch = unsafe { self.scratch.span().part(0..raw_bytes / 8 * 8).as_mut_slice() };
         let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice_mut(scratch));
-        // zfp's scaling is no arithmetic of the caller's, and may overflow on the way.
+        // zfp's own scaling may overflow on the way, which must not trip the program's traps.
         let compressed = masked(|| match self.dtype.part_size() {
             4 => compress::<f32>(self.compression, &arrays, cast_slice(place), words),
             _ => compress::<f64>(self.compression, &arrays, cast_slice(place), words),
@@ -124,14 +133,14 @@ impl Codec {
         if len == 0 { place.len() } else { header.len() + len }
     }
 
-    /// The inverse of `encode`.
+    /// Restores in place a piece that [`encode`](Self::encode) has made.
     pub fn decode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) {
         let (header, data) = place.split_at(COMPRESSED_HEADER_BYTES);
         let len = cast_slice::<u8, usize>(header)[0];
         if len == 0 {
             return;
         }
-        // SAFETY: as in `encode`.
+        // SAFETY: the scratch is private to this codec, which is borrowed exclusively.
         let scratch = unsafe { self.scratch.span().part(0..len).as_mut_slice() };
         scratch.copy_from_slice(&data[..len]);
         let (arrays, words) = (self.arrays(piece, fields, place.len()), cast_slice(scratch));
@@ -142,8 +151,9 @@ impl Codec {
         decoded.expect("the sender compressed the same arrays");
     }
 
-    /// Axes too short for a block are looped over, since zfp would pad them.
-    fn arrays(&self, piece: &Patch, fields: usize, place_bytes: usize) -> Arrays {
+    /// Describes a piece to zfp. Axes too short for a block are looped over, since zfp would pad
+    /// them.
+    fn arrays(&self, piece: &Patch, fields: usize, place_bytes: usize) -> ZfpArrays {
         let parts = self.dtype.size() / self.dtype.part_size();
         let selection = piece.select(&piece.region);
         let (mut lengths, mut strides) = (selection.lengths, selection.strides);
@@ -159,7 +169,7 @@ impl Codec {
             taken[0] = outer.take_inner();
         }
         let repeats = [1, place_bytes / fields / self.dtype.part_size()];
-        Arrays {
+        ZfpArrays {
             lengths: taken.map(|level| level.count),
             strides: taken.map(|level| level.from as isize),
             axes: taken.iter().filter(|level| level.count > 0).count(),
@@ -170,10 +180,10 @@ impl Codec {
     }
 }
 
-/// The bytes written, unless the values must travel raw or do not fit.
+/// Returns the bytes written to `words`, unless the values must travel raw or do not fit.
 fn compress<R: Real>(
     compression: Compression,
-    arrays: &Arrays,
+    arrays: &ZfpArrays,
     values: &[R],
     words: &mut [u64],
 ) -> Option<usize> {
@@ -191,7 +201,7 @@ fn compress<R: Real>(
 
 fn decompress<R: Real>(
     compression: Compression,
-    arrays: &Arrays,
+    arrays: &ZfpArrays,
     words: &[u64],
     values: &mut [R],
 ) -> Option<usize> {

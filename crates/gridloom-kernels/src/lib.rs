@@ -1,5 +1,6 @@
-//! gridloom's kernels for CPUs: transforms, strided copies, folds and compression. Each call works
-//! on one thread, and knows nothing of ranks or plans.
+//! gridloom's kernels for CPUs: transforms ([`fft`]), strided copies ([`copy`]), reductions
+//! ([`fold`]) and compression ([`Codec`]). Each call works on one thread, and knows nothing of
+//! communicators or plans.
 //!
 //! This crate is internal to gridloom and changes with it. Programs use the `gridloom` crate.
 
@@ -11,10 +12,6 @@ mod pass_buffer;
 mod simd;
 mod storage;
 
-use gridloom_base::{
-    Compression, Dtype, Engine, ErrorKind, Kind, Operator, Result, error, floats, geometry, memory,
-};
-
 pub use codec::{COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES, Codec};
 pub use pass_buffer::PassBuffer;
 pub use simd::{Simd, fence, prefetch};
@@ -22,14 +19,16 @@ pub use storage::{Located, Storage};
 
 /// A larger box does not stay in a core's own caches from one pass to the next.
 pub const CACHED_BYTES: usize = 1 << 20;
-/// A smaller one is always worth keeping in the cache that cores share.
+/// A smaller box is always worth keeping in the cache that cores share, so it is never written with
+/// non-temporal stores.
 pub const STREAMED_BYTES: usize = 6 << 20;
 /// Less work than this does not pay for waking a thread.
 pub const LEAST_BYTES_PER_THREAD: usize = 32 << 10;
 
-/// What the kernels of a plan are made for.
+/// The settings that a plan's kernels are made with.
 #[derive(Debug, Clone, Copy)]
 pub struct KernelOptions {
+    /// The instruction set, which the processor must have.
     pub simd: Simd,
     /// The size that tiles aim at.
     pub tile_bytes: usize,

@@ -1,22 +1,25 @@
-//! What a pass knows of the memory that it reads or writes, and the shapes of tiles that follow.
+//! What a pass knows of the memory that it reads or writes, and the shapes of blocks and buffers
+//! that follow from it.
 
-use crate::geometry::{Dims, Region, adjusted_strides, widened};
-use crate::geometry::{Patch, spread_stride};
-use crate::memory::CACHE_LINE;
+use gridloom_base::geometry::{Dims, Patch, Region, adjusted_strides, spread_stride, widened};
+use gridloom_base::memory::CACHE_LINE;
 
-const MOST_LANES: usize = 8;
+/// More lines side by side than this are no better for filling vectors.
+const ENOUGH_LINES: usize = 8;
 
-/// The memory on one side of a sweep or a pass.
+/// The shape, order and size class of the memory on one side of a sweep or a pass.
 #[derive(Debug, Clone, Copy)]
 pub struct PassBuffer {
     /// The extents of the box.
     pub count: Dims,
     /// The axes from slowest to fastest.
     pub order: Dims,
+    /// The size of an element.
     pub element_bytes: usize,
-    /// Too large for a core's own caches: prefetch from it.
+    /// Whether the memory is too large for a core's own caches, so that kernels prefetch it.
     pub is_far: bool,
-    /// Too large for any cache: stream to it.
+    /// Whether the memory is too large for any cache, so that kernels write it with non-temporal
+    /// stores.
     pub is_streamed: bool,
 }
 
@@ -37,11 +40,11 @@ impl PassBuffer {
         if source.fastest_axes().next() == Some(axis) { sink } else { source }
     }
 
-    /// The axis along which lines are taken together: the fastest with enough of them to fill a
-    /// vector, or else the one with the most.
+    /// The axis across which lines along `axis` are taken together: the fastest with enough of them
+    /// to fill a vector, or else the one with the most.
     pub(crate) fn across(&self, axis: usize) -> Option<usize> {
         let others = self.fastest_axes().filter(|&other| other != axis);
-        others.min_by_key(|&other| MOST_LANES.saturating_sub(self.count[other]))
+        others.min_by_key(|&other| ENOUGH_LINES.saturating_sub(self.count[other]))
     }
 
     /// This side with `axes` moved to the fast end of its order.
@@ -64,7 +67,8 @@ impl PassBuffer {
         }
     }
 
-    /// The strides and bytes of a buffer for this box, with rows spread over the cache sets.
+    /// The strides and the size in bytes of a buffer for this box, with rows spread over the cache
+    /// sets.
     pub(crate) fn buffer(&self) -> (Dims, usize) {
         let cache_line = CACHE_LINE.div_ceil(self.element_bytes);
         let strides = adjusted_strides(&self.count, &self.order, |_, stride| {

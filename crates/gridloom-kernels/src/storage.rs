@@ -1,49 +1,56 @@
-//! Where the elements of a rank's box are: in one array, or spread over messages.
+//! Where the elements of a rank's box lie: in one array, or spread over the pieces of messages.
 
-use crate::geometry::Region;
-use crate::geometry::{Loops, Message, Patch, Selection};
-use crate::memory::Span;
+use gridloom_base::geometry::{Loops, Message, Patch, Region, Selection};
+use gridloom_base::memory::Span;
 
+/// The memory that a pass reads or writes, as patches that do not overlap.
 #[derive(Clone, Copy)]
 pub enum Storage<'a> {
+    /// One patch of an array.
     Array(&'a Patch, Span),
-    /// Two stretches of one array.
+    /// Two patches of one array: the low and the high modes of a padded axis.
     Halves(&'a [Patch; 2], Span),
-    /// The pieces of messages, each in its place.
+    /// The pieces of messages, each in its own memory.
     Messages {
+        /// The messages, which say what points each piece holds.
         messages: &'a [Message],
+        /// The memory of each piece, numbered through all the messages.
         places: &'a [Span],
-        /// Which field, and for how many a place has room.
+        /// The index of the field, and the number of fields that share each piece's memory equally.
         field: (usize, usize),
     },
 }
 
-/// Elements in memory.
+/// A selection of elements, with the memory that it counts in.
 #[derive(Clone, Copy)]
 pub struct Located {
+    /// The memory, from the selection's offset 0 on.
     pub memory: Span,
+    /// The elements within that memory.
     pub selection: Selection,
 }
 
 impl Located {
+    /// The elements of `region`, which lies inside `patch`.
     #[inline]
     pub fn new(memory: Span, patch: &Patch, region: &Region) -> Located {
         let selection = patch.select(region);
         Located { memory, selection }
     }
 
-    /// The elements of `tile`, which counts from the first of these.
+    /// The elements of `tile`, whose indices count from the first element of this selection.
     #[inline]
     pub fn tile(&self, tile: &Region) -> Located {
         Located::new(self.memory, &self.patch(&Region::whole(&self.selection.lengths)), tile)
     }
 
-    /// These elements, known to be those of `region`.
+    /// The patch in which these elements are the points of `region`.
+    #[inline]
     pub fn patch(&self, region: &Region) -> Patch {
         Patch { region: *region, offset: self.selection.offset, strides: self.selection.strides }
     }
 
-    /// The address of the first element. Panics unless all of them lie in the memory.
+    /// The address of the first element. Panics unless all elements lie in the memory.
     #[inline]
     pub fn start(&self, element_bytes: usize) -> *mut u8 {
         let (first, end) = (self.selection.offset, self.selection.end());
@@ -51,10 +58,10 @@ impl Located {
         self.memory.part(bytes).start()
     }
 
-    /// Zeroes them on the host.
+    /// Zeroes the elements.
     ///
     /// # Safety
-    /// The memory is live, and nobody else uses them.
+    /// The memory is live host memory, and nobody else uses these elements.
     pub(crate) unsafe fn clear(&self, element_bytes: usize) {
         let Selection { lengths, strides, .. } = &self.selection;
         if lengths.contains(&0) {
@@ -63,7 +70,7 @@ impl Located {
         let (start, mut loops) = (self.start(element_bytes), Loops::new(lengths, strides, strides));
         let run = loops.take(|level| level.to == 1).map_or(1, |level| level.count);
         for (offset, _) in loops.offsets() {
-            // SAFETY: as promised; `start` has checked the bounds.
+            // SAFETY: the caller lends the elements, and `start` has checked their bounds.
             unsafe { start.add(offset * element_bytes).write_bytes(0, run * element_bytes) };
         }
     }

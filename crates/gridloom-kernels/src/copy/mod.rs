@@ -4,5 +4,5 @@ mod strided;
 mod tiled;
 
 pub use strided::copy_between;
-pub(crate) use strided::{Mover, ROWS_AHEAD, Traversal};
+pub(crate) use strided::{ROWS_AHEAD, StridedCopier, Traversal};
 pub use tiled::TileCopier;

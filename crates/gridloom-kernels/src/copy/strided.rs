@@ -1,34 +1,36 @@
-//! Copying one selection to another. Packing, unpacking and permuting are all this.
+//! Copying one selection to another. Packing, unpacking and permuting all come down to this copy.
 
-use crate::Simd;
-use crate::geometry::Region;
-use crate::geometry::{Loop, Loops, Patch};
-use crate::memory::{CACHE_LINE, Span};
-use crate::simd::{self, InstructionSet, Kernel, VECTOR};
+use gridloom_base::geometry::{Loop, Loops, Patch, Region};
+use gridloom_base::memory::{CACHE_LINE, Span};
+
+use crate::simd::{self, InstructionSet, Kernel, Simd, VECTOR};
 use crate::storage::Located;
 
-/// How far ahead a loop over short rows fetches.
+/// How many rows ahead a loop over short rows prefetches.
 pub(crate) const ROWS_AHEAD: usize = 32;
 
-/// Copies the points that two arrays have in common.
+/// Copies the points that two arrays have in common. Panics if a patch reaches past its slice, or
+/// if the processor lacks `simd`.
 pub fn copy_between(
     from: (&Patch, &[u8]),
     to: (&Patch, &mut [u8]),
     element_bytes: usize,
     simd: Simd,
 ) {
+    simd.assert_available();
     let Some(common) = from.0.region.intersect(&to.0.region) else {
         return;
     };
     let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
-    let mover = Mover { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
+    let copier = StridedCopier { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
     let from = locate(from.0, Span::of(from.1), &common);
-    // SAFETY: both slices are borrowed, the target exclusively.
-    unsafe { mover.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
+    // SAFETY: the processor has `simd`, and both slices are borrowed, the target exclusively.
+    unsafe { copier.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
 }
 
+/// Copies strided elements of one size.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Mover {
+pub(crate) struct StridedCopier {
     pub simd: Simd,
     pub element_bytes: usize,
     pub traversal: Traversal,
@@ -41,22 +43,24 @@ pub(crate) enum Traversal {
     ShortSideInnermost,
     /// Along a few source rows at a time. Many rows of a large array evict each other.
     AlongSource,
-    /// Along the target's rows, past the caches. Other threads see such writes only after
+    /// Along the target's rows, with non-temporal stores. Other threads see those only after
     /// [`simd::fence`].
     Streaming,
 }
 
 impl Traversal {
-    /// This, unless the target is too large for the caches.
-    pub fn or_streaming(self, target_is_far: bool) -> Traversal {
-        if target_is_far { Traversal::Streaming } else { self }
+    /// `Streaming` if the target is too large for the caches, or else this traversal.
+    pub fn or_streaming(self, is_streamed: bool) -> Traversal {
+        if is_streamed { Traversal::Streaming } else { self }
     }
 }
 
-impl Mover {
+impl StridedCopier {
+    /// Copies between two selections of the same lengths.
+    ///
     /// # Safety
-    /// Both memories are live and do not overlap; nobody else writes the source or uses the
-    /// target.
+    /// The processor has `self.simd`. Both memories are live, and the selections do not overlap.
+    /// Nobody else writes the source or uses the target.
     pub unsafe fn copy(&self, from: &Located, to: &Located) {
         let (source, target) = (&from.selection, &to.selection);
         assert!(source.lengths == target.lengths);
@@ -66,7 +70,8 @@ impl Mover {
         let contiguous_in_source = loops.take(|level| level.from == 1);
         let plane = [inner, contiguous_in_source.unwrap_or_else(|| loops.take_inner())];
         for (read, written) in loops.offsets() {
-            // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
+            // SAFETY: `start` has checked that the selections lie in the memories that the caller
+            // lends, and the loops stay within the selections.
             unsafe {
                 let (read, written) = (read * self.element_bytes, written * self.element_bytes);
                 self.copy_plane(from.add(read), to.add(written), plane);
@@ -74,16 +79,18 @@ impl Mover {
         }
     }
 
-    /// Copies the elements that two loops reach.
+    /// Copies the elements that two nested loops reach.
     ///
     /// # Safety
-    /// As for `copy`, and those elements lie in their memories.
+    /// The processor has `self.simd`. Those elements are valid on both sides, which do not overlap.
+    /// Nobody else writes the source or uses the target.
     #[inline]
     pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {
         let key = |level: Loop| (level.count == 1, level.to);
         let (inner, outer) = if key(a) <= key(b) { (a, b) } else { (b, a) };
         let traversal = self.traversal;
-        // SAFETY: as promised.
+        // SAFETY: the processor has `simd`, and each kernel reaches only the elements of the two
+        // loops.
         unsafe {
             match self.element_bytes {
                 1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, traversal }),
@@ -97,7 +104,7 @@ impl Mover {
     }
 }
 
-/// As [`Mover::copy_plane`], for elements of any size.
+/// [`StridedCopier::copy_plane`] for elements of any size, with its contract.
 unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], bytes: usize) {
     let is_contiguous = (inner.from, inner.to) == (1, 1);
     let (runs, run_bytes) =
@@ -105,7 +112,7 @@ unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], 
     for j in 0..outer.count {
         for i in 0..runs {
             let (read, written) = (i * inner.from + j * outer.from, i * inner.to + j * outer.to);
-            // SAFETY: as promised to `copy_plane`.
+            // SAFETY: the run lies among the elements of the two loops, which the caller lends.
             unsafe {
                 to.add(written * bytes).copy_from_nonoverlapping(from.add(read * bytes), run_bytes)
             };
@@ -113,7 +120,8 @@ unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], 
     }
 }
 
-/// Two loops over elements of `E` bytes. The inner one has the smaller step in the target.
+/// A copy by two loops over elements of `E` bytes. The inner loop has the smaller step in the
+/// target. The unsafe methods need all elements of the plane to be valid on both sides.
 struct Plane<const E: usize> {
     from: *const u8,
     to: *mut u8,
@@ -126,7 +134,8 @@ impl<const E: usize> Kernel for Plane<E> {
     #[inline(always)]
     unsafe fn run<I: InstructionSet>(self) {
         let is_aligned = (self.to.addr() | (self.outer.to * E)).is_multiple_of(VECTOR);
-        // SAFETY: as promised.
+        // SAFETY: the plane is valid, and each arm has the strides, length or alignment that its
+        // method needs.
         unsafe {
             match (self.inner.to, self.inner.from, self.outer.from) {
                 (1, 1, _) => match self.inner.count * E {
@@ -157,6 +166,7 @@ impl<const E: usize> Plane<E> {
         (self.from.wrapping_add(from * E), self.to.wrapping_add(to * E))
     }
 
+    /// Copies a rectangle of the plane, element by element.
     #[inline(always)]
     unsafe fn copy_singly(&self, inner: std::ops::Range<usize>, outer: std::ops::Range<usize>) {
         if inner.is_empty() {
@@ -171,8 +181,9 @@ impl<const E: usize> Plane<E> {
         }
     }
 
-    /// As `copy_runs`, for runs of `N` to `2 * N` bytes, such as a halo's across its rows. Each has
-    /// cache lines of its own, which the processor does not foresee.
+    /// Copies contiguous runs of `N` to `2 * N` bytes, such as a halo's across its rows, as two
+    /// moves that overlap. Each run has cache lines of its own, which the hardware does not
+    /// prefetch.
     #[inline(always)]
     unsafe fn copy_short_runs<const N: usize>(&self) {
         let last = self.inner.count * E - N;
@@ -180,7 +191,7 @@ impl<const E: usize> Plane<E> {
             let ((from, to), ahead) = (self.at(0, outer), self.at(0, outer + ROWS_AHEAD));
             simd::prefetch(ahead.0);
             simd::prefetch(ahead.1);
-            // SAFETY: both halves lie in the run.
+            // SAFETY: both moves lie in the run, which has at least `N` bytes.
             unsafe {
                 to.copy_from_nonoverlapping(from, N);
                 to.add(last).copy_from_nonoverlapping(from.add(last), N);
@@ -188,13 +199,14 @@ impl<const E: usize> Plane<E> {
         }
     }
 
-    /// The inner loop is contiguous on both sides.
+    /// Copies a plane whose inner loop is contiguous on both sides.
     #[inline(always)]
     unsafe fn copy_runs<I: InstructionSet>(&self) {
         let bytes = self.inner.count * E;
         for outer in 0..self.outer.count {
             let (from, to) = self.at(0, outer);
-            // SAFETY: every offset is below `bytes`, and streamed lines are aligned.
+            // SAFETY: every move ends within the run's `bytes`, and `done` aligns the non-temporal
+            // stores.
             unsafe {
                 if !self.streams() || bytes < CACHE_LINE {
                     to.copy_from_nonoverlapping(from, bytes);
@@ -215,7 +227,8 @@ impl<const E: usize> Plane<E> {
         }
     }
 
-    /// The inner loop is contiguous in the target, the outer one in the source.
+    /// Copies a plane whose inner loop is contiguous in the target, and whose outer loop is
+    /// contiguous in the source.
     #[inline(always)]
     unsafe fn transpose<I: InstructionSet, const STREAM: bool>(&self) {
         let (inner_step, outer_step) = (CACHE_LINE / E, VECTOR / E);
@@ -251,7 +264,7 @@ impl<const E: usize> Plane<E> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::geometry::{Dims, adjusted_strides, filled};
+    use gridloom_base::geometry::{Dims, adjusted_strides, filled};
 
     fn random_patch(random: &mut fastrand::Rng, region: Region) -> Patch {
         let mut order: Dims = (0..region.count.len()).collect();
@@ -289,13 +302,16 @@ mod tests {
             }
             let traversals =
                 [Traversal::ShortSideInnermost, Traversal::AlongSource, Traversal::Streaming];
-            let mover =
-                Mover { simd, element_bytes: size, traversal: random.choice(traversals).unwrap() };
+            let copier = StridedCopier {
+                simd,
+                element_bytes: size,
+                traversal: random.choice(traversals).unwrap(),
+            };
             let target = Located::new(Span::of_mut(&mut actual[skip..]), &to, &region);
             // SAFETY: both vectors are live and unshared.
-            unsafe { mover.copy(&Located::new(Span::of(&source), &from, &region), &target) };
+            unsafe { copier.copy(&Located::new(Span::of(&source), &from, &region), &target) };
             simd::fence();
-            assert!(actual == expected, "{mover:?} {from:?} {to:?}");
+            assert!(actual == expected, "{copier:?} {from:?} {to:?}");
         }
     }
 }

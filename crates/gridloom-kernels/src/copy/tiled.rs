@@ -1,29 +1,39 @@
-//! Copying one selection to another tile by tile, so that both sides of a permutation stay in the cache.
+//! Copying one selection to another tile by tile, so that both sides of a permutation stay in the
+//! cache.
 
-use super::strided::{Mover, Traversal};
-use crate::geometry::{Region, Selection, Tiles, tile_extent};
-use crate::memory::Span;
-use crate::{KernelOptions, Located, PassBuffer};
+use gridloom_base::geometry::{Region, Selection, Tiles, tile_extent};
+use gridloom_base::memory::Span;
+
+use super::strided::{StridedCopier, Traversal};
+use crate::KernelOptions;
+use crate::pass_buffer::PassBuffer;
+use crate::storage::Located;
 
 /// Copies tiles of elements of one size.
 #[derive(Clone, Copy)]
 pub struct TileCopier {
-    mover: Mover,
+    copier: StridedCopier,
     tile_elements: usize,
 }
 
 impl TileCopier {
-    /// A copier for elements of `element_bytes`.
+    /// A copier for elements of `element_bytes`. Panics if the processor lacks `options.simd`.
     pub fn new(options: KernelOptions, element_bytes: usize) -> TileCopier {
+        options.simd.assert_available();
         TileCopier {
-            mover: Mover { simd: options.simd, element_bytes, traversal: Traversal::AlongSource },
+            copier: StridedCopier {
+                simd: options.simd,
+                element_bytes,
+                traversal: Traversal::AlongSource,
+            },
             tile_elements: (options.tile_bytes / element_bytes).max(1),
         }
     }
 
     /// The size of the elements.
+    #[inline]
     pub fn element_bytes(&self) -> usize {
-        self.mover.element_bytes
+        self.copier.element_bytes
     }
 
     /// The tiles of a copy between these selections.
@@ -33,12 +43,15 @@ impl TileCopier {
         Region::whole(&from.lengths).tiles(&extent, &orders[0])
     }
 
-    /// Main memory takes a permuted tile fastest in long runs, from a buffer.
+    /// Copies one tile. `far` says that the arrays are too large for the caches. A tile is then
+    /// permuted into `buffer` first if it fits, since main memory is fastest to write in long runs.
+    /// A thread calls [`fence`](crate::fence) after its last tile.
     ///
     /// # Safety
-    /// Both memories and `buffer` are live and apart. Nobody else writes `from`, or uses `to` or `buffer`.
+    /// Both memories and `buffer` are live, and the tiles and `buffer` do not overlap. Nobody else
+    /// writes `from`, or uses `to` or `buffer`.
     pub unsafe fn copy_tile(&self, from: &Located, to: &Located, far: bool, buffer: Span) {
-        let (count, element_bytes) = (to.selection.lengths, self.mover.element_bytes);
+        let (count, element_bytes) = (to.selection.lengths, self.copier.element_bytes);
         let side = |of: &Located| PassBuffer {
             count,
             order: of.selection.order(),
@@ -49,15 +62,16 @@ impl TileCopier {
         let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
         let staged = (far && permutes()).then(|| side(to).buffer());
         let mut from = *from;
-        // SAFETY: as promised to `copy`, and the buffer is this thread's.
+        // SAFETY: `new` has checked `simd`, and the caller lends both tiles and the buffer, which
+        // do not overlap.
         unsafe {
             if let Some((strides, _)) = staged.filter(|&(_, bytes)| bytes <= buffer.len()) {
                 let selection = Selection { offset: 0, lengths: count, strides };
                 let staged = Located { memory: buffer, selection };
-                self.mover.copy(&from, &staged);
+                self.copier.copy(&from, &staged);
                 from = staged;
             }
-            Mover { traversal: self.mover.traversal.or_streaming(far), ..self.mover }
+            StridedCopier { traversal: self.copier.traversal.or_streaming(far), ..self.copier }
                 .copy(&from, to);
         }
     }

@@ -1,27 +1,30 @@
-//! What a plan does along one axis, on any device.
+//! The transform of one axis and its padding, as plain data that every backend uses.
 
 use std::ops::Range;
 
-use crate::Kind;
-use crate::geometry::Patch;
+use gridloom_base::Kind;
+use gridloom_base::geometry::Patch;
 
+/// What an FFT does along one axis.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Axis {
+    /// The kind of transform.
     pub kind: Kind,
-    /// In physical space, where the axis may be padded.
+    /// The length in physical space, with any padding.
     pub points: usize,
+    /// The length without padding, which decides how many modes the spectrum keeps.
     pub unpadded: usize,
-    /// Whether it turns real data into half a spectrum.
+    /// Whether the transform turns real data into half a spectrum.
     pub is_halved: bool,
 }
 
 impl Axis {
-    /// Its length in the spectrum.
+    /// The length of the axis in the spectrum.
     pub fn modes(&self) -> usize {
         self.modes_of(self.unpadded)
     }
 
-    /// What its transform gives, before any truncation.
+    /// The modes that the transform gives, before any truncation.
     pub fn all_modes(&self) -> usize {
         self.modes_of(self.points)
     }
@@ -30,7 +33,8 @@ impl Axis {
         if self.is_halved { points / 2 + 1 } else { points }
     }
 
-    /// A Fourier transform of one point does nothing, unless it is to turn complex.
+    /// Whether the transform changes the data. A Fourier transform of one point does not, unless it
+    /// turns real data complex.
     pub fn has_work(&self) -> bool {
         match self.kind {
             Kind::None => false,
@@ -50,7 +54,7 @@ impl Axis {
         }
     }
 
-    /// If it is padded.
+    /// The modes that the spectrum keeps, if the axis is padded.
     pub fn band(&self) -> Option<Band> {
         let (low, negative) = (self.unpadded.div_ceil(2), (self.unpadded - 1) / 2);
         let high = if self.is_halved { 0 } else { negative };
@@ -59,34 +63,40 @@ impl Axis {
     }
 }
 
-/// The modes that a padded axis keeps: the `low` first and the `high` last of `all`. The spectrum has
-/// `kept`, which is one more if a Nyquist mode lies between them. That one is always zero.
+/// The modes that a padded axis keeps: some at the start of its transform, and some at the end. A
+/// Nyquist mode between them has a place in the spectrum, but is always zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Band {
+    /// The modes kept at the start, of non-negative frequency.
     low: usize,
+    /// The modes kept at the end, of negative frequency.
     high: usize,
+    /// The length of the truncated spectrum, with any Nyquist mode.
     pub kept: usize,
+    /// The number of modes before truncation.
     pub all: usize,
 }
 
 impl Band {
-    /// The two stretches of the spectrum, each with its distance from the same modes among all. The
-    /// second begins `with_nyquist`, or after it.
-    pub fn stretches(&self, with_nyquist: bool) -> [(Range<usize>, usize); 2] {
+    /// The low and the high range of the truncated spectrum, each with the shift that gives its
+    /// indices among all modes. The high range includes any Nyquist mode if `with_nyquist`.
+    pub(super) fn kept_ranges(&self, with_nyquist: bool) -> [(Range<usize>, usize); 2] {
         let start = if with_nyquist { self.low } else { self.kept - self.high };
         [(0..self.low, 0), (start..self.kept, self.all - self.kept)]
     }
 
-    /// Where those stretches lie in a patch that has all modes along `axis`.
+    /// Where the low and the high modes lie in a patch that has all modes along `axis`. The high
+    /// modes include any Nyquist mode if `with_nyquist`.
     pub fn patches(&self, all: &Patch, axis: usize, with_nyquist: bool) -> [Patch; 2] {
-        self.stretches(with_nyquist).map(|(stretch, distance)| Patch {
-            offset: all.offset + (stretch.start + distance) * all.strides[axis],
-            region: all.region.with_range(axis, stretch),
+        self.kept_ranges(with_nyquist).map(|(range, shift)| Patch {
+            offset: all.offset + (range.start + shift) * all.strides[axis],
+            region: all.region.with_range(axis, range),
             ..*all
         })
     }
 
-    /// Of all modes, those to zero: the Nyquist mode if `truncating`, and else all that are not kept.
+    /// The modes to zero, as indices among all modes: the Nyquist mode if `truncating`, or else
+    /// also the padding.
     pub fn cleared(&self, truncating: bool) -> Range<usize> {
         self.low + if truncating { self.all - self.kept } else { 0 }..self.all - self.high
     }

@@ -1,22 +1,44 @@
 //! Fourier, cosine and sine transforms along the axes of a box.
+//!
+//! One block goes from a [`Pass`] to a butterfly like this:
+//!
+//! 1. [`Pass::run_block`] takes the block through one sweep for each transformed axis. The first
+//!    sweep reads the source and the last writes the sink. Between sweeps the block stays in the
+//!    thread's [`Scratch`], in cache.
+//! 2. A sweep (`sweep`) cuts the block into panels (`panel`), within which all lines have the same
+//!    layout in memory, and each panel into tiles of a few lines.
+//! 3. If the kernel cannot use a tile's lines where they lie, the sweep copies them through a tile
+//!    buffer (`tile`). It hands the tile to a `LineTransform` (`lines`), with the cache lines to
+//!    prefetch for the next tiles (`prefetcher`).
+//! 4. The [`LinePlanner`] has chosen that transform. `single` runs one line at a time through an
+//!    engine such as RustFFT (`engine`). `lanes` is gridloom's own kernel for AVX2 and AVX-512,
+//!    which puts one line in each lane of a vector.
+//! 5. In `lanes`, each vector of lines goes through radix stages (`lanes::stages`) in a small work
+//!    buffer. A stage multiplies by twiddles and calls butterflies (`lanes::butterfly`), which are
+//!    DFTs of up to 16 points in registers.
+//!
+//! Both kernels build real transforms on complex ones (`fourier`), and cosine and sine transforms
+//! on Fourier transforms ([`Trig`]).
 
 mod axis;
 mod engine;
+mod fourier;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod lines;
-mod lookahead;
+mod panel;
 mod pass;
-mod real_lines;
+mod planner;
+mod prefetcher;
 mod scratch;
-mod single_lines;
+mod single;
 mod sweep;
 mod tile;
-mod tiling;
 mod trig;
 
 pub use axis::{Axis, Band};
-pub use lines::{Fourier, LinePlanner};
+pub use fourier::Fourier;
 pub use pass::{Pass, PassSpec};
+pub use planner::LinePlanner;
 pub use scratch::{Needs, Scratch};
-pub use trig::Trig;
+pub use trig::{Sum, Trig};

@@ -1,16 +1,21 @@
-//! Cutting a block into sheets of tiles that differ only by a distance in memory, so that a sweep
-//! looks up where a sheet lies once, and not for every tile.
+//! Panels: the parts of a block within which every tile has the same layout in memory.
+//!
+//! A block may lie in several patches, such as the pieces of messages. A *panel* is a
+//! two-dimensional array of the block's lines that patch borders cut only along the transformed
+//! axis, into *segments*. The tiles of a panel then differ only by an offset, so a sweep looks up
+//! the patches once for a panel, and not for every tile.
 
 use std::ops::Range;
 
+use gridloom_base::geometry::Region;
+use gridloom_base::memory::CACHE_LINE;
+
 use super::axis::Band;
-use crate::geometry::Region;
-use crate::memory::CACHE_LINE;
 use crate::storage::Storage;
 
-/// The three axes of a sheet, which has one point along all others.
+/// The three axes of a panel, which has one point along all others.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct SheetAxes {
+pub(super) struct PanelAxes {
     /// The transformed axis.
     pub along: usize,
     /// The axis along which the lines of a tile follow each other.
@@ -19,46 +24,50 @@ pub(super) struct SheetAxes {
     pub down: Option<usize>,
 }
 
-/// The stretch of all a sheet's lines that one patch holds. Strides count bytes.
+/// The range of points, of all lines of a panel, that one patch holds. Strides count bytes.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Part {
+pub(super) struct Segment {
+    /// The index of the segment's first point within a whole line.
     pub first_point: usize,
     pub points: usize,
+    /// The address of the segment's first point in the panel's first line.
     pub start: usize,
-    pub along: usize,
-    pub across: usize,
-    pub down: usize,
+    pub point_stride: usize,
+    pub line_stride: usize,
+    pub row_stride: usize,
 }
 
-/// A tile's place in its sheet: its first line and its row.
+/// The position of a tile in its panel: its row, and its first line in that row.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Origin {
     pub line: usize,
     pub row: usize,
 }
 
-impl Part {
-    /// The bytes from the sheet's first tile to the one at `origin`.
+impl Segment {
+    /// The bytes from the panel's first tile to the one at `origin`.
     #[inline]
     pub fn distance(&self, origin: Origin) -> usize {
-        origin.line * self.across + origin.row * self.down
+        origin.line * self.line_stride + origin.row * self.row_stride
     }
 
-    /// This part, beginning with the tile at `origin`.
+    /// This segment, beginning with the tile at `origin`.
     #[inline]
-    pub fn at(&self, origin: Origin) -> Part {
-        Part { start: self.start + self.distance(origin), ..*self }
+    pub fn at(&self, origin: Origin) -> Segment {
+        Segment { start: self.start + self.distance(origin), ..*self }
     }
 
-    /// Enters its points of the first line in a list of the line's first few, or all.
+    /// Writes the addresses of the segment's points in the first line to a table that is indexed by
+    /// point. Points past the end of the table are skipped.
     pub fn write_addresses(&self, addresses: &mut [usize]) {
         let own = addresses.iter_mut().skip(self.first_point).take(self.points);
-        own.enumerate().for_each(|(point, address)| *address = self.start + point * self.along);
+        own.enumerate()
+            .for_each(|(point, address)| *address = self.start + point * self.point_stride);
     }
 
     /// The cache lines that the first `lines` lines occupy, in the order of memory.
     pub fn cache_lines(&self, lines: usize) -> impl Iterator<Item = usize> {
-        let mut loops = [(self.points, self.along), (lines, self.across)];
+        let mut loops = [(self.points, self.point_stride), (lines, self.line_stride)];
         loops.sort_by_key(|&(count, stride)| (count == 1, stride));
         let [(count, stride), (runs, run_stride)] = loops;
         let step = stride.max(CACHE_LINE);
@@ -68,59 +77,62 @@ impl Part {
     }
 }
 
-/// Turns parts of a padded axis's spectrum into parts of all its modes. There may be one more.
-pub(super) fn spread(parts: &mut Vec<Part>, band: &Band, with_nyquist: bool) {
-    let within = |part: Part, (stretch, distance): &(Range<usize>, usize)| {
-        let first = part.first_point.max(stretch.start);
-        let points = (part.first_point + part.points).min(stretch.end).saturating_sub(first);
-        let start = part.start + (first - part.first_point) * part.along;
-        Part { first_point: first + distance, points, start, ..part }
+/// Renumbers the segments of a truncated spectrum, so that their points count among all modes of
+/// the padded axis. A segment that spans the gap becomes two.
+pub(super) fn spread_over_modes(segments: &mut Vec<Segment>, band: &Band, with_nyquist: bool) {
+    let within = |segment: Segment, (range, distance): &(Range<usize>, usize)| {
+        let first = segment.first_point.max(range.start);
+        let points = (segment.first_point + segment.points).min(range.end).saturating_sub(first);
+        let start = segment.start + (first - segment.first_point) * segment.point_stride;
+        Segment { first_point: first + distance, points, start, ..segment }
     };
-    let stretches = band.stretches(with_nyquist);
-    for index in 0..parts.len() {
-        let [low, high] = stretches.each_ref().map(|stretch| within(parts[index], stretch));
-        parts[index] = if low.points > 0 { low } else { high };
-        parts.extend((low.points > 0 && high.points > 0).then_some(high));
+    let ranges = band.kept_ranges(with_nyquist);
+    for index in 0..segments.len() {
+        let [low, high] = ranges.each_ref().map(|range| within(segments[index], range));
+        segments[index] = if low.points > 0 { low } else { high };
+        segments.extend((low.points > 0 && high.points > 0).then_some(high));
     }
-    parts.retain(|part| part.points > 0);
+    segments.retain(|segment| segment.points > 0);
 }
 
-impl SheetAxes {
-    /// The lines in a row of the sheet, and its rows.
-    pub fn size(&self, sheet: &Region) -> (usize, usize) {
-        let count = |axis: Option<usize>| axis.map_or(1, |axis| sheet.count[axis]);
+impl PanelAxes {
+    /// The lines in a row of the panel, and the number of rows.
+    pub fn size(&self, panel: &Region) -> (usize, usize) {
+        let count = |axis: Option<usize>| axis.map_or(1, |axis| panel.count[axis]);
         (count(self.across), count(self.down))
     }
 
-    /// Lists the parts of `sheet`. If some patch holds only some of its lines, returns the axis
-    /// and index of such a border, the one nearest the middle, at which to cut the sheet.
-    pub fn find_parts(
+    /// Lists the segments of `panel` in `storage`. If a patch holds only some of the lines, the
+    /// panel must be cut first: the result is then the axis and index of the patch border nearest
+    /// its middle.
+    pub fn find_segments(
         &self,
-        sheet: &Region,
-        (storage, element_bytes): (&Storage, usize),
-        parts: &mut Vec<Part>,
+        panel: &Region,
+        storage: &Storage,
+        element_bytes: usize,
+        segments: &mut Vec<Segment>,
     ) -> Option<(usize, usize)> {
         let mut cut: Option<(usize, usize)> = None;
         let off_centre = |&(axis, index): &(usize, usize)| {
-            (axis, index.abs_diff(sheet.start[axis] + sheet.count[axis] / 2))
+            (axis, index.abs_diff(panel.start[axis] + panel.count[axis] / 2))
         };
-        parts.clear();
-        storage.for_each_part(sheet, |part, located| {
+        segments.clear();
+        storage.for_each_part(panel, |held, located| {
             for axis in self.across.into_iter().chain(self.down) {
-                // Patches tile the sheet, so wherever one begins, another ends.
-                let end = part.range(axis).end;
-                if end < sheet.range(axis).end {
+                // Patches tile the panel, so wherever one begins, another ends.
+                let end = held.range(axis).end;
+                if end < panel.range(axis).end {
                     cut = cut.into_iter().chain([(axis, end)]).min_by_key(off_centre);
                 }
             }
             let stride = |axis| located.selection.strides[axis] * element_bytes;
-            parts.push(Part {
-                first_point: part.start[self.along],
-                points: part.count[self.along],
+            segments.push(Segment {
+                first_point: held.start[self.along],
+                points: held.count[self.along],
                 start: located.start(element_bytes).expose_provenance(),
-                along: stride(self.along),
-                across: self.across.map_or(0, stride),
-                down: self.down.map_or(0, stride),
+                point_stride: stride(self.along),
+                line_stride: self.across.map_or(0, stride),
+                row_stride: self.down.map_or(0, stride),
             });
         });
         cut

@@ -1,43 +1,50 @@
 //! A pass: one trip of a rank's box through the caches, transforming some axes on the way.
 //!
 //! The box is cut into blocks that are whole along those axes. A thread takes a block through one
-//! sweep per axis, by way of a buffer of its own. A pass over no axes is a copy.
+//! sweep per axis, and keeps it in its own block buffer between the sweeps. A pass over no axes is
+//! a copy.
+
+use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, Tiles, filled, grow};
+use gridloom_base::memory::CACHE_LINE;
+use gridloom_base::{Direction, Result};
 
 use super::axis::{Axis, Band};
-use super::lines::{Direction, LinePlanner};
+use super::lines::LineSpec;
+use super::planner::LinePlanner;
 use super::scratch::{Needs, Scratch};
 use super::sweep::Sweep;
-use crate::PassBuffer;
-use crate::Result;
-use crate::copy::{Mover, Traversal};
-use crate::geometry::Patch;
-use crate::geometry::{Dims, MAX_AXES, Region, Tiles, filled, grow};
-use crate::memory::CACHE_LINE;
+use crate::copy::{StridedCopier, Traversal};
+use crate::pass_buffer::PassBuffer;
 use crate::storage::{Located, Storage};
 use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
 
 /// Enough blocks for a thread that falls behind to hold up the others only briefly.
 const BLOCKS_PER_THREAD: usize = 8;
-/// Smaller blocks are joined up to these sizes.
+/// The size that a block is grown to if it goes through the block buffer.
 const BUFFERED_BLOCK_BYTES: usize = 64 << 10;
+/// The size that a block is grown to if it takes one sweep or none.
 const UNBUFFERED_BLOCK_BYTES: usize = 1 << 20;
 
-/// What a pass is to do. A halved axis comes first on the way forward.
+/// What a pass is to do.
 #[derive(Debug, Clone, Copy)]
 pub struct PassSpec {
-    /// In the order of execution.
+    /// The axes to transform, in the order of their sweeps. A halved axis comes first on the way
+    /// forward, and last on the way backward.
     pub axes: Dims,
-    /// For all axes of the array.
+    /// The transform of each axis of the array, whether or not this pass does it.
     pub tasks: [Axis; MAX_AXES],
+    /// The memory that the pass reads.
     pub source: PassBuffer,
+    /// The memory that the pass writes.
     pub sink: PassBuffer,
+    /// The direction of the transforms.
     pub direction: Direction,
-    /// Each line is divided by this power of its period.
+    /// Each line is divided by this power of its axis's [`period`](Axis::period).
     pub scale_power: f64,
 }
 
 impl PassSpec {
-    /// A box as large as the data gets, but for the zeros of a halved axis.
+    /// The spectral side, with the padded length along each transformed axis that is not halved.
     fn widest(&self) -> PassBuffer {
         let [physical, mut widest] = match self.direction {
             Direction::Forward => [self.source, self.sink],
@@ -89,44 +96,52 @@ impl PassSpec {
     }
 }
 
-/// A padded axis whose sweep lies between physical space and the buffer. The buffer then has all its
-/// modes, so that this sweep needs no tile there, and the other sweeps skip those that are not kept.
-struct Outermost {
+/// A padded axis whose sweep lies between physical space and the block buffer. The buffer then has
+/// all modes of that axis, so that this sweep needs no tile buffer there, and the other sweeps skip
+/// the modes that are not kept.
+struct PaddedAxis {
+    /// The index of that axis's sweep: the first on the way forward, and the last on the way
+    /// backward.
     sweep: usize,
     axis: usize,
     band: Band,
     element_bytes: usize,
 }
 
+/// A planned pass. Any number of threads may run its blocks at once, each with its own [`Scratch`].
 pub struct Pass {
     sweeps: Vec<Sweep>,
-    outermost: Option<Outermost>,
-    /// For a pass without sweeps.
-    mover: Mover,
+    padded: Option<PaddedAxis>,
+    /// Copies the blocks of a pass without sweeps.
+    copier: StridedCopier,
     block_extent: Dims,
     block_order: Dims,
     /// Each transformed axis, with its length in the source.
     source_lengths: Vec<(usize, usize)>,
-    /// The buffer between sweeps: its lengths along the transformed axes, and its strides.
+    /// Each transformed axis, with its length in the block buffer.
     buffer_lengths: Vec<(usize, usize)>,
-    block_strides: Dims,
-    block_bytes: usize,
+    /// The strides of the block buffer, in elements.
+    buffer_strides: Dims,
+    /// The size of the block buffer, which only a pass of several sweeps has.
+    buffer_bytes: usize,
     threads: usize,
 }
 
 impl Pass {
+    /// Plans a pass for up to `threads` threads. Panics if the processor lacks `kernels.simd`.
     pub fn new(
         spec: &PassSpec,
         planner: &mut LinePlanner,
         kernels: KernelOptions,
         threads: usize,
     ) -> Result<Pass> {
+        kernels.simd.assert_available();
         let PassSpec { axes, mut tasks, source, sink, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
         let block = spec.block(fair_share);
-        // A block's extent after some sweeps.
+        // The extent of a block after `swept` sweeps.
         let extent = |swept: usize| {
             let mut count = block.count;
             for (index, &axis) in axes.iter().enumerate() {
@@ -137,19 +152,19 @@ impl Pass {
         let longest = |axis| (1..axes.len()).map(|swept| extent(swept)[axis]).fold(1, usize::max);
         let mut buffer =
             PassBuffer { count: (0..block.count.len()).map(longest).collect(), ..block };
-        let outermost = (axes.len() > 1).then(|| {
+        let padded = (axes.len() > 1).then(|| {
             let sweep = if direction == Direction::Forward { 0 } else { axes.len() - 1 };
             let (axis, element_bytes) = (axes[sweep], block.element_bytes);
-            Some(Outermost { sweep, axis, band: tasks[axis].band()?, element_bytes })
+            Some(PaddedAxis { sweep, axis, band: tasks[axis].band()?, element_bytes })
         });
-        let outermost = outermost.flatten();
-        if let Some(Outermost { axis, band, .. }) = outermost {
+        let padded = padded.flatten();
+        if let Some(PaddedAxis { axis, band, .. }) = padded {
             (buffer.count[axis], tasks[axis].unpadded) = (band.all, tasks[axis].points);
         }
         // The first sweep writes whole vectors into the buffer; a later one can gather its lines.
         let across = axes.first().and_then(|&axis| buffer.across(axis));
         let buffer = buffer.with_fastest(across.as_slice());
-        let (block_strides, block_bytes) = buffer.buffer();
+        let (buffer_strides, buffer_bytes) = buffer.buffer();
 
         let side = |swept: usize| {
             let end = if swept == 0 { source } else { sink };
@@ -157,24 +172,20 @@ impl Pass {
             PassBuffer { count: extent(swept), ..holder }
         };
         let sweep = |(index, &axis): (usize, &usize)| {
-            let mut sides = [side(index), side(index + 1)];
-            if let Some(outermost) = outermost.as_ref().filter(|outermost| outermost.sweep == index)
-            {
-                sides[usize::from(index == 0)].count[axis] = outermost.band.all;
+            let (mut from, mut to) = (side(index), side(index + 1));
+            if let Some(padded) = padded.as_ref().filter(|padded| padded.sweep == index) {
+                let buffer = if index == 0 { &mut to } else { &mut from };
+                buffer.count[axis] = padded.band.all;
             }
-            Sweep::new(
-                (axis, tasks[axis]),
-                (&sides[0], &sides[1]),
-                (direction, scale_power),
-                planner,
-                kernels,
-            )
+            let element_bytes = from.element_bytes;
+            let line = LineSpec { axis: tasks[axis], element_bytes, direction, scale_power };
+            Sweep::new(axis, &from, &to, line, planner, kernels)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
         Ok(Pass {
             sweeps: axes.iter().enumerate().take(needed).map(sweep).collect::<Result<_>>()?,
-            outermost,
-            mover: Mover {
+            padded,
+            copier: StridedCopier {
                 simd: kernels.simd,
                 element_bytes: sink.element_bytes,
                 traversal: Traversal::AlongSource.or_streaming(sink.is_streamed),
@@ -183,31 +194,37 @@ impl Pass {
             block_order: block.order,
             source_lengths: axes.iter().map(|&axis| (axis, source.count[axis])).collect(),
             buffer_lengths: axes.iter().map(|&axis| (axis, buffer.count[axis])).collect(),
-            block_strides,
-            block_bytes: if needed > 1 { block_bytes } else { 0 },
+            buffer_strides,
+            buffer_bytes: if needed > 1 { buffer_bytes } else { 0 },
             threads,
         })
     }
 
+    /// The threads that the pass has enough work for.
+    #[inline]
     pub fn threads(&self) -> usize {
         self.threads
     }
 
+    /// The size of the scratch that each thread needs.
     pub fn needs(&self) -> Needs {
         let sweeps = self.sweeps.iter().map(Sweep::needs).fold(Needs::default(), Needs::max);
-        Needs { bytes: self.block_bytes + sweeps.bytes, ..sweeps }
+        Needs { bytes: self.buffer_bytes + sweeps.bytes, ..sweeps }
     }
 
     /// The blocks of `region`, a part of the sink that is whole along the transformed axes.
+    #[inline]
     pub fn blocks(&self, region: &Region) -> Tiles {
         region.tiles(&self.block_extent, &self.block_order)
     }
 
-    /// Fills one of the sink's [`blocks`](Self::blocks). A thread calls [`fence`](crate::fence) after its last.
+    /// Fills one of the sink's [`blocks`](Self::blocks). A thread calls [`fence`](crate::fence)
+    /// after its last block.
     ///
     /// # Safety
-    /// The memories are live; nobody else writes the source or uses this block of the sink.
-    /// Source and sink are apart, or else the same.
+    /// The memories are live and aligned for their elements. Nobody else writes the source or uses
+    /// this block of the sink. Source and sink do not overlap, or else they hold each line in the
+    /// same place.
     pub unsafe fn run_block(
         &self,
         block: Region,
@@ -219,37 +236,41 @@ impl Pass {
             return source.for_each_part(&block, |held, from| {
                 let patch = from.patch(held);
                 sink.for_each_part(held, |part, to| {
-                    // SAFETY: as promised.
-                    unsafe { self.mover.copy(&Located::new(from.memory, &patch, part), &to) }
+                    // SAFETY: `part` lies in the block, which the caller lends in both storages,
+                    // and `new` has checked `simd`.
+                    unsafe { self.copier.copy(&Located::new(from.memory, &patch, part), &to) }
                 });
             });
         }
         let lengthen =
             |held: Region, &(axis, length): &(_, usize)| held.with_range(axis, 0..length);
         let patch =
-            Patch::new(self.buffer_lengths.iter().fold(block, lengthen), self.block_strides);
+            Patch::new(self.buffer_lengths.iter().fold(block, lengthen), self.buffer_strides);
         let memory = scratch.memory.span();
-        let (held, tiles) =
-            (memory.part(0..self.block_bytes), memory.part(self.block_bytes..memory.len()));
-        let whole = Storage::Array(&patch, held);
-        let halves = self.outermost.as_ref().map(|one| one.band.patches(&patch, one.axis, true));
-        let kept = halves.as_ref().map_or(whole, |halves| Storage::Halves(halves, held));
-        // The later sweeps have yet to change their axes.
+        let (block_buffer, tile_buffers) =
+            (memory.part(0..self.buffer_bytes), memory.part(self.buffer_bytes..memory.len()));
+        let whole = Storage::Array(&patch, block_buffer);
+        let halves =
+            self.padded.as_ref().map(|padded| padded.band.patches(&patch, padded.axis, true));
+        let kept = halves.as_ref().map_or(whole, |halves| Storage::Halves(halves, block_buffer));
+        // Before a sweep, its axis and those of later sweeps still have the source's lengths.
         let extent = |index: usize| self.source_lengths[index..].iter().fold(block, lengthen);
         for (index, sweep) in self.sweeps.iter().enumerate() {
-            let outermost = self.outermost.as_ref().filter(|outermost| outermost.sweep == index);
-            let buffer = if outermost.is_some() { &whole } else { &kept };
+            let padded = self.padded.as_ref().filter(|padded| padded.sweep == index);
+            let buffer = if padded.is_some() { &whole } else { &kept };
             let from = if index == 0 { source } else { buffer };
             let to = if index + 1 == self.sweeps.len() { sink } else { buffer };
-            let clear = |Outermost { axis, band, element_bytes, .. }: &Outermost| {
+            let clear = |PaddedAxis { axis, band, element_bytes, .. }: &PaddedAxis| {
                 let zeros = patch.region.with_range(*axis, band.cleared(index == 0));
-                // SAFETY: the buffer is this thread's.
-                unsafe { Located::new(held, &patch, &zeros).clear(*element_bytes) }
+                // SAFETY: the block buffer is part of the scratch, which is borrowed exclusively.
+                unsafe { Located::new(block_buffer, &patch, &zeros).clear(*element_bytes) }
             };
-            outermost.into_iter().filter(|_| index > 0).for_each(clear);
-            // SAFETY: as promised.
-            unsafe { sweep.run(&extent(index), [from, to], tiles, &mut scratch.lists) };
-            outermost.into_iter().filter(|_| index == 0).for_each(clear);
+            // The padded axis's sweep needs zeros before it going backward, and after it going forward.
+            padded.into_iter().filter(|_| index > 0).for_each(clear);
+            // SAFETY: the caller lends the block in the source and the sink. The block buffer and
+            // the tile buffers are separate parts of the scratch, which is borrowed exclusively.
+            unsafe { sweep.run(&extent(index), from, to, tile_buffers, &mut scratch.tables) };
+            padded.into_iter().filter(|_| index == 0).for_each(clear);
         }
     }
 }

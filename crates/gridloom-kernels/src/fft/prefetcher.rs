@@ -1,24 +1,25 @@
-//! Prefetching the next tile in small doses during the transforms of this one, so that waiting
-//! for memory overlaps the arithmetic.
+//! Prefetching the next tiles a few cache lines at a time during the transforms of this one, so
+//! that waiting for memory overlaps the arithmetic.
 
 use crate::simd::prefetch;
 
-/// Cache lines to fetch: the listed addresses, each moved on by the same distance.
+/// The cache lines that are still to be prefetched: each of `addresses`, plus `distance` bytes.
 #[derive(Clone)]
-pub(super) struct Lookahead<'a> {
+pub(super) struct Prefetcher<'a> {
     addresses: &'a [usize],
     distance: usize,
 }
 
-impl<'a> Lookahead<'a> {
+impl<'a> Prefetcher<'a> {
     pub fn new(addresses: &'a [usize], distance: usize) -> Self {
-        Lookahead { addresses, distance }
+        Prefetcher { addresses, distance }
     }
 
-    /// Fetches so many lines, if they are left. A constant dose costs a butterfly no loop.
+    /// Prefetches the next `count` cache lines, if that many are left. A constant count unrolls, so
+    /// a butterfly gets no inner loop.
     #[inline(always)]
-    pub fn advance(&mut self, dose: usize) {
-        if let Some((due, rest)) = self.addresses.split_at_checked(dose) {
+    pub fn issue(&mut self, count: usize) {
+        if let Some((due, rest)) = self.addresses.split_at_checked(count) {
             for address in due {
                 prefetch(address.wrapping_add(self.distance) as *const u8);
             }

@@ -1,19 +1,23 @@
-//! The memory of one thread, made with the plan so that a run allocates nothing.
+//! The scratch memory of one thread, allocated with the plan so that a pass allocates nothing.
 
-use super::tiling::Part;
-use crate::Result;
-use crate::memory::{Buffer, reserved};
+use gridloom_base::Result;
+use gridloom_base::memory::{Buffer, reserved};
 
-/// What a pass needs of each of its threads.
+use super::panel::Segment;
+
+/// The size of the [`Scratch`] that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Needs {
+    /// The bytes of the block buffer, the tile buffers and the transform's own scratch.
     pub(super) bytes: usize,
+    /// The entries in each table of point addresses.
     pub(super) addresses: usize,
+    /// The entries in the table of cache lines to prefetch.
     pub(super) prefetched_lines: usize,
 }
 
 impl Needs {
-    /// Enough for either.
+    /// The smallest size that serves both.
     pub fn max(self, other: Needs) -> Needs {
         Needs {
             bytes: self.bytes.max(other.bytes),
@@ -23,41 +27,50 @@ impl Needs {
     }
 }
 
+/// The memory in which one thread runs the blocks of any of a plan's passes.
 pub struct Scratch {
-    /// The block's buffer and the tiles.
+    /// The block buffer, followed by the tile buffers and the transform's own scratch.
     pub(super) memory: Buffer,
-    pub(super) lists: Lists,
+    pub(super) tables: SweepTables,
 }
 
-/// What a sweep works out once for many tiles.
-pub(super) struct Lists {
-    pub sources: Vec<Part>,
-    pub sinks: Vec<Part>,
-    /// The address of each point of the first line, as it is read and as it is written.
-    pub addresses: [Vec<usize>; 2],
-    /// The cache lines of the first stretch of the source.
+/// The addresses that a sweep works out once for all tiles of a panel.
+pub(super) struct SweepTables {
+    /// The segments of the panel in the source.
+    pub sources: Vec<Segment>,
+    /// The segments of the panel in the sink.
+    pub sinks: Vec<Segment>,
+    /// The address of each point of the first line, where the transform reads it.
+    pub read_addresses: Vec<usize>,
+    /// The address of each point of the first line, where the transform writes it.
+    pub write_addresses: Vec<usize>,
+    /// The cache lines of the panel's first prefetch group: the source's, then the sink's.
     pub prefetched: Vec<usize>,
 }
 
 impl Scratch {
-    /// `patches` is the most that any storage has.
+    /// Allocates the scratch. `patches` is the most patches that any source or sink has.
     pub fn new(needs: Needs, patches: usize) -> Result<Scratch> {
         Ok(Scratch {
             memory: Buffer::for_plan(needs.bytes)?,
-            lists: Lists {
-                // Padding cuts one in two.
+            tables: SweepTables {
+                // The gap in a padded spectrum may cut one segment in two.
                 sources: reserved(patches + 1)?,
                 sinks: reserved(patches + 1)?,
-                addresses: [reserved(needs.addresses)?, reserved(needs.addresses)?],
+                read_addresses: reserved(needs.addresses)?,
+                write_addresses: reserved(needs.addresses)?,
                 prefetched: reserved(needs.prefetched_lines)?,
             },
         })
     }
 
+    /// The bytes allocated.
     pub fn bytes(&self) -> usize {
-        let Lists { sources, sinks, addresses, prefetched } = &self.lists;
+        let SweepTables { sources, sinks, read_addresses, write_addresses, prefetched } =
+            &self.tables;
         self.memory.len()
-            + (sources.capacity() + sinks.capacity()) * size_of::<Part>()
-            + (2 * addresses[0].capacity() + prefetched.capacity()) * size_of::<usize>()
+            + (sources.capacity() + sinks.capacity()) * size_of::<Segment>()
+            + (read_addresses.capacity() + write_addresses.capacity() + prefetched.capacity())
+                * size_of::<usize>()
     }
 }

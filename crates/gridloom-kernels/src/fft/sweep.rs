@@ -1,64 +1,68 @@
-//! The transform of one axis of a block: load a tile of lines, transform it, store it.
+//! A sweep: the transform of one axis of a block. It loads a tile of lines, transforms it and
+//! stores it.
 //!
-//! Loading unpacks and storing packs, so neither is a sweep of its own. Where the transform can
-//! reach the lines as they lie, it reads or writes them there instead of in a tile.
+//! Loading unpacks messages and storing packs them, so neither takes a trip through memory of its
+//! own. Where the transform can use the lines as they lie, it bypasses the tile buffers.
 
 use std::mem::replace;
+use std::slice;
 
-use super::axis::Axis;
-use super::lines::{Batch, Direction, Line, LinePlanner, LineTransform, Lines};
-use super::lookahead::Lookahead;
-use super::scratch::{Lists, Needs};
-use super::tile::Tile;
-use super::tiling::{Origin, Part, SheetAxes, spread};
+use gridloom_base::geometry::{Dims, Region, filled};
+use gridloom_base::memory::{CACHE_LINE, Span};
+use gridloom_base::{Direction, Result};
+
+use super::lines::{Batch, LineSpec, LineTransform, Lines};
+use super::panel::{Origin, PanelAxes, Segment, spread_over_modes};
+use super::planner::LinePlanner;
+use super::prefetcher::Prefetcher;
+use super::scratch::{Needs, SweepTables};
+use super::tile::TileBuffer;
 use crate::KernelOptions;
-use crate::PassBuffer;
-use crate::Result;
-use crate::geometry::{Dims, Region, filled};
-use crate::memory::{CACHE_LINE, Span};
+use crate::pass_buffer::PassBuffer;
 use crate::storage::Storage;
 
 /// A larger tile would not stay in the cache.
 const MOST_TILE_BYTES: usize = 512 << 10;
 /// Main memory is slow to read or write in shorter runs.
 const FAR_RUN_BYTES: usize = 4 * CACHE_LINE;
-/// Streaming a part of a cache line is very slow, which only so long a run makes up for.
+/// Non-temporal stores to part of a cache line are very slow. Only a run this long makes up for
+/// them.
 const LONG_RUN_BYTES: usize = 4 << 10;
 
+/// A planned sweep: its kernel, the size of its tiles, and the tile buffer of each side.
 pub(super) struct Sweep {
-    axes: SheetAxes,
-    /// The order in which sheets are visited.
+    axes: PanelAxes,
+    /// The order in which panels are visited, slowest axis first.
     order: Dims,
     transform: Box<dyn LineTransform>,
-    /// The lines in a tile, and in a stretch: the tiles that are prefetched together.
+    /// The lines in a tile.
     tile_lines: usize,
-    stretch_lines: usize,
-    input: Tile,
-    output: Tile,
+    /// The lines in a prefetch group: the consecutive tiles of a row that are prefetched together.
+    group_lines: usize,
+    input: TileBuffer,
+    output: TileBuffer,
 }
 
 impl Sweep {
     pub fn new(
-        (axis, task): (usize, Axis),
-        (source, sink): (&PassBuffer, &PassBuffer),
-        (direction, scale_power): (Direction, f64),
+        axis: usize,
+        source: &PassBuffer,
+        sink: &PassBuffer,
+        spec: LineSpec,
         planner: &mut LinePlanner,
         KernelOptions { simd, tile_bytes }: KernelOptions,
     ) -> Result<Sweep> {
         let strided = PassBuffer::strided(axis, source, sink);
         let across = strided.across(axis);
         let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);
-        let line = Line {
-            axis: task,
-            element_bytes: source.element_bytes,
-            direction,
-            scale_power,
-            side_by_side: across.map_or(1, |across| source.count[across]),
-        };
-        let transform = planner.plan(line, simd)?;
+        let side_by_side = across.map_or(1, |across| source.count[across]);
+        let transform = planner.plan(spec, side_by_side, simd)?;
+        let LineSpec { axis: task, direction, .. } = spec;
         let lanes = transform.lanes();
 
         let line_bytes = task.points * source.element_bytes.min(sink.element_bytes);
+        // Doubles a number of lines until they fill a tile, and cover runs of `run_bytes` on a side
+        // where they lie side by side.
         let widened = |mut lines: usize, side: &PassBuffer, run_bytes: usize| {
             let is_strided = side.fastest_axes().next() == across;
             let is_short = |lines| is_strided && lines * side.element_bytes < run_bytes;
@@ -77,25 +81,25 @@ impl Sweep {
             let is_long = side.count[axis] * side.element_bytes >= CACHE_LINE;
             let is_contiguous = side.fastest_axes().next() == Some(axis);
             let lanes = lanes.filter(|_| !(transform.can_transpose() && is_contiguous && is_long));
-            let side = (side, band, task.is_halved && !is_spectral);
-            Tile::new(side, (axis, tile_lines.min(line.side_by_side)), lanes, simd)
+            let is_real = task.is_halved && !is_spectral;
+            TileBuffer::new(side, axis, band, is_real, tile_lines.min(side_by_side), lanes, simd)
         };
         let input = tile(source, direction == Direction::Backward);
         let output = tile(sink, direction == Direction::Forward);
         Ok(Sweep {
-            axes: SheetAxes { along: axis, across, down },
+            axes: PanelAxes { along: axis, across, down },
             order: strided.order,
             transform,
             tile_lines,
-            stretch_lines: widened(tile_lines, source, run_bytes(source)),
+            group_lines: widened(tile_lines, source, run_bytes(source)),
             input,
             output,
         })
     }
 
     pub fn needs(&self) -> Needs {
-        let cache_lines = |tile: &Tile| {
-            let bytes = self.stretch_lines * tile.points() * tile.element_bytes;
+        let cache_lines = |tile: &TileBuffer| {
+            let bytes = self.group_lines * tile.points() * tile.element_bytes;
             if tile.is_far && bytes <= MOST_TILE_BYTES { 2 * bytes / CACHE_LINE } else { 0 }
         };
         Needs {
@@ -108,114 +112,132 @@ impl Sweep {
         }
     }
 
-    /// Transforms the lines of `block`, from the first storage into the second.
+    /// Transforms the lines of `block` from `source` into `sink`. `buffers` is the memory for the
+    /// tile buffers and the transform's scratch.
     ///
     /// # Safety
-    /// The memories are live, and nobody else uses this block's part of the sink or the tiles.
+    /// All three memories are live and aligned for their elements. Nobody else writes the block in
+    /// `source`, or uses `buffers` or the block in `sink`. A line of the sink overlaps no other
+    /// line of the source.
     pub unsafe fn run(
         &self,
         block: &Region,
-        storages: [&Storage; 2],
-        tiles: Span,
-        lists: &mut Lists,
+        source: &Storage,
+        sink: &Storage,
+        buffers: Span,
+        tables: &mut SweepTables,
     ) {
         let block = block.with_range(self.axes.along, 0..self.input.stored_points());
         let mut extent = filled(1, block.count.len());
         for axis in [self.axes.along].into_iter().chain(self.axes.across).chain(self.axes.down) {
             extent[axis] = block.count[axis];
         }
-        for sheet in block.tiles(&extent, &self.order).iter() {
-            // SAFETY: as promised.
-            unsafe { self.run_sheet(sheet, storages, tiles, lists) };
+        for panel in block.tiles(&extent, &self.order).iter() {
+            // SAFETY: the panel is a part of the block that the caller lends.
+            unsafe { self.run_panel(panel, source, sink, buffers, tables) };
         }
     }
 
-    /// Cuts the sheet until each patch holds a part of all its lines, and vectors are full.
-    unsafe fn run_sheet(
+    /// Cuts `panel` until every patch holds a segment of all its lines and vectors are full, and
+    /// transforms each part. The contract is that of [`Self::run`], for the lines of `panel`.
+    unsafe fn run_panel(
         &self,
-        sheet: Region,
-        [from, to]: [&Storage; 2],
-        tiles: Span,
-        lists: &mut Lists,
+        panel: Region,
+        source: &Storage,
+        sink: &Storage,
+        buffers: Span,
+        tables: &mut SweepTables,
     ) {
-        let output = sheet.with_range(self.axes.along, 0..self.output.stored_points());
-        let (source, sink) = ((from, self.input.element_bytes), (to, self.output.element_bytes));
-        let border = (self.axes.find_parts(&sheet, source, &mut lists.sources))
-            .or_else(|| self.axes.find_parts(&output, sink, &mut lists.sinks))
-            .or_else(|| self.end_of_full_vectors(&sheet));
-        // SAFETY: as promised to `run`.
+        let output = panel.with_range(self.axes.along, 0..self.output.stored_points());
+        let (source_bytes, sink_bytes) = (self.input.element_bytes, self.output.element_bytes);
+        let border = (self.axes.find_segments(&panel, source, source_bytes, &mut tables.sources))
+            .or_else(|| self.axes.find_segments(&output, sink, sink_bytes, &mut tables.sinks))
+            .or_else(|| self.end_of_full_vectors(&panel));
+        // SAFETY: each half is a part of the caller's panel. Without a border, `tables` lists the
+        // panel's own segments.
         unsafe {
             let Some(border) = border else {
-                return self.run_tiles(self.axes.size(&sheet), tiles, lists);
+                let (lines, rows) = self.axes.size(&panel);
+                return self.run_tiles(lines, rows, buffers, tables);
             };
-            for half in sheet.cut(border) {
-                self.run_sheet(half, [from, to], tiles, lists);
+            for half in panel.cut(border) {
+                self.run_panel(half, source, sink, buffers, tables);
             }
         }
     }
 
-    fn end_of_full_vectors(&self, sheet: &Region) -> Option<(usize, usize)> {
+    /// The axis and index at which to cut off the lines that do not fill a last vector.
+    fn end_of_full_vectors(&self, panel: &Region) -> Option<(usize, usize)> {
         let (lanes, across) = self.transform.lanes().zip(self.axes.across)?;
-        let (lines, left_over) = (sheet.count[across], sheet.count[across] % lanes);
-        (lines > lanes && left_over > 0).then(|| (across, sheet.range(across).end - left_over))
+        let (lines, left_over) = (panel.count[across], panel.count[across] % lanes);
+        (lines > lanes && left_over > 0).then(|| (across, panel.range(across).end - left_over))
     }
 
-    /// Runs a sheet of `rows` rows of `lines` lines, whose parts are in `lists`.
-    unsafe fn run_tiles(&self, (lines, rows): (usize, usize), tiles: Span, lists: &mut Lists) {
-        let Lists { sources, sinks, addresses, prefetched } = lists;
-        let after = |bytes| tiles.part(bytes..tiles.len());
+    /// Transforms a panel of `rows` rows of `lines` lines, whose segments are in `tables`. The
+    /// contract is that of [`Self::run`], for the lines in those segments.
+    unsafe fn run_tiles(&self, lines: usize, rows: usize, buffers: Span, tables: &mut SweepTables) {
+        let SweepTables { sources, sinks, read_addresses, write_addresses, prefetched } = tables;
+        let after = |bytes| buffers.part(bytes..buffers.len());
         let (input_tile, output_tile) =
-            (self.input.placed(tiles), self.output.placed(after(self.input.bytes)));
+            (self.input.placed(buffers), self.output.placed(after(self.input.bytes)));
         let scratch =
             after(self.input.bytes + self.output.bytes).part(0..self.transform.scratch_bytes());
         let lanes = self.transform.lanes();
 
         if let Some(lanes) = lanes {
-            // SAFETY: the tiles are this thread's. `run_sheet` has cut off the full vectors.
+            // SAFETY: the tile buffers are this thread's. `run_panel` has cut off the full vectors,
+            // so a panel with spare lanes has no other lines.
             unsafe { self.input.clear_spare_lanes(&input_tile, lines, lanes) };
         }
         if let Some(band) = &self.input.band {
-            spread(sources, band, false);
-            // SAFETY: as promised to `run`. No transform changes its input, so this lasts.
+            spread_over_modes(sources, band, false);
+            // SAFETY: the tile buffers are this thread's, and hold all modes. No transform changes
+            // its input, so the zeros last for the whole panel.
             unsafe { self.input.clear(&input_tile, band.cleared(false)) };
         }
         if let Some(band) = &self.output.band {
-            spread(sinks, band, true);
+            spread_over_modes(sinks, band, true);
         }
-        let reads_directly = self.input.resembles(sources, lines, lanes);
+
+        // Decide for the whole panel whether the transform bypasses each tile buffer.
+        let reads_directly = self.input.can_bypass(sources, lines, lanes);
         let overwrites_itself = reads_directly && sinks[0].start == sources[0].start;
         let is_aligned = self.output.is_aligned(sinks, lines);
-        let is_long = |part: &Part| {
-            part.along == self.output.element_bytes && part.points * part.along >= LONG_RUN_BYTES
+        let is_long = |segment: &Segment| {
+            segment.point_stride == self.output.element_bytes
+                && segment.points * segment.point_stride >= LONG_RUN_BYTES
         };
-        // What has just been read is in the caches.
+        // Lines that have just been read are in the cache, where ordinary stores are faster.
         let streams = self.output.is_streamed
             && !overwrites_itself
             && (is_aligned || sinks.iter().all(is_long));
-        let writes_directly = self.output.resembles(sinks, lines, lanes)
+        let writes_directly = self.output.can_bypass(sinks, lines, lanes)
             && match lanes {
-                Some(_) => !streams || (is_aligned && self.output.are_apart),
+                Some(_) => !streams || (is_aligned && self.output.are_contiguous),
                 None => !streams && !overwrites_itself,
             };
-        let tiles = [[input_tile], [output_tile]];
-        let read = if reads_directly { &sources[..] } else { &tiles[0] };
-        let written = if writes_directly { &sinks[..] } else { &tiles[1] };
-        let [from, to] = addresses;
-        let from = self.input.lines(read, from);
-        let to = Lines { streams: writes_directly && streams, ..self.output.lines(written, to) };
-        let (needs, stretch) = (self.needs(), self.stretch_lines.min(lines));
+        let read = if reads_directly { &sources[..] } else { slice::from_ref(&input_tile) };
+        let written = if writes_directly { &sinks[..] } else { slice::from_ref(&output_tile) };
+        let from = self.input.lines(read, read_addresses);
+        let to = Lines {
+            streams: writes_directly && streams,
+            ..self.output.lines(written, write_addresses)
+        };
+
+        // List the cache lines of the first prefetch group. The others lie at a distance from it.
+        let (needs, group_lines) = (self.needs(), self.group_lines.min(lines));
         prefetched.clear();
-        let mut list = |parts: &[Part], is_wanted: bool| {
-            let cache_lines = parts.iter().flat_map(|part| part.cache_lines(stretch));
+        let mut list = |segments: &[Segment], is_wanted: bool| {
+            let cache_lines = segments.iter().flat_map(|segment| segment.cache_lines(group_lines));
             let room = if is_wanted { needs.prefetched_lines - prefetched.len() } else { 0 };
             cache_lines.take(room).for_each(|address| prefetched.push(address));
             prefetched.len()
         };
-        let source_lines = list(sources, self.input.is_far);
+        let source_entries = list(sources, self.input.is_far);
         list(sinks, self.output.is_far && !streams && !overwrites_itself);
 
         let mut batch = Batch { from, to, lines, scratch };
-        let mut run_tile = |origin: Origin, lookahead: &mut Lookahead| {
+        let mut run_tile = |origin: Origin, prefetcher: &mut Prefetcher| {
             let lines = self.tile_lines.min(lines - origin.line);
             batch.lines = lines;
             if reads_directly {
@@ -224,37 +246,41 @@ impl Sweep {
             if writes_directly {
                 batch.to.origin = origin;
             }
-            // SAFETY: as promised to `run`; `find_parts` has checked the parts' bounds.
+            // SAFETY: `find_segments` has checked the bounds of the lines, which the caller lends
+            // with the tile buffers. The transform bypasses a buffer only for a layout that it
+            // accepts.
             unsafe {
                 if !reads_directly {
                     self.input.load(&input_tile, sources, origin, lines);
                 }
-                self.transform.apply(&batch, lookahead);
+                self.transform.apply(&batch, prefetcher);
                 if let Some(band) = &self.output.band {
                     self.output.clear(&output_tile, band.cleared(true));
                 }
                 if !writes_directly {
-                    self.output.store(&output_tile, sinks, (origin, lines), streams);
+                    self.output.store(&output_tile, sinks, origin, lines, streams);
                 }
             }
         };
-        let mut lead = 0;
+        let mut shift = 0;
         for row in 0..rows {
-            for first in (0..lines).step_by(stretch) {
-                // Past the sheet's end lies, most often, the next sheet.
-                let next = match first + stretch {
+            for first in (0..lines).step_by(group_lines) {
+                // The next panel most often lies just past the end of this one.
+                let next = match first + group_lines {
                     line if line < lines || rows == 1 => Origin { line, row },
                     _ => Origin { line: 0, row: row + 1 },
                 };
-                // The sink's addresses make up for its other strides.
+                // The prefetcher adds the source's distance to every address. The sink has other
+                // strides, so its addresses are shifted by the difference.
                 let distance = sources[0].distance(next);
-                let last_lead = replace(&mut lead, sinks[0].distance(next).wrapping_sub(distance));
-                for address in &mut prefetched[source_lines..] {
-                    *address = address.wrapping_add(lead).wrapping_sub(last_lead);
+                let last_shift =
+                    replace(&mut shift, sinks[0].distance(next).wrapping_sub(distance));
+                for address in &mut prefetched[source_entries..] {
+                    *address = address.wrapping_add(shift).wrapping_sub(last_shift);
                 }
-                let mut lookahead = Lookahead::new(prefetched, distance);
-                for line in (first..lines.min(first + stretch)).step_by(self.tile_lines) {
-                    run_tile(Origin { line, row }, &mut lookahead);
+                let mut prefetcher = Prefetcher::new(prefetched, distance);
+                for line in (first..lines.min(first + group_lines)).step_by(self.tile_lines) {
+                    run_tile(Origin { line, row }, &mut prefetcher);
                 }
             }
         }

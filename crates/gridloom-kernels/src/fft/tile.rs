@@ -1,59 +1,78 @@
-//! One side of a sweep: the buffer that stands in for it, and the copies to and from that buffer.
+//! Tile buffers, which hold a tile's lines in the layout that a transform needs when the source or
+//! the sink has another, and the copies into and out of them.
 
 use std::ops::Range;
 
+use gridloom_base::geometry::{Loop, spread_stride};
+use gridloom_base::memory::{CACHE_LINE, Span};
+
 use super::axis::Band;
 use super::lines::Lines;
-use super::tiling::{Origin, Part};
-use crate::PassBuffer;
-use crate::Simd;
-use crate::copy::{Mover, Traversal};
-use crate::geometry::{Loop, spread_stride};
-use crate::memory::{CACHE_LINE, Span};
+use super::panel::{Origin, Segment};
+use crate::copy::{StridedCopier, Traversal};
+use crate::pass_buffer::PassBuffer;
+use crate::simd::Simd;
 
-pub(super) struct Tile {
-    /// The buffer, as a part that begins at address 0.
-    shape: Part,
+/// The layout of the tile buffer for one side of a sweep, its source or its sink, and what the
+/// sweep knows of that side. The buffer's memory is part of a thread's scratch.
+pub(super) struct TileBuffer {
+    /// The buffer, as a segment that begins at address 0.
+    layout: Segment,
     lines: usize,
-    /// If the side has only some of the buffer's points.
+    /// The modes that the side holds, if it is a truncated spectrum. The buffer has all modes.
     pub band: Option<Band>,
     pub bytes: usize,
     pub element_bytes: usize,
+    /// Whether the side is too large for a core's own caches.
     pub is_far: bool,
+    /// Whether the side is too large for any cache.
     pub is_streamed: bool,
-    pub are_apart: bool,
+    /// Whether each line is contiguous in the buffer. Otherwise the lines lie side by side.
+    pub are_contiguous: bool,
+    /// Whether the side is the real data of a transform to or from a half spectrum.
     is_real: bool,
     simd: Simd,
 }
 
-impl Tile {
-    /// A tile of `lines` lines along `axis`: side by side in vectors of `lanes`, or else each
+impl TileBuffer {
+    /// A buffer of `lines` lines along `axis`: side by side in vectors of `lanes`, or else each
     /// contiguous.
     pub fn new(
-        (side, band, is_real): (&PassBuffer, Option<Band>, bool),
-        (axis, lines): (usize, usize),
+        side: &PassBuffer,
+        axis: usize,
+        band: Option<Band>,
+        is_real: bool,
+        lines: usize,
         lanes: Option<usize>,
         simd: Simd,
-    ) -> Tile {
+    ) -> TileBuffer {
         let points = band.map_or(side.count[axis], |band| band.all);
         let element_bytes = side.element_bytes;
         let pitch = |elements: usize| match elements * element_bytes {
             bytes if bytes < 4 * CACHE_LINE => bytes,
             bytes => spread_stride(bytes, CACHE_LINE),
         };
-        let (along, across, bytes) = match lanes.map(|lanes| pitch(lines.next_multiple_of(lanes))) {
-            Some(row) => (row, element_bytes, row * points),
-            None => (element_bytes, pitch(points), pitch(points) * lines),
-        };
-        Tile {
-            shape: Part { first_point: 0, points, start: 0, along, across, down: 0 },
+        let (point_stride, line_stride, bytes) =
+            match lanes.map(|lanes| pitch(lines.next_multiple_of(lanes))) {
+                Some(row) => (row, element_bytes, row * points),
+                None => (element_bytes, pitch(points), pitch(points) * lines),
+            };
+        TileBuffer {
+            layout: Segment {
+                first_point: 0,
+                points,
+                start: 0,
+                point_stride,
+                line_stride,
+                row_stride: 0,
+            },
             lines,
             band,
             bytes: bytes.next_multiple_of(CACHE_LINE),
             element_bytes,
             is_far: side.is_far,
             is_streamed: side.is_streamed,
-            are_apart: lanes.is_none(),
+            are_contiguous: lanes.is_none(),
             is_real,
             simd,
         }
@@ -61,131 +80,164 @@ impl Tile {
 
     /// The points of a line in the buffer.
     pub fn points(&self) -> usize {
-        self.shape.points
+        self.layout.points
     }
 
-    /// The points of a line on its side.
+    /// The points of a line in the source or the sink.
     pub fn stored_points(&self) -> usize {
-        self.band.map_or(self.shape.points, |band| band.kept)
+        self.band.map_or(self.layout.points, |band| band.kept)
     }
 
-    /// Whether a transform with these `lanes` can take the lines in `parts` as it takes the tile's.
-    pub fn resembles(&self, parts: &[Part], lines: usize, lanes: Option<usize>) -> bool {
-        let (first, element) = (&parts[0], self.element_bytes);
-        let is_alike = |part: &Part| (part.across, part.down) == (element, first.down);
-        let is_run = |part: &Part| part.along == element && part.points * element >= CACHE_LINE;
+    /// Whether a transform with these `lanes` can use the lines in `segments` where they lie,
+    /// without this buffer.
+    pub fn can_bypass(&self, segments: &[Segment], lines: usize, lanes: Option<usize>) -> bool {
+        let (first, element) = (&segments[0], self.element_bytes);
+        let is_alike = |segment: &Segment| {
+            (segment.line_stride, segment.row_stride) == (element, first.row_stride)
+        };
+        let is_run = |segment: &Segment| {
+            segment.point_stride == element && segment.points * element >= CACHE_LINE
+        };
         match lanes {
             _ if self.band.is_some() => false,
-            None => parts.len() == 1 && first.along == element,
-            Some(_) if self.are_apart => {
-                parts.iter().all(is_run) && (parts.len() == 1 || !self.is_real)
+            None => segments.len() == 1 && first.point_stride == element,
+            Some(_) if self.are_contiguous => {
+                segments.iter().all(is_run) && (segments.len() == 1 || !self.is_real)
             }
-            Some(lanes) => lines.is_multiple_of(lanes) && parts.iter().all(is_alike),
+            Some(lanes) => lines.is_multiple_of(lanes) && segments.iter().all(is_alike),
         }
     }
 
-    /// Whether tiles of these `lines` lines consist of whole cache lines.
-    pub fn is_aligned(&self, parts: &[Part], lines: usize) -> bool {
-        let strides = |part: &Part| match part.along == self.element_bytes {
-            true => part.across | (part.points * self.element_bytes),
-            false => part.along | (self.lines.min(lines) * self.element_bytes),
+    /// Whether every tile in `segments`, whose rows have `lines` lines, consists of whole cache
+    /// lines.
+    pub fn is_aligned(&self, segments: &[Segment], lines: usize) -> bool {
+        let strides = |segment: &Segment| match segment.point_stride == self.element_bytes {
+            true => segment.line_stride | (segment.points * self.element_bytes),
+            false => segment.point_stride | (self.lines.min(lines) * self.element_bytes),
         };
-        parts.iter().all(|part| (part.start | part.down | strides(part)).is_multiple_of(CACHE_LINE))
+        segments.iter().all(|segment| {
+            (segment.start | segment.row_stride | strides(segment)).is_multiple_of(CACHE_LINE)
+        })
     }
 
-    /// The first lines in `parts`, which resemble the tile's. `addresses` gets those that it needs.
-    pub fn lines<'a>(&self, parts: &'a [Part], addresses: &'a mut Vec<usize>) -> Lines<'a> {
-        addresses.resize(if self.are_apart { 0 } else { self.points() }, 0);
-        parts.iter().for_each(|part| part.write_addresses(addresses));
+    /// Describes the first tile in `segments`, which are the buffer itself or can bypass it. For
+    /// lines side by side, it fills `addresses`.
+    pub fn lines<'a>(&self, segments: &'a [Segment], addresses: &'a mut Vec<usize>) -> Lines<'a> {
+        addresses.resize(if self.are_contiguous { 0 } else { self.points() }, 0);
+        segments.iter().for_each(|segment| segment.write_addresses(addresses));
         let origin = Origin { line: 0, row: 0 };
-        Lines { parts, origin, are_apart: self.are_apart, addresses, streams: false }
+        Lines { segments, origin, are_contiguous: self.are_contiguous, addresses, streams: false }
     }
 
-    /// Zeroes these points of every line.
+    /// Zeroes these points of every line in the buffer.
     ///
     /// # Safety
-    /// `buffer` is from `placed`, and nobody else uses it.
-    pub unsafe fn clear(&self, buffer: &Part, points: Range<usize>) {
-        let runs = if buffer.along == self.element_bytes { self.lines } else { 1 };
-        let first = (buffer.start + points.start * buffer.along) as *mut u8;
+    /// `buffer` is from [`Self::placed`], nobody else uses its memory, and its lines have these
+    /// points.
+    pub unsafe fn clear(&self, buffer: &Segment, points: Range<usize>) {
+        let runs = if buffer.point_stride == self.element_bytes { self.lines } else { 1 };
+        let first = (buffer.start + points.start * buffer.point_stride) as *mut u8;
         for run in 0..runs {
-            // SAFETY: as promised.
-            unsafe { first.add(run * buffer.across).write_bytes(0, points.len() * buffer.along) };
+            // SAFETY: the points lie in the buffer, which `placed` has checked against the caller's
+            // memory.
+            unsafe {
+                first
+                    .add(run * buffer.line_stride)
+                    .write_bytes(0, points.len() * buffer.point_stride)
+            };
         }
     }
 
-    /// Zeroes the lanes that fewer than `lanes` lines side by side leave unused. What other
-    /// sweeps have left there would be transformed again and again, until it overflowed.
+    /// Zeroes the lanes that fewer than `lanes` lines side by side leave unused. What other sweeps
+    /// have left there would be transformed again and again, until it overflowed.
     ///
     /// # Safety
-    /// `buffer` is from `placed`, nobody else uses it, and no lines are loaded yet.
-    pub unsafe fn clear_spare_lanes(&self, buffer: &Part, lines: usize, lanes: usize) {
-        /// Divides every vector.
+    /// `buffer` is from [`Self::placed`], nobody else uses its memory, and no lines are loaded yet.
+    pub unsafe fn clear_spare_lanes(&self, buffer: &Segment, lines: usize, lanes: usize) {
+        /// The bytes zeroed at once, which divide the size of every vector.
         const STEP: usize = 32;
-        if self.are_apart || lines >= lanes {
+        if self.are_contiguous || lines >= lanes {
             return;
         }
         let [start, end] = [lines, lanes].map(|lane| lane * self.element_bytes);
-        assert!(end <= buffer.along);
+        assert!(end <= buffer.point_stride);
         for column in (start / STEP * STEP..end).step_by(STEP) {
             for point in 0..buffer.points {
-                let place = (buffer.start + point * buffer.along + column) as *mut [u8; STEP];
-                // SAFETY: the buffer has a row of `along` bytes for each point.
-                unsafe { place.write([0; STEP]) };
+                let target =
+                    (buffer.start + point * buffer.point_stride + column) as *mut [u8; STEP];
+                // SAFETY: the buffer has a row of `point_stride` bytes for each point, and the
+                // columns end within it.
+                unsafe { target.write([0; STEP]) };
             }
         }
     }
 
     /// The buffer, placed at the start of `memory`.
-    pub fn placed(&self, memory: Span) -> Part {
-        Part { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.shape }
+    pub fn placed(&self, memory: Span) -> Segment {
+        Segment { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.layout }
     }
 
-    /// Fills `buffer` with the `lines` lines at `origin` in `parts`.
+    /// Fills `buffer` with the `lines` lines at `origin` in `segments`.
     ///
     /// # Safety
-    /// The parts hold those lines, `buffer` is from `placed`, and nobody else uses the target.
-    pub unsafe fn load(&self, buffer: &Part, parts: &[Part], origin: Origin, lines: usize) {
-        for (far, near) in parts.iter().map(|part| matching(part, origin, buffer)) {
-            // SAFETY: as promised.
-            unsafe { self.copy(&far, &near, lines, false) };
+    /// Those lines are readable and fit in the buffer. `buffer` is from [`Self::placed`], and
+    /// nobody else uses its memory.
+    pub unsafe fn load(
+        &self,
+        buffer: &Segment,
+        segments: &[Segment],
+        origin: Origin,
+        lines: usize,
+    ) {
+        for (stored, buffered) in segments.iter().map(|segment| matching(segment, origin, buffer)) {
+            // SAFETY: the caller lends the lines and the buffer, which has room for each segment's
+            // points.
+            unsafe { self.copy(&stored, &buffered, lines, false) };
         }
     }
 
-    /// The reverse of `load`, past the caches if it `streams`.
+    /// Copies `buffer` to the `lines` lines at `origin` in `segments`, with non-temporal stores if
+    /// it `streams`.
     ///
     /// # Safety
-    /// As for `load`.
+    /// Those lines are writable and fit in the buffer, and nobody else uses them. `buffer` is from
+    /// [`Self::placed`].
     pub unsafe fn store(
         &self,
-        buffer: &Part,
-        parts: &[Part],
-        (origin, lines): (Origin, usize),
+        buffer: &Segment,
+        segments: &[Segment],
+        origin: Origin,
+        lines: usize,
         streams: bool,
     ) {
-        for (far, near) in parts.iter().map(|part| matching(part, origin, buffer)) {
-            // SAFETY: as promised.
-            unsafe { self.copy(&near, &far, lines, streams) };
+        for (stored, buffered) in segments.iter().map(|segment| matching(segment, origin, buffer)) {
+            // SAFETY: the caller lends the lines and the buffer, which holds each segment's points.
+            unsafe { self.copy(&buffered, &stored, lines, streams) };
         }
     }
 
+    /// # Safety
+    /// Both segments are valid for `lines` lines of `from.points` points, and do not overlap.
     #[inline]
-    unsafe fn copy(&self, from: &Part, to: &Part, lines: usize, stream: bool) {
+    unsafe fn copy(&self, from: &Segment, to: &Segment, lines: usize, stream: bool) {
         let shift = self.element_bytes.trailing_zeros();
         let level =
             |count, from: usize, to: usize| Loop { count, from: from >> shift, to: to >> shift };
-        let plane =
-            [level(from.points, from.along, to.along), level(lines, from.across, to.across)];
+        let plane = [
+            level(from.points, from.point_stride, to.point_stride),
+            level(lines, from.line_stride, to.line_stride),
+        ];
         let traversal = Traversal::ShortSideInnermost.or_streaming(stream);
-        let mover = Mover { simd: self.simd, element_bytes: self.element_bytes, traversal };
-        // SAFETY: as promised to `load` or `store`.
-        unsafe { mover.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
+        let copier =
+            StridedCopier { simd: self.simd, element_bytes: self.element_bytes, traversal };
+        // SAFETY: the loops reach only the caller's lines, and `Pass::new` has checked `simd`.
+        unsafe { copier.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
     }
 }
 
 /// The tile at `origin` in `part`, and the same points in the buffer.
 #[inline]
-fn matching(part: &Part, origin: Origin, buffer: &Part) -> (Part, Part) {
-    let start = buffer.start + part.first_point * buffer.along;
-    (part.at(origin), Part { start, points: part.points, ..*buffer })
+fn matching(segment: &Segment, origin: Origin, buffer: &Segment) -> (Segment, Segment) {
+    let start = buffer.start + segment.first_point * buffer.point_stride;
+    (segment.at(origin), Segment { start, points: segment.points, ..*buffer })
 }

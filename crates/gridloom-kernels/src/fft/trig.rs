@@ -1,4 +1,4 @@
-//! Cosine and sine transforms as a Fourier transform between two sparse matrices. Every device and
+//! Cosine and sine transforms as a Fourier transform between two sparse matrices. Every backend and
 //! engine runs the same tables, so each kind is O(n log n) wherever the Fourier transform is.
 //!
 //! Types II to IV use Makhoul's reordering: the even points, then the odd ones backwards. Type I
@@ -8,25 +8,30 @@
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use bytemuck::Pod;
+use gridloom_base::{Direction, Kind};
 use num_complex::Complex64;
 use rustfft::FftNum;
 
 use super::axis::Axis;
-use super::lines::{Direction, Fourier, root_of_unity, rounded};
-use crate::Kind;
+use super::fourier::{Fourier, root_of_unity, rounded};
 
-/// One row of a matrix: a weighted sum of two real numbers. A complex line is seen as its parts.
+/// One row of a sparse matrix: a weighted sum of two reals of a line. A complex point counts as two
+/// reals.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Sum<T> {
+    /// The positions of the two terms in the line.
     pub indices: [u32; 2],
+    /// The factors of the two terms.
     pub weights: [T; 2],
 }
 
-// SAFETY: floats and integers can be zero.
+// SAFETY: integers can be zero, and so can `T`, which is `Pod`.
 unsafe impl<T: FftNum + Pod> bytemuck::Zeroable for Sum<T> {}
-// SAFETY: the only such types are `f32` and `f64`, which leave no gaps here.
-unsafe impl<T: FftNum + Pod> Pod for Sum<T> {}
+// SAFETY: both fields are `Pod`, and 8 bytes of indices leave no padding around two `f32`.
+unsafe impl Pod for Sum<f32> {}
+// SAFETY: both fields are `Pod`, and 8 bytes of indices leave no padding around two `f64`.
+unsafe impl Pod for Sum<f64> {}
 
 fn sum([(first, a), (second, b)]: [(usize, f64); 2]) -> Sum<f64> {
     Sum { indices: [first as u32, second as u32], weights: [a, b] }
@@ -41,17 +46,18 @@ fn real_part(index: usize, factor: Complex64) -> Sum<f64> {
     sum([(2 * index, factor.re), (2 * index + 1, -factor.im)])
 }
 
+/// A cosine or sine transform, with weights of type `T`.
 pub struct Trig<T> {
-    /// From a line to the input of `core`.
+    /// The matrix from a line to the input of `core`.
     pub before: Vec<Sum<T>>,
-    /// Unscaled.
+    /// The unscaled Fourier transform in the middle.
     pub core: Fourier,
-    /// From its output to the result.
+    /// The matrix from the output of `core` to the result.
     pub after: Vec<Sum<T>>,
 }
 
 impl Trig<f64> {
-    /// Indices have 32 bits, and reach a little beyond twice the points.
+    /// The longest line. Indices have 32 bits, and reach a little beyond twice the points.
     pub const MOST_POINTS: usize = 1 << 30;
 
     /// A bound on what making and rounding the tables allocates: three rows for each point, twice.
@@ -59,7 +65,8 @@ impl Trig<f64> {
         2 * 3 * (axis.points + 1) * size_of::<Sum<f64>>()
     }
 
-    /// The transform is divided by this power of its period. With a half it is orthogonal.
+    /// Makes the tables, for a transform that is divided by its period to the power `scale_power`.
+    /// With a power of one half it is orthogonal. Panics unless the axis has a cosine or sine kind.
     pub fn new(axis: &Axis, direction: Direction, scale_power: f64) -> Trig<f64> {
         let (n, last) = (axis.points, axis.points - 1);
         let kind = match (direction, axis.kind) {
@@ -109,6 +116,7 @@ impl Trig<f64> {
         }
     }
 
+    /// Rounds the weights to the precision of the data.
     pub fn rounded<T: FftNum>(self) -> Trig<T> {
         let round = |Sum { indices, weights }| Sum { indices, weights: weights.map(rounded) };
         let [before, after] =
@@ -121,7 +129,7 @@ fn real(length: usize, direction: Direction) -> Fourier {
     Fourier { length, is_real: true, direction }
 }
 
-/// The point that comes to this place.
+/// The point that Makhoul's reordering puts at index `place`.
 fn reordered(place: usize, n: usize) -> usize {
     if 2 * place < n { 2 * place } else { 2 * (n - place) - 1 }
 }

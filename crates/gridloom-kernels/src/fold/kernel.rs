@@ -1,40 +1,51 @@
-//! Running tables of indices on the threads of a rank.
+//! The kernel that runs the rows of a table of indices.
 
 use std::ops::Range;
 
-use super::reduce::{Number, with_part_type};
-use super::table::{ARRIVALS, Folds, LOOKAHEAD, READS, Rows, Shape, WRITES};
-use crate::memory::Span;
-use crate::simd::prefetch;
-use crate::{Dtype, Operator};
+use gridloom_base::memory::Span;
+use gridloom_base::{Dtype, Operator};
 
-/// What the indices of a table count. Rows read the caller's arrays, and write them too unless
-/// there are `targets`.
+use super::number::{Number, with_part_type};
+use super::table::{ARRIVALS, Folds, PREFETCH_INDICES, READS, Rows, Shape, WRITES};
+use crate::simd::prefetch;
+
+/// The memory that the indices of a table refer to.
 #[derive(Clone, Copy)]
 pub struct Entries<'a> {
+    /// The fields, which rows read. Rows also write them, unless there are `targets`.
     pub arrays: &'a [Span],
-    /// The messages that arrivals lie in. A record there holds the components of all arrays.
+    /// The received messages that arrivals lie in. A record there holds the components of all
+    /// fields.
     pub sources: &'a [Span],
+    /// The messages that rows write, if the table packs.
     pub targets: Option<&'a [Span]>,
 }
 
-/// One array's share of some entries: its first part, and the parts from entry to entry.
-type Lane = (*mut u8, usize);
+/// One field's values in an array or a message.
+#[derive(Clone, Copy)]
+struct ListMemory {
+    /// The field's first number in entry 0.
+    first: *mut u8,
+    /// The numbers from one entry to the next.
+    stride: usize,
+}
 
-/// Runs tables on entries of one form.
+/// Runs tables with one operator, on entries of one type and number of components.
 #[derive(Clone, Copy)]
 pub struct ReduceKernel {
-    kernel: Kernel,
+    kernel: FoldFn,
+    /// The size of a real number.
     part_bytes: usize,
-    /// Of one entry in one array.
+    /// The real numbers in one entry of one field.
     parts: usize,
 }
 
-type Kernel = unsafe fn(Rows, [Lane; 3], usize);
+type FoldFn = unsafe fn(Rows, [ListMemory; 3], usize);
 
 impl ReduceKernel {
+    /// Chooses the kernel. Panics unless `dtype` is reducible.
     pub fn new(dtype: Dtype, operator: Operator, components: usize) -> ReduceKernel {
-        fn kernel<T: Number>(operator: Operator) -> Kernel {
+        fn kernel<T: Number>(operator: Operator) -> FoldFn {
             [fold::<T, 0>, fold::<T, 1>, fold::<T, 2>, fold::<T, 3>][operator as usize]
         }
         let part_bytes = dtype.part_size();
@@ -42,21 +53,26 @@ impl ReduceKernel {
         ReduceKernel { kernel: with_part_type!(dtype, kernel(operator)), part_bytes, parts }
     }
 
-    /// Runs one block of a table on all arrays, so that its indices come from memory once.
+    /// Runs one block of a table on all fields, so that its indices come from memory once.
     ///
     /// # Safety
-    /// The entries are live and aligned. Nobody else writes what the rows read, or uses what they
-    /// write.
+    /// The memory of `entries` is live and aligned. Nobody else writes what the rows read, or uses
+    /// what they write.
     pub unsafe fn run_block(&self, folds: &Folds, block: usize, entries: Entries) {
         for array in 0..entries.arrays.len() {
             for rows in folds.block(block) {
-                // SAFETY: the caller lends the entries, and `lanes` checks that the rows stay within them.
-                unsafe { (self.kernel)(rows, self.lanes(&rows, entries, array), self.parts) };
+                // SAFETY: the caller lends the entries, and `list_memories` checks that the rows
+                // stay within them.
+                unsafe {
+                    (self.kernel)(rows, self.list_memories(&rows, entries, array), self.parts)
+                };
             }
         }
     }
 
-    fn lanes(&self, rows: &Rows, entries: Entries, array: usize) -> [Lane; 3] {
+    /// The memory that each list of `rows` indexes, for one field. Panics unless it has every
+    /// index.
+    fn list_memories(&self, rows: &Rows, entries: Entries, array: usize) -> [ListMemory; 3] {
         let in_array = (entries.arrays[array], 0, self.parts);
         let in_message = |messages: &[Span], message: usize| {
             let records = messages.get(message).copied().unwrap_or(Span::EMPTY);
@@ -68,26 +84,36 @@ impl ReduceKernel {
         std::array::from_fn(|list| {
             let (memory, skipped, stride) = all[list];
             let reached = memory.part(0..rows.reach[list] * stride * self.part_bytes);
-            (reached.start().wrapping_add(skipped * self.part_bytes), stride)
+            ListMemory { first: reached.start().wrapping_add(skipped * self.part_bytes), stride }
         })
     }
 }
 
-/// The shapes that meshes mostly have get loops of fixed length.
-unsafe fn fold<T: Number, const OPERATOR: usize>(rows: Rows, lanes: [Lane; 3], parts: usize) {
+/// Runs rows of one shape. The shapes that are common in meshes get loops of fixed length.
+///
+/// # Safety
+/// Each index of the rows is a valid, aligned entry of `parts` numbers in its list's memory. Nobody
+/// else writes what the rows read, or uses what they write.
+unsafe fn fold<T: Number, const OPERATOR: usize>(
+    rows: Rows,
+    memories: [ListMemory; 3],
+    parts: usize,
+) {
     let Shape { lengths, turn, .. } = rows.shape;
-    let fits = |list: usize| rows.count * lengths[list] + LOOKAHEAD <= rows.indices[list].len();
+    let fits =
+        |list: usize| rows.count * lengths[list] + PREFETCH_INDICES <= rows.indices[list].len();
     assert!((0..3).all(|list| lengths[list] == 0 || fits(list)));
+    assert!(turn <= lengths[ARRIVALS]);
     macro_rules! by_lengths {
         ($($lengths:tt),*) => {
             match (lengths, parts) {
-                $(($lengths, 1) => fold_rows::<T, OPERATOR>(&rows, lanes, ($lengths, 0, 1)),
-                ($lengths, _) => fold_rows::<T, OPERATOR>(&rows, lanes, ($lengths, 0, parts)),)*
-                _ => fold_rows::<T, OPERATOR>(&rows, lanes, (lengths, turn, parts)),
+                $(($lengths, 1) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, 1),
+                ($lengths, _) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, parts),)*
+                _ => fold_rows::<T, OPERATOR>(&rows, memories, lengths, turn, parts),
             }
         };
     }
-    // SAFETY: as promised to `run`, and just asserted.
+    // SAFETY: the caller lends the entries, and the assertions cover the lists and the turn.
     unsafe {
         by_lengths!(
             [2, 0, 0],
@@ -102,23 +128,35 @@ unsafe fn fold<T: Number, const OPERATOR: usize>(rows: Rows, lanes: [Lane; 3], p
     }
 }
 
-/// Has no closures, which the compiler does not always inline.
+/// The loop of [`fold`]. It has no closures, which the compiler does not always inline.
+///
+/// # Safety
+/// The entries are valid as [`fold`] demands. Each list that is in use has `lengths` indices for
+/// every row and `PREFETCH_INDICES` more, and `turn` is at most the number of arrivals.
 #[inline(always)]
 unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
     rows: &Rows,
-    lanes: [Lane; 3],
-    (lengths, turn, parts): ([usize; 3], usize, usize),
+    memories: [ListMemory; 3],
+    lengths: [usize; 3],
+    turn: usize,
+    parts: usize,
 ) {
     let operator = Operator::ALL[OPERATOR];
-    let mut reads = List::<T>::new(rows.indices[READS], lengths[READS], (lanes[READS].0, parts));
-    let mut arrivals = List::<T>::new(rows.indices[ARRIVALS], lengths[ARRIVALS], lanes[ARRIVALS]);
-    let mut writes = List::<T>::new(rows.indices[WRITES], lengths[WRITES], lanes[WRITES]);
+    let mut reads = List::<T>::new(
+        rows.indices[READS],
+        lengths[READS],
+        ListMemory { stride: parts, ..memories[READS] },
+    );
+    let mut arrivals =
+        List::<T>::new(rows.indices[ARRIVALS], lengths[ARRIVALS], memories[ARRIVALS]);
+    let mut writes = List::<T>::new(rows.indices[WRITES], lengths[WRITES], memories[WRITES]);
     for _ in 0..rows.count {
-        // SAFETY: as promised to `fold`.
+        // SAFETY: the lists have this row's indices and the spare ones, and each index is a valid
+        // entry of `parts` numbers.
         unsafe {
-            reads.fetch_ahead();
-            arrivals.fetch_ahead();
-            writes.fetch_ahead();
+            reads.prefetch_later();
+            arrivals.prefetch_later();
+            writes.prefetch_later();
             for part in 0..parts {
                 let own = reads.fold(None, 0..reads.len, part, operator);
                 let before = arrivals.fold(None, 0..turn, part, operator);
@@ -141,7 +179,7 @@ unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
     }
 }
 
-/// One list of one row. Its methods need indices and elements that exist.
+/// One list of indices of one row, with the memory that it indexes.
 #[derive(Clone, Copy)]
 struct List<T> {
     indices: *const u32,
@@ -152,7 +190,7 @@ struct List<T> {
 
 impl<T: Number> List<T> {
     #[inline(always)]
-    fn new(indices: &[u32], len: usize, (first, stride): Lane) -> Self {
+    fn new(indices: &[u32], len: usize, ListMemory { first, stride }: ListMemory) -> Self {
         List { indices: indices.as_ptr(), len, first: first.cast(), stride }
     }
 
@@ -161,21 +199,30 @@ impl<T: Number> List<T> {
         List { indices: self.indices.wrapping_add(self.len), ..self }
     }
 
+    /// # Safety
+    /// The table has an index `member` places from the start of this list.
     #[inline(always)]
     unsafe fn element(self, member: usize) -> *mut T {
-        // SAFETY: as promised.
+        // SAFETY: the caller passes a member whose index exists.
         self.first.wrapping_add(unsafe { *self.indices.add(member) } as usize * self.stride)
     }
 
-    /// The processor cannot foresee these accesses, so each index fetches a later one's element.
+    /// Prefetches the elements of later rows, whose addresses the hardware cannot predict.
+    ///
+    /// # Safety
+    /// The table has `PREFETCH_INDICES` more indices after this list.
     #[inline(always)]
-    unsafe fn fetch_ahead(self) {
+    unsafe fn prefetch_later(self) {
         for member in 0..self.len {
-            // SAFETY: a table ends in that many spare indices.
-            prefetch(unsafe { self.element(LOOKAHEAD + member) }.cast());
+            // SAFETY: the list is followed by `PREFETCH_INDICES` more indices.
+            prefetch(unsafe { self.element(PREFETCH_INDICES + member) }.cast());
         }
     }
 
+    /// Combines `so_far` with one part of each of `members`.
+    ///
+    /// # Safety
+    /// The list has these members, and their elements are readable.
     #[inline(always)]
     unsafe fn fold(
         self,
@@ -184,7 +231,7 @@ impl<T: Number> List<T> {
         part: usize,
         operator: Operator,
     ) -> Option<T> {
-        // SAFETY: as promised.
+        // SAFETY: the members' indices exist, and their elements are readable.
         unsafe {
             let mut result = match so_far {
                 Some(result) => result,

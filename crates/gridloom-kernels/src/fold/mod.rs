@@ -1,9 +1,11 @@
-//! Combining values: by tables of indices for a gather-scatter, and box by box for a halo.
+//! Reductions: by tables of indices for a gather-scatter, and box by box for a halo.
 
+mod boxes;
 mod kernel;
-mod reduce;
+mod number;
 mod table;
 
+pub use boxes::add;
 pub use kernel::{Entries, ReduceKernel};
-pub use reduce::add;
-pub use table::{Folds, FoldsBuilder, Row};
+
+pub use table::{Folds, FoldsBuilder, Row, Rows, Shape};

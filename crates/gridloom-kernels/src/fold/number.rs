@@ -1,20 +1,17 @@
-//! The operators on each reducible type, and adding a box into a box. A complex number counts as
-//! two real parts.
+//! The operators on each reducible type. A complex number counts as two real parts.
 
-use crate::copy::ROWS_AHEAD;
-use crate::geometry::Loops;
-use crate::simd::prefetch;
-use crate::storage::Located;
-use crate::{Dtype, Operator};
+use gridloom_base::Operator;
 
+/// A real number that can be reduced.
 pub(super) trait Number: Copy {
-    /// By operator.
+    /// The identity of each operator, in the order of [`Operator::ALL`].
     const IDENTITIES: [Self; 4];
 
-    /// Commutative to the bit, but for which NaN it gives.
+    /// Applies the operator. The order of the operands changes no bit, unless the result is NaN.
     fn combine(self, other: Self, operator: Operator) -> Self;
 
-    /// Which of two NaNs survives is up to the compiler, and so could differ between copies.
+    /// Replaces any NaN by one fixed NaN. The compiler decides which of two NaNs survives an
+    /// operation, so copies of a value on different ranks could otherwise differ.
     fn canonical(self) -> Self {
         self
     }
@@ -35,7 +32,7 @@ macro_rules! floats {
                     Operator::Max if self == other => Self::from_bits(self.to_bits() & other.to_bits()),
                     Operator::Min => if other < self || other.is_nan() { other } else { self },
                     Operator::Max => if other > self || other.is_nan() { other } else { self },
-                    _ => unreachable!("no kernel has operator {operator}"),
+                    _ => unreachable!("every operator has a kernel"),
                 }
             }
 
@@ -65,7 +62,7 @@ macro_rules! integers {
                     Operator::Mul => self.wrapping_mul(other),
                     Operator::Min => self.min(other),
                     Operator::Max => self.max(other),
-                    _ => unreachable!("no kernel has operator {operator}"),
+                    _ => unreachable!("every operator has a kernel"),
                 }
             }
         }
@@ -86,33 +83,3 @@ macro_rules! with_part_type {
     };
 }
 pub(super) use with_part_type;
-
-/// Adds each element of `from` to that of `to`.
-///
-/// # Safety
-/// As for [`Mover::copy`](crate::copy::Mover::copy), and both are aligned for `dtype`.
-pub unsafe fn add(dtype: Dtype, from: &Located, to: &Located) {
-    unsafe fn add_parts<T: Number>(size: usize, from: &Located, to: &Located) {
-        let (source, target, parts) = (&from.selection, &to.selection, size / size_of::<T>());
-        let (from, to) = (from.start(size).cast::<T>(), to.start(size).cast::<T>());
-        let mut loops = Loops::new(&source.lengths, &source.strides, &target.strides);
-        let run = parts * loops.take(|l| (l.from, l.to) == (1, 1)).map_or(1, |level| level.count);
-        let rows = loops.take_inner();
-        for (read, written) in loops.offsets() {
-            for row in 0..rows.count {
-                let [read, written] = [read + row * rows.from, written + row * rows.to];
-                prefetch(from.wrapping_add((read + ROWS_AHEAD * rows.from) * parts).cast());
-                prefetch(to.wrapping_add((written + ROWS_AHEAD * rows.to) * parts).cast());
-                for i in 0..run {
-                    // SAFETY: `start` has checked the bounds, and the caller vouches for the rest.
-                    unsafe {
-                        let sum = to.add(written * parts + i);
-                        *sum = (*sum).combine(*from.add(read * parts + i), Operator::Add);
-                    }
-                }
-            }
-        }
-    }
-    // SAFETY: as promised.
-    unsafe { with_part_type!(dtype, add_parts(dtype.size(), from, to)) }
-}

@@ -1,86 +1,106 @@
-//! Indexed selections. Each row of a table combines the elements that it reads, then that result
-//! with those of other ranks, and writes the total. Packing, local sums and unpacking are all this.
+//! The tables of indices that drive a gather-scatter.
 //!
-//! Rows stay near the order in which they were added, so a table of groups by address goes through
-//! memory once. Within each block, rows of one shape lie together, so loops have fixed lengths.
+//! Each row of a table combines the local elements that it reads, combines that result with the
+//! *arrivals* from other ranks, and writes the total. Packing, local sums and unpacking are all
+//! such tables.
+//!
+//! Rows stay near the order in which they were added, so a table of groups sorted by address goes
+//! through memory once. A table is cut into blocks. Within a block, rows of one shape lie together,
+//! so that loops have fixed lengths.
 
-use crate::Result;
-use crate::memory::{self, PlanBytes, TryGrow};
+use gridloom_base::Result;
+use gridloom_base::memory::{self, PlanBytes, TryGrow};
 
-/// Few enough for a block's indices and elements to stay in a core's own caches.
+/// The indices in a block: few enough for them and their elements to stay in a core's own caches.
 const BLOCK_INDICES: usize = 1024;
-/// How many indices ahead a kernel may look, to fetch their elements in time.
-pub const LOOKAHEAD: usize = 384;
+/// How many indices ahead the kernel prefetches elements.
+pub(super) const PREFETCH_INDICES: usize = 384;
 
-/// The lists of a row. Each counts in a memory of its own.
-pub const READS: usize = 0;
-pub const ARRIVALS: usize = 1;
-pub const WRITES: usize = 2;
+/// The positions of a row's three lists of indices, in arrays with an entry for each list.
+pub(super) const READS: usize = 0;
+pub(super) const ARRIVALS: usize = 1;
+pub(super) const WRITES: usize = 2;
 
+/// A table of rows, made by a [`FoldsBuilder`].
 #[derive(Debug, Default)]
 pub struct Folds {
-    /// Each list of all rows. Unless it is empty, it ends in [`LOOKAHEAD`] zeros.
+    /// The reads, arrivals and writes of all rows. A list that is not empty ends in
+    /// [`PREFETCH_INDICES`] zeros.
     indices: [Vec<u32>; 3],
     runs: Vec<Run>,
-    /// Where the runs of each block end.
+    /// For each block, the end of its entries in `runs`.
     blocks: Vec<usize>,
     _counted: PlanBytes,
 }
 
+/// What the rows that one loop runs have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shape {
-    /// The stored length of each list. With no writes, a row writes the elements that it reads.
+    /// The number of reads, arrivals and stored writes. With no stored writes, a row writes the
+    /// elements that it reads.
     pub lengths: [usize; 3],
-    /// How many arrivals are combined before the row's own result.
+    /// How many arrivals are combined before the row's own result, so that all ranks combine in the
+    /// same order.
     pub turn: usize,
-    /// The message that its arrivals lie in, and the one that its writes do if they lie in one.
+    /// The index of the message that the arrivals lie in, and of the message that the writes go to.
     pub messages: [usize; 2],
 }
 
 /// One row, to be added to a table.
 #[derive(Clone, Copy, Default)]
 pub struct Row<'a> {
+    /// The local entries to combine.
     pub reads: &'a [u32],
+    /// The records of a received message to combine with them.
     pub arrivals: &'a [u32],
-    /// Not empty. If it is the very slice that `reads` is, it is stored once.
+    /// The entries, or the records of a message, that get the total. There is at least one. If this
+    /// is the very slice that `reads` is, it is stored once.
     pub writes: &'a [u32],
-    /// Both as in [`Shape`].
+    /// How many of the arrivals are combined before the row's own result.
     pub turn: usize,
+    /// The index of the message that the arrivals lie in, and of the message that the writes go to.
     pub messages: [usize; 2],
 }
 
 impl Shape {
-    /// The list that has what the row writes.
+    /// The position of the list that says what a row writes.
     #[inline(always)]
-    pub fn written(self) -> usize {
+    pub(super) fn written(self) -> usize {
         if self.lengths[WRITES] == 0 { READS } else { WRITES }
     }
 }
 
-/// Rows of one shape.
+/// Consecutive rows of one shape, as the table stores them.
 #[derive(Debug)]
 struct Run {
     shape: Shape,
     rows: usize,
+    /// Where the run begins in each list.
     starts: [usize; 3],
     reach: [usize; 3],
 }
 
-/// The same with their indices, each list going on to the end of the table.
+/// Consecutive rows of one shape, with their indices.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
+    /// The shape of every row.
     pub shape: Shape,
+    /// The number of rows.
     pub count: usize,
+    /// The reads, arrivals and writes, each from the first of these rows to the end of the table.
     pub indices: [&'a [u32]; 3],
-    /// One past the last element of each list.
-    pub reach: [usize; 3],
+    /// One past the largest index that these rows read, take as an arrival, and write.
+    pub(super) reach: [usize; 3],
 }
 
 impl Folds {
+    /// The number of blocks. Different threads may run different blocks at once.
+    #[inline]
     pub fn blocks(&self) -> usize {
         self.blocks.len()
     }
 
+    /// The rows of one block, by shape.
     #[inline]
     pub fn block(&self, block: usize) -> impl Iterator<Item = Rows<'_>> {
         let first = block.checked_sub(1).map_or(0, |before| self.blocks[before]);
@@ -92,11 +112,12 @@ impl Folds {
         })
     }
 
+    /// The reads, arrivals and writes of the whole table.
     pub fn indices(&self) -> [&[u32]; 3] {
         self.indices.each_ref().map(Vec::as_slice)
     }
 
-    /// What each row writes.
+    /// The indices that each row writes.
     pub fn writes(&self) -> impl Iterator<Item = &[u32]> {
         let runs = (0..self.blocks()).flat_map(|block| self.block(block));
         runs.flat_map(|Rows { shape, count, indices, .. }| {
@@ -104,33 +125,35 @@ impl Folds {
         })
     }
 
+    /// The size of the table.
     pub fn bytes(&self) -> usize {
         let indices: usize = self.indices.iter().map(|list| size_of_val(&list[..])).sum();
         indices + size_of_val(&self.runs[..]) + size_of_val(&self.blocks[..])
     }
 }
 
-/// No row may write an element that another uses in the same memory.
+/// Collects the rows of a table. No row may write an element that another row uses.
 #[derive(Default)]
 pub struct FoldsBuilder {
     folds: Folds,
-    /// The rows of the open block, by shape: how many, and their indices.
+    /// The rows of the unfinished block, by shape: how many there are, and their indices.
     open: Vec<(Shape, usize, [Vec<u32>; 3])>,
     open_indices: usize,
 }
 
 impl FoldsBuilder {
-    /// For lists of about this many indices in all.
+    /// A builder with room for about `indices` indices in each list.
     pub fn with_room(indices: usize) -> Result<FoldsBuilder> {
-        let room = || memory::reserved(indices + LOOKAHEAD);
+        let room = || memory::reserved(indices + PREFETCH_INDICES);
         let folds = Folds { indices: [room()?, room()?, room()?], ..Folds::default() };
         Ok(FoldsBuilder { folds, ..FoldsBuilder::default() })
     }
 
+    /// Adds a row.
     #[inline]
     pub fn push(&mut self, Row { reads, arrivals, writes, turn, messages }: Row) -> Result<()> {
         let row = [reads, arrivals, if std::ptr::eq(reads, writes) { &[] } else { writes }];
-        // The first two values commute.
+        // The first two operands commute, so a turn of 1 is the same as 0.
         let turn = if turn == 1 || reads.is_empty() { 0 } else { turn };
         let shape = Shape { lengths: row.map(<[_]>::len), turn, messages };
         let position = self.open.iter().rposition(|(other, ..)| *other == shape);
@@ -142,7 +165,7 @@ impl FoldsBuilder {
         *rows += 1;
         for (list, indices) in lists.iter_mut().zip(row) {
             list.try_grow(indices.len())?;
-            // They are too few for `memcpy` to pay.
+            // A row has too few indices for `memcpy` to pay.
             indices.iter().for_each(|&index| list.push(index));
         }
         self.open_indices += reads.len().max(writes.len());
@@ -166,12 +189,16 @@ impl FoldsBuilder {
         blocks.try_push(runs.len())
     }
 
+    /// Closes the last block and returns the table.
     pub fn finish(mut self) -> Result<Folds> {
         if self.open_indices > 0 {
             self.close_block()?;
         }
         for list in &mut self.folds.indices {
-            list.try_extend(std::iter::repeat_n(0, if list.is_empty() { 0 } else { LOOKAHEAD }))?;
+            list.try_extend(std::iter::repeat_n(
+                0,
+                if list.is_empty() { 0 } else { PREFETCH_INDICES },
+            ))?;
             list.shrink_to_fit();
         }
         Ok(Folds { _counted: PlanBytes::new(self.folds.bytes()), ..self.folds })

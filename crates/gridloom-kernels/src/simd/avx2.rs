@@ -1,4 +1,5 @@
-//! AVX2. Rows are loaded in halves, so the loads do the part of a transpose that crosses lanes.
+//! The copy operations in AVX2. Rows are loaded in halves, so no shuffle has to cross the middle of
+//! a vector.
 
 use std::arch::x86_64::*;
 
@@ -7,20 +8,24 @@ use super::{InstructionSet, Kernel, Portable};
 struct Avx2;
 
 /// # Safety
-/// As for [`super::dispatch`].
+/// The processor has AVX2 and FMA, and the kernel's memory is valid.
 #[target_feature(enable = "avx2,fma")]
 pub(super) unsafe fn run(kernel: impl Kernel) {
-    // SAFETY: as promised.
+    // SAFETY: the processor has AVX2, and the caller lends the kernel's memory.
     unsafe { kernel.run::<Avx2>() }
 }
 
+/// # Safety
+/// `to` is writable for a cache line's worth, and aligned to 16 bytes with `STREAM`.
 #[inline(always)]
 unsafe fn store<const STREAM: bool>(to: *mut u8, [low, high]: [__m256i; 2]) {
     let to = to.cast::<__m256i>();
-    // SAFETY: the callers' promise covers one cache line, aligned if it is streamed.
+    // SAFETY: the stores cover the 64 bytes at `to`, and the non-temporal ones need its alignment
+    // of 16.
     unsafe {
         if STREAM {
-            // In halves, which are aligned in any array; the processor joins them into lines.
+            // Stores of 16 bytes need less alignment, and the processor joins them into cache
+            // lines.
             for (i, vector) in [low, high].into_iter().enumerate() {
                 _mm_stream_si128(to.add(i).cast(), _mm256_castsi256_si128(vector));
                 _mm_stream_si128(
@@ -39,15 +44,19 @@ unsafe fn store<const STREAM: bool>(to: *mut u8, [low, high]: [__m256i; 2]) {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn whole(mut vector: __m256i) -> __m256i {
-    // SAFETY: there are no instructions.
+    // SAFETY: the assembly is only a comment, and leaves the register unchanged.
     unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack)) };
     vector
 }
 
-/// Transposes `N` source rows in the low lanes, and the next `N` in the high lanes.
+/// Transposes `N` source rows in the low halves of the vectors, and the next `N` in the high
+/// halves.
+///
+/// # Safety
+/// The processor has AVX2, and 16 bytes are readable in each of the `2 * N` rows.
 #[inline(always)]
 unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [__m256i; N] {
-    // SAFETY: the callers' promise covers a vector in each of these rows.
+    // SAFETY: each load reads 16 bytes from one of the `2 * N` rows.
     unsafe {
         let mut rows = [_mm256_setzero_si256(); N];
         for (i, row) in rows.iter_mut().enumerate() {
@@ -69,6 +78,7 @@ unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [__m256i; N]
     }
 }
 
+/// [`InstructionSet::strip`] for `N` elements in 16 bytes, with its contract.
 #[inline(always)]
 unsafe fn strip<const N: usize, const STREAM: bool>(
     from: *const u8,
@@ -76,7 +86,8 @@ unsafe fn strip<const N: usize, const STREAM: bool>(
     to: *mut u8,
     to_stride: usize,
 ) {
-    // SAFETY: as promised to `InstructionSet::strip`.
+    // SAFETY: the two squares read the strip's `4 * N` source rows, and the stores fill its `N`
+    // target rows.
     unsafe {
         let left = square::<N>(from, from_stride);
         let right = square::<N>(from.add(2 * N * from_stride), from_stride);
@@ -94,7 +105,7 @@ impl InstructionSet for Avx2 {
         to: *mut u8,
         to_stride: usize,
     ) {
-        // SAFETY: as promised.
+        // SAFETY: each arm transposes the caller's strip, with `VECTOR / E` elements in a vector.
         unsafe {
             match E {
                 16 => strip::<1, STREAM>(from, from_stride, to, to_stride),
@@ -108,7 +119,7 @@ impl InstructionSet for Avx2 {
     #[inline(always)]
     unsafe fn stream_line(from: *const u8, to: *mut u8) {
         let from = from.cast::<__m256i>();
-        // SAFETY: as promised.
+        // SAFETY: the caller lends 64 bytes on each side, and `to` is aligned to 16.
         unsafe { store::<true>(to, [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))]) }
     }
 }

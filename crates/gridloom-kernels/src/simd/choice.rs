@@ -10,7 +10,7 @@ choices! {
         Portable = "portable",
         /// AVX2 and FMA on x86-64.
         Avx2 = "avx2",
-        /// Those, and AVX-512 for the transforms.
+        /// AVX2 and FMA, and AVX-512 for the transforms.
         Avx512 = "avx512",
         /// NEON on AArch64.
         Neon = "neon",
@@ -18,6 +18,7 @@ choices! {
 }
 
 impl Simd {
+    /// Whether this processor has the instruction set.
     pub fn is_available(self) -> bool {
         match self {
             Simd::Portable => true,
@@ -33,8 +34,13 @@ impl Simd {
         }
     }
 
+    /// Kernels call this when they are made, since running a missing instruction is undefined.
+    pub(crate) fn assert_available(self) {
+        assert!(self.is_available(), "this processor does not have {self}");
+    }
+
     #[cfg(target_arch = "x86_64")]
-    pub fn has_avx2(self) -> bool {
+    pub(crate) fn has_avx2(self) -> bool {
         matches!(self, Simd::Avx2 | Simd::Avx512)
     }
 

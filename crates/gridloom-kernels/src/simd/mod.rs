@@ -1,5 +1,5 @@
-//! The few operations that differ between instruction sets. KernelOptions are written once against
-//! them, and compiled for each.
+//! The few operations of the copy kernels that differ between instruction sets. Kernels are written
+//! once against them, and compiled for each.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -7,19 +7,21 @@ mod choice;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 
-use crate::memory::CACHE_LINE;
+use gridloom_base::memory::CACHE_LINE;
+
 pub use choice::Simd;
 
-/// The bytes that a strip takes from each source row.
+/// The size of the vectors that copies work in: the bytes that a strip takes from each source row.
 pub(crate) const VECTOR: usize = 16;
 
-/// The provided methods are the portable versions.
+/// The operations of one instruction set. The provided methods are the portable versions.
 pub(crate) trait InstructionSet {
-    /// Transposes elements of `E` bytes: takes [`VECTOR`] bytes from each of `CACHE_LINE / E`
-    /// source rows, and writes a cache line's worth to each of `VECTOR / E` target rows.
+    /// Transposes a strip of elements of `E` bytes: takes [`VECTOR`] bytes from each of `CACHE_LINE
+    /// / E` source rows, and writes a cache line's worth to each of `VECTOR / E` target rows.
     ///
     /// # Safety
-    /// All those bytes are valid; with `STREAM`, the target rows are aligned to [`VECTOR`].
+    /// The processor has this instruction set. All those bytes are valid, and the two sides do not
+    /// overlap. With `STREAM`, the target rows are aligned to [`VECTOR`].
     #[inline(always)]
     unsafe fn strip<const E: usize, const STREAM: bool>(
         from: *const u8,
@@ -29,7 +31,8 @@ pub(crate) trait InstructionSet {
     ) {
         for row in 0..VECTOR / E {
             for column in 0..CACHE_LINE / E {
-                // SAFETY: as promised.
+                // SAFETY: the element lies in the strip's rows on both sides, which the caller
+                // lends.
                 unsafe {
                     let element = from.add(column * from_stride + row * E);
                     (to.add(row * to_stride + column * E)).copy_from_nonoverlapping(element, E);
@@ -38,13 +41,14 @@ pub(crate) trait InstructionSet {
         }
     }
 
-    /// Copies a cache line's worth, past the caches if possible.
+    /// Copies a cache line's worth, with non-temporal stores if there are any.
     ///
     /// # Safety
-    /// Both are valid, and `to` is aligned to [`VECTOR`].
+    /// The processor has this instruction set. Both sides are valid and do not overlap, and `to` is
+    /// aligned to [`VECTOR`].
     #[inline(always)]
     unsafe fn stream_line(from: *const u8, to: *mut u8) {
-        // SAFETY: as promised.
+        // SAFETY: the caller lends a cache line's worth on each side.
         unsafe { to.copy_from_nonoverlapping(from, CACHE_LINE) }
     }
 }
@@ -59,11 +63,14 @@ pub(crate) trait Kernel {
     unsafe fn run<I: InstructionSet>(self);
 }
 
+/// Runs the version of `kernel` that is compiled for `simd`.
+///
 /// # Safety
 /// The processor has `simd`, and the kernel's memory is valid.
 #[inline]
 pub(crate) unsafe fn dispatch(simd: Simd, kernel: impl Kernel) {
-    // SAFETY: as promised.
+    // SAFETY: each arm needs only the instructions of `simd`, which the processor has, and the
+    // caller lends the kernel's memory.
     unsafe {
         match simd {
             #[cfg(target_arch = "x86_64")]
@@ -75,7 +82,8 @@ pub(crate) unsafe fn dispatch(simd: Simd, kernel: impl Kernel) {
     }
 }
 
-/// Orders this thread's streamed writes before its later ones.
+/// Orders this thread's non-temporal stores before its later stores. A thread calls it before it
+/// tells others that a kernel's output is ready.
 #[inline]
 pub fn fence() {
     #[cfg(target_arch = "x86_64")]
@@ -85,7 +93,7 @@ pub fn fence() {
     }
 }
 
-/// Asks for a cache line that will be needed soon. Any address will do.
+/// Starts to load a cache line into the L2 cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
     // SAFETY: a prefetch never faults and changes nothing.

@@ -1,16 +1,21 @@
-//! NEON. Arm cores notice runs of whole-line writes themselves, so streaming needs no instruction.
+//! The copy operations in NEON. Arm cores detect runs of stores to whole cache lines themselves, so
+//! streaming needs no instruction.
 
 use std::arch::aarch64::*;
 
+use gridloom_base::memory::CACHE_LINE;
+
 use super::{InstructionSet, Portable, VECTOR};
-use crate::memory::CACHE_LINE;
 
 pub(super) struct Neon;
 
 /// Transposes a square of `N` rows of one vector each.
+///
+/// # Safety
+/// A vector is readable in each row.
 #[inline(always)]
 unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [uint32x4_t; N] {
-    // SAFETY: the callers' promise covers a vector in each row; byte loads need no alignment.
+    // SAFETY: each load reads one vector from one of the rows, and byte loads need no alignment.
     unsafe {
         let mut rows =
             std::array::from_fn(|i| vreinterpretq_u32_u8(vld1q_u8(from.add(i * stride))));
@@ -32,10 +37,12 @@ unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [uint32x4_t;
     }
 }
 
+/// [`InstructionSet::strip`] for `N` elements in a vector, with its contract.
 #[inline(always)]
 unsafe fn strip<const N: usize>(from: *const u8, from_stride: usize, to: *mut u8, stride: usize) {
     for vector in 0..CACHE_LINE / VECTOR {
-        // SAFETY: as promised to `InstructionSet::strip`.
+        // SAFETY: the squares read the strip's `4 * N` source rows, and the stores fill its `N`
+        // target rows.
         unsafe {
             let rows = square::<N>(from.add(vector * N * from_stride), from_stride);
             for (row, value) in rows.into_iter().enumerate() {
@@ -53,7 +60,7 @@ impl InstructionSet for Neon {
         to: *mut u8,
         to_stride: usize,
     ) {
-        // SAFETY: as promised.
+        // SAFETY: each arm transposes the caller's strip, with `VECTOR / E` elements in a vector.
         unsafe {
             match E {
                 16 => strip::<1>(from, from_stride, to, to_stride),

@@ -1,9 +1,12 @@
-//! Forward DFTs of a few points, in registers.
+//! Butterflies: forward DFTs of up to 16 points, in registers.
+//!
+//! Each function gets its inputs from a `load` closure and hands its outputs to a `store` closure,
+//! by index. The unsafe functions need only a processor that has `V`.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::vector::{Point, Vector, unrolled};
-use crate::fft::lines::rounded;
+use crate::fft::fourier::rounded;
 
 /// The cosine and sine of 2πk/n for k from 1 to n/2.
 const fn roots(n: usize) -> &'static [(f64, f64)] {
@@ -52,109 +55,116 @@ const fn roots(n: usize) -> &'static [(f64, f64)] {
     }
 }
 
-/// The same for any k that is no multiple of `N`.
+/// The cosine and sine of 2πk/N in every lane. k must not be a multiple of `N`.
 #[inline(always)]
 unsafe fn root<V: Vector, const N: usize>(k: isize) -> [V; 2] {
-    let turn = k.rem_euclid(N as isize) as usize;
-    let (cos, sin) = const { roots(N) }[turn.min(N - turn) - 1];
-    // SAFETY: as promised to `butterfly`.
-    unsafe { [constant(cos), constant(if turn > N / 2 { -sin } else { sin })] }
+    let power = k.rem_euclid(N as isize) as usize;
+    let (cos, sin) = const { roots(N) }[power.min(N - power) - 1];
+    // SAFETY: the processor has `V`.
+    unsafe { [constant(cos), constant(if power > N / 2 { -sin } else { sin })] }
 }
 
 #[inline(always)]
 unsafe fn constant<V: Vector>(value: f64) -> V {
-    // SAFETY: as promised to `butterfly`.
+    // SAFETY: the processor has `V`.
     unsafe { V::splat(rounded(value)) }
 }
 
-/// Takes each point as late as it can, and gives each result as early, so that few must leave the
-/// registers. All points are taken before any result is given.
+/// The DFT of `R` points. It loads each input as late as it can and stores each output as early, so
+/// that few values spill from the registers. All loads come before any store, so it may work in
+/// place.
 ///
 /// # Safety
 /// The processor has `V`.
 #[inline(always)]
-pub(super) unsafe fn butterfly<V: Vector, const R: usize>(take: impl Take<V>, give: impl Give<V>) {
-    // SAFETY: as promised.
+pub(super) unsafe fn butterfly<V: Vector, const R: usize>(
+    load: impl Inputs<V>,
+    store: impl Outputs<V>,
+) {
+    // SAFETY: the processor has `V`.
     unsafe {
         match const { R } {
-            6 => composite::<V, R, 2, 3>(take, give),
-            9 => composite::<V, R, 3, 3>(take, give),
-            10 => composite::<V, R, 2, 5>(take, give),
-            12 => composite::<V, R, 4, 3>(take, give),
-            14 => composite::<V, R, 2, 7>(take, give),
-            15 => composite::<V, R, 3, 5>(take, give),
-            16 => composite::<V, R, 4, 4>(take, give),
-            _ => simple::<V, R>(take, give),
+            6 => composite::<V, R, 2, 3>(load, store),
+            9 => composite::<V, R, 3, 3>(load, store),
+            10 => composite::<V, R, 2, 5>(load, store),
+            12 => composite::<V, R, 4, 3>(load, store),
+            14 => composite::<V, R, 2, 7>(load, store),
+            15 => composite::<V, R, 3, 5>(load, store),
+            16 => composite::<V, R, 4, 4>(load, store),
+            _ => simple::<V, R>(load, store),
         }
     }
 }
 
-pub(super) trait Take<V>: Fn(usize) -> Point<V> {}
-impl<V, F: Fn(usize) -> Point<V>> Take<V> for F {}
+/// Returns the input of a butterfly with this index.
+pub(super) trait Inputs<V>: Fn(usize) -> Point<V> {}
+impl<V, F: Fn(usize) -> Point<V>> Inputs<V> for F {}
 
-pub(super) trait Give<V>: FnMut(usize, Point<V>) {}
-impl<V, F: FnMut(usize, Point<V>)> Give<V> for F {}
+/// Takes the output of a butterfly with this index.
+pub(super) trait Outputs<V>: FnMut(usize, Point<V>) {}
+impl<V, F: FnMut(usize, Point<V>)> Outputs<V> for F {}
 
+/// The butterflies of radix 1, 2, 4, 8 and the odd primes.
 #[inline(always)]
-unsafe fn simple<V: Vector, const R: usize>(take: impl Take<V>, mut give: impl Give<V>) {
+unsafe fn simple<V: Vector, const R: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
     match const { R } {
-        1 => give(0, take(0)),
+        1 => store(0, load(0)),
         2 => {
-            let (a, b) = (take(0), take(1));
-            give(0, a + b);
-            give(1, a - b);
+            let (a, b) = (load(0), load(1));
+            store(0, a + b);
+            store(1, a - b);
         }
         4 => {
-            let results = four(&take, 0, 1);
-            unrolled!(k < 4 => give(k, results[k]));
+            let results = radix_4(&load, 0, 1);
+            unrolled!(k < 4 => store(k, results[k]));
         }
         8 => {
-            let odd = four(&take, 1, 2);
+            let odd = radix_4(&load, 1, 2);
             // The eighth roots of unity are (1 − i)/√2 and −(1 + i)/√2.
             let (first, _) = odd[1].minus_and_plus_i(odd[1]);
             let (_, third) = odd[3].minus_and_plus_i(odd[3]);
-            let even = four(&take, 0, 2);
-            give(0, even[0] + odd[0]);
-            give(4, even[0] - odd[0]);
+            let even = radix_4(&load, 0, 2);
+            store(0, even[0] + odd[0]);
+            store(4, even[0] - odd[0]);
             let (second, sixth) = even[2].minus_and_plus_i(odd[2]);
-            give(2, second);
-            give(6, sixth);
-            // SAFETY: as promised to `butterfly`.
+            store(2, second);
+            store(6, sixth);
+            // SAFETY: the processor has `V`.
             let [plus, minus] = unsafe { [constant(FRAC_1_SQRT_2), constant(-FRAC_1_SQRT_2)] };
-            give(1, even[1].plus_scaled(first, plus));
-            give(5, even[1].plus_scaled(first, minus));
-            give(3, even[3].plus_scaled(third, minus));
-            give(7, even[3].plus_scaled(third, plus));
+            store(1, even[1].plus_scaled(first, plus));
+            store(5, even[1].plus_scaled(first, minus));
+            store(3, even[3].plus_scaled(third, minus));
+            store(7, even[3].plus_scaled(third, plus));
         }
-        // SAFETY: as promised to `butterfly`.
-        _ => unsafe { odd_prime::<V, R>(take, give) },
+        // SAFETY: the processor has `V`.
+        _ => unsafe { odd_prime::<V, R>(load, store) },
     }
 }
 
-/// Of every `step`-th point from the `first` on.
+/// The radix-4 butterfly of every `step`-th input from the `first` on.
 #[inline(always)]
-fn four<V: Vector>(take: &impl Take<V>, first: usize, step: usize) -> [Point<V>; 4] {
-    let (a, c) = (take(first), take(first + 2 * step));
+fn radix_4<V: Vector>(load: &impl Inputs<V>, first: usize, step: usize) -> [Point<V>; 4] {
+    let (a, c) = (load(first), load(first + 2 * step));
     let (even_sum, even_difference) = (a + c, a - c);
-    let (b, d) = (take(first + step), take(first + 3 * step));
+    let (b, d) = (load(first + step), load(first + 3 * step));
     let (odd_sum, odd_difference) = (b + d, b - d);
     let (first, third) = even_difference.minus_and_plus_i(odd_difference);
     [even_sum + odd_sum, first, even_sum - odd_sum, third]
 }
 
-/// `B` transforms of `A` points, and then `A` of `B`. A square needs twiddles between them; coprime
-/// factors need only Good's order of the points.
+/// `B` butterflies of `A` points, and then `A` of `B` points. Equal factors need twiddles between
+/// them; coprime factors need only the index maps of the Good–Thomas algorithm.
 #[inline(always)]
 unsafe fn composite<V: Vector, const R: usize, const A: usize, const B: usize>(
-    take: impl Take<V>,
-    mut give: impl Give<V>,
+    load: impl Inputs<V>,
+    mut store: impl Outputs<V>,
 ) {
-    // SAFETY: as promised to `butterfly`.
+    // SAFETY: the processor has `V`.
     unsafe {
         let mut rows = [[Point::new(constant(0.0), constant(0.0)); B]; A];
         unrolled!(b < B => simple::<V, A>(
             #[inline(always)]
-            |a| take((B * a + if A == B { b } else { A * b }) % R),
+            |a| load((B * a + if A == B { b } else { A * b }) % R),
             #[inline(always)]
             |a: usize, point: Point<V>| rows[a][b] = match A == B && a * b > 0 {
                 true => point.times(root::<V, R>(-((a * b) as isize))),
@@ -165,39 +175,40 @@ unsafe fn composite<V: Vector, const R: usize, const A: usize, const B: usize>(
             #[inline(always)]
             |b: usize| rows[a][b],
             #[inline(always)]
-            |b, point| give(const { places::<A, B>() }[a][b], point),
+            |b, point| store(const { output_indices::<A, B>() }[a][b], point),
         ));
     }
 }
 
-/// The number of each of `composite`'s results.
-const fn places<const A: usize, const B: usize>() -> [[usize; B]; A] {
-    let (mut places, mut k) = ([[0; B]; A], 0);
+/// The index among the outputs of each result of `composite`'s second butterflies.
+const fn output_indices<const A: usize, const B: usize>() -> [[usize; B]; A] {
+    let (mut output_indices, mut k) = ([[0; B]; A], 0);
     while k < A * B {
-        places[k % A][if A == B { k / A } else { k % B }] = k;
+        output_indices[k % A][if A == B { k / A } else { k % B }] = k;
         k += 1;
     }
-    places
+    output_indices
 }
 
-/// Pairs point j with point P − j, which share their cosines and oppose their sines.
+/// The butterfly of an odd prime. It pairs input j with input P − j, which have equal cosines and
+/// opposite sines.
 #[inline(always)]
-unsafe fn odd_prime<V: Vector, const P: usize>(take: impl Take<V>, mut give: impl Give<V>) {
-    // Their sum takes the place of the one, and their difference that of the other.
-    let mut x = [take(0); P];
+unsafe fn odd_prime<V: Vector, const P: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
+    // `x[j]` holds the sum of a pair, and `x[P - j]` its difference.
+    let mut x = [load(0); P];
     let mut total = x[0];
     unrolled!(pair < P / 2 => {
-        let (low, high) = (take(pair + 1), take(P - 1 - pair));
+        let (low, high) = (load(pair + 1), load(P - 1 - pair));
         (x[pair + 1], x[P - 1 - pair]) = (low + high, low - high);
         total = total + x[pair + 1];
     });
-    give(0, total);
+    store(0, total);
     unrolled!(pair < P / 2 => {
         let k = pair + 1;
         let (mut cosines, mut sines) = (x[0], x[0]);
         unrolled!(pair < P / 2 => {
             let j = pair + 1;
-            // SAFETY: as promised to `butterfly`.
+            // SAFETY: the processor has `V`.
             let [cos, sin] = unsafe { root::<V, P>((j * k) as isize) };
             cosines = cosines.plus_scaled(x[j], cos);
             sines = match j {
@@ -206,7 +217,7 @@ unsafe fn odd_prime<V: Vector, const P: usize>(take: impl Take<V>, mut give: imp
             };
         });
         let (low, high) = cosines.minus_and_plus_i(sines);
-        give(k, low);
-        give(P - k, high);
+        store(k, low);
+        store(P - k, high);
     });
 }

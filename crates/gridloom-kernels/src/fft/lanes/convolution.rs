@@ -1,24 +1,27 @@
-//! Lengths with a large prime factor, as cyclic convolutions of a length that has none: by Rader's
-//! reordering for a prime that follows such a length, and else by Bluestein's chirp.
+//! Lengths with a prime factor above 13, as cyclic convolutions of a length without one. A prime p
+//! takes Rader's algorithm if p − 1 is such a length, and all others take Bluestein's.
 
+use gridloom_base::Direction;
 use num_complex::{Complex, Complex64};
 use rustfft::FftPlanner;
 
-use super::access::{LineGroup, Load, Store, Work};
-use super::rounds::{Rounds, radices};
-use super::vector::{Point, Vector, trip};
-use crate::fft::lines::{Direction, root_of_unity, rounded, rounded_complex};
-use crate::fft::lookahead::Lookahead;
+use super::access::{LineGroup, Load, Store, WorkPoints};
+use super::stages::{RadixStages, radices};
+use super::vector::{Point, Vector, simd_loop};
+use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
+use crate::fft::prefetcher::Prefetcher;
 
-/// It works in two buffers of its rounds, and has one more point behind them.
+/// A DFT by convolution. Its work buffer holds two work buffers of its stages, and then one point.
 pub(super) struct Convolution<V: Vector> {
-    /// The place of each point before, and after.
-    pub entries: Vec<u32>,
-    pub exits: Vec<u32>,
-    pub rounds: Rounds<V>,
-    /// The kernel's spectrum, with all scaling.
+    /// The byte offset of each input point in the work buffer.
+    pub input_offsets: Vec<u32>,
+    /// The byte offset of each output point in the work buffer.
+    pub output_offsets: Vec<u32>,
+    /// The forward FFT of the convolution's length.
+    stages: RadixStages<V>,
+    /// The spectrum of the convolution's kernel, with all scaling.
     factors: Vec<Complex<V::Real>>,
-    /// None by Rader's way, where point 0 stays outside the convolution.
+    /// Bluestein's chirp. Rader's algorithm has none, and keeps point 0 outside the convolution.
     chirp: Option<Vec<Complex<V::Real>>>,
     scale: V::Real,
 }
@@ -27,30 +30,32 @@ impl<V: Vector> Convolution<V> {
     pub fn new(length: usize, direction: Direction, scale: f64) -> Self {
         let powers = radices::<V>(length - 1).and_then(|_| powers_of_a_generator(length));
         let size = powers.as_ref().map_or_else(|| cheapest_from::<V>(2 * length - 1), Vec::len);
-        let radices = radices::<V>(size).expect("it was chosen so");
-        let rounds = Rounds::<V>::new(radices, Direction::Forward, 1.0);
-        // The second transform goes forward too, which leaves its result backwards.
-        let exit = |index: usize| rounds.bytes as u32 + rounds.exits[(size - index) % size];
-        let mut entries = vec![2 * rounds.bytes as u32; length];
-        let (mut exits, mut kernel) = (entries.clone(), vec![Complex64::ZERO; size]);
+        let radices = radices::<V>(size).expect("the size has only small factors");
+        let stages = RadixStages::<V>::new(radices, Direction::Forward, 1.0);
+        // The second FFT is a forward one too, which leaves its result reversed.
+        let output_offset =
+            |index: usize| stages.bytes as u32 + stages.output_offsets[(size - index) % size];
+        let mut input_offsets = vec![2 * stages.bytes as u32; length];
+        let (mut output_offsets, mut kernel) = (input_offsets.clone(), vec![Complex64::ZERO; size]);
         let chirp = |k: usize| root_of_unity(k * k % (2 * length), 2 * length, direction);
         if let Some(powers) = &powers {
             for (q, &power) in powers.iter().enumerate() {
-                entries[power] = rounds.entries[(size - q) % size];
-                (exits[power], kernel[q]) = (exit(q), root_of_unity(power, length, direction));
+                input_offsets[power] = stages.input_offsets[(size - q) % size];
+                (output_offsets[power], kernel[q]) =
+                    (output_offset(q), root_of_unity(power, length, direction));
             }
         } else {
             for k in 0..length {
-                (entries[k], exits[k]) = (rounds.entries[k], exit(k));
+                (input_offsets[k], output_offsets[k]) = (stages.input_offsets[k], output_offset(k));
                 (kernel[k], kernel[(size - k) % size]) = (chirp(k).conj(), chirp(k).conj());
             }
         }
         FftPlanner::new().plan_fft_forward(size).process(&mut kernel);
         let factor = |mode: &Complex64| rounded_complex(mode * (scale / size as f64));
         Convolution {
-            entries,
-            exits,
-            rounds,
+            input_offsets,
+            output_offsets,
+            stages,
             factors: kernel.iter().map(factor).collect(),
             chirp: powers.is_none().then(|| (0..length).map(chirp).map(rounded_complex).collect()),
             scale: rounded(scale),
@@ -58,50 +63,60 @@ impl<V: Vector> Convolution<V> {
     }
 
     pub fn bytes(&self) -> usize {
-        2 * self.rounds.bytes + size_of::<Point<V>>()
+        2 * self.stages.bytes + size_of::<Point<V>>()
     }
 
-    /// From the entries to the exits.
+    /// Transforms one vector of lines, from the input points of its work buffer to the output
+    /// points.
     ///
     /// # Safety
-    /// The processor has `V`, and `start` has the bytes.
-    pub unsafe fn run(&self, start: *mut u8, lookahead: &mut Lookahead) {
-        let (rounds, scale) = (&self.rounds, self.scale);
-        let [first, second] = [start, start.wrapping_add(rounds.bytes)].map(LineGroup::of_one);
-        let (entries, exits) = (first.at(&self.entries), first.at(&self.exits));
-        let (spectrum, product) = (first.at(&rounds.exits), second.at(&rounds.entries));
-        // SAFETY: as promised.
+    /// The processor has `V`. `start` is aligned for `V`, and has [`Self::bytes`] that nobody else
+    /// uses.
+    pub unsafe fn run(&self, start: *mut u8, prefetcher: &mut Prefetcher) {
+        let (stages, scale) = (&self.stages, self.scale);
+        let [first, second] = [start, start.wrapping_add(stages.bytes)].map(LineGroup::of_one);
+        let (inputs, outputs) =
+            (first.points(&self.input_offsets), first.points(&self.output_offsets));
+        let (spectrum, product) =
+            (first.points(&stages.output_offsets), second.points(&stages.input_offsets));
+        // SAFETY: the processor has `V`, and every table of offsets lies within `self.bytes()` of
+        // `start`.
         unsafe {
             if let Some(chirp) = &self.chirp {
-                multiply::<V>(chirp, (entries, entries), lookahead);
-                let rest = first.at(&rounds.entries[chirp.len()..]);
-                (0..rest.places.len()).for_each(|point| rest.at::<V>(point).write_bytes(0, 1));
+                multiply::<V>(chirp, inputs, inputs, prefetcher);
+                let rest = first.points(&stages.input_offsets[chirp.len()..]);
+                (0..rest.offsets.len()).for_each(|point| rest.at::<V>(point).write_bytes(0, 1));
             }
-            rounds.run_in_place(first, lookahead);
-            multiply::<V>(&self.factors, (spectrum, product), lookahead);
+            stages.run_in_place(first, prefetcher);
+            multiply::<V>(&self.factors, spectrum, product, prefetcher);
             if self.chirp.is_none() {
-                trip!(V, lookahead => {
-                    let (scale, first) = (V::splat(scale), entries.load::<V>(0));
-                    exits.store(0, (first + spectrum.load(0)).scaled(scale));
+                simd_loop!(V, prefetcher => {
+                    let (scale, first) = (V::splat(scale), inputs.load::<V>(0));
+                    outputs.store(0, (first + spectrum.load(0)).scaled(scale));
                     product.store(0, product.load(0).plus_scaled(first, scale));
                 });
             }
-            rounds.run_in_place(second, lookahead);
+            stages.run_in_place(second, prefetcher);
             if let Some(chirp) = &self.chirp {
-                multiply::<V>(chirp, (exits, exits), lookahead);
+                multiply::<V>(chirp, outputs, outputs, prefetcher);
             }
         }
     }
 }
 
+/// Multiplies each point by its factor.
+///
+/// # Safety
+/// The processor has `V`, and `from` and `to` have a valid point for each factor.
 unsafe fn multiply<V: Vector>(
     factors: &[Complex<V::Real>],
-    (from, to): (Work, Work),
-    lookahead: &mut Lookahead,
+    from: WorkPoints,
+    to: WorkPoints,
+    prefetcher: &mut Prefetcher,
 ) {
-    // SAFETY: as promised to `Convolution::run`.
+    // SAFETY: the processor has `V`, and both sides have a point for each factor.
     unsafe {
-        trip!(V, lookahead => {
+        simd_loop!(V, prefetcher => {
             for (point, &factor) in factors.iter().enumerate() {
                 to.store(point, from.load::<V>(point).times_number(factor));
             }
@@ -109,7 +124,7 @@ unsafe fn multiply<V: Vector>(
     }
 }
 
-/// All numbers from 1 below `modulus`, as the powers of one. Only a prime has such.
+/// The numbers from 1 to `modulus − 1` as the powers of a primitive root, if `modulus` is prime.
 fn powers_of_a_generator(modulus: usize) -> Option<Vec<usize>> {
     if (2..=modulus.isqrt()).any(|factor| modulus.is_multiple_of(factor)) {
         return None;
@@ -121,8 +136,8 @@ fn powers_of_a_generator(modulus: usize) -> Option<Vec<usize>> {
     (2..modulus).map(powers).find(|powers| powers.len() == modulus - 1)
 }
 
-/// The length of at least `least` whose rounds take the least time. A round of radix r costs each
-/// point about as much as r + 12 of a large prime's terms.
+/// The length of at least `least` whose FFT is fastest. A stage costs each point about 12 units,
+/// and r more for radix r, or r/2 for a power of two.
 fn cheapest_from<V: Vector>(least: usize) -> usize {
     let cost = |length| {
         let each = |radix: &usize| 12 + if radix.is_power_of_two() { radix / 2 } else { *radix };

@@ -1,12 +1,13 @@
-//! What turns the complex transform of a real line's pairs into its half spectrum, and back.
+//! Untangling across lanes: the step between the complex FFT of a real line's pairs and the line's
+//! half spectrum. [`untangling`] gives the formula.
 
+use gridloom_base::Direction;
 use num_complex::Complex;
 
 use super::access::{Load, Store};
-use super::vector::{Point, Vector, dose, trip};
-use crate::fft::lines::{Direction, Fourier, rounded};
-use crate::fft::lookahead::Lookahead;
-use crate::fft::real_lines::untangling;
+use super::vector::{Point, Vector, prefetch_count, simd_loop};
+use crate::fft::fourier::{Fourier, rounded, untangling};
+use crate::fft::prefetcher::Prefetcher;
 
 pub(super) struct Untangling<V: Vector> {
     line: Fourier,
@@ -21,21 +22,24 @@ impl<V: Vector> Untangling<V> {
         Untangling { line, weight, twiddles, scale: rounded(scale) }
     }
 
-    /// The arithmetic of [`untangling`] across lanes. May work in place.
+    /// Untangles `vectors` vectors of lines. `from` and `to` may be the same.
     ///
     /// # Safety
-    /// The processor has `V`. Both have a point for each pair, and the half spectrum one more.
+    /// The processor has `V`. Both sides are valid for that many vectors, with a point for each
+    /// pair of reals; the half spectrum has one more.
     pub unsafe fn run(
         &self,
         vectors: usize,
-        (from, to): (impl Load, impl Store),
-        lookahead: &mut Lookahead,
+        from: impl Load,
+        to: impl Store,
+        prefetcher: &mut Prefetcher,
     ) {
         let Untangling { line, weight, ref twiddles, scale } = *self;
         let (m, twiddles) = (line.length / 2, &twiddles[..]);
-        // SAFETY: as promised.
+        // SAFETY: the processor has `V`. Point `m` is used only in the half spectrum, and all
+        // others are below `m`.
         unsafe {
-            trip!(V, lookahead, vector < vectors => {
+            simd_loop!(V, prefetcher, vector < vectors => {
                 let (from, to) = (from.vector::<V>(vector), to.vector::<V>(vector));
                 let (weight, scale) = (V::splat(weight), V::splat(scale));
                 let first = from.load(0).scaled(scale);
@@ -48,7 +52,7 @@ impl<V: Vector> Untangling<V> {
                     to.store(0, Point::new(first.re + last, first.re - last));
                 }
                 for (k, &twiddle) in (1..).zip(twiddles) {
-                    lookahead.advance(dose::<V>(2));
+                    prefetcher.issue(prefetch_count::<V>(2));
                     let (low, high) = (from.load::<V>(k), from.load::<V>(m - k));
                     let even = Point::new(low.re + high.re, low.im - high.im).scaled(weight);
                     let odd = Point::new(low.re - high.re, low.im + high.im).times_number(twiddle);

@@ -1,52 +1,57 @@
-//! Turning contiguous lines into lanes and back, a cache line's worth of each at a time.
+//! Transposing contiguous lines into lanes and back, one cache line of each at a time.
 //!
-//! Vectors are loaded and stored in halves, which does the step of a transpose that crosses them.
+//! Vectors are loaded and stored in halves, so no shuffle has to cross the middle of a vector.
 
+use gridloom_base::memory::CACHE_LINE;
 use num_complex::Complex;
 
-use super::access::{Place, Work};
-use super::vector::{Vector, dose, lanes, trip, unrolled};
+use super::access::{Location, WorkPoints};
+use super::vector::{Vector, lanes, prefetch_count, simd_loop, unrolled};
 use crate::fft::lines::Lines;
-use crate::fft::lookahead::Lookahead;
-use crate::memory::CACHE_LINE;
+use crate::fft::prefetcher::Prefetcher;
 
 const MOST_LANES: usize = 16;
 
-/// Moves `count` lines from the `first` on, whose elements have `element_bytes`, into `work` or out of
-/// it. They are whole vectors, or less than one.
+/// Copies `count` lines from the `first` on into `work` if `LOAD`, or else out of it. They are a
+/// whole number of vectors, or less than one.
 ///
 /// # Safety
-/// The processor has `V`, `work` has the lines' points, and each part is at least a cache line long.
-/// Real lines are in one part.
+/// The processor has `V`, the lines are valid, and `work` has their points. Each segment is at
+/// least a cache line long, and real lines are in one segment.
 #[inline(always)]
-pub(super) unsafe fn transpose<V: Vector, const INWARD: bool>(
-    (lines, first, count): (&Lines, usize, usize),
+pub(super) unsafe fn transpose<V: Vector, const LOAD: bool>(
+    lines: &Lines,
+    first: usize,
+    count: usize,
     element_bytes: usize,
-    work: Work,
-    lookahead: &mut Lookahead,
+    work: WorkPoints,
+    prefetcher: &mut Prefetcher,
 ) {
     let (vectors, count) = (count.div_ceil(lanes::<V>()), count.min(lanes::<V>()));
-    for part in lines.parts {
-        let (start, stride) = ((part.start + lines.distance(part, first)) as *mut u8, part.across);
-        let last = part.points * element_bytes / size_of::<Complex<V::Real>>() - group::<V>();
+    for segment in lines.segments {
+        let (start, stride) =
+            ((segment.start + lines.distance(segment, first)) as *mut u8, segment.line_stride);
+        let last = segment.points * element_bytes / size_of::<Complex<V::Real>>()
+            - cache_line_points::<V>();
         let streams = lines.streams;
-        // SAFETY: as promised. The last group may overlap the one before.
+        // SAFETY: the processor has `V`. No cache line's worth starts after `last`, so each ends
+        // within the segment; the final one may overlap the one before.
         unsafe {
-            let work = work.skipping_to(part.first_point);
-            trip!(V, lookahead, vector < vectors => {
+            let work = work.skipping_to(segment.first_point);
+            simd_loop!(V, prefetcher, vector < vectors => {
                 let start = start.add(vector * lanes::<V>() * stride);
-                for index in 0..=last.div_ceil(group::<V>()) {
-                    lookahead.advance(dose::<V>(group::<V>()));
-                    let point = last.min(index * group::<V>());
+                for index in 0..=last.div_ceil(cache_line_points::<V>()) {
+                    prefetcher.issue(prefetch_count::<V>(cache_line_points::<V>()));
+                    let point = last.min(index * cache_line_points::<V>());
                     let work = work.vector::<V>(vector).skipping_to(point);
                     let start = start.add(point * size_of::<Complex<V::Real>>());
                     let all = lanes::<V>();
-                    match (INWARD, count == all, streams) {
-                        (true, true, _) => load::<V>((start, stride, all), work),
-                        (true, false, _) => load::<V>((start, stride, count), work),
-                        (false, true, true) => store::<V, true>(work, (start, stride, all)),
-                        (false, true, false) => store::<V, false>(work, (start, stride, all)),
-                        (false, false, _) => store::<V, false>(work, (start, stride, count)),
+                    match (LOAD, count == all, streams) {
+                        (true, true, _) => load::<V>(start, stride, all, work),
+                        (true, false, _) => load::<V>(start, stride, count, work),
+                        (false, true, true) => store::<V, true>(work, start, stride, all),
+                        (false, true, false) => store::<V, false>(work, start, stride, all),
+                        (false, false, _) => store::<V, false>(work, start, stride, count),
                     }
                 }
             })
@@ -54,13 +59,16 @@ pub(super) unsafe fn transpose<V: Vector, const INWARD: bool>(
     }
 }
 
-/// The first line, the bytes from each to the next, and their number.
-type Rows = (*mut u8, usize, usize);
-
+/// Transposes a cache line's worth of `count` lines, `stride` bytes apart, into the first points of
+/// `work`.
+///
+/// # Safety
+/// The processor has `V`, those bytes are readable, and `work` has those points.
 #[inline(always)]
-unsafe fn load<V: Vector>((start, stride, count): Rows, work: Work) {
+unsafe fn load<V: Vector>(start: *mut u8, stride: usize, count: usize, work: WorkPoints) {
     let (half, half_bytes) = (lanes::<V>() / 2, size_of::<V>() / 2);
-    // SAFETY: as promised to `transpose`. Spare lanes repeat the last line.
+    // SAFETY: the steps cover one cache line of each row. Spare lanes repeat the last line, so no
+    // row past `count` is read.
     unsafe {
         unrolled!(step < steps::<V>() => {
             let row = |lane| start.add(line::<V>(lane).min(count - 1) * stride + step * half_bytes);
@@ -76,10 +84,20 @@ unsafe fn load<V: Vector>((start, stride, count): Rows, work: Work) {
     }
 }
 
+/// Transposes the first points of `work` into a cache line's worth of `count` lines, `stride` bytes
+/// apart.
+///
+/// # Safety
+/// `work` has those points, and those bytes are writable. With `STREAM` they are aligned.
 #[inline(always)]
-unsafe fn store<V: Vector, const STREAM: bool>(work: Work, (start, stride, count): Rows) {
+unsafe fn store<V: Vector, const STREAM: bool>(
+    work: WorkPoints,
+    start: *mut u8,
+    stride: usize,
+    count: usize,
+) {
     let (half, half_bytes) = (lanes::<V>() / 2, size_of::<V>() / 2);
-    // SAFETY: as promised to `transpose`.
+    // SAFETY: the steps cover one cache line of each row, and rows past `count` are skipped.
     unsafe {
         let mut squares = [[work.real::<V>(0).read(); MOST_LANES / 2]; 4];
         unrolled!(step < steps::<V>() => {
@@ -99,12 +117,12 @@ unsafe fn store<V: Vector, const STREAM: bool>(work: Work, (start, stride, count
     }
 }
 
-/// The points of a line in a cache line.
-const fn group<V: Vector>() -> usize {
+/// The complex points in a cache line.
+const fn cache_line_points<V: Vector>() -> usize {
     CACHE_LINE / size_of::<Complex<V::Real>>()
 }
 
-/// The halves of a vector in a cache line.
+/// The half vectors in a cache line.
 const fn steps<V>() -> usize {
     2 * CACHE_LINE / size_of::<V>()
 }

@@ -1,14 +1,17 @@
-//! Vectors with one line in each lane.
+//! The SIMD vector that the kernels are generic over, complex arithmetic on it, and the macros for
+//! their loops.
 
 use std::ops::{Add, Mul, Sub};
 
+use gridloom_base::memory::CACHE_LINE;
 use num_complex::Complex;
 use rustfft::FftNum;
 
-use crate::memory::CACHE_LINE;
-
-/// One real number from each of several lines. A value exists only where the processor has its
-/// instructions, which makes its arithmetic safe. The unsafe methods need them too, and valid memory.
+/// One real number from each of several lines.
+///
+/// A value exists only on a processor that has the vector's instructions, which makes its
+/// arithmetic safe. The caller of an unsafe method vouches for those instructions, and for half a
+/// vector of valid memory at each pointer.
 ///
 /// Lanes hold their lines in the order that `unzip` gives, with the middle quarters swapped.
 pub(in crate::fft) trait Vector:
@@ -16,47 +19,51 @@ pub(in crate::fft) trait Vector:
 {
     type Real: FftNum;
 
-    /// Compiles `work`, which must be inlined, for this vector's instructions.
+    /// Calls `work` in a function that is compiled for this vector's instructions. `work` must be
+    /// inlined into it.
     unsafe fn enabled(work: impl FnOnce());
     unsafe fn splat(value: Self::Real) -> Self;
     unsafe fn load_halves(low: *const u8, high: *const u8) -> Self;
-    /// With `STREAM`, past the caches to an aligned address.
+    /// Stores one half. With `STREAM` the store is non-temporal, and `to` must be aligned to a
+    /// half.
     unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8);
     /// `self · factor + term`
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `term − self · factor`
     fn mul_sub_from(self, factor: Self, term: Self) -> Self;
-    /// The even and the odd elements of two vectors, each half on its own.
+    /// Separates the even and the odd elements of two vectors, in each half on its own.
     fn unzip(low: Self, high: Self) -> (Self, Self);
     /// The inverse of `unzip`.
     fn zip(even: Self, odd: Self) -> (Self, Self);
+    /// Converts between the order of lines in memory and their order in the lanes.
     fn swap_middle_quarters(self) -> Self;
 }
 
-/// Runs one trip through a vector of lines, or through each of several, compiled for `$vector`. It works on a copy of the
-/// lookahead, which can then stay in registers.
-macro_rules! trip {
-    ($vector:ty, $lookahead:ident, $index:ident < $count:expr => $body:block) => {
-        trip!($vector, $lookahead => {
+/// Runs a body, once or for each `$index`, as a function of its own that is compiled for `$vector`.
+/// The body works on a copy of the prefetcher, which can then stay in registers.
+macro_rules! simd_loop {
+    ($vector:ty, $prefetcher:ident, $index:ident < $count:expr => $body:block) => {
+        simd_loop!($vector, $prefetcher => {
             for $index in 0..$count $body
         })
     };
-    ($vector:ty, $lookahead:ident => $body:block) => {{
-        let original = &mut *$lookahead;
+    ($vector:ty, $prefetcher:ident => $body:block) => {{
+        let original = &mut *$prefetcher;
         <$vector>::enabled(
             #[inline(always)]
             move || {
                 #[allow(unused_mut)]
-                let mut $lookahead = original.clone();
-                $body * original = $lookahead;
+                let mut $prefetcher = original.clone();
+                let () = $body;
+                *original = $prefetcher;
             },
         )
     }};
 }
-pub(super) use trip;
+pub(super) use simd_loop;
 
-/// A loop of a constant count up to 16, written out. The compiler leaves large bodies and streamed
-/// stores in a loop, whose arrays then cannot stay in registers.
+/// Unrolls a loop of a constant count up to 16. The compiler does not unroll loops with large
+/// bodies or non-temporal stores, and their arrays then cannot stay in registers.
 macro_rules! unrolled {
     ($index:ident < $count:expr => $body:expr) => {
         unrolled!($index < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
@@ -79,10 +86,10 @@ pub(super) const fn lanes<V: Vector>() -> usize {
     size_of::<V>() / size_of::<V::Real>()
 }
 
-/// The cache lines to prefetch while so many points are visited. Three trips fetch a whole vector of
-/// lines, at about the rate of main memory.
+/// How many cache lines a loop prefetches while it visits `points` points. Three loops over a
+/// vector of lines then fetch the next such vector, at about the rate of main memory.
 #[inline(always)]
-pub(super) const fn dose<V>(points: usize) -> usize {
+pub(super) const fn prefetch_count<V>(points: usize) -> usize {
     (points * size_of::<Point<V>>()).div_ceil(3 * CACHE_LINE)
 }
 
@@ -122,7 +129,7 @@ impl<V: Vector> Point<V> {
 
     #[inline(always)]
     pub fn times_number(self, factor: Complex<V::Real>) -> Self {
-        // SAFETY: a vector exists.
+        // SAFETY: `self` holds vectors, so the processor has their instructions.
         self.times(unsafe { [V::splat(factor.re), V::splat(factor.im)] })
     }
 

@@ -11,8 +11,9 @@ macro_rules! intrinsics {
     ($($(#[$attribute:meta])* [$($signature:tt)*] = $body:expr;)*) => {$(
         #[inline(always)]
         $($signature)* {
-            // SAFETY: the operands exist or the caller vouches for them, so the processor has the
-            // instructions. Transmutations only change the type of a register's elements.
+            // SAFETY: either an operand is a vector or the method's caller vouches for the
+            // processor, so it has the instructions. That caller also vouches for any pointer.
+            // Transmutations only change the type of a register's elements.
             #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
             unsafe { $body }
         }
@@ -55,13 +56,13 @@ macro_rules! vector {
     )*};
 }
 
-/// Otherwise the compiler spills vectors to wherever the stack happens to be, across cache lines.
+/// Aligns the stack frame for `V`. Otherwise the compiler spills vectors across cache lines.
 #[inline(always)]
 fn align_stack<V>() {
     std::hint::black_box(&std::mem::MaybeUninit::<V>::uninit());
 }
 
-/// What does not depend on the type of the elements.
+/// The methods of an AVX2 vector that do not depend on the type of its elements.
 macro_rules! avx2 {
     () => {
         #[inline(never)]
@@ -84,6 +85,7 @@ macro_rules! avx2 {
     };
 }
 
+/// The methods of an AVX-512 vector that do not depend on the type of its elements.
 macro_rules! avx512 {
     () => {
         #[inline(never)]
@@ -133,7 +135,7 @@ vector!(
     unzip = permute_f32x16::<false>, zip = permute_f32x16::<true>
 );
 
-// Each gives the first or the second result of a zip or an unzip.
+// Each function returns the first or the second result of a zip or an unzip, as `which` says.
 intrinsics! {
     [unsafe fn zip_f64x4(a: __m256d, b: __m256d, which: usize) -> __m256d] =
         if which == 0 { _mm256_unpacklo_pd(a, b) } else { _mm256_unpackhi_pd(a, b) };
@@ -153,8 +155,8 @@ intrinsics! {
     };
 }
 
-/// For both results, the element of two vectors that each lane takes. Wide lanes use the lower of
-/// their two words.
+/// The index tables of a two-vector permutation, for both results of a zip or an unzip. A 64-bit
+/// lane has its index in the lower of its two words.
 const fn indices(lanes: usize, is_zip: bool) -> [u32; 32] {
     let (mut table, mut entry, half) = ([0; 32], 0, lanes / 2);
     while entry < 2 * lanes {

@@ -1,31 +1,16 @@
-//! Transforms between real lines and their half spectra, built on a complex transform. They leave
-//! their input unchanged, and ignore the imaginary parts that symmetry forbids.
+//! Transforms between a real line and its half spectrum, built on an engine's complex FFT. They
+//! leave their input unchanged, and ignore the imaginary parts that symmetry forbids.
 
-use num_complex::{Complex, Complex64};
+use gridloom_base::{Direction, Result};
+use num_complex::Complex;
 use rustfft::FftNum;
 
-use super::engine::{ComplexFft, Planner};
-use super::lines::{Direction, Fourier, root_of_unity, rounded, rounded_complex};
-use super::single_lines::{SingleLine, pairs, pairs_mut};
-use crate::Result;
-use crate::Simd;
-use crate::simd::{self, InstructionSet, Kernel};
+use super::{SingleLine, pairs, pairs_mut};
+use crate::fft::engine::{ComplexFft, EnginePlanner};
+use crate::fft::fourier::{Fourier, rounded, untangling};
+use crate::simd::{self, InstructionSet, Kernel, Simd};
 
-/// A line of 2m reals is transformed as m complex numbers. With a and b for mode k and the
-/// conjugate of mode m − k on one side, those two on the other side are
-/// `weight · (a + b) ± twiddle · (a − b)`.
-///
-/// Returns the weight, and the twiddles for k from 1 to m/2; both include the scale.
-pub(super) fn untangling<T: FftNum>(line: Fourier, scale: f64) -> (T, Vec<Complex<T>>) {
-    let (weight, rotation) = match line.direction {
-        Direction::Forward => (scale / 2.0, -Complex64::I),
-        Direction::Backward => (scale, Complex64::I),
-    };
-    let twiddle =
-        |k| rounded_complex(root_of_unity(k, line.length, line.direction) * rotation * weight);
-    (rounded(weight), (1..=line.length / 4).map(twiddle).collect())
-}
-
+/// A line of even length is transformed as a complex line of half the length, and untangled.
 pub(super) struct EvenReal<T> {
     line: Fourier,
     half: Box<dyn ComplexFft<T>>,
@@ -36,16 +21,22 @@ pub(super) struct EvenReal<T> {
 }
 
 impl<T: FftNum> EvenReal<T> {
-    pub fn new(planner: &mut Planner<T>, line: Fourier, scale: f64, simd: Simd) -> Result<Self> {
+    pub fn new(
+        planner: &mut EnginePlanner<T>,
+        line: Fourier,
+        scale: f64,
+        simd: Simd,
+    ) -> Result<Self> {
         let (weight, twiddles) = untangling(line, scale);
         let half = planner.plan(line.length / 2, line.direction)?;
         Ok(EvenReal { line, half, weight, twiddles, scale: rounded(scale), simd })
     }
 
-    /// Converts modes 1 to m − 1.
+    /// Untangles modes 1 to m − 1.
     fn untangle(&self, from: &[Complex<T>], to: &mut [Complex<T>]) {
         let kernel = Untangle { from, to, twiddles: &self.twiddles, weight: self.weight };
-        // SAFETY: the kernel holds only slices; `simd` was checked with the options.
+        // SAFETY: the kernel holds only slices, and `Pass::new` has checked that the processor has
+        // `simd`.
         unsafe { simd::dispatch(self.simd, kernel) }
     }
 }
@@ -106,7 +97,7 @@ pub(super) struct OddReal<T> {
 }
 
 impl<T: FftNum> OddReal<T> {
-    pub fn new(planner: &mut Planner<T>, line: Fourier, scale: f64) -> Result<Self> {
+    pub fn new(planner: &mut EnginePlanner<T>, line: Fourier, scale: f64) -> Result<Self> {
         Ok(OddReal { line, fft: planner.plan(line.length, line.direction)?, scale: rounded(scale) })
     }
 }
