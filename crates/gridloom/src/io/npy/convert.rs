@@ -1,7 +1,6 @@
 //! From the bytes of a file to the caller's element type.
 
 use bytemuck::{Pod, pod_read_unaligned};
-use half::f16;
 
 use crate::Dtype;
 
@@ -48,9 +47,39 @@ fn widen<P>(from: Dtype, bytes: &[u8], parts: &mut [P], step: usize, round: impl
         Dtype::Uint16 => each(bytes, parts, |v: u16| round(v.into())),
         Dtype::Uint32 => each(bytes, parts, |v: u32| round(v.into())),
         Dtype::Uint64 => each(bytes, parts, |v: u64| round(v as f64)),
-        Dtype::Float16 => each(bytes, parts, |v| round(f16::from_bits(v).into())),
+        Dtype::Float16 => each(bytes, parts, |v| round(from_float16(v))),
         Dtype::Float32 | Dtype::Complex64 => each(bytes, parts, |v: f32| round(v.into())),
         Dtype::Float64 | Dtype::Complex128 => each(bytes, parts, round),
         other => unreachable!("no file holds {other}"),
+    }
+}
+
+/// The value of an IEEE 754 half-precision number: a sign, 5 bits of exponent and 10 of fraction.
+fn from_float16(bits: u16) -> f64 {
+    let (exponent, fraction) = (u64::from(bits >> 10 & 0x1f), bits & 0x3ff);
+    let magnitude = match (exponent, fraction) {
+        (0, _) => f64::from(fraction) / f64::from(1 << 24),
+        (0x1f, 0) => f64::INFINITY,
+        (0x1f, _) => f64::NAN,
+        _ => f64::from_bits((exponent + 1023 - 15) << 52 | u64::from(fraction) << 42),
+    };
+    if bits >> 15 == 0 { magnitude } else { -magnitude }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_float16_has_the_value_that_ieee_754_defines() {
+        for bits in 0..0x7c00u16 {
+            let (exponent, fraction) = (bits >> 10, f64::from(bits % 1024) / 1024.0);
+            let significand = if exponent == 0 { fraction } else { 1.0 + fraction };
+            let value = significand * f64::from(1u32 << exponent.max(1)) / 32768.0;
+            assert_eq!(from_float16(bits).to_bits(), value.to_bits());
+            assert_eq!(from_float16(bits | 0x8000).to_bits(), (-value).to_bits());
+        }
+        assert_eq!([0x7bff, 0xfc00].map(from_float16), [65504.0, f64::NEG_INFINITY]);
+        assert!(from_float16(0x7c01).is_nan());
     }
 }

@@ -2,11 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::panic::catch_unwind;
 
-use npyz::{NpyHeader, Order, WriteOptions, WriterBuilder};
-
-use super::descr::{Descr, unsupported};
+use super::descr::Descr;
+use super::literal::{Literal, TOO_MANY, damaged};
 use crate::layout::{Dims, checked_shape};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -14,9 +12,8 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: usize = 10_000;
 /// The magic string, the version and the length of the header's text.
 const LONGEST_PREAMBLE: usize = 12;
-/// Enough for records three deep. The parser's time doubles with each bracket inside another.
-const DEEPEST_BRACKET: usize = 8;
-const TOO_MANY: &str = "its shape has too many elements to index";
+/// The data of a new file begins at a multiple of this many bytes, as in NumPy's files.
+const ALIGNMENT: usize = 64;
 
 #[derive(Debug, Clone)]
 pub(super) struct Header {
@@ -48,26 +45,41 @@ impl Header {
 
     /// The header of an array in C order, and its bytes. It is an error if it could not be read.
     pub fn for_writing(descr: &Descr, shape: &[usize]) -> io::Result<(Header, Vec<u8>)> {
-        let mut bytes = Vec::new();
-        WriteOptions::new_header_only()
-            .dtype(descr.stored.clone())
-            .shape(&shape.iter().map(|&n| n as u64).collect::<Vec<_>>())
-            .writer(&mut bytes)
-            .write_header_only()?;
+        let lengths: String = shape.iter().map(|length| format!("{length}, ")).collect();
+        let descr = &descr.literal;
+        let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({lengths}), }}");
+        // Only version 3 allows UTF-8. Its length field has 4 bytes, and that of version 1 has 2.
+        let fits_version_1 = text.is_ascii() && text.len() <= LONGEST_HEADER;
+        let (version, field_bytes) = if fits_version_1 { (1, 2) } else { (3, 4) };
+        let preamble = MAGIC.len() + 2 + field_bytes;
+        let data_start = (preamble + text.len() + 1).next_multiple_of(ALIGNMENT);
+        let length_field = &(data_start - preamble).to_le_bytes()[..field_bytes];
+        let mut bytes = [MAGIC, &[version, 0], length_field, text.as_bytes()].concat();
+        bytes.resize(data_start - 1, b' ');
+        bytes.push(b'\n');
         Ok((Header::parse(&bytes).map_err(io::Error::other)?, bytes))
     }
 
     /// The header at the start of a file.
     fn parse(start: &[u8]) -> Result<Header, String> {
         let (text, data_start) = text_of(start)?;
-        let parsed = parse_dictionary(&in_python_3(&text)?)?;
-        let descr = Descr::new(parsed.dtype())?;
-        let shape: Vec<usize> = parsed.shape().iter().map(|&n| n as usize).collect();
-        let shape = checked_shape(&shape).map_err(|error| error.to_string())?;
-        let mut order: Dims = (0..shape.len()).collect();
-        if parsed.order() == Order::Fortran {
-            order.reverse();
-        }
+        let Literal::Dictionary(entries) = Literal::parse(&text)? else {
+            return Err(damaged("it is not a dictionary"));
+        };
+        // As in Python, the last of two equal keys counts.
+        let value = |name: &str| {
+            let entry =
+                entries.iter().rfind(|(key, _)| matches!(key, Literal::String(key) if key == name));
+            entry.map(|(_, value)| value).ok_or_else(|| damaged(&format!("it lacks '{name}'")))
+        };
+        let descr = Descr::new(value("descr")?)?;
+        let shape =
+            checked_shape(&value("shape")?.to_shape()?).map_err(|error| error.to_string())?;
+        let order = match value("fortran_order")? {
+            Literal::Bool(false) => (0..shape.len()).collect(),
+            Literal::Bool(true) => (0..shape.len()).rev().collect(),
+            _ => return Err(damaged("'fortran_order' is neither True nor False")),
+        };
         let data_bytes = shape.iter().product::<usize>().checked_mul(descr.bytes);
         let data_end = data_bytes.and_then(|n| n.checked_add(data_start)).ok_or(TOO_MANY)?;
         Ok(Header { descr, shape, order, data_start: data_start as u64, data_end: data_end as u64 })
@@ -99,54 +111,61 @@ fn text_of(start: &[u8]) -> Result<(String, usize), String> {
     }
     let bytes = start.get(first..first + len).ok_or(TRUNCATED)?;
     let text = match version {
-        3 => {
-            String::from_utf8(bytes.into()).map_err(|_| "its header is damaged: it is no UTF-8")?
-        }
+        3 => String::from_utf8(bytes.into()).map_err(|_| damaged("it is not UTF-8"))?,
         // Latin-1.
         _ => bytes.iter().copied().map(char::from).collect(),
     };
     Ok((text, first + len))
 }
 
-/// The text on one line and without Python 2's marks, as in `(4L,)` and `u'name'`. It is an error
-/// if it nests too deeply for the parser.
-fn in_python_3(text: &str) -> Result<String, String> {
-    let (mut plain, mut depth, mut quote) = (String::new(), 0usize, None);
-    let mut letters = text.trim().chars().peekable();
-    while let Some(mut letter) = letters.next() {
-        match (quote, letter) {
-            (Some(_), '\\') => {
-                plain.push(letter);
-                letter = letters.next().unwrap_or(' ');
-            }
-            (Some(opening), _) => quote = quote.filter(|_| letter != opening),
-            (None, '\'' | '"') => quote = Some(letter),
-            (None, '(' | '[' | '{') => depth += 1,
-            (None, ')' | ']' | '}') => depth = depth.saturating_sub(1),
-            (None, 'L') if plain.ends_with(|last: char| last.is_ascii_digit()) => letter = ' ',
-            (None, 'u') if matches!(letters.peek(), Some('\'' | '"')) => letter = ' ',
-            (None, '\r' | '\n') => letter = ' ',
-            _ => {}
-        }
-        if depth > DEEPEST_BRACKET {
-            return Err("its header nests too deeply".into());
-        }
-        plain.push(letter);
-    }
-    Ok(plain)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn parse_dictionary(text: &str) -> Result<NpyHeader, String> {
-    // Version 3 is the one whose text is UTF-8.
-    let header = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
-    // In a debug build npyz panics if the product of the shape overflows.
-    let parsed = catch_unwind(|| NpyHeader::from_reader(&header[..])).map_err(|_| TOO_MANY)?;
-    parsed.map_err(|error| {
-        // The parser's own message goes on to quote the header over several lines.
-        let message = error.to_string();
-        match message.split([':', '\n']).next().unwrap_or_default() {
-            "invalid type string" => unsupported("of the file"),
-            cause => format!("its header is damaged: {cause}"),
+    fn with_preamble(version: u8, text: &[u8]) -> Vec<u8> {
+        let length = &text.len().to_le_bytes()[..if version == 1 { 2 } else { 4 }];
+        [MAGIC, &[version, 0], length, text].concat()
+    }
+
+    #[test]
+    fn every_version_is_read_with_its_encoding_and_any_order_of_keys() {
+        for (version, name, preamble) in
+            [(1, &b"\xe9"[..], 10), (2, b"\xe9", 12), (3, b"\xc3\xa9", 12)]
+        {
+            let before = b"{'shape': (2, 3), 'fortran_order': True, 'descr': [('";
+            let text = [before, name, b"', '<i4')]}"].concat();
+            let header = Header::parse(&with_preamble(version, &text)).unwrap();
+            assert_eq!(header.descr.literal, "[('é', '<i4'), ]");
+            assert_eq!((&header.shape[..], &header.order[..]), (&[2, 3][..], &[1, 0][..]));
+            let start = (preamble + text.len()) as u64;
+            assert_eq!((header.data_start, header.data_end), (start, start + 24));
         }
-    })
+    }
+
+    #[test]
+    fn missing_and_wrong_entries_are_named() {
+        for (text, cause) in [
+            ("[]", "not a dictionary"),
+            ("{'descr': '<f8', 'shape': (1,)}", "lacks 'fortran_order'"),
+            ("{'descr': '<f8', 'shape': (1,), 'fortran_order': 0}", "neither True nor False"),
+            (
+                "{'descr': '<f8', 'shape': (4611686018427387904,), 'fortran_order': True}",
+                "too many",
+            ),
+        ] {
+            let error = Header::parse(&with_preamble(1, text.as_bytes())).unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_written_header_is_aligned_and_has_the_lowest_version_that_serves() {
+        let write = |descr: &str| Header::for_writing(&Descr::parse(descr).unwrap(), &[5]);
+        let text = "{'descr': '<f8', 'fortran_order': False, 'shape': (5, ), }";
+        assert_eq!(write("'<f8'").unwrap().1, with_preamble(1, format!("{text:117}\n").as_bytes()));
+        let (header, bytes) = write("[('λ', '<f8')]").unwrap();
+        assert_eq!((bytes[6], bytes.len(), header.data_start), (3, 128, 128));
+        let too_long = write(&format!("[('{}', '<f8')]", "a".repeat(70_000)));
+        assert!(too_long.unwrap_err().to_string().contains("longer than"));
+    }
 }

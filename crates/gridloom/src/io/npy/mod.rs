@@ -23,6 +23,7 @@ mod copies;
 mod descr;
 mod draft;
 mod header;
+mod literal;
 mod mount;
 mod portions;
 mod reader;
