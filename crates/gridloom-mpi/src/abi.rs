@@ -29,34 +29,30 @@ impl fmt::Display for Abi {
     }
 }
 
-/// Room for a handle of either width, so that MPI can write one through a pointer.
-#[repr(C)]
+/// Room for a handle of either width, so that MPI can write one through a pointer. A narrow handle
+/// lies in the first bytes.
+#[repr(transparent)]
 #[derive(Clone, Copy)]
-pub(crate) union Handle {
-    narrow: c_int,
-    wide: usize,
-}
+pub(crate) struct Handle(usize);
 
 impl Handle {
-    pub(crate) const UNSET: Handle = Handle { wide: 0 };
+    pub(crate) const UNSET: Handle = Handle(0);
 
     pub(crate) fn new(abi: Abi, value: usize) -> Self {
-        let mut handle = Handle::UNSET;
         match abi {
-            Abi::Mpich => handle.narrow = value as c_int,
-            Abi::OpenMpi | Abi::Standard => handle.wide = value,
+            Abi::Mpich => Handle(bytemuck::cast([value as c_int, 0])),
+            Abi::OpenMpi | Abi::Standard => Handle(value),
         }
-        handle
     }
 
+    /// The handle as the MPICH ABI passes it.
     pub(crate) fn narrow(self) -> c_int {
-        // SAFETY: every handle starts from `UNSET`, so all its bytes are initialized.
-        unsafe { self.narrow }
+        bytemuck::cast::<usize, [c_int; 2]>(self.0)[0]
     }
 
+    /// The handle as Open MPI and the standard ABI pass it.
     pub(crate) fn wide(self) -> usize {
-        // SAFETY: as in `narrow`.
-        unsafe { self.wide }
+        self.0
     }
 }
 

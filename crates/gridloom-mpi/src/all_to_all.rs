@@ -7,7 +7,7 @@ use crate::comm::int;
 use crate::{Comm, Datatype, Request, Result};
 
 /// What a collective sends to, or receives from, each peer.
-pub struct Table {
+pub struct AllToAllTable {
     abi: Abi,
     byte: Handle,
     counts: Vec<c_int>,
@@ -16,7 +16,7 @@ pub struct Table {
     types: Vec<usize>,
 }
 
-impl Table {
+impl AllToAllTable {
     /// Leaves nothing for any peer.
     pub fn clear(&mut self) {
         self.counts.fill(0);
@@ -73,9 +73,9 @@ impl Comm {
     }
 
     /// An empty table for this many peers.
-    pub fn table(&self, peers: usize) -> Table {
+    pub fn table(&self, peers: usize) -> AllToAllTable {
         let entries = peers.max(1);
-        let mut table = Table {
+        let mut table = AllToAllTable {
             abi: self.runtime.library.abi(),
             byte: self.byte(),
             counts: vec![0; entries],
@@ -93,8 +93,8 @@ impl Comm {
     /// and free of conflicting use, until the request completes.
     pub unsafe fn all_to_all_units(
         &self,
-        (from, sends): (*const u8, &Table),
-        (to, receives): (*mut u8, &Table),
+        (from, sends): (*const u8, &AllToAllTable),
+        (to, receives): (*mut u8, &AllToAllTable),
         unit: &Datatype,
         neighbours: bool,
     ) -> Result<Request> {
@@ -121,8 +121,8 @@ impl Comm {
     /// As for [`all_to_all_units`](Self::all_to_all_units); the tables' types are alive.
     pub unsafe fn all_to_all_types(
         &self,
-        (from, sends): (*const u8, &Table),
-        (to, receives): (*mut u8, &Table),
+        (from, sends): (*const u8, &AllToAllTable),
+        (to, receives): (*mut u8, &AllToAllTable),
     ) -> Result<Request> {
         // SAFETY: as promised.
         self.begin(|mpi, request| unsafe {

@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 
 use crate::abi::Handle;
-use crate::functions::{Functions, Returned};
-use crate::{Arrival, Error, Result, Runtime};
+use crate::functions::{Functions, ReturnCode};
+use crate::{Error, Result, Runtime};
 
 /// A communicator that gridloom owns, whose errors return instead of aborting.
 pub struct Comm {
@@ -24,14 +24,6 @@ pub struct Persistent {
 }
 
 impl Comm {
-    /// Duplicates the caller's communicator, once its `arrival` is complete. Collective.
-    pub fn duplicate(arrival: Arrival) -> Result<Comm> {
-        let ((runtime, original), mut copy) = (arrival.comm(), Handle::UNSET);
-        // SAFETY: the communicator outlives its arrival.
-        runtime.call(|mpi| unsafe { mpi.MPI_Comm_dup(original, &mut copy) })?;
-        Comm::adopt(runtime, copy)
-    }
-
     pub(crate) fn adopt(runtime: &'static Runtime, handle: Handle) -> Result<Comm> {
         let library = runtime.library;
         let errors_return = library.handle(library.constants().errors_return);
@@ -170,7 +162,7 @@ impl Comm {
 
     pub(crate) fn begin(
         &self,
-        call: impl FnOnce(&Functions, *mut Handle) -> Returned,
+        call: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
     ) -> Result<Request> {
         let mut request = Handle::UNSET;
         self.runtime.call(|mpi| call(mpi, &mut request))?;

@@ -3,9 +3,9 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::launcher::number;
+use crate::environment::number;
 use crate::search::open;
-use crate::{Error, Library, Result, loaded};
+use crate::{Error, Result, loaded};
 
 const PREFIX: &str = "libmpi_gtl_";
 /// For NVIDIA's, AMD's and Intel's GPUs. Each loads only where that maker's runtime is installed.
@@ -39,7 +39,7 @@ pub(crate) fn load_gpu_transport() -> Result<()> {
 }
 
 /// Cray MPICH aborts in `MPI_Init` if it lacks the transport library. Other MPIs need none.
-pub(crate) fn require_gpu_transport(library: &Library) -> Result<()> {
-    let is_crays = library.version().to_uppercase().contains("CRAY MPICH");
+pub(crate) fn require_gpu_transport(mpi_version: &str) -> Result<()> {
+    let is_crays = mpi_version.to_uppercase().contains("CRAY MPICH");
     if is_crays { load_gpu_transport() } else { Ok(()) }
 }

@@ -2,7 +2,7 @@
 
 use crate::abi::Handle;
 use crate::comm::int;
-use crate::functions::{Functions, Returned};
+use crate::functions::{Functions, ReturnCode};
 use crate::{Comm, Result, Runtime};
 
 /// A datatype, freed when dropped. MPI keeps it for as long as a call still uses it.
@@ -57,7 +57,7 @@ impl Datatype {
 
 fn derive(
     runtime: &'static Runtime,
-    create: impl FnOnce(&Functions, *mut Handle) -> Returned,
+    create: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
 ) -> Result<Datatype> {
     let mut handle = Handle::UNSET;
     runtime.call(|mpi| create(mpi, &mut handle))?;

@@ -63,7 +63,7 @@ macro_rules! functions {
             $(
                 /// # Safety
                 /// As the MPI standard requires of this function's arguments.
-                pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> Returned {
+                pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> ReturnCode {
                     type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
                     type Wide = unsafe extern "C" fn($(<$type as Argument>::Wide),*) -> c_int;
                     // SAFETY: the address is that of the C function with this signature.
@@ -74,7 +74,7 @@ macro_rules! functions {
                             transmute::<usize, Wide>(self.$name)($($argument.into_wide()),*)
                         }
                     };
-                    Returned { function: stringify!($name), code }
+                    ReturnCode { function: stringify!($name), code }
                 }
             )*
         }
@@ -83,7 +83,7 @@ macro_rules! functions {
 
 /// What an MPI function returned.
 #[must_use]
-pub(crate) struct Returned {
+pub(crate) struct ReturnCode {
     pub(crate) function: &'static str,
     pub(crate) code: c_int,
 }

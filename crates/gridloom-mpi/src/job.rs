@@ -1,8 +1,8 @@
 //! The checks that MPI can join the job that the launcher started, and that it has.
 
-use crate::launcher::{WAY_TO_RUN_ALONE, is_set};
-use crate::slurm::SRUN;
-use crate::{Error, Launcher, Library, Result, Runtime, cray};
+use crate::environment::is_set;
+use crate::launcher::{HOW_TO_RUN_ALONE, SRUN};
+use crate::{Error, Launcher, Library, Result, cray};
 
 /// An error where initializing MPI would hang, abort or start a job of one rank.
 pub(crate) fn check_before_init(library: &Library) -> Result<()> {
@@ -17,37 +17,33 @@ pub(crate) fn check_before_init(library: &Library) -> Result<()> {
     if is_first_task && !has_protocol && library.is_open_mpi_before_5() {
         eprintln!(
             "gridloom: this Slurm step has neither PMIx nor PMI-2; if Open MPI fails to start, give \
-             srun --mpi=pmix, or, {WAY_TO_RUN_ALONE}"
+             srun --mpi=pmix, or, {HOW_TO_RUN_ALONE}"
         );
     }
-    cray::require_gpu_transport(library)
+    cray::require_gpu_transport(&library.version())
 }
 
-impl Runtime {
-    /// An error if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
-    /// another's library starts many one-rank jobs and says nothing.
-    pub fn check_launcher(&self) -> Result<()> {
-        let size = self.world_size()?;
-        let Some(launcher) = Launcher::detect().filter(|found| size < found.least_ranks()) else {
-            return Ok(());
-        };
-        let (name, ranks) = (launcher.name, launcher.least_ranks());
-        let bound = if launcher.ranks == Some(ranks) { "" } else { "at least " };
-        let remedy = match name {
-            SRUN => {
-                "give srun the protocol that this MPI speaks, as --mpi=pmix or --mpi=pmi2, or set \
-                 GRIDLOOM_LIBMPI to another library"
-            }
-            _ => {
-                "the launcher belongs to another MPI; use this library's launcher, or set \
-                 GRIDLOOM_LIBMPI to the launcher's library"
-            }
-        };
-        Err(Error(format!(
-            "{name} started {bound}{ranks} ranks but {} ({}) sees {size}: {remedy}; \
-             {WAY_TO_RUN_ALONE}",
-            self.library.version(),
-            self.library.path(),
-        )))
-    }
+/// An error if MPI's world, which has `size` ranks, is smaller than the job that the launcher started.
+pub(crate) fn check_world_size(library: &Library, size: usize) -> Result<()> {
+    let Some(launcher) = Launcher::detect().filter(|found| size < found.least_ranks()) else {
+        return Ok(());
+    };
+    let (name, ranks) = (launcher.name, launcher.least_ranks());
+    let bound = if launcher.ranks == Some(ranks) { "" } else { "at least " };
+    let remedy = match name {
+        SRUN => {
+            "give srun the protocol that this MPI speaks, as --mpi=pmix or --mpi=pmi2, or set \
+             GRIDLOOM_LIBMPI to another library"
+        }
+        _ => {
+            "the launcher belongs to another MPI; use this library's launcher, or set \
+             GRIDLOOM_LIBMPI to the launcher's library"
+        }
+    };
+    Err(Error(format!(
+        "{name} started {bound}{ranks} ranks but {} ({}) sees {size}: {remedy}; \
+         {HOW_TO_RUN_ALONE}",
+        library.version(),
+        library.path(),
+    )))
 }

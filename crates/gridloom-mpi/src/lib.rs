@@ -5,11 +5,12 @@
 
 mod abi;
 mod all_to_all;
-mod arrival;
-mod cache;
+mod attributes;
 mod comm;
 mod cray;
 mod datatype;
+mod environment;
+mod first_use;
 pub mod fork;
 mod functions;
 mod job;
@@ -18,14 +19,13 @@ mod library;
 pub mod loaded;
 mod runtime;
 mod search;
-mod slurm;
 mod window;
 
 pub use abi::{Abi, Constants};
-pub use all_to_all::Table;
-pub use arrival::Arrival;
+pub use all_to_all::AllToAllTable;
 pub use comm::{Comm, Persistent, Request};
 pub use datatype::Datatype;
+pub use first_use::FirstUseBarrier;
 pub use launcher::Launcher;
 pub use library::Library;
 pub use runtime::Runtime;

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libloading::os::unix::Library as SharedObject;
 
 use crate::abi::{Abi, Constants, Handle, LONGEST_STRING};
-use crate::functions::{Functions, Returned};
+use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Launcher, Result, cray, loaded, search};
 
 static LIBRARY: OnceLock<Library> = OnceLock::new();
@@ -185,7 +185,7 @@ impl Library {
         Handle::new(self.abi, value)
     }
 
-    pub(crate) fn check(&self, Returned { function, code }: Returned) -> Result<()> {
+    pub(crate) fn check(&self, ReturnCode { function, code }: ReturnCode) -> Result<()> {
         if code == 0 {
             return Ok(());
         }
@@ -218,7 +218,7 @@ fn standard_abi_version(object: &SharedObject) -> c_int {
     major
 }
 
-fn text_from(fill: impl FnOnce(*mut c_char, *mut c_int) -> Returned) -> String {
+fn text_from(fill: impl FnOnce(*mut c_char, *mut c_int) -> ReturnCode) -> String {
     let mut text = vec![0u8; LONGEST_STRING + 1];
     let _ = fill(text.as_mut_ptr().cast(), &mut 0);
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default();

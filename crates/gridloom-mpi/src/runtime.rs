@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
-use crate::functions::{Functions, Returned};
+use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Library, Result, fork, job};
 
 /// How long another thread's MPI call may hold up finalizing.
@@ -20,7 +20,7 @@ pub struct Runtime {
     thread_level: c_int,
     turn: Mutex<()>,
     /// The fork generation of the process that MPI runs in.
-    born_in: usize,
+    fork_generation: usize,
 }
 
 impl Runtime {
@@ -47,7 +47,7 @@ impl Runtime {
                 ours,
                 thread_level,
                 turn: Mutex::new(()),
-                born_in: fork::generation(),
+                fork_generation: fork::generation(),
             };
             if ours {
                 runtime.check_launcher()?;
@@ -55,6 +55,12 @@ impl Runtime {
             Ok(runtime)
         });
         runtime.as_ref().map_err(Error::clone)
+    }
+
+    /// An error if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
+    /// another's library starts many one-rank jobs and says nothing.
+    pub fn check_launcher(&self) -> Result<()> {
+        job::check_world_size(self.library, self.world_size()?)
     }
 
     /// The number of ranks in `MPI_COMM_WORLD`.
@@ -82,7 +88,7 @@ impl Runtime {
 
     /// The C handle of a communicator that Fortran knows as `handle`.
     pub fn comm_from_fortran(&self, handle: i32) -> Result<usize> {
-        let _turn = self.enter()?;
+        let _guard = self.enter()?;
         self.library.comm_from_fortran(handle)
     }
 
@@ -105,7 +111,7 @@ impl Runtime {
 
     /// False after finalizing and in a forked child, where MPI touches no memory any more.
     pub fn is_running_here(&self) -> bool {
-        self.born_in == fork::generation() && !self.library.was_finalized()
+        self.fork_generation == fork::generation() && !self.library.was_finalized()
     }
 
     /// Ends the whole job with status 1.
@@ -117,13 +123,13 @@ impl Runtime {
     }
 
     /// Makes one call, if this thread may, and turns its failure into an error.
-    pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> Returned) -> Result<()> {
-        let _turn = self.enter()?;
+    pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> ReturnCode) -> Result<()> {
+        let _guard = self.enter()?;
         self.library.check(call(&self.library.functions))
     }
 
     fn enter(&self) -> Result<Option<MutexGuard<'_, ()>>> {
-        if self.born_in != fork::generation() {
+        if self.fork_generation != fork::generation() {
             return Err(Error("a forked child cannot use its parent's MPI".into()));
         }
         let constants = self.library.constants();

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use libloading::os::unix::{Library as SharedObject, RTLD_GLOBAL, RTLD_LAZY};
 
-use crate::launcher::WAY_TO_RUN_ALONE;
+use crate::launcher::HOW_TO_RUN_ALONE;
 use crate::{Abi, Error, Launcher, Result};
 
 const OPEN_MPI: &[&str] = &["libmpi.so.40", "libmpi_ibm.so.3"];
@@ -46,7 +46,7 @@ pub(crate) fn open_best(chosen: Option<&Path>) -> Result<SharedObject> {
     Err(Error(match launcher {
         Some(Launcher { obstacle: Some(obstacle), .. }) => obstacle,
         Some(Launcher { name, .. }) => {
-            format!("{problem}; {name} started this process, and {WAY_TO_RUN_ALONE}")
+            format!("{problem}; {name} started this process, and {HOW_TO_RUN_ALONE}")
         }
         None => problem,
     }))

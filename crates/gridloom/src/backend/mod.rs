@@ -7,7 +7,6 @@ pub(crate) mod timer;
 
 pub(crate) use crate::Direction;
 pub(crate) use copier::Copier;
-pub(crate) use gridloom_kernels::copy::copy_between;
 pub(crate) use gridloom_kernels::fft::{
     Axis, Band, Fourier, LinePlanner, Needs, Pass, PassSpec, Scratch, Trig,
 };

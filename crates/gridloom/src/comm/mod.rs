@@ -1,37 +1,28 @@
 //! The ranks that work together: this process alone, threads, or MPI's processes.
+//!
+//! | module | job |
+//! |---|---|
+//! | [`node`] | The ranks, cores and worker threads of this node |
+//! | [`tags`] | Keeping the messages of different calls apart |
+//! | [`network`] | Bare messages, over MPI or between threads |
+//! | [`waiting`] | Waits that notice a failed rank or a deadlock |
+//! | [`messages`] | Queues of messages, and windows |
+//! | [`collectives`] | Gathers, agreement on errors, all-to-alls and the crystal router |
+//! | [`lifecycle`] | Making a communicator, and the end of a rank |
+//!
+//! Each module imports only those above it in the table, and adds its methods to [`Communicator`].
 
-mod all_to_all;
-mod backend;
-mod bisection;
-mod collective;
-mod cores;
-mod deadlock;
-mod endpoint;
-mod exit;
-mod first_use;
-mod health;
-mod in_flight;
-mod interrupt;
-mod kept;
-mod memory_check;
-mod mpi;
+mod collectives;
+mod lifecycle;
+mod messages;
+mod network;
 mod node;
-mod notice;
-mod omitted;
-mod poll;
-mod pool;
-mod process;
-mod progress;
-mod router;
 mod tags;
-mod team;
-mod threads;
-mod transfers;
-mod wait;
-mod window;
+mod waiting;
 
 use std::any::Any;
 use std::fmt;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,30 +30,24 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
-use backend::Backend;
-pub(crate) use bisection::Stage;
-use endpoint::Endpoint;
-pub use exit::exit_in_failure;
-pub(crate) use exit::finalize_before_cuda;
-pub(crate) use in_flight::InFlight;
-pub use interrupt::set_interrupt_hook;
-use kept::DeferredFree;
-pub(crate) use kept::GpuResource;
-pub(crate) use node::Node;
-pub use omitted::omitted_communicator;
-pub(crate) use poll::Poll;
-use pool::Pool;
-use process::Process;
-pub(crate) use router::{Freight, Parcel};
+pub(crate) use collectives::{Blocks, Call, Freight, Parcel, Poll, Stage, Strided, Style};
+pub(crate) use lifecycle::finalize_before_cuda;
+pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
+use messages::DeferredFree;
+pub(crate) use messages::{GpuResource, Transfers, Window};
+use network::{Network, mpi};
+use node::Pool;
+pub(crate) use node::{Node, Team};
 pub(crate) use tags::Tag;
 use tags::Tags;
-pub(crate) use team::Team;
-pub use threads::threads_with_delays;
-pub(crate) use transfers::Transfers;
-pub(crate) use wait::{Stall, Watch};
-pub use wait::{Thresholds, change_wait_thresholds};
-pub(crate) use window::Window;
+use waiting::endpoint::Endpoint;
+pub(crate) use waiting::in_flight::InFlight;
+pub use waiting::interrupt::set_interrupt_hook;
+use waiting::process::Process;
+pub(crate) use waiting::wait::{Stall, Watch};
+pub use waiting::wait::{Thresholds, change_wait_thresholds};
+
+use crate::Result;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
@@ -77,13 +62,13 @@ pub(crate) use window::Window;
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Communicator(Arc<Shared>);
+pub struct Communicator(Arc<CommState>);
 
-struct Shared {
+struct CommState {
     endpoint: Arc<Endpoint>,
     process: Arc<Process>,
     /// The fork generation of the process that is this rank.
-    born_in: usize,
+    fork_generation: usize,
     node: Node,
     /// Whether this stands in for a communicator that the caller did not give.
     is_omitted: bool,
@@ -98,38 +83,38 @@ struct Shared {
     plans: AtomicUsize,
     team: Mutex<Team>,
     tags: Mutex<Tags>,
-    kept: Mutex<Vec<DeferredFree>>,
+    deferred_frees: Mutex<Vec<DeferredFree>>,
     attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
-impl Shared {
-    fn new(endpoint: Endpoint, process: Arc<Process>, node: Node) -> Shared {
+impl CommState {
+    fn new(endpoint: Endpoint, process: Arc<Process>, node: Node) -> CommState {
         let endpoint = Arc::new(endpoint);
         if endpoint.size > 1 {
             process.add(&endpoint);
         }
-        let ranks_in_process = if endpoint.backend.is_mpi() { 1 } else { endpoint.size };
-        Shared {
+        let ranks_in_process = if endpoint.network.is_mpi() { 1 } else { endpoint.size };
+        CommState {
             team: Mutex::new(Team::new(Pool::of_process(), ranks_in_process, node.cores)),
             endpoint,
             process,
-            born_in: gridloom_mpi::fork::generation(),
+            fork_generation: gridloom_mpi::fork::generation(),
             node,
             is_omitted: false,
             // A bad value is reported with the first plan, on all ranks.
             watchdog: crate::options::watchdog().unwrap_or_default(),
-            thresholds: wait::thresholds(),
+            thresholds: waiting::wait::thresholds(),
             deadline: Mutex::default(),
             activity: Mutex::default(),
             plans: AtomicUsize::new(0),
             tags: Mutex::default(),
-            kept: Mutex::default(),
+            deferred_frees: Mutex::default(),
             attachments: Mutex::default(),
         }
     }
 }
 
-impl Drop for Shared {
+impl Drop for CommState {
     /// Later calls on other communicators, or the rank's exit, complete the closing.
     fn drop(&mut self) {
         self.endpoint.state.lock().is_closing = true;
@@ -147,8 +132,8 @@ impl Communicator {
         self.0.endpoint.size
     }
 
-    fn backend(&self) -> &Backend {
-        &self.0.endpoint.backend
+    fn network(&self) -> &Network {
+        &self.0.endpoint.network
     }
 
     /// Numbers a new plan from 1, so that messages can tell equal plans apart.
@@ -181,15 +166,15 @@ impl Communicator {
     }
 
     pub(crate) fn ranks_in_process(&self) -> usize {
-        match self.backend() {
-            Backend::Threads(_) => self.size(),
-            Backend::Mpi(_) => 1,
+        match self.network() {
+            Network::Threads(_) => self.size(),
+            Network::Mpi(_) => 1,
         }
     }
 
     /// Lets a test of thread ranks delay this one at random.
     pub(crate) fn dawdle(&self) {
-        if let Backend::Threads(rank) = self.backend() {
+        if let Network::Threads(rank) = self.network() {
             rank.dawdle();
         }
     }
@@ -199,13 +184,26 @@ impl Communicator {
         &self.0.team
     }
 
+    /// The communicator's one `T`, which lives as long as it does.
+    pub(crate) fn attachment<T: Any + Send + Sync>(
+        &self,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let found = self.0.attachments.lock().iter().find_map(|any| any.clone().downcast().ok());
+        found.map(Ok).unwrap_or_else(|| {
+            let created = Arc::new(create()?);
+            self.0.attachments.lock().push(created.clone());
+            Ok(created)
+        })
+    }
+
     pub(crate) fn is_same(&self, other: &Communicator) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Whether messages may lie in device memory, if MPI is `known` to allow that or else says so.
     pub(crate) fn takes_device_memory(&self, known: Option<bool>) -> bool {
-        matches!(self.backend(), Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
+        matches!(self.network(), Network::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
     }
 
     /// The same for nonblocking collectives, which Open MPI's word does not cover.
@@ -215,9 +213,9 @@ impl Communicator {
 
     /// The MPI library, or that the ranks are threads.
     pub(crate) fn carrier(&self) -> String {
-        match self.backend() {
-            Backend::Threads(_) => "threads".into(),
-            Backend::Mpi(_) => mpi::version(),
+        match self.network() {
+            Network::Threads(_) => "threads".into(),
+            Network::Mpi(_) => mpi::version(),
         }
     }
 }
@@ -229,4 +227,9 @@ impl fmt::Debug for Communicator {
             .field("size", &self.size())
             .finish_non_exhaustive()
     }
+}
+
+/// Writes to the standard error at once, so that the lines of several ranks do not mix.
+fn print_line(text: &str) {
+    let _ = io::stderr().write_all(format!("gridloom: {text}\n").as_bytes());
 }

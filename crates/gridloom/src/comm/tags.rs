@@ -13,14 +13,14 @@ pub(super) const FIRST_PLAN_TAG: u16 = FIRST_ALL_GATHER_TAG + MOST_TAGGED_BYTES 
 /// The least `MPI_TAG_UB` that the standard allows.
 const LAST_TAG: u16 = 32767;
 /// Tags come round after this many unless plans hold them, which keeps the table of call counts small.
-const LEAST_TAGS_IN_A_LAP: usize = 1024;
+const LEAST_TAGS_IN_A_CYCLE: usize = 1024;
 /// A tag's calls are counted anew for each plan that gets it, from a multiple of 2⁴⁰.
 const CALL_COUNT_BITS: u32 = 40;
 
 /// The kinds of small collective. Each has its own tag, so ranks in different ones never take each
 /// other's messages for their own.
 #[derive(Clone, Copy)]
-pub(super) enum Collective {
+pub(super) enum CollectiveKind {
     Barrier,
     Agreement,
     Broadcast,
@@ -36,20 +36,20 @@ pub(super) enum Collective {
     AllGather(usize),
 }
 
-impl Collective {
+impl CollectiveKind {
     pub fn tag(self) -> u16 {
         match self {
-            Collective::Barrier => 1,
-            Collective::Agreement => 2,
-            Collective::Broadcast => 3,
-            Collective::Sum => 4,
-            Collective::Any => 5,
-            Collective::Tell => 6,
-            Collective::Route => 7,
-            Collective::Growth => 8,
-            Collective::Refusal => 9,
-            Collective::LargeSize => 10,
-            Collective::AllGather(bytes) => {
+            CollectiveKind::Barrier => 1,
+            CollectiveKind::Agreement => 2,
+            CollectiveKind::Broadcast => 3,
+            CollectiveKind::Sum => 4,
+            CollectiveKind::Any => 5,
+            CollectiveKind::Tell => 6,
+            CollectiveKind::Route => 7,
+            CollectiveKind::Growth => 8,
+            CollectiveKind::Refusal => 9,
+            CollectiveKind::LargeSize => 10,
+            CollectiveKind::AllGather(bytes) => {
                 FIRST_ALL_GATHER_TAG + bytes.min(MOST_TAGGED_BYTES + 1) as u16
             }
         }
@@ -58,9 +58,13 @@ impl Collective {
     /// What follows "rank 3" in a message, unless the rank has named its call.
     pub fn activity(self) -> String {
         match self {
-            Collective::Barrier => "is in a barrier".into(),
-            Collective::Agreement => "is in `agree`, or in a call that checks its arguments".into(),
-            Collective::AllGather(bytes) => format!("is in an all-gather of {bytes}-byte values"),
+            CollectiveKind::Barrier => "is in a barrier".into(),
+            CollectiveKind::Agreement => {
+                "is in `agree`, or in a call that checks its arguments".into()
+            }
+            CollectiveKind::AllGather(bytes) => {
+                format!("is in an all-gather of {bytes}-byte values")
+            }
             _ => "is in planning or another small collective call".into(),
         }
     }
@@ -69,16 +73,16 @@ impl Collective {
 #[derive(Default)]
 pub(super) struct Tags {
     held: HashSet<u16>,
-    /// For each tag of this lap, whether some rank held it when the lap began.
+    /// For each tag of this cycle, whether some rank held it when the cycle began.
     blocked: Vec<bool>,
     next: u16,
     /// How often the tags have come round.
-    laps: u64,
+    cycles: u64,
 }
 
 impl Tags {
-    fn lap_len(&self) -> usize {
-        self.blocked.len().max(LEAST_TAGS_IN_A_LAP)
+    fn cycle_len(&self) -> usize {
+        self.blocked.len().max(LEAST_TAGS_IN_A_CYCLE)
     }
 }
 
@@ -94,14 +98,14 @@ impl Communicator {
         if let Some(tag) = self.next_free_tag() {
             return Ok(tag);
         }
-        let mut held = vec![false; self.0.tags.lock().lap_len()];
+        let mut held = vec![false; self.0.tags.lock().cycle_len()];
         self.0.tags.lock().held.iter().for_each(|&tag| held[usize::from(tag)] = true);
         let mut blocked = self.any(&held)?;
         if 2 * blocked.iter().filter(|&&is_held| is_held).count() > blocked.len() {
             blocked.resize((2 * blocked.len()).min(usize::from(LAST_TAG) + 1), false);
         }
         let mut tags = self.0.tags.lock();
-        (tags.blocked, tags.next, tags.laps) = (blocked, 0, tags.laps + 1);
+        (tags.blocked, tags.next, tags.cycles) = (blocked, 0, tags.cycles + 1);
         drop(tags);
         self.next_free_tag().ok_or_else(|| {
             ErrorKind::Resources.error("plans hold all tags of this communicator; drop some")
@@ -111,11 +115,12 @@ impl Communicator {
     fn next_free_tag(&self) -> Option<Tag> {
         let mut tags = self.0.tags.lock();
         let is_free = |&tag: &u16| tags.blocked.get(usize::from(tag)) != Some(&true);
-        let value = (tags.next.max(FIRST_PLAN_TAG)..=(tags.lap_len() - 1) as u16).find(is_free)?;
+        let value =
+            (tags.next.max(FIRST_PLAN_TAG)..=(tags.cycle_len() - 1) as u16).find(is_free)?;
         tags.next = value + 1;
         tags.held.insert(value);
         if self.size() > 1 {
-            self.0.endpoint.state.lock().entered_mut(value).count = tags.laps << CALL_COUNT_BITS;
+            self.0.endpoint.state.lock().entered_mut(value).count = tags.cycles << CALL_COUNT_BITS;
         }
         Some(Tag { comm: self.clone(), value })
     }
@@ -144,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_tag_that_one_rank_still_holds_is_skipped_by_all() {
-        let last = LEAST_TAGS_IN_A_LAP as u16 - 1;
+        let last = LEAST_TAGS_IN_A_CYCLE as u16 - 1;
         let rank = |comm: &Communicator| {
             let _old = comm.take_tag().ok().filter(|_| comm.rank() == 1);
             let tags = (FIRST_PLAN_TAG..=last).map(|_| comm.take_tag().unwrap().value);

@@ -5,13 +5,14 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use gridloom_kernels::copy::copy_between;
+
 use super::convert::{can_convert, convert};
 use super::copies::require_same_bytes;
 use super::descr::Descr;
 use super::header::Header;
 use super::portions::portions;
 use super::{file_error, in_full, require_regular};
-use crate::backend::copy_between;
 use crate::error::require;
 use crate::layout::{ByAxis, comparable};
 use crate::{Communicator, Dtype, Element, Layout, Result, memory};

@@ -19,6 +19,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use gridloom_kernels::copy::copy_between;
+
 use super::abandoned::remove_abandoned;
 use super::descr::Descr;
 use super::draft::{Draft, identity};
@@ -26,7 +28,6 @@ use super::file_error;
 use super::header::Header;
 use super::portions::portions;
 use super::target::Target;
-use crate::backend::copy_between;
 use crate::layout::{ByAxis, comparable};
 use crate::pattern::Decomposition;
 use crate::{Communicator, Element, Layout, Result, memory};

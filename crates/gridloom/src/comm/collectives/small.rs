@@ -1,0 +1,228 @@
+//! Small collectives for set-up, and agreement on errors. They are built on messages, so that
+//! they are the same on every network and notice a failed rank.
+
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use crate::Result;
+use crate::comm::Communicator;
+use crate::comm::messages::Transfers;
+use crate::comm::tags::{CollectiveKind, MOST_TAGGED_BYTES};
+use crate::comm::waiting::deadlock;
+use crate::memory::Span;
+
+const MESSAGE_CAP: usize = 1 << 30;
+
+impl Communicator {
+    /// Every rank's `value`, in rank order. CollectiveKind; meant for a few numbers.
+    pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
+        Ok(self.values(&self.all_gather_bytes(bytemuck::bytes_of(&value))?))
+    }
+
+    /// Every rank's `value`, one after another. Collective, with equal lengths.
+    pub(crate) fn all_gather_bytes(&self, value: &[u8]) -> Result<Vec<u8>> {
+        let kind = CollectiveKind::AllGather(value.len());
+        if value.len() > MOST_TAGGED_BYTES {
+            let compare = || self.gather(CollectiveKind::LargeSize, &value.len().to_ne_bytes());
+            let sizes: Vec<usize> = self.values(&self.while_doing(kind.activity(), compare)?);
+            if let Some(other) = sizes.iter().position(|&size| size != sizes[0]) {
+                let [first, second] =
+                    [0, other].map(|r| CollectiveKind::AllGather(sizes[r]).activity());
+                return Err(self.fail(deadlock::mismatch([(0, &*first), (other, &second)])));
+            }
+        }
+        self.gather(kind, value)
+    }
+
+    /// Reads a value for each rank.
+    fn values<T: Pod>(&self, bytes: &[u8]) -> Vec<T> {
+        let of_rank = |rank: usize| &bytes[rank * size_of::<T>()..][..size_of::<T>()];
+        (0..self.size()).map(|rank| bytemuck::pod_read_unaligned(of_rank(rank))).collect()
+    }
+
+    /// Joins every rank's `value` in rank order, in messages with the tag of `kind`.
+    pub(super) fn gather(&self, kind: Collective, value: &[u8]) -> Result<Vec<u8>> {
+        let (rank, size, each) = (self.rank(), self.size(), value.len());
+        // Bruck's algorithm: slot i holds the value of rank + i, and each round doubles the slots.
+        let mut bytes = self.trade(kind, value, size * each, |trade| {
+            for held in doublings(size) {
+                let more = held.min(size - held);
+                trade.receive(held * each..(held + more) * each, (rank + held) % size)?;
+                trade.send(0..more * each, (rank + size - held) % size)?;
+                trade.complete()?;
+            }
+            Ok(())
+        })?;
+        bytes.rotate_right(rank * each);
+        Ok(bytes)
+    }
+
+    /// Replaces each value with its sum over the ranks, which all get the same bits. CollectiveKind; meant
+    /// for a solver's statistics.
+    ///
+    /// ```
+    /// let energies = gridloom::Communicator::threads(2, |comm| {
+    ///     let mut energy = [1.0 + comm.rank() as f64];
+    ///     comm.sum(&mut energy).map(|()| energy)
+    /// })?;
+    /// assert_eq!(energies, [Ok([3.0]), Ok([3.0])]);
+    /// # Ok::<(), gridloom::Error>(())
+    /// ```
+    pub fn sum(&self, values: &mut [f64]) -> Result<()> {
+        self.while_doing("is in a sum", || self.sum_in_rank_order(values))
+    }
+
+    fn sum_in_rank_order(&self, values: &mut [f64]) -> Result<()> {
+        self.require_same(&[("the number of values to sum", values.len().to_string())])?;
+        let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
+        // Parts need no allocation that could fail on one rank alone.
+        let most = crate::memory::SMALL_BYTES / size_of::<[f64; 2]>();
+        if values.len() > most {
+            return values.chunks_mut(most).try_for_each(|part| self.sum(part));
+        }
+        let own = bytemuck::cast_slice(values);
+        let bytes = self.trade(CollectiveKind::Sum, own, 2 * len, |trade| {
+            for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
+                if !rank.is_multiple_of(2 * distance) {
+                    trade.send(0..len, rank - distance)?;
+                    trade.complete()?;
+                } else if rank + distance < size {
+                    trade.receive(len..2 * len, rank + distance)?;
+                    let (own, heard) = trade.complete()?.split_at_mut(len);
+                    for (own, heard) in own.as_chunks_mut().0.iter_mut().zip(heard.as_chunks().0) {
+                        *own =
+                            (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*heard)).to_ne_bytes();
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        let sums = self.broadcast_exactly(0, &bytes[..len], len)?;
+        bytemuck::cast_slice_mut(values).copy_from_slice(&sums);
+        Ok(())
+    }
+
+    /// Returns once every rank has called it.
+    pub fn barrier(&self) -> Result<()> {
+        self.synchronize(CollectiveKind::Barrier)
+    }
+
+    /// A barrier with the tag of `kind`.
+    pub(super) fn synchronize(&self, kind: CollectiveKind) -> Result<()> {
+        self.gather(kind, &[0]).map(drop)
+    }
+
+    /// The largest `value` of any rank. Collective.
+    pub(crate) fn largest(&self, value: usize) -> Result<usize> {
+        Ok(self.all_gather(value)?.into_iter().fold(0, usize::max))
+    }
+
+    /// For each flag, whether any rank has it set. Collective.
+    pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
+        let (rank, size, len) = (self.rank(), self.size(), flags.len());
+        let bytes =
+            self.trade(CollectiveKind::Any, bytemuck::cast_slice(flags), 2 * len, |trade| {
+                for distance in doublings(size) {
+                    trade.receive(len..2 * len, (rank + distance) % size)?;
+                    trade.send(0..len, (rank + size - distance) % size)?;
+                    let (known, heard) = trade.complete()?.split_at_mut(len);
+                    known.iter_mut().zip(heard).for_each(|(known, heard)| *known |= *heard);
+                }
+                Ok(())
+            })?;
+        Ok(bytes[..len].iter().map(|&flag| flag != 0).collect())
+    }
+
+    /// Tells some ranks a value each, and returns what `tellers` tell this one. Collective.
+    pub(crate) fn tell<T: Pod>(&self, told: &[(usize, T)], tellers: &[usize]) -> Result<Vec<T>> {
+        let word = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
+        let values: Vec<T> = told.iter().map(|&(_, value)| value).collect();
+        let len = word(told.len() + tellers.len()).start;
+        let bytes =
+            self.trade(CollectiveKind::Tell, bytemuck::cast_slice(&values), len, |trade| {
+                for (index, &peer) in tellers.iter().enumerate() {
+                    trade.receive(word(told.len() + index), peer)?;
+                }
+                for (index, &(peer, _)) in told.iter().enumerate() {
+                    trade.send(word(index), peer)?;
+                }
+                trade.complete().map(drop)
+            })?;
+        Ok(bytemuck::pod_collect_to_vec(&bytes[word(told.len()).start..]))
+    }
+
+    /// The bytes of rank `root`, on every rank.
+    pub(crate) fn broadcast(&self, root: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+        let len = self.broadcast_exactly(root, &bytes.len().to_ne_bytes(), size_of::<usize>())?;
+        self.broadcast_exactly(root, bytes, bytemuck::pod_read_unaligned(&len))
+    }
+
+    fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
+        let size = self.size();
+        let place = (self.rank() + size - root) % size;
+        self.trade(CollectiveKind::Broadcast, if place == 0 { bytes } else { &[] }, len, |trade| {
+            for informed in doublings(size) {
+                if place < informed && place + informed < size {
+                    trade.send(0..len, (root + place + informed) % size)?;
+                } else if (informed..2 * informed).contains(&place) {
+                    trade.receive(0..len, (root + place - informed) % size)?;
+                }
+                trade.complete()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Lets `rounds` work on a buffer of `len` bytes that begins with `first`, and returns it.
+    fn trade(
+        &self,
+        kind: CollectiveKind,
+        first: &[u8],
+        len: usize,
+        rounds: impl FnOnce(&mut Rounds) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let work = || {
+            let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
+            bytes[..first.len()].copy_from_slice(first);
+            let transfers = Transfers::new(self, kind.tag(), MESSAGE_CAP);
+            // MPI cannot cancel a send, so after a failure the bytes are never freed.
+            rounds(&mut Rounds { memory: Span::of_mut(&mut bytes), transfers, kind })?;
+            Ok(ManuallyDrop::into_inner(bytes))
+        };
+        self.small_collective(kind, work)
+    }
+}
+
+/// Messages from and into one buffer. Those of one round must not overlap, and the last round
+/// must be completed.
+struct Rounds {
+    memory: Span,
+    transfers: Transfers,
+    kind: CollectiveKind,
+}
+
+impl Rounds {
+    fn send(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
+        // SAFETY: `trade` keeps the memory, and only `complete` lends it.
+        unsafe { self.transfers.send(self.memory.part(bytes.clone()), bytes.len(), peer) }
+    }
+
+    fn receive(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
+        // SAFETY: as in `send`.
+        unsafe { self.transfers.receive(self.memory.part(bytes), peer) }
+    }
+
+    /// Ends a round.
+    fn complete(&mut self) -> Result<&mut [u8]> {
+        self.transfers.wait(|| self.kind.activity())?;
+        // SAFETY: no message is left, and none can be posted during the loan.
+        Ok(unsafe { self.memory.as_mut_slice() })
+    }
+}
+
+/// 1, 2, 4 and so on, below `limit`.
+pub(super) fn doublings(limit: usize) -> impl Iterator<Item = usize> {
+    (0..).map(|round| 1 << round).take_while(move |&n| n < limit)
+}

@@ -1,0 +1,11 @@
+//! Moving a plan's bytes: queues of point-to-point messages, windows for one-sided reads, and the
+//! freeing of what such methods allocate collectively.
+
+mod deferred_free;
+mod transfers;
+mod window;
+
+pub(super) use deferred_free::DeferredFree;
+pub(crate) use deferred_free::GpuResource;
+pub(crate) use transfers::Transfers;
+pub(crate) use window::Window;

@@ -1,0 +1,111 @@
+//! Memory that other ranks read without this one taking part.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::deferred_free::DeferredFree;
+use crate::comm::Communicator;
+use crate::comm::network::{Network, Request};
+use crate::memory::{Buffer, PlanBytes, Span, page_bytes};
+use crate::{ErrorKind, Result};
+
+const TURN_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) struct Window {
+    memory: Span,
+    owner: Owner,
+    _counted: PlanBytes,
+}
+
+enum Owner {
+    Threads { _memory: Buffer },
+    Mpi(Arc<gridloom_mpi::Window>),
+}
+
+impl Window {
+    /// Collective.
+    pub fn new(comm: &Communicator, bytes: usize) -> Result<Window> {
+        // MPI copes badly with sizes that are out of the question.
+        comm.require_memory("windows", bytes)?;
+        let _counted = PlanBytes::new(bytes);
+        let Network::Mpi(rank) = comm.network() else {
+            let buffer = comm.agree(Buffer::private(bytes))?;
+            let (memory, owner) = (buffer.span(), Owner::Threads { _memory: buffer });
+            return Ok(Window { memory, owner, _counted });
+        };
+        let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
+        // MPICH aborts if it has no context left for a window, but gives an error for a communicator.
+        let trials = [(); 2].map(|()| rank.comm().split(0));
+        comm.agree(trials.into_iter().try_for_each(|trial| Ok(trial.map(drop)?)))?;
+        let _turn = collides.then(|| take_turn(comm)).transpose()?;
+        // MPI aligns a window to no more than a word, and only whole pages can be pinned.
+        let padded = bytes.next_multiple_of(page_bytes()) + page_bytes();
+        let window =
+            comm.create_with_deferred_free(|| rank.comm().window(padded), DeferredFree::Window)?;
+        let skipped = window.start().align_offset(page_bytes());
+        let memory = Span::new(window.start(), padded).part(skipped..skipped + bytes);
+        let refusal =
+            |_| ErrorKind::Resources.error("its pages are not to be had; enlarge /dev/shm");
+        if let Err(error) = comm.agree(memory.populate().map_err(refusal)) {
+            // The pages that it did get would leave none for MPI's own segments.
+            drop(window);
+            return comm.free_dropped().and(Err(error));
+        }
+        Ok(Window { memory, owner: Owner::Mpi(window), _counted })
+    }
+
+    /// This rank's memory. It is valid while `publish` succeeds: finalizing MPI frees it.
+    pub fn memory(&self) -> Span {
+        self.memory
+    }
+
+    /// Makes what this rank has written visible to those whom it tells afterwards.
+    pub fn publish(&self) -> Result<()> {
+        match &self.owner {
+            Owner::Threads { .. } => Ok(()),
+            Owner::Mpi(window) => Ok(window.sync()?),
+        }
+    }
+
+    /// How other ranks name a part of this rank's memory.
+    pub fn address(&self, part: Span) -> usize {
+        match &self.owner {
+            Owner::Threads { .. } => part.start().expose_provenance(),
+            Owner::Mpi(window) => part.start().addr() - window.start().addr(),
+        }
+    }
+
+    /// # Safety
+    /// `peer` has published as many bytes as `to` has at `address`. It leaves them alone, and
+    /// this rank `to`, until the request completes.
+    pub(super) unsafe fn get(&self, to: Span, peer: usize, address: usize) -> Result<Request> {
+        // SAFETY: as promised.
+        unsafe {
+            let Owner::Mpi(window) = &self.owner else {
+                let from = std::ptr::with_exposed_provenance(address);
+                to.start().copy_from_nonoverlapping(from, to.len());
+                return Ok(Request::Done);
+            };
+            Ok(Request::Mpi(window.get(to.start(), to.len(), peer, address)?))
+        }
+    }
+}
+
+/// Locks all the nodes of `comm` against other communicators, until the result is dropped.
+/// Collective. Holding some nodes while waiting for others could deadlock, so it takes all or none.
+fn take_turn(comm: &Communicator) -> Result<Option<File>> {
+    let (start, leads) = (Instant::now(), comm.node().ranks[0] == comm.rank());
+    loop {
+        let lock = || File::open("/dev/shm").ok().filter(|folder| folder.try_lock().is_ok());
+        let held = leads.then(lock);
+        let flags = comm.any(&[matches!(held, Some(None)), start.elapsed() > TURN_PATIENCE])?;
+        match flags[..] {
+            [false, _] => return Ok(held.flatten()),
+            [_, true] => return Err(ErrorKind::Resources.error("cannot lock /dev/shm to make it")),
+            _ => drop(held),
+        }
+        // Rivals that got in each other's way should not meet again.
+        std::thread::sleep(Duration::from_micros(u64::from(start.elapsed().subsec_nanos() % 5003)));
+    }
+}

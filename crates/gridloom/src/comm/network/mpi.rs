@@ -1,0 +1,170 @@
+//! Messages and notices between MPI's processes.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use gridloom_mpi::{Comm, Library, Request, Runtime};
+use parking_lot::Mutex;
+
+use super::{MOST_NOTICE_BYTES, Side};
+use crate::comm::print_line;
+use crate::comm::tags::NOTICE_TAG;
+use crate::memory::Span;
+use crate::{Error, Result};
+
+/// How long the notice of a failure may take to leave.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the launcher has to read the last message.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+
+pub(crate) fn version() -> String {
+    Library::already_loaded().map(Library::version).unwrap_or_default()
+}
+
+pub(crate) fn is_cuda_aware() -> bool {
+    Library::already_loaded().is_some_and(Library::is_cuda_aware)
+}
+
+pub(crate) fn is_open_mpi() -> bool {
+    Library::already_loaded().is_some_and(Library::is_open_mpi)
+}
+
+pub(crate) struct MpiRank {
+    comm: Comm,
+    unreceived: Mutex<Unreceived>,
+}
+
+/// Closing is a non-blocking consensus: a rank enters a barrier once all its synchronous sends have
+/// been taken, so none is left when that barrier completes.
+#[derive(Default)]
+struct Unreceived {
+    /// The notices that have not been taken, each with its receiver and its bytes.
+    pending: Vec<(usize, Request, Arc<[u8]>)>,
+    barrier: Option<Request>,
+}
+
+impl MpiRank {
+    pub fn new(comm: Comm) -> MpiRank {
+        MpiRank { comm, unreceived: Mutex::default() }
+    }
+
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// Ends the job, unless MPI has been finalized or this is a forked child.
+    pub fn abort(&self, cause: &Error) {
+        if self.comm.runtime().is_running_here() {
+            abort_job(self.comm.runtime(), &cause.to_string());
+        }
+    }
+
+    pub fn notify_tracked(
+        &self,
+        peers: &mut dyn Iterator<Item = usize>,
+        notice: Vec<u8>,
+    ) -> Result<()> {
+        // This forgets the notices that have been taken.
+        self.yet_to_receive()?;
+        let (notice, mut unreceived) = (Arc::<[u8]>::from(notice), self.unreceived.lock());
+        // Once the barrier has begun, the peers may free the communicator without looking again.
+        if unreceived.barrier.is_some() {
+            return Ok(());
+        }
+        for peer in peers {
+            // SAFETY: `pending` keeps the bytes until the request has completed.
+            let request = unsafe { self.comm.send_synchronously(&notice, peer, NOTICE_TAG) }?;
+            unreceived.pending.push((peer, request, notice.clone()));
+        }
+        Ok(())
+    }
+
+    pub fn yet_to_receive(&self) -> Result<Vec<usize>> {
+        let (mut unreceived, mut outcome) = (self.unreceived.lock(), Ok(()));
+        unreceived.pending.retain_mut(|(_, request, _)| {
+            !self.test(request).inspect_err(|error| outcome = Err(error.clone())).unwrap_or(false)
+        });
+        let mut peers: Vec<_> = unreceived.pending.iter().map(|(peer, ..)| *peer).collect();
+        peers.sort_unstable();
+        peers.dedup();
+        outcome.map(|()| peers)
+    }
+
+    pub fn close(&self) -> Result<bool> {
+        // This forgets the notices that have been taken.
+        self.yet_to_receive()?;
+        let Unreceived { pending, barrier } = &mut *self.unreceived.lock();
+        match barrier {
+            _ if !pending.is_empty() => Ok(false),
+            Some(barrier) => self.test(barrier),
+            none => self.test(none.insert(self.comm.start_barrier()?)),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Network::post`].
+    pub unsafe fn post(&self, side: Side, data: Span, peer: usize, tag: u16) -> Result<Request> {
+        // SAFETY: the caller vouches for the memory.
+        Ok(unsafe {
+            match side {
+                Side::Send => self.comm.send(data.start(), data.len(), peer, tag),
+                Side::Receive => self.comm.receive(data.start(), data.len(), Some(peer), tag),
+            }
+        }?)
+    }
+
+    pub fn test(&self, request: &mut Request) -> Result<bool> {
+        Ok(self.comm.test(request)?)
+    }
+
+    pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) -> bool {
+        // Freed only if all sends complete, which one to a failed rank may never do.
+        let notice = ManuallyDrop::new(notice.to_vec());
+        // SAFETY: the memory is not changed, and outlives the sends.
+        let send = |peer| unsafe { self.post(Side::Send, Span::of(&notice), peer, NOTICE_TAG) };
+        let mut pending: Vec<_> = peers.flat_map(send).collect();
+        let is_sent = !pending.is_empty();
+        let start = Instant::now();
+        while !pending.is_empty() && start.elapsed() < NOTICE_PATIENCE {
+            pending.retain_mut(|request| self.test(request) != Ok(true));
+        }
+        if pending.is_empty() {
+            drop(ManuallyDrop::into_inner(notice));
+        }
+        is_sent
+    }
+
+    pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
+        if !self.comm.probe(NOTICE_TAG)? {
+            return Ok(None);
+        }
+        // MPI keeps the memory if a call below fails.
+        let mut notice = ManuallyDrop::new(vec![0; MOST_NOTICE_BYTES]);
+        // SAFETY: the memory is freed or read only once the request is complete.
+        let mut request =
+            unsafe { self.comm.receive(notice.as_mut_ptr(), MOST_NOTICE_BYTES, None, NOTICE_TAG) }?;
+        while !self.test(&mut request)? {}
+        Ok(Some(ManuallyDrop::into_inner(notice)))
+    }
+}
+
+/// Prints `cause` and ends all ranks. Unlike a plain exit, `MPI_Abort` does that under Slurm too.
+pub(crate) fn abort_job(runtime: &Runtime, cause: &str) -> ! {
+    // SAFETY: a null stream asks for all streams to be flushed.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    print_line(&format!("ending the job: {cause}"));
+    // MPICH's launcher drops the output that it has not read when it hears that a job ends.
+    let is_unread = || {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the call writes one integer, or fails.
+        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) };
+        bytes > 0
+    };
+    let start = Instant::now();
+    while is_unread() && start.elapsed() < OUTPUT_GRACE {
+        sleep(Duration::from_millis(1));
+    }
+    runtime.abort()
+}

@@ -1,0 +1,138 @@
+//! Notices: the short messages that reach a rank unasked, beside the messages of its calls.
+
+use serde::{Deserialize, Serialize};
+
+use crate::comm::network::MOST_NOTICE_BYTES;
+use crate::{ErrorKind, Result};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Notice {
+    Failure(Failure),
+    Probe(Probe),
+    /// Asks for nothing but to be taken, which shows that the receiver is inside gridloom.
+    RollCall,
+    /// The process with this world rank has reached `MPI_Finalize`.
+    Ended(usize),
+}
+
+/// Tells all ranks that the communicator is poisoned.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub message: String,
+    /// The number of small collectives that the sender had completed.
+    pub collectives: u64,
+    /// The ids of the communicators that a deadlock runs through.
+    pub deadlocked: Vec<u64>,
+}
+
+/// Tells of a chain of waits. Each rank in it began to wait before entering the call of the one before.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    /// The sender's rank in the communicator that carries the probe.
+    pub sender: usize,
+    /// At least one.
+    pub waits: Vec<Wait>,
+}
+
+/// One rank's wait in a collective call.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub call: CallId,
+    /// A digest of what the ranks in one call must also have in common, such as the size of a value.
+    pub variant: u64,
+    pub rank: usize,
+    pub world_rank: usize,
+    /// Whether the rank's process can make no other call, on any communicator, until the wait ends.
+    pub blocks_process: bool,
+    /// What follows "rank 3" in a message, such as "is in a barrier".
+    pub activity: String,
+}
+
+/// Names a collective call on all its ranks. Each exchange and each kind of small collective has a tag
+/// of its own, and every rank counts the calls that it has entered with that tag.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CallId {
+    pub comm: u64,
+    pub tag: u16,
+    pub count: u64,
+}
+
+impl Notice {
+    /// Shortens the notice until it fits. A probe loses waits from its middle, since each call of a circle
+    /// begins a probe of its own.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        loop {
+            let bytes = serde_json::to_vec(&self).expect("a notice is plain data");
+            let shorten = |text: &mut String| *text = shortened(text, text.chars().count() * 3 / 4);
+            match &mut self {
+                _ if bytes.len() <= MOST_NOTICE_BYTES => return bytes,
+                Notice::Failure(failure) => shorten(&mut failure.message),
+                Notice::Probe(Probe { waits, .. }) if waits.len() > 2 => {
+                    _ = waits.remove(waits.len() - 2)
+                }
+                Notice::Probe(Probe { waits, .. }) => {
+                    waits.iter_mut().for_each(|wait| shorten(&mut wait.activity))
+                }
+                Notice::RollCall | Notice::Ended(_) => return bytes,
+            }
+        }
+    }
+
+    /// Ignores zeros after the notice.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Notice> {
+        let notice = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        serde_json::from_slice(notice).map_err(|error| {
+            ErrorKind::Mpi.error(format!("another rank sent an unreadable notice: {error}"))
+        })
+    }
+}
+
+impl Probe {
+    pub fn first(&self) -> &Wait {
+        &self.waits[0]
+    }
+
+    pub fn last(&self) -> &Wait {
+        &self.waits[self.waits.len() - 1]
+    }
+
+    /// Whether both chains lead from the same call to the same call.
+    pub fn repeats(&self, other: &Probe) -> bool {
+        let ends = |probe: &Probe| (probe.first().call, probe.last().call, probe.last().variant);
+        ends(self) == ends(other)
+    }
+}
+
+pub(crate) fn shortened(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_failure_is_cut_and_keeps_its_beginning() {
+        let message = "é\0\"".repeat(5000);
+        let failure = Failure { message: message.clone(), collectives: 7, deadlocked: vec![9] };
+        let mut bytes = Notice::Failure(failure).into_bytes();
+        bytes.resize(MOST_NOTICE_BYTES, 0);
+        let Ok(Notice::Failure(heard)) = Notice::from_bytes(&bytes) else { panic!("no failure") };
+        assert!(heard.message.len() > 500 && message.starts_with(&heard.message));
+        assert_eq!((heard.collectives, heard.deadlocked), (7, vec![9]));
+    }
+
+    #[test]
+    fn a_long_probe_keeps_its_ends() {
+        let wait = |rank: usize| {
+            let (call, activity) =
+                (CallId { comm: u64::MAX, tag: 1, count: 1 }, "is in a barrier".into());
+            Wait { call, variant: 0, rank, world_rank: rank, blocks_process: true, activity }
+        };
+        let bytes =
+            Notice::Probe(Probe { sender: 0, waits: (0..100).map(wait).collect() }).into_bytes();
+        let Ok(Notice::Probe(heard)) = Notice::from_bytes(&bytes) else { panic!("no probe") };
+        assert!(bytes.len() <= MOST_NOTICE_BYTES);
+        assert_eq!((heard.first().rank, heard.last().rank), (0, 99));
+    }
+}
