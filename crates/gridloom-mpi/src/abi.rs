@@ -37,17 +37,20 @@ pub(crate) struct Handle(usize);
 
 impl Handle {
     pub(crate) const UNSET: Handle = Handle(0);
+    /// The lowest bit of a narrow handle within the word.
+    const NARROW_SHIFT: u32 =
+        if cfg!(target_endian = "big") { usize::BITS - c_int::BITS } else { 0 };
 
     pub(crate) fn new(abi: Abi, value: usize) -> Self {
         match abi {
-            Abi::Mpich => Handle(bytemuck::cast([value as c_int, 0])),
+            Abi::Mpich => Handle((value as u32 as usize) << Handle::NARROW_SHIFT),
             Abi::OpenMpi | Abi::Standard => Handle(value),
         }
     }
 
     /// The handle as the MPICH ABI passes it.
     pub(crate) fn narrow(self) -> c_int {
-        bytemuck::cast::<usize, [c_int; 2]>(self.0)[0]
+        (self.0 >> Handle::NARROW_SHIFT) as c_int
     }
 
     /// The handle as Open MPI and the standard ABI pass it.
@@ -76,6 +79,8 @@ pub struct Constants {
 }
 
 impl Constants {
+    /// The constants of `abi`. `address_of` looks up a symbol, since Open MPI's handles are
+    /// addresses.
     pub(crate) fn of(abi: Abi, address_of: impl Fn(&str) -> Result<usize>) -> Result<Self> {
         Ok(match abi {
             Abi::OpenMpi => Constants {

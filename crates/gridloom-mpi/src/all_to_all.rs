@@ -6,9 +6,10 @@ use crate::abi::{Abi, Handle};
 use crate::comm::int;
 use crate::{Comm, Datatype, Request, Result};
 
-/// What a collective sends to, or receives from, each peer.
+/// The counts, displacements and types of what an all-to-all sends to, or receives from, each peer.
 pub struct AllToAllTable {
     abi: Abi,
+    /// `MPI_BYTE`, the type of a peer that gets nothing.
     byte: Handle,
     counts: Vec<c_int>,
     displacements: Vec<c_int>,
@@ -17,20 +18,20 @@ pub struct AllToAllTable {
 }
 
 impl AllToAllTable {
-    /// Leaves nothing for any peer.
+    /// Sets every peer's count to zero.
     pub fn clear(&mut self) {
         self.counts.fill(0);
         self.displacements.fill(0);
         (0..self.types.len()).for_each(|peer| self.put_type(peer, self.byte));
     }
 
-    /// Gives a peer `count` units, from unit `first` on.
+    /// Sets a peer's block to `count` units, from unit `first` on.
     pub fn set_units(&mut self, peer: usize, first: usize, count: usize) -> Result<()> {
         (self.displacements[peer], self.counts[peer]) = (int(first)?, int(count)?);
         Ok(())
     }
 
-    /// Gives a peer what one `datatype` selects.
+    /// Sets a peer's block to one element of `datatype`.
     pub fn set_type(&mut self, peer: usize, datatype: &Datatype) {
         self.counts[peer] = 1;
         self.put_type(peer, datatype.handle);
@@ -53,10 +54,12 @@ impl Comm {
         Comm::adopt(self.runtime, part)
     }
 
-    /// The same ranks, each with the neighbours that it receives from and sends to. Collective.
+    /// A graph communicator of the same ranks, in which this one receives from `sources` and sends
+    /// to `targets`. Collective.
     pub fn with_neighbours(&self, sources: &[usize], targets: &[usize]) -> Result<Comm> {
         let (incoming, outgoing) = (int(sources.len())?, int(targets.len())?);
-        // The spare entries keep the addresses of empty lists apart from MPI's special ones.
+        // The spare entry gives an empty list a real address, which MPI cannot take for a special
+        // value such as `MPI_UNWEIGHTED`.
         let ranks = sources.iter().chain(targets).chain(&[0]).map(|&rank| int(rank));
         let ranks = ranks.collect::<Result<Vec<_>>>()?;
         let weights = vec![1; ranks.len()];
@@ -98,18 +101,38 @@ impl Comm {
         unit: &Datatype,
         neighbours: bool,
     ) -> Result<Request> {
-        let (counts, firsts) = (sends.counts.as_ptr(), sends.displacements.as_ptr());
-        let (room, places) = (receives.counts.as_ptr(), receives.displacements.as_ptr());
+        let (send_counts, send_starts) = (sends.counts.as_ptr(), sends.displacements.as_ptr());
+        let (receive_counts, receive_starts) =
+            (receives.counts.as_ptr(), receives.displacements.as_ptr());
         let (unit, comm) = (unit.handle, self.handle);
-        // SAFETY: as promised.
+        // SAFETY: the tables have an entry for each peer, and the caller keeps them and the memory
+        // that they select until the request completes.
         self.begin(|mpi, request| unsafe {
             if neighbours {
                 mpi.MPI_Ineighbor_alltoallv(
-                    from, counts, firsts, unit, to, room, places, unit, comm, request,
+                    from,
+                    send_counts,
+                    send_starts,
+                    unit,
+                    to,
+                    receive_counts,
+                    receive_starts,
+                    unit,
+                    comm,
+                    request,
                 )
             } else {
                 mpi.MPI_Ialltoallv(
-                    from, counts, firsts, unit, to, room, places, unit, comm, request,
+                    from,
+                    send_counts,
+                    send_starts,
+                    unit,
+                    to,
+                    receive_counts,
+                    receive_starts,
+                    unit,
+                    comm,
+                    request,
                 )
             }
         })
@@ -118,13 +141,15 @@ impl Comm {
     /// Starts `MPI_Ialltoallw`. Collective.
     ///
     /// # Safety
-    /// As for [`all_to_all_units`](Self::all_to_all_units); the tables' types are alive.
+    /// The tables have an entry for each peer, and their types are alive. They and the memory that
+    /// they select stay valid, and free of conflicting use, until the request completes.
     pub unsafe fn all_to_all_types(
         &self,
         (from, sends): (*const u8, &AllToAllTable),
         (to, receives): (*mut u8, &AllToAllTable),
     ) -> Result<Request> {
-        // SAFETY: as promised.
+        // SAFETY: the tables have an entry and a live type for each peer, and the caller keeps them
+        // and the memory that they select until the request completes.
         self.begin(|mpi, request| unsafe {
             mpi.MPI_Ialltoallw(
                 from,
@@ -141,7 +166,7 @@ impl Comm {
         })
     }
 
-    /// Starts `MPI_Ialltoall` with one of each type for every rank. Collective.
+    /// Starts `MPI_Ialltoall`, with one element of each type for every rank. Collective.
     ///
     /// # Safety
     /// The selected memory stays valid, and free of conflicting use, until the request completes.
@@ -150,7 +175,8 @@ impl Comm {
         (from, sent): (*const u8, &Datatype),
         (to, received): (*mut u8, &Datatype),
     ) -> Result<Request> {
-        // SAFETY: as promised.
+        // SAFETY: both types are alive, and the caller keeps the memory that they select until the
+        // request completes.
         self.begin(|mpi, request| unsafe {
             mpi.MPI_Ialltoall(from, 1, sent.handle, to, 1, received.handle, self.handle, request)
         })

@@ -11,6 +11,7 @@ use crate::{Error, Result, Runtime};
 
 type Cached = Arc<dyn Any + Send + Sync>;
 
+/// The attribute key under which `cached` stores its values.
 static KEY: OnceLock<Result<c_int>> = OnceLock::new();
 
 impl Runtime {
@@ -30,19 +31,21 @@ impl Runtime {
         let key = KEY.get_or_init(|| self.new_key()).clone()?;
         let handle = self.library.handle(comm);
         let (mut value, mut found) = (null_mut(), 0);
-        // SAFETY: the caller vouches for the communicator.
+        // SAFETY: the communicator is not null, so it is live.
         self.call(|mpi| unsafe { mpi.MPI_Comm_get_attr(handle, key, &mut value, &mut found) })?;
         if found != 0 {
-            // SAFETY: only the code below stores under this key.
+            // SAFETY: only `attach` stores under this key, and its box lives as long as the
+            // communicator.
             let cached = unsafe { &*value.cast::<Cached>() }.clone();
             return Ok(cached.downcast().expect("one type is cached"));
         }
         let created = Arc::new(create()?);
         if comm == self.world() {
-            // The world's attributes are deleted inside MPI_Finalize, too late for MPI calls.
+            // The world's attributes are deleted inside MPI_Finalize, too late for the MPI
+            // calls that dropping the value would make.
             std::mem::forget(created.clone());
         }
-        // SAFETY: the caller vouches for the communicator.
+        // SAFETY: the communicator is not null, so it is live.
         unsafe { self.attach(handle, key, created.clone()) }?;
         Ok(created)
     }
@@ -55,6 +58,8 @@ impl Runtime {
         unsafe { self.attach(own, self.new_key()?, Arc::new(value)) }
     }
 
+    /// Stores `value` on `comm`, until MPI deletes the attribute.
+    ///
     /// # Safety
     /// `comm` is a live communicator of this MPI.
     unsafe fn attach(&self, comm: Handle, key: c_int, value: Cached) -> Result<()> {
@@ -76,6 +81,7 @@ impl Runtime {
     }
 }
 
+/// MPI's callback for deleting an attribute. `H` is the ABI's type of communicator handle.
 unsafe extern "C" fn release<H>(_: H, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
     // SAFETY: MPI hands back, once, the box that `attach` stored.
     drop(unsafe { Box::from_raw(value.cast::<Cached>()) });

@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+use gridloom_base::memory::Span;
+
 use crate::abi::Handle;
 use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Result, Runtime};
@@ -17,13 +19,14 @@ pub struct Comm {
 /// A message under way. Its memory belongs to MPI until [`Comm::test`] says otherwise.
 pub struct Request(pub(crate) Handle);
 
-/// A message that can be sent or received many times.
+/// A persistent request: a message that can be sent or received many times.
 pub struct Persistent {
     runtime: &'static Runtime,
     handle: Handle,
 }
 
 impl Comm {
+    /// Takes ownership of a communicator that MPI has just made.
     pub(crate) fn adopt(runtime: &'static Runtime, handle: Handle) -> Result<Comm> {
         let library = runtime.library;
         let errors_return = library.handle(library.constants().errors_return);
@@ -112,7 +115,7 @@ impl Comm {
         tag: u16,
     ) -> Result<Request> {
         let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the caller keeps the `len` bytes valid and unchanged until the request completes.
         self.begin(|mpi, request| unsafe {
             mpi.MPI_Isend(data, count, byte, peer, tag.into(), self.handle, request)
         })
@@ -131,20 +134,21 @@ impl Comm {
     ) -> Result<Request> {
         let anyone = self.runtime.library.constants().any_source;
         let (count, peer, byte) = (int(len)?, peer.map_or(Ok(anyone), int)?, self.byte());
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the caller keeps the `len` bytes valid and untouched until the request completes.
         self.begin(|mpi, request| unsafe {
             mpi.MPI_Irecv(data, count, byte, peer, tag.into(), self.handle, request)
         })
     }
 
-    /// Prepares to send `len` bytes, or to receive at most that many, again and again.
+    /// Prepares to send `memory`, or to receive into it, again and again.
     pub fn persistent(
         &self,
         is_send: bool,
-        (data, len): (*mut u8, usize),
+        memory: Span,
         peer: usize,
         tag: u16,
     ) -> Result<Persistent> {
+        let (data, len) = (memory.start(), memory.len());
         let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
         // SAFETY: the memory is not touched before `Persistent::start`.
         let Request(handle) = self.begin(|mpi, request| unsafe {
@@ -160,6 +164,7 @@ impl Comm {
         Ok(Persistent { runtime: self.runtime, handle })
     }
 
+    /// Makes an MPI call that creates a request, and returns the request.
     pub(crate) fn begin(
         &self,
         call: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
@@ -214,10 +219,11 @@ impl Persistent {
     /// Sends or receives once more.
     ///
     /// # Safety
-    /// The last request from here has completed. The memory and `self` stay valid, and the memory
-    /// free of conflicting use, until this one does.
+    /// The request from the last `start` has completed. Until the new one has, `self` lives, and
+    /// the message's memory stays valid and free of conflicting use.
     pub unsafe fn start(&mut self) -> Result<Request> {
-        // SAFETY: as promised.
+        // SAFETY: the persistent request is inactive, and the caller keeps its memory until it
+        // completes again.
         self.runtime.call(|mpi| unsafe { mpi.MPI_Start(&mut self.handle) })?;
         Ok(Request(self.handle))
     }
@@ -232,13 +238,14 @@ impl Drop for Persistent {
 
 impl Drop for Comm {
     fn drop(&mut self) {
-        // Collective in name only: the standard expects it to be local, and Open MPI and MPICH
-        // just drop a reference. After finalization there is nothing left to free.
+        // `MPI_Comm_free` is collective in name only: the standard expects it to be local, and Open
+        // MPI and MPICH just drop a reference. After finalization there is nothing left to free.
         // SAFETY: the communicator is ours and is not used again.
         let _ = self.runtime.call(|mpi| unsafe { mpi.MPI_Comm_free(&mut self.handle) });
     }
 }
 
+/// Converts a count or a rank to MPI's `int`.
 pub(crate) fn int(value: usize) -> Result<c_int> {
     c_int::try_from(value).map_err(|_| Error(format!("{value} is too large for an MPI count")))
 }

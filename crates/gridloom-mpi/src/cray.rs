@@ -8,7 +8,8 @@ use crate::search::open;
 use crate::{Error, Result, loaded};
 
 const PREFIX: &str = "libmpi_gtl_";
-/// For NVIDIA's, AMD's and Intel's GPUs. Each loads only where that maker's runtime is installed.
+/// The endings of the library's name for NVIDIA's, AMD's and Intel's GPUs. Each loads only where
+/// that maker's runtime is installed.
 const SUFFIXES: [&str; 3] = ["cuda.so", "hsa.so", "ze.so"];
 
 /// Loads the transport library if `MPICH_GPU_SUPPORT_ENABLED` asks for one and none is there yet.
@@ -38,7 +39,8 @@ pub(crate) fn load_gpu_transport() -> Result<()> {
     )))
 }
 
-/// Cray MPICH aborts in `MPI_Init` if it lacks the transport library. Other MPIs need none.
+/// Returns an error if this is Cray MPICH and its transport library cannot be loaded, since it
+/// would abort in `MPI_Init`. Other MPIs need none.
 pub(crate) fn require_gpu_transport(mpi_version: &str) -> Result<()> {
     let is_crays = mpi_version.to_uppercase().contains("CRAY MPICH");
     if is_crays { load_gpu_transport() } else { Ok(()) }

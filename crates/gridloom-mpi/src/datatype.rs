@@ -33,13 +33,14 @@ impl Datatype {
     /// A copy of this type at each of these byte offsets.
     pub fn placed(&self, offsets: &[isize]) -> Result<Datatype> {
         let count = int(offsets.len())?;
-        // SAFETY: as above, and there are `count` offsets.
+        // SAFETY: `self` keeps the old type alive, and there are `count` offsets.
         derive(self.runtime, |mpi, new| unsafe {
             mpi.MPI_Type_create_hindexed_block(count, 1, offsets.as_ptr(), self.handle, new)
         })
     }
 
-    /// This type, such that the next one in an array begins `extent` bytes on.
+    /// This type with its extent set, so that the next element of an array begins `extent` bytes
+    /// on.
     pub fn spaced(&self, extent: usize) -> Result<Datatype> {
         // SAFETY: `self` keeps the old type alive.
         derive(self.runtime, |mpi, new| unsafe {
@@ -47,7 +48,7 @@ impl Datatype {
         })
     }
 
-    /// Makes the type fit for communication.
+    /// Commits the type, so that messages can use it.
     pub fn committed(mut self) -> Result<Datatype> {
         // SAFETY: the type is ours.
         self.runtime.call(|mpi| unsafe { mpi.MPI_Type_commit(&mut self.handle) })?;
@@ -55,6 +56,7 @@ impl Datatype {
     }
 }
 
+/// Makes an MPI call that creates a type, and returns the type.
 fn derive(
     runtime: &'static Runtime,
     create: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,

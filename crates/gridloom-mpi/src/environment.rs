@@ -2,7 +2,7 @@
 
 use std::env;
 
-/// A blank variable counts as unset.
+/// A variable's value without the blanks around it. A blank variable counts as unset.
 pub(crate) fn text(variable: &str) -> Option<String> {
     Some(env::var_os(variable)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -1,4 +1,5 @@
-//! A non-blocking barrier on the caller's communicator, before the blocking calls that duplicate it.
+//! A non-blocking barrier on the caller's communicator, before the blocking calls that duplicate
+//! it.
 
 use std::ffi::c_int;
 
@@ -6,7 +7,7 @@ use crate::abi::Handle;
 use crate::comm::{Request, int};
 use crate::{Comm, Error, Result, Runtime};
 
-/// Completes once all ranks of a communicator have come to use it.
+/// A barrier that completes once all ranks of a communicator have come to use it.
 pub struct FirstUseBarrier {
     runtime: &'static Runtime,
     comm: Handle,
@@ -14,18 +15,18 @@ pub struct FirstUseBarrier {
 }
 
 impl FirstUseBarrier {
-    /// Collective, but it waits for no rank.
+    /// Starts the barrier. Collective, but it waits for no rank.
     ///
     /// # Safety
     /// `comm` is a communicator of this MPI that outlives the result.
     pub unsafe fn begin(runtime: &'static Runtime, comm: usize) -> Result<FirstUseBarrier> {
         let (comm, mut is_inter, mut barrier) = (runtime.library.handle(comm), 0, Handle::UNSET);
-        // SAFETY: the caller vouches for the communicator.
+        // SAFETY: `comm` is live, and the call writes one integer.
         runtime.call(|mpi| unsafe { mpi.MPI_Comm_test_inter(comm, &mut is_inter) })?;
         if is_inter != 0 {
             return Err(Error("an intercommunicator cannot be used; merge it first".into()));
         }
-        // SAFETY: the caller vouches for the communicator.
+        // SAFETY: `comm` is live, and the call writes one handle.
         runtime.call(|mpi| unsafe { mpi.MPI_Ibarrier(comm, &mut barrier) })?;
         Ok(FirstUseBarrier { runtime, comm, barrier: Request(barrier) })
     }

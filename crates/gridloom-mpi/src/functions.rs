@@ -6,7 +6,7 @@ use std::mem::transmute;
 use crate::Result;
 use crate::abi::{Abi, Handle};
 
-/// An argument as each family of ABIs takes it by value.
+/// An argument's C type in the ABI with narrow handles (MPICH) and in those with wide ones.
 trait Argument: Sized {
     type Narrow;
     type Wide;
@@ -43,6 +43,7 @@ impl<T: Plain> Argument for T {
     }
 }
 
+/// Declares `Functions`, with the address of each listed function and a method that calls it.
 macro_rules! functions {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -62,7 +63,7 @@ macro_rules! functions {
 
             $(
                 /// # Safety
-                /// As the MPI standard requires of this function's arguments.
+                /// The arguments are valid as the MPI standard requires of this function.
                 pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> ReturnCode {
                     type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
                     type Wide = unsafe extern "C" fn($(<$type as Argument>::Wide),*) -> c_int;

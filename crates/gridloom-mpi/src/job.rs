@@ -1,10 +1,10 @@
-//! The checks that MPI can join the job that the launcher started, and that it has.
+//! The checks that MPI can join the job that the launcher started, and afterwards that it has.
 
 use crate::environment::is_set;
 use crate::launcher::{HOW_TO_RUN_ALONE, SRUN};
 use crate::{Error, Launcher, Library, Result, cray};
 
-/// An error where initializing MPI would hang, abort or start a job of one rank.
+/// Returns an error if initializing MPI would hang, abort or start a job of one rank.
 pub(crate) fn check_before_init(library: &Library) -> Result<()> {
     let launcher = Launcher::detect().unwrap_or_default();
     if let Some(obstacle) = launcher.obstacle {
@@ -23,7 +23,7 @@ pub(crate) fn check_before_init(library: &Library) -> Result<()> {
     cray::require_gpu_transport(&library.version())
 }
 
-/// An error if MPI's world, which has `size` ranks, is smaller than the job that the launcher started.
+/// Returns an error if MPI's world of `size` ranks is smaller than the launcher's job.
 pub(crate) fn check_world_size(library: &Library, size: usize) -> Result<()> {
     let Some(launcher) = Launcher::detect().filter(|found| size < found.least_ranks()) else {
         return Ok(());

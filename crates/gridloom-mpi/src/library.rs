@@ -23,7 +23,8 @@ pub struct Library {
 }
 
 impl Library {
-    /// The MPI already in the process, else `chosen`, else the one that matches the launcher.
+    /// Loads MPI. It takes the one already in the process, else the file `chosen`, else the one
+    /// that matches the launcher.
     pub fn load(chosen: Option<&Path>) -> Result<&'static Library> {
         if let Some(library) = Self::find_loaded(chosen.is_none()) {
             return Ok(library);
@@ -35,13 +36,14 @@ impl Library {
         Ok(LIBRARY.get_or_init(|| library))
     }
 
-    /// The MPI that the program has linked or initialized, if any, under whatever name. Asking again is
-    /// cheap.
+    /// The MPI that the program has linked or initialized, if any, under whatever name. Asking
+    /// again is cheap.
     pub fn already_loaded() -> Option<&'static Library> {
         Self::find_loaded(false)
     }
 
-    /// An MPI that was opened privately and is not initialized counts only if this `takes_unused`.
+    /// Finds an MPI among the loaded objects. One that was opened privately and is not initialized
+    /// counts only if `takes_unused` is set.
     fn find_loaded(takes_unused: bool) -> Option<&'static Library> {
         /// What `loaded::count` was when a search last found no MPI at all.
         static SEARCHED: AtomicU64 = AtomicU64::new(0);
@@ -74,6 +76,7 @@ impl Library {
         Some(LIBRARY.get_or_init(|| library))
     }
 
+    /// Recognizes the ABI of `object` and looks up its functions. It is an error if that is no MPI.
     fn inspect(object: SharedObject) -> Result<Library> {
         let address = |name: &str| address_of(&object, name);
         address("MPI_Init_thread")?;
@@ -136,17 +139,18 @@ impl Library {
         flag != 0
     }
 
-    /// Whether it is Open MPI or made from it, with either ABI.
+    /// Whether the library is Open MPI or derived from it, with either ABI.
     pub fn is_open_mpi(&self) -> bool {
         address_of(&self.object, "ompi_mpi_comm_world").is_ok()
     }
 
-    /// Vendors renumber their versions, so this looks for a framework that came with version 5.
+    /// Whether the library is an Open MPI older than 5. Vendors renumber their versions, so this
+    /// looks for a framework that came with version 5.
     pub(crate) fn is_open_mpi_before_5(&self) -> bool {
         self.is_open_mpi() && address_of(&self.object, "opal_accelerator").is_err()
     }
 
-    /// Whether it has found that it can take device memory in this run. It must be initialized.
+    /// Whether MPI says that it can take device memory in this run. MPI must be initialized.
     pub fn is_cuda_aware(&self) -> bool {
         // Before version 5, Open MPI answers only how it was built. It then
         // crashes on device memory if the support is switched off, or if its UCX has none.
@@ -185,6 +189,7 @@ impl Library {
         Handle::new(self.abi, value)
     }
 
+    /// Turns a failed call's code into an error with MPI's own words.
     pub(crate) fn check(&self, ReturnCode { function, code }: ReturnCode) -> Result<()> {
         if code == 0 {
             return Ok(());
@@ -204,8 +209,8 @@ fn address_of(object: &SharedObject, name: &str) -> Result<usize> {
         .map_err(|_| Error(format!("the library is not a usable MPI: it lacks {name}")))
 }
 
-/// MPICH 5 and Open MPI 6 have this function in both their libraries, and report -1 in the
-/// traditional one.
+/// The major version of the standard ABI that the library has, or -1. MPICH 5 and Open MPI 6 have
+/// the query in both their libraries, and report -1 in the traditional one.
 fn standard_abi_version(object: &SharedObject) -> c_int {
     type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
     let (mut major, mut minor) = (-1, -1);
@@ -218,6 +223,7 @@ fn standard_abi_version(object: &SharedObject) -> c_int {
     major
 }
 
+/// Calls an MPI function that writes a string and its length, and returns the string.
 fn text_from(fill: impl FnOnce(*mut c_char, *mut c_int) -> ReturnCode) -> String {
     let mut text = vec![0u8; LONGEST_STRING + 1];
     let _ = fill(text.as_mut_ptr().cast(), &mut 0);

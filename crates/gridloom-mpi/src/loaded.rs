@@ -16,7 +16,8 @@ pub fn objects() -> impl Iterator<Item = SharedObject> {
     std::iter::once(SharedObject::this()).chain(paths().into_iter().filter_map(reopen))
 }
 
-/// How many objects the process has ever loaded. While it stays the same, so does a search's result.
+/// How many objects the process has ever loaded. While it stays the same, so does a search's
+/// result.
 pub fn count() -> u64 {
     let mut count = 0;
     visit(&mut |object| {
@@ -37,7 +38,8 @@ pub(crate) fn paths() -> Vec<PathBuf> {
     paths
 }
 
-/// Says whether to go on. It runs under the loader's lock, so it must not load anything.
+/// Is called for each loaded object, and returns whether to go on. It runs under the loader's lock,
+/// so it must not load anything.
 type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
 
 fn visit(mut visitor: Visitor) {

@@ -9,16 +9,18 @@ use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Library, Result, fork, job};
 
 /// How long another thread's MPI call may hold up finalizing.
-const CALL_PATIENCE: Duration = Duration::from_secs(1);
+const FINALIZE_TIMEOUT: Duration = Duration::from_secs(1);
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
 /// The initialized MPI of this process.
 pub struct Runtime {
     pub(crate) library: &'static Library,
+    /// Whether gridloom initialized MPI, and not the program.
     ours: bool,
     thread_level: c_int,
-    turn: Mutex<()>,
+    /// Held during each MPI call, unless MPI has `MPI_THREAD_MULTIPLE`.
+    call_lock: Mutex<()>,
     /// The fork generation of the process that MPI runs in.
     fork_generation: usize,
 }
@@ -46,7 +48,7 @@ impl Runtime {
                 library,
                 ours,
                 thread_level,
-                turn: Mutex::new(()),
+                call_lock: Mutex::new(()),
                 fork_generation: fork::generation(),
             };
             if ours {
@@ -57,7 +59,7 @@ impl Runtime {
         runtime.as_ref().map_err(Error::clone)
     }
 
-    /// An error if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
+    /// Fails if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
     /// another's library starts many one-rank jobs and says nothing.
     pub fn check_launcher(&self) -> Result<()> {
         job::check_world_size(self.library, self.world_size()?)
@@ -96,9 +98,9 @@ impl Runtime {
     pub fn finalize(&self) -> Result<()> {
         // MPI itself may have called `exit`, from a call of ours that will never return.
         let (start, is_in_call) =
-            (Instant::now(), || matches!(self.turn.try_lock(), Err(TryLockError::WouldBlock)));
+            (Instant::now(), || matches!(self.call_lock.try_lock(), Err(TryLockError::WouldBlock)));
         while is_in_call() {
-            if start.elapsed() > CALL_PATIENCE {
+            if start.elapsed() > FINALIZE_TIMEOUT {
                 return Err(Error("MPI cannot be finalized from within one of its calls".into()));
             }
         }
@@ -109,7 +111,8 @@ impl Runtime {
         self.library.check(returned)
     }
 
-    /// False after finalizing and in a forked child, where MPI touches no memory any more.
+    /// Whether MPI still runs in this process. After finalizing, and in a forked child, it does not
+    /// and touches no memory any more.
     pub fn is_running_here(&self) -> bool {
         self.fork_generation == fork::generation() && !self.library.was_finalized()
     }
@@ -128,13 +131,14 @@ impl Runtime {
         self.library.check(call(&self.library.functions))
     }
 
+    /// Checks that this thread may call MPI now, and takes the lock that the thread level needs.
     fn enter(&self) -> Result<Option<MutexGuard<'_, ()>>> {
         if self.fork_generation != fork::generation() {
             return Err(Error("a forked child cannot use its parent's MPI".into()));
         }
         let constants = self.library.constants();
-        let turn = (!self.is_thread_multiple())
-            .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));
+        let guard = (!self.is_thread_multiple())
+            .then(|| self.call_lock.lock().unwrap_or_else(PoisonError::into_inner));
         refuse_finalized(self.library)?;
         if self.thread_level < constants.thread_serialized {
             let mut is_main = 0;
@@ -149,7 +153,7 @@ impl Runtime {
                 ));
             }
         }
-        Ok(turn)
+        Ok(guard)
     }
 }
 

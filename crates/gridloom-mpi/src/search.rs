@@ -11,10 +11,10 @@ use crate::{Abi, Error, Launcher, Result};
 
 const OPEN_MPI: &[&str] = &["libmpi.so.40", "libmpi_ibm.so.3"];
 const MPICH: &[&str] = &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"];
-/// Any MPI may have these.
+/// The file names that an MPI of any family may have.
 const COMMON: &[&str] = &["libmpi_abi.so.1", "libmpi.so"];
 
-/// The error is the loader's reason.
+/// Opens a library into the global scope. The error is the loader's reason.
 pub(crate) fn open(path: &Path) -> std::result::Result<SharedObject, String> {
     // SAFETY: an MPI library's initializers have no requirements. Its plug-ins need its symbols,
     // hence RTLD_GLOBAL.
@@ -52,13 +52,14 @@ pub(crate) fn open_best(chosen: Option<&Path>) -> Result<SharedObject> {
     }))
 }
 
-/// The loader's message begins with the file that it could not find.
+/// Whether `cause` says that the file itself is missing, and not one that it needs. The loader's
+/// message begins with the file that it could not find.
 fn is_absence(path: &Path, cause: &str) -> bool {
     !path.is_absolute() && cause.starts_with(&*path.to_string_lossy())
 }
 
-/// Best first: the launcher's family before the other, and within each the files beside the launcher
-/// before those that the system's loader finds.
+/// The files to try, best first: the launcher's family before the other, and within each the files
+/// beside the launcher before those that the system's loader finds.
 fn candidates(launcher: Option<&Launcher>) -> Vec<PathBuf> {
     let parent = format!("/proc/{}/exe", std::os::unix::process::parent_id());
     let beside = launcher

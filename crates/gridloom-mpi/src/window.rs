@@ -20,8 +20,9 @@ pub struct Window {
 }
 
 impl Comm {
-    /// Whether other ranks of a node must not make a window while these do. Open MPI before 5
-    /// names a window's backing file by a number that disjoint communicators can have in common.
+    /// Whether a window made on this communicator can collide with one that the node's other ranks
+    /// make at the same time. Open MPI before 5 names a window's backing file by a number that
+    /// disjoint communicators can have in common.
     pub fn windows_can_collide(&self) -> Result<bool> {
         let version = self.runtime.library.version();
         let is_affected =
@@ -78,21 +79,22 @@ impl Window {
     ) -> Result<Request> {
         let byte = self.runtime.library.handle(self.runtime.library.constants().byte);
         let (count, peer, mut request) = (int(len)?, int(peer)?, Handle::UNSET);
-        // SAFETY: as promised.
+        // SAFETY: `self` keeps the window alive and locked, `peer` has `len` bytes at `offset`, and
+        // the caller keeps `to` until the request completes.
         self.runtime.call(|mpi| unsafe {
             mpi.MPI_Rget(to, count, byte, peer, offset, count, byte, self.handle, &mut request)
         })?;
         Ok(Request(request))
     }
 
-    /// Collective, and waits for the other ranks.
+    /// Frees the window. Collective; it waits for the other ranks.
     pub fn free(self) -> Result<()> {
         open().retain(|(_, other)| other.wide() != self.handle.wide());
         free(self.runtime, self.handle)
     }
 
-    /// Frees the windows that are left, at the start of `MPI_Finalize`. Collective. The ranks made their
-    /// windows together, so they can free them in the same order.
+    /// Frees the windows that are left, at the start of `MPI_Finalize`. Collective. The ranks made
+    /// their windows together, so they can free them in the same order.
     pub fn free_all() {
         for (runtime, handle) in open().drain(..) {
             let _ = free(runtime, handle);

@@ -7,7 +7,7 @@ pub(crate) use slurm::SRUN;
 use crate::Abi;
 use crate::environment::{is_set, number, text};
 
-/// Ends every message about a launcher that cannot be used.
+/// The advice that ends every message about a launcher that cannot be used.
 pub(crate) const HOW_TO_RUN_ALONE: &str = "to run this process alone, set GRIDLOOM_LAUNCHER=none";
 
 /// The launcher of this process. Each number is `None` where the launcher does not give it.
@@ -17,21 +17,21 @@ pub struct Launcher {
     pub name: &'static str,
     /// This process's number in the job.
     pub rank: Option<usize>,
-    /// How many ranks it started.
+    /// How many ranks the launcher started.
     pub ranks: Option<usize>,
     /// This process's number among the job's ranks on its node.
     pub node_rank: Option<usize>,
-    /// How many ranks it started on this node.
+    /// How many ranks the launcher started on this node.
     pub node_ranks: Option<usize>,
-    /// The ABI of the MPI that it belongs to. A batch system's launcher belongs to none.
+    /// The ABI of the MPI that the launcher belongs to. A batch system's launcher belongs to none.
     pub(crate) abi: Option<Abi>,
-    /// Why no MPI could join this process to the others.
+    /// The reason, if there is one, why no MPI could join this process to the others.
     pub(crate) obstacle: Option<String>,
 }
 
 impl Launcher {
-    /// `None` when this process was started by hand, or `GRIDLOOM_LAUNCHER` is `none`. It only
-    /// reads the environment.
+    /// Finds the launcher from the environment alone. `None` if this process was started by hand,
+    /// or `GRIDLOOM_LAUNCHER` is `none`.
     pub fn detect() -> Option<Self> {
         let unknown = || Launcher { name: "an unknown launcher", ..Launcher::default() };
         match text("GRIDLOOM_LAUNCHER").map(|choice| choice.to_lowercase()).as_deref() {
@@ -49,13 +49,13 @@ impl Launcher {
         }
     }
 
-    /// How many ranks the job has for certain. Over 1, this process is one of several.
+    /// A lower bound on the job's ranks. If it is over 1, this process is one of several.
     pub fn least_ranks(&self) -> usize {
         let above_rank = self.rank.map_or(1, |rank| rank.saturating_add(1));
         self.ranks.unwrap_or(1).max(above_rank).max(self.least_node_ranks())
     }
 
-    /// How many ranks the job has on this node for certain.
+    /// A lower bound on the job's ranks on this node.
     pub fn least_node_ranks(&self) -> usize {
         self.node_ranks.unwrap_or(1).max(self.node_rank.map_or(1, |rank| rank.saturating_add(1)))
     }
@@ -86,32 +86,35 @@ impl Launcher {
     }
 }
 
-/// The variables by which one kind of launcher is known. In each list, the first that is set counts.
+/// The variables by which one kind of launcher is known. In each list, the first that is set
+/// counts.
 struct Family {
     name: &'static str,
     abi: Option<Abi>,
-    signs: &'static [&'static str],
+    /// Variables of which any one shows that this launcher started the process.
+    markers: &'static [&'static str],
     rank: &'static [&'static str],
     ranks: &'static [&'static str],
     node_rank: &'static [&'static str],
     node_ranks: fn() -> Option<usize>,
 }
 
-/// What a family has unless it says otherwise: the variables of the protocols PMI and PMIx.
+/// A launcher that is known only by the PMI protocol. Other families take their defaults from it.
 const PMI: Family = Family {
     name: "a PMI launcher",
     abi: None,
-    signs: &["PMI_SIZE", "PMI_RANK", "PMI_FD", "PMI_PORT"],
+    markers: &["PMI_SIZE", "PMI_RANK", "PMI_FD", "PMI_PORT"],
     rank: &["PMI_RANK", "PMI_ID", "PMIX_RANK"],
     ranks: &["PMI_SIZE"],
     node_rank: &["PMI_LOCAL_RANK"],
     node_ranks: || number("PMI_LOCAL_SIZE"),
 };
 
+/// A launcher that is known only by the PMIx protocol.
 const PMIX: Family = Family {
     name: "a PMIx launcher",
     abi: None,
-    signs: &["PMIX_RANK", "PMIX_NAMESPACE"],
+    markers: &["PMIX_RANK", "PMIX_NAMESPACE"],
     rank: &["PMIX_RANK"],
     ranks: &[],
     node_rank: &[],
@@ -123,7 +126,7 @@ const INNER: &[Family] = &[
     Family {
         name: "Open MPI's mpirun",
         abi: Some(Abi::OpenMpi),
-        signs: &["OMPI_COMM_WORLD_SIZE"],
+        markers: &["OMPI_COMM_WORLD_SIZE"],
         rank: &["OMPI_COMM_WORLD_RANK"],
         ranks: &["OMPI_COMM_WORLD_SIZE"],
         node_rank: &["OMPI_COMM_WORLD_LOCAL_RANK"],
@@ -132,7 +135,7 @@ const INNER: &[Family] = &[
     Family {
         name: "MVAPICH's mpirun_rsh",
         abi: Some(Abi::Mpich),
-        signs: &["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
+        markers: &["MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"],
         rank: &["MV2_COMM_WORLD_RANK"],
         ranks: &["MV2_COMM_WORLD_SIZE"],
         node_rank: &["MV2_COMM_WORLD_LOCAL_RANK"],
@@ -141,16 +144,16 @@ const INNER: &[Family] = &[
     Family {
         name: "an MPICH-style mpiexec",
         abi: Some(Abi::Mpich),
-        signs: &["MPI_LOCALRANKID"],
+        markers: &["MPI_LOCALRANKID"],
         node_rank: &["MPI_LOCALRANKID"],
         node_ranks: || number("MPI_LOCALNRANKS"),
         ..PMI
     },
-    Family { name: "PRRTE's prterun", signs: &["PRTE_LAUNCHED"], ..PMIX },
+    Family { name: "PRRTE's prterun", markers: &["PRTE_LAUNCHED"], ..PMIX },
     Family {
         name: "Flux",
         abi: None,
-        signs: &["FLUX_TASK_RANK"],
+        markers: &["FLUX_TASK_RANK"],
         rank: &["FLUX_TASK_RANK"],
         ranks: &["FLUX_JOB_SIZE"],
         node_rank: &["FLUX_TASK_LOCAL_ID"],
@@ -163,7 +166,7 @@ const OUTER: &[Family] = &[
     Family {
         name: "Cray's mpiexec",
         abi: Some(Abi::Mpich),
-        signs: &["PALS_RANKID"],
+        markers: &["PALS_RANKID"],
         rank: &["PALS_RANKID"],
         node_rank: &["PALS_LOCAL_RANKID"],
         node_ranks: || number("PALS_LOCAL_SIZE"),
@@ -172,14 +175,14 @@ const OUTER: &[Family] = &[
     Family {
         name: "Cray's aprun",
         abi: Some(Abi::Mpich),
-        signs: &["ALPS_APP_PE"],
+        markers: &["ALPS_APP_PE"],
         rank: &["ALPS_APP_PE"],
         ..PMI
     },
     Family {
         name: "IBM's jsrun",
         abi: Some(Abi::OpenMpi),
-        signs: &["JSM_NAMESPACE_RANK"],
+        markers: &["JSM_NAMESPACE_RANK"],
         rank: &["JSM_NAMESPACE_RANK"],
         ranks: &["JSM_NAMESPACE_SIZE"],
         node_rank: &["JSM_NAMESPACE_LOCAL_RANK"],
@@ -192,7 +195,7 @@ const OUTER: &[Family] = &[
 impl Family {
     fn launcher(&self) -> Option<Launcher> {
         let first = |variables: &[&str]| variables.iter().copied().find_map(number);
-        self.signs.iter().copied().any(is_set).then(|| Launcher {
+        self.markers.iter().copied().any(is_set).then(|| Launcher {
             name: self.name,
             rank: first(self.rank),
             ranks: first(self.ranks),

@@ -7,7 +7,8 @@ use crate::environment::{is_set, number, text};
 
 pub(crate) const SRUN: &str = "Slurm's srun";
 
-/// `None` outside a step, as in a batch script, and where another launcher runs inside the step.
+/// `srun` as this process's launcher. `None` outside a step, as in a batch script, and where
+/// another launcher runs inside the step.
 pub(super) fn step() -> Option<Launcher> {
     let tasks = number("SLURM_STEP_NUM_TASKS")?;
     let is_nested = number("PMI_SIZE").is_some_and(|size| size != tasks)
@@ -33,9 +34,9 @@ pub(super) fn step() -> Option<Launcher> {
     })
 }
 
-/// `srun --pty` gives a terminal to the first task alone. Unlike a script, an interactive shell
-/// there puts each command in a process group of its own. Steps that the shell starts inherit the
-/// variable, but have no terminal.
+/// Whether this command was typed into the shell of `srun --pty`, which only the first task has.
+/// Unlike a script, an interactive shell puts each command in a process group of its own. Steps
+/// that the shell starts inherit `SLURM_PTY_PORT`, but have no terminal.
 fn was_typed() -> bool {
     let task = number("SLURM_TASK_PID").filter(|_| is_set("SLURM_PTY_PORT"));
     // SAFETY: the call takes no pointers, and gives -1 for a process that does not exist.

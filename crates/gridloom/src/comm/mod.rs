@@ -51,9 +51,9 @@ use crate::Result;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
-/// Calls marked collective must be made by every rank, in the same order. If ranks wait for each other
-/// in different calls, or one panics, ends early or fails in the middle of a call, the communicator is
-/// *poisoned*: every rank's current and later calls return
+/// Calls marked collective must be made by every rank, in the same order. If ranks wait for each
+/// other in different calls, or one panics, ends early or fails in the middle of a call, the
+/// communicator is *poisoned*: every rank's current and later calls return
 /// [`ErrorKind::Poisoned`](crate::ErrorKind::Poisoned) instead of waiting.
 ///
 /// ```
@@ -64,26 +64,29 @@ use crate::Result;
 #[derive(Clone)]
 pub struct Communicator(Arc<CommState>);
 
+/// What all clones of one rank's [`Communicator`] share.
 struct CommState {
     endpoint: Arc<Endpoint>,
     process: Arc<Process>,
-    /// The fork generation of the process that is this rank.
+    /// The fork generation in which the communicator was made, by which a forked child is told.
     fork_generation: usize,
     node: Node,
-    /// Whether this stands in for a communicator that the caller did not give.
+    /// Whether this is the solo communicator that stands in when the caller gives none.
     is_omitted: bool,
     /// How long any one wait may take.
     watchdog: Option<Duration>,
     thresholds: Thresholds,
-    /// When the present wait gives up, and with what message.
+    /// When the current wait gives up, and with what message. Only a refused run sets it.
     deadline: Mutex<Option<(Instant, String)>>,
-    /// What follows "rank 3" in a message about the present call, if that has been named.
+    /// The current call in words, as in "is making an FFT", if `while_doing` has named it.
     activity: Mutex<Option<String>>,
-    /// The number of plans that have been begun.
+    /// The number of plans that have been begun on this communicator.
     plans: AtomicUsize,
     team: Mutex<Team>,
     tags: Mutex<Tags>,
+    /// The objects that only all ranks together can free, in the same order on all ranks.
     deferred_frees: Mutex<Vec<DeferredFree>>,
+    /// At most one value of each type, which other modules keep here with `attachment`.
     attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -115,7 +118,7 @@ impl CommState {
 }
 
 impl Drop for CommState {
-    /// Later calls on other communicators, or the rank's exit, complete the closing.
+    /// Marks the endpoint as closing. The next new communicator, or the rank's exit, frees it.
     fn drop(&mut self) {
         self.endpoint.state.lock().is_closing = true;
     }
@@ -141,8 +144,8 @@ impl Communicator {
         self.0.plans.fetch_add(1, Relaxed) + 1
     }
 
-    /// Has messages say `activity` of this rank during `work`, as in "is making an FFT", unless an
-    /// enclosing call has named another.
+    /// Runs `work`, during which errors describe this rank by `activity`, as in "is making an FFT".
+    /// The activity of an enclosing call takes precedence.
     pub(crate) fn while_doing<T>(
         &self,
         activity: impl Into<String>,
@@ -165,6 +168,7 @@ impl Communicator {
         &self.0.node
     }
 
+    /// The number of the communicator's ranks that share this process's address space.
     pub(crate) fn ranks_in_process(&self) -> usize {
         match self.network() {
             Network::Threads(_) => self.size(),
@@ -172,7 +176,7 @@ impl Communicator {
         }
     }
 
-    /// Lets a test of thread ranks delay this one at random.
+    /// Pauses at random if this is a rank of [`threads_with_delays`], so that tests meet races.
     pub(crate) fn dawdle(&self) {
         if let Network::Threads(rank) = self.network() {
             rank.dawdle();
@@ -184,7 +188,8 @@ impl Communicator {
         &self.0.team
     }
 
-    /// The communicator's one `T`, which lives as long as it does.
+    /// The communicator's one value of type `T`. `create` makes it on first use, and it lives as
+    /// long as the communicator.
     pub(crate) fn attachment<T: Any + Send + Sync>(
         &self,
         create: impl FnOnce() -> Result<T>,
@@ -197,21 +202,25 @@ impl Communicator {
         })
     }
 
+    /// Whether both are clones of one communicator.
     pub(crate) fn is_same(&self, other: &Communicator) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether messages may lie in device memory, if MPI is `known` to allow that or else says so.
-    pub(crate) fn takes_device_memory(&self, known: Option<bool>) -> bool {
-        matches!(self.network(), Network::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
+    /// Whether point-to-point messages may lie in device memory. `is_cuda_aware` is the user's
+    /// setting; without one, MPI is asked.
+    pub(crate) fn takes_device_memory(&self, is_cuda_aware: Option<bool>) -> bool {
+        matches!(self.network(), Network::Mpi(_))
+            && is_cuda_aware.unwrap_or_else(mpi::is_cuda_aware)
     }
 
-    /// The same for nonblocking collectives, which Open MPI's word does not cover.
-    pub(crate) fn collectives_take_device_memory(&self, known: Option<bool>) -> bool {
-        known.unwrap_or_else(|| !mpi::is_open_mpi())
+    /// Whether an MPI that takes device memory in messages takes it in non-blocking collectives
+    /// too. Open MPI's answer does not cover those, so it needs the user's setting.
+    pub(crate) fn collectives_take_device_memory(&self, is_cuda_aware: Option<bool>) -> bool {
+        is_cuda_aware.unwrap_or_else(|| !mpi::is_open_mpi())
     }
 
-    /// The MPI library, or that the ranks are threads.
+    /// The name and version of the MPI library, or "threads".
     pub(crate) fn carrier(&self) -> String {
         match self.network() {
             Network::Threads(_) => "threads".into(),

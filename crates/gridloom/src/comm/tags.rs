@@ -5,16 +5,20 @@ use std::collections::HashSet;
 use super::Communicator;
 use crate::{ErrorKind, Result};
 
+/// The tag of notices, the messages that reach a rank unasked.
 pub(super) const NOTICE_TAG: u16 = 0;
 /// All-gathers of values up to this size have a tag for each size.
 pub(super) const MOST_TAGGED_BYTES: usize = 64;
 const FIRST_ALL_GATHER_TAG: u16 = 11;
+/// Plans get the tags from this one on. The small collectives have those below it.
 pub(super) const FIRST_PLAN_TAG: u16 = FIRST_ALL_GATHER_TAG + MOST_TAGGED_BYTES as u16 + 2;
 /// The least `MPI_TAG_UB` that the standard allows.
 const LAST_TAG: u16 = 32767;
-/// Tags come round after this many unless plans hold them, which keeps the table of call counts small.
+/// Plans get their tags in a cycle of this length, which grows only if they hold most of it. A
+/// short cycle keeps each endpoint's table of call counts small.
 const LEAST_TAGS_IN_A_CYCLE: usize = 1024;
-/// A tag's calls are counted anew for each plan that gets it, from a multiple of 2⁴⁰.
+/// A tag's count of calls restarts at the cycle's number times 2⁴⁰, so that the calls of two plans
+/// that have had the same tag are never confused.
 const CALL_COUNT_BITS: u32 = 40;
 
 /// The kinds of small collective. Each has its own tag, so ranks in different ones never take each
@@ -28,11 +32,13 @@ pub(super) enum CollectiveKind {
     Any,
     Tell,
     Route,
+    /// The barrier before a plan is enlarged.
     Growth,
+    /// The barrier of ranks that refuse their arguments for a run.
     Refusal,
-    /// Compares the size of the values of an all-gather that has no tag for it.
+    /// The comparison of sizes before an all-gather of more than [`MOST_TAGGED_BYTES`].
     LargeSize,
-    /// Of values of this many bytes.
+    /// An all-gather of values of this many bytes.
     AllGather(usize),
 }
 
@@ -55,7 +61,7 @@ impl CollectiveKind {
         }
     }
 
-    /// What follows "rank 3" in a message, unless the rank has named its call.
+    /// The words that follow "rank 3" in an error, unless `while_doing` has named the call.
     pub fn activity(self) -> String {
         match self {
             CollectiveKind::Barrier => "is in a barrier".into(),
@@ -70,13 +76,16 @@ impl CollectiveKind {
     }
 }
 
+/// Hands out the tags of one communicator, in the same order on all ranks.
 #[derive(Default)]
 pub(super) struct Tags {
+    /// The tags that this rank's plans hold.
     held: HashSet<u16>,
     /// For each tag of this cycle, whether some rank held it when the cycle began.
     blocked: Vec<bool>,
+    /// The lowest tag that this cycle has not handed out yet.
     next: u16,
-    /// How often the tags have come round.
+    /// The number of completed cycles.
     cycles: u64,
 }
 
@@ -93,7 +102,7 @@ pub(crate) struct Tag {
 }
 
 impl Communicator {
-    /// Collective.
+    /// Takes the next tag that no rank holds. Collective; it communicates only when a cycle ends.
     pub(crate) fn take_tag(&self) -> Result<Tag> {
         if let Some(tag) = self.next_free_tag() {
             return Ok(tag);
@@ -131,7 +140,7 @@ impl Tag {
         &self.comm
     }
 
-    /// Counts a call whose messages have this tag. All ranks in it have the same `variant`.
+    /// Counts a call whose messages have this tag; see [`Communicator::enter`].
     pub fn enter(&self, variant: u64) -> Result<()> {
         self.comm.enter(self.value, variant)
     }

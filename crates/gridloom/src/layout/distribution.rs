@@ -10,9 +10,11 @@ use crate::error::require;
 
 /// One dimension of the process grid, and the array axis that it divides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-struct Cut {
+struct GridDimension {
+    /// The number of ranks along this dimension.
     parts: usize,
-    /// With no axis to divide, the last part takes everything.
+    /// The divided axis. With none, the last rank along this dimension takes everything and the
+    /// others are idle.
     axis: Option<usize>,
 }
 
@@ -22,18 +24,19 @@ struct Cut {
 /// trade data only along that dimension.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Distribution {
-    cuts: ArrayVec<[Cut; MAX_AXES]>,
+    cuts: ArrayVec<[GridDimension; MAX_AXES]>,
 }
 
 impl Distribution {
-    /// `grid` gives the ranks along the leading axes.
+    /// The distribution in which `grid[axis]` ranks divide each of the leading axes.
     pub fn new(grid: &[usize]) -> Distribution {
         let divided = grid.iter().enumerate().filter(|&(_, &parts)| parts > 1);
-        let cut = |(axis, &parts)| Cut { parts, axis: Some(axis) };
+        let cut = |(axis, &parts)| GridDimension { parts, axis: Some(axis) };
         Distribution { cuts: divided.map(cut).collect() }
     }
 
-    /// As `new`, for a grid that a user gave.
+    /// Checks a grid that a user gave against the array's `axes` and the job's `ranks`, and makes
+    /// its distribution.
     pub fn checked(grid: &[usize], axes: usize, ranks: usize) -> Result<Distribution> {
         let text = match Notation::current() {
             Notation::C => crossed(grid),
@@ -54,14 +57,16 @@ impl Distribution {
         self.cuts.iter().map(|cut| (cut.parts, cut.axis)).collect()
     }
 
-    /// The inverse of `cuts`, for an array with this many axes.
+    /// The distribution that [`cuts`](Self::cuts) described, for an array with this many axes.
     pub fn from_cuts(cuts: &[(usize, Option<usize>)], axes: usize) -> Result<Distribution> {
         let fits = |&(parts, axis): &(usize, Option<usize>)| parts > 1 && axis < Some(axes);
         require!(
             cuts.len() <= MAX_AXES && cuts.iter().all(fits),
             "{cuts:?} is no process grid for {axes} axes"
         );
-        Ok(Distribution { cuts: cuts.iter().map(|&(parts, axis)| Cut { parts, axis }).collect() })
+        Ok(Distribution {
+            cuts: cuts.iter().map(|&(parts, axis)| GridDimension { parts, axis }).collect(),
+        })
     }
 
     pub fn ranks(&self) -> usize {
@@ -74,11 +79,13 @@ impl Distribution {
         cuts.map(|cut| cut.parts).product()
     }
 
+    /// Whether no dimension of the grid divides `axis`.
     pub fn is_whole(&self, axis: usize) -> bool {
         self.cuts.iter().all(|cut| cut.axis != Some(axis))
     }
 
-    /// Makes axis `from` whole by dividing axis `to` instead, or by idling ranks.
+    /// The distribution after a transpose that makes axis `from` whole and divides axis `to`
+    /// instead. With no `to`, the ranks that divided `from` are idle but for the last.
     pub fn moved(mut self, from: usize, to: Option<usize>) -> Distribution {
         for cut in self.cuts.iter_mut().filter(|cut| cut.axis == Some(from)) {
             cut.axis = to;
@@ -86,7 +93,8 @@ impl Distribution {
         self
     }
 
-    /// Among how many ranks data travels on the way to `other`, if that is this grid, moved.
+    /// The number of ranks in each group that exchanges data in a transpose to `other`. `None`
+    /// unless both have the same grid.
     pub fn group_size(&self, other: &Distribution) -> Option<usize> {
         let parts = |grid: &Distribution| grid.cuts.iter().map(|cut| cut.parts).collect::<Dims>();
         let moved = self.cuts.iter().zip(&other.cuts).filter(|(a, b)| a != b);
@@ -108,7 +116,7 @@ impl Distribution {
         }
         let mut region = Region::whole(shape);
         for (axis, &length) in shape.iter().enumerate() {
-            region = region.with_range(axis, share(length, self.parts(axis), part[axis]));
+            region = region.with_range(axis, points_of_part(length, self.parts(axis), part[axis]));
         }
         if idle {
             region.count[0] = 0;
@@ -116,15 +124,15 @@ impl Distribution {
         region
     }
 
-    /// The largest box along every axis: that of the last rank.
+    /// The extents of the last rank's box, which is the largest along every axis.
     pub fn largest(&self, shape: &[usize]) -> Dims {
         self.region(shape, self.ranks() - 1).count
     }
 
     /// The rank whose box holds `index`.
     pub fn owner(&self, shape: &[usize], index: &[usize]) -> usize {
-        let holder = |axis: usize| holder(shape[axis], self.parts(axis), index[axis]);
-        let mut part: Dims = (0..shape.len()).map(holder).collect();
+        let part_along = |axis: usize| part_of_point(shape[axis], self.parts(axis), index[axis]);
+        let mut part: Dims = (0..shape.len()).map(part_along).collect();
         let (mut rank, mut ranks_within) = (0, 1);
         for cut in self.cuts.iter().rev() {
             let coordinate = cut.axis.map_or(cut.parts - 1, |axis| {
@@ -138,12 +146,12 @@ impl Distribution {
         rank
     }
 
-    /// The parts of each axis.
+    /// The number of parts into which each axis is divided.
     pub fn grid(&self, axes: usize) -> Vec<usize> {
         (0..axes).map(|axis| self.parts(axis)).collect()
     }
 
-    /// The parts of each axis, as in `2x3x1`.
+    /// The grid as text, as in `2x3x1`.
     pub fn describe(&self, axes: usize) -> String {
         crossed(&self.grid(axes))
     }
@@ -163,14 +171,14 @@ pub(crate) fn crossed(lengths: &[usize]) -> String {
 }
 
 /// The points of one part. The last `points % parts` parts get one more than the others.
-fn share(points: usize, parts: usize, part: usize) -> Range<usize> {
+fn points_of_part(points: usize, parts: usize, part: usize) -> Range<usize> {
     let (least, short_parts) = (points / parts, parts - points % parts);
     let start = |part: usize| part * least + part.saturating_sub(short_parts);
     start(part)..start(part + 1)
 }
 
-/// The inverse of `share`.
-fn holder(points: usize, parts: usize, point: usize) -> usize {
+/// The part that holds `point`; the inverse of `points_of_part`.
+fn part_of_point(points: usize, parts: usize, point: usize) -> usize {
     let (least, short_parts) = (points / parts, parts - points % parts);
     match point.checked_sub(least * short_parts) {
         None => point / least,
@@ -183,7 +191,7 @@ mod tests {
     use super::*;
 
     fn shares(points: usize, parts: usize) -> Vec<Range<usize>> {
-        (0..parts).map(|part| share(points, parts, part)).collect()
+        (0..parts).map(|part| points_of_part(points, parts, part)).collect()
     }
 
     #[test]

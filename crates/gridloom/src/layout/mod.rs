@@ -48,6 +48,7 @@ pub struct Layout {
     row_padding: usize,
     strides: Dims,
     len: usize,
+    /// The process grid that the box is part of, if that is known.
     distribution: Option<Distribution>,
 }
 
@@ -69,13 +70,15 @@ impl Layout {
         Ok(Layout::dense(shape, region, (0..shape.len()).collect()))
     }
 
-    pub(crate) fn of_rank(shape: Dims, split: &Partition, rank: usize, order: Dims) -> Layout {
+    /// The layout of the box that `rank` has in `partition`.
+    pub(crate) fn of_rank(shape: Dims, partition: &Partition, rank: usize, order: Dims) -> Layout {
         Layout {
-            distribution: split.grid(),
-            ..Layout::dense(shape, split.region(&shape, rank), order)
+            distribution: partition.grid(),
+            ..Layout::dense(shape, partition.region(&shape, rank), order)
         }
     }
 
+    /// A layout without ghosts or padding.
     fn dense(shape: Dims, region: Region, order: Dims) -> Layout {
         Layout {
             shape,
@@ -92,7 +95,7 @@ impl Layout {
     /// The same box with its axes stored in this order, slowest first.
     pub fn with_order(mut self, order: &[usize]) -> Result<Layout> {
         self.order = checked_order(order, self.shape.len())?;
-        self.restride()
+        self.with_new_strides()
     }
 
     /// The same box with room for ghost cells: a (low, high) pair of widths for each axis.
@@ -104,14 +107,14 @@ impl Layout {
             self.shape.len()
         );
         self.ghosts = ghosts.to_vec();
-        self.restride()
+        self.with_new_strides()
     }
 
     /// The same box with this many unused elements after each row, which is a line along the
     /// fastest axis with its ghosts.
     pub fn with_row_padding(mut self, elements: usize) -> Result<Layout> {
         self.row_padding = elements;
-        self.restride()
+        self.with_new_strides()
     }
 
     /// The elements that are stored along each axis, with ghosts and padding.
@@ -126,7 +129,8 @@ impl Layout {
         lengths
     }
 
-    fn restride(mut self) -> Result<Layout> {
+    /// Computes the strides and the length again, after a change of order, ghosts or padding.
+    fn with_new_strides(mut self) -> Result<Layout> {
         let lengths = self.stored_lengths();
         self.len = checked_volume(&lengths).ok_or_else(|| {
             ErrorKind::InvalidArgument.error(format!(
@@ -186,17 +190,17 @@ impl Layout {
 
     /// Every rank's box, for a layout from [`split`](Self::split) or that a plan chose.
     pub fn boxes(&self) -> Option<Vec<Vec<Range<usize>>>> {
-        let split = self.distribution?;
-        let ranges = |rank| split.region(&self.shape, rank).ranges();
-        Some((0..split.ranks()).map(ranges).collect())
+        let grid = self.distribution?;
+        let ranges = |rank| grid.region(&self.shape, rank).ranges();
+        Some((0..grid.ranks()).map(ranges).collect())
     }
 
     /// The rank that holds a global index, for a layout from [`split`](Self::split) or that a plan
     /// chose. `None` for an index outside the array.
     pub fn owner(&self, index: &[usize]) -> Option<usize> {
-        let split = self.distribution?;
+        let grid = self.distribution?;
         let inside = index.iter().zip(&self.shape).all(|(i, length)| i < length);
-        (index.len() == self.shape.len() && inside).then(|| split.owner(&self.shape, index))
+        (index.len() == self.shape.len() && inside).then(|| grid.owner(&self.shape, index))
     }
 
     /// The process grid behind [`boxes`](Self::boxes) as plain data, for Python's pickles.
@@ -244,12 +248,13 @@ impl Layout {
         Ok(ArrayViewD::from_shape(shape, &data[first..]).expect("the length was checked"))
     }
 
-    /// As [`view`](Self::view), for writing.
+    /// The points that this rank owns, for writing, indexed as in [`view`](Self::view).
     pub fn view_mut<'a, T>(&self, data: &'a mut [T]) -> Result<ArrayViewMutD<'a, T>> {
         let (first, shape) = self.interior(data.len())?;
         Ok(ArrayViewMutD::from_shape(shape, &mut data[first..]).expect("the length was checked"))
     }
 
+    /// The offset, shape and strides of the owned points in an array of `len` elements.
     fn interior(&self, len: usize) -> Result<(usize, StrideShape<IxDyn>)> {
         self.check_len("the array", len)?;
         let shape = IxDyn(self.count());
@@ -260,6 +265,7 @@ impl Layout {
         })
     }
 
+    /// Returns an error that names `what` unless an array of `len` elements fits this layout.
     pub(crate) fn check_len(&self, what: &str, len: usize) -> Result<()> {
         require!(
             len == self.len,
@@ -290,7 +296,7 @@ impl Layout {
     }
 }
 
-/// A box by the arguments with which the caller's language makes a layout.
+/// Describes a box for an error, by the arguments with which the caller's language makes a layout.
 fn box_as_given(start: &[usize], count: &[usize]) -> String {
     match Notation::current() {
         Notation::C => format!("of {count:?} points from {start:?}"),

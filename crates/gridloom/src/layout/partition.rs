@@ -5,22 +5,28 @@ use std::sync::Arc;
 
 use super::{Dims, Distribution, Region};
 
+/// How an array is divided into disjoint boxes, one for each rank.
 #[derive(Debug, Clone)]
 pub(crate) enum Partition {
     Grid(Distribution),
     Boxes(Arc<Boxes>),
 }
 
+/// Boxes that the caller chose, and that form no process grid.
 #[derive(Debug)]
 pub(crate) struct Boxes {
     shape: Dims,
+    /// Each rank's box.
     regions: Vec<Region>,
+    /// The axes that no box divides.
     whole_axes: Dims,
+    /// The rank whose box has the most points.
     fullest: usize,
 }
 
 impl Partition {
-    /// Boxes that hold each point of `shape` once, as a grid if they are one.
+    /// The partition into `regions`, which hold each point of `shape` once. It is a grid if they
+    /// form one.
     pub fn of(shape: Dims, regions: Vec<Region>) -> Partition {
         let held = || regions.iter().filter(|region| region.volume() > 0);
         let starts = |axis| held().map(|region| region.start[axis]).collect::<HashSet<_>>().len();
@@ -50,6 +56,7 @@ impl Partition {
         }
     }
 
+    /// Whether every box spans all of `axis`.
     pub fn is_whole(&self, axis: usize) -> bool {
         match self {
             Partition::Grid(grid) => grid.is_whole(axis),
@@ -57,7 +64,8 @@ impl Partition {
         }
     }
 
-    /// The box of `rank`. In an array of another shape, the caller's borders move in proportion.
+    /// The box of `rank`. If `shape` is not the one that the caller's boxes were given for, their
+    /// borders are scaled in proportion.
     pub fn region(&self, shape: &[usize], rank: usize) -> Region {
         let boxes = match self {
             Partition::Grid(grid) => return grid.region(shape, rank),
@@ -82,6 +90,7 @@ impl Partition {
         }
     }
 
+    /// Whether each rank holds the same points in both partitions.
     pub fn has_the_boxes_of(&self, other: &Partition, shape: &[usize]) -> bool {
         let held = |partition: &Partition, rank| {
             Some(partition.region(shape, rank)).filter(|region| region.volume() > 0)
@@ -93,8 +102,8 @@ impl Partition {
         }
     }
 
-    /// Among how many ranks a rank's data travels on the way to `other`: exact for a transpose,
-    /// and otherwise an estimate from the sizes of the boxes.
+    /// The number of ranks that a rank exchanges data with on the way to `other`, itself included.
+    /// It is exact for a transpose, and otherwise estimated from the sizes of the boxes.
     pub fn group_size(&self, other: &Partition, shape: &[usize]) -> usize {
         if let (Partition::Grid(ours), Partition::Grid(theirs)) = (self, other)
             && let Some(ranks) = ours.group_size(theirs)
@@ -104,13 +113,13 @@ impl Partition {
             return 1;
         }
         let (ours, theirs) = (self.largest(shape), other.largest(shape));
-        let met = |a: &Dims, b: &Dims| -> usize {
+        let overlaps = |a: &Dims, b: &Dims| -> usize {
             a.iter().zip(b).map(|(&a, &b)| a.div_ceil(b.max(1))).product()
         };
-        met(&ours, &theirs).max(met(&theirs, &ours)).max(2).min(self.ranks())
+        overlaps(&ours, &theirs).max(overlaps(&theirs, &ours)).max(2).min(self.ranks())
     }
 
-    /// As in `grid 2x3x1`.
+    /// The partition as text, as in `grid 2x3x1`.
     pub fn describe(&self, axes: usize) -> String {
         match self {
             Partition::Grid(grid) => format!("grid {}", grid.describe(axes)),

@@ -1,9 +1,10 @@
-//! The size of the cache that cores share.
+//! The size of the last-level cache, by which kernels decide whether to bypass it when they write.
 
 use std::fs;
 use std::sync::LazyLock;
 
-/// Each processor's part of it, or zero if Linux does not say or writing there does not pay.
+/// Each logical processor's part of the last-level cache, in bytes. It is zero if Linux does not
+/// say, or if writing to that cache does not pay.
 pub(super) static BYTES_PER_CORE: LazyLock<usize> = LazyLock::new(|| {
     if streams_faster() {
         return 0;
@@ -11,11 +12,11 @@ pub(super) static BYTES_PER_CORE: LazyLock<usize> = LazyLock::new(|| {
     let fact =
         |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index3/{name}"));
     let [size, sharers] = ["size", "shared_cpu_map"].map(|name| fact(name).unwrap_or_default());
-    part(&size, &sharers).unwrap_or(0)
+    bytes_per_sharer(&size, &sharers).unwrap_or(0)
 });
 
-/// A core of Intel's servers streams to main memory faster than it writes to the cache, whose
-/// slices lie all over the chip.
+/// Whether non-temporal stores to main memory beat writes to the last-level cache. They do on
+/// Intel's servers, where that cache's slices lie all over the chip.
 fn streams_faster() -> bool {
     #[cfg(target_arch = "x86_64")]
     #[allow(unused_unsafe, reason = "later versions of Rust make it safe")]
@@ -25,8 +26,9 @@ fn streams_faster() -> bool {
     false
 }
 
-/// Of a size in KiB, among the processors in a hexadecimal mask.
-fn part(size: &str, sharers: &str) -> Option<usize> {
+/// Divides a cache's `size`, as in `32768K`, among the processors in the hexadecimal mask
+/// `sharers`.
+fn bytes_per_sharer(size: &str, sharers: &str) -> Option<usize> {
     let kibibytes: usize = size.trim_end().strip_suffix('K')?.parse().ok()?;
     let sharers: u32 = sharers.chars().filter_map(|c| c.to_digit(16)).map(u32::count_ones).sum();
     (kibibytes << 10).checked_div(sharers as usize)
@@ -38,8 +40,11 @@ mod tests {
 
     #[test]
     fn a_cache_is_divided_among_the_processors_in_its_mask() {
-        assert_eq!(part("32768K\n", "00000000,000000ff,00000000,000000ff\n"), Some(2 << 20));
-        assert_eq!(part("32768K\n", "0\n"), None);
-        assert_eq!(part("", ""), None);
+        assert_eq!(
+            bytes_per_sharer("32768K\n", "00000000,000000ff,00000000,000000ff\n"),
+            Some(2 << 20)
+        );
+        assert_eq!(bytes_per_sharer("32768K\n", "0\n"), None);
+        assert_eq!(bytes_per_sharer("", ""), None);
     }
 }

@@ -18,14 +18,14 @@ choices! {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub enum Method("method") {
-        /// The first that can serve, in the order below, unless tuning finds a faster one.
+        /// The first method in the order below that can serve, unless tuning finds a faster one.
         #[default]
         Auto = "auto",
         /// The sender writes into the receiver's shared memory; messages travel between nodes.
         Shared = "shared",
         /// Point-to-point messages.
         P2p = "p2p",
-        /// `MPI_Ialltoallv` among the ranks that trade with each other.
+        /// `MPI_Ialltoallv` among the ranks that exchange data.
         Alltoall = "alltoall",
         /// MPI's neighbourhood collective, in which only a rank's own peers appear.
         Neighbor = "neighbor",
@@ -45,7 +45,7 @@ choices! {
 }
 
 impl Method {
-    /// Whether it serves only plans with [`Device::Cuda`].
+    /// Whether the method serves only plans with [`Device::Cuda`].
     pub fn needs_gpu(self) -> bool {
         matches!(self, Method::Ipc | Method::Nccl | Method::Nvshmem)
     }
@@ -57,7 +57,8 @@ choices! {
         /// The host.
         #[default]
         Cpu = "cpu",
-        /// The GPU of the thread's CUDA context or, with none, that of the rank's place on its node.
+        /// The GPU of the thread's CUDA context or, with none, that of the rank's place on its
+        /// node.
         Cuda = "cuda",
     }
 }
@@ -65,7 +66,7 @@ choices! {
 choices! {
     /// In which order an exchange packs, sends and unpacks.
     pub enum Schedule("schedule") {
-        /// The method's usual one, unless tuning finds a faster one.
+        /// The method's usual schedule, unless tuning finds a faster one.
         #[default]
         Auto = "auto",
         /// Pack everything, send one message to each peer, and unpack at the end.
@@ -111,16 +112,18 @@ choices! {
         /// Nothing is timed.
         #[default]
         Estimate = "estimate",
-        /// The process grid. A halo or a gather-scatter has none, and times its methods.
+        /// Process grids are timed. A halo or a gather-scatter has none, and times its methods.
         Measure = "measure",
-        /// The method and schedule of each exchange, in each direction, and an FFT's engine.
+        /// The method and schedule of each exchange in each direction, and an FFT's engine, are
+        /// timed too.
         Patient = "patient",
-        /// Tile sizes, the place of the permutation, and persistent requests.
+        /// Tile sizes, the place of the permutation, and persistent requests are timed too.
         Exhaustive = "exhaustive",
     }
 }
 
 impl Effort {
+    /// Whether this effort times all that `other` does.
     pub(crate) fn includes(self, other: Effort) -> bool {
         self as u8 >= other as u8
     }

@@ -2,26 +2,27 @@
 
 mod cache;
 mod choices;
-mod limits;
 mod settings;
 mod streams;
+mod thread_limits;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use choices::{Device, Effort, Method, Permutation, Schedule};
 pub use gridloom_base::{Compression, Engine, Kind, Operator};
-pub(crate) use limits::slurm_cores;
 pub(crate) use settings::{
     Settings, Switch, chosen_simd, cuda_places, either, engine_folders, given, mpi_library,
     watchdog,
 };
 pub use streams::{CudaEvent, CudaStream};
+pub(crate) use thread_limits::slurm_cores;
 
 /// The options that every plan takes.
 ///
 /// An option left unset comes from its `GRIDLOOM_*` variable, else from its default. All but
-/// `threads`, `stream` and `time_stages` must be the same on every rank. Tuning changes none that is set.
+/// `threads`, `stream` and `time_stages` must be the same on every rank. Tuning changes none that
+/// is set.
 ///
 /// ```
 /// use gridloom::{Fft, Method, Options};
@@ -65,7 +66,7 @@ impl Options {
         self
     }
 
-    /// The stream that runs on a GPU are ordered on. Default: CUDA's legacy default stream.
+    /// The CUDA stream on which a plan's runs are ordered. Default: CUDA's legacy default stream.
     #[must_use]
     pub fn stream(mut self, stream: CudaStream) -> Self {
         self.stream = stream;
@@ -73,7 +74,8 @@ impl Options {
     }
 
     /// Whether MPI is given device memory, instead of copies on the host
-    /// (`GRIDLOOM_CUDA_AWARE_MPI`). Default: if methods are named, and MPI says that it takes it.
+    /// (`GRIDLOOM_CUDA_AWARE_MPI`). Default: only if the methods are named, and MPI says that it
+    /// takes device memory.
     #[must_use]
     pub fn cuda_aware_mpi(mut self, is_aware: bool) -> Self {
         self.cuda_aware_mpi = Some(is_aware);
@@ -118,7 +120,8 @@ impl Options {
         self
     }
 
-    /// Longer messages travel in pieces (`GRIDLOOM_MAX_MESSAGE_BYTES`). Default: 1 GiB.
+    /// The most bytes in one message; longer ones are split (`GRIDLOOM_MAX_MESSAGE_BYTES`).
+    /// Default: 1 GiB.
     #[must_use]
     pub fn max_message_bytes(mut self, bytes: usize) -> Self {
         self.max_message_bytes = Some(bytes);
@@ -148,8 +151,8 @@ impl Options {
         self
     }
 
-    /// What transforms an FFT's lines on the host (`GRIDLOOM_ENGINE`). Default: the first of those
-    /// allowed that is installed, unless `patient` tuning finds a faster one.
+    /// The library that transforms an FFT's lines on the host (`GRIDLOOM_ENGINE`). Default: the
+    /// first allowed engine that is installed, unless `patient` tuning finds a faster one.
     #[must_use]
     pub fn engine(mut self, engine: Engine) -> Self {
         self.engine = Some(engine);

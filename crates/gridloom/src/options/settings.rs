@@ -8,11 +8,10 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use gridloom_cuda::Places;
-
 use gridloom_kernels::Simd;
 
 use super::cache::BYTES_PER_CORE;
-use super::limits::openmp_threads;
+use super::thread_limits::openmp_threads;
 use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule};
 use crate::error::require;
 use crate::{ErrorKind, Result};
@@ -22,15 +21,16 @@ const DEFAULT_MESSAGE_BYTES: usize = 1 << 30;
 const LARGEST_MESSAGE_BYTES: usize = i32::MAX as usize;
 const MOST_THREADS: usize = 4096;
 
+/// A plan's [`Options`], after variables and defaults have filled in what was unset.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub device: Device,
     pub stream: CudaStream,
-    /// Unset, it is as MPI says.
+    /// Whether MPI is given device memory. If this is `None`, MPI is asked.
     pub cuda_aware_mpi: Option<bool>,
     /// The method that was named, or else those allowed, in the order in which `auto` tries them.
     pub methods: Vec<Method>,
-    /// The same for an FFT's engine.
+    /// The engine that was named, or else those allowed, in order of preference.
     pub engines: Vec<Engine>,
     pub schedule: Schedule,
     pub permutation: Permutation,
@@ -43,7 +43,7 @@ pub(crate) struct Settings {
     pub tuning_file: Option<PathBuf>,
     pub time_stages: bool,
     pub simd: Simd,
-    /// This rank's part of the cache that cores share.
+    /// This rank's part of the last-level cache.
     pub cache_bytes: usize,
 }
 
@@ -58,7 +58,8 @@ impl Options {
         watchdog()?;
         let device = self.device.or(variable("GRIDLOOM_DEVICE")?).unwrap_or_default();
         let (methods, is_auto) = self.methods(device)?;
-        // Until the direct path has run on real hardware, `auto` does not take it unasked.
+        // Giving MPI device memory has not been tested on a real GPU, so `auto` does it only if the
+        // user asks.
         let cuda_aware_mpi = self.cuda_aware_mpi.or(switch("GRIDLOOM_CUDA_AWARE_MPI")?);
         Ok(Settings {
             device,
@@ -78,7 +79,7 @@ impl Options {
             tuning_time: self.tuning_time.or(seconds.map(|Seconds(limit)| limit)),
             tuning_file: self.tuning_file.clone().or(path("GRIDLOOM_TUNING_FILE")),
             time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
-            simd: crate::options::chosen_simd()?,
+            simd: chosen_simd()?,
             cache_bytes: variable("GRIDLOOM_CACHE_BYTES")?
                 .unwrap_or_else(|| *BYTES_PER_CORE * threads.min(cores)),
         })
@@ -86,17 +87,17 @@ impl Options {
 
     fn engines(&self) -> Result<Vec<Engine>> {
         let named = self.engine.or(variable("GRIDLOOM_ENGINE")?).map(|engine| vec![engine]);
-        let listed = variable("GRIDLOOM_ALLOWED_ENGINES")?.map(|List(listed)| listed);
+        let listed = variable("GRIDLOOM_ALLOWED_ENGINES")?.map(|CommaList(listed)| listed);
         let allowed = named.or(self.allowed_engines.clone()).or(listed);
         let allowed = allowed.unwrap_or(vec![Engine::Rustfft]);
         require!(!allowed.is_empty(), "allowed_engines must name at least one engine");
         Ok(Engine::ALL.iter().copied().filter(|engine| allowed.contains(engine)).collect())
     }
 
-    /// Those that may be used, and whether `auto` stands for some of them.
+    /// The methods that may be used, and whether `auto` stands for some of them.
     fn methods(&self, device: Device) -> Result<(Vec<Method>, bool)> {
         let named = self.method.or(variable("GRIDLOOM_METHOD")?).unwrap_or_default();
-        let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|List(listed)| listed);
+        let listed = variable("GRIDLOOM_ALLOWED_METHODS")?.map(|CommaList(listed)| listed);
         let allowed = match named {
             Method::Auto => self.allowed_methods.clone().or(listed).unwrap_or(vec![Method::Auto]),
             _ => vec![named],
@@ -144,27 +145,27 @@ impl Settings {
     }
 }
 
-/// An optional argument as a message shows it.
+/// An optional argument as text for a message: its value, or "unset".
 pub(crate) fn given(value: &Option<impl Debug>) -> String {
     value.as_ref().map_or("unset".into(), |value| format!("{value:?}"))
 }
 
-/// As in `fftw or mkl`.
+/// Joins the choices for a message, as in `fftw or mkl`.
 pub(crate) fn either(choices: &[impl Display]) -> String {
     choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
 }
 
-struct List<T>(Vec<T>);
+struct CommaList<T>(Vec<T>);
 
-impl<T: FromStr<Err = crate::Error>> FromStr for List<T> {
+impl<T: FromStr<Err = crate::Error>> FromStr for CommaList<T> {
     type Err = crate::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.split_terminator(',').map(str::parse).collect::<Result<_>>().map(List)
+        text.split_terminator(',').map(str::parse).collect::<Result<_>>().map(CommaList)
     }
 }
 
-/// 0 or 1, or a word for either in any case.
+/// A flag that is parsed from 0 or 1, or from a word such as `off` or `True`.
 pub(crate) struct Switch(pub bool);
 
 impl FromStr for Switch {
@@ -179,6 +180,7 @@ impl FromStr for Switch {
     }
 }
 
+/// A duration that is parsed from a number of seconds.
 struct Seconds(Duration);
 
 impl FromStr for Seconds {
@@ -189,7 +191,7 @@ impl FromStr for Seconds {
     }
 }
 
-/// How long any one wait may take. Zero turns the watchdog off.
+/// How long any one wait may take, if the user has set a limit. Zero turns the watchdog off.
 pub(crate) fn watchdog() -> Result<Option<Duration>> {
     let limit = variable("GRIDLOOM_WATCHDOG_SECONDS")?.map(|Seconds(limit)| limit);
     Ok(limit.filter(|limit| !limit.is_zero()))
@@ -222,7 +224,7 @@ pub(crate) fn engine_folders() -> Vec<PathBuf> {
     [
         folders("GRIDLOOM_ENGINE_PATH"),
         vec![PathBuf::new()],
-        gridloom_cuda::python_folders().into_iter().collect(),
+        gridloom_cuda::python_folders().collect(),
     ]
     .concat()
 }
@@ -239,7 +241,8 @@ fn switch(name: &str) -> Result<Option<bool>> {
     Ok(variable(name)?.map(|Switch(is_on)| is_on))
 }
 
-/// A positive option, or else the variable of the same name.
+/// The `given` value of an option, or else that of its `GRIDLOOM_*` variable. It must be from 1 to
+/// `most`.
 fn count(option: &str, given: Option<usize>, most: usize) -> Result<Option<usize>> {
     let name = format!("GRIDLOOM_{}", option.to_uppercase());
     let from_variable = variable::<NonZeroUsize>(&name)?.map(NonZeroUsize::get);
@@ -252,8 +255,8 @@ fn count(option: &str, given: Option<usize>, most: usize) -> Result<Option<usize
     Ok(value)
 }
 
-/// Blanks around a value are dropped. An empty variable counts as unset, as job scripts often leave
-/// them.
+/// Parses an environment variable, without the blanks around its value. An empty variable counts as
+/// unset, since job scripts often leave them so.
 pub(super) fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     let text = env::var_os(name).unwrap_or_default();
     let text = text.to_string_lossy();

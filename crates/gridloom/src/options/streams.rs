@@ -15,6 +15,8 @@ use std::ffi::c_void;
 pub struct CudaStream(pub(crate) usize);
 
 impl CudaStream {
+    /// Wraps a stream that the caller owns.
+    ///
     /// # Safety
     /// `handle` is a stream, and lives as long as plans or runs are ordered on it.
     pub unsafe fn from_raw(handle: *mut c_void) -> CudaStream {
@@ -27,6 +29,8 @@ impl CudaStream {
 pub struct CudaEvent(pub(crate) usize);
 
 impl CudaEvent {
+    /// Wraps an event that the caller owns.
+    ///
     /// # Safety
     /// `handle` is an event, and lives until the runs that wait for it have been started.
     pub unsafe fn from_raw(handle: *mut c_void) -> CudaEvent {

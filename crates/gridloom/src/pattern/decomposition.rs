@@ -8,12 +8,15 @@ use crate::{Communicator, ErrorKind, Layout, Result};
 #[derive(Debug, Clone)]
 pub(crate) struct Decomposition {
     pub shape: Dims,
+    /// Each rank's box.
     pub boxes: Vec<Region>,
+    /// Each rank's memory order, slowest axis first.
     pub orders: Vec<Dims>,
 }
 
 impl Decomposition {
-    /// Collective; the ranks are known to have the same shape.
+    /// Gathers every rank's layout. Collective. The caller has checked that all have the same
+    /// shape.
     pub fn gather(layout: &Layout, comm: &Communicator) -> Result<Decomposition> {
         let axes = layout.shape().len();
         let padded = |list: &[usize]| {
@@ -33,12 +36,13 @@ impl Decomposition {
         })
     }
 
+    /// The boxes of `partition`, all in one memory order.
     pub fn of(shape: Dims, partition: &Partition, order: Dims) -> Decomposition {
         let boxes = (0..partition.ranks()).map(|rank| partition.region(&shape, rank)).collect();
         Decomposition { shape, boxes, orders: vec![order; partition.ranks()] }
     }
 
-    /// An error on all ranks if two of them hold the same point of `what`. Collective.
+    /// Fails on all ranks if two of them hold the same point of `what`. Collective.
     pub fn require_disjoint(&self, comm: &Communicator, what: &str) -> Result<()> {
         let (rank, own) = (comm.rank(), &self.boxes[comm.rank()]);
         let mut later = self.boxes.iter().enumerate().skip(rank + 1);
@@ -53,8 +57,8 @@ impl Decomposition {
         }))
     }
 
-    /// An error on all ranks if one's `wanted` box has a part that no rank holds. The boxes are
-    /// disjoint. Collective.
+    /// Fails on all ranks if some rank's `wanted` box has a part that no rank holds. `complaint`
+    /// words the error, given that part. The boxes must be disjoint. Collective.
     pub fn require_covering(
         &self,
         comm: &Communicator,
@@ -66,13 +70,13 @@ impl Decomposition {
         comm.agree_quietly(gap.map_or(Ok(()), |gap| Err(refusal(gap))))
     }
 
-    /// An error on all ranks unless they hold each point of `what` once. Collective.
+    /// Fails on all ranks unless they hold each point of `what` once. Collective.
     pub fn require_tiling(&self, comm: &Communicator, what: &str) -> Result<()> {
         self.require_disjoint(comm, what)?;
         self.require_whole(what).map_err(|error| comm.blame_omission(error))
     }
 
-    /// An error unless the disjoint boxes hold all of `what`.
+    /// Fails unless the disjoint boxes hold all of `what`.
     fn require_whole(&self, what: &str) -> Result<()> {
         let whole = Region::whole(&self.shape);
         let held: usize = self.boxes.iter().map(Region::volume).sum();
@@ -92,13 +96,13 @@ impl Decomposition {
         held.max_by_key(|(region, _)| region.volume()).map(|(_, &order)| order).unwrap_or_default()
     }
 
-    /// The boxes of a tiling.
+    /// The boxes as a partition. They must hold each point once.
     pub fn partition(self) -> Partition {
         Partition::of(self.shape, self.boxes)
     }
 }
 
-/// All of a layout but its shape, for a digest.
+/// A layout's box and strides as text, from which a tuning key is hashed.
 pub(crate) fn particulars(layout: &Layout) -> String {
     format!("{:?} {:?} {:?}", layout.start(), layout.count(), layout.strides())
 }

@@ -1,10 +1,10 @@
-//! Counting what a set of messages costs, for any number of ranks and without them.
+//! Counting the messages and bytes of an exchange, for any number of ranks and without running it.
 
 use crate::comm::Stage;
 use crate::error::require;
 use crate::{Result, memory};
 
-/// Keeps the counters of all ranks within a few hundred megabytes.
+/// This limit keeps the counters of all ranks within a few hundred megabytes.
 const MOST_RANKS: usize = 1 << 24;
 
 /// What all ranks together send in one exchange.
@@ -20,9 +20,9 @@ const MOST_RANKS: usize = 1 << 24;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Load {
-    /// The messages, before the cap splits any.
+    /// The number of messages, before `max_message_bytes` splits any.
     pub messages: usize,
-    /// Their bytes.
+    /// The bytes of all messages.
     pub bytes: usize,
     /// The most messages that one rank sends.
     pub most_messages: usize,
@@ -39,8 +39,9 @@ impl Load {
         messages: impl IntoIterator<Item = (usize, usize, usize)>,
     ) -> Result<[Load; 2]> {
         require!(ranks <= MOST_RANKS, "a load is for at most {MOST_RANKS} ranks, not {ranks}");
+        // For each rank, the messages and the bytes that it sends.
         let mut direct = memory::filled((0, 0usize), ranks)?;
-        // A bit for each stage in which a rank sends.
+        // For each rank, a bit for each stage in which it sends, and the bytes that it sends.
         let mut routed = memory::filled((0u32, 0usize), ranks)?;
         for (from, to, bytes) in messages {
             require!(
@@ -65,6 +66,7 @@ impl Load {
         Ok([Load::of_ranks(direct.into_iter()), Load::of_ranks(routed)])
     }
 
+    /// Adds up the messages and the bytes that each rank sends.
     fn of_ranks(sent: impl Iterator<Item = (usize, usize)>) -> Load {
         let nothing = Load { messages: 0, bytes: 0, most_messages: 0, most_bytes: 0 };
         sent.fold(nothing, |load, (messages, bytes)| Load {

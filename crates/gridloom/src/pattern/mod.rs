@@ -17,13 +17,15 @@ pub(crate) use route::{Route, Step};
 /// One rank's part in an exchange.
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
-    /// Starting with the next rank, so that the ranks do not all address one peer at once.
+    /// The messages to send, in cyclic order from the next rank, so that the ranks do not all
+    /// address one peer at once.
     pub sends: Vec<Message>,
     pub receives: Vec<Message>,
 }
 
 impl Pattern {
-    /// Messages of one piece, whose contents the operation arranges. Each is a peer and a length.
+    /// A pattern whose messages are each one contiguous piece, which the operation fills as it
+    /// likes. The iterators give the peer and the length of each send, and of each receive.
     pub fn flat([sends, receives]: [impl Iterator<Item = (usize, usize)>; 2]) -> Pattern {
         let message = |(first_piece, (peer, len))| {
             let pieces = vec![Patch::line(len)];
@@ -33,13 +35,14 @@ impl Pattern {
         Pattern { sends, receives }
     }
 
-    /// The pieces sent or the pieces received, whichever are more.
+    /// The number of pieces sent or the number received, whichever is greater.
     pub fn pieces(&self) -> usize {
         let count = |messages: &[Message]| messages.iter().map(|m| m.pieces.len()).sum::<usize>();
         count(&self.sends).max(count(&self.receives))
     }
 
-    /// The same for a rank that copies its own block itself. Its message to itself comes last.
+    /// The pattern without the message from `rank` to itself, for a rank that copies that part
+    /// directly. That message is the last, if there is one.
     pub fn without(mut self, rank: usize) -> Pattern {
         self.sends.pop_if(|message| message.peer == rank);
         self.receives.pop_if(|message| message.peer == rank);

@@ -6,9 +6,9 @@ use crate::geometry::spread_stride;
 use crate::layout::{Dims, Region, adjusted_strides, tile_extent};
 use crate::memory::{TryGrow, collected};
 
-/// Strides of fewer cache lines are left alone, which keeps padding under 4%.
+/// Strides of fewer cache lines than this are not padded, which keeps padding under 4%.
 const LEAST_PADDED_LINES: usize = 64;
-/// Keeps the pattern of a huge array small.
+/// About the most tiles in one message, which keeps the pattern of a huge array small.
 const MOST_TILES: usize = 1024;
 
 /// How a box is laid out in a message.
@@ -16,9 +16,10 @@ const MOST_TILES: usize = 1024;
 pub(crate) struct Wire {
     /// The axes from slowest to fastest.
     pub order: Dims,
-    /// The order on the side that permutes.
+    /// The array's memory order on the side that permutes. Tiles are shaped to suit both orders.
     pub other_order: Dims,
-    /// The axes that a pass will gather or scatter lines along.
+    /// The axes that a pass will gather or scatter lines along. Their strides are padded, so that a
+    /// line does not fall into one cache set.
     pub strided_axes: Dims,
     /// The elements in a cache line.
     pub cache_line: usize,
@@ -29,10 +30,10 @@ pub(crate) struct Wire {
 /// How messages are cut into pieces.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Chunking {
-    /// For a producer that works on whole regions of its box.
+    /// Slices of the sender's box, for a pass that produces whole regions of it.
     Slices(Slices),
-    /// Each message on its own, into tiles of at most `volume` elements and at least `edge`
-    /// points along each axis. A chunk then has something for every peer.
+    /// Each message is cut on its own, into tiles of at most `volume` elements and at least `edge`
+    /// points along each axis. A chunk then has a piece for every peer.
     Tiles { volume: usize, edge: usize },
 }
 
@@ -44,8 +45,10 @@ pub(crate) struct Slices {
 }
 
 impl Slices {
+    /// One chunk, which is the whole box.
     pub const WHOLE: Slices = Slices { axis: 0, step: usize::MAX };
 
+    /// Chunk number `index` of the box `source`.
     pub fn chunk(self, source: &Region, index: usize) -> Region {
         let range = source.range(self.axis);
         let start = range.start + index * self.step;
@@ -53,8 +56,8 @@ impl Slices {
     }
 }
 
-/// The part of `rank` in moving each rank's `source` box into the `target` boxes. `wire` is given
-/// a sender and a receiver.
+/// The messages of `rank`, one of `ranks`, that move an array from each rank's `source` box into
+/// each rank's `target` box. `wire` gives the layout of the message from a sender to a receiver.
 pub(crate) fn redistribution(
     (rank, ranks): (usize, usize),
     source: impl Fn(usize) -> Region,
@@ -79,6 +82,7 @@ pub(crate) fn redistribution(
     })
 }
 
+/// Collects the messages, and numbers their pieces consecutively.
 fn numbered(messages: impl Iterator<Item = Result<Message>>) -> Result<Vec<Message>> {
     let (mut all, mut pieces) = (Vec::new(), 0);
     for message in messages {
@@ -89,6 +93,7 @@ fn numbered(messages: impl Iterator<Item = Result<Message>>) -> Result<Vec<Messa
     Ok(all)
 }
 
+/// The message that carries `common`, a part of the sender's box `source`.
 fn message(
     peer: usize,
     source: &Region,
@@ -96,7 +101,7 @@ fn message(
     wire: &Wire,
     chunking: Chunking,
 ) -> Result<Message> {
-    let widen = |axis, stride| {
+    let pad_stride = |axis, stride| {
         let padded = stride >= LEAST_PADDED_LINES * wire.cache_line;
         if padded && wire.strided_axes.contains(&axis) {
             spread_stride(stride, wire.cache_line)
@@ -105,7 +110,7 @@ fn message(
         }
     };
     let piece = |region: Region| {
-        let strides = adjusted_strides(&region.count, &wire.order, widen);
+        let strides = adjusted_strides(&region.count, &wire.order, pad_stride);
         Patch { region, offset: wire.header, strides }
     };
     let (axis, first_chunk, pieces) = match chunking {

@@ -6,23 +6,26 @@ use std::ops::Range;
 use crate::Result;
 use crate::comm::{Communicator, Freight, Stage};
 
-/// The stages in which this rank has something to send or to receive. Each fills one of two
-/// working buffers from the other: with what leaves, then what stays, and then what arrives.
+/// The stages in which this rank has something to send or to receive. Each stage fills one of two
+/// working buffers from the other: first with what leaves, then with what stays, and then with what
+/// arrives.
 #[derive(Debug, Default)]
 pub(crate) struct Route {
     pub steps: Vec<Step>,
 }
 
+/// What this rank does in one stage of the router.
 #[derive(Debug, Default)]
 pub(crate) struct Step {
-    /// The rank's own messages that set out now. They begin the buffer.
+    /// The indices of this rank's own messages that leave in this stage. They begin the buffer.
     pub departing: Vec<usize>,
-    /// The runs of the other buffer that follow: those that leave, then those that stay.
+    /// The ranges of the other buffer that are copied next: those that leave, then those that stay.
     pub moved: Vec<Range<usize>>,
-    /// A peer, and the part of the buffer that travels.
+    /// The rank to send to, and the range of the buffer that is sent.
     pub send: Option<(usize, Range<usize>)>,
+    /// Each rank to receive from, and the range of the buffer that it fills.
     pub receives: Vec<(usize, Range<usize>)>,
-    /// The sender of each message that has reached its end, and its place in the buffer.
+    /// The sender of each message that has reached this rank, and its place in the buffer.
     pub delivered: Vec<(usize, usize)>,
     /// The elements that the buffer holds.
     pub len: usize,
@@ -31,12 +34,12 @@ pub(crate) struct Step {
 /// A message's sender, its receiver and its length.
 type Label = [usize; 3];
 
-/// Sends the labels along the way that their messages will take.
-struct Survey {
+/// Builds a route by sending each message's label along the way that the message will take.
+struct RouteBuilder {
     rank: usize,
     /// This rank's messages that have not set out, each with its index.
     waiting: Vec<(Label, usize)>,
-    /// Those of others on their way through, each with its place in the buffer.
+    /// Other ranks' messages on their way through this one, each with its place in the buffer.
     passing: Vec<(Label, usize)>,
     route: Route,
     /// Whether the present stage has a step yet.
@@ -44,8 +47,8 @@ struct Survey {
 }
 
 impl Route {
-    /// `messages` has the receiver and the length of each that this rank sends, by index.
-    /// Collective.
+    /// Finds this rank's route. `messages` gives the receiver and the length of each message that
+    /// it sends, and `cap` is the most bytes in one message of labels. Collective.
     pub fn survey(
         comm: &Communicator,
         messages: impl Iterator<Item = (usize, usize)>,
@@ -54,10 +57,10 @@ impl Route {
         let rank = comm.rank();
         let waiting = messages.enumerate().map(|(index, (to, len))| ([rank, to, len], index));
         let (waiting, passing) = (waiting.collect(), Vec::new());
-        let mut survey =
-            Survey { rank, waiting, passing, route: Route::default(), has_step: false };
-        comm.carry(&mut survey, cap)?;
-        Ok(survey.route)
+        let mut builder =
+            RouteBuilder { rank, waiting, passing, route: Route::default(), has_step: false };
+        comm.carry(&mut builder, cap)?;
+        Ok(builder.route)
     }
 
     /// The elements of each working buffer.
@@ -67,7 +70,7 @@ impl Route {
 }
 
 impl Step {
-    /// Takes a run of the other buffer, and returns its new place.
+    /// Appends a range of the other buffer to this one, and returns its new place.
     fn take(&mut self, start: usize, len: usize) -> usize {
         match self.moved.last_mut() {
             Some(last) if last.end == start => last.end += len,
@@ -76,14 +79,16 @@ impl Step {
         self.grow(len).start
     }
 
+    /// Appends `len` elements to the buffer, and returns their range.
     fn grow(&mut self, len: usize) -> Range<usize> {
         self.len += len;
         self.len - len..self.len
     }
 }
 
-impl Survey {
-    /// Completes what a step copies, and adds it to the route.
+impl RouteBuilder {
+    /// Appends the messages that stay on this rank to a step's buffer, and adds the step to the
+    /// route.
     fn add(&mut self, mut step: Step) {
         for ([.., len], place) in &mut self.passing {
             *place = step.take(*place, *len);
@@ -93,7 +98,7 @@ impl Survey {
     }
 }
 
-impl Freight for Survey {
+impl Freight for RouteBuilder {
     type Word = Label;
 
     fn unload(&mut self, stage: &Stage) -> Result<Vec<Label>> {

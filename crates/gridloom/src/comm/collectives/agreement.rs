@@ -30,12 +30,13 @@ impl Communicator {
         self.agree_on(result, |rank, error| error.kind().error(format!("rank {rank}: {error}")))
     }
 
-    /// As `agree`, for an error to which the number of the failing rank adds nothing.
+    /// Works like [`agree`](Self::agree), but does not add the failing rank's number to the error.
     pub(crate) fn agree_quietly<T>(&self, result: Result<T>) -> Result<T> {
         self.agree_on(result, |_, error| error)
     }
 
-    /// `attribute` rewords an error that only some ranks had.
+    /// Gives all ranks the error of the lowest that failed. If some ranks did not fail, `attribute`
+    /// rewords it, given that rank's number.
     fn agree_on<T>(&self, result: Result<T>, attribute: fn(usize, Error) -> Error) -> Result<T> {
         let failed = self.gather(CollectiveKind::Agreement, &[u8::from(result.is_err())])?;
         let Some(first) = failed.iter().position(|&flag| flag != 0) else {
@@ -46,8 +47,8 @@ impl Communicator {
         Err(if failed.contains(&0) { attribute(first, error) } else { error })
     }
 
-    /// An error on all ranks unless each named value is the same on all of them. Ranks whose first names
-    /// differ are in different calls.
+    /// Returns an error on all ranks unless each named value is the same on all of them. Ranks
+    /// whose first names differ are taken to be in different calls. Collective.
     pub(crate) fn require_same(&self, values: &[(&str, String)]) -> Result<()> {
         let activity =
             self.named_activity().unwrap_or_else(|| CollectiveKind::Broadcast.activity());
@@ -70,17 +71,18 @@ impl Communicator {
         }))
     }
 
-    /// Opens collective work that each rank finds on its own to be needed, such as growing a plan.
-    /// Ranks that find otherwise are in another call. `activity` follows "rank 3" in that error.
+    /// A barrier before collective work that each rank finds by itself to be needed, such as
+    /// enlarging a plan. If some ranks find otherwise, the error says that this rank is in
+    /// `activity`.
     pub(crate) fn meet_to_grow(&self, activity: String) -> Result<()> {
         self.while_doing(activity, || self.synchronize(CollectiveKind::Growth))
     }
 
     /// Ends a run whose arguments are wrong on this rank. The communicator stays usable only if all
-    /// ranks refuse theirs within `patience`.
-    pub(crate) fn meet_to_refuse(&self, reason: &Error, patience: Duration) {
+    /// ranks refuse theirs within `timeout`.
+    pub(crate) fn meet_to_refuse(&self, reason: &Error, timeout: Duration) {
         let complaint = format!("rank {} failed: {reason}", self.rank());
-        *self.0.deadline.lock() = Some((Instant::now() + patience, complaint));
+        *self.0.deadline.lock() = Some((Instant::now() + timeout, complaint));
         // The caller returns `reason` either way.
         let _ = self
             .while_doing(format!("failed: {reason}"), || self.synchronize(CollectiveKind::Refusal));

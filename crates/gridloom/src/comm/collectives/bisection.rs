@@ -8,16 +8,19 @@ use tinyvec::ArrayVec;
 /// One rank's part in a stage.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Stage {
-    /// The half that has this rank.
+    /// The half of the remaining ranks that this rank is in.
     pub near: Range<usize>,
+    /// The other half.
     pub far: Range<usize>,
+    /// The rank in the far half that this rank sends to.
     pub to: usize,
-    /// An upper half with one rank more gives the last of the lower half a second sender.
+    /// The ranks that send to this one. If the upper half has one rank more, the last of the lower
+    /// half has two senders, and the last of the upper half has none.
     pub from: ArrayVec<[usize; 2]>,
 }
 
 impl Stage {
-    /// `None` once `rank` is alone in `ranks`.
+    /// The stage that halves `ranks`, as `rank` sees it. `None` once `rank` is alone.
     pub fn within(ranks: Range<usize>, rank: usize) -> Option<Stage> {
         let half = ranks.len() / 2;
         if half == 0 {
@@ -35,6 +38,7 @@ impl Stage {
         })
     }
 
+    /// Every stage that `rank` takes part in, in order.
     pub fn all(rank: usize, ranks: usize) -> impl Iterator<Item = Stage> {
         let next = move |stage: &Stage| Stage::within(stage.near.clone(), rank);
         std::iter::successors(Stage::within(0..ranks, rank), next)

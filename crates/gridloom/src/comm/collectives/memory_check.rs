@@ -19,9 +19,9 @@ struct Demand {
 }
 
 impl Communicator {
-    /// An error on all ranks unless each node, and each cgroup there, has the memory for its ranks'
-    /// `bytes` besides their live plans. The kernel would grant each rank its share, and kill one when
-    /// the pages are first used. Collective.
+    /// Returns an error on all ranks unless each node, and each cgroup there, has the memory for
+    /// its ranks' `bytes` besides their live plans. Otherwise the kernel would grant each rank its
+    /// allocation, and kill one when the pages are first used. Collective.
     pub(crate) fn require_memory(&self, what: &str, bytes: usize) -> Result<()> {
         let limits = memory::limits();
         let groups = std::array::from_fn(|index| limits.get(index).map_or(0, |limit| limit.group));
@@ -33,6 +33,7 @@ impl Communicator {
     }
 }
 
+/// Checks one limit against the demands of the ranks under it.
 fn check(limit: &Limit, demands: &[Demand], are_threads: bool, what: &str) -> Result<()> {
     let members = || demands.iter().filter(|demand| demand.groups.contains(&limit.group));
     let new = members().map(|demand| demand.new).fold(0, usize::saturating_add);

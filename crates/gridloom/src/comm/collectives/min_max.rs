@@ -1,4 +1,7 @@
-//! Comparing one number between the ranks, as part of a run. It allocates nothing.
+//! The least and the greatest of one number over the ranks. Unlike the small collectives, this
+//! allocates nothing, so a run can use it.
+
+use std::mem::ManuallyDrop;
 
 use super::small::doublings;
 use crate::Result;
@@ -7,14 +10,15 @@ use crate::comm::messages::Transfers;
 use crate::comm::tags::Tag;
 use crate::memory::Span;
 
+/// A reusable all-reduce that finds the minimum and the maximum.
 pub(crate) struct Poll {
     comm: Communicator,
     transfers: Transfers,
-    /// The least and the greatest number known, and those last heard. MPI cannot cancel a send, so
-    /// a failure leaks them.
+    /// The extremes known so far, and those last received. MPI cannot cancel a send, so a failure
+    /// leaks the box and leaves `None`.
     slots: Option<Box<[[usize; 2]; 2]>>,
     tag: Tag,
-    /// What follows "rank 3" in a message about a rank that waits here.
+    /// The words that follow "rank 3" in an error about a rank that waits here.
     activity: String,
 }
 
@@ -26,26 +30,25 @@ impl Poll {
         Ok(Poll { comm: comm.clone(), transfers, slots: Some(Box::default()), tag, activity })
     }
 
-    /// The least and the greatest of the ranks' values. Collective.
+    /// The least and the greatest of the ranks' values, among those that have one. Collective.
     pub fn extremes(&mut self, value: Option<usize>) -> Result<[usize; 2]> {
         let (rank, size) = (self.comm.rank(), self.comm.size());
         self.tag.enter(0)?;
-        let slots = Box::leak(self.slots.take().unwrap_or_default());
-        let [known, heard] = &mut *slots;
+        let mut slots = ManuallyDrop::new(self.slots.take().unwrap_or_default());
+        let [known, received] = &mut **slots;
         *known = value.map_or([usize::MAX, 0], |value| [value; 2]);
         for distance in doublings(size) {
             let sent = Span::of(&known[..]);
-            // SAFETY: the slots are left alone until both messages are complete.
+            // SAFETY: the slots are left alone until the wait succeeds, and leaked if it fails.
             unsafe {
-                self.transfers.receive(Span::of_mut(heard), (rank + distance) % size)?;
+                self.transfers.receive(Span::of_mut(received), (rank + distance) % size)?;
                 self.transfers.send(sent, sent.len(), (rank + size - distance) % size)?;
             }
             self.transfers.wait(|| self.activity.clone())?;
-            *known = [known[0].min(heard[0]), known[1].max(heard[1])];
+            *known = [known[0].min(received[0]), known[1].max(received[1])];
         }
         let extremes = *known;
-        // SAFETY: they came from a box, and no message is left.
-        self.slots = Some(unsafe { Box::from_raw(slots) });
+        self.slots = Some(ManuallyDrop::into_inner(slots));
         Ok(extremes)
     }
 }

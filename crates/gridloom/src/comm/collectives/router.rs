@@ -11,25 +11,26 @@ use crate::comm::messages::Transfers;
 use crate::comm::tags::CollectiveKind;
 use crate::memory::{self, Span, TryGrow};
 
-/// What a rank holds between the stages.
+/// The data that a rank holds between the router's stages, and the way to split and merge it.
 pub(crate) trait Freight {
+    /// The unit in which the data travels.
     type Word: Pod;
 
-    /// Gives up what is bound for the far half.
+    /// Removes the data that is bound for the far half, and returns it as a message.
     fn unload(&mut self, stage: &Stage) -> Result<Vec<Self::Word>>;
 
-    /// Takes what `sender` has unloaded in this stage.
+    /// Adds the message that `sender` has sent in this stage.
     fn load(&mut self, sender: usize, words: Vec<Self::Word>) -> Result<()>;
 }
 
-/// Items with the rank that they go to, or that they have come from.
+/// A list of items, with the rank that it goes to or has come from.
 pub(crate) type Parcel<T> = (usize, Vec<T>);
 
 impl Communicator {
-    /// Takes `freight` through all stages, in messages of at most `cap` bytes. Collective: it fails on
+    /// Takes `data` through all stages, in messages of at most `cap` bytes. Collective: it fails on
     /// all ranks or on none.
-    pub(crate) fn carry<F: Freight>(&self, freight: &mut F, cap: usize) -> Result<()> {
-        let queue_for = |words: usize| {
+    pub(crate) fn carry<F: Freight>(&self, data: &mut F, cap: usize) -> Result<()> {
+        let reserve_queue = |words: usize| {
             memory::set_aside(Transfers::queue_bytes(words * size_of::<F::Word>(), cap))
         };
         // A rank that runs out of memory goes on with empty messages, so that none waits for it.
@@ -39,33 +40,34 @@ impl Communicator {
             self.enter(CollectiveKind::Route.tag(), 0)?;
             for stage in Stage::all(self.rank(), self.size()) {
                 let (to, from) = (&[stage.to][..], &stage.from[..]);
-                let unloaded = outcome.clone().and_then(|()| {
-                    let leaving = freight.unload(&stage)?;
-                    Ok((Some(queue_for(leaving.len())?), leaving))
+                let outgoing = outcome.clone().and_then(|()| {
+                    let leaving = data.unload(&stage)?;
+                    Ok((Some(reserve_queue(leaving.len())?), leaving))
                 });
-                let (_sends, mut leaving) = unloaded.unwrap_or_else(|error| {
+                let (_sends, mut leaving) = outgoing.unwrap_or_else(|error| {
                     outcome = Err(error);
                     (None, Vec::new())
                 });
-                let lengths = self.hop_word((leaving.len(), to), from)?;
-                let rooms = outcome.clone().and_then(|()| {
-                    let queue = queue_for(lengths.iter().sum())?;
+                let lengths = self.exchange_number(leaving.len(), to, from)?;
+                let buffers = outcome.clone().and_then(|()| {
+                    let queue = reserve_queue(lengths.iter().sum())?;
                     Ok((
                         Some(queue),
                         lengths.into_iter().map(memory::zeros).collect::<Result<_>>()?,
                     ))
                 });
-                if self.hop_word((usize::from(rooms.is_ok()), from), to)? == [0] {
+                // Each receiver answers whether it has found the memory for the message.
+                if self.exchange_number(usize::from(buffers.is_ok()), from, to)? == [0] {
                     leaving.clear();
                 }
-                let (_receives, rooms) = rooms.unwrap_or_else(|error| {
+                let (_receives, buffers) = buffers.unwrap_or_else(|error| {
                     outcome = Err(error);
                     (None, vec![Vec::new(); from.len()])
                 });
                 for (&sender, words) in
-                    from.iter().zip(self.hop((leaving, to), (rooms, from), cap)?)
+                    from.iter().zip(self.exchange_in_stage(leaving, to, buffers, from, cap)?)
                 {
-                    outcome = outcome.clone().and_then(|()| freight.load(sender, words));
+                    outcome = outcome.clone().and_then(|()| data.load(sender, words));
                 }
             }
             Ok(())
@@ -73,25 +75,32 @@ impl Communicator {
         self.agree(outcome)
     }
 
-    /// Sends a word to some ranks, and returns the word of each of `senders`.
-    fn hop_word(&self, (word, to): (usize, &[usize]), senders: &[usize]) -> Result<Vec<usize>> {
-        let rooms = vec![vec![0]; senders.len()];
-        Ok(self.hop((vec![word], to), (rooms, senders), usize::MAX)?.concat())
+    /// Sends `number` to each of `receivers`, and returns the number of each of `senders`.
+    fn exchange_number(
+        &self,
+        number: usize,
+        receivers: &[usize],
+        senders: &[usize],
+    ) -> Result<Vec<usize>> {
+        let buffers = vec![vec![0]; senders.len()];
+        Ok(self.exchange_in_stage(vec![number], receivers, buffers, senders, usize::MAX)?.concat())
     }
 
-    /// Sends `leaving` to each of `receivers`, and fills a room from each of `senders`.
-    fn hop<T: Pod>(
+    /// Sends `leaving` to each of `receivers`, and fills one of `buffers` from each of `senders`.
+    fn exchange_in_stage<T: Pod>(
         &self,
-        (leaving, receivers): (Vec<T>, &[usize]),
-        (rooms, senders): (Vec<Vec<T>>, &[usize]),
+        leaving: Vec<T>,
+        receivers: &[usize],
+        buffers: Vec<Vec<T>>,
+        senders: &[usize],
         cap: usize,
     ) -> Result<Vec<Vec<T>>> {
         // MPI cannot cancel a send, so after a failure these are never freed.
-        let mut memory = ManuallyDrop::new((leaving, rooms));
+        let mut memory = ManuallyDrop::new((leaving, buffers));
         let mut transfers = Transfers::new(self, CollectiveKind::Route.tag(), cap);
-        for (room, &sender) in memory.1.iter_mut().zip(senders) {
+        for (buffer, &sender) in memory.1.iter_mut().zip(senders) {
             // SAFETY: the vector is left alone until the wait has succeeded.
-            unsafe { transfers.receive(Span::of_mut(room), sender) }?;
+            unsafe { transfers.receive(Span::of_mut(buffer), sender) }?;
         }
         let leaving = Span::of(&memory.0);
         for &receiver in receivers {
@@ -102,28 +111,29 @@ impl Communicator {
         Ok(ManuallyDrop::into_inner(memory).1)
     }
 
-    /// Takes each parcel to its rank, and returns those for this one by ascending sender. Empty
-    /// ones are dropped. Collective.
+    /// Takes each list to its rank, and returns the lists for this rank by ascending sender. Empty
+    /// lists are dropped. Collective.
     pub(crate) fn deliver<T: Pod>(
         &self,
-        parcels: impl IntoIterator<Item = Parcel<T>>,
+        lists: impl IntoIterator<Item = Parcel<T>>,
         cap: usize,
     ) -> Result<Vec<Parcel<T>>> {
         let label = |(to, items): Parcel<T>| ([self.rank(), to, items.len()], items);
-        let filled = parcels.into_iter().filter(|(_, items)| !items.is_empty());
-        let mut held = Parcels(filled.map(label).collect());
+        let filled = lists.into_iter().filter(|(_, items)| !items.is_empty());
+        let mut held = LabelledLists(filled.map(label).collect());
         self.carry(&mut held, cap)?;
         held.0.sort_by_key(|([from, ..], _)| *from);
         Ok(held.0.into_iter().map(|([from, ..], items)| (from, items)).collect())
     }
 }
 
-/// A parcel's sender, its receiver and its length.
+/// A list's sender, its receiver and its length.
 type Label = [usize; 3];
 
-struct Parcels<T>(Vec<(Label, Vec<T>)>);
+/// The lists that a rank holds on their way. Each travels as its label and then its items.
+struct LabelledLists<T>(Vec<(Label, Vec<T>)>);
 
-impl<T: Pod> Freight for Parcels<T> {
+impl<T: Pod> Freight for LabelledLists<T> {
     type Word = u8;
 
     fn unload(&mut self, stage: &Stage) -> Result<Vec<u8>> {
@@ -143,7 +153,7 @@ impl<T: Pod> Freight for Parcels<T> {
         while let Some(label) = rest.split_off(..size_of::<Label>()) {
             let label: Label = bytemuck::pod_read_unaligned(label);
             let mut items = memory::filled(T::zeroed(), label[2])?;
-            let content = rest.split_off(..size_of_val(&items[..])).expect("parcels are whole");
+            let content = rest.split_off(..size_of_val(&items[..])).expect("lists are whole");
             bytemuck::cast_slice_mut(&mut items).copy_from_slice(content);
             self.0.try_push((label, items))?;
         }

@@ -1,5 +1,5 @@
-//! Small collectives for set-up, and agreement on errors. They are built on messages, so that
-//! they are the same on every network and notice a failed rank.
+//! Small collectives for set-up: all-gather, broadcast, sum and barrier. They are built on
+//! point-to-point messages, so that they are the same on threads and MPI and notice a failed rank.
 
 use std::mem::ManuallyDrop;
 use std::ops::Range;
@@ -13,10 +13,11 @@ use crate::comm::tags::{CollectiveKind, MOST_TAGGED_BYTES};
 use crate::comm::waiting::deadlock;
 use crate::memory::Span;
 
+/// The most bytes in one message, which keeps MPI's 32-bit counts from overflowing.
 const MESSAGE_CAP: usize = 1 << 30;
 
 impl Communicator {
-    /// Every rank's `value`, in rank order. CollectiveKind; meant for a few numbers.
+    /// Every rank's `value`, in rank order. Collective; meant for a few numbers.
     pub fn all_gather<T: Pod>(&self, value: T) -> Result<Vec<T>> {
         Ok(self.values(&self.all_gather_bytes(bytemuck::bytes_of(&value))?))
     }
@@ -36,22 +37,22 @@ impl Communicator {
         self.gather(kind, value)
     }
 
-    /// Reads a value for each rank.
+    /// Splits gathered bytes into one value for each rank.
     fn values<T: Pod>(&self, bytes: &[u8]) -> Vec<T> {
         let of_rank = |rank: usize| &bytes[rank * size_of::<T>()..][..size_of::<T>()];
         (0..self.size()).map(|rank| bytemuck::pod_read_unaligned(of_rank(rank))).collect()
     }
 
     /// Joins every rank's `value` in rank order, in messages with the tag of `kind`.
-    pub(super) fn gather(&self, kind: Collective, value: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn gather(&self, kind: CollectiveKind, value: &[u8]) -> Result<Vec<u8>> {
         let (rank, size, each) = (self.rank(), self.size(), value.len());
         // Bruck's algorithm: slot i holds the value of rank + i, and each round doubles the slots.
-        let mut bytes = self.trade(kind, value, size * each, |trade| {
+        let mut bytes = self.in_rounds(kind, value, size * each, |rounds| {
             for held in doublings(size) {
                 let more = held.min(size - held);
-                trade.receive(held * each..(held + more) * each, (rank + held) % size)?;
-                trade.send(0..more * each, (rank + size - held) % size)?;
-                trade.complete()?;
+                rounds.receive(held * each..(held + more) * each, (rank + held) % size)?;
+                rounds.send(0..more * each, (rank + size - held) % size)?;
+                rounds.complete()?;
             }
             Ok(())
         })?;
@@ -59,8 +60,8 @@ impl Communicator {
         Ok(bytes)
     }
 
-    /// Replaces each value with its sum over the ranks, which all get the same bits. CollectiveKind; meant
-    /// for a solver's statistics.
+    /// Replaces each value with its sum over the ranks, which all get the same bits.
+    /// Collective; meant for a solver's statistics.
     ///
     /// ```
     /// let energies = gridloom::Communicator::threads(2, |comm| {
@@ -74,26 +75,29 @@ impl Communicator {
         self.while_doing("is in a sum", || self.sum_in_rank_order(values))
     }
 
+    /// Adds along a binomial tree to rank 0, which broadcasts the sums.
     fn sum_in_rank_order(&self, values: &mut [f64]) -> Result<()> {
         self.require_same(&[("the number of values to sum", values.len().to_string())])?;
         let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
-        // Parts need no allocation that could fail on one rank alone.
+        // A long list goes in parts, so small that their buffers cannot fail on one rank alone.
         let most = crate::memory::SMALL_BYTES / size_of::<[f64; 2]>();
         if values.len() > most {
             return values.chunks_mut(most).try_for_each(|part| self.sum(part));
         }
         let own = bytemuck::cast_slice(values);
-        let bytes = self.trade(CollectiveKind::Sum, own, 2 * len, |trade| {
+        let bytes = self.in_rounds(CollectiveKind::Sum, own, 2 * len, |rounds| {
             for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
                 if !rank.is_multiple_of(2 * distance) {
-                    trade.send(0..len, rank - distance)?;
-                    trade.complete()?;
+                    rounds.send(0..len, rank - distance)?;
+                    rounds.complete()?;
                 } else if rank + distance < size {
-                    trade.receive(len..2 * len, rank + distance)?;
-                    let (own, heard) = trade.complete()?.split_at_mut(len);
-                    for (own, heard) in own.as_chunks_mut().0.iter_mut().zip(heard.as_chunks().0) {
-                        *own =
-                            (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*heard)).to_ne_bytes();
+                    rounds.receive(len..2 * len, rank + distance)?;
+                    let (own, received) = rounds.complete()?.split_at_mut(len);
+                    for (own, received) in
+                        own.as_chunks_mut().0.iter_mut().zip(received.as_chunks().0)
+                    {
+                        *own = (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*received))
+                            .to_ne_bytes();
                     }
                 }
             }
@@ -123,34 +127,38 @@ impl Communicator {
     pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
         let (rank, size, len) = (self.rank(), self.size(), flags.len());
         let bytes =
-            self.trade(CollectiveKind::Any, bytemuck::cast_slice(flags), 2 * len, |trade| {
+            self.in_rounds(CollectiveKind::Any, bytemuck::cast_slice(flags), 2 * len, |rounds| {
                 for distance in doublings(size) {
-                    trade.receive(len..2 * len, (rank + distance) % size)?;
-                    trade.send(0..len, (rank + size - distance) % size)?;
-                    let (known, heard) = trade.complete()?.split_at_mut(len);
-                    known.iter_mut().zip(heard).for_each(|(known, heard)| *known |= *heard);
+                    rounds.receive(len..2 * len, (rank + distance) % size)?;
+                    rounds.send(0..len, (rank + size - distance) % size)?;
+                    let (known, received) = rounds.complete()?.split_at_mut(len);
+                    known
+                        .iter_mut()
+                        .zip(received)
+                        .for_each(|(known, received)| *known |= *received);
                 }
                 Ok(())
             })?;
         Ok(bytes[..len].iter().map(|&flag| flag != 0).collect())
     }
 
-    /// Tells some ranks a value each, and returns what `tellers` tell this one. Collective.
-    pub(crate) fn tell<T: Pod>(&self, told: &[(usize, T)], tellers: &[usize]) -> Result<Vec<T>> {
-        let word = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
-        let values: Vec<T> = told.iter().map(|&(_, value)| value).collect();
-        let len = word(told.len() + tellers.len()).start;
+    /// Sends each value in `sends` to its rank, and returns one value from each of `senders`.
+    /// Collective.
+    pub(crate) fn tell<T: Pod>(&self, sends: &[(usize, T)], senders: &[usize]) -> Result<Vec<T>> {
+        let slot = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
+        let values: Vec<T> = sends.iter().map(|&(_, value)| value).collect();
+        let len = slot(sends.len() + senders.len()).start;
         let bytes =
-            self.trade(CollectiveKind::Tell, bytemuck::cast_slice(&values), len, |trade| {
-                for (index, &peer) in tellers.iter().enumerate() {
-                    trade.receive(word(told.len() + index), peer)?;
+            self.in_rounds(CollectiveKind::Tell, bytemuck::cast_slice(&values), len, |rounds| {
+                for (index, &peer) in senders.iter().enumerate() {
+                    rounds.receive(slot(sends.len() + index), peer)?;
                 }
-                for (index, &(peer, _)) in told.iter().enumerate() {
-                    trade.send(word(index), peer)?;
+                for (index, &(peer, _)) in sends.iter().enumerate() {
+                    rounds.send(slot(index), peer)?;
                 }
-                trade.complete().map(drop)
+                rounds.complete().map(drop)
             })?;
-        Ok(bytemuck::pod_collect_to_vec(&bytes[word(told.len()).start..]))
+        Ok(bytemuck::pod_collect_to_vec(&bytes[slot(sends.len()).start..]))
     }
 
     /// The bytes of rank `root`, on every rank.
@@ -159,44 +167,51 @@ impl Communicator {
         self.broadcast_exactly(root, bytes, bytemuck::pod_read_unaligned(&len))
     }
 
+    /// Broadcasts along a binomial tree, when all ranks know that the root has `len` bytes.
     fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
-        self.trade(CollectiveKind::Broadcast, if place == 0 { bytes } else { &[] }, len, |trade| {
-            for informed in doublings(size) {
-                if place < informed && place + informed < size {
-                    trade.send(0..len, (root + place + informed) % size)?;
-                } else if (informed..2 * informed).contains(&place) {
-                    trade.receive(0..len, (root + place - informed) % size)?;
+        self.in_rounds(
+            CollectiveKind::Broadcast,
+            if place == 0 { bytes } else { &[] },
+            len,
+            |rounds| {
+                for informed in doublings(size) {
+                    if place < informed && place + informed < size {
+                        rounds.send(0..len, (root + place + informed) % size)?;
+                    } else if (informed..2 * informed).contains(&place) {
+                        rounds.receive(0..len, (root + place - informed) % size)?;
+                    }
+                    rounds.complete()?;
                 }
-                trade.complete()?;
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
-    /// Lets `rounds` work on a buffer of `len` bytes that begins with `first`, and returns it.
-    fn trade(
+    /// Runs a collective's `algorithm` on a buffer of `len` bytes that begins with `first`, and
+    /// returns the buffer.
+    fn in_rounds(
         &self,
         kind: CollectiveKind,
         first: &[u8],
         len: usize,
-        rounds: impl FnOnce(&mut Rounds) -> Result<()>,
+        algorithm: impl FnOnce(&mut Rounds) -> Result<()>,
     ) -> Result<Vec<u8>> {
         let work = || {
             let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
             bytes[..first.len()].copy_from_slice(first);
             let transfers = Transfers::new(self, kind.tag(), MESSAGE_CAP);
             // MPI cannot cancel a send, so after a failure the bytes are never freed.
-            rounds(&mut Rounds { memory: Span::of_mut(&mut bytes), transfers, kind })?;
+            algorithm(&mut Rounds { memory: Span::of_mut(&mut bytes), transfers, kind })?;
             Ok(ManuallyDrop::into_inner(bytes))
         };
         self.small_collective(kind, work)
     }
 }
 
-/// Messages from and into one buffer. Those of one round must not overlap, and the last round
-/// must be completed.
+/// A small collective's messages, from and into byte ranges of one buffer. The ranges of one round
+/// must not overlap, and the last round must be completed.
 struct Rounds {
     memory: Span,
     transfers: Transfers,
@@ -205,16 +220,18 @@ struct Rounds {
 
 impl Rounds {
     fn send(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        // SAFETY: `trade` keeps the memory, and only `complete` lends it.
+        // SAFETY: `in_rounds` frees the buffer only after the last round, and only `complete` lends
+        // it out, when no message is pending.
         unsafe { self.transfers.send(self.memory.part(bytes.clone()), bytes.len(), peer) }
     }
 
     fn receive(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        // SAFETY: as in `send`.
+        // SAFETY: the buffer outlives the round and is not lent out during it, and no other message
+        // of the round uses this range.
         unsafe { self.transfers.receive(self.memory.part(bytes), peer) }
     }
 
-    /// Ends a round.
+    /// Waits for the messages of this round, and lends out the buffer.
     fn complete(&mut self) -> Result<&mut [u8]> {
         self.transfers.wait(|| self.kind.activity())?;
         // SAFETY: no message is left, and none can be posted during the loan.

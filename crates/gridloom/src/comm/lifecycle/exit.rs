@@ -1,6 +1,6 @@
-//! The end of a rank. It closes its endpoints and listens until all ranks have closed theirs, so that a
-//! rank that waits for it gets an error. The job is aborted only if a failure leaves other ranks stuck
-//! where no error reaches them.
+//! The end of a rank. It closes its endpoints and listens until all ranks have closed theirs, so
+//! that a rank that waits for it gets an error. The job is aborted only if a failure leaves other
+//! ranks stuck where no error reaches them.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,8 @@ use crate::comm::waiting::wait::thresholds;
 use crate::comm::{Communicator, print_line};
 use crate::{Result, options};
 
-/// A rank that has finished should not take a core from those that have not.
+/// The sleep between polls at the exit, where a rank should not take a core from those that still
+/// work.
 const EXIT_POLL: Duration = Duration::from_micros(500);
 
 /// The MPI that gridloom must finalize, if it has initialized one.
@@ -30,9 +31,10 @@ static OUR_MPI: OnceLock<&Runtime> = OnceLock::new();
 static PROGRAM_HAS_MPI: AtomicBool = AtomicBool::new(false);
 
 impl Process {
-    /// Moves the closing of endpoints on without waiting, and frees those that all ranks have closed.
-    /// Returns whether any endpoint is left.
+    /// Advances the closing of endpoints without waiting, and frees those that all ranks have
+    /// closed. Returns whether any endpoint is left.
     pub(super) fn free_closed(&self) -> bool {
+        // This tells a rank that waits for a closing endpoint that it waits in vain.
         unanswered_probes(self);
         let is_closed = |endpoint: &mut Arc<Endpoint>| {
             // An endpoint whose MPI fails has nothing to wait for.
@@ -41,14 +43,15 @@ impl Process {
         let mut endpoints = self.endpoints.lock();
         for closed in endpoints.extract_if(.., is_closed) {
             if closed.network.is_mpi() && closed.state.lock().poison.is_some() {
-                // MPI would hand its unreceived messages to the next communicator with that context.
+                // The communicator is leaked, since MPI would hand its unreceived messages to the
+                // next one with the same context id.
                 std::mem::forget(closed);
             }
         }
         !endpoints.is_empty()
     }
 
-    /// Says that this rank will make no further call, and returns the endpoints that were open.
+    /// Declares that this rank will make no further call, and returns the endpoints that were open.
     fn close_all(&self) -> Vec<Arc<Endpoint>> {
         self.in_flight.fail_all();
         let endpoints = self.endpoints();
@@ -71,6 +74,7 @@ impl Communicator {
     }
 }
 
+/// The watchdog's error, once a rank that ended at `start` has waited longer than `limit`.
 fn watchdog_at_exit(limit: Option<Duration>, start: Instant, rank: usize) -> Option<String> {
     let limit = limit.filter(|&limit| start.elapsed() > limit)?;
     Some(format!("watchdog: rank {rank} has ended, and has waited over {limit:?} for the others"))
@@ -81,7 +85,8 @@ struct MpiExit {
     runtime: &'static Runtime,
 }
 
-/// Has this rank end at `MPI_Finalize`, and calls that at the process's exit if gridloom initialized MPI.
+/// Arranges that this rank ends at `MPI_Finalize`. If gridloom initialized MPI, it also arranges
+/// that the process's exit calls `MPI_Finalize`.
 pub(super) fn prepare(runtime: &'static Runtime) -> Result<()> {
     static PREPARED: OnceLock<Result<()>> = OnceLock::new();
     let prepare = || {
@@ -99,8 +104,8 @@ pub(super) fn note_that_program_has_mpi() {
     PROGRAM_HAS_MPI.store(true, Relaxed);
 }
 
-/// To be called once CUDA runs. Exit handlers run in reverse order, and a CUDA-aware MPI needs CUDA to
-/// finalize, so the handler is registered again.
+/// Makes MPI finalize before CUDA shuts down, which a CUDA-aware MPI needs. Call it once CUDA runs:
+/// exit handlers run in reverse order, so it registers the handler again.
 pub(crate) fn finalize_before_cuda() {
     static REGISTERED: Once = Once::new();
     if OUR_MPI.get().is_some() {
@@ -110,15 +115,15 @@ pub(crate) fn finalize_before_cuda() {
 
 fn finalize_at_exit() {
     extern "C" fn finalize() {
-        // This is refused in a forked child, which inherits the handler, and the second time.
+        // `finalize` refuses in a forked child, which inherits the handler, and on a second call.
         let _ = OUR_MPI.get().map(|runtime| runtime.finalize());
     }
     // SAFETY: the handler takes no arguments and does not unwind.
     unsafe { libc::atexit(finalize) };
 }
 
-/// Says that this process is about to exit because of `cause`, while other ranks may be in the program's
-/// own MPI calls. Unless they soon exit too, the job is aborted.
+/// Declares that this process is about to exit because of `cause`, while other ranks may be in the
+/// program's own MPI calls. Unless they soon exit too, the job is aborted.
 pub fn exit_in_failure(cause: &str) {
     Process::of_mpi().abort_cause.get_or_init(|| cause.into());
 }
@@ -128,7 +133,8 @@ impl MpiExit {
     fn fatal_cause(&self, endpoints: &[Arc<Endpoint>]) -> Option<String> {
         let of_endpoint = |endpoint: &Arc<Endpoint>| {
             let state = endpoint.state.lock();
-            // A program that initialized MPI aborts it after an error, but a rank that has left gets none.
+            // A program that initialized MPI aborts the job itself after an error. But a rank that
+            // left early never sees the error, so gridloom aborts for it.
             let is_ours_to_end = state.left_early || self.runtime.is_ours();
             let is_fatal = is_ours_to_end && PROGRAM_HAS_MPI.load(Relaxed);
             state.poison.as_ref().filter(|_| is_fatal).map(ToString::to_string)
@@ -182,7 +188,8 @@ impl Drop for MpiExit {
                 .filter(|_| is_worth_saying)
                 .for_each(|e| print_line(&e.to_string()));
         }
-        // This blocks in MPI, so it must wait until no rank needs to hear of this one's end.
+        // Freeing windows blocks in MPI, so it comes last, when no rank can be waiting for this
+        // one.
         Window::free_all();
     }
 }

@@ -1,5 +1,5 @@
-//! Waiting for the ranks of an MPI communicator that gridloom has not used yet. There is no way to send
-//! them probes, so this rank listens on the communicators that it has already.
+//! Waiting for the ranks of an MPI communicator that gridloom has not used yet. There is no way to
+//! send them probes, so this rank listens on the communicators that it has already.
 
 use std::thread;
 use std::time::Instant;
@@ -13,7 +13,7 @@ use crate::comm::waiting::wait::{SEARCH_INTERVAL, thresholds};
 use crate::{ErrorKind, Result};
 
 const ACTIVITY: &str = "is in its first call on a communicator";
-/// Stands for a communicator without an id among those of a deadlock.
+/// Stands for the new communicator, which has no id yet, in the list of a deadlock's communicators.
 const UNUSED_COMM: u64 = u64::MAX;
 
 /// Returns once all ranks have come, or one of them proves to be waiting for this rank elsewhere.
@@ -24,10 +24,10 @@ pub(super) fn await_all_ranks(barrier: &mut FirstUseBarrier) -> Result<()> {
         process.in_flight.advance();
         if start.elapsed() > next_search {
             next_search = start.elapsed() + SEARCH_INTERVAL;
-            let heard = || deadlocks(process).into_iter().nth(known_deadlocks);
+            let reported = || deadlocks(process).into_iter().nth(known_deadlocks);
             let interrupted = || interrupt::is_requested().then(|| "a rank was interrupted".into());
             if let Some(message) =
-                find_mismatch(process, barrier)?.or_else(heard).or_else(interrupted)
+                find_mismatch(process, barrier)?.or_else(reported).or_else(interrupted)
             {
                 // The barrier cannot be cancelled, so the program's own calls on it may now hang.
                 process.abort_cause.get_or_init(|| message.clone());
@@ -47,13 +47,14 @@ fn deadlocks(process: &Process) -> Vec<String> {
     reported.filter_map(|state| Some(state.poison.as_ref()?.to_string())).collect()
 }
 
-/// No rank gets past a first use before all have come. So a rank of the communicator that has ended, or
-/// that is blocked in a call which this rank has yet to enter, will never come.
+/// Reports a rank of the new communicator that will never come: one that has ended, or that is
+/// blocked in a call which this rank has yet to enter. It cannot have come already, since no rank
+/// gets past the barrier before all have.
 fn find_mismatch(process: &Process, barrier: &FirstUseBarrier) -> Result<Option<String>> {
-    for (carrier, probe) in unanswered_probes(process) {
+    for (inbound, probe) in unanswered_probes(process) {
         let wait = probe.last();
         if wait.blocks_process && !has_several_mpi_callers() && barrier.includes(wait.world_rank)? {
-            let waits = [(carrier.world_rank, ACTIVITY), (wait.world_rank, &wait.activity)];
+            let waits = [(inbound.world_rank, ACTIVITY), (wait.world_rank, &wait.activity)];
             let message = across_communicators(waits.into_iter());
             process.fail_deadlocked(&message, &[wait.call.comm, UNUSED_COMM]);
             return Ok(Some(message));

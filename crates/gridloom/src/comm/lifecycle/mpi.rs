@@ -1,9 +1,9 @@
-//! MPI's processes as ranks.
+//! Making a communicator whose ranks are MPI's processes.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Once;
 
-use gridloom_mpi::{Comm, FirstUseBarrier, Launcher, Library, Runtime};
+use gridloom_mpi::{FirstUseBarrier, Launcher, Library, Runtime};
 use parking_lot::Mutex;
 
 use super::{exit, first_use};
@@ -46,35 +46,41 @@ impl Communicator {
     /// # Safety
     /// `handle` is a live `MPI_Comm` of the MPI in this process, cast to `usize`.
     pub unsafe fn from_mpi(handle: usize) -> Result<Communicator> {
-        // SAFETY: the caller vouches for the handle.
+        // SAFETY: `handle` is a live communicator of the MPI in this process, which is
+        // `callers_runtime`.
         unsafe { Self::wrap(callers_runtime()?, handle) }
     }
 
-    /// As [`from_mpi`](Self::from_mpi), for the integer by which Fortran knows a communicator.
+    /// Works like [`from_mpi`](Self::from_mpi), for the integer by which Fortran knows a
+    /// communicator.
     ///
     /// # Safety
     /// `handle` names a live communicator of the MPI in this process.
     pub unsafe fn from_mpi_fortran(handle: i32) -> Result<Communicator> {
         let runtime = callers_runtime()?;
-        // SAFETY: the caller vouches for the handle.
+        // SAFETY: `handle` names a live communicator, so its C handle is live too.
         unsafe { Self::wrap(runtime, runtime.comm_from_fortran(handle)?) }
     }
 
-    /// As [`from_mpi`](Self::from_mpi), for a communicator of the `mpi` crate. Collective.
+    /// Works like [`from_mpi`](Self::from_mpi), for a communicator of the `mpi` crate. Collective.
     #[cfg(feature = "rsmpi")]
     pub fn from_rsmpi(comm: &impl mpi::topology::Communicator) -> Result<Communicator> {
-        // Its handle must not be touched once MPI has ended.
+        // This fails if MPI has been finalized, after which the handle must not be touched.
         callers_runtime()?;
         // SAFETY: the crate keeps its communicator alive.
         unsafe { Self::from_mpi_fortran(mpi::ffi::RSMPI_Comm_c2f(comm.as_raw())) }
     }
 
+    /// The communicator that is cached on `handle`, made on first use. Collective.
+    ///
+    /// # Safety
+    /// `handle` is a live communicator of `runtime`.
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
         let create = || -> Result<CommState> {
             if handle == runtime.world() {
                 runtime.check_launcher()?;
             }
-            // SAFETY: the caller vouches for the handle.
+            // SAFETY: `handle` is live throughout this call, which the barrier does not outlast.
             let mut barrier = unsafe { FirstUseBarrier::begin(runtime, handle) }?;
             first_use::await_all_ranks(&mut barrier)?;
             let comm = barrier.duplicate_comm()?;
@@ -85,15 +91,16 @@ impl Communicator {
             let network = Network::Mpi(MpiRank::new(comm));
             let endpoint =
                 Endpoint { network, rank, size, id, world_rank, state: Mutex::default() };
-            // MPI has few contexts, so each new communicator helps to free the dropped ones.
+            // MPI has few context ids, so each new communicator helps to free the dropped ones.
             Process::of_mpi().free_closed();
             Ok(CommState::new(endpoint, Process::of_mpi().clone(), node))
         };
-        // SAFETY: the caller vouches for the handle.
+        // SAFETY: `handle` is a live communicator of `runtime`.
         unsafe { runtime.cached(handle, create) }.map(Communicator)
     }
 }
 
+/// The MPI that the program has initialized itself.
 fn callers_runtime() -> Result<&'static Runtime> {
     let library = Library::already_loaded().filter(|library| library.was_initialized());
     require!(

@@ -1,5 +1,5 @@
-//! The communicator of a call that was given none. It is this process alone, which in a job of several
-//! ranks usually means that the caller has forgotten the argument.
+//! The communicator of a call that was given none. It is this process alone, which in a job of
+//! several ranks usually means that the caller has forgotten the argument.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ thread_local! {
 const ADVICE: &str = "this process is one of several ranks, but no `comm` was given; pass the world's \
                       communicator, or a solo one for this rank alone";
 
-/// As [`Communicator::solo`], for a call that was given no communicator.
+/// A solo communicator that remembers that the caller gave none, so that errors can say so.
 pub fn omitted_communicator() -> Communicator {
     let mut comm = Communicator::solo();
     Arc::get_mut(&mut comm.0).expect("the communicator is new").is_omitted = true;
@@ -26,13 +26,14 @@ pub fn omitted_communicator() -> Communicator {
 }
 
 impl Communicator {
-    /// Refuses a forgotten communicator for an `operation` that would give a wrong result without one.
+    /// Refuses a forgotten communicator for an `operation` that would give a wrong result without
+    /// one.
     pub(crate) fn require_given(&self, operation: &str) -> Result<()> {
         require!(!self.seems_forgotten(), "{operation} would be local: {ADVICE}");
         Ok(())
     }
 
-    /// Adds the likely cause to an error that comes of having only one rank.
+    /// Adds advice about the missing argument to an error that may come of having only one rank.
     pub(crate) fn blame_omission(&self, error: Error) -> Error {
         match error.kind() == ErrorKind::InvalidArgument && self.seems_forgotten() {
             true => error.kind().error(format!("{error}; {ADVICE}")),

@@ -1,5 +1,4 @@
-//! Threads as ranks. A send completes only when its receive is posted, the strictest behaviour
-//! that MPI allows, so code that cannot deadlock here does not depend on MPI's buffering.
+//! Making communicators whose ranks are threads of this process, or this process alone.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,8 +91,8 @@ impl Communicator {
     }
 }
 
-/// As [`Communicator::threads`], with ranks that pause at random wherever they meet, and that look
-/// for a deadlock in the shortest waits.
+/// Works like [`Communicator::threads`], for tests: the ranks pause at random wherever they
+/// communicate, and look for a deadlock even in the shortest waits.
 pub fn threads_with_delays<R: Send>(
     ranks: usize,
     seed: u64,

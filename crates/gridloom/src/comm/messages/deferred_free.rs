@@ -1,22 +1,24 @@
-//! What only all ranks together can free. Ranks drop plans at different moments, so the
-//! communicator keeps these objects until a later plan finds that all have.
+//! Deferred freeing of objects that only all ranks together can free. Ranks drop their plans at
+//! different moments, so the communicator holds these objects until a later plan finds that every
+//! rank has dropped them.
 
 use std::sync::Arc;
 
 use crate::Result;
 use crate::comm::Communicator;
 
-/// Something of a GPU that must outlast every rank's use.
+/// An object from outside MPI that all ranks must free together, such as NVSHMEM's memory.
 pub(crate) trait GpuResource: Send + Sync {
-    /// Collective. It is not called if the communicator is dropped first.
+    /// Frees the object. Collective. It is never called if the communicator is dropped first.
     fn free(&self);
 }
 
+/// An object that waits to be freed. A plan that still uses it holds a clone of the `Arc`.
 #[derive(Clone)]
 pub(crate) enum DeferredFree {
     Comm(Arc<gridloom_mpi::Comm>),
     Window(Arc<gridloom_mpi::Window>),
-    GpuResource(Arc<dyn GpuResource>),
+    Other(Arc<dyn GpuResource>),
 }
 
 impl DeferredFree {
@@ -24,13 +26,14 @@ impl DeferredFree {
         match self {
             DeferredFree::Comm(comm) => Arc::strong_count(comm) > 1,
             DeferredFree::Window(window) => Arc::strong_count(window) > 1,
-            DeferredFree::GpuResource(joint) => Arc::strong_count(joint) > 1,
+            DeferredFree::Other(object) => Arc::strong_count(object) > 1,
         }
     }
 }
 
 impl Communicator {
-    /// Collective. `create` may block in MPI, so all ranks first show that they are here.
+    /// Creates an MPI object and defers its freeing. Collective. `create` may block in MPI, where
+    /// no failure is noticed, so a barrier first shows that all ranks are here.
     pub(in crate::comm) fn create_with_deferred_free<T>(
         &self,
         create: impl FnOnce() -> gridloom_mpi::Result<T>,
@@ -42,9 +45,9 @@ impl Communicator {
         Ok(created)
     }
 
-    /// All ranks must keep one.
-    pub(crate) fn keep(&self, joint: Arc<dyn GpuResource>) {
-        self.0.deferred_frees.lock().push(DeferredFree::GpuResource(joint));
+    /// Defers the freeing of `object` until no rank's plan uses it. All ranks must make this call.
+    pub(crate) fn keep(&self, object: Arc<dyn GpuResource>) {
+        self.0.deferred_frees.lock().push(DeferredFree::Other(object));
     }
 
     /// Frees what the plans of all ranks have dropped. Collective.
@@ -55,14 +58,15 @@ impl Communicator {
             return Ok(());
         }
         let mut in_use = self.any(&in_use)?.into_iter();
-        let mut kept = self.0.deferred_frees.lock();
-        for unused in kept.extract_if(.., |_| in_use.next() == Some(false)) {
+        let mut deferred = self.0.deferred_frees.lock();
+        for unused in deferred.extract_if(.., |_| in_use.next() == Some(false)) {
             match unused {
                 DeferredFree::Window(window) => {
                     let window = Arc::into_inner(window).expect("no plan holds it");
                     window.free().map_err(|error| self.poison(error.into()))?;
                 }
-                DeferredFree::GpuResource(joint) => joint.free(),
+                DeferredFree::Other(object) => object.free(),
+                // Dropping a communicator frees it.
                 DeferredFree::Comm(_) => {}
             }
         }

@@ -11,17 +11,28 @@ use crate::comm::network::{Network, Request, Side};
 use crate::comm::waiting::wait::Stall;
 use crate::memory::Span;
 
+/// The messages with one tag that this rank has posted and not yet seen complete.
 pub(crate) struct Transfers {
     comm: Communicator,
     tag: u16,
+    /// The most bytes in one part of a message.
     cap: usize,
-    /// Each part, its peer, and whether it ends its message.
-    pending: VecDeque<(Request, usize, bool)>,
-    /// Both count from the last `restart`.
+    /// The parts that have not been seen to complete, oldest first.
+    pending: VecDeque<PendingPart>,
+    /// The number of parts posted since the last `restart`.
     parts_posted: usize,
+    /// The number of whole messages completed since the last `restart`.
     completed: usize,
-    /// A request for each part of the last run, to be started again if the part is the same.
+    /// If persistent requests are wanted, the request of each part of the last run. It is started
+    /// again if the part's memory is the same.
     persistent: Option<Vec<(Span, Persistent)>>,
+}
+
+struct PendingPart {
+    request: Request,
+    peer: usize,
+    /// Whether this is the last part of its message.
+    is_last: bool,
 }
 
 impl Transfers {
@@ -43,48 +54,53 @@ impl Transfers {
         self
     }
 
-    /// Uses persistent requests. All messages must then go one way, with one peer.
+    /// Uses persistent requests if `wanted`. The messages must then be all sends or all receives,
+    /// with one peer.
     pub fn persistent(mut self, wanted: bool) -> Transfers {
         self.persistent = wanted.then(|| Vec::with_capacity(self.pending.capacity()));
         self
     }
 
-    /// A bound on what queues allocate for the parts into which `cap` cuts `bytes`, as they grow.
+    /// An upper bound on the memory that a growing queue allocates for `bytes` in parts of `cap`.
     pub fn queue_bytes(bytes: usize, cap: usize) -> usize {
-        (bytes / cap).saturating_mul(4 * size_of::<(Request, usize, bool)>())
+        (bytes / cap).saturating_mul(4 * size_of::<PendingPart>())
     }
 
     fn parts(&self, len: usize) -> usize {
         len.div_ceil(self.cap).max(1)
     }
 
-    /// Begins to count anew; nothing may be pending.
+    /// Resets the counts for a new run. No message may be pending.
     pub fn restart(&mut self) {
         (self.parts_posted, self.completed) = (0, 0);
     }
 
-    /// Sends the first `len` bytes of `room`, which is as long as the receiver's.
+    /// Starts to send the first `len` bytes of `buffer`. The receiver's buffer has the length of
+    /// `buffer`, so that both sides cut the message into the same number of parts.
     ///
     /// # Safety
     /// The bytes stay valid and unchanged until the message has completed.
-    pub unsafe fn send(&mut self, room: Span, len: usize, peer: usize) -> Result<()> {
-        // SAFETY: as promised.
-        self.queue((room, len), peer, |this, _, part| unsafe { this.post(Side::Send, part, peer) })
+    pub unsafe fn send(&mut self, buffer: Span, len: usize, peer: usize) -> Result<()> {
+        // SAFETY: `part` lies in `buffer`, which the caller leaves unchanged until completion.
+        self.queue(buffer, len, peer, |this, _, part| unsafe { this.post(Side::Send, part, peer) })
     }
 
+    /// Starts to receive a message into `buffer`.
+    ///
     /// # Safety
     /// The bytes stay valid and untouched until the message has completed.
-    pub unsafe fn receive(&mut self, room: Span, peer: usize) -> Result<()> {
-        // SAFETY: as promised.
-        self.queue((room, room.len()), peer, |this, _, part| unsafe {
+    pub unsafe fn receive(&mut self, buffer: Span, peer: usize) -> Result<()> {
+        // SAFETY: `part` lies in `buffer`, which the caller leaves untouched until completion.
+        self.queue(buffer, buffer.len(), peer, |this, _, part| unsafe {
             this.post(Side::Receive, part, peer)
         })
     }
 
-    /// Fills `to` from the window of `peer`.
+    /// Starts to fill `to` from `address` in the window of `peer`.
     ///
     /// # Safety
-    /// As for [`Window::get`].
+    /// `peer` has published as many bytes at `address` as `to` has. Until the read has completed,
+    /// `peer` leaves them unchanged, and `to` stays valid and untouched.
     pub unsafe fn get(
         &mut self,
         to: Span,
@@ -92,54 +108,58 @@ impl Transfers {
         peer: usize,
         address: usize,
     ) -> Result<()> {
-        // SAFETY: as promised.
-        self.queue((to, to.len()), peer, |_, skip, part| unsafe {
+        // SAFETY: `part` lies `skip` bytes into `to`, so it reads only bytes that `peer` has
+        // published, and the caller keeps both until completion.
+        self.queue(to, to.len(), peer, |_, skip, part| unsafe {
             window.get(part, peer, address + skip)
         })
     }
 
+    /// Cuts the first `len` bytes of `buffer` into parts, and has `begin` start each one, given its
+    /// offset.
     fn queue(
         &mut self,
-        (room, len): (Span, usize),
+        buffer: Span,
+        len: usize,
         peer: usize,
         mut begin: impl FnMut(&mut Self, usize, Span) -> Result<Request>,
     ) -> Result<()> {
-        let parts = self.parts(room.len());
+        let parts = self.parts(buffer.len());
         for index in 0..parts {
             let [start, end] = [index, index + 1].map(|edge| len.min(edge * self.cap));
-            let request = begin(self, start, room.part(start..end))?;
-            self.pending.push_back((request, peer, index + 1 == parts));
+            let request = begin(self, start, buffer.part(start..end))?;
+            self.pending.push_back(PendingPart { request, peer, is_last: index + 1 == parts });
             self.parts_posted += 1;
         }
         Ok(())
     }
 
+    /// # Safety
+    /// `part` stays valid, and free of conflicting use, until the request completes.
     unsafe fn post(&mut self, side: Side, part: Span, peer: usize) -> Result<Request> {
         let (network, index) = (self.comm.network(), self.parts_posted);
-        let (Network::Mpi(rank), Some(kept)) = (network, &mut self.persistent) else {
-            // SAFETY: as promised to `send` or `receive`.
+        let (Network::Mpi(rank), Some(requests)) = (network, &mut self.persistent) else {
+            // SAFETY: the caller keeps `part` until the request completes.
             return unsafe { network.post(side, part, peer, self.tag) };
         };
-        let prepare = || {
-            let memory = (part.start(), part.len());
-            rank.comm().persistent(side == Side::Send, memory, peer, self.tag)
-        };
-        match kept.get_mut(index) {
+        let prepare = || rank.comm().persistent(side == Side::Send, part, peer, self.tag);
+        match requests.get_mut(index) {
             Some((old, _)) if *old == part => {}
             Some(stale) => *stale = (part, prepare()?),
-            None => kept.push((part, prepare()?)),
+            None => requests.push((part, prepare()?)),
         }
-        // SAFETY: as above, and each request is started once between restarts.
-        Ok(Request::Mpi(unsafe { kept[index].1.start() }?))
+        // SAFETY: the request was made for `part`, which the caller keeps. Its last use is
+        // complete, since each index is used once between restarts and nothing is pending at one.
+        Ok(Request::Mpi(unsafe { requests[index].1.start() }?))
     }
 
     /// How many messages have completed, counting in the order in which they were posted.
     pub fn completed(&mut self) -> Result<usize> {
-        while let Some((request, _, ends_message)) = self.pending.front_mut() {
+        while let Some(PendingPart { request, is_last, .. }) = self.pending.front_mut() {
             if !self.comm.network().test(request)? {
                 break;
             }
-            self.completed += usize::from(*ends_message);
+            self.completed += usize::from(*is_last);
             self.pending.pop_front();
         }
         Ok(self.completed)
@@ -152,11 +172,11 @@ impl Transfers {
 
     /// The peers of the messages that may not have completed.
     pub fn pending_peers(&self) -> Vec<usize> {
-        self.pending.iter().map(|&(_, peer, _)| peer).collect()
+        self.pending.iter().map(|part| part.peer).collect()
     }
 
-    /// Waits until everything posted so far has completed. `activity` describes the call that has been
-    /// entered with this tag, unless the rank has named its call.
+    /// Waits until everything posted so far has completed. `activity` describes the call that has
+    /// been entered with this tag, unless the rank has named its call.
     pub(in crate::comm) fn wait(&mut self, activity: impl Fn() -> String) -> Result<()> {
         let stall = |this: &Self| Stall {
             tag: this.tag,

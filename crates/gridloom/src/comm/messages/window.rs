@@ -1,4 +1,4 @@
-//! Memory that other ranks read without this one taking part.
+//! Windows: memory that other ranks read with one-sided calls, without this rank taking part.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -10,23 +10,26 @@ use crate::comm::network::{Network, Request};
 use crate::memory::{Buffer, PlanBytes, Span, page_bytes};
 use crate::{ErrorKind, Result};
 
-const TURN_PATIENCE: Duration = Duration::from_secs(30);
+/// How long making a window waits for other communicators on its nodes to make theirs.
+const NODE_LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Window {
     memory: Span,
     owner: Owner,
+    /// Counts the memory among the process's plans while the window lives.
     _counted: PlanBytes,
 }
 
+/// What has allocated a window's memory.
 enum Owner {
     Threads { _memory: Buffer },
     Mpi(Arc<gridloom_mpi::Window>),
 }
 
 impl Window {
-    /// Collective.
+    /// Makes a window with `bytes` bytes on this rank. Collective.
     pub fn new(comm: &Communicator, bytes: usize) -> Result<Window> {
-        // MPI copes badly with sizes that are out of the question.
+        // MPI may crash or hang on a size that the node cannot hold, so that is checked first.
         comm.require_memory("windows", bytes)?;
         let _counted = PlanBytes::new(bytes);
         let Network::Mpi(rank) = comm.network() else {
@@ -35,10 +38,11 @@ impl Window {
             return Ok(Window { memory, owner, _counted });
         };
         let collides = comm.agree(rank.comm().windows_can_collide().map_err(Into::into))?;
-        // MPICH aborts if it has no context left for a window, but gives an error for a communicator.
+        // MPICH aborts if it has no context id left for a window, but returns an error for a
+        // communicator. So two trial communicators show that ids are left.
         let trials = [(); 2].map(|()| rank.comm().split(0));
         comm.agree(trials.into_iter().try_for_each(|trial| Ok(trial.map(drop)?)))?;
-        let _turn = collides.then(|| take_turn(comm)).transpose()?;
+        let _node_lock = collides.then(|| lock_nodes(comm)).transpose()?;
         // MPI aligns a window to no more than a word, and only whole pages can be pinned.
         let padded = bytes.next_multiple_of(page_bytes()) + page_bytes();
         let window =
@@ -48,7 +52,8 @@ impl Window {
         let refusal =
             |_| ErrorKind::Resources.error("its pages are not to be had; enlarge /dev/shm");
         if let Err(error) = comm.agree(memory.populate().map_err(refusal)) {
-            // The pages that it did get would leave none for MPI's own segments.
+            // The window is freed at once, or the pages that it did get would leave none for MPI's
+            // own shared memory.
             drop(window);
             return comm.free_dropped().and(Err(error));
         }
@@ -60,7 +65,7 @@ impl Window {
         self.memory
     }
 
-    /// Makes what this rank has written visible to those whom it tells afterwards.
+    /// Makes this rank's writes visible to the ranks that it sends a message afterwards.
     pub fn publish(&self) -> Result<()> {
         match &self.owner {
             Owner::Threads { .. } => Ok(()),
@@ -68,7 +73,7 @@ impl Window {
         }
     }
 
-    /// How other ranks name a part of this rank's memory.
+    /// The address by which other ranks read `part` of this rank's memory.
     pub fn address(&self, part: Span) -> usize {
         match &self.owner {
             Owner::Threads { .. } => part.start().expose_provenance(),
@@ -76,11 +81,14 @@ impl Window {
         }
     }
 
+    /// Starts to fill `to` from `address` in the window of `peer`.
+    ///
     /// # Safety
-    /// `peer` has published as many bytes as `to` has at `address`. It leaves them alone, and
-    /// this rank `to`, until the request completes.
+    /// `peer` has published as many bytes at `address` as `to` has. Until the request completes,
+    /// `peer` leaves them unchanged, and `to` stays valid and untouched.
     pub(super) unsafe fn get(&self, to: Span, peer: usize, address: usize) -> Result<Request> {
-        // SAFETY: as promised.
+        // SAFETY: `peer` has `to.len()` unchanging bytes at `address`, and nothing else uses `to`.
+        // Thread ranks share one address space, and `address` has exposed the pointer.
         unsafe {
             let Owner::Mpi(window) = &self.owner else {
                 let from = std::ptr::with_exposed_provenance(address);
@@ -94,18 +102,18 @@ impl Window {
 
 /// Locks all the nodes of `comm` against other communicators, until the result is dropped.
 /// Collective. Holding some nodes while waiting for others could deadlock, so it takes all or none.
-fn take_turn(comm: &Communicator) -> Result<Option<File>> {
-    let (start, leads) = (Instant::now(), comm.node().ranks[0] == comm.rank());
+fn lock_nodes(comm: &Communicator) -> Result<Option<File>> {
+    let (start, is_first_on_node) = (Instant::now(), comm.node().ranks[0] == comm.rank());
     loop {
         let lock = || File::open("/dev/shm").ok().filter(|folder| folder.try_lock().is_ok());
-        let held = leads.then(lock);
-        let flags = comm.any(&[matches!(held, Some(None)), start.elapsed() > TURN_PATIENCE])?;
+        let held = is_first_on_node.then(lock);
+        let flags = comm.any(&[matches!(held, Some(None)), start.elapsed() > NODE_LOCK_TIMEOUT])?;
         match flags[..] {
             [false, _] => return Ok(held.flatten()),
             [_, true] => return Err(ErrorKind::Resources.error("cannot lock /dev/shm to make it")),
             _ => drop(held),
         }
-        // Rivals that got in each other's way should not meet again.
+        // A pause of random length keeps two communicators from colliding again.
         std::thread::sleep(Duration::from_micros(u64::from(start.elapsed().subsec_nanos() % 5003)));
     }
 }

@@ -1,5 +1,5 @@
-//! What a communicator needs from below: byte messages, matched in order by peer and tag, and
-//! notices, which arrive unasked.
+//! What a communicator needs from MPI or from threads: messages of bytes, matched in order by peer
+//! and tag, and notices, which are short messages that reach a rank unasked.
 
 pub(super) mod mpi;
 pub(super) mod threads;
@@ -10,21 +10,23 @@ use threads::{PostingId, ThreadRank};
 use crate::Result;
 use crate::memory::Span;
 
-/// Short enough for every MPI to send without the receiver's help.
+/// The longest notice. Every MPI sends this much without waiting for the receiver.
 pub(crate) const MOST_NOTICE_BYTES: usize = 3072;
 
-/// Which way a message goes.
+/// Which end of a message this rank is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
     Send,
     Receive,
 }
 
+/// This rank's connection to the other ranks of one communicator.
 pub(crate) enum Network {
     Threads(ThreadRank),
     Mpi(MpiRank),
 }
 
+/// A send, receive or read that has been started.
 pub(crate) enum Request {
     Done,
     Threads(PostingId),
@@ -32,10 +34,12 @@ pub(crate) enum Request {
 }
 
 impl Network {
+    /// Starts to send or receive `data`.
+    ///
     /// # Safety
-    /// The memory stays valid, and free of conflicting use, until `test` returns true.
+    /// `data` stays valid, and free of conflicting use, until `test` returns true.
     pub unsafe fn post(&self, side: Side, data: Span, peer: usize, tag: u16) -> Result<Request> {
-        // SAFETY: the caller's promise is what both need.
+        // SAFETY: the caller keeps `data` valid and unshared until the request completes.
         Ok(unsafe {
             match self {
                 Network::Threads(rank) => Request::Threads(rank.post(side, data, peer, tag)?),
@@ -44,6 +48,7 @@ impl Network {
         })
     }
 
+    /// Whether the request has completed.
     pub fn test(&self, request: &mut Request) -> Result<bool> {
         match (self, request) {
             (_, Request::Done) => Ok(true),
@@ -53,7 +58,8 @@ impl Network {
         }
     }
 
-    /// Tells `peers` something without waiting for them, as well as can be done. False if MPI refuses.
+    /// Sends `peers` a notice without waiting for them to receive it. False if MPI refuses, as it
+    /// does on a thread that may not call it.
     pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) -> bool {
         match self {
             Network::Threads(rank) => {
@@ -64,7 +70,7 @@ impl Network {
         }
     }
 
-    /// Sends `peers` a notice without waiting, and notes when each has taken it.
+    /// Sends `peers` a notice without waiting, and tracks which of them have received it.
     pub fn notify_tracked(
         &self,
         peers: &mut dyn Iterator<Item = usize>,
@@ -79,7 +85,7 @@ impl Network {
         }
     }
 
-    /// The ranks that have yet to take a notice from [`notify_tracked`](Self::notify_tracked), ascending.
+    /// The ranks that have yet to receive a tracked notice, ascending.
     pub fn yet_to_receive(&self) -> Result<Vec<usize>> {
         match self {
             Network::Threads(rank) => Ok(rank.yet_to_receive()),
@@ -87,8 +93,8 @@ impl Network {
         }
     }
 
-    /// Says that this rank asks nothing more, and returns whether all ranks have said so. It does not
-    /// wait, and is called until it returns true.
+    /// Declares that this rank sends no more tracked notices, and returns whether all ranks have
+    /// declared so. It does not wait, so the caller repeats it until it returns true.
     pub fn close(&self) -> Result<bool> {
         match self {
             Network::Threads(rank) => Ok(rank.close()),
@@ -100,7 +106,8 @@ impl Network {
         matches!(self, Network::Mpi(_))
     }
 
-    /// A notice that has come, possibly with zeros after it. Also lets messages make progress.
+    /// Receives a notice, if one has come; zeros may follow its end. The call also lets MPI
+    /// progress.
     pub fn take_notice(&self) -> Result<Option<Vec<u8>>> {
         match self {
             Network::Threads(rank) => Ok(rank.take_notice()),

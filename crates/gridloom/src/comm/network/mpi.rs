@@ -15,9 +15,9 @@ use crate::memory::Span;
 use crate::{Error, Result};
 
 /// How long the notice of a failure may take to leave.
-const NOTICE_PATIENCE: Duration = Duration::from_secs(2);
-/// How long the launcher has to read the last message.
-const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+const NOTICE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long an abort waits for the launcher to read this process's last output.
+const OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) fn version() -> String {
     Library::already_loaded().map(Library::version).unwrap_or_default()
@@ -31,16 +31,17 @@ pub(crate) fn is_open_mpi() -> bool {
     Library::already_loaded().is_some_and(Library::is_open_mpi)
 }
 
+/// The MPI side of [`Network`](super::Network), whose methods describe those here.
 pub(crate) struct MpiRank {
     comm: Comm,
     unreceived: Mutex<Unreceived>,
 }
 
-/// Closing is a non-blocking consensus: a rank enters a barrier once all its synchronous sends have
-/// been taken, so none is left when that barrier completes.
+/// The tracked notices under way. They are synchronous sends, and a closing rank enters a barrier
+/// once all its own have been received, so no notice is left when that barrier completes.
 #[derive(Default)]
 struct Unreceived {
-    /// The notices that have not been taken, each with its receiver and its bytes.
+    /// The receiver, request and bytes of each notice that has not been received.
     pending: Vec<(usize, Request, Arc<[u8]>)>,
     barrier: Option<Request>,
 }
@@ -66,8 +67,7 @@ impl MpiRank {
         peers: &mut dyn Iterator<Item = usize>,
         notice: Vec<u8>,
     ) -> Result<()> {
-        // This forgets the notices that have been taken.
-        self.yet_to_receive()?;
+        self.forget_received()?;
         let (notice, mut unreceived) = (Arc::<[u8]>::from(notice), self.unreceived.lock());
         // Once the barrier has begun, the peers may free the communicator without looking again.
         if unreceived.barrier.is_some() {
@@ -81,20 +81,26 @@ impl MpiRank {
         Ok(())
     }
 
-    pub fn yet_to_receive(&self) -> Result<Vec<usize>> {
+    /// Drops the tracked notices that have been received.
+    fn forget_received(&self) -> Result<()> {
         let (mut unreceived, mut outcome) = (self.unreceived.lock(), Ok(()));
         unreceived.pending.retain_mut(|(_, request, _)| {
             !self.test(request).inspect_err(|error| outcome = Err(error.clone())).unwrap_or(false)
         });
-        let mut peers: Vec<_> = unreceived.pending.iter().map(|(peer, ..)| *peer).collect();
+        outcome
+    }
+
+    pub fn yet_to_receive(&self) -> Result<Vec<usize>> {
+        self.forget_received()?;
+        let mut peers: Vec<_> =
+            self.unreceived.lock().pending.iter().map(|(peer, ..)| *peer).collect();
         peers.sort_unstable();
         peers.dedup();
-        outcome.map(|()| peers)
+        Ok(peers)
     }
 
     pub fn close(&self) -> Result<bool> {
-        // This forgets the notices that have been taken.
-        self.yet_to_receive()?;
+        self.forget_received()?;
         let Unreceived { pending, barrier } = &mut *self.unreceived.lock();
         match barrier {
             _ if !pending.is_empty() => Ok(false),
@@ -104,9 +110,9 @@ impl MpiRank {
     }
 
     /// # Safety
-    /// As for [`Network::post`].
+    /// `data` stays valid, and free of conflicting use, until `test` returns true.
     pub unsafe fn post(&self, side: Side, data: Span, peer: usize, tag: u16) -> Result<Request> {
-        // SAFETY: the caller vouches for the memory.
+        // SAFETY: the caller keeps `data` valid and unshared until the request completes.
         Ok(unsafe {
             match side {
                 Side::Send => self.comm.send(data.start(), data.len(), peer, tag),
@@ -120,14 +126,14 @@ impl MpiRank {
     }
 
     pub fn notify(&self, peers: &mut dyn Iterator<Item = usize>, notice: &[u8]) -> bool {
-        // Freed only if all sends complete, which one to a failed rank may never do.
+        // The copy is freed only if all sends complete, which a send to a failed rank may never do.
         let notice = ManuallyDrop::new(notice.to_vec());
         // SAFETY: the memory is not changed, and outlives the sends.
         let send = |peer| unsafe { self.post(Side::Send, Span::of(&notice), peer, NOTICE_TAG) };
         let mut pending: Vec<_> = peers.flat_map(send).collect();
         let is_sent = !pending.is_empty();
         let start = Instant::now();
-        while !pending.is_empty() && start.elapsed() < NOTICE_PATIENCE {
+        while !pending.is_empty() && start.elapsed() < NOTICE_TIMEOUT {
             pending.retain_mut(|request| self.test(request) != Ok(true));
         }
         if pending.is_empty() {
@@ -140,7 +146,7 @@ impl MpiRank {
         if !self.comm.probe(NOTICE_TAG)? {
             return Ok(None);
         }
-        // MPI keeps the memory if a call below fails.
+        // If a call below fails, the buffer is leaked, since MPI may still write to it.
         let mut notice = ManuallyDrop::new(vec![0; MOST_NOTICE_BYTES]);
         // SAFETY: the memory is freed or read only once the request is complete.
         let mut request =
@@ -163,7 +169,7 @@ pub(crate) fn abort_job(runtime: &Runtime, cause: &str) -> ! {
         bytes > 0
     };
     let start = Instant::now();
-    while is_unread() && start.elapsed() < OUTPUT_GRACE {
+    while is_unread() && start.elapsed() < OUTPUT_TIMEOUT {
         sleep(Duration::from_millis(1));
     }
     runtime.abort()

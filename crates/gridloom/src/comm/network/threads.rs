@@ -17,26 +17,32 @@ use crate::comm::tags::FIRST_PLAN_TAG;
 use crate::error::require;
 use crate::memory::Span;
 
+/// The thread side of [`Network`](super::Network), whose methods describe those here.
 pub(crate) struct ThreadRank {
     rank: usize,
+    /// Every rank's mailbox, by rank.
     mailboxes: Arc<[Mutex<Mailbox>]>,
+    /// Whether this rank has taken back its sends and receives.
     withdrawn: AtomicBool,
     /// The number of ranks that have not closed their endpoints.
     open: Arc<AtomicUsize>,
     is_closed: AtomicBool,
+    /// The source of random pauses, in tests.
     delays: Option<Mutex<Rng>>,
 }
 
 /// Everything on its way to one rank.
 #[derive(Default)]
 struct Mailbox {
-    /// Sends and receives that wait for their match, oldest first, by sender and way.
+    /// Sends and receives that wait for their match, oldest first, by sender and [`Side`].
     waiting: HashMap<usize, [VecDeque<Posting>; 2]>,
+    /// The number of sends and receives so far, which numbers them.
     postings: u64,
     /// Each notice with its sender.
     notices: VecDeque<(usize, Vec<u8>)>,
 }
 
+/// A send or a receive that waits for its match.
 struct Posting {
     number: u64,
     tag: u16,
@@ -66,6 +72,7 @@ impl ThreadRank {
         })
     }
 
+    /// Sleeps briefly in 0.6% of the calls and yields in 9%, if the rank has delays.
     pub fn dawdle(&self) {
         match self.delays.as_ref().map(|random| random.lock().u64(..50_000)) {
             Some(microseconds @ ..300) => thread::sleep(Duration::from_micros(microseconds)),
@@ -75,7 +82,8 @@ impl ThreadRank {
     }
 
     /// # Safety
-    /// As for [`Network::post`].
+    /// `data` stays valid, and free of conflicting use, until `test` returns true or the rank
+    /// withdraws.
     pub unsafe fn post(&self, side: Side, data: Span, peer: usize, tag: u16) -> Result<PostingId> {
         self.dawdle();
         let (sender, receiver, other_side) = match side {
@@ -97,7 +105,8 @@ impl ThreadRank {
                 if tag < FIRST_PLAN_TAG { from.len() == to.len() } else { from.len() <= to.len() };
             require!(fits, "ranks {sender} and {receiver} made different collective calls");
             others.remove(position);
-            // SAFETY: both sides keep their memory until they take the lock and find it matched.
+            // SAFETY: `from` fits in `to`. Both ranks keep their memory until they take the
+            // mailbox's lock, which is held here, and find the posting gone.
             unsafe { to.start().copy_from_nonoverlapping(from.start(), from.len()) };
         } else {
             queues[side as usize].push_back(Posting { number, tag, data });

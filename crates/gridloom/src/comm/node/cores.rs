@@ -42,17 +42,19 @@ pub(super) fn node_cores() -> usize {
 impl CoreMask {
     const ALL: CoreMask = CoreMask([u64::MAX; 16]);
 
-    /// All ones where the kernel will not say, which shares the cores evenly.
+    /// The calling thread's mask. If the kernel does not tell, it has all cores, so that ranks
+    /// share them evenly.
     fn of_this_thread() -> CoreMask {
         let mut mask = CoreMask::ALL;
-        // SAFETY: the mask has the size that is passed.
+        // SAFETY: the call writes at most the given size, which is that of `mask`.
         unsafe { libc::sched_getaffinity(0, size_of::<CoreMask>(), (&raw mut mask).cast()) };
         mask
     }
 
-    /// Lets the calling thread run on these cores. If the kernel refuses, the thread stays as it is.
+    /// Lets the calling thread run on these cores. If the kernel refuses, the thread stays as it
+    /// is.
     pub fn bind_this_thread(&self) {
-        // SAFETY: the mask has the size that is passed.
+        // SAFETY: the call reads at most the given size, which is that of `self`.
         unsafe { libc::sched_setaffinity(0, size_of::<CoreMask>(), self.0.as_ptr().cast()) };
     }
 
@@ -85,19 +87,19 @@ impl FromIterator<usize> for CoreMask {
     }
 }
 
-/// Respects both the calling thread's mask and a container's quota.
+/// The cores that the calling thread may keep busy, within its mask and a container's quota.
 fn usable_here() -> usize {
     thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-/// For work that changes its thread's mask. `None` if no thread can be started.
+/// Runs `work`, which may change its thread's mask, on a new thread. `None` if none can be started.
 fn on_another_thread<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> Option<R> {
     thread::Builder::new().spawn(work).ok()?.join().ok()
 }
 
-/// The cores in the places of every loaded runtime. Python's packages each bring their own.
+/// The cores in the places of every loaded OpenMP runtime. Python's packages each bring their own.
 fn openmp_cores() -> CoreMask {
-    /// The last answer, and how many objects had been loaded then.
+    /// The number of loaded shared objects at the last search, and the cores that it found.
     static KNOWN: Mutex<Option<(u64, CoreMask)>> = Mutex::new(None);
     let count = loaded::count();
     let known = KNOWN.lock().filter(|&(then, _)| then == count);
@@ -111,7 +113,7 @@ fn openmp_cores() -> CoreMask {
     cores.unwrap_or(CoreMask::zeroed())
 }
 
-/// The queries of OpenMP 4.5 for places.
+/// One runtime's functions that list its places, which are sets of cores (OpenMP 4.5).
 struct OpenMp {
     places: unsafe extern "C" fn() -> c_int,
     cores_in_place: unsafe extern "C" fn(c_int) -> c_int,

@@ -18,11 +18,12 @@ pub(crate) use team::Team;
 
 use crate::{Result, options};
 
+/// The node that this rank runs on.
 #[derive(Debug, Clone)]
 pub(crate) struct Node {
     /// The communicator's ranks on this node, ascending.
     pub ranks: Vec<usize>,
-    /// This rank's share of the cores, for which all the job's ranks on the node count.
+    /// The cores that this rank may keep busy, after sharing with all the job's ranks on the node.
     pub cores: usize,
     /// This process's number among the job's on the node.
     job_place: usize,
@@ -33,31 +34,33 @@ pub(crate) struct Node {
 /// What each rank tells the others on its node.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Record {
+struct RankOnNode {
     rank: u64,
     process: u64,
-    /// The namespace in which `process` holds, or 0 if Linux does not say.
+    /// The PID namespace in which `process` is valid, or 0 if Linux does not say.
     namespace: u64,
     cores: CoreMask,
 }
 
-/// This process's part of the node, as one of `processes`.
+/// One process's part of a node.
 #[derive(Clone, Copy)]
-struct Share {
+struct NodeShare {
+    /// The number of processes that share the node.
     processes: usize,
+    /// This process's number among them.
     place: usize,
     cores: usize,
 }
 
-/// The share within the communicator that has had the most ranks on this node.
-static WIDEST: Mutex<Option<Share>> = Mutex::new(None);
+/// This process's share in the communicator that has had the most ranks on this node so far.
+static WIDEST: Mutex<Option<NodeShare>> = Mutex::new(None);
 
-impl Share {
+impl NodeShare {
     /// The share within the whole job. A smaller communicator cannot ask the other ranks, so it
     /// relies on a wider one seen earlier, and on the launcher.
-    fn in_job(self) -> Share {
+    fn in_job(self) -> NodeShare {
         let widest = WIDEST.lock().filter(|widest| widest.processes > self.processes);
-        let mut share = widest.map_or(self, |w| Share { cores: w.cores.min(self.cores), ..w });
+        let mut share = widest.map_or(self, |w| NodeShare { cores: w.cores.min(self.cores), ..w });
         if let Some(launcher) = Launcher::detect() {
             share.place = launcher.node_rank.unwrap_or(share.place);
             if launcher.least_node_ranks() > share.processes {
@@ -71,8 +74,9 @@ impl Share {
 }
 
 impl Node {
+    /// The node of `ranks` thread ranks, which divide this process's cores.
     pub(super) fn in_process(ranks: usize) -> Node {
-        let share = Share { processes: 1, place: 0, cores: process_cores().usable() }.in_job();
+        let share = NodeShare { processes: 1, place: 0, cores: process_cores().usable() }.in_job();
         Node {
             ranks: (0..ranks).collect(),
             cores: (share.cores / ranks).max(1),
@@ -102,22 +106,24 @@ impl Node {
         self.processes.iter().find(|&&(_, process)| is_gone(process)).map(|&(rank, _)| rank)
     }
 
-    /// `gather` joins some bytes from each rank of this node.
+    /// Finds the MPI ranks of this node and divides its cores. `gather` must join the given bytes
+    /// from each of those ranks. Collective.
     pub(super) fn discover(
         rank: usize,
         gather: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
     ) -> Result<Node> {
-        let mine = Record {
+        let mine = RankOnNode {
             rank: rank as u64,
             process: process::id().into(),
             namespace: fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()),
             cores: process_cores(),
         };
-        let all: Vec<Record> = bytemuck::pod_collect_to_vec(&gather(bytemuck::bytes_of(&mine))?);
-        let masks: Vec<_> = all.iter().map(|record| record.cores).collect();
-        let own = Share {
+        let all: Vec<RankOnNode> =
+            bytemuck::pod_collect_to_vec(&gather(bytemuck::bytes_of(&mine))?);
+        let masks: Vec<_> = all.iter().map(|other| other.cores).collect();
+        let own = NodeShare {
             processes: all.len(),
-            place: all.iter().filter(|record| record.rank < mine.rank).count(),
+            place: all.iter().filter(|other| other.rank < mine.rank).count(),
             cores: fair_share(&mine.cores, &masks, mine.cores.usable()),
         };
         {
@@ -127,7 +133,7 @@ impl Node {
         let share = own.in_job();
         let visible = all.iter().filter(|r| mine.namespace != 0 && r.namespace == mine.namespace);
         Ok(Node {
-            ranks: all.iter().map(|record| record.rank as usize).collect(),
+            ranks: all.iter().map(|other| other.rank as usize).collect(),
             cores: share.cores,
             job_place: share.place,
             processes: visible.map(|r| (r.rank as usize, r.process as libc::pid_t)).collect(),
@@ -135,10 +141,11 @@ impl Node {
     }
 }
 
-/// Each core is divided among the ranks that may run on it.
+/// The cores that fall to the rank with mask `mine`, if each core is divided among the ranks that
+/// may run on it. `usable` is the number of cores in `mine` that a container's quota allows.
 fn fair_share(mine: &CoreMask, all: &[CoreMask], usable: usize) -> usize {
-    let rivals = |core| all.iter().filter(|mask| mask.has(core)).count();
-    let shares: Vec<f64> = mine.cores().map(|core| 1.0 / rivals(core) as f64).collect();
+    let sharers = |core| all.iter().filter(|mask| mask.has(core)).count();
+    let shares: Vec<f64> = mine.cores().map(|core| 1.0 / sharers(core) as f64).collect();
     let mean = shares.iter().sum::<f64>() / shares.len() as f64;
     // The small addition keeps six thirds from rounding down to one.
     ((mean * usable as f64 + 1e-6) as usize).max(1)

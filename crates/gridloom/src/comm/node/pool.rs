@@ -17,8 +17,8 @@ use crate::floats::Controls;
 use crate::{ErrorKind, Result, memory};
 
 /// How long a worker stays awake for the next job; waking it costs about as much.
-const LINGER: Duration = Duration::from_micros(100);
-/// Rust's usual stack, with its guard pages and the stack for signals.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+/// The address space of one thread: Rust's usual stack, its guard pages and the stack for signals.
 const THREAD_BYTES: usize = 3 << 20;
 
 pub(crate) struct Pool {
@@ -34,19 +34,21 @@ pub(super) struct Worker {
     job: AtomicPtr<Job<'static>>,
     /// Which member of the job's team the worker is.
     member: AtomicUsize,
-    loan: Loan,
+    is_borrowed: BorrowedFlag,
     thread: OnceLock<Thread>,
 }
 
 /// Whether a rank has borrowed a worker. It lies apart from the cache line that the worker polls.
 #[derive(Default)]
 #[repr(align(128))]
-struct Loan(AtomicBool);
+struct BorrowedFlag(AtomicBool);
 
+/// One call of [`Job::run`], on its caller's stack.
 pub(super) struct Job<'a> {
     work: &'a (dyn Fn(usize) + Sync),
     /// The caller's floating-point controls, so that a task traps and rounds alike on any thread.
     controls: Controls,
+    /// The number of workers that took the job and are done with it.
     finished: AtomicUsize,
     panicked: AtomicBool,
 }
@@ -56,8 +58,8 @@ impl Pool {
         Pool { fork_generation: fork::generation(), workers: Mutex::default() }
     }
 
-    /// A forked child has none of its parent's threads, and so gets a pool of its own. No lock guards
-    /// that, since the child could inherit it locked.
+    /// The process's pool. A forked child has none of its parent's threads, and so gets a new pool.
+    /// No lock guards the replacement, since the child could inherit it locked.
     pub fn of_process() -> &'static Pool {
         static POOL: AtomicPtr<Pool> = AtomicPtr::new(null_mut());
         loop {
@@ -83,7 +85,7 @@ impl Pool {
         Ok(())
     }
 
-    /// Borrows an idle worker, or else starts one if there are fewer than `most`.
+    /// Borrows an idle worker, or else starts one if the pool has fewer than `most`.
     pub(super) fn borrow(&self, most: usize) -> Option<&'static Worker> {
         let mut workers = self.workers.lock();
         let idle = workers.iter().copied().find(|worker| worker.try_borrow());
@@ -111,19 +113,21 @@ fn start_worker(workers: &mut Vec<&'static Worker>) -> Result<&'static Worker> {
 
 impl Worker {
     pub fn try_borrow(&self) -> bool {
-        !self.loan.0.swap(true, Acquire)
+        !self.is_borrowed.0.swap(true, Acquire)
     }
 
+    /// The worker thread's main loop.
     fn serve(&self) -> ! {
         let mut last_busy = Instant::now();
         loop {
-            // SAFETY: `Job::run` keeps a job alive until whoever took it has counted itself finished.
+            // SAFETY: `Job::run` keeps a job alive until whoever took it has counted itself
+            // finished.
             if let Some(job) = unsafe { self.job.swap(null_mut(), Acquire).as_ref() } {
                 job.controls.adopt();
                 job.perform(self.member.load(Relaxed));
                 job.finished.fetch_add(1, Release);
                 last_busy = Instant::now();
-            } else if last_busy.elapsed() < LINGER {
+            } else if last_busy.elapsed() < SPIN_TIME {
                 thread::yield_now();
             } else {
                 thread::park();
@@ -133,8 +137,8 @@ impl Worker {
 }
 
 impl Job<'_> {
-    /// Calls `work(0)` here, and `work(i + 1)` on each of the borrowed `workers[i]` that wakes in time.
-    /// Then gives the workers back.
+    /// Calls `work(0)` here, and `work(i + 1)` on each of the borrowed `workers[i]` that wakes in
+    /// time. Then gives the workers back.
     pub fn run(workers: &[&'static Worker], work: &(dyn Fn(usize) + Sync)) {
         let job = Job {
             work,
@@ -153,7 +157,7 @@ impl Job<'_> {
         while job.finished.load(Acquire) < joined {
             thread::yield_now();
         }
-        workers.iter().for_each(|worker| worker.loan.0.store(false, Release));
+        workers.iter().for_each(|worker| worker.is_borrowed.0.store(false, Release));
         assert!(!job.panicked.into_inner(), "a thread of this rank panicked");
     }
 

@@ -1,5 +1,6 @@
 //! The threads that work for one rank: the caller, and workers that it borrows from the pool. A job
-//! allocates nothing and the caller takes part, which small transforms need to gain from a second core.
+//! allocates nothing and the caller takes part, which small transforms need to gain from a second
+//! core.
 
 use std::iter::from_fn;
 use std::sync::atomic::AtomicUsize;
@@ -8,14 +9,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::pool::{Job, Pool, Worker};
 use crate::Result;
 
+/// One rank's threads, which are called members. Member 0 is the caller.
 pub(crate) struct Team {
     workers: Workers,
-    /// One for each member.
-    shares: Vec<Share>,
-    /// The ranks of this process, which need their workers at the same time.
+    /// The tasks that each member has left in the current job.
+    ranges: Vec<TaskRange>,
+    /// The number of ranks in this process, all of which need their workers at the same time.
     ranks: usize,
 }
 
+/// A team's access to the pool.
 struct Workers {
     pool: &'static Pool,
     /// The workers of the last jobs. They are asked first, since the data is near their cores.
@@ -24,15 +27,16 @@ struct Workers {
     most_in_pool: usize,
 }
 
-/// The tasks that one member begins with. It has cache lines of its own.
+/// The tasks that one member begins with. Each range has its own cache lines, since members update
+/// them at the same time.
 #[derive(Default)]
 #[repr(align(128))]
-struct Share {
+struct TaskRange {
     next: AtomicUsize,
     end: usize,
 }
 
-impl Share {
+impl TaskRange {
     fn take(&self) -> Option<usize> {
         let task = (self.next.load(Relaxed) < self.end).then(|| self.next.fetch_add(1, Relaxed));
         task.filter(|&task| task < self.end)
@@ -43,10 +47,10 @@ impl Share {
 pub(crate) type Tasks<'a> = &'a mut dyn Iterator<Item = usize>;
 
 impl Team {
-    /// The team of one of this process's `ranks`, which has about `cores` to itself.
+    /// The team of a rank that has `cores` cores, in a process with `ranks` such ranks.
     pub(in crate::comm) fn new(pool: &'static Pool, ranks: usize, cores: usize) -> Team {
         let workers = Workers { pool, usual: Vec::new(), most_in_pool: ranks * (cores - 1) };
-        Team { workers, shares: Vec::new(), ranks }
+        Team { workers, ranges: Vec::new(), ranks }
     }
 
     /// Makes sure that a job can have `members` members, the caller included.
@@ -57,30 +61,31 @@ impl Team {
             error.kind().error(format!("cannot start {members} threads: {error}"))
         })?;
         workers.usual.reserve(own.saturating_sub(workers.usual.len()));
-        self.shares.resize_with(members.max(self.shares.len()), Share::default);
+        self.ranges.resize_with(members.max(self.ranges.len()), TaskRange::default);
         Ok(())
     }
 
-    /// Has `work` done once for each task below `count`. Every member begins with the same stretch of
-    /// them in each run, whose data is thus near its core, and then helps the others.
+    /// Divides the tasks `0..count` among the members, and calls `work` with each member's number
+    /// and tasks. A member begins with the same range in every job, so that its data stays near its
+    /// core, and then takes tasks from the other members' ranges.
     pub fn share(&mut self, members: usize, count: usize, work: &(dyn Fn(usize, Tasks) + Sync)) {
         let members = members.min(count);
         if members <= 1 {
             return work(0, &mut (0..count));
         }
-        for (member, share) in self.shares[..members].iter_mut().enumerate() {
+        for (member, range) in self.ranges[..members].iter_mut().enumerate() {
             let [start, end] = [member, member + 1].map(|border| border * count / members);
-            *share = Share { next: start.into(), end };
+            *range = TaskRange { next: start.into(), end };
         }
-        let shares = &self.shares[..members];
+        let ranges = &self.ranges[..members];
         self.workers.run(members, &|member| {
-            let own_first = shares[member..].iter().chain(&shares[..member]);
-            work(member, &mut own_first.flat_map(|share| from_fn(|| share.take())))
+            let own_first = ranges[member..].iter().chain(&ranges[..member]);
+            work(member, &mut own_first.flat_map(|range| from_fn(|| range.take())))
         });
     }
 
-    /// Calls `work(0)` here and `work(member)` on those other members that are idle and wake in time,
-    /// so `work` must take its tasks from a common queue.
+    /// Calls `work(0)` here and `work(member)` on those other members that are idle and wake in
+    /// time, so `work` must take its tasks from a common queue.
     pub fn run(&mut self, members: usize, work: &(dyn Fn(usize) + Sync)) {
         self.workers.run(members, work);
     }

@@ -1,6 +1,6 @@
-//! This rank's end of a communicator: the part that hears notices from other ranks. It outlives the
-//! communicator's last plan until all ranks have closed theirs, so that no notice is left unreceived
-//! and a rank that waits for this one learns that it has left.
+//! This rank's end of a communicator: the part that receives notices from other ranks. It outlives
+//! the communicator's last plan until all ranks have closed theirs, so that no notice is left
+//! unreceived and a rank that waits for this one learns that it has left.
 
 use std::time::{Duration, Instant};
 
@@ -10,17 +10,17 @@ use super::notice::{CallId, Failure, Notice, Probe, Wait, shortened};
 use crate::comm::network::Network;
 use crate::{Error, ErrorKind, Result};
 
-/// How long this rank goes on with a collective that a failed rank had completed. The failed rank has
-/// sent all its messages for it, so it ends soon unless the ranks' calls differ.
-const COMPLETION_GRACE: Duration = Duration::from_secs(5);
-/// Several waits must fit in one probe.
+/// How long this rank goes on with a collective that a failed rank had completed. The failed rank
+/// has sent all its messages for it, so it ends soon unless the ranks' calls differ.
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest description of a wait, so that several fit in one probe.
 const MOST_ACTIVITY_CHARS: usize = 400;
 
 pub(crate) struct Endpoint {
     pub network: Network,
     pub rank: usize,
     pub size: usize,
-    /// Names the communicator. The same on all its ranks.
+    /// A number that identifies the communicator, and is the same on all its ranks.
     pub id: u64,
     /// This rank's number in the whole job, for messages about several communicators.
     pub world_rank: usize,
@@ -33,32 +33,34 @@ pub(crate) struct EndpointState {
     pub poison: Option<Error>,
     /// Whether this rank found the failure itself.
     pub found_failure: bool,
-    /// Another rank's failure, which this one has yet to act on, and when it was heard.
-    heard_failure: Option<(Failure, Instant)>,
+    /// Another rank's failure, which this one has yet to act on, and when it was received.
+    remote_failure: Option<(Failure, Instant)>,
     /// The ids of all communicators that a reported deadlock runs through.
     pub deadlocked: Vec<u64>,
-    /// The notice of a failure on a thread that may not call MPI.
+    /// The notice of a failure that happened on a thread that may not call MPI. The next check
+    /// sends it.
     unsent: Option<Vec<u8>>,
     /// The number of small collectives that this rank has completed.
     pub collectives: u64,
     pub is_in_collective: bool,
-    /// By tag, the last call that this rank has entered.
+    /// For each tag, the last call that this rank has entered.
     entered: Vec<EnteredCall>,
     /// Probes from ranks that wait in calls which this one may not have entered.
     pub probes: Vec<Probe>,
-    pub roll_calls_heard: u64,
-    /// The world ranks of some processes that have reached `MPI_Finalize`.
+    pub roll_calls_received: u64,
+    /// The world ranks of the processes that have told this one of reaching `MPI_Finalize`.
     pub ended: Vec<usize>,
     /// Whether this rank will make no further call.
     pub is_closing: bool,
-    /// Whether it closed while another rank was waiting for it.
+    /// Whether this rank closed the communicator while another rank was waiting for it.
     pub left_early: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct EnteredCall {
+    /// The number of calls with this tag so far.
     pub count: u64,
-    /// As [`Wait::variant`].
+    /// A digest of what the ranks in the last call must have in common.
     pub variant: u64,
 }
 
@@ -75,16 +77,18 @@ impl EndpointState {
         &mut self.entered[index]
     }
 
-    fn hear(&mut self, notice: Notice, comm: u64) {
+    /// Takes note of a notice that came to the communicator with id `comm`.
+    fn record(&mut self, notice: Notice, comm: u64) {
         match notice {
             Notice::Failure(failure) => {
                 self.deadlocked.extend(&failure.deadlocked);
                 let completed = failure.collectives;
-                let (first, _) = self.heard_failure.get_or_insert((failure, Instant::now()));
+                let (first, _) = self.remote_failure.get_or_insert((failure, Instant::now()));
                 first.collectives = first.collectives.min(completed);
             }
             Notice::Probe(probe) => {
-                // A rank that is always late never waits, so its old probes must go here.
+                // A rank that is always late never waits and so never reads its probes. Old ones
+                // are dropped here, or they would pile up.
                 let mut probes = std::mem::take(&mut self.probes);
                 let is_past =
                     |CallId { comm: of, tag, count }| of == comm && count < self.entered(tag).count;
@@ -92,34 +96,36 @@ impl EndpointState {
                 probes.push(probe);
                 self.probes = probes;
             }
-            Notice::RollCall => self.roll_calls_heard += 1,
+            Notice::RollCall => self.roll_calls_received += 1,
             Notice::Ended(rank) => self.ended.push(rank),
         }
     }
 
-    /// A failure does not break off a small collective that the failed rank had completed. Otherwise
-    /// a plan that it has made, or an error that it has agreed on, would reach only some ranks.
+    /// Turns another rank's failure into poison, unless this rank is in a small collective that the
+    /// failed rank had completed. Breaking that off would leave a plan, or an agreed error, on only
+    /// some ranks.
     fn accept_failure(&mut self) {
-        let can_complete = |(failure, heard): &(Failure, Instant)| {
+        let can_complete = |(failure, received): &(Failure, Instant)| {
             self.is_in_collective
                 && self.collectives < failure.collectives
-                && heard.elapsed() < COMPLETION_GRACE
+                && received.elapsed() < COMPLETION_TIMEOUT
         };
-        if let Some((failure, _)) = self.heard_failure.take_if(|heard| !can_complete(heard)) {
+        if let Some((failure, _)) = self.remote_failure.take_if(|received| !can_complete(received))
+        {
             self.poison.get_or_insert(ErrorKind::Poisoned.error(failure.message));
         }
     }
 }
 
 impl Endpoint {
-    /// Takes in the notices that have come. An error if some rank has failed.
+    /// Receives the notices that have come, and returns an error if some rank has failed.
     pub fn check(&self) -> Result<()> {
         let mut state = self.state.lock();
         while let Some(bytes) = self.network.take_notice()? {
-            state.hear(Notice::from_bytes(&bytes)?, self.id);
+            state.record(Notice::from_bytes(&bytes)?, self.id);
         }
         state.accept_failure();
-        state.unsent = state.unsent.take().and_then(|notice| self.tell_all(notice));
+        state.unsent = state.unsent.take().and_then(|notice| self.notify_others(notice));
         state.poison.clone().map_or(Ok(()), Err)
     }
 
@@ -132,16 +138,16 @@ impl Endpoint {
             state.found_failure = true;
             let (collectives, deadlocked) = (state.collectives, deadlocked.to_vec());
             let failure = Failure { message, collectives, deadlocked };
-            state.unsent = self.tell_all(Notice::Failure(failure).into_bytes());
+            state.unsent = self.notify_others(Notice::Failure(failure).into_bytes());
         }
     }
 
-    /// Gives the notice back if it could not be sent.
-    fn tell_all(&self, notice: Vec<u8>) -> Option<Vec<u8>> {
+    /// Sends a notice to all other ranks, or gives it back if it cannot be sent.
+    fn notify_others(&self, notice: Vec<u8>) -> Option<Vec<u8>> {
         (!self.network.notify(&mut self.others(), &notice)).then_some(notice)
     }
 
-    /// Sends a notice that each of `peers` must take before the communicator can be freed.
+    /// Sends a notice that each of `peers` must receive before the communicator can be freed.
     pub fn notify_tracked(
         &self,
         peers: impl IntoIterator<Item = usize>,
@@ -150,7 +156,7 @@ impl Endpoint {
         self.network.notify_tracked(&mut peers.into_iter(), notice.into_bytes())
     }
 
-    /// All other ranks, from the next one on and round the end.
+    /// All other ranks, in cyclic order from the next one.
     pub fn others(&self) -> impl Iterator<Item = usize> + Clone + use<> {
         (self.rank + 1..self.size).chain(0..self.rank)
     }

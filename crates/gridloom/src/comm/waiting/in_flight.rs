@@ -16,12 +16,12 @@ const USUAL_IN_FLIGHT: usize = 16;
 pub(crate) trait InFlight: Send + Sync {
     fn comm(&self) -> &Communicator;
 
-    /// Does what can be done without waiting, unless that is being done already. Work that
-    /// `is_awaited` also looks for a deadlock.
+    /// Advances the work without waiting, unless another call is advancing it. If the caller is
+    /// polling for it (`is_awaited`), this also looks for a deadlock.
     fn advance(&self, is_awaited: bool);
 
-    /// Moves data from the progress thread, if nothing has advanced the work since that thread's last
-    /// call. Returns true if it moved data and the work is still incomplete.
+    /// Advances the work on the progress thread, if nothing else has since that thread's last call.
+    /// Returns true if it did and the work is still incomplete.
     fn advance_if_neglected(&self) -> bool;
 }
 
@@ -67,18 +67,20 @@ impl Communicator {
         self.0.process.in_flight.advance();
     }
 
-    /// As `advance_in_flight`, for a loop that waits for work of this communicator.
+    /// Advances all work in flight, for a loop that waits for work of this communicator. That work
+    /// also looks for a deadlock.
     pub(crate) fn await_in_flight(&self) {
         self.0.process.in_flight.for_each(|work| work.advance(work.comm().is_same(self)));
     }
 
     /// Gives up an exchange halfway, which poisons the communicator. If its messages use memory
-    /// that is about to go back to the caller, they are stopped; MPI has only one way to do that.
+    /// that is about to go back to the caller, they must stop, and under MPI only aborting the job
+    /// stops them.
     pub(crate) fn abandon(&self, memory_is_borrowed: bool) {
         if self.size() == 1 {
             return;
         }
-        self.notice_panic();
+        self.poison_if_panicking();
         self.poison(ErrorKind::Poisoned.error("it left an exchange unfinished"));
         match self.network() {
             Network::Threads(rank) => rank.withdraw(),

@@ -4,8 +4,8 @@ use std::sync::OnceLock;
 
 static HOOK: OnceLock<fn() -> bool> = OnceLock::new();
 
-/// Has the calling thread's wait or planning fail when `hook` returns true. Waits call it often, and so
-/// does each step of planning. A process has one hook.
+/// Sets the process's one hook. A wait, or a step of planning, fails when `hook` returns true on
+/// its thread. Waits call it often, so it should be cheap.
 pub fn set_interrupt_hook(hook: fn() -> bool) {
     HOOK.get_or_init(|| hook);
 }

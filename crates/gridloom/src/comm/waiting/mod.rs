@@ -1,8 +1,9 @@
 //! Waiting for other ranks without hanging.
 //!
-//! Every blocking call ends in the loop of [`wait`]. It advances the work that is [`in_flight`], and
-//! reads the [`notice`]s that other ranks have sent to this rank's [`endpoint`]. A notice of a
-//! failure [`poison`]s the communicator, and a long wait starts the search for a [`deadlock`].
+//! A call that waits for messages does so in the loop of [`wait`]. It advances the work that is
+//! [`in_flight`], and reads the [`notice`]s that other ranks have sent to this rank's [`endpoint`].
+//! A notice of a failure [`poison`]s the communicator, and a long wait starts the search for a
+//! [`deadlock`].
 
 pub(super) mod deadlock;
 pub(super) mod endpoint;

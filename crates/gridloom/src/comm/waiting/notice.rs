@@ -9,13 +9,14 @@ use crate::{ErrorKind, Result};
 pub(crate) enum Notice {
     Failure(Failure),
     Probe(Probe),
-    /// Asks for nothing but to be taken, which shows that the receiver is inside gridloom.
+    /// A notice with no content. A rank that receives it is inside gridloom, and so is not the one
+    /// that holds up a long wait.
     RollCall,
     /// The process with this world rank has reached `MPI_Finalize`.
     Ended(usize),
 }
 
-/// Tells all ranks that the communicator is poisoned.
+/// The notice that poisons the communicator on all ranks.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub message: String,
@@ -25,12 +26,13 @@ pub(crate) struct Failure {
     pub deadlocked: Vec<u64>,
 }
 
-/// Tells of a chain of waits. Each rank in it began to wait before entering the call of the one before.
+/// A chain of waits, for the search for deadlocks. Each wait's rank has yet to enter the call of
+/// the wait before it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Probe {
     /// The sender's rank in the communicator that carries the probe.
     pub sender: usize,
-    /// At least one.
+    /// The chain, which is never empty.
     pub waits: Vec<Wait>,
 }
 
@@ -38,28 +40,30 @@ pub(crate) struct Probe {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Wait {
     pub call: CallId,
-    /// A digest of what the ranks in one call must also have in common, such as the size of a value.
+    /// A digest of what the ranks in one call must also have in common, such as the size of a
+    /// value.
     pub variant: u64,
     pub rank: usize,
     pub world_rank: usize,
     /// Whether the rank's process can make no other call, on any communicator, until the wait ends.
     pub blocks_process: bool,
-    /// What follows "rank 3" in a message, such as "is in a barrier".
+    /// The words that follow "rank 3" in an error, such as "is in a barrier".
     pub activity: String,
 }
 
-/// Names a collective call on all its ranks. Each exchange and each kind of small collective has a tag
-/// of its own, and every rank counts the calls that it has entered with that tag.
+/// Names a collective call on all its ranks. Each exchange and each kind of small collective has a
+/// tag of its own, and every rank counts the calls that it has entered with that tag.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CallId {
+    /// The communicator's id.
     pub comm: u64,
     pub tag: u16,
     pub count: u64,
 }
 
 impl Notice {
-    /// Shortens the notice until it fits. A probe loses waits from its middle, since each call of a circle
-    /// begins a probe of its own.
+    /// Encodes the notice, and shortens it until it fits. A probe loses waits from its middle,
+    /// which hides no cycle, since each call in a cycle begins a probe of its own.
     pub fn into_bytes(mut self) -> Vec<u8> {
         loop {
             let bytes = serde_json::to_vec(&self).expect("a notice is plain data");
@@ -78,7 +82,7 @@ impl Notice {
         }
     }
 
-    /// Ignores zeros after the notice.
+    /// Decodes a notice, and ignores zeros after it.
     pub fn from_bytes(bytes: &[u8]) -> Result<Notice> {
         let notice = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
         serde_json::from_slice(notice).map_err(|error| {

@@ -12,7 +12,8 @@ use crate::error::require;
 use crate::{Error, ErrorKind, Result};
 
 impl Communicator {
-    /// Runs one collective operation. Its failure here becomes an error for all who wait.
+    /// Runs this rank's part of a collective operation. If it fails or panics, the communicator is
+    /// poisoned, so that the ranks that wait for this one get an error.
     pub(crate) fn collectively<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.size() == 1 {
             return operation();
@@ -27,7 +28,8 @@ impl Communicator {
         result.map_err(|error| self.poison(error))
     }
 
-    /// An error in a forked child, which shares this rank's segments but must not take its turns.
+    /// Returns an error in a forked child, which shares this rank's shared memory but must not act
+    /// as the rank.
     pub(crate) fn require_own_process(&self) -> Result<()> {
         require!(
             self.size() == 1 || self.0.fork_generation == fork::generation(),
@@ -55,7 +57,8 @@ impl Communicator {
         result
     }
 
-    /// Counts a collective call whose messages have `tag`. All ranks in it have the same `variant`.
+    /// Counts a collective call whose messages have `tag`, for the search for deadlocks. `variant`
+    /// is a digest of the arguments that all ranks in the call must have in common.
     pub(crate) fn enter(&self, tag: u16, variant: u64) -> Result<()> {
         if self.size() == 1 {
             return Ok(());
@@ -76,13 +79,14 @@ impl Communicator {
         cause
     }
 
-    /// Poisons the communicator with `message`, unless a failure is known already. Returns the error.
+    /// Poisons the communicator with `message`, unless a failure is known already. Returns the
+    /// error.
     pub(in crate::comm) fn fail(&self, message: String) -> Error {
         self.0.endpoint.fail(message.clone(), &[]);
         ErrorKind::Poisoned.error(message)
     }
 
-    /// An error if some rank has failed.
+    /// Receives the notices that have come, and returns an error if some rank has failed.
     pub(crate) fn check(&self) -> Result<()> {
         self.0.endpoint.check()
     }
@@ -95,7 +99,7 @@ impl Communicator {
         }
     }
 
-    pub(in crate::comm) fn notice_panic(&self) {
+    pub(in crate::comm) fn poison_if_panicking(&self) {
         if thread::panicking() {
             self.fail(format!("rank {} panicked", self.rank()));
         }
@@ -104,6 +108,6 @@ impl Communicator {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        self.notice_panic();
+        self.poison_if_panicking();
     }
 }

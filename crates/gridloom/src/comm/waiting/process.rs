@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use super::endpoint::Endpoint;
 use super::in_flight::InFlightList;
 
-/// The live threads that have made a collective call over MPI.
+/// The number of live threads that have made a collective call over MPI.
 static MPI_CALLERS: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) struct Process {
     pub in_flight: InFlightList,
-    /// One for each communicator of several ranks that not all of them have closed.
+    /// The endpoint of each communicator of several ranks, until all its ranks have closed it.
     pub endpoints: Mutex<Vec<Arc<Endpoint>>>,
-    /// A reason to think that other ranks will never reach their exit.
+    /// A failure after which other ranks may never reach their exit. If they do not, this rank's
+    /// exit aborts the job with this message.
     pub abort_cause: OnceLock<String>,
 }
 
@@ -26,6 +27,7 @@ impl Process {
         Arc::new(Process { in_flight, endpoints: Mutex::default(), abort_cause: OnceLock::new() })
     }
 
+    /// The state that all MPI communicators of this process share.
     pub fn of_mpi() -> &'static Arc<Process> {
         static PROCESS: LazyLock<Arc<Process>> = LazyLock::new(Process::new);
         &PROCESS
@@ -39,7 +41,7 @@ impl Process {
         self.endpoints.lock().clone()
     }
 
-    /// Poisons those of a deadlock's `comms` that this process belongs to.
+    /// Poisons each communicator of this process whose id is in `comms`, the ids of a deadlock.
     pub fn fail_deadlocked(&self, message: &str, comms: &[u64]) {
         for endpoint in self.endpoints().iter().filter(|endpoint| comms.contains(&endpoint.id)) {
             endpoint.fail(message.into(), comms);
@@ -62,7 +64,8 @@ pub(crate) fn count_mpi_caller() {
     let _ = CALLER.try_with(|_| ());
 }
 
-/// Whether another thread may yet make a call that a waiting thread does not.
+/// Whether several threads make collective calls, so that one thread's wait does not block the
+/// process.
 pub(crate) fn has_several_mpi_callers() -> bool {
     MPI_CALLERS.load(Relaxed) > 1
 }

@@ -1,5 +1,5 @@
-//! A thread that advances started runs which their caller has left alone for a while. The caller may be
-//! blocked in an MPI call of its own, for a rank that is waiting for such a run's data.
+//! A thread that advances started runs which their caller has left alone for a while. The caller
+//! may be blocked in an MPI call of its own, for a rank that is waiting for such a run's data.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -12,9 +12,9 @@ use super::process::Process;
 use crate::comm::Communicator;
 use crate::comm::network::Network;
 
-/// The time between two looks for a run that has been left alone.
+/// How often the thread looks for a run that has been left alone.
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
-/// The time between two advances of such a run.
+/// How often the thread advances a run that has been left alone.
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Whether MPI is about to end. The thread holds the lock while it works.
@@ -37,7 +37,7 @@ impl Communicator {
     }
 }
 
-/// Returns once the thread has done its last work.
+/// Stops the progress thread, and returns once it has made its last MPI call.
 pub(crate) fn stop() {
     *IS_STOPPED.lock() = true;
 }

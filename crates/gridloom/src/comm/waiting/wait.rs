@@ -1,5 +1,5 @@
-//! Waiting for other ranks, and what a rank does when that takes long: it looks for a deadlock, says
-//! once who is missing, and gives up if the user has set a watchdog.
+//! Waiting for other ranks, and what a rank does when that takes long: it looks for a deadlock,
+//! says once who is missing, and gives up if the user has set a watchdog.
 
 use std::fmt;
 use std::thread;
@@ -13,14 +13,14 @@ use super::process;
 use crate::comm::{Communicator, print_line};
 use crate::{Error, Result};
 
-/// Polls before a wait starts to give its core away and to read the clock.
+/// The number of polls before a wait starts to yield its core and to read the clock.
 const EAGER_POLLS: usize = 64;
 /// How often a long wait looks at the notices of all communicators.
 pub(crate) const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 /// A caller that leaves more time between two tests is computing, and not waiting.
 const LONGEST_GAP_BETWEEN_TESTS: Duration = Duration::from_millis(250);
 /// A loop of tests may end by itself, so it sends its probes this many times later than a wait.
-const TEST_LOOP_PATIENCE: u32 = 10;
+const TEST_LOOP_DELAY_FACTOR: u32 = 10;
 const MOST_NAMED_RANKS: usize = 16;
 
 static THRESHOLDS: Mutex<Thresholds> = Mutex::new(Thresholds {
@@ -30,20 +30,23 @@ static THRESHOLDS: Mutex<Thresholds> = Mutex::new(Thresholds {
     exit: Duration::from_secs(5),
 });
 
-/// When a wait counts as long.
+/// The times after which a rank acts on a long wait.
 #[derive(Clone, Copy)]
 pub struct Thresholds {
     /// The time after which a wait sends its probes.
     pub probe: Duration,
-    /// The time after which a wait calls the roll.
+    /// The time after which a wait finds out, by a roll call, which ranks are missing, and prints
+    /// them.
     pub reminder: Duration,
     /// The time that ranks have to answer the roll call.
     pub roll_call: Duration,
-    /// The time that other ranks have to reach their own exit, after a failure that may leave them stuck.
+    /// The time that other ranks have to reach their own exit, after a failure that may leave them
+    /// stuck.
     pub exit: Duration,
 }
 
-/// Changes the thresholds of the communicators that are made afterwards, so that tests need not wait.
+/// Changes the thresholds of the communicators that are made afterwards, so that tests need not
+/// wait.
 pub fn change_wait_thresholds(change: impl FnOnce(&mut Thresholds)) {
     change(&mut THRESHOLDS.lock());
 }
@@ -52,11 +55,11 @@ pub(crate) fn thresholds() -> Thresholds {
     *THRESHOLDS.lock()
 }
 
-/// What a rank is waiting in, and for whom.
+/// The call that a rank is waiting in, and the ranks that it waits for.
 pub(crate) struct Stall {
     /// The tag that the call was entered with.
     pub tag: u16,
-    /// What follows "rank 3" in a message, such as "is in a barrier".
+    /// The words that follow "rank 3" in an error, such as "is in a barrier".
     pub activity: String,
     pub ranks: Vec<usize>,
 }
@@ -72,9 +75,11 @@ pub(crate) struct Watch {
     reminder: Reminder,
 }
 
+/// How far a very long wait has got with printing the missing ranks.
 enum Reminder {
     Unset,
-    /// Due unless the endpoint hears more roll calls than these, since one line serves all ranks.
+    /// This rank will call the roll, unless the endpoint receives more roll calls than `roll_calls`
+    /// first, since one rank's line serves all.
     Due {
         roll_calls: u64,
     },
@@ -84,7 +89,8 @@ enum Reminder {
 }
 
 impl Communicator {
-    /// Polls `work` until it is `done`, some rank has failed, or the ranks prove to be in different calls.
+    /// Polls `work` until it is `done`, some rank has failed, or the ranks prove to be in different
+    /// calls.
     pub(crate) fn wait<W>(
         &self,
         work: &mut W,
@@ -107,15 +113,16 @@ impl Communicator {
         Ok(())
     }
 
-    /// Treats a loop of tests of a started run as a wait. The caller may go on to another communicator
-    /// at any time, so only this one is searched for a deadlock.
+    /// Treats a loop of tests of a started run as a wait. The caller may go on to another
+    /// communicator at any time, so only this one is searched for a deadlock.
     pub(crate) fn watch_test(&self, watch: &mut Option<Watch>, stall: impl FnOnce() -> Stall) {
         watch.take_if(|watch| watch.start.elapsed() > watch.waited + LONGEST_GAP_BETWEEN_TESTS);
         // An error has poisoned the communicator, so the run's next check returns it.
         let _ = self.search(watch, false, stall);
     }
 
-    /// Looks for a dead neighbour, a deadlock and missing ranks if that is due, and then returns the wait's stall.
+    /// If a search is due, looks for a dead process on this node, for a deadlock and for missing
+    /// ranks, and returns what the wait is stalled on.
     fn search<'a>(
         &self,
         watch: &'a mut Option<Watch>,
@@ -127,7 +134,7 @@ impl Communicator {
             waited: Duration::ZERO,
             next_search: match is_blocking {
                 true => self.0.watchdog.unwrap_or(Duration::MAX).min(self.0.thresholds.probe),
-                false => self.0.thresholds.probe * TEST_LOOP_PATIENCE,
+                false => self.0.thresholds.probe * TEST_LOOP_DELAY_FACTOR,
             },
             search: None,
             reminder: Reminder::Unset,
@@ -147,12 +154,12 @@ impl Communicator {
             let blocks_process = is_blocking && !process::has_several_mpi_callers();
             DeadlockSearch::new(endpoint.wait_in(stall.tag, &stall.activity, blocks_process))
         });
-        let searched = search.advance((&self.0.process, endpoint), &stall.ranks);
+        let searched = search.advance(&self.0.process, endpoint, &stall.ranks);
         searched.and_then(|()| self.remind(watch, &stall)).map_err(|error| self.poison(error))?;
         Ok(Some((watch, stall)))
     }
 
-    /// Gives up once the watchdog's limit, or the patience of a refused run, has passed.
+    /// Gives up once the watchdog's limit, or the deadline of a refused run, has passed.
     fn enforce_limits(&self, watch: &Watch, stall: &Stall) -> Result<()> {
         if let Some(limit) = self.0.watchdog.filter(|&limit| watch.start.elapsed() > limit) {
             let (rank, Stall { activity, ranks, .. }) = (self.rank(), stall);
@@ -165,14 +172,15 @@ impl Communicator {
         expired.map_or(Ok(()), |(_, complaint)| Err(self.fail(complaint)))
     }
 
-    /// Poisons the communicator because a rank is stuck or dead, and will therefore not reach its exit.
+    /// Poisons the communicator because a rank is stuck or dead, and will therefore not reach its
+    /// exit.
     pub(in crate::comm) fn fail_fatally(&self, message: String) -> Error {
         self.0.process.abort_cause.get_or_init(|| message.clone());
         self.fail(message)
     }
 
-    /// Adds this rank's wait to an error, since the first rank whose watchdog gives up may only have
-    /// waited for another that waits.
+    /// Adds this rank's wait to an error, since the first rank whose watchdog gives up may only
+    /// have waited for another that waits.
     fn with_own_wait(
         &self,
         error: Error,
@@ -188,17 +196,19 @@ impl Communicator {
         error.kind().error(format!("{error}; {own}"))
     }
 
-    /// Prints the ranks that a very long wait lacks. Those are the ones that do not take a roll call,
-    /// since a rank that this one waits for may itself be waiting.
+    /// Prints, once, the ranks that hold up a very long wait. Those are the ranks that do not
+    /// receive a roll call, and not simply the awaited ones, which may be waiting themselves.
     fn remind(&self, watch: &mut Watch, stall: &Stall) -> Result<()> {
         let (endpoint, waited) = (&self.0.endpoint, watch.start.elapsed());
         let Thresholds { reminder, roll_call, .. } = self.0.thresholds;
         // Ranks that began to wait together must not all call the roll at once.
         let turn = reminder + roll_call * 4 / self.size() as u32 * self.rank() as u32;
-        let heard = endpoint.state.lock().roll_calls_heard;
+        let received = endpoint.state.lock().roll_calls_received;
         match watch.reminder {
-            Reminder::Unset => watch.reminder = Reminder::Due { roll_calls: heard },
-            Reminder::Due { roll_calls } if roll_calls < heard => watch.reminder = Reminder::Done,
+            Reminder::Unset => watch.reminder = Reminder::Due { roll_calls: received },
+            Reminder::Due { roll_calls } if roll_calls < received => {
+                watch.reminder = Reminder::Done
+            }
             Reminder::Due { .. } if waited > turn => {
                 endpoint.notify_tracked(endpoint.others(), Notice::RollCall)?;
                 watch.reminder = Reminder::Called(waited);

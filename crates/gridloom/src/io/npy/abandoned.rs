@@ -1,8 +1,9 @@
 //! Removing the drafts of saves that were killed.
 //!
-//! A save holds a lock on its draft, which the system releases when the process dies. But a free
-//! lock proves that only to those who would have seen it held, and many cluster file systems keep
-//! locks within a node. So a draft's name says who can see its lock, and all others leave it alone.
+//! A draft is the temporary file that a save writes. The save holds a lock on it, which the system
+//! releases when the process dies. But many cluster file systems keep locks within a node, so a
+//! lock that looks free from elsewhere proves nothing. A draft's name therefore says who can see
+//! its lock, and all other processes leave it alone.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -29,9 +30,10 @@ pub(super) fn locked_prefix(folder: &Path) -> io::Result<String> {
 
 /// Takes a draft's lock until `file` is closed, and says whether that worked. It does not wait.
 pub(super) fn try_lock(file: &File) -> bool {
-    // SAFETY: `flock` holds only integers.
+    // SAFETY: `flock` holds only integers, for which zero is valid.
     let mut first_byte: libc::flock = unsafe { std::mem::zeroed() };
-    // Not the whole file, which would entitle an NFS client to write back whole pages.
+    // Only one byte is locked, since a lock on the whole file would entitle an NFS client to write
+    // back whole pages.
     (first_byte.l_type, first_byte.l_len) = (libc::F_WRLCK as _, 1);
     // SAFETY: the descriptor is open, and this command takes a pointer to a `flock`.
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &first_byte) == 0 }

@@ -1,4 +1,4 @@
-//! From the bytes of a file to the caller's element type.
+//! Converting the numbers of a file to the caller's element type.
 
 use bytemuck::{Pod, pod_read_unaligned};
 
@@ -16,7 +16,7 @@ pub(super) fn can_convert(from: Dtype, to: Dtype) -> bool {
 }
 
 /// Fills `values` from as many elements in `bytes`. Both have this machine's byte order.
-pub(super) fn convert((from, bytes): (Dtype, &[u8]), (to, values): (Dtype, &mut [u8])) {
+pub(super) fn convert(from: Dtype, bytes: &[u8], to: Dtype, values: &mut [u8]) {
     // A real number fills only the first part of a complex one.
     let step = 1 + usize::from(to.is_complex() && !from.is_complex());
     values.fill(0);
@@ -26,6 +26,8 @@ pub(super) fn convert((from, bytes): (Dtype, &[u8]), (to, values): (Dtype, &mut 
     }
 }
 
+/// Converts each real number in `bytes` by way of `f64`, and stores it in every `step`-th of
+/// `parts`.
 fn widen<P>(from: Dtype, bytes: &[u8], parts: &mut [P], step: usize, round: impl Fn(f64) -> P) {
     fn each<'a, S: Pod, P: 'a>(
         bytes: &[u8],

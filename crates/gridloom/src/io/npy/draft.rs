@@ -1,7 +1,7 @@
-//! A file in the making, which replaces its target whole or not at all.
+//! Drafts: the temporary file of a save, which replaces its target whole or not at all.
 //!
-//! Where the file system allows, it has no name until it needs one, so that even a job that is killed
-//! leaves nothing behind. A later save removes what does stay; see [`super::abandoned`].
+//! Where the file system allows, a draft has no name until it needs one, so that even a job that is
+//! killed leaves nothing behind. A later save removes what does stay; see [`super::abandoned`].
 
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
@@ -16,26 +16,30 @@ use tempfile::TempPath;
 use super::abandoned::{PREFIX, locked_prefix, try_lock};
 use super::target::Target;
 
-/// So many that no two drafts ever have one name, even on different disks.
+/// The random letters in a draft's name: so many that no two drafts have one name, even on
+/// different disks.
 const RANDOM_LETTERS: usize = 12;
 
 /// A draft is removed when it is dropped.
 pub(super) struct Draft {
-    /// Holds the lock that shows the draft to be in use.
+    /// The open file, which holds the lock that shows the draft to be in use.
     pub file: File,
     name: Option<TempPath>,
+    /// How the draft's name begins, which says who can see its lock.
     prefix: String,
     target: Target,
 }
 
 impl Draft {
+    /// Creates an empty draft in the target's folder, with the permissions of an existing target.
     pub fn beside(target: &Target) -> io::Result<Draft> {
         let permissions = target.check()?;
         let (file, name) = create(&target.folder)?;
         if let Some(permissions) = permissions {
             file.set_permissions(permissions)?;
         }
-        // A name that speaks of a lock comes only after the lock, or the draft would look abandoned.
+        // A name that speaks of a lock comes only after the lock, or the draft would look
+        // abandoned.
         let prefix = if try_lock(&file) { locked_prefix(&target.folder)? } else { PREFIX.into() };
         let mut draft = Draft { file, name: None, prefix, target: target.clone() };
         if let Some(first) = name {
@@ -45,12 +49,13 @@ impl Draft {
         Ok(draft)
     }
 
-    /// Without a name, it serves only processes that can see this one.
+    /// A path to the draft. For a draft without a name it lies in `/proc`, and serves only
+    /// processes that can see this one.
     pub fn path(&self) -> PathBuf {
         self.name.as_ref().map_or_else(|| through_descriptor(&self.file), |name| name.into())
     }
 
-    /// Gives it a hidden name beside the target, unless it has one.
+    /// Gives the draft a hidden name beside the target, unless it has one.
     pub fn give_name(&mut self) -> io::Result<()> {
         if self.name.is_none() {
             self.name = Some(self.new_name(|name| link(&self.path(), name))?);
@@ -58,26 +63,29 @@ impl Draft {
         Ok(())
     }
 
+    /// Finds an unused name, and has `make` create it.
     fn new_name(&self, make: impl FnMut(&Path) -> io::Result<()>) -> io::Result<TempPath> {
         let mut builder = tempfile::Builder::new();
         let builder = builder.prefix(&self.prefix).rand_bytes(RANDOM_LETTERS);
         Ok(builder.make_in(&self.target.folder, make)?.into_temp_path())
     }
 
+    /// Renames the draft onto its target.
     pub fn publish(mut self) -> io::Result<()> {
         self.give_name()?;
         Ok(self.name.expect("it was just given").persist(self.target.path)?)
     }
 }
 
-/// Tells a file from all others of its node.
+/// The device and inode of a file, which tell it from all others on its node.
 pub(super) fn identity(path: &Path) -> Option<[u64; 2]> {
     fs::metadata(path).ok().map(|file| [file.dev(), file.ino()])
 }
 
+/// Creates a file in `folder`: without a name if possible, and else with the one returned.
 fn create(folder: &Path) -> io::Result<(File, Option<TempPath>)> {
     let nameless = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder);
-    // In a container, /proc may number the processes otherwise.
+    // The path through `/proc` is checked, since a container may number its processes otherwise.
     let can_be_opened = |file: &File| {
         file.metadata()
             .is_ok_and(|it| identity(&through_descriptor(file)) == Some([it.dev(), it.ino()]))
@@ -95,11 +103,11 @@ fn through_descriptor(file: &File) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }
 
-/// Unlike `fs::hard_link`, this follows `from`.
+/// Makes a hard link. Unlike `fs::hard_link`, this follows a symbolic link at `from`.
 fn link(from: &Path, to: &Path) -> io::Result<()> {
     let [from, to] = [from, to].map(|path| CString::new(path.as_os_str().as_bytes()));
     let (from, to, here) = (from?, to?, libc::AT_FDCWD);
-    // SAFETY: both are C strings.
+    // SAFETY: both paths are C strings that outlive the call.
     match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),

@@ -8,9 +8,9 @@ use super::literal::{Literal, TOO_MANY, damaged};
 use crate::layout::{Dims, checked_shape};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// NumPy's own limit.
+/// The longest text of a header, in bytes. NumPy has the same limit.
 const LONGEST_HEADER: usize = 10_000;
-/// The magic string, the version and the length of the header's text.
+/// The most bytes before the header's text: the magic string, the version and the text's length.
 const LONGEST_PREAMBLE: usize = 12;
 /// The data of a new file begins at a multiple of this many bytes, as in NumPy's files.
 const ALIGNMENT: usize = 64;
@@ -21,12 +21,13 @@ pub(super) struct Header {
     pub shape: Dims,
     /// The axes from slowest to fastest in the file.
     pub order: Dims,
+    /// The position in the file of the first element's first byte.
     pub data_start: u64,
     pub data_end: u64,
 }
 
 impl Header {
-    /// The error says what is wrong with the file.
+    /// Reads the header, and checks that the file is long enough. The error says what is wrong.
     pub fn read(file: &File) -> io::Result<Header> {
         let mut start = Vec::new();
         file.take((LONGEST_PREAMBLE + LONGEST_HEADER) as u64).read_to_end(&mut start)?;
@@ -43,7 +44,8 @@ impl Header {
         Ok(header)
     }
 
-    /// The header of an array in C order, and its bytes. It is an error if it could not be read.
+    /// The header of an array in C order, and its bytes. It is an error if gridloom could not read
+    /// that header back.
     pub fn for_writing(descr: &Descr, shape: &[usize]) -> io::Result<(Header, Vec<u8>)> {
         let lengths: String = shape.iter().map(|length| format!("{length}, ")).collect();
         let descr = &descr.literal;
@@ -60,7 +62,7 @@ impl Header {
         Ok((Header::parse(&bytes).map_err(io::Error::other)?, bytes))
     }
 
-    /// The header at the start of a file.
+    /// Parses the header from the first bytes of a file.
     fn parse(start: &[u8]) -> Result<Header, String> {
         let (text, data_start) = text_of(start)?;
         let Literal::Dictionary(entries) = Literal::parse(&text)? else {
@@ -112,7 +114,7 @@ fn text_of(start: &[u8]) -> Result<(String, usize), String> {
     let bytes = start.get(first..first + len).ok_or(TRUNCATED)?;
     let text = match version {
         3 => String::from_utf8(bytes.into()).map_err(|_| damaged("it is not UTF-8"))?,
-        // Latin-1.
+        // Versions 1 and 2 are in Latin-1.
         _ => bytes.iter().copied().map(char::from).collect(),
     };
     Ok((text, first + len))

@@ -18,15 +18,15 @@
 //! ```
 
 mod abandoned;
+mod blocks;
 mod convert;
-mod copies;
 mod descr;
 mod draft;
 mod header;
 mod literal;
 mod mount;
-mod portions;
 mod reader;
+mod same_file;
 mod target;
 mod writer;
 
@@ -68,16 +68,18 @@ pub fn save<T: Element>(
     Writer::new(path, comm)?.write(data, layout, |_| {})
 }
 
+/// Wraps an I/O error as in "cannot read u.npy: ...".
 fn file_error(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| ErrorKind::File.error(format!("cannot {action} {}: {cause}", path.display()))
 }
 
-/// A path with its folder, for a message about ranks whose working folders may differ.
-fn in_full(path: &Path) -> String {
+/// The absolute form of a path, for a message about ranks whose working folders may differ.
+fn absolute_text(path: &Path) -> String {
     std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
 }
 
-/// Ranks work at different positions at once, which a pipe or a device does not allow.
+/// Refuses anything but a regular file. Ranks work at different positions at once, which a pipe or
+/// a device does not allow.
 fn require_regular(metadata: &Metadata) -> io::Result<()> {
     match metadata {
         found if found.is_file() => Ok(()),

@@ -10,7 +10,8 @@ const DISKS: &[&str] =
 /// Other file systems of one node, of which several may have the same inode numbers and times.
 const IMAGES: &[&str] = &["overlay", "squashfs", "erofs", "iso9660", "vfat", "exfat"];
 
-/// An id of the running kernel. Where none is to be had, each process counts as a node.
+/// An id of the running kernel, and so of the node. If Linux gives none, each process makes up its
+/// own and counts as a node.
 pub(super) fn boot_id() -> &'static str {
     static ID: LazyLock<String> = LazyLock::new(|| {
         let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
@@ -22,7 +23,9 @@ pub(super) fn boot_id() -> &'static str {
 /// A line of `/proc/self/mountinfo`. It is empty for a file system that is not listed.
 #[derive(Debug, Default)]
 pub(super) struct Mount {
+    /// The type of the file system, such as `ext4`.
     kind: String,
+    /// The file system's options, joined by commas.
     options: String,
 }
 

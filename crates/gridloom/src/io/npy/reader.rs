@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use gridloom_kernels::copy::copy_between;
 
+use super::blocks::blocks;
 use super::convert::{can_convert, convert};
-use super::copies::require_same_bytes;
 use super::descr::Descr;
 use super::header::Header;
-use super::portions::portions;
-use super::{file_error, in_full, require_regular};
+use super::same_file::require_same_bytes;
+use super::{absolute_text, file_error, require_regular};
 use crate::error::require;
 use crate::layout::{ByAxis, comparable};
 use crate::{Communicator, Dtype, Element, Layout, Result, memory};
@@ -61,7 +61,7 @@ impl Reader {
         self.read_with_progress(layout, drop)
     }
 
-    /// `progress` is told from time to time what fraction of the box has been read.
+    /// Reads this rank's box, and tells `progress` from time to time what fraction has been read.
     #[doc(hidden)]
     pub fn read_with_progress<T: Element>(
         &self,
@@ -76,10 +76,17 @@ impl Reader {
             layout.zeros()
         };
         let mut data: Vec<T> = raw.comm.agree(allocate())?;
-        let cast = (from != to).then_some([from, to]);
+        let cast = (from != to).then_some(Cast { from, to });
         raw.fill(bytemuck::cast_slice_mut(&mut data), layout, cast, &mut progress)?;
         Ok(data)
     }
+}
+
+/// A conversion from the file's dtype to a different one of the array.
+#[derive(Clone, Copy)]
+struct Cast {
+    from: Dtype,
+    to: Dtype,
 }
 
 /// A [`Reader`] for any plain dtype, whose elements are only bytes.
@@ -92,7 +99,7 @@ pub struct RawReader {
 }
 
 impl RawReader {
-    /// As [`Reader::open`].
+    /// Opens the file and checks that it holds all that its header claims. Collective.
     pub fn open(path: &Path, comm: &Communicator) -> Result<RawReader> {
         let open = || -> io::Result<_> {
             require_regular(&fs::metadata(path)?)?;
@@ -101,7 +108,7 @@ impl RawReader {
         };
         let opened = open().map_err(file_error("read", path));
         let (header, file) = comm.while_doing("is reading a file", || comm.agree(opened))?;
-        let name = in_full(path);
+        let name = absolute_text(path);
         let [(_, shape)] = comparable(|| [("shape", format!("{:?}", ByAxis(&header.shape)))]);
         comm.require_same(&[
             ("the operation", "reading a file".into()),
@@ -126,16 +133,16 @@ impl RawReader {
         self.cast_to(dtype).is_some()
     }
 
-    fn cast_to(&self, to: Dtype) -> Option<[Dtype; 2]> {
+    fn cast_to(&self, to: Dtype) -> Option<Cast> {
         let from = self.descr().require_number().ok()?;
-        (from != to && can_convert(from, to)).then_some([from, to])
+        (from != to && can_convert(from, to)).then_some(Cast { from, to })
     }
 
-    /// Reads this rank's box into an array of the layout, whose ghosts stay as they are. The array has
-    /// `dtype` if the file converts to that, and else the file's. Collective.
+    /// Reads this rank's box into an array of the layout, whose ghosts stay as they are. The array
+    /// has `dtype` if the file converts to that, and else the file's. Collective.
     pub fn read_into(&self, data: &mut [u8], layout: &Layout, dtype: Option<Dtype>) -> Result<()> {
         let cast = dtype.and_then(|dtype| self.cast_to(dtype));
-        let element_bytes = cast.map_or(self.descr().bytes, |[_, to]| to.size());
+        let element_bytes = cast.map_or(self.descr().bytes, |cast| cast.to.size());
         let fits = layout.check_len("the array", data.len() / element_bytes);
         self.comm.agree(self.require_shape(layout).and(fits))?;
         self.fill(data, layout, cast, &mut drop)
@@ -152,15 +159,15 @@ impl RawReader {
         Ok(())
     }
 
-    /// `cast` is the file's dtype and the array's, if they differ. Collective.
+    /// Checks that all ranks have the same file, and reads this rank's box into `data`. Collective.
     fn fill(
         &self,
         data: &mut [u8],
         layout: &Layout,
-        cast: Option<[Dtype; 2]>,
+        cast: Option<Cast>,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
-        require_same_bytes((&self.path, &self.file), self.header.data_end, &self.comm)?;
+        require_same_bytes(&self.path, &self.file, self.header.data_end, &self.comm)?;
         self.comm.agree(self.read_box(data, layout, cast, progress))
     }
 
@@ -168,27 +175,27 @@ impl RawReader {
         &self,
         data: &mut [u8],
         layout: &Layout,
-        cast: Option<[Dtype; 2]>,
+        cast: Option<Cast>,
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
         let (simd, descr) = (crate::options::chosen_simd()?, self.descr());
-        let element_bytes = cast.map_or(descr.bytes, |[_, to]| to.size());
-        let (portions, largest) = portions(&self.header, layout.region());
+        let element_bytes = cast.map_or(descr.bytes, |cast| cast.to.size());
+        let (blocks, largest) = blocks(&self.header, layout.region());
         let mut stored = memory::zeros(largest * descr.bytes)?;
         let mut converted = memory::zeros(cast.map_or(0, |_| largest * element_bytes))?;
         let mut done = 0;
-        for portion in portions {
-            let mut bytes = &mut stored[..portion.len() * descr.bytes];
-            let read = portion.for_each_run(|run, at| self.file.read_exact_at(&mut bytes[run], at));
+        for block in blocks {
+            let mut bytes = &mut stored[..block.len() * descr.bytes];
+            let read = block.for_each_run(|run, at| self.file.read_exact_at(&mut bytes[run], at));
             read.map_err(file_error("read", &self.path))?;
             descr.make_native(bytes);
-            if let Some([from, to]) = cast {
-                let values = &mut converted[..portion.len() * element_bytes];
-                convert((from, bytes), (to, values));
+            if let Some(Cast { from, to }) = cast {
+                let values = &mut converted[..block.len() * element_bytes];
+                convert(from, bytes, to, values);
                 bytes = values;
             }
-            copy_between((&portion.patch, bytes), (&layout.patch(), data), element_bytes, simd);
-            done += portion.len();
+            copy_between((&block.patch, bytes), (&layout.patch(), data), element_bytes, simd);
+            done += block.len();
             progress(done as f64 / layout.region().volume() as f64);
         }
         Ok(())

@@ -7,20 +7,21 @@ use std::path::{Path, PathBuf};
 
 use super::require_regular;
 
-/// Symbolic links followed before giving up, as in the kernel.
+/// The most symbolic links that are followed, as in the kernel.
 const MOST_LINKS: usize = 40;
 /// Endings that name a format which is not `.npy`.
 const OTHER_FORMATS: &str = "h5 hdf5 he5 h4 hdf hdf4 nc nc4 cdf netcdf zarr bp cgns silo grib grb \
     grib2 grb2 fits nii mrc raw vtk vti vtr vts vtu vtp vtkhdf pvti pvtr pvts pvtu xdmf xmf plt \
     npz mat jld2 pkl pickle pt pth safetensors parquet arrow feather csv tsv txt json xml yaml yml \
     xls xlsx png jpg jpeg tif tiff svg pdf zip tar tgz gz bz2 xz zst lz4 7z";
-/// Endings that leave it to the one before to name the format, as numbers do.
+/// Endings of temporary files. The ending before such a one, or before a number, names the format.
 const TEMPORARY: &str = "tmp temp part new bak";
 
 /// Where a path leads on this rank.
 #[derive(Debug, Clone)]
 pub(super) struct Target {
-    /// Absolute, and no link: renaming onto a link would replace the link, not its file.
+    /// The absolute path with links resolved, since renaming onto a link would replace the link and
+    /// not its file.
     pub path: PathBuf,
     pub folder: PathBuf,
 }
@@ -47,7 +48,8 @@ impl Target {
         Ok(Target { path, folder })
     }
 
-    /// An error unless the file may be made or replaced. Gives the permissions of one that exists.
+    /// Checks that the file may be made or replaced, and returns the permissions of one that
+    /// exists.
     pub fn check(&self) -> io::Result<Option<Permissions>> {
         let existing = match fs::metadata(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -66,7 +68,7 @@ impl Target {
     }
 }
 
-/// The ending of a name such as `u.h5` or `u.h5.0001`.
+/// The ending that names a format other than `.npy`, as in `u.h5` or `u.h5.0001`.
 fn other_format(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     let lists = |list: &str, ending: &str| list.split(' ').any(|each| each == ending);

@@ -2,10 +2,10 @@
 //! once all have succeeded.
 //!
 //! The order of the steps serves NFS, where ranks on different clients write to the same pages. A
-//! Linux client sends only the bytes that were written, unless it believes that it knows their whole
-//! page. Then it sends the page, and wipes out what other clients have put there. It believes so of
-//! a page that it has read, that lay past the end of the file, or that it wrote in part through a
-//! descriptor that can also read. So:
+//! Linux client sends only the bytes that were written, unless it believes that it knows their
+//! whole page. Then it sends the page, and wipes out what other clients have put there. It believes
+//! so of a page that it has read, that lay past the end of the file, or that it wrote in part
+//! through a descriptor that can also read. So:
 //!
 //! 1. Rank 0 gives the draft its length, and writes nothing.
 //! 2. Each rank opens the draft for writing only, writes its box, syncs and closes.
@@ -22,17 +22,18 @@ use std::path::{Path, PathBuf};
 use gridloom_kernels::copy::copy_between;
 
 use super::abandoned::remove_abandoned;
+use super::blocks::blocks;
 use super::descr::Descr;
 use super::draft::{Draft, identity};
 use super::file_error;
 use super::header::Header;
-use super::portions::portions;
 use super::target::Target;
 use crate::layout::{ByAxis, comparable};
 use crate::pattern::Decomposition;
 use crate::{Communicator, Element, Layout, Result, memory};
 
-/// A `.npy` file to be written, for learning before long work that it can be.
+/// A `.npy` file to be written. Making one before long work shows early whether the save can
+/// succeed.
 #[derive(Debug)]
 pub struct Writer {
     comm: Communicator,
@@ -51,7 +52,7 @@ impl Writer {
         let name = target.path.file_name().unwrap_or_default();
         comm.require_same(&[("the file's name", name.display().to_string())])?;
         let writer = Writer { comm: comm.clone(), path: path.into(), target };
-        writer.reach(&mut writer.on_first_rank(|| Draft::beside(&writer.target))?)?;
+        writer.path_to_draft(&mut writer.on_first_rank(|| Draft::beside(&writer.target))?)?;
         Ok(writer)
     }
 
@@ -67,7 +68,7 @@ impl Writer {
         self.write_raw((&Descr::of(T::DTYPE), bytemuck::cast_slice(data)), layout, &mut progress)
     }
 
-    /// The same for the bytes of any plain dtype.
+    /// Writes an array of any plain dtype, given as bytes. Collective.
     pub fn write_raw(
         self,
         (descr, data): (&Descr, &[u8]),
@@ -90,8 +91,8 @@ impl Writer {
             draft.file.set_len(header.data_end)?;
             Ok(draft)
         })?;
-        let path = self.reach(&mut draft)?;
-        comm.agree(self.write_box(&path, &header, (layout, data), progress))?;
+        let path = self.path_to_draft(&mut draft)?;
+        comm.agree(self.write_box(&path, &header, layout, data, progress))?;
         self.on_first_rank(|| {
             write_and_sync(&path, |file| file.write_all_at(&header_bytes, 0))?;
             draft.map_or(Ok(()), Draft::publish)
@@ -103,21 +104,21 @@ impl Writer {
 
     /// This rank's path to the draft of rank 0, which names the draft if it must. It is an error
     /// unless every rank's target lies in the draft's folder. Collective.
-    fn reach(&self, draft: &mut Option<Draft>) -> Result<PathBuf> {
+    fn path_to_draft(&self, draft: &mut Option<Draft>) -> Result<PathBuf> {
         let (comm, folder) = (&self.comm, &self.target.folder);
-        let told = |draft: &Option<Draft>| {
+        let path_on_rank_0 = |draft: &Option<Draft>| {
             let path = draft.as_ref().map(Draft::path).unwrap_or_default();
             let bytes = comm.broadcast(0, path.as_os_str().as_bytes());
             bytes.map(|bytes| PathBuf::from(OsStr::from_bytes(&bytes)))
         };
-        let path = told(draft)?;
+        let path = path_on_rank_0(draft)?;
         let own = comm.node().place(0).and_then(|_| Some([identity(&path)?, identity(folder)?]));
         let all = comm.all_gather(own.unwrap_or_default())?;
         if all.iter().all(|other| *other == all[0]) {
             return Ok(path);
         }
         self.on_first_rank(|| draft.iter_mut().try_for_each(Draft::give_name))?;
-        let first = told(draft)?;
+        let first = path_on_rank_0(draft)?;
         let path = folder.join(first.file_name().unwrap_or_default());
         let found = fs::metadata(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => io::Error::other(format!(
@@ -136,18 +137,19 @@ impl Writer {
         &self,
         draft: &Path,
         header: &Header,
-        (layout, data): (&Layout, &[u8]),
+        layout: &Layout,
+        data: &[u8],
         progress: &mut dyn FnMut(f64),
     ) -> Result<()> {
         let (simd, element_bytes) = (crate::options::chosen_simd()?, header.descr.bytes);
-        let (portions, largest) = portions(header, layout.region());
+        let (blocks, largest) = blocks(header, layout.region());
         let mut bytes = memory::zeros(largest * element_bytes)?;
         let written = write_and_sync(draft, |file| {
             let (array, mut done) = ((&layout.patch(), data), 0);
-            for portion in portions {
-                copy_between(array, (&portion.patch, &mut bytes), element_bytes, simd);
-                portion.for_each_run(|run, at| file.write_all_at(&bytes[run], at))?;
-                done += portion.len();
+            for block in blocks {
+                copy_between(array, (&block.patch, &mut bytes), element_bytes, simd);
+                block.for_each_run(|run, at| file.write_all_at(&bytes[run], at))?;
+                done += block.len();
                 progress(done as f64 / layout.region().volume() as f64);
             }
             Ok(())
@@ -163,7 +165,8 @@ impl Writer {
     }
 }
 
-/// A checkpoint must not replace the last one while it is still only in a cache.
+/// Opens the draft for writing only, lets `write` write, and syncs. A checkpoint must not replace
+/// the last one while it is still only in a cache.
 fn write_and_sync(draft: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let file = File::options().write(true).open(draft)?;
     write(&file)?;

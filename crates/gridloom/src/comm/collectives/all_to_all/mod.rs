@@ -10,11 +10,12 @@ use crate::comm::Communicator;
 use crate::comm::network::Network;
 use crate::layout::MAX_AXES;
 
-/// Runs of bytes, in the order in which they travel.
+/// A strided block of memory: runs of bytes inside nested loops, in the order in which they travel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Strided {
-    /// From the base address to the first run.
+    /// The bytes from the base address to the first run.
     pub offset: usize,
+    /// The bytes in each contiguous run.
     pub run: usize,
     /// A count and a stride for each loop around the run, innermost first.
     pub loops: ArrayVec<[(usize, usize); MAX_AXES]>,
@@ -25,11 +26,12 @@ impl Strided {
         Strided { offset, run, loops: ArrayVec::new() }
     }
 
+    /// The same block at another offset.
     pub fn at(self, offset: usize) -> Strided {
         Strided { offset, ..self }
     }
 
-    /// `count` of these, `stride` bytes apart, in as few loops as that takes.
+    /// `count` copies of this block, `stride` bytes apart, in as few loops as possible.
     pub fn repeated(mut self, count: usize, stride: usize) -> Strided {
         match self.loops.last_mut() {
             _ if count == 1 => {}
@@ -41,11 +43,12 @@ impl Strided {
     }
 }
 
-/// What one call sends, or what it receives.
+/// The blocks that one all-to-all sends, or those that it receives.
 #[derive(Debug, Default)]
 pub(crate) struct Blocks {
+    /// The address that the blocks' offsets count from.
     pub base: usize,
-    /// Every block is repeated at each of these distances: one for each field.
+    /// Every block is repeated at each of these byte offsets, one for each field.
     pub copies: Vec<isize>,
     /// At most one block for each peer.
     pub by_peer: Vec<(usize, Strided)>,
@@ -56,20 +59,23 @@ pub(crate) struct Blocks {
 pub(crate) enum Style {
     /// `MPI_Ialltoallv`, for contiguous blocks in units of this many bytes.
     Units(usize),
-    /// The same with `MPI_Ineighbor_alltoallv`.
+    /// `MPI_Ineighbor_alltoallv`, for contiguous blocks in units of this many bytes.
     NeighbourUnits(usize),
     /// `MPI_Ialltoallw`, for any blocks.
     Types,
-    /// `MPI_Ialltoall`, for a block for every rank of the group, this one too, all of one shape
-    /// and evenly spaced in rank order.
+    /// `MPI_Ialltoall`, if every rank of the group, this one too, has a block, and the blocks have
+    /// one shape and are evenly spaced in rank order.
     EvenTypes,
 }
 
-/// Room for one collective at a time. All ranks of a group start theirs in the same order.
+/// A reusable all-to-all, which runs one collective at a time. All ranks of a group must start
+/// theirs in the same order.
 pub(crate) trait Call: Send + Sync {
+    /// Starts the collective.
+    ///
     /// # Safety
     /// The blocks stay valid, and free of conflicting use, until `test` returns true. If that
-    /// never happens, this value is leaked.
+    /// never happens, the caller leaks `self`.
     unsafe fn start(&mut self, sends_and_receives: &[Blocks; 2]) -> Result<()>;
 
     /// Whether the last collective has completed.
@@ -77,8 +83,8 @@ pub(crate) trait Call: Send + Sync {
 }
 
 impl Communicator {
-    /// The ranks that chains of peers join to this one, itself included, ascending. CollectiveKind;
-    /// if one rank names another as a peer, that one names it too.
+    /// This rank's connected component in the graph of peers, ascending. Collective. If one rank
+    /// names another as a peer, the other must name it too.
     pub(crate) fn group(&self, peers: &[usize]) -> Result<Vec<usize>> {
         let mut lowest: Vec<usize> = (0..self.size()).collect();
         loop {
@@ -92,8 +98,9 @@ impl Communicator {
         }
     }
 
-    /// Room for `count` collectives of `fields` copies within `group`, which is from [`Self::group`].
-    /// `peers` are the ranks that this one sends to and receives from. Collective.
+    /// Makes `count` all-to-alls for `fields` fields within `group`, which comes from
+    /// [`Self::group`]. `peers` has the ranks that this one sends to, and then those that it
+    /// receives from. Collective.
     pub(crate) fn all_to_all(
         &self,
         style: Style,
@@ -104,7 +111,7 @@ impl Communicator {
         match self.network() {
             Network::Threads(_) => emulated::calls(self, count),
             Network::Mpi(rank) => {
-                native::calls(self, rank.comm(), style, group, peers, (count, fields))
+                native::calls(self, rank.comm(), style, group, peers, count, fields)
             }
         }
     }

@@ -1,5 +1,5 @@
 //! MPI's all-to-alls. Each plan has communicators of its own, so that its collectives need no
-//! order with those of other plans, and involve only the ranks that trade with each other.
+//! order with those of other plans, and involve only the ranks that exchange data.
 
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
@@ -17,7 +17,8 @@ pub(super) fn calls(
     style: Style,
     group: &[usize],
     mut peers: [Vec<usize>; 2],
-    (count, fields): (usize, usize),
+    count: usize,
+    fields: usize,
 ) -> Result<Vec<Box<dyn Call>>> {
     let own = if let Style::NeighbourUnits(_) = style {
         peers.iter_mut().for_each(|list| list.sort_unstable());
@@ -30,7 +31,7 @@ pub(super) fn calls(
         comm.create_with_deferred_free(|| parent.split(group[0]), DeferredFree::Comm)?
     };
     let call = |_| -> Result<Box<dyn Call>> {
-        let way = |peers: &Vec<usize>| Arguments {
+        let side = |peers: &Vec<usize>| SideArguments {
             table: own.table(peers.len()),
             types: peers.iter().map(|_| None).collect(),
             copies: Vec::with_capacity(fields),
@@ -40,37 +41,41 @@ pub(super) fn calls(
             Style::Units(bytes) | Style::NeighbourUnits(bytes) => bytes,
             Style::Types | Style::EvenTypes => 1,
         };
-        Ok(Box::new(Native {
+        Ok(Box::new(MpiAllToAll {
             comm: own.clone(),
             style,
             unit: own.contiguous(unit)?.committed()?,
-            ways: peers.each_ref().map(way),
+            sends: side(&peers[0]),
+            receives: side(&peers[1]),
             request: None,
         }))
     };
     comm.agree((0..count).map(call).collect())
 }
 
-struct Native {
+struct MpiAllToAll {
     comm: Arc<Comm>,
     style: Style,
+    /// The type that counts and displacements are in, for the styles that use units.
     unit: Datatype,
-    /// For sending, and for receiving.
-    ways: [Arguments; 2],
+    sends: SideArguments,
+    receives: SideArguments,
     request: Option<Request>,
 }
 
-struct Arguments {
-    /// Ascending, as in the table.
+/// The arguments of MPI's call that describe its sends, or its receives.
+struct SideArguments {
+    /// The peers, ascending, which is the order of the table.
     peers: Vec<usize>,
     table: AllToAllTable,
     /// Each peer's last block and its type, which is made again only if the block changes.
     types: Vec<Option<(Strided, Datatype)>>,
+    /// The offsets of the fields that `types` were made for.
     copies: Vec<isize>,
 }
 
-impl Arguments {
-    /// Describes the blocks, and returns the address that the description counts from.
+impl SideArguments {
+    /// Enters the blocks in the table, and returns the buffer address that the table counts from.
     fn describe(&mut self, comm: &Comm, style: Style, blocks: &Blocks) -> Result<*mut u8> {
         self.table.clear();
         if self.copies != blocks.copies {
@@ -78,7 +83,8 @@ impl Arguments {
             self.types.fill_with(|| None);
         }
         let Some(lowest) = blocks.by_peer.iter().map(|(_, block)| block.offset).min() else {
-            // Any address that MPI cannot take for `MPI_IN_PLACE` or for the other buffer.
+            // With no block, any address serves that is neither `MPI_IN_PLACE` nor the other
+            // buffer.
             return Ok((&raw mut self.table).cast());
         };
         for &(peer, mut block) in &blocks.by_peer {
@@ -89,12 +95,12 @@ impl Arguments {
                     self.table.set_units(index, block.offset / unit, block.run.div_ceil(unit))?;
                 }
                 Style::Types => {
-                    self.remember(index, block, |copies| datatype(comm, &block, copies))?;
-                    let (_, datatype) = self.types[index].as_ref().expect("just remembered");
+                    self.cache_type(index, block, |copies| datatype(comm, &block, copies))?;
+                    let (_, datatype) = self.types[index].as_ref().expect("just cached");
                     self.table.set_type(index, datatype);
                 }
                 // The second block's offset is the spacing of all.
-                Style::EvenTypes if index == 1 => self.remember(0, block, |copies| {
+                Style::EvenTypes if index == 1 => self.cache_type(0, block, |copies| {
                     datatype(comm, &block.at(0), copies)?.spaced(block.offset)
                 })?,
                 Style::EvenTypes => {}
@@ -103,7 +109,8 @@ impl Arguments {
         Ok(with_exposed_provenance_mut(blocks.base + lowest))
     }
 
-    fn remember(
+    /// Makes the type for the peer at `index`, unless its last block was the same.
+    fn cache_type(
         &mut self,
         index: usize,
         block: Strided,
@@ -120,6 +127,7 @@ impl Arguments {
     }
 }
 
+/// The type that selects `block` at each of the offsets `copies`.
 fn datatype(comm: &Comm, block: &Strided, copies: &[isize]) -> gridloom_mpi::Result<Datatype> {
     let mut datatype = comm.contiguous(block.run)?;
     for (count, stride) in block.loops {
@@ -128,13 +136,14 @@ fn datatype(comm: &Comm, block: &Strided, copies: &[isize]) -> gridloom_mpi::Res
     datatype.placed(copies)?.placed(&[block.offset as isize])
 }
 
-impl Call for Native {
+impl Call for MpiAllToAll {
     unsafe fn start(&mut self, [sends, receives]: &[Blocks; 2]) -> Result<()> {
-        let (comm, [out, back]) = (&self.comm, &mut self.ways);
-        let from = out.describe(comm, self.style, sends)?.cast_const();
-        let to = back.describe(comm, self.style, receives)?;
-        let (sends, receives) = ((from, &out.table), (to, &back.table));
-        // SAFETY: as promised; tables and types stay as they are until the next start.
+        let (comm, outgoing, incoming) = (&self.comm, &mut self.sends, &mut self.receives);
+        let from = outgoing.describe(comm, self.style, sends)?.cast_const();
+        let to = incoming.describe(comm, self.style, receives)?;
+        let (sends, receives) = ((from, &outgoing.table), (to, &incoming.table));
+        // SAFETY: the tables select only the blocks, which the caller keeps until `test` succeeds.
+        // They have an entry for each peer, and they and their types last until the next start.
         self.request = Some(unsafe {
             match self.style {
                 Style::Units(_) => comm.all_to_all_units(sends, receives, &self.unit, false),
@@ -143,7 +152,7 @@ impl Call for Native {
                 }
                 Style::Types => comm.all_to_all_types(sends, receives),
                 Style::EvenTypes => {
-                    comm.all_to_all_evenly((from, out.even_type()), (to, back.even_type()))
+                    comm.all_to_all_evenly((from, outgoing.even_type()), (to, incoming.even_type()))
                 }
             }
         }?);

@@ -13,7 +13,8 @@ pub(crate) fn slurm_cores() -> Option<usize> {
     first_count("SLURM_CPUS_PER_TASK")
 }
 
-/// The variable is not gridloom's, so a bad value is ignored and left for its owner to report.
+/// The first number in a variable's list. The variable is not gridloom's, so a bad value is ignored
+/// and left for its owner to report.
 fn first_count(name: &str) -> Option<usize> {
     env::var(name).ok()?.split(',').next()?.trim().parse().ok().map(NonZeroUsize::get)
 }

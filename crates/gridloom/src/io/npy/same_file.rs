@@ -8,18 +8,20 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use super::mount::{Mount, boot_id};
-use super::{file_error, in_full};
+use super::{absolute_text, file_error};
 use crate::{Communicator, ErrorKind, Result, memory};
 
+/// Files are hashed in blocks of this size.
 const BLOCK_BYTES: u64 = 1 << 20;
 const HASH: BuildHasherDefault<DefaultHasher> = BuildHasherDefault::new();
 
-/// An error on all ranks unless their files begin with the same `len` bytes. Collective.
+/// Returns an error on all ranks unless their files begin with the same `len` bytes. Collective.
 ///
 /// Nothing is read if all have opened the same file. Otherwise each copy is read once, in shares
 /// among the ranks that have opened it: a sample would miss fields that differ in a few places.
 pub(super) fn require_same_bytes(
-    (path, file): (&Path, &File),
+    path: &Path,
+    file: &File,
     len: u64,
     comm: &Communicator,
 ) -> Result<()> {
@@ -32,20 +34,20 @@ pub(super) fn require_same_bytes(
         return Ok(());
     }
     let readers = |ranks: &[u64]| ranks.iter().filter(|&&other| other == own).count() as u64;
-    let share = (readers(&files[..comm.rank()]), readers(&files));
-    let shares = comm.all_gather(comm.agree(digest_of_share((path, file), len, share))?)?;
+    let (share, sharers) = (readers(&files[..comm.rank()]), readers(&files));
+    let shares = comm.all_gather(comm.agree(digest_of_share(path, file, len, share, sharers))?)?;
     let digest = |copy: u64| {
         let of_copy = files.iter().zip(&shares).filter(|&(&file, _)| file == copy);
         of_copy.fold(0u64, |sum, (_, &share)| sum.wrapping_add(share))
     };
-    let first = comm.broadcast(0, in_full(path).as_bytes())?;
+    let first = comm.broadcast(0, absolute_text(path).as_bytes())?;
     comm.agree(if digest(own) == digest(files[0]) {
         Ok(())
     } else {
         Err(ErrorKind::File.error(format!(
             "{} has other contents than the file {} of rank 0; all ranks must load the same \
              file, or copies of it",
-            in_full(path),
+            absolute_text(path),
             String::from_utf8_lossy(&first)
         )))
     })
@@ -53,19 +55,16 @@ pub(super) fn require_same_bytes(
 
 /// A number that ranks have in common only if they have opened the same file.
 fn fingerprint(file: &File) -> io::Result<u64> {
-    let it = file.metadata()?;
+    let status = file.metadata()?;
     // Each node has its own device number for a network file system.
-    let disk = Mount::of(file).is_local().then(|| (boot_id(), it.dev()));
-    let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
-    Ok(HASH.hash_one((disk, it.ino(), it.len(), times)))
+    let disk = Mount::of(file).is_local().then(|| (boot_id(), status.dev()));
+    let times = [status.mtime(), status.mtime_nsec(), status.ctime(), status.ctime_nsec()];
+    Ok(HASH.hash_one((disk, status.ino(), status.len(), times)))
 }
 
-/// A sum over the blocks of one share, so that the total does not depend on the number of shares.
-fn digest_of_share(
-    (path, file): (&Path, &File),
-    len: u64,
-    (share, shares): (u64, u64),
-) -> Result<u64> {
+/// Hashes part `share` of `shares` of the file's first `len` bytes. The result is a sum over
+/// blocks, so that the total of all parts does not depend on their number.
+fn digest_of_share(path: &Path, file: &File, len: u64, share: u64, shares: u64) -> Result<u64> {
     let blocks = len.div_ceil(BLOCK_BYTES);
     let mut buffer = memory::zeros::<u8>(len.min(BLOCK_BYTES) as usize)?;
     let mut sum = 0u64;

@@ -1,5 +1,5 @@
-//! A rank's box in portions of bounded size, each in the file's order, so that reading and
-//! writing need no second copy of it.
+//! Cutting a rank's box into blocks of bounded size, each in the file's order, so that reading and
+//! writing need no second copy of the whole box.
 
 use std::ops::Range;
 
@@ -7,34 +7,35 @@ use super::header::Header;
 use crate::layout::{Region, dense_strides, filled, grow};
 use crate::pattern::{Loops, Patch};
 
-const PORTION_BYTES: usize = 8 << 20;
+/// The most bytes in a block, before or after conversion, unless one element is larger.
+const BLOCK_BYTES: usize = 8 << 20;
 /// The bytes of the widest number to which a file's elements are converted.
 const WIDEST_NUMBER: usize = 16;
 
 /// A part of the box, as it lies in a buffer.
-pub(super) struct Portion<'a> {
+pub(super) struct FileBlock<'a> {
     header: &'a Header,
     pub patch: Patch,
 }
 
-/// The portions of `region`, and the elements of the largest.
-pub(super) fn portions<'a>(
+/// The blocks of `region`, and the number of elements in the largest.
+pub(super) fn blocks<'a>(
     header: &'a Header,
     region: &Region,
-) -> (impl Iterator<Item = Portion<'a>> + use<'a>, usize) {
+) -> (impl Iterator<Item = FileBlock<'a>> + use<'a>, usize) {
     let mut extent = filled(1, region.count.len());
     let fastest_first = header.order.into_iter().rev();
-    let elements = (PORTION_BYTES / header.descr.bytes.max(WIDEST_NUMBER)).max(1);
+    let elements = (BLOCK_BYTES / header.descr.bytes.max(WIDEST_NUMBER)).max(1);
     grow(&mut extent, &region.count, fastest_first, elements);
-    let portion = move |part: Region| Portion {
+    let block = move |part: Region| FileBlock {
         header,
         patch: Patch::new(part, dense_strides(&part.count, &header.order)),
     };
-    let portions = region.tiles(&extent, &header.order).iter().map(portion);
-    (portions, extent.iter().product())
+    let blocks = region.tiles(&extent, &header.order).iter().map(block);
+    (blocks, extent.iter().product())
 }
 
-impl Portion<'_> {
+impl FileBlock<'_> {
     pub fn len(&self) -> usize {
         self.patch.region.volume()
     }
