@@ -29,34 +29,33 @@ impl fmt::Display for Abi {
     }
 }
 
-/// Room for a handle of either width, so that MPI can write one through a pointer.
-#[repr(C)]
+/// Room for a handle of either width, so that MPI can write one through a pointer. A narrow handle
+/// lies in the first bytes.
+#[repr(transparent)]
 #[derive(Clone, Copy)]
-pub(crate) union Handle {
-    narrow: c_int,
-    wide: usize,
-}
+pub(crate) struct Handle(usize);
 
 impl Handle {
-    pub(crate) const UNSET: Handle = Handle { wide: 0 };
+    pub(crate) const UNSET: Handle = Handle(0);
+    /// The lowest bit of a narrow handle within the word.
+    const NARROW_SHIFT: u32 =
+        if cfg!(target_endian = "big") { usize::BITS - c_int::BITS } else { 0 };
 
     pub(crate) fn new(abi: Abi, value: usize) -> Self {
-        let mut handle = Handle::UNSET;
         match abi {
-            Abi::Mpich => handle.narrow = value as c_int,
-            Abi::OpenMpi | Abi::Standard => handle.wide = value,
+            Abi::Mpich => Handle((value as u32 as usize) << Handle::NARROW_SHIFT),
+            Abi::OpenMpi | Abi::Standard => Handle(value),
         }
-        handle
     }
 
+    /// The handle as the MPICH ABI passes it.
     pub(crate) fn narrow(self) -> c_int {
-        // SAFETY: every handle starts from `UNSET`, so all its bytes are initialized.
-        unsafe { self.narrow }
+        (self.0 >> Handle::NARROW_SHIFT) as c_int
     }
 
+    /// The handle as Open MPI and the standard ABI pass it.
     pub(crate) fn wide(self) -> usize {
-        // SAFETY: as in `narrow`.
-        unsafe { self.wide }
+        self.0
     }
 }
 
@@ -80,6 +79,8 @@ pub struct Constants {
 }
 
 impl Constants {
+    /// The constants of `abi`. `address_of` looks up a symbol, since Open MPI's handles are
+    /// addresses.
     pub(crate) fn of(abi: Abi, address_of: impl Fn(&str) -> Result<usize>) -> Result<Self> {
         Ok(match abi {
             Abi::OpenMpi => Constants {

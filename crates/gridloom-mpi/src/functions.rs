@@ -6,7 +6,7 @@ use std::mem::transmute;
 use crate::Result;
 use crate::abi::{Abi, Handle};
 
-/// An argument as each family of ABIs takes it by value.
+/// An argument's C type in the ABI with narrow handles (MPICH) and in those with wide ones.
 trait Argument: Sized {
     type Narrow;
     type Wide;
@@ -43,6 +43,7 @@ impl<T: Plain> Argument for T {
     }
 }
 
+/// Declares `Functions`, with the address of each listed function and a method that calls it.
 macro_rules! functions {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -62,8 +63,8 @@ macro_rules! functions {
 
             $(
                 /// # Safety
-                /// As the MPI standard requires of this function's arguments.
-                pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> Returned {
+                /// The arguments are valid as the MPI standard requires of this function.
+                pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> ReturnCode {
                     type Narrow = unsafe extern "C" fn($(<$type as Argument>::Narrow),*) -> c_int;
                     type Wide = unsafe extern "C" fn($(<$type as Argument>::Wide),*) -> c_int;
                     // SAFETY: the address is that of the C function with this signature.
@@ -74,7 +75,7 @@ macro_rules! functions {
                             transmute::<usize, Wide>(self.$name)($($argument.into_wide()),*)
                         }
                     };
-                    Returned { function: stringify!($name), code }
+                    ReturnCode { function: stringify!($name), code }
                 }
             )*
         }
@@ -83,7 +84,7 @@ macro_rules! functions {
 
 /// What an MPI function returned.
 #[must_use]
-pub(crate) struct Returned {
+pub(crate) struct ReturnCode {
     pub(crate) function: &'static str,
     pub(crate) code: c_int,
 }

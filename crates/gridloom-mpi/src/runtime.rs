@@ -5,22 +5,24 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
-use crate::functions::{Functions, Returned};
+use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Library, Result, fork, job};
 
 /// How long another thread's MPI call may hold up finalizing.
-const CALL_PATIENCE: Duration = Duration::from_secs(1);
+const FINALIZE_TIMEOUT: Duration = Duration::from_secs(1);
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 
 /// The initialized MPI of this process.
 pub struct Runtime {
     pub(crate) library: &'static Library,
+    /// Whether gridloom initialized MPI, and not the program.
     ours: bool,
     thread_level: c_int,
-    turn: Mutex<()>,
+    /// Held during each MPI call, unless MPI has `MPI_THREAD_MULTIPLE`.
+    call_lock: Mutex<()>,
     /// The fork generation of the process that MPI runs in.
-    born_in: usize,
+    fork_generation: usize,
 }
 
 impl Runtime {
@@ -46,8 +48,8 @@ impl Runtime {
                 library,
                 ours,
                 thread_level,
-                turn: Mutex::new(()),
-                born_in: fork::generation(),
+                call_lock: Mutex::new(()),
+                fork_generation: fork::generation(),
             };
             if ours {
                 runtime.check_launcher()?;
@@ -55,6 +57,12 @@ impl Runtime {
             Ok(runtime)
         });
         runtime.as_ref().map_err(Error::clone)
+    }
+
+    /// Fails if MPI's world has fewer ranks than the launcher started. One MPI's launcher with
+    /// another's library starts many one-rank jobs and says nothing.
+    pub fn check_launcher(&self) -> Result<()> {
+        job::check_world_size(self.library, self.world_size()?)
     }
 
     /// The number of ranks in `MPI_COMM_WORLD`.
@@ -82,7 +90,7 @@ impl Runtime {
 
     /// The C handle of a communicator that Fortran knows as `handle`.
     pub fn comm_from_fortran(&self, handle: i32) -> Result<usize> {
-        let _turn = self.enter()?;
+        let _guard = self.enter()?;
         self.library.comm_from_fortran(handle)
     }
 
@@ -90,9 +98,9 @@ impl Runtime {
     pub fn finalize(&self) -> Result<()> {
         // MPI itself may have called `exit`, from a call of ours that will never return.
         let (start, is_in_call) =
-            (Instant::now(), || matches!(self.turn.try_lock(), Err(TryLockError::WouldBlock)));
+            (Instant::now(), || matches!(self.call_lock.try_lock(), Err(TryLockError::WouldBlock)));
         while is_in_call() {
-            if start.elapsed() > CALL_PATIENCE {
+            if start.elapsed() > FINALIZE_TIMEOUT {
                 return Err(Error("MPI cannot be finalized from within one of its calls".into()));
             }
         }
@@ -103,9 +111,10 @@ impl Runtime {
         self.library.check(returned)
     }
 
-    /// False after finalizing and in a forked child, where MPI touches no memory any more.
+    /// Whether MPI still runs in this process. After finalizing, and in a forked child, it does not
+    /// and touches no memory any more.
     pub fn is_running_here(&self) -> bool {
-        self.born_in == fork::generation() && !self.library.was_finalized()
+        self.fork_generation == fork::generation() && !self.library.was_finalized()
     }
 
     /// Ends the whole job with status 1.
@@ -117,18 +126,19 @@ impl Runtime {
     }
 
     /// Makes one call, if this thread may, and turns its failure into an error.
-    pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> Returned) -> Result<()> {
-        let _turn = self.enter()?;
+    pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> ReturnCode) -> Result<()> {
+        let _guard = self.enter()?;
         self.library.check(call(&self.library.functions))
     }
 
+    /// Checks that this thread may call MPI now, and takes the lock that the thread level needs.
     fn enter(&self) -> Result<Option<MutexGuard<'_, ()>>> {
-        if self.born_in != fork::generation() {
+        if self.fork_generation != fork::generation() {
             return Err(Error("a forked child cannot use its parent's MPI".into()));
         }
         let constants = self.library.constants();
-        let turn = (!self.is_thread_multiple())
-            .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner));
+        let guard = (!self.is_thread_multiple())
+            .then(|| self.call_lock.lock().unwrap_or_else(PoisonError::into_inner));
         refuse_finalized(self.library)?;
         if self.thread_level < constants.thread_serialized {
             let mut is_main = 0;
@@ -143,7 +153,7 @@ impl Runtime {
                 ));
             }
         }
-        Ok(turn)
+        Ok(guard)
     }
 }
 

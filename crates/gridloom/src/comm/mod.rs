@@ -1,37 +1,28 @@
 //! The ranks that work together: this process alone, threads, or MPI's processes.
+//!
+//! | module | job |
+//! |---|---|
+//! | [`node`] | The ranks, cores and worker threads of this node |
+//! | [`tags`] | Keeping the messages of different calls apart |
+//! | [`network`] | Bare messages, over MPI or between threads |
+//! | [`waiting`] | Waits that notice a failed rank or a deadlock |
+//! | [`messages`] | Queues of messages, and windows |
+//! | [`collectives`] | Gathers, agreement on errors, all-to-alls and the crystal router |
+//! | [`lifecycle`] | Making a communicator, and the end of a rank |
+//!
+//! Each module imports only those above it in the table, and adds its methods to [`Communicator`].
 
-mod all_to_all;
-mod backend;
-mod bisection;
-mod collective;
-mod cores;
-mod deadlock;
-mod endpoint;
-mod exit;
-mod first_use;
-mod health;
-mod in_flight;
-mod interrupt;
-mod kept;
-mod memory_check;
-mod mpi;
+mod collectives;
+mod lifecycle;
+mod messages;
+mod network;
 mod node;
-mod notice;
-mod omitted;
-mod poll;
-mod pool;
-mod process;
-mod progress;
-mod router;
 mod tags;
-mod team;
-mod threads;
-mod transfers;
-mod wait;
-mod window;
+mod waiting;
 
 use std::any::Any;
 use std::fmt;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,36 +30,30 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
-use backend::Backend;
-pub(crate) use bisection::Stage;
-use endpoint::Endpoint;
-pub use exit::exit_in_failure;
-pub(crate) use exit::finalize_before_cuda;
-pub(crate) use in_flight::InFlight;
-pub use interrupt::set_interrupt_hook;
-use kept::DeferredFree;
-pub(crate) use kept::GpuResource;
-pub(crate) use node::Node;
-pub use omitted::omitted_communicator;
-pub(crate) use poll::Poll;
-use pool::Pool;
-use process::Process;
-pub(crate) use router::{Freight, Parcel};
+pub(crate) use collectives::{Blocks, Call, Freight, Parcel, Poll, Stage, Strided, Style};
+pub(crate) use lifecycle::finalize_before_cuda;
+pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
+use messages::DeferredFree;
+pub(crate) use messages::{GpuResource, Transfers, Window};
+use network::{Network, mpi};
+use node::Pool;
+pub(crate) use node::{Node, Team};
 pub(crate) use tags::Tag;
 use tags::Tags;
-pub(crate) use team::Team;
-pub use threads::threads_with_delays;
-pub(crate) use transfers::Transfers;
-pub(crate) use wait::{Stall, Watch};
-pub use wait::{Thresholds, change_wait_thresholds};
-pub(crate) use window::Window;
+use waiting::endpoint::Endpoint;
+pub(crate) use waiting::in_flight::InFlight;
+pub use waiting::interrupt::set_interrupt_hook;
+use waiting::process::Process;
+pub(crate) use waiting::wait::{Stall, Watch};
+pub use waiting::wait::{Thresholds, change_wait_thresholds};
+
+use crate::Result;
 
 /// A group of ranks, seen from one of them. Cloning is cheap and gives the same group.
 ///
-/// Calls marked collective must be made by every rank, in the same order. If ranks wait for each other
-/// in different calls, or one panics, ends early or fails in the middle of a call, the communicator is
-/// *poisoned*: every rank's current and later calls return
+/// Calls marked collective must be made by every rank, in the same order. If ranks wait for each
+/// other in different calls, or one panics, ends early or fails in the middle of a call, the
+/// communicator is *poisoned*: every rank's current and later calls return
 /// [`ErrorKind::Poisoned`](crate::ErrorKind::Poisoned) instead of waiting.
 ///
 /// ```
@@ -77,60 +62,63 @@ pub(crate) use window::Window;
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Communicator(Arc<Shared>);
+pub struct Communicator(Arc<CommState>);
 
-struct Shared {
+/// What all clones of one rank's [`Communicator`] share.
+struct CommState {
     endpoint: Arc<Endpoint>,
     process: Arc<Process>,
-    /// The fork generation of the process that is this rank.
-    born_in: usize,
+    /// The fork generation in which the communicator was made, by which a forked child is told.
+    fork_generation: usize,
     node: Node,
-    /// Whether this stands in for a communicator that the caller did not give.
+    /// Whether this is the solo communicator that stands in when the caller gives none.
     is_omitted: bool,
     /// How long any one wait may take.
     watchdog: Option<Duration>,
     thresholds: Thresholds,
-    /// When the present wait gives up, and with what message.
+    /// When the current wait gives up, and with what message. Only a refused run sets it.
     deadline: Mutex<Option<(Instant, String)>>,
-    /// What follows "rank 3" in a message about the present call, if that has been named.
+    /// The current call in words, as in "is making an FFT", if `while_doing` has named it.
     activity: Mutex<Option<String>>,
-    /// The number of plans that have been begun.
+    /// The number of plans that have been begun on this communicator.
     plans: AtomicUsize,
     team: Mutex<Team>,
     tags: Mutex<Tags>,
-    kept: Mutex<Vec<DeferredFree>>,
+    /// The objects that only all ranks together can free, in the same order on all ranks.
+    deferred_frees: Mutex<Vec<DeferredFree>>,
+    /// At most one value of each type, which other modules keep here with `attachment`.
     attachments: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
-impl Shared {
-    fn new(endpoint: Endpoint, process: Arc<Process>, node: Node) -> Shared {
+impl CommState {
+    fn new(endpoint: Endpoint, process: Arc<Process>, node: Node) -> CommState {
         let endpoint = Arc::new(endpoint);
         if endpoint.size > 1 {
             process.add(&endpoint);
         }
-        let ranks_in_process = if endpoint.backend.is_mpi() { 1 } else { endpoint.size };
-        Shared {
+        let ranks_in_process = if endpoint.network.is_mpi() { 1 } else { endpoint.size };
+        CommState {
             team: Mutex::new(Team::new(Pool::of_process(), ranks_in_process, node.cores)),
             endpoint,
             process,
-            born_in: gridloom_mpi::fork::generation(),
+            fork_generation: gridloom_mpi::fork::generation(),
             node,
             is_omitted: false,
             // A bad value is reported with the first plan, on all ranks.
             watchdog: crate::options::watchdog().unwrap_or_default(),
-            thresholds: wait::thresholds(),
+            thresholds: waiting::wait::thresholds(),
             deadline: Mutex::default(),
             activity: Mutex::default(),
             plans: AtomicUsize::new(0),
             tags: Mutex::default(),
-            kept: Mutex::default(),
+            deferred_frees: Mutex::default(),
             attachments: Mutex::default(),
         }
     }
 }
 
-impl Drop for Shared {
-    /// Later calls on other communicators, or the rank's exit, complete the closing.
+impl Drop for CommState {
+    /// Marks the endpoint as closing. The next new communicator, or the rank's exit, frees it.
     fn drop(&mut self) {
         self.endpoint.state.lock().is_closing = true;
     }
@@ -147,8 +135,8 @@ impl Communicator {
         self.0.endpoint.size
     }
 
-    fn backend(&self) -> &Backend {
-        &self.0.endpoint.backend
+    fn network(&self) -> &Network {
+        &self.0.endpoint.network
     }
 
     /// Numbers a new plan from 1, so that messages can tell equal plans apart.
@@ -156,8 +144,8 @@ impl Communicator {
         self.0.plans.fetch_add(1, Relaxed) + 1
     }
 
-    /// Has messages say `activity` of this rank during `work`, as in "is making an FFT", unless an
-    /// enclosing call has named another.
+    /// Runs `work`, during which errors describe this rank by `activity`, as in "is making an FFT".
+    /// The activity of an enclosing call takes precedence.
     pub(crate) fn while_doing<T>(
         &self,
         activity: impl Into<String>,
@@ -180,16 +168,17 @@ impl Communicator {
         &self.0.node
     }
 
+    /// The number of the communicator's ranks that share this process's address space.
     pub(crate) fn ranks_in_process(&self) -> usize {
-        match self.backend() {
-            Backend::Threads(_) => self.size(),
-            Backend::Mpi(_) => 1,
+        match self.network() {
+            Network::Threads(_) => self.size(),
+            Network::Mpi(_) => 1,
         }
     }
 
-    /// Lets a test of thread ranks delay this one at random.
+    /// Pauses at random if this is a rank of [`threads_with_delays`], so that tests meet races.
     pub(crate) fn dawdle(&self) {
-        if let Backend::Threads(rank) = self.backend() {
+        if let Network::Threads(rank) = self.network() {
             rank.dawdle();
         }
     }
@@ -199,25 +188,43 @@ impl Communicator {
         &self.0.team
     }
 
+    /// The communicator's one value of type `T`. `create` makes it on first use, and it lives as
+    /// long as the communicator.
+    pub(crate) fn attachment<T: Any + Send + Sync>(
+        &self,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let found = self.0.attachments.lock().iter().find_map(|any| any.clone().downcast().ok());
+        found.map(Ok).unwrap_or_else(|| {
+            let created = Arc::new(create()?);
+            self.0.attachments.lock().push(created.clone());
+            Ok(created)
+        })
+    }
+
+    /// Whether both are clones of one communicator.
     pub(crate) fn is_same(&self, other: &Communicator) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether messages may lie in device memory, if MPI is `known` to allow that or else says so.
-    pub(crate) fn takes_device_memory(&self, known: Option<bool>) -> bool {
-        matches!(self.backend(), Backend::Mpi(_)) && known.unwrap_or_else(mpi::is_cuda_aware)
+    /// Whether point-to-point messages may lie in device memory. `is_cuda_aware` is the user's
+    /// setting; without one, MPI is asked.
+    pub(crate) fn takes_device_memory(&self, is_cuda_aware: Option<bool>) -> bool {
+        matches!(self.network(), Network::Mpi(_))
+            && is_cuda_aware.unwrap_or_else(mpi::is_cuda_aware)
     }
 
-    /// The same for nonblocking collectives, which Open MPI's word does not cover.
-    pub(crate) fn collectives_take_device_memory(&self, known: Option<bool>) -> bool {
-        known.unwrap_or_else(|| !mpi::is_open_mpi())
+    /// Whether an MPI that takes device memory in messages takes it in non-blocking collectives
+    /// too. Open MPI's answer does not cover those, so it needs the user's setting.
+    pub(crate) fn collectives_take_device_memory(&self, is_cuda_aware: Option<bool>) -> bool {
+        is_cuda_aware.unwrap_or_else(|| !mpi::is_open_mpi())
     }
 
-    /// The MPI library, or that the ranks are threads.
+    /// The name and version of the MPI library, or "threads".
     pub(crate) fn carrier(&self) -> String {
-        match self.backend() {
-            Backend::Threads(_) => "threads".into(),
-            Backend::Mpi(_) => mpi::version(),
+        match self.network() {
+            Network::Threads(_) => "threads".into(),
+            Network::Mpi(_) => mpi::version(),
         }
     }
 }
@@ -229,4 +236,9 @@ impl fmt::Debug for Communicator {
             .field("size", &self.size())
             .finish_non_exhaustive()
     }
+}
+
+/// Writes to the standard error at once, so that the lines of several ranks do not mix.
+fn print_line(text: &str) {
+    let _ = io::stderr().write_all(format!("gridloom: {text}\n").as_bytes());
 }
