@@ -16,6 +16,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// Whether only one method or candidate has failed, so that planning may try another.
+    is_declined: bool,
 }
 
 /// The class of an [`Error`].
@@ -55,7 +57,19 @@ impl ErrorKind {
 impl Error {
     /// An error of the program's own, to pass to [`agree`](crate::Communicator::agree).
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into() }
+        Error { kind, message: message.into(), is_declined: false }
+    }
+
+    /// Marks the error as the reason why one method declines. The mark stays on this rank.
+    #[doc(hidden)]
+    pub fn declined(self) -> Error {
+        Error { is_declined: true, ..self }
+    }
+
+    /// Whether [`declined`](Self::declined) has marked the error.
+    #[doc(hidden)]
+    pub fn is_marked_declined(&self) -> bool {
+        self.is_declined
     }
 
     /// The class of this error.

@@ -7,68 +7,70 @@ use std::ffi::{CStr, c_char, c_void};
 #[repr(transparent)]
 pub struct Handle(pub usize);
 
-/// What is assumed of one library.
+/// What this crate assumes of one of NVIDIA's libraries.
 pub struct Interface {
-    /// The headers that declare it.
+    /// The headers that declare the library.
     pub headers: &'static [&'static str],
     /// The library's file names, newest first.
     pub files: &'static [&'static str],
-    /// What they must say.
+    /// What the headers must declare.
     pub facts: Vec<Fact>,
 }
 
-/// One assumption.
+/// One assumption about a header.
 pub enum Fact {
-    /// A symbol, and the forms of its result and then its arguments. A form is `i` or `s` with the
-    /// size of an integer or a structure, `*` before another form, or `v` for what is opaque.
+    /// A function's name, and the types of its result and then its arguments. A type is `i` (integer) or
+    /// `s` (structure) with its size, `*` before another type, or `v` for void and what is opaque.
     Function(&'static str, String),
     /// A C expression and its value.
     Value(&'static str, i64),
 }
 
-pub(crate) trait Form {
-    fn form() -> String;
+/// Writes a type in the notation of [`Fact::Function`].
+pub(crate) trait Describe {
+    fn description() -> String;
 }
 
-macro_rules! forms {
+/// Implements [`Describe`] for types that are written as this letter and their size.
+macro_rules! describe_types {
     ($letter:literal: $($type:ty),*) => {$(
-        impl $crate::binding::Form for $type {
-            fn form() -> String {
+        impl $crate::binding::Describe for $type {
+            fn description() -> String {
                 format!("{}{}", $letter, size_of::<$type>())
             }
         }
     )*};
 }
-pub(crate) use forms;
-forms!("i": i8, u8, i32, u32, i64, u64, usize);
+pub(crate) use describe_types;
+describe_types!("i": i8, u8, i32, u32, i64, u64, usize);
 
-impl Form for () {
-    fn form() -> String {
+impl Describe for () {
+    fn description() -> String {
         "v".into()
     }
 }
 
-impl Form for c_void {
-    fn form() -> String {
+impl Describe for c_void {
+    fn description() -> String {
         "v".into()
     }
 }
 
-impl Form for Handle {
-    fn form() -> String {
+impl Describe for Handle {
+    fn description() -> String {
         "*v".into()
     }
 }
 
-impl<T: Form> Form for *mut T {
-    fn form() -> String {
-        format!("*{}", T::form())
+impl<T: Describe> Describe for *mut T {
+    fn description() -> String {
+        format!("*{}", T::description())
     }
 }
 
-impl<T: Form> Form for *const T {
-    fn form() -> String {
-        <*mut T>::form()
+impl<T: Describe> Describe for *const T {
+    fn description() -> String {
+        <*mut T>::description()
     }
 }
 
@@ -91,7 +93,8 @@ macro_rules! binding {
         impl Api {
             fn find(library: &'static libloading::Library, title: &str) -> $crate::Result<Api> {
                 let lacks = |name| $crate::Error::Failed(format!("{title} is too old: it lacks {name}"));
-                // SAFETY: a test compares these signatures with the header.
+                // SAFETY: each signature is the one in NVIDIA's header, as a test checks, and the
+                // library is never unloaded.
                 unsafe {
                     Ok(Api {$(
                         $name: *library.get(stringify!($name)).map_err(|_| lacks(stringify!($name)))?,
@@ -100,12 +103,12 @@ macro_rules! binding {
             }
 
             fn facts() -> Vec<$crate::Fact> {
-                use $crate::binding::Form;
+                use $crate::binding::Describe;
                 vec![
                     $($crate::Fact::Value(stringify!($constant), $constant as i64),)*
                     $($crate::Fact::Function(
                         stringify!($name),
-                        [<$result>::form(), $(<$type>::form()),*].join(" "),
+                        [<$result>::description(), $(<$type>::description()),*].join(" "),
                     ),)*
                 ]
             }
@@ -123,10 +126,12 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+/// Copies a C string. Null gives an empty one.
+///
 /// # Safety
 /// `text` is null or a C string.
 pub(crate) unsafe fn text(text: *const c_char) -> String {
-    // SAFETY: as promised.
+    // SAFETY: the pointer is not null here, so the caller vouches that it is a C string.
     let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
     text.unwrap_or_default().to_string_lossy().into()
 }

@@ -1,5 +1,5 @@
-//! Compiled modules on disk. A file is a checksum, what was compiled, a line of symbols, and the
-//! code. One that is anything else is compiled again and replaced.
+//! Compiled modules on disk. A file holds a checksum, the source and options, a line of symbols, and
+//! the machine code. A damaged or outdated file is compiled again and replaced.
 
 use std::fs::{self, File};
 use std::hash::Hasher;
@@ -15,7 +15,8 @@ use crate::{Compiled, Compiler, Result, Unit};
 pub struct ModuleCache<'a>(pub &'a Path);
 
 impl ModuleCache<'_> {
-    /// The code, and whether it had to be compiled. A folder that cannot be used costs only time.
+    /// The machine code for architecture `sm`, and whether it had to be compiled. A folder that cannot
+    /// be used costs only time.
     pub fn get(&self, compiler: &Compiler, unit: &Unit, sm: u32) -> Result<(Compiled, bool)> {
         let key = compiler.describe(unit, sm);
         let path = self.0.join(format!("{}-sm_{sm}-{:016x}", unit.file, hash(key.as_bytes())));

@@ -1,14 +1,14 @@
-//! The driver's interface. Everything here is in CUDA 12.0.
+//! The functions and constants of the CUDA driver that gridloom uses. CUDA 12.0 has them all.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use crate::binding::{binding, call, forms, text};
-use crate::{Error, EventTicket, Handle, Interface, MemoryTicket, Places, Result};
+use crate::binding::{binding, call, describe_types, text};
+use crate::{Error, Handle, Interface, IpcEventHandle, IpcMemoryHandle, Places, Result};
 
 const FILES: &[&str] = &["libcuda.so.1"];
 
-forms!("s": MemoryTicket, EventTicket);
+describe_types!("s": IpcMemoryHandle, IpcEventHandle);
 
 binding! {
     const CUDA_ERROR_OUT_OF_MEMORY: c_int = 2;
@@ -56,11 +56,11 @@ binding! {
     fn cuMemcpyAsync(u64, u64, usize, Handle) -> c_int;
     fn cuMemsetD8Async(u64, u8, usize, Handle) -> c_int;
     fn cuPointerGetAttributes(c_uint, *mut c_int, *mut *mut c_void, u64) -> c_int;
-    fn cuIpcGetMemHandle(*mut MemoryTicket, u64) -> c_int;
-    fn cuIpcOpenMemHandle_v2(*mut u64, MemoryTicket, c_uint) -> c_int;
+    fn cuIpcGetMemHandle(*mut IpcMemoryHandle, u64) -> c_int;
+    fn cuIpcOpenMemHandle_v2(*mut u64, IpcMemoryHandle, c_uint) -> c_int;
     fn cuIpcCloseMemHandle(u64) -> c_int;
-    fn cuIpcGetEventHandle(*mut EventTicket, Handle) -> c_int;
-    fn cuIpcOpenEventHandle(*mut Handle, EventTicket) -> c_int;
+    fn cuIpcGetEventHandle(*mut IpcEventHandle, Handle) -> c_int;
+    fn cuIpcOpenEventHandle(*mut Handle, IpcEventHandle) -> c_int;
     fn cuStreamCreateWithPriority(*mut Handle, c_uint, c_int) -> c_int;
     fn cuStreamDestroy_v2(Handle) -> c_int;
     fn cuStreamGetCtx(Handle, *mut Handle) -> c_int;
@@ -83,19 +83,21 @@ pub(crate) fn interface() -> Interface {
 }
 
 impl Api {
-    /// The driver, initialized.
+    /// Loads and initializes the driver, once in a process.
     pub fn load(places: &Places) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
         let load = || {
-            let missing = ("NVIDIA's driver", "device cuda needs an NVIDIA GPU and its driver");
-            let api = Api::find(places.open(FILES, missing)?.0, missing.0)?;
-            // SAFETY: it takes no pointers.
+            let (title, remedy) =
+                ("NVIDIA's driver", "device cuda needs an NVIDIA GPU and its driver");
+            let api = Api::find(places.open(FILES, title, remedy)?.0, title)?;
+            // SAFETY: `cuInit` takes no pointers.
             let started = unsafe { call!(&api, cuInit(0)) };
-            started.map(|()| api).map_err(|error| Error::Failed(format!("{error}; {}", missing.1)))
+            started.map(|()| api).map_err(|error| Error::Failed(format!("{error}; {remedy}")))
         };
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
+    /// Turns the code that `function` has returned into a result.
     pub fn check(&self, function: &str, code: c_int) -> Result<()> {
         if code == 0 {
             return Ok(());

@@ -1,4 +1,4 @@
-//! cuFFT, on dense batches.
+//! cuFFT, for batches of arrays that lie in memory without gaps.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -8,7 +8,7 @@ use crate::binding::{binding, call};
 use crate::{Error, Gpu, Handle, Interface, Result, Stream};
 
 const FILES: &[&str] = &["libcufft.so.12", "libcufft.so.11"];
-/// What one plan can transform.
+/// The most axes that one plan can transform.
 pub const MOST_AXES: usize = 3;
 
 binding! {
@@ -42,7 +42,7 @@ impl Api {
     fn of(gpu: &Gpu) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
         let remedy = gpu.remedy(["nvidia-cufft", "nvidia-cufft-cu12"]);
-        let load = || Api::find(gpu.places.open(gpu.served(FILES), ("cuFFT", &remedy))?.0, "cuFFT");
+        let load = || Api::find(gpu.places.open(gpu.served(FILES), "cuFFT", &remedy)?.0, "cuFFT");
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
@@ -56,7 +56,7 @@ impl Api {
     }
 }
 
-/// An error if there is no cuFFT.
+/// Fails unless cuFFT can be loaded.
 pub fn require(gpu: &Gpu) -> Result<()> {
     Api::of(gpu).map(drop)
 }
@@ -67,7 +67,7 @@ pub fn require(gpu: &Gpu) -> Result<()> {
 pub enum Kind {
     Complex,
     RealToComplex,
-    /// It overwrites its input, which must have the symmetry of a real array's spectrum.
+    /// This kind overwrites its input, which must have the symmetry of a real array's spectrum.
     ComplexToReal,
 }
 
@@ -77,12 +77,13 @@ pub enum Kind {
 pub struct Batch {
     pub kind: Kind,
     pub is_double: bool,
-    /// Of the real array, if there is one.
+    /// The shape of one array. For a real transform it is the real array's.
     pub lengths: Vec<usize>,
+    /// The number of arrays.
     pub count: usize,
 }
 
-/// A plan that has no work area of its own.
+/// A cuFFT plan. It has no work area of its own, and is given one for each run.
 pub struct Plan {
     api: &'static Api,
     gpu: &'static Gpu,
@@ -118,7 +119,7 @@ impl Plan {
     /// Queues the transforms. Only complex ones can have `from` equal to `to`.
     ///
     /// # Safety
-    /// The three are large enough, aligned for a complex number, and valid until the stream has
+    /// `from`, `to` and `work` are large enough, aligned for a complex number, and valid until the stream has
     /// got past this. No other thread is running the plan.
     pub unsafe fn run(
         &self,
@@ -128,7 +129,8 @@ impl Plan {
     ) -> Result<()> {
         let Plan { api, gpu, handle, .. } = *self;
         let sign = if forward { CUFFT_FORWARD } else { CUFFT_INVERSE };
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps the three areas valid, and no other thread changes the plan's
+        // work area or stream between these calls.
         gpu.within(|| unsafe {
             if self.work_bytes > 0 {
                 call!(api, cufftSetWorkArea(handle, Handle(work)))?;
@@ -141,7 +143,7 @@ impl Plan {
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        // SAFETY: the plan is this value's.
+        // SAFETY: this value owns the plan, and `release` first waits for its queued runs.
         self.gpu.release(|| unsafe { (self.api.cufftDestroy)(self.handle) });
     }
 }

@@ -1,4 +1,4 @@
-//! One context on one GPU.
+//! A CUDA context on one GPU: finding it, describing it, and making it current.
 
 use std::ffi::c_int;
 
@@ -7,29 +7,29 @@ use parking_lot::Mutex;
 use crate::binding::{call, text};
 use crate::driver::{self, Api, get};
 use crate::module::Modules;
-use crate::{Error, Handle, Places, Result, Whereabouts, memory, search};
+use crate::{Error, Handle, Location, Places, Result, memory, search};
 
 /// A context with what gridloom has loaded into it. Its methods work on any thread.
 pub struct Gpu {
     pub(crate) api: &'static Api,
     pub(crate) places: Places,
     pub(crate) context: Handle,
-    /// Unlike its handle, this is not given to a later context.
+    /// The context's id. Unlike its handle, it is never given to a later context.
     id: u64,
     pub(crate) modules: Modules,
     /// The CUDA release that the driver serves, as 13000 for 13.0.
     pub driver_version: u32,
-    /// Its number among the GPUs that this process sees.
+    /// The GPU's number among the GPUs that this process sees.
     pub ordinal: usize,
-    /// Its model.
+    /// The GPU's model.
     pub name: String,
-    /// As 90 for `sm_90`.
+    /// The compute capability, such as 90 for `sm_90`.
     pub architecture: u32,
-    /// What a launch may ask.
+    /// The GPU's limits on a kernel launch.
     pub limits: Limits,
 }
 
-/// What a launch may ask.
+/// The most that a kernel launch may ask for, and the threads in a warp.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Limits {
@@ -51,8 +51,8 @@ impl Gpu {
         }
     }
 
-    /// This thread's context. If it has none, that of GPU number `place`, counting round and
-    /// round, becomes its context.
+    /// This thread's context. If it has none, the primary context of GPU number `place`, modulo
+    /// the number of GPUs, becomes its context.
     pub fn current(places: &Places, place: usize) -> Result<&'static Gpu> {
         static KNOWN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         let api = Api::load(places)?;
@@ -77,11 +77,11 @@ impl Gpu {
         Ok(known[known.len() - 1])
     }
 
-    /// The GPU that has this memory: in this thread's context if that is there, and otherwise in
-    /// its primary one. The thread's context stays as it is.
+    /// The GPU that has the memory at `address`: this thread's context if it is on that GPU, and
+    /// otherwise the GPU's primary context. The thread's context stays as it is.
     pub fn holding(places: &Places, address: usize) -> Result<&'static Gpu> {
         let api = Api::load(places)?;
-        let Whereabouts::Device { ordinal, .. } = memory::whereabouts(api, address)? else {
+        let Location::Device { ordinal, .. } = memory::locate(api, address)? else {
             return Err(Error::Failed("the array is in host memory".into()));
         };
         // SAFETY: the pointers are to local variables, and the handles are the driver's.
@@ -103,9 +103,10 @@ impl Gpu {
         // SAFETY: the pointers are to local variables, and the context is current.
         unsafe {
             let device = get!(api, cuCtxGetDevice())?;
-            let figure = |which| get!(api, cuDeviceGetAttribute(which, device)).map(|n| n as usize);
-            let major = figure(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-            let minor = figure(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            let attribute =
+                |which| get!(api, cuDeviceGetAttribute(which, device)).map(|n| n as usize);
+            let major = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+            let minor = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
             Ok(Gpu {
                 api,
                 places: places.clone(),
@@ -117,30 +118,33 @@ impl Gpu {
                 name: name(api, device)?,
                 architecture: (10 * major + minor) as u32,
                 limits: Limits {
-                    blocks: figure(driver::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                    threads_per_block: figure(driver::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-                    shared_bytes_per_block: figure(
+                    blocks: attribute(driver::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                    threads_per_block: attribute(
+                        driver::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                    )?,
+                    shared_bytes_per_block: attribute(
                         driver::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
                     )?,
-                    warp: figure(driver::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+                    warp: attribute(driver::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
                 },
             })
         }
     }
 
-    /// Of what there is for CUDA 13 and for 12, all that serves this GPU and its driver.
+    /// Takes an entry for CUDA 13 and one for CUDA 12, and returns those that this GPU and its driver
+    /// can use.
     pub(crate) fn served<'a>(&self, releases: &'a [&'a str]) -> &'a [&'a str] {
         &releases[usize::from(self.driver_version < 13000 || self.architecture < 75)..]
     }
 
-    /// How to get a library that has these wheels for CUDA 13 and 12.
+    /// Advice on installing a library, given the names of its wheels for CUDA 13 and 12.
     pub(crate) fn remedy(&self, wheels: [&str; 2]) -> String {
         search::remedy(self.served(&wheels)[0])
     }
 
     /// Runs `work` with this context current, and then restores the thread's.
     pub fn within<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        // SAFETY: the pointers are to local variables.
+        // SAFETY: the pointers are to local variables, and the handle is a context of the driver's.
         unsafe {
             if get!(self.api, cuCtxGetCurrent())? == self.context {
                 return work();
@@ -153,16 +157,16 @@ impl Gpu {
 
     /// Waits for all work in the context.
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: it takes no arguments.
+        // SAFETY: the call takes no arguments.
         self.within(|| unsafe { call!(self.api, cuCtxSynchronize()) })
     }
 
     /// Lets this context's kernels use the memory of another in this process.
-    pub fn reach(&self, other: &Gpu) -> Result<()> {
+    pub fn enable_peer_access(&self, other: &Gpu) -> Result<()> {
         if self.id == other.id {
             return Ok(());
         }
-        // SAFETY: the handle is a context.
+        // SAFETY: `other.context` is a context that the driver has returned.
         self.within(|| match unsafe { (self.api.cuCtxEnablePeerAccess)(other.context, 0) } {
             driver::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
             code => self.api.check("cuCtxEnablePeerAccess", code),
@@ -172,7 +176,7 @@ impl Gpu {
 
 fn name(api: &Api, device: c_int) -> Result<String> {
     let mut name = [0; 256];
-    // SAFETY: the last byte stays zero.
+    // SAFETY: the driver writes at most 255 of the 256 bytes, so the last one ends the string.
     unsafe {
         call!(api, cuDeviceGetName(name.as_mut_ptr(), 255, device)).map(|()| text(name.as_ptr()))
     }

@@ -1,6 +1,6 @@
 //! gridloom's CUDA kernels, and the parts of NVIDIA's libraries that it uses, loaded at run time.
 //!
-//! This crate is internal to gridloom and changes with it. Addresses are numbers, since the host
+//! This crate is internal to gridloom and changes with it. Device addresses are plain numbers, since the host
 //! cannot read what they point to.
 
 mod binding;
@@ -21,10 +21,10 @@ mod stream;
 pub use binding::{Fact, Handle, Interface};
 pub use cache::ModuleCache;
 pub use gpu::{Gpu, Limits};
-pub use memory::{Mapping, Memory, MemoryTicket, Pinned, Whereabouts};
+pub use memory::{IpcMemoryHandle, Location, Mapping, Memory, Pinned};
 pub use nvrtc::{Compiled, Compiler, Unit};
 pub use search::Places;
-pub use stream::{Event, EventTicket, OwnStream, Stream};
+pub use stream::{Event, IpcEventHandle, OwnStream, Stream};
 
 /// The result of a call into CUDA.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -32,10 +32,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What is missing or has failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// The GPU or the host has too little.
+    /// The GPU or the host has run out of memory.
     #[error("{0}")]
     OutOfMemory(String),
-    /// Anything else.
+    /// A library is missing, or a call has failed for another reason.
     #[error("{0}")]
     Failed(String),
 }
@@ -49,7 +49,7 @@ impl From<Error> for gridloom_base::Error {
     }
 }
 
-/// All that this crate assumes of NVIDIA's headers.
+/// All that this crate assumes of NVIDIA's headers, for the test that compares it with them.
 pub fn interfaces() -> [Interface; 6] {
     [
         driver::interface(),

@@ -18,10 +18,10 @@ pub struct Memory {
 /// What another process needs to map a [`Memory`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct MemoryTicket([u8; 64]);
+pub struct IpcMemoryHandle([u8; 64]);
 
 impl Memory {
-    /// `len` bytes with any contents, on a boundary of 256.
+    /// Allocates `len` bytes, aligned to 256. Their contents are unspecified.
     pub fn new(gpu: &'static Gpu, len: usize) -> Result<Memory> {
         // SAFETY: the pointer is to a local variable.
         let address = gpu.within(|| unsafe { get!(gpu.api, cuMemAlloc_v2(len.max(1))) });
@@ -39,58 +39,59 @@ impl Memory {
     pub fn of<T: Pod>(gpu: &'static Gpu, data: &[T]) -> Result<Memory> {
         let memory = Memory::new(gpu, size_of_val(data))?;
         let stream = gpu.default_stream();
-        // SAFETY: both are that long, and last until the copy is complete.
+        // SAFETY: the slice and the new memory are equally long, and the copy is waited for below.
         unsafe { stream.copy(data.as_ptr().expose_provenance(), memory.address, memory.len) }?;
         stream.synchronize().map(|()| memory)
     }
 
-    /// The GPU that it is on.
+    /// The GPU that has the memory.
     pub fn gpu(&self) -> &'static Gpu {
         self.gpu
     }
 
-    /// Its first byte.
+    /// The device address of the first byte.
     pub fn address(&self) -> usize {
         self.address
     }
 
-    /// Its size.
+    /// The size that was asked for.
     pub fn bytes(&self) -> usize {
         self.len
     }
 
-    /// It must outlive every mapping that is made from this.
-    pub fn ticket(&self) -> Result<MemoryTicket> {
-        let (api, mut ticket) = (self.gpu.api, MemoryTicket::zeroed());
+    /// A handle for other processes. The memory must outlive every mapping that they make of it.
+    pub fn ipc_handle(&self) -> Result<IpcMemoryHandle> {
+        let (api, mut ipc_handle) = (self.gpu.api, IpcMemoryHandle::zeroed());
         // SAFETY: the address begins an allocation.
-        let get = || unsafe { call!(api, cuIpcGetMemHandle(&mut ticket, self.address as u64)) };
-        self.gpu.within(get).map(|()| ticket)
+        let get = || unsafe { call!(api, cuIpcGetMemHandle(&mut ipc_handle, self.address as u64)) };
+        self.gpu.within(get).map(|()| ipc_handle)
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // SAFETY: the allocation is this value's.
+        // SAFETY: this value owns the allocation, and `release` first waits for the work on it.
         self.gpu.release(|| unsafe { (self.gpu.api.cuMemFree_v2)(self.address as u64) });
     }
 }
 
-/// Another process's [`Memory`].
+/// Another process's [`Memory`], mapped into this one.
 pub struct Mapping {
     gpu: &'static Gpu,
     address: u64,
 }
 
 impl Mapping {
-    /// Fails if this GPU cannot reach that one.
-    pub fn open(gpu: &'static Gpu, ticket: MemoryTicket) -> Result<Mapping> {
+    /// Fails if `gpu` cannot reach the GPU that has the memory.
+    pub fn open(gpu: &'static Gpu, ipc_handle: IpcMemoryHandle) -> Result<Mapping> {
         let flags = driver::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
-        // SAFETY: the driver checks the ticket.
-        let address = gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenMemHandle_v2(ticket, flags)) });
+        // SAFETY: the driver checks the handle, and writes its result to a local variable.
+        let address =
+            gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenMemHandle_v2(ipc_handle, flags)) });
         Ok(Mapping { gpu, address: address? })
     }
 
-    /// Its first byte, in this process.
+    /// The device address of the first byte, in this process.
     pub fn address(&self) -> usize {
         self.address as usize
     }
@@ -98,7 +99,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this value's.
+        // SAFETY: this value owns the mapping, and `release` first waits for the work on it.
         self.gpu.release(|| unsafe { (self.gpu.api.cuIpcCloseMemHandle)(self.address) });
     }
 }
@@ -110,11 +111,13 @@ pub struct Pinned {
 }
 
 impl Pinned {
+    /// Pins `len` bytes from `start` on.
+    ///
     /// # Safety
     /// The bytes stay mapped until the result is dropped.
     pub unsafe fn new(gpu: &'static Gpu, start: usize, len: usize) -> Result<Pinned> {
         let (start, flags) = (Handle(start), driver::CU_MEMHOSTREGISTER_PORTABLE);
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps the bytes mapped until `drop` unregisters them.
         gpu.within(|| unsafe { call!(gpu.api, cuMemHostRegister_v2(start, len, flags)) })?;
         Ok(Pinned { gpu, start })
     }
@@ -122,7 +125,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: this value registered it.
+        // SAFETY: `new` registered this address, and nothing else unregisters it.
         self.gpu.release(|| unsafe { (self.gpu.api.cuMemHostUnregister)(self.start) });
     }
 }
@@ -130,16 +133,17 @@ impl Drop for Pinned {
 /// What an address points to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Whereabouts {
+pub enum Location {
     Host,
-    /// Memory that moves to whichever GPU uses it has no `ordinal`. Its allocation ends at `end`.
+    /// The GPU's number, and the address at which the allocation ends. Managed memory, which moves to
+    /// whichever GPU uses it, has no `ordinal`.
     Device {
         ordinal: Option<usize>,
         end: usize,
     },
 }
 
-pub(crate) fn whereabouts(api: &Api, address: usize) -> Result<Whereabouts> {
+pub(crate) fn locate(api: &Api, address: usize) -> Result<Location> {
     let mut names = [
         driver::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
         driver::CU_POINTER_ATTRIBUTE_IS_MANAGED,
@@ -157,23 +161,24 @@ pub(crate) fn whereabouts(api: &Api, address: usize) -> Result<Whereabouts> {
     // Some kinds of allocation report no range.
     let end = if len == 0 { usize::MAX } else { (start + len) as usize };
     Ok(match (is_managed, kind) {
-        (1.., _) => Whereabouts::Device { ordinal: None, end },
+        (1.., _) => Location::Device { ordinal: None, end },
         (_, driver::CU_MEMORYTYPE_DEVICE) => {
-            Whereabouts::Device { ordinal: Some(ordinal as usize), end }
+            Location::Device { ordinal: Some(ordinal as usize), end }
         }
-        _ => Whereabouts::Host,
+        _ => Location::Host,
     })
 }
 
 impl Gpu {
-    /// Asks the driver.
-    pub fn whereabouts(&self, address: usize) -> Result<Whereabouts> {
-        self.within(|| whereabouts(self.api, address))
+    /// Asks the driver what `address` points to.
+    pub fn locate(&self, address: usize) -> Result<Location> {
+        self.within(|| locate(self.api, address))
     }
 
-    /// Gives back what queued work may still use. Errors go unheard: the driver may be shutting down.
-    pub(crate) fn release<R>(&self, give_back: impl FnOnce() -> R) {
+    /// Waits for the context's work, and then frees something that the work may have used. Errors are
+    /// ignored, since the driver may be shutting down.
+    pub(crate) fn release<R>(&self, free: impl FnOnce() -> R) {
         let _ = self.synchronize();
-        let _ = self.within(|| Ok(give_back()));
+        let _ = self.within(|| Ok(free()));
     }
 }

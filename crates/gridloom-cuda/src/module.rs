@@ -12,17 +12,18 @@ use crate::driver::get;
 use crate::nvrtc::c_string;
 use crate::{Compiler, Gpu, Handle, ModuleCache, Result, Stream, Unit};
 
-/// The first that has `__grid_constant__`.
+/// The first architecture that has `__grid_constant__`.
 const LEAST_ARCHITECTURE: u32 = 70;
 
-/// By name. They stay loaded as long as their context.
+/// The loaded kernels, by name. They stay loaded as long as their context lasts.
 pub(crate) type Modules = Mutex<HashMap<String, Kernel>>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(Handle);
 
 impl Gpu {
-    /// One for each name. Unless all are loaded already, they come as one module.
+    /// The kernel for each of the unit's names. Unless all are loaded already, this compiles the unit
+    /// or reads it from the cache.
     pub(crate) fn kernels(&self, unit: &Unit) -> Result<Vec<Kernel>> {
         let mut loaded = self.modules.lock();
         if !unit.names.iter().all(|name| loaded.contains_key(name)) {
@@ -53,21 +54,24 @@ impl Gpu {
 }
 
 impl Kernel {
-    /// Queues it with a block for each task, or as many as a grid can have: every kernel loops.
+    /// Queues the kernel with one thread block of shape `block` for each task. If a grid cannot have so
+    /// many, the blocks loop over the tasks.
     ///
     /// # Safety
     /// `arguments` is the kernel's one parameter, and what that names stays valid until it has run.
     pub unsafe fn launch<A: Pod>(
         self,
         stream: Stream,
-        (tasks, block): (usize, [usize; 2]),
+        tasks: usize,
+        block: [usize; 2],
         arguments: &A,
     ) -> Result<()> {
         let Stream { gpu, handle } = stream;
         let (blocks, [x, y]) = (tasks.min(gpu.limits.blocks) as u32, block.map(|n| n as u32));
         let mut list = [(&raw const *arguments).cast_mut().cast::<c_void>()];
         let list = list.as_mut_ptr();
-        // SAFETY: as promised. The driver copies the arguments before it returns.
+        // SAFETY: the caller vouches for the type of the argument and the memory that it names, and
+        // the driver copies the argument before it returns.
         let launch = || unsafe {
             call!(
                 gpu.api,

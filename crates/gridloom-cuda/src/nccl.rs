@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
 
-use crate::binding::{binding, call, forms, text};
+use crate::binding::{binding, call, describe_types, text};
 use crate::{Error, Event, Gpu, Handle, Interface, Result, Stream};
 
 const FILES: &[&str] = &["libnccl.so.2"];
@@ -15,7 +15,7 @@ const FILES: &[&str] = &["libnccl.so.2"];
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Id([u8; 128]);
-forms!("s": Id);
+describe_types!("s": Id);
 
 binding! {
     const ncclUint8: c_int = 1;
@@ -40,7 +40,7 @@ impl Api {
     fn of(gpu: &Gpu) -> Result<&'static Api> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
         let remedy = gpu.remedy(["nvidia-nccl-cu13", "nvidia-nccl-cu12"]);
-        let load = || Api::find(gpu.places.open(FILES, ("NCCL", &remedy))?.0, "NCCL");
+        let load = || Api::find(gpu.places.open(FILES, "NCCL", &remedy)?.0, "NCCL");
         API.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
@@ -57,10 +57,10 @@ impl Api {
 }
 
 impl Id {
-    /// Loads NCCL. Only the rank that `leads` gets an id, which it must give to the others.
-    pub fn new(gpu: &Gpu, leads: bool) -> Result<Id> {
+    /// Loads NCCL. Only the root rank gets an id, which it must give to the others.
+    pub fn new(gpu: &Gpu, is_root: bool) -> Result<Id> {
         let (api, mut id) = (Api::of(gpu)?, Id::zeroed());
-        if leads {
+        if is_root {
             // SAFETY: the pointer is to a local variable.
             gpu.within(|| unsafe { call!(api, ncclGetUniqueId(&mut id)) })?;
         }
@@ -68,7 +68,7 @@ impl Id {
     }
 }
 
-/// One message.
+/// A send or a receive of `len` bytes of device memory.
 #[derive(Debug, Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Message {
@@ -78,13 +78,13 @@ pub struct Message {
     pub len: usize,
 }
 
-/// A communicator. NCCL's own lasts as long as the process: destroying it waits for other ranks,
+/// An NCCL communicator. It is never destroyed: destroying it waits for other ranks,
 /// and aborting it may lose what they have yet to receive.
 pub struct Comm {
     api: &'static Api,
-    /// Its GPU.
+    /// This rank's GPU.
     pub gpu: &'static Gpu,
-    /// NCCL lets one thread at a time use it.
+    /// NCCL lets one thread at a time use a communicator.
     handle: Mutex<Handle>,
     last_group: SharedEvent,
 }
@@ -105,7 +105,7 @@ fn last_group(gpu: &'static Gpu) -> Result<SharedEvent> {
 }
 
 impl Comm {
-    /// Collective, and blocks until all ranks have called it.
+    /// Joins the ranks that share `id`. Collective, and blocks until all ranks have called it.
     pub fn new(gpu: &'static Gpu, id: Id, rank: usize, size: usize) -> Result<Comm> {
         let (api, mut handle) = (Api::of(gpu)?, Handle(0));
         // SAFETY: the pointer is to a local variable.
@@ -115,10 +115,10 @@ impl Comm {
         Ok(Comm { api, gpu, handle: Mutex::new(handle), last_group: last_group(gpu)? })
     }
 
-    /// Queues messages that progress together. It blocks if a peer is new.
+    /// Queues messages that progress together. The first message to or from a peer blocks the host.
     ///
     /// # Safety
-    /// Their memory stays valid, and free of conflicting use, until the stream has got past them.
+    /// The messages' memory stays valid, and free of conflicting use, until the stream has got past them.
     pub unsafe fn group(
         &self,
         stream: Stream,
@@ -126,7 +126,7 @@ impl Comm {
     ) -> Result<()> {
         let (api, comm, last_group) = (self.api, self.handle.lock(), self.last_group.lock());
         stream.wait(&last_group)?;
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps the memory valid, and the lock gives this thread the communicator.
         self.gpu.within(|| unsafe {
             call!(api, ncclGroupStart())?;
             let queued = all.try_for_each(|Message { is_send, peer, address, len }| {
@@ -151,7 +151,7 @@ impl Comm {
     /// The memory outlives the result.
     pub unsafe fn register(self: &Arc<Self>, address: usize, len: usize) -> Result<Registration> {
         let (comm, mut handle) = (self.handle.lock(), Handle(0));
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps the memory until `Registration::drop` has deregistered it.
         self.gpu.within(|| unsafe {
             call!(self.api, ncclCommRegister(*comm, Handle(address), len, &mut handle))
         })?;
@@ -175,7 +175,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         let Comm { api, gpu, handle, .. } = &*self.comm;
-        // SAFETY: the registration is this value's.
+        // SAFETY: this value owns the registration, and keeps its communicator alive.
         gpu.release(|| unsafe { (api.ncclCommDeregister)(*handle.lock(), self.handle) });
     }
 }

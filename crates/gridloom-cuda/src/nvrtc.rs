@@ -1,4 +1,4 @@
-//! Compiling CUDA source to machine code. It needs no GPU.
+//! Compiling CUDA source to machine code with NVRTC, which needs no GPU.
 
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::null;
@@ -35,7 +35,7 @@ pub(crate) fn interface() -> Interface {
 
 impl Api {
     fn check(&self, function: &str, code: c_int) -> Result<()> {
-        // SAFETY: it returns a string of its own.
+        // SAFETY: NVRTC returns a static C string for any code.
         let reason = || unsafe { text((self.nvrtcGetErrorString)(code)) };
         if code == 0 {
             Ok(())
@@ -48,37 +48,37 @@ impl Api {
 /// Source, and the kernels that are wanted of it.
 #[derive(Debug, Clone)]
 pub struct Unit {
-    /// For the compiler's messages.
+    /// The file's name, for the compiler's messages.
     pub file: &'static str,
-    /// It includes nothing.
+    /// The source text, which must have no `#include`.
     pub source: String,
-    /// As C++ writes them, with their template arguments.
+    /// The kernels' names as C++ writes them, with their template arguments.
     pub names: Vec<String>,
 }
 
-/// Machine code.
+/// The machine code of a [`Unit`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Compiled {
-    /// What the driver loads.
+    /// The image that the driver loads.
     pub cubin: Vec<u8>,
-    /// For each name.
+    /// The mangled symbol for each of the unit's names.
     pub symbols: Vec<String>,
 }
 
-/// NVRTC.
+/// A loaded NVRTC library.
 pub struct Compiler {
     api: Api,
-    /// As in `13.0`.
+    /// NVRTC's version, such as `13.0`.
     pub version: String,
 }
 
 impl Compiler {
-    /// The newest that can be found.
+    /// The newest NVRTC that can be found.
     pub fn newest(places: &Places) -> Result<Compiler> {
         Compiler::among(places, FILES, &search::remedy(WHEELS[0]))
     }
 
-    /// The newest that serves this GPU and its driver.
+    /// The newest NVRTC that serves this GPU and its driver.
     pub fn of(gpu: &Gpu) -> Result<&'static Compiler> {
         static COMPILER: OnceLock<Result<Compiler>> = OnceLock::new();
         let find = || Compiler::among(&gpu.places, gpu.served(FILES), &gpu.remedy(WHEELS));
@@ -86,7 +86,7 @@ impl Compiler {
     }
 
     fn among(places: &Places, files: &[&str], remedy: &str) -> Result<Compiler> {
-        let (library, folder) = places.open(files, ("NVRTC", remedy))?;
+        let (library, folder) = places.open(files, "NVRTC", remedy)?;
         search::preload(folder.as_deref(), "libnvrtc-builtins.so.*");
         let (api, mut major, mut minor) = (Api::find(library, "NVRTC")?, 0, 0);
         // SAFETY: the pointers are to local variables.
@@ -94,27 +94,29 @@ impl Compiler {
         Ok(Compiler { api, version: format!("{major}.{minor}") })
     }
 
-    /// All that the result depends on.
+    /// A text with all that the machine code depends on, as its key in the cache.
     pub(crate) fn describe(&self, unit: &Unit, architecture: u32) -> String {
         let Unit { source, names, .. } = unit;
         format!("NVRTC {} sm_{architecture} {OPTIONS:?} {names:?}\n{source}", self.version)
     }
 
-    /// The code and the compiler's log, which an error has too.
+    /// Returns the machine code and the compiler's log. After a failure, the error contains the log.
     pub fn compile(&self, unit: &Unit, architecture: u32) -> Result<(Compiled, String)> {
         let (source, file, mut program) = (c_string(&unit.source), c_string(unit.file), Handle(0));
         // SAFETY: the strings outlive the calls, and the program is destroyed once.
         unsafe {
             let (source, file) = (source.as_ptr(), file.as_ptr());
             call!(&self.api, nvrtcCreateProgram(&mut program, source, file, 0, null(), null()))?;
-            let compiled = self.translate(program, unit, architecture);
+            let compiled = self.compile_program(program, unit, architecture);
             call!(&self.api, nvrtcDestroyProgram(&mut program)).and(compiled)
         }
     }
 
+    /// Compiles a program, and reads its results.
+    ///
     /// # Safety
-    /// `program` is new.
-    unsafe fn translate(
+    /// `program` is a live NVRTC program that has not been compiled.
+    unsafe fn compile_program(
         &self,
         program: Handle,
         unit: &Unit,

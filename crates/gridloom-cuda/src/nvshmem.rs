@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::binding::{binding, call, forms};
+use crate::binding::{binding, call, describe_types};
 use crate::{Error, Fact, Gpu, Handle, Interface, Result, Stream, search};
 
 const FILES: &[&str] = &["libnvshmem_host.so.3"];
@@ -30,7 +30,7 @@ pub(crate) struct Attributes {
     id_arguments_version: u64,
     rest: [u64; 14],
 }
-forms!("s": Id, Attributes);
+describe_types!("s": Id, Attributes);
 
 binding! {
     const NVSHMEMX_INIT_WITH_UNIQUEID: c_uint = 8;
@@ -54,7 +54,7 @@ binding! {
 const ARGUMENTS_BYTES: usize = 128;
 const ID_ARGUMENTS_BYTES: usize = 24;
 
-/// How a structure of this size says that it is of the first version.
+/// The `version` field of an NVSHMEM structure of this size, in version 1 of its layout.
 const fn version(bytes: usize) -> u64 {
     (1 << 16) + bytes as u64
 }
@@ -88,7 +88,7 @@ impl Api {
         static API: OnceLock<Result<Api>> = OnceLock::new();
         let remedy = gpu.remedy(["nvidia-nvshmem-cu13", "nvidia-nvshmem-cu12"]);
         let load = || {
-            let (library, folder) = gpu.places.open(FILES, ("NVSHMEM", &remedy))?;
+            let (library, folder) = gpu.places.open(FILES, "NVSHMEM", &remedy)?;
             PLUGINS.iter().for_each(|plugins| search::preload(folder.as_deref(), plugins));
             Api::find(library, "NVSHMEM")
         };
@@ -102,11 +102,11 @@ impl Api {
 }
 
 impl Id {
-    /// Loads NVSHMEM. Only the rank that `leads` gets an id, which it must give to the others.
-    pub fn new(gpu: &Gpu, leads: bool) -> Result<Id> {
+    /// Loads NVSHMEM. Only the root rank gets an id, which it must give to the others.
+    pub fn new(gpu: &Gpu, is_root: bool) -> Result<Id> {
         let api = Api::of(gpu)?;
         let mut id = Id { version: version(size_of::<Id>()) as c_int, ..Id::zeroed() };
-        if leads {
+        if is_root {
             // SAFETY: the pointer is to a local variable.
             gpu.within(|| unsafe { call!(api, nvshmemx_get_uniqueid(&mut id)) })?;
         }
@@ -114,16 +114,27 @@ impl Id {
     }
 }
 
-/// NVSHMEM, started. A process has one, for good.
+/// A started NVSHMEM. A process can start it once, and never ends it.
 #[derive(Clone, Copy)]
 pub struct World {
     api: &'static Api,
-    /// Its GPU.
+    /// This rank's GPU.
     pub gpu: &'static Gpu,
 }
 
+/// A value to store in a symmetric word of another rank.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    /// The rank whose word is set.
+    pub peer: usize,
+    /// The word's address on this rank, from which NVSHMEM finds the peer's.
+    pub address: usize,
+    /// The value to store.
+    pub value: u64,
+}
+
 impl World {
-    /// Collective, and blocks until all ranks have called it.
+    /// Joins the ranks that share `id`. Collective, and blocks until all ranks have called it.
     pub fn start(gpu: &'static Gpu, id: Id, rank: usize, size: usize) -> Result<World> {
         let (api, rank, size) = (Api::of(gpu)?, rank as c_int, size as c_int);
         let mut attributes = Attributes {
@@ -144,68 +155,69 @@ impl World {
 
     /// False if ranks share a GPU without MPS. NVSHMEM then answers a `wait` by ending the process.
     pub fn can_wait(self) -> bool {
-        // SAFETY: it takes no arguments.
+        // SAFETY: the call takes no arguments.
         unsafe { (self.api.nvshmemx_init_status)() != NVSHMEM_STATUS_LIMITED_MPG }
     }
 
-    /// The address of `len` bytes that every rank has. Collective and blocking, with one `len`.
+    /// Allocates `len` symmetric bytes, and returns their address. Collective and blocking, and all
+    /// ranks give the same `len`.
     pub fn allocate(self, len: usize) -> Result<usize> {
-        // SAFETY: it takes no pointers.
+        // SAFETY: NVSHMEM is started, and the call takes no pointers.
         match self.gpu.within(|| Ok(unsafe { (self.api.nvshmem_malloc)(len) }))? {
             Handle(0) => Err(Error::OutOfMemory(format!("NVSHMEM cannot allocate {len} bytes"))),
             Handle(address) => Ok(address),
         }
     }
 
-    /// Collective and blocking.
+    /// Frees symmetric memory. Collective and blocking.
     ///
     /// # Safety
     /// `address` is from `allocate`, and no later work uses it.
     pub unsafe fn free(self, address: usize) {
-        // SAFETY: as promised.
+        // SAFETY: the address is NVSHMEM's, and `release` first waits for the work on it.
         self.gpu.release(|| unsafe { (self.api.nvshmem_free)(Handle(address)) });
     }
 
-    /// Queues the writing of `len` bytes to `peer`, and then that of a signal there.
+    /// Queues the writing of `len` bytes to the signal's peer, and then the setting of the signal.
     ///
     /// # Safety
     /// All three addresses are symmetric, and nothing else uses the data until the signal is set.
     pub unsafe fn put(
         self,
         stream: Stream,
-        [from, to, len]: [usize; 3],
-        (peer, signal, value): (usize, usize, u64),
+        from: usize,
+        to: usize,
+        len: usize,
+        signal: Signal,
     ) -> Result<()> {
+        let Signal { peer, address, value } = signal;
         let (put, set) = (self.api.nvshmemx_putmem_signal_on_stream, NVSHMEM_SIGNAL_SET);
-        // SAFETY: as promised.
+        // SAFETY: the caller vouches that the addresses are symmetric and the data is left alone.
         self.queue(|| unsafe {
-            put(Handle(to), Handle(from), len, signal as _, value, set, peer as _, stream.handle)
+            put(Handle(to), Handle(from), len, address as _, value, set, peer as _, stream.handle)
         })
     }
 
-    /// Queues the setting of a signal of `peer`.
+    /// Queues the setting of a signal.
     ///
     /// # Safety
     /// The signal is a symmetric word.
-    pub unsafe fn signal(
-        self,
-        stream: Stream,
-        (peer, signal, value): (usize, usize, u64),
-    ) -> Result<()> {
+    pub unsafe fn signal(self, stream: Stream, signal: Signal) -> Result<()> {
+        let Signal { peer, address, value } = signal;
         let set = self.api.nvshmemx_signal_op_on_stream;
-        // SAFETY: as promised.
+        // SAFETY: the caller vouches that the signal is a symmetric word.
         self.queue(|| unsafe {
-            set(signal as _, value, NVSHMEM_SIGNAL_SET, peer as _, stream.handle)
+            set(address as _, value, NVSHMEM_SIGNAL_SET, peer as _, stream.handle)
         })
     }
 
     /// Holds the stream's later work back until this rank's signal is at least `value`.
     ///
     /// # Safety
-    /// As for `signal`.
+    /// `signal` is the address of a symmetric word.
     pub unsafe fn wait(self, stream: Stream, signal: usize, value: u64) -> Result<()> {
         let wait = self.api.nvshmemx_signal_wait_until_on_stream;
-        // SAFETY: as promised.
+        // SAFETY: the caller vouches that the signal is a symmetric word.
         self.queue(|| unsafe { wait(signal as _, NVSHMEM_CMP_GE, value, stream.handle) })
     }
 

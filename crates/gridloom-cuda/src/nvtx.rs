@@ -17,15 +17,15 @@ pub(crate) fn interface() -> Interface {
     Interface { headers: &["nvtx3/nvToolsExt.h"], files: FILES, facts: Api::facts() }
 }
 
-/// The library.
+/// The loaded NVTX library.
 #[derive(Clone, Copy)]
 pub struct Ranges(&'static Api);
 
 impl Ranges {
-    /// If it can be found.
+    /// Loads NVTX, if it is installed.
     pub fn find(gpu: &Gpu) -> Option<Ranges> {
         static API: OnceLock<Option<Api>> = OnceLock::new();
-        let load = || Api::find(gpu.places.open(FILES, ("NVTX", "")).ok()?.0, "NVTX").ok();
+        let load = || Api::find(gpu.places.open(FILES, "NVTX", "").ok()?.0, "NVTX").ok();
         API.get_or_init(load).as_ref().map(Ranges)
     }
 

@@ -10,23 +10,25 @@ use libloading::Library;
 
 use crate::{Error, Result};
 
-/// Where the user wants things to be looked for and kept.
+/// The folders that the user has named for libraries and for compiled kernels.
 #[derive(Debug, Clone, Default)]
 pub struct Places {
-    /// Folders of libraries, which come before all others.
+    /// Folders that are searched for libraries before all others.
     pub libraries: Vec<PathBuf>,
     /// The folder of compiled kernels, if they are kept.
     pub kernel_cache: Option<PathBuf>,
 }
 
 impl Places {
-    /// The first of these files that loads, and its folder unless the system's loader found it.
-    /// It is never unloaded.
+    /// Loads the first of these files that can be loaded, for good. Returns it with its folder, unless
+    /// the system's loader found it. An error calls the library `title`, and ends with `remedy`.
     pub(crate) fn open(
         &self,
         files: &[&str],
-        (title, remedy): (&str, &str),
+        title: &str,
+        remedy: &str,
     ) -> Result<(&'static Library, Option<PathBuf>)> {
+        // The empty path stands for the loader's own search.
         let loaders = [PathBuf::new()];
         let mut problem = format!("cannot find {title} ({})", files.join(" or "));
         for folder in self.libraries.iter().cloned().chain(loaders).chain(usual_folders()) {
@@ -48,6 +50,7 @@ impl Places {
     }
 }
 
+/// Advice on installing the library of this wheel.
 pub(crate) fn remedy(wheel: &str) -> String {
     format!("pip install {wheel}, or name its folder in GRIDLOOM_CUDA_PATH")
 }
@@ -70,7 +73,7 @@ fn matches(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<
     glob::glob(&pattern).into_iter().flatten().flatten()
 }
 
-/// Those of toolkits, and then of wheels.
+/// The library folders of CUDA toolkits, and then those of NVIDIA's Python wheels.
 fn usual_folders() -> impl Iterator<Item = PathBuf> {
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
     let toolkits = named.map(PathBuf::from).chain(["/usr/local/cuda".into()]);

@@ -9,7 +9,7 @@ use crate::{Error, Gpu, Handle, Result};
 /// A stream that someone else keeps alive.
 #[derive(Clone, Copy)]
 pub struct Stream {
-    /// Its context.
+    /// The stream's context.
     pub gpu: &'static Gpu,
     pub(crate) handle: Handle,
 }
@@ -20,13 +20,13 @@ impl Gpu {
         Stream { gpu: self, handle: Handle::default() }
     }
 
-    /// An error unless the stream is of this context.
+    /// Wraps a caller's stream. Fails unless the stream belongs to this context.
     ///
     /// # Safety
     /// `handle` is a stream, and lives as long as the result is used.
     pub unsafe fn adopt(&'static self, handle: Handle) -> Result<Stream> {
         let mut context = Handle::default();
-        // SAFETY: as promised.
+        // SAFETY: the caller vouches for the stream, and the pointer is to a local variable.
         self.within(|| unsafe { call!(self.api, cuStreamGetCtx(handle, &mut context)) })?;
         let foreign = || format!("the stream is not of the plan's context on GPU {}", self.ordinal);
         (context == self.context)
@@ -36,7 +36,7 @@ impl Gpu {
 }
 
 impl Stream {
-    /// What CUDA calls it.
+    /// CUDA's own handle.
     pub fn handle(self) -> Handle {
         self.handle
     }
@@ -44,10 +44,10 @@ impl Stream {
     /// Queues a copy within the device, or between it and the host.
     ///
     /// # Safety
-    /// Both stay valid, and free of conflicting use, until the stream has got past it.
+    /// Both ranges stay valid, and free of conflicting use, until the stream has got past it.
     pub unsafe fn copy(self, from: usize, to: usize, len: usize) -> Result<()> {
         let Stream { gpu, handle } = self;
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps both ranges valid until the copy has run.
         let copy = || unsafe { call!(gpu.api, cuMemcpyAsync(to as u64, from as u64, len, handle)) };
         if len == 0 { Ok(()) } else { gpu.within(copy) }
     }
@@ -55,24 +55,26 @@ impl Stream {
     /// Queues the zeroing of device memory.
     ///
     /// # Safety
-    /// As for `copy`.
+    /// The range stays valid, and free of other use, until the stream has got past this.
     pub unsafe fn zero(self, address: usize, len: usize) -> Result<()> {
         let Stream { gpu, handle } = self;
-        // SAFETY: as promised.
+        // SAFETY: the caller keeps the range valid until it has been zeroed.
         let zero = || unsafe { call!(gpu.api, cuMemsetD8Async(address as u64, 0, len, handle)) };
         if len == 0 { Ok(()) } else { gpu.within(zero) }
     }
 
     /// Holds later work back until the event's latest record is complete.
     pub fn wait(self, event: &Event) -> Result<()> {
-        // SAFETY: the event is borrowed.
+        // SAFETY: the borrow keeps the event alive.
         unsafe { self.wait_raw(event.handle) }
     }
 
+    /// [`wait`](Self::wait) for a caller's event.
+    ///
     /// # Safety
-    /// `event` is one.
+    /// `event` is a live CUDA event.
     pub unsafe fn wait_raw(self, event: Handle) -> Result<()> {
-        // SAFETY: as promised.
+        // SAFETY: the caller vouches for the event, and the stream's owner keeps it alive.
         self.gpu.within(|| unsafe { call!(self.gpu.api, cuStreamWaitEvent(self.handle, event, 0)) })
     }
 
@@ -84,18 +86,18 @@ impl Stream {
         event.record(other).and_then(|()| self.wait(event))
     }
 
-    /// Waits for its work.
+    /// Blocks until the stream's work is done.
     pub fn synchronize(self) -> Result<()> {
-        // SAFETY: the stream lives.
+        // SAFETY: the stream's owner keeps it alive.
         self.gpu.within(|| unsafe { call!(self.gpu.api, cuStreamSynchronize(self.handle)) })
     }
 }
 
-/// A stream that waits for no other by itself.
+/// A stream that gridloom creates and destroys. It does not wait for the default stream.
 pub struct OwnStream(Stream);
 
 impl OwnStream {
-    /// The kernels of an urgent one overtake those of others.
+    /// The kernels of an urgent stream overtake those of others.
     pub fn new(gpu: &'static Gpu, is_urgent: bool) -> Result<OwnStream> {
         let (mut least, mut most, flags) = (0, 0, driver::CU_STREAM_NON_BLOCKING);
         // SAFETY: the pointers are to local variables.
@@ -106,7 +108,7 @@ impl OwnStream {
         Ok(OwnStream(Stream { gpu, handle }))
     }
 
-    /// It must not be used once this is dropped.
+    /// The stream, which must not be used after this value is dropped.
     pub fn get(&self) -> Stream {
         self.0
     }
@@ -115,7 +117,7 @@ impl OwnStream {
 impl Drop for OwnStream {
     fn drop(&mut self) {
         let Stream { gpu, handle } = self.0;
-        // SAFETY: the stream is this value's. Its queued work still runs.
+        // SAFETY: this value owns the stream, whose queued work CUDA still runs.
         let _ = gpu.within(|| unsafe { call!(gpu.api, cuStreamDestroy_v2(handle)) });
     }
 }
@@ -129,27 +131,29 @@ pub struct Event {
 /// What another process needs to wait for an [`Event`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct EventTicket([u8; 64]);
+pub struct IpcEventHandle([u8; 64]);
 
 impl Event {
-    /// For this process.
+    /// An event for this process alone.
     pub fn new(gpu: &'static Gpu) -> Result<Event> {
         Event::with_flags(gpu, driver::CU_EVENT_DISABLE_TIMING)
     }
 
-    /// For other processes too. It must outlive what they open.
-    pub fn shared(gpu: &'static Gpu) -> Result<(Event, EventTicket)> {
+    /// An event that other processes can open by its handle. It must outlive their copies.
+    pub fn shared(gpu: &'static Gpu) -> Result<(Event, IpcEventHandle)> {
         let flags = driver::CU_EVENT_DISABLE_TIMING | driver::CU_EVENT_INTERPROCESS;
-        let (event, mut ticket) = (Event::with_flags(gpu, flags)?, EventTicket::zeroed());
-        // SAFETY: the event was made for this.
-        gpu.within(|| unsafe { call!(gpu.api, cuIpcGetEventHandle(&mut ticket, event.handle)) })?;
-        Ok((event, ticket))
+        let (event, mut ipc_handle) = (Event::with_flags(gpu, flags)?, IpcEventHandle::zeroed());
+        // SAFETY: the event is an interprocess one, and the pointer is to a local variable.
+        gpu.within(|| unsafe {
+            call!(gpu.api, cuIpcGetEventHandle(&mut ipc_handle, event.handle))
+        })?;
+        Ok((event, ipc_handle))
     }
 
-    /// Another process's.
-    pub fn open(gpu: &'static Gpu, ticket: EventTicket) -> Result<Event> {
-        // SAFETY: the driver checks the ticket.
-        let handle = gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenEventHandle(ticket)) })?;
+    /// Opens another process's event.
+    pub fn open(gpu: &'static Gpu, ipc_handle: IpcEventHandle) -> Result<Event> {
+        // SAFETY: the driver checks the handle, and writes its result to a local variable.
+        let handle = gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenEventHandle(ipc_handle)) })?;
         Ok(Event { gpu, handle })
     }
 
@@ -158,21 +162,21 @@ impl Event {
         Ok(Event { gpu, handle: gpu.within(|| unsafe { get!(gpu.api, cuEventCreate(flags)) })? })
     }
 
-    /// What CUDA calls it.
+    /// CUDA's own handle.
     pub fn handle(&self) -> Handle {
         self.handle
     }
 
-    /// Moves it to the present end of `stream`.
+    /// Moves the event to the present end of `stream`.
     pub fn record(&self, stream: Stream) -> Result<()> {
-        // SAFETY: both live.
+        // SAFETY: this value keeps the event alive, and the stream's owner the stream.
         self.gpu
             .within(|| unsafe { call!(self.gpu.api, cuEventRecord(self.handle, stream.handle)) })
     }
 
-    /// Whether its stream has got there.
+    /// Whether the stream has reached the event's latest record.
     pub fn is_complete(&self) -> Result<bool> {
-        // SAFETY: the event lives.
+        // SAFETY: this value keeps the event alive.
         self.gpu.within(|| match unsafe { (self.gpu.api.cuEventQuery)(self.handle) } {
             driver::CUDA_ERROR_NOT_READY => Ok(false),
             code => self.gpu.api.check("cuEventQuery", code).map(|()| true),
@@ -182,7 +186,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        // SAFETY: the event is this value's. Queued waits for it still work.
+        // SAFETY: this value owns the event, and CUDA lets queued waits outlive it.
         let _ = self.gpu.within(|| unsafe { call!(self.gpu.api, cuEventDestroy_v2(self.handle)) });
     }
 }

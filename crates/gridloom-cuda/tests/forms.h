@@ -1,4 +1,4 @@
-// The forms of a function's result and arguments, as `Fact::Function` writes them.
+// The types of a function's result and arguments, as `Fact::Function` writes them.
 
 #include <cstddef>
 #include <iostream>

@@ -8,7 +8,7 @@ use gridloom_cuda::kernels::{TileShape, all_units};
 use gridloom_cuda::{Compiler, Fact, Interface, Limits, ModuleCache, Places, Unit};
 use gridloom_testkit::{Missing, compiler_with_nvidia_headers, nvidia_folders, run, test};
 
-/// Those of every GPU since compute capability 3.0.
+/// The limits of every GPU since compute capability 3.0.
 const LIMITS: Limits = Limits {
     blocks: i32::MAX as usize,
     threads_per_block: 1024,
@@ -50,6 +50,7 @@ fn no_kernel_spills(sm: u32) -> Result<(), Missing> {
     Ok(())
 }
 
+/// A unit with two instances of a kernel that has this body.
 fn tiny(body: &str) -> Unit {
     let source = format!("template <class T> __global__ void tiny(T* x) {{\n{body}\n}}");
     Unit { file: "tiny.cu", source, names: vec!["tiny<int>".into(), "tiny<float>".into()] }

@@ -1,4 +1,4 @@
-// What comes before every kernel's source.
+// Types and helpers that are put before every kernel's source.
 
 using u32 = unsigned int;
 using u64 = unsigned long long;
@@ -9,12 +9,13 @@ __device__ T& at(u64 address) {
   return *static_cast<T*>(__cvta_global_to_generic(address));
 }
 
-// The words that describe a launch. They come among its arguments unless they are too many.
+// The words that tell a kernel its boxes or addresses. They come `inside` its arguments or, if they
+// are too many, lie at the address `spilled`.
 struct Table {
   u64 spilled;
   u64 inside[480];
 
-  // With a pointer to either place instead, NVRTC 13.0 never finishes.
+  // Choosing a pointer to either place, instead of a value, makes NVRTC 13.0 compile forever.
   __device__ u64 operator[](u32 word) const {
     return spilled ? at<const u64>(spilled + 8ull * word) : inside[word];
   }

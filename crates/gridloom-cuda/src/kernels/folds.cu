@@ -1,4 +1,4 @@
-// Running a table of indices. A row combines the entries that it reads, then that result with
+// A gather-scatter's reductions, from a table of indices. A row combines the entries that it reads, then that result with
 // what has arrived, and writes the total. No row writes what another uses, so there are no
 // atomics, and one thread takes a row in its order, so the bits are the host's.
 
@@ -7,19 +7,23 @@ enum List : u32 { READS, ARRIVALS, WRITES };
 
 // Rows of one shape. With no writes, a row writes the entries that it reads.
 struct Run {
+  // Where the run begins in each `List` of indices.
   u64 starts[3];
+  // How many indices one row has in each `List`, and the number of rows.
   u32 lengths[3], rows;
   // How many arrivals come before the row's own result.
   u32 turn;
+  // The message that the arrivals lie in, and the message that the rows write to.
   u32 source, target, unused;
 };
 
-// The table has the addresses of the arrays, the sources and the targets. Rows write to the
+// The kernel's argument. `table` has the addresses of the arrays, of the received messages (sources)
+// and of the sent ones (targets). Rows write to the
 // arrays unless there are targets. A record of a message has the parts of all arrays.
 struct Folds {
   u64 indices[3], runs, block_starts, blocks;
   u32 arrays, sources, targets, parts, operation;
-  // Unless it is zero, each target begins with it.
+  // A number that, unless it is zero, is written at the start of each target.
   u32 stamp;
   Table table;
 };
@@ -49,7 +53,7 @@ struct Real {
     return (operation == MIN ? b < a : b > a) || b != b ? b : a;
   }
 
-  // The host's one NaN: the bits of infinity, and the next below them.
+  // Replaces any NaN with the one that the host uses: the bits of infinity and the quiet bit.
   __device__ static T canonical(T value) {
     return value == value ? value : from_bits<T>(INFINITE | INFINITE >> 1);
   }
@@ -78,7 +82,7 @@ using F64 = Real<double, u64, 0x7ff0000000000000ull>;
 using I32 = Integer<int, u32>;
 using I64 = Integer<long long, u64>;
 
-// One part of the entries in one list of one row.
+// The entries that one row names in one `List`, narrowed to one part (such as the real part) of each.
 template <class T>
 struct Members {
   u64 indices, first, step;

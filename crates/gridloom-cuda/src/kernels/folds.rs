@@ -14,7 +14,7 @@ pub(super) fn unit() -> Unit {
     super::unit("folds.cu", include_str!("folds.cu"), names.into_iter())
 }
 
-/// As in `folds.cu`. A run has at most 1,024 rows.
+/// Up to 1,024 rows of one shape. `Run` in `folds.cu` explains the fields.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 #[allow(missing_docs)]
@@ -29,13 +29,13 @@ pub struct Run {
 
 /// A table of indices in device memory.
 pub struct FoldTable {
-    /// Three lists of indices, the runs, and where each block's runs begin. None if it is empty.
+    /// Three lists of indices, the runs, and where each block's runs begin. An empty table has none.
     parts: Vec<Memory>,
     blocks: usize,
 }
 
 impl FoldTable {
-    /// `block_ends` counts runs.
+    /// Uploads a table. `block_ends` has the number of runs up to the end of each thread block's work.
     pub fn new(
         gpu: &'static Gpu,
         indices: [&[u32]; 3],
@@ -49,24 +49,24 @@ impl FoldTable {
         Ok(FoldTable { parts, blocks: block_ends.len() })
     }
 
-    /// The memory that it takes.
+    /// The device memory that the table takes.
     pub fn bytes(&self) -> usize {
         self.parts.iter().map(Memory::bytes).sum()
     }
 }
 
-/// What the indices count, and what is done to it.
+/// The memory that a table's indices point into, and how its entries are combined.
 pub struct Entries<I> {
     /// The addresses of the arrays, of the messages that arrivals lie in, and of the messages that
     /// rows write to instead of the arrays, if they do.
     pub addresses: [I; 3],
     /// The type of the numbers.
     pub part: Part,
-    /// The numbers of one entry in one array.
+    /// How many numbers one entry of one array has.
     pub parts: usize,
-    /// Add, mul, min or max, from 0.
+    /// 0 adds, 1 multiplies, 2 takes the minimum and 3 the maximum.
     pub operator: u32,
-    /// Unless it is zero, it is written at the start of each message that rows write to.
+    /// A number that, unless it is zero, is written at the start of each message that rows write to.
     pub stamp: u32,
 }
 
@@ -87,7 +87,7 @@ struct Arguments {
 pub struct FoldKernels(Vec<Kernel>);
 
 impl FoldKernels {
-    /// Compiles them if need be.
+    /// Loads the kernels, and compiles them if need be.
     pub fn load(gpu: &Gpu) -> Result<FoldKernels> {
         gpu.kernels(&unit()).map(FoldKernels)
     }
@@ -121,7 +121,8 @@ impl FoldKernels {
             stamp,
             table: scratch.table(stream)?,
         };
-        // SAFETY: as promised.
-        unsafe { self.0[part as usize].launch(stream, (tasks, [THREADS, 1]), &arguments) }
+        // SAFETY: `Arguments` mirrors the kernel's parameter, the caller vouches for the entries, and
+        // freeing the table or the scratch waits for the GPU.
+        unsafe { self.0[part as usize].launch(stream, tasks, [THREADS, 1], &arguments) }
     }
 }

@@ -14,7 +14,7 @@ pub use table::Scratch;
 
 use crate::{Limits, Unit};
 
-/// The numbers that elements are made of.
+/// The type of the numbers that an element is made of. A complex element has two such parts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Part {
@@ -24,6 +24,7 @@ pub enum Part {
     I64,
 }
 
+/// A `.cu` file with `common.cuh` before it, and the kernels that are wanted of it.
 fn unit(file: &'static str, source: &str, names: impl Iterator<Item = String>) -> Unit {
     let source = format!("{}#line 1\n{source}", include_str!("common.cuh"));
     Unit { file, source, names: names.collect() }

@@ -3,7 +3,7 @@
 
 enum Action : u32 { KEEP, SCALE_F32, SCALE_F64, ADD_F32, ADD_F64, ADD_I32, ADD_I64, ZERO };
 
-// Steps are in bytes.
+// A loop's count, and its steps in bytes in the source and in the target.
 struct Loop {
   u64 count, from, to;
 };
@@ -11,6 +11,7 @@ struct Loop {
 // The words of a box in the table. Its loops come last, innermost first.
 enum Box : u32 { TILES_SO_FAR, FROM, TO, WIDTH_AND_HEIGHT_BITS, LOOPS };
 
+// The kernels' argument. `tiles` is the total of all boxes, and each box has `loops` loops.
 struct Moves {
   u64 tiles;
   u32 boxes, loops;
@@ -19,13 +20,15 @@ struct Moves {
   Table table;
 };
 
+// The addresses of a tile's first word, its two loops, and log2 of its full width.
 struct Tile {
   u64 from, to;
   Loop x, y;
   u32 width_bits;
 };
 
-// Cuts off the part of a loop that the tile covers.
+// Cuts a loop into parts of 2^bits steps, and returns the part that the tile covers. It moves the
+// tile's addresses there, and leaves in `index` the tile's position in the outer loops.
 __device__ Loop take(Loop loop, u32 bits, u64& index, Tile& tile) {
   const u64 parts = ((loop.count - 1) >> bits) + 1, first = index % parts << bits;
   index /= parts;
@@ -35,6 +38,7 @@ __device__ Loop take(Loop loop, u32 bits, u64& index, Tile& tile) {
   return {left < most ? left : most, loop.from, loop.to};
 }
 
+// Finds the tile with this index among those of all boxes.
 __device__ Tile locate(const Moves& moves, u64 index) {
   const Table& table = moves.table;
   const u32 step = LOOPS + 3 * moves.loops;
@@ -62,7 +66,7 @@ template <int BYTES> struct alignas(BYTES) Word { u32 units[BYTES / 4]; };
 template <> struct Word<1> { unsigned char unit; };
 template <> struct Word<2> { unsigned short unit; };
 
-// Applies `change` to each number in a word, with the same number of another.
+// Replaces each number in `word` with `change` of it and of its counterpart in `other`.
 template <class Part, int BYTES, class Change>
 __device__ Word<BYTES> by_parts(Word<BYTES> word, Word<BYTES> other, Change change) {
   if constexpr (BYTES >= sizeof(Part)) {
@@ -94,7 +98,7 @@ __device__ Word<BYTES> sum(Word<BYTES> old, Word<BYTES> word, u64 action) {
 }
 
 // For boxes whose inner loop has the shortest step on both sides. A thread loads all its words
-// before it stores any, to keep more of them on their way.
+// before it stores any, to keep more loads in flight.
 template <int BYTES, int THREADS, int WORDS>
 __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ Moves moves) {
   for (u64 index = blockIdx.x; index < moves.tiles; index += gridDim.x) {
@@ -119,10 +123,10 @@ __global__ void __launch_bounds__(THREADS) copy(const __grid_constant__ Moves mo
 }
 
 // For boxes whose inner loop is contiguous in the target, and the next in the source. A tile
-// turns in shared memory, where the padding spreads a column over the banks.
+// is transposed in shared memory, where the padding spreads a column over the banks.
 template <int BYTES, int EDGE, int ROWS, int PADDING>
 __global__ void __launch_bounds__(EDGE * ROWS) permute(const __grid_constant__ Moves moves) {
-  __shared__ Word<BYTES> turned[EDGE][EDGE + PADDING];
+  __shared__ Word<BYTES> staged[EDGE][EDGE + PADDING];
   for (u64 index = blockIdx.x; index < moves.tiles; index += gridDim.x) {
     const Tile tile = locate(moves, index);
     const u32 width = tile.x.count, height = tile.y.count, lane = threadIdx.x;
@@ -130,14 +134,14 @@ __global__ void __launch_bounds__(EDGE * ROWS) permute(const __grid_constant__ M
     for (u32 row = 0; row < EDGE; row += ROWS) {
       const u32 x = row + threadIdx.y;
       if (x < width && lane < height)
-        turned[x][lane] = at<Word<BYTES>>(tile.from + x * tile.x.from + lane * BYTES);
+        staged[x][lane] = at<Word<BYTES>>(tile.from + x * tile.x.from + lane * BYTES);
     }
     __syncthreads();
 #pragma unroll
     for (u32 row = 0; row < EDGE; row += ROWS) {
       const u32 y = row + threadIdx.y;
       if (lane < width && y < height)
-        at<Word<BYTES>>(tile.to + y * tile.y.to + lane * BYTES) = scaled(turned[lane][y], moves);
+        at<Word<BYTES>>(tile.to + y * tile.y.to + lane * BYTES) = scaled(staged[lane][y], moves);
     }
     if (index + gridDim.x < moves.tiles) __syncthreads();
   }

@@ -1,7 +1,5 @@
 //! Launching `moves.cu`: packing, unpacking, permuting, scaling and adding boxes.
 
-use std::fmt;
-
 use bytemuck::{Pod, Zeroable};
 
 use super::table::Table;
@@ -14,42 +12,43 @@ pub(super) const WORDS: [usize; 5] = [1, 2, 4, 8, 16];
 const COPY_THREADS: usize = 128;
 const WORDS_PER_THREAD: usize = 8;
 /// With a shorter side, most of a square tile's threads would idle.
-const LEAST_TURNED: usize = 6;
-/// The axes of an array, and the words of an element.
+const LEAST_TRANSPOSED: usize = 6;
+/// One loop for each axis of an array, and one over the words of an element.
 const MOST_LOOPS: usize = 9;
 
 /// What becomes of each number on its way.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Action {
-    /// Nothing.
+    /// The number is copied unchanged.
     Keep,
-    /// It is multiplied by this. The part is a float, and the source may be the target.
+    /// The number is multiplied by this factor. The part is a float, and the source may be the target.
     Scale(Part, f64),
-    /// It is added to its target.
+    /// The number is added to its target.
     Add(Part),
-    /// It is not read, and its target becomes zero.
+    /// The number is not read, and its target becomes zero.
     Zero,
 }
 
-/// One box, as nested loops.
+/// The move of one box, as nested loops around a contiguous run of bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Move {
     from: usize,
     to: usize,
-    /// The bytes that lie together on both sides.
+    /// The number of bytes that are contiguous in both the source and the target.
     run: usize,
-    /// A count, and a step in bytes on each side. Innermost first.
+    /// Each loop's count, step in the source and step in the target, innermost first. Steps are bytes.
     loops: [[usize; 3]; MOST_LOOPS],
     depth: usize,
 }
 
 impl Move {
-    /// `bytes` that lie together on both sides.
+    /// A move of `bytes` contiguous bytes.
     pub fn run(from: usize, to: usize, bytes: usize) -> Move {
         Move { from, to, run: bytes, loops: [[1, 0, 0]; MOST_LOOPS], depth: 0 }
     }
 
-    /// `count` of these, with steps in bytes. Loops must come by ascending step in the target.
+    /// Repeats the move `count` times, with these steps in bytes. Loops must be added by ascending step
+    /// in the target.
     pub fn repeat(&mut self, count: usize, from: usize, to: usize) {
         if self.depth == 0 && (from, to) == (self.run, self.run) {
             self.run *= count;
@@ -59,22 +58,24 @@ impl Move {
         }
     }
 
-    /// The widest word that all its accesses are aligned for.
+    /// The widest word that all the move's accesses are aligned for.
     fn word(&self) -> usize {
         let steps = self.loops.iter().fold(0, |bits, [_, from, to]| bits | from | to);
         1 << (steps | self.from | self.to | self.run | WORDS[WORDS.len() - 1]).trailing_zeros()
     }
 
-    /// If each element is a word, and the two sides run along different loops: the source's.
-    fn turning_loop(&self) -> Option<usize> {
-        let is_along =
-            |side: usize, level: &[usize; 3]| level[side] == self.run && level[0] >= LEAST_TURNED;
+    /// The loop along which the source is contiguous, if the move is a transpose: each element is one
+    /// word, and the target is contiguous along another loop.
+    fn transposed_loop(&self) -> Option<usize> {
+        let is_along = |side: usize, level: &[usize; 3]| {
+            level[side] == self.run && level[0] >= LEAST_TRANSPOSED
+        };
         let found = self.loops.iter().position(|level| is_along(1, level));
         found.filter(|&index| index > 0 && is_along(2, &self.loops[0]) && self.word() == self.run)
     }
 }
 
-/// The tile of a permutation, and the block of threads that turns it.
+/// The tile of a permutation, and the block of threads that transposes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TileShape {
     /// The words along each side of the tile, and the threads in each row of the block.
@@ -92,7 +93,7 @@ impl TileShape {
         TileShape { edge, rows, padding: 4usize.div_ceil(word) }
     }
 
-    /// Those worth timing that a GPU allows, the usual one first. Elements that are not one word
+    /// The shapes worth timing that a GPU allows, the usual one first. Elements that are not one word
     /// have none.
     pub fn candidates(element_bytes: usize, limits: &Limits) -> Vec<TileShape> {
         if !WORDS.contains(&element_bytes) {
@@ -112,12 +113,6 @@ impl TileShape {
 
     fn kernel_name(self, word: usize) -> String {
         format!("permute<{word}, {}, {}, {}>", self.edge, self.rows, self.padding)
-    }
-}
-
-impl fmt::Display for TileShape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "tiles of edge {}, {} rows, padding {}", self.edge, self.rows, self.padding)
     }
 }
 
@@ -155,7 +150,7 @@ pub struct MoveKernels {
 }
 
 impl MoveKernels {
-    /// The usual ones but for `tuned`: a size of element, and its tile.
+    /// Loads the kernels with the usual tiles. `tuned` names a size of element, and another tile for it.
     pub fn load(gpu: &Gpu, tuned: Option<(usize, TileShape)>) -> Result<MoveKernels> {
         let usual = gpu.kernels(&usual_unit())?;
         let permutation =
@@ -163,7 +158,7 @@ impl MoveKernels {
         let mut permutations = std::array::from_fn(permutation);
         if let Some((word, shape)) = tuned {
             let index = TileShape::candidates(word, &gpu.limits).iter().position(|&s| s == shape);
-            let refusal = || Error::Failed(format!("{shape} do not suit this GPU and element"));
+            let refusal = || Error::Failed(format!("{shape:?} does not suit this GPU and element"));
             let index = index.ok_or_else(refusal)?;
             let kernel = gpu.kernels(&candidates_unit(word, &gpu.limits))?[index];
             permutations[word.ilog2() as usize] = (kernel, shape);
@@ -182,21 +177,23 @@ impl MoveKernels {
         moves: impl Iterator<Item = Move> + Clone,
         action: Action,
     ) -> Result<()> {
-        let can_turn = matches!(action, Action::Keep | Action::Scale(..));
-        let turned_word = moves.clone().find(|m| can_turn && m.turning_loop().is_some());
-        let turned_word = turned_word.map(|first| first.run);
-        let turning = move |m: &Move| m.turning_loop().filter(|_| Some(m.run) == turned_word);
-        if let Some(word) = turned_word {
+        let can_transpose = matches!(action, Action::Keep | Action::Scale(..));
+        let transposed_word =
+            moves.clone().find(|m| can_transpose && m.transposed_loop().is_some());
+        let transposed_word = transposed_word.map(|first| first.run);
+        let transposed =
+            move |m: &Move| m.transposed_loop().filter(|_| Some(m.run) == transposed_word);
+        if let Some(word) = transposed_word {
             let (kernel, TileShape { edge, rows, .. }) = self.permutations[word.ilog2() as usize];
             let boxes = moves.clone().filter_map(|mut one| {
-                let along_source = turning(&one)?;
+                let along_source = transposed(&one)?;
                 one.loops[1..=along_source].rotate_right(1);
                 Some((one, [edge; 2]))
             });
-            // SAFETY: as promised.
-            unsafe { launch(kernel, [edge, rows], (stream, scratch), boxes, action) }?;
+            // SAFETY: the caller vouches for the boxes, and the kernel has their word and this tile.
+            unsafe { launch(kernel, [edge, rows], stream, scratch, boxes, action) }?;
         }
-        let rest = moves.filter(move |one| turning(one).is_none());
+        let rest = moves.filter(move |one| transposed(one).is_none());
         let Some(word) = rest.clone().map(|one| one.word()).min() else {
             return Ok(());
         };
@@ -207,7 +204,7 @@ impl MoveKernels {
             }
             // A tile covers a source's short rows, or they would be read once for each word.
             let is_short_row =
-                |&[count, from, _]: &[usize; 3]| from == word && count < LEAST_TURNED;
+                |&[count, from, _]: &[usize; 3]| from == word && count < LEAST_TRANSPOSED;
             let short_row = one.loops[1..].iter().position(is_short_row);
             let least_height = short_row.map_or(1, |index| {
                 one.loops[1..=index + 1].rotate_right(1);
@@ -218,16 +215,20 @@ impl MoveKernels {
             (one, [width, area / width])
         });
         let kernel = self.copies[word.ilog2() as usize];
-        // SAFETY: as promised.
-        unsafe { launch(kernel, [COPY_THREADS, 1], (stream, scratch), boxes, action) }
+        // SAFETY: the caller vouches for the boxes, and each is aligned for the kernel's word.
+        unsafe { launch(kernel, [COPY_THREADS, 1], stream, scratch, boxes, action) }
     }
 }
 
-/// Each box comes with the width and the height of its tiles.
+/// Writes the table for `boxes`, each with the width and the height of its tiles, and queues `kernel`.
+///
+/// # Safety
+/// The boxes meet the conditions of [`MoveKernels::launch`], and suit the kernel's word and tile.
 unsafe fn launch(
     kernel: Kernel,
     block: [usize; 2],
-    (stream, scratch): (Stream, &mut Scratch),
+    stream: Stream,
+    scratch: &mut Scratch,
     boxes: impl Iterator<Item = (Move, [usize; 2])> + Clone,
     action: Action,
 ) -> Result<()> {
@@ -241,6 +242,7 @@ unsafe fn launch(
         let head = [tiles, from, to, width.ilog2() as usize | (height.ilog2() as usize) << 32];
         scratch.words.extend(head.iter().chain(loops[..depth].as_flattened()).map(|&n| n as u64));
     }
+    // These numbers are `Action` in `moves.cu`.
     let (action, factor) = match action {
         Action::Keep => (0, 1.0),
         Action::Scale(part, factor) => (1 + part as u64, factor),
@@ -249,6 +251,6 @@ unsafe fn launch(
     };
     let (table, loops) = (scratch.table(stream)?, depth as u32);
     let arguments = Arguments { tiles: tiles as u64, boxes: count, loops, action, factor, table };
-    // SAFETY: as promised to `MoveKernels::launch`.
-    unsafe { kernel.launch(stream, (tiles, block), &arguments) }
+    // SAFETY: `Arguments` mirrors the kernel's parameter, and the caller keeps the boxes valid.
+    unsafe { kernel.launch(stream, tiles, block, &arguments) }
 }

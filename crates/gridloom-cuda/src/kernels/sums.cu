@@ -1,6 +1,7 @@
 // Multiplying real lines by a sparse matrix, before or after the Fourier transform that makes a
 // cosine or sine transform.
 
+// One row of the matrix, which has two entries.
 template <class Real>
 struct Sum {
   u32 indices[2];
@@ -19,7 +20,7 @@ struct Lines {
   }
 };
 
-// The matrix has a row for each element of a target line.
+// The kernel's argument. The matrix has a row for each element of a target line.
 struct Sums {
   Lines from, to;
   u64 matrix;

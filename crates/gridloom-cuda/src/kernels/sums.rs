@@ -14,15 +14,15 @@ pub(super) fn unit() -> Unit {
     super::unit("sums.cu", include_str!("sums.cu"), names.into_iter())
 }
 
-/// Lines that follow each other.
+/// Lines that lie one after another in device memory.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Lines {
-    /// Of the first.
+    /// The address of the first line.
     pub address: usize,
-    /// The elements of each.
+    /// The number of elements in each line.
     pub length: u32,
-    /// The reals of an element, each of which belongs to a real line of its own.
+    /// The number of reals in an element, each of which belongs to a real line of its own.
     pub parts: u32,
 }
 
@@ -42,23 +42,24 @@ pub struct SumsKernel {
 }
 
 impl SumsKernel {
-    /// A row is two indices of 32 bits, and then two weights of 32 or of 64.
+    /// Uploads the matrix. A row is two 32-bit indices, and then two weights of 32 or of 64 bits.
     pub fn load<Row: Pod>(gpu: &'static Gpu, rows: &[Row]) -> Result<SumsKernel> {
         let is_double = size_of::<Row>() > 16;
         let kernel = gpu.kernels(&unit())?[usize::from(is_double)];
         Ok(SumsKernel { kernel, matrix: Memory::of(gpu, rows)? })
     }
 
-    /// Queues it for this many real lines, from the first side to the second.
+    /// Queues the product of the matrix with this many real lines, from `sides[0]` to `sides[1]`.
     ///
     /// # Safety
-    /// The sides are apart, suit the matrix, and last until the stream has got past this. The second
+    /// The sides do not overlap, suit the matrix, and last until the stream has got past this. The second
     /// has fewer than 2³² elements in each of its parts.
     pub unsafe fn launch(&self, stream: Stream, sides: [Lines; 2], lines: usize) -> Result<()> {
         let items = sides[1].length as usize * lines.div_ceil(LINES_PER_THREAD);
         let arguments =
             Arguments { sides, matrix: self.matrix.address(), lines: [lines as u32, 0] };
-        // SAFETY: as promised.
-        unsafe { self.kernel.launch(stream, (items.div_ceil(THREADS), [THREADS, 1]), &arguments) }
+        // SAFETY: `Arguments` mirrors the kernel's parameter, the caller vouches for the lines, and
+        // freeing the matrix waits for the GPU.
+        unsafe { self.kernel.launch(stream, items.div_ceil(THREADS), [THREADS, 1], &arguments) }
     }
 }

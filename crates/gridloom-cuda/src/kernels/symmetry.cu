@@ -1,5 +1,5 @@
-// Giving half spectra the symmetry of real arrays'. NumPy ignores the part of a spectrum that
-// lacks it, but what cuFFT makes of that part is undefined.
+// Makes half spectra Hermitian, as those of real arrays are. NumPy ignores the part of a spectrum that
+// is not, but what cuFFT makes of that part is undefined.
 
 // Spectra of `rows` by `columns` lines follow each other. A line has `length` points, of which
 // the first is its own mirror image, and so is the last if `planes` is 2.

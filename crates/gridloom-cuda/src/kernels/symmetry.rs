@@ -19,7 +19,7 @@ pub struct SymmetryKernel {
 }
 
 impl SymmetryKernel {
-    /// Compiles it if need be.
+    /// Loads the kernel, and compiles it if need be.
     pub fn load(gpu: &Gpu, batch: &Batch) -> Result<SymmetryKernel> {
         let mut lengths = batch.lengths.iter().rev().copied();
         let [real, columns, rows] = [(); 3].map(|()| lengths.next().unwrap_or(1));
@@ -29,7 +29,7 @@ impl SymmetryKernel {
         })
     }
 
-    /// Queues it.
+    /// Queues the kernel, which changes the spectra in place.
     ///
     /// # Safety
     /// The batch's spectra lie at `address` until the stream has got past this.
@@ -37,7 +37,7 @@ impl SymmetryKernel {
         let [_, count, rows, columns, length, planes] = self.spectra;
         let blocks = (count * rows * columns * planes).div_ceil(THREADS);
         let spectra = [address, count, rows, columns, length, planes];
-        // SAFETY: as promised.
-        unsafe { self.kernel.launch(stream, (blocks, [THREADS, 1]), &spectra) }
+        // SAFETY: the six words mirror the kernel's parameter, and the caller vouches for the spectra.
+        unsafe { self.kernel.launch(stream, blocks, [THREADS, 1], &spectra) }
     }
 }

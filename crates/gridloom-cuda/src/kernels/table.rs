@@ -1,4 +1,5 @@
-//! The words that describe a launch.
+//! A launch's table: the list of 64-bit words that tells a kernel its boxes or addresses. A short table
+//! travels among the kernel's arguments, and a long one is spilled to device memory.
 
 use std::collections::VecDeque;
 
@@ -9,20 +10,23 @@ use crate::{Event, Memory, Result, Stream};
 /// Keeps a kernel's arguments within the 4 KiB that every driver takes.
 const WORDS_INSIDE: usize = 480;
 
-/// As in `common.cuh`.
+/// `Table` in `common.cuh`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Table {
+    /// The address of the words in device memory, or zero if they are `inside`.
     spilled: u64,
     inside: [u64; WORDS_INSIDE],
 }
 
 /// Room for the tables of launches that run one after another.
 pub struct Scratch {
+    /// The table for the next launch.
     pub(super) words: Vec<u64>,
-    /// Freeing it waits for the GPU, so it comes before what that reads.
+    /// Device memory for long tables. Freeing it waits for the GPU, so it is dropped before `sources`,
+    /// which queued copies may still read.
     spilled: Option<Memory>,
-    /// The words of earlier launches, oldest first, each with the event after its copy.
+    /// Host copies of spilled tables, oldest first, each with an event behind its upload.
     sources: VecDeque<(Vec<u64>, Event)>,
 }
 
@@ -33,7 +37,7 @@ impl Default for Scratch {
 }
 
 impl Scratch {
-    /// The present words, for the next launch in `stream`.
+    /// Turns `words` into the argument for the next launch in `stream`.
     pub(super) fn table(&mut self, stream: Stream) -> Result<Table> {
         let (mut table, bytes) = (Table::zeroed(), size_of_val(&self.words[..]));
         if let Some(inside) = table.inside.get_mut(..self.words.len()) {

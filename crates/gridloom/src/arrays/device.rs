@@ -35,12 +35,12 @@ impl<T: Pod> DeviceArray<T> {
         Ok(DeviceArray { bytes, element: PhantomData })
     }
 
-    /// A copy of `data` on that GPU.
+    /// A copy of `data` on the GPU that this rank's plans use.
     pub fn from_slice(data: &[T], comm: &Communicator) -> Result<DeviceArray<T>> {
         Ok(DeviceArray { bytes: DeviceBytes::from_slice(data, comm)?, element: PhantomData })
     }
 
-    /// The caller's device memory, which it does not free.
+    /// Wraps the caller's device memory, which the array does not free.
     ///
     /// # Safety
     /// The elements are aligned, and stay allocated until the result is dropped and the work
@@ -61,12 +61,12 @@ impl<T: Pod> DeviceArray<T> {
         self.bytes.span().len() / size_of::<T>().max(1)
     }
 
-    /// Whether it has none.
+    /// Whether the array has no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// Overwrites it with as many elements from the host.
+    /// Overwrites the array with a slice of the same length from the host.
     pub fn copy_from_slice(&mut self, data: &[T]) -> Result<()> {
         let (given, len) = (data.len(), self.len());
         require!(given == len, "the slice has {given} elements, but the array has {len}");
@@ -80,14 +80,15 @@ impl<T: Pod> DeviceArray<T> {
     }
 }
 
-// SAFETY: owned memory waits for the GPU before it is freed, and the caller vouches for the rest.
+// SAFETY: owned memory waits for the GPU before it is freed, and `from_raw` requires the same of the
+// caller's memory.
 unsafe impl<T: Pod> Elements<T> for DeviceArray<T> {
     fn locate(&self) -> (*const [T], Device) {
         (std::ptr::slice_from_raw_parts(self.as_ptr(), self.len()), Device::Cuda)
     }
 }
 
-// SAFETY: as above.
+// SAFETY: the memory outlasts the work queued on it, and safe code reaches it only through this array.
 unsafe impl<T: Pod> ElementsMut<T> for DeviceArray<T> {
     fn locate_mut(&mut self) -> (*mut [T], Device) {
         (std::ptr::slice_from_raw_parts_mut(self.as_ptr(), self.len()), Device::Cuda)

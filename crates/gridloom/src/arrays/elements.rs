@@ -1,4 +1,4 @@
-//! What a run can be given: slices and their like, or device memory.
+//! The traits for arrays that a run can be given: slices and their like, or device memory.
 
 use bytemuck::Pod;
 
@@ -12,7 +12,7 @@ use crate::memory::Span;
 /// The elements are aligned, lie on the device that is named, and can be read until the value is
 /// dropped or borrowed mutably. On a GPU they then last until the work queued on them is done.
 pub unsafe trait Elements<T> {
-    /// Where they lie.
+    /// The address and the number of the elements, and the device on which they lie.
     fn locate(&self) -> (*const [T], Device);
 }
 
@@ -20,8 +20,8 @@ pub unsafe trait Elements<T> {
 /// [`DeviceArray`](crate::DeviceArray).
 ///
 /// # Safety
-/// As for [`Elements`], and nothing else in the program can reach them until the value is used
-/// again.
+/// The elements meet the conditions of [`Elements`] and can be written. Nothing else in the program
+/// can reach them until the value is used again.
 ///
 /// ```
 /// use gridloom::{Device, ElementsMut, GatherScatter, Operator};
@@ -40,29 +40,30 @@ pub unsafe trait Elements<T> {
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub unsafe trait ElementsMut<T> {
-    /// Where they lie.
+    /// The address and the number of the elements, and the device on which they lie.
     fn locate_mut(&mut self) -> (*mut [T], Device);
 }
 
-// SAFETY: that is what a slice is.
+// SAFETY: a slice is aligned, lies on the host, and stays readable while its owner is borrowed.
 unsafe impl<T, A: AsRef<[T]> + ?Sized> Elements<T> for A {
     fn locate(&self) -> (*const [T], Device) {
         (self.as_ref(), Device::Cpu)
     }
 }
 
-// SAFETY: as above.
+// SAFETY: a mutable slice is aligned, lies on the host, and is the only way to its elements.
 unsafe impl<T, A: AsMut<[T]> + ?Sized> ElementsMut<T> for A {
     fn locate_mut(&mut self) -> (*mut [T], Device) {
         (self.as_mut(), Device::Cpu)
     }
 }
 
-/// A span that may only be read.
+/// The bytes of an array that a run only reads.
 pub(crate) fn read<T: Pod>(array: &(impl Elements<T> + ?Sized)) -> Span {
     span(array.locate())
 }
 
+/// The bytes of an array that a run writes.
 pub(crate) fn written<T: Pod>(array: &mut (impl ElementsMut<T> + ?Sized)) -> Span {
     let (elements, device) = array.locate_mut();
     span((elements.cast_const(), device))

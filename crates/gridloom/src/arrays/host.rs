@@ -1,4 +1,4 @@
-//! Arrays that suit plans.
+//! Arrays on the host, aligned as plans like them.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -40,14 +40,14 @@ impl<T: Pod> Deref for Array<T> {
 
     fn deref(&self) -> &[T] {
         let bytes = self.buffer.span();
-        // SAFETY: the buffer is this array's alone, and is borrowed with it.
+        // SAFETY: the buffer is initialized and this array's alone, so the borrow keeps writers off it.
         bytemuck::cast_slice(unsafe { std::slice::from_raw_parts(bytes.start(), bytes.len()) })
     }
 }
 
 impl<T: Pod> DerefMut for Array<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as above.
+        // SAFETY: the buffer is initialized and this array's alone, and the array is borrowed exclusively.
         bytemuck::cast_slice_mut(unsafe { self.buffer.span().as_mut_slice() })
     }
 }

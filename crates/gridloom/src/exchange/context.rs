@@ -1,9 +1,9 @@
-//! What all the parts of a plan are bound with.
+//! The surroundings that every part of a plan needs while it is made.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::Workspace;
+use super::workspace::Workspace;
 use crate::Result;
 use crate::backend::cuda::{CudaBackend, CudaCopier};
 use crate::backend::timer::{Activity, Timer};
@@ -11,6 +11,7 @@ use crate::backend::{Backend, Copier, HostCopier, KernelOptions, Tiling};
 use crate::comm::Communicator;
 use crate::options::Settings;
 
+/// The arguments that all operations have, once the ranks have agreed on them.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub name: &'a PlanName,
@@ -20,12 +21,12 @@ pub(crate) struct Context<'a> {
     pub backend: &'a Arc<dyn Backend>,
 }
 
-/// What messages call a plan.
+/// What error messages call a plan.
 #[derive(Clone)]
 pub(crate) struct PlanName {
-    /// Such as "an FFT of shape [8, 8]".
+    /// The operation in words, such as "an FFT of shape [8, 8]".
     pub operation: String,
-    /// Counts the plans of its communicator from 1.
+    /// The plan's number among those of its communicator, from 1.
     pub number: usize,
 }
 

@@ -1,29 +1,33 @@
 //! What an exchange is to move, and how a schedule lays that out in rounds and rings.
 
-use super::Mode;
-use super::state::{BufferKind, ExchangeState, Messages, Routing, Space};
+use super::messages::{BufferKind, Messages, Placement};
+use super::methods::Buffers;
+use super::mode::Mode;
+use super::space::Space;
+use super::state::{ExchangeState, Flow};
 use crate::comm::Transfers;
 use crate::pattern::{Message, Patch, Pattern};
 use crate::{Compression, Dtype, Result, Schedule, memory};
 
-/// Bounds on what the driver, a method and a GPU's relay keep for each piece, and for each field.
+/// Bounds on what the driver, a method and a GPU's pipeline allocate for each piece and each field.
 const BYTES_PER_PIECE: usize = 768;
 const BYTES_PER_FIELD: usize = 128;
 
 pub(crate) struct ExchangeSpec {
     pub pattern: Pattern,
     pub element_bytes: usize,
+    /// The number of fields packed into each message.
     pub fields: usize,
-    /// This rank's source and target, if the exchange only copies. Otherwise all that arrives
-    /// stays in its place until `release`.
+    /// The layouts of this rank's source and target, if the exchange only copies. Pieces are then
+    /// unpacked as they arrive. Otherwise they stay in the inbox until the exchange is released.
     pub arrays: Option<[Patch; 2]>,
     pub compression: Option<(Compression, Dtype)>,
-    /// Exchanges in different lanes have different inboxes.
+    /// Which of the workspace's [`INBOX_SLOTS`](super::INBOX_SLOTS) inboxes receives the pieces.
     pub inbox_slot: usize,
 }
 
 impl ExchangeSpec {
-    /// For a [flat](Pattern::flat) pattern, whose messages stay in their places until `release`.
+    /// For a [flat](Pattern::flat) pattern, whose messages stay in the inbox until released.
     pub fn flat(pattern: Pattern, element_bytes: usize) -> ExchangeSpec {
         ExchangeSpec {
             pattern,
@@ -35,11 +39,11 @@ impl ExchangeSpec {
         }
     }
 
-    /// The bytes of staging for `p2p` on `rank`: the inbox, and the outbox.
+    /// The bytes of the inbox and of the outbox that `rank` would need with the method `p2p`.
     pub fn staging_bytes(self, rank: usize, mode: Mode) -> Result<[usize; 2]> {
         let _room = memory::set_aside(self.messages().map(Messages::bytes_for).sum())?;
-        let manifest = self.manifest(rank, mode, &[], |_| [BufferKind::Workspace; 2]);
-        Ok([manifest.receives, manifest.sends].map(|traffic| traffic.bytes(BufferKind::Workspace)))
+        let state = self.lay_out(rank, mode, &[], |_| Buffers::WORKSPACE);
+        Ok([state.receives, state.sends].map(|messages| messages.bytes(BufferKind::Workspace)))
     }
 
     /// A bound on the lists and queues that binding allocates, for messages of at most `cap` bytes.
@@ -53,46 +57,55 @@ impl ExchangeSpec {
         lists.fold(self.fields * BYTES_PER_FIELD, usize::saturating_add)
     }
 
-    fn messages(&self) -> impl Iterator<Item = &Message> {
+    /// The sends, and then the receives.
+    pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
         self.pattern.sends.iter().chain(&self.pattern.receives)
     }
 
-    /// `group` is only needed for the pairwise schedule.
-    pub(super) fn manifest(
+    /// Gives each message its buffer, its rounds and perhaps a ring. `buffers` takes a peer's rank.
+    ///
+    /// `pairwise_group` is empty unless the schedule is pairwise. It then lists the ranks that trade
+    /// with each other, ascending, and in round r each sends to the one r + 1 further on.
+    pub(super) fn lay_out(
         self,
         rank: usize,
         mode: Mode,
-        group: &[usize],
-        homes: impl Fn(usize) -> [BufferKind; 2],
+        pairwise_group: &[usize],
+        buffers: impl Fn(usize) -> Buffers,
     ) -> ExchangeState {
-        let is_fused = mode.pace() == Schedule::Fused;
-        let inbox_has_ring = is_fused && self.arrays.is_some();
-        let route = |message: &Message, way: usize| {
-            let is_own = message.peer == rank;
-            let home = if is_own {
-                [BufferKind::Receiver, BufferKind::Workspace]
-            } else {
-                homes(message.peer)
-            }[way];
-            let places = [message.peer, rank].map(|rank| group.binary_search(&rank).ok());
-            let first_round = match (places[way], places[1 - way]) {
-                (Some(to), Some(from)) if !is_own => (to + group.len() - from) % group.len() - 1,
+        let ExchangeSpec { pattern, element_bytes, fields, arrays, inbox_slot, .. } = self;
+        let schedule = mode.effective_schedule();
+        let is_fused = schedule == Schedule::Fused;
+        let inbox_allows_ring = is_fused && arrays.is_some();
+        let placement = |message: &Message, flow: Flow| {
+            let (peer, is_own) = (message.peer, message.peer == rank);
+            let buffers = if is_own { Buffers::OWN_MESSAGE } else { buffers(peer) };
+            let (buffer, sender, receiver) = match flow {
+                Flow::Outgoing => (buffers.send, rank, peer),
+                Flow::Incoming => (buffers.receive, peer, rank),
+            };
+            let (position, size) =
+                (|rank| pairwise_group.binary_search(&rank), pairwise_group.len());
+            let first_round = match (position(sender), position(receiver)) {
+                (Ok(from), Ok(to)) if !is_own => (to + size - from) % size - 1,
                 _ => message.first_chunk,
             };
-            let has_ring =
-                if way == 1 || home == BufferKind::Receiver { inbox_has_ring } else { is_fused };
-            Routing { is_own, home, first_round, has_ring }
+            let is_in_inbox = flow == Flow::Incoming || buffer == BufferKind::Receiver;
+            let allows_ring = if is_in_inbox { inbox_allows_ring } else { is_fused };
+            Placement { is_own, buffer, first_round, allows_ring }
         };
-        let sizes = (self.element_bytes, self.fields);
+        let lay_out = |messages, flow| {
+            Messages::new(messages, element_bytes, fields, |_, message| placement(message, flow))
+        };
         ExchangeState {
-            sends: Messages::new(self.pattern.sends, sizes, |_, message| route(message, 0)),
-            receives: Messages::new(self.pattern.receives, sizes, |_, message| route(message, 1)),
+            sends: lay_out(pattern.sends, Flow::Outgoing),
+            receives: lay_out(pattern.receives, Flow::Incoming),
             mode,
-            pace: mode.pace(),
-            element_bytes: self.element_bytes,
-            inbox_slot: self.inbox_slot,
+            schedule,
+            element_bytes,
+            inbox_slot,
             space: Space::Host,
-            arrays: self.arrays,
+            arrays,
             tag: 0,
             rounds: 0,
             offered: 0,

@@ -7,15 +7,18 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::INBOX_SLOTS;
-use super::segment::Segments;
-use super::state::Space;
+use super::segments::Segments;
+use super::space::{BySpace, Space};
 use crate::arrays::written;
 use crate::backend::{Allocation, Event, Registration};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::memory::{Buffer, Span};
 use crate::{ElementsMut, Result};
+
+/// The number of inboxes. Exchanges alternate between them, so that a pass can read one while it fills
+/// the next.
+pub(crate) const INBOX_SLOTS: usize = 2;
 
 /// Staging memory that several plans of one rank can share. Cloning gives the same workspace.
 ///
@@ -38,27 +41,65 @@ use crate::{ElementsMut, Result};
 #[derive(Clone, Default)]
 pub struct Workspace {
     is_borrowing: bool,
-    pub(super) state: Arc<Mutex<State>>,
+    pub(super) state: Arc<Mutex<WorkspaceState>>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    /// What the largest plan needs to be lent.
-    pub wanted: usize,
+pub(super) struct WorkspaceState {
+    /// The bytes that the largest plan needs to be lent.
+    pub bytes_to_lend: usize,
+    /// The private memory on the host.
     pub on_host: Option<Buffer>,
-    /// Of `on_device`, and dropped before it.
+    /// Libraries' registrations of `on_device`. They come first, so that they are dropped before it.
     pub registrations: Vec<Registration>,
+    /// The private memory on the GPU.
     pub on_device: Option<Box<dyn Allocation>>,
-    /// The GPU of its plans, and a point behind the last run there.
-    pub last_use: Option<(usize, Box<dyn Event>)>,
+    /// `None` until a plan on a GPU uses the workspace.
+    pub gpu: Option<GpuUse>,
+    /// The caller's memory, during a loan.
     pub lent: Option<Span>,
-    /// By inbox_slot: those on the host, and those on the GPU.
-    pub segments: [[Option<Arc<Segments>>; INBOX_SLOTS]; 2],
-    /// The communicator of the plan that is running in it.
+    /// The inboxes that the ranks of a node share, by inbox slot.
+    pub segments: BySpace<[Option<Arc<Segments>>; INBOX_SLOTS]>,
+    /// The communicator of the plan that is running in the workspace.
     pub user: Option<Communicator>,
     /// Whether a plan has been started and not finished. Unlike `user`, this does not depend on
     /// how fast a rank is.
     pub is_claimed: bool,
+}
+
+/// The one GPU whose plans use a workspace.
+pub(super) struct GpuUse {
+    pub context_id: usize,
+    /// An event behind the last run, which the next run waits for whatever its stream.
+    pub last_run: Box<dyn Event>,
+}
+
+impl WorkspaceState {
+    pub fn private_memory(&self, space: Space) -> Span {
+        let memory = match space {
+            Space::Host => self.on_host.as_ref().map(Buffer::span),
+            Space::Device => self.on_device.as_ref().map(|memory| memory.span()),
+        };
+        memory.unwrap_or(Span::EMPTY)
+    }
+
+    pub fn private_bytes(&self, space: Space) -> usize {
+        self.private_memory(space).len()
+    }
+
+    /// The size of this rank's shared inbox in each slot.
+    fn segment_bytes(&self, space: Space) -> [usize; INBOX_SLOTS] {
+        self.segments[space].each_ref().map(|slot| slot.as_ref().map_or(0, |s| s.own.inbox().len()))
+    }
+
+    /// Fails if a plan is in flight.
+    pub fn require_free(&self) -> Result<()> {
+        require!(
+            self.user.is_none() && !self.is_claimed,
+            "another plan is in flight in this workspace; finish it first"
+        );
+        Ok(())
+    }
 }
 
 impl Workspace {
@@ -76,29 +117,35 @@ impl Workspace {
     /// The bytes that its plans need on this rank: what it holds, or what must be lent to it.
     pub fn bytes(&self) -> usize {
         let state = self.state.lock();
-        let shared = state.segments.iter().flatten().flatten().map(|one| one.own.inbox().len());
-        let private = state
-            .on_host
-            .iter()
-            .map(Buffer::len)
-            .chain(state.on_device.iter().map(|memory| memory.span().len()));
-        if self.is_borrowing { state.wanted } else { private.chain(shared).sum() }
+        let held =
+            |space| state.private_bytes(space) + state.segment_bytes(space).iter().sum::<usize>();
+        if self.is_borrowing {
+            state.bytes_to_lend
+        } else {
+            held(Space::Host) + held(Space::Device)
+        }
     }
 
     /// Lets the plans of a [`borrowing`](Self::borrowing) workspace use and overwrite `memory`
     /// during `work`. An exchange that `work` leaves in flight is waited for. Plans on a GPU need
-    /// device memory, and use it in the order of their stream.
+    /// device memory, and use it in the order of their stream. If `memory` is managed memory given as a
+    /// slice, which the host can read next, the call also waits until the GPU is done with it.
     pub fn lend<T: Pod, R>(
         &self,
         memory: &mut (impl ElementsMut<T> + ?Sized),
         work: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        // SAFETY: it is borrowed for the call.
-        unsafe { self.lend_span(written(memory), work) }
+        let memory = written(memory);
+        // SAFETY: the memory is borrowed exclusively for the call. A loan of a slice outlasts the
+        // GPU's work, and `ElementsMut` keeps device memory alive until that work is done.
+        unsafe { self.lend_span(memory, work) }
     }
 
+    /// [`lend`](Self::lend) for raw memory.
+    ///
     /// # Safety
-    /// Nothing else uses the memory during the call.
+    /// The memory is valid, and nothing else uses it during the call. If it is marked as device memory,
+    /// it lasts until the work queued on it is done.
     pub(crate) unsafe fn lend_span<R>(
         &self,
         memory: Span,
@@ -106,11 +153,12 @@ impl Workspace {
     ) -> Result<R> {
         require!(self.state.lock().lent.is_none(), "the workspace has been lent memory already");
         self.replace_loan(Some(memory))?;
-        let _loan = Loan(self);
+        let _loan = Loan { workspace: self, is_slice: !memory.is_on_device() };
         work()
     }
 
-    /// Whoever lends the memory answers for it.
+    /// Lends `memory` until the next call, or ends the loan. Whoever lends it must keep it valid, and
+    /// keep off it while a plan runs.
     pub(crate) fn replace_loan(&self, memory: Option<Span>) -> Result<()> {
         require!(
             self.is_borrowing,
@@ -122,23 +170,20 @@ impl Workspace {
         Ok(())
     }
 
-    /// The bytes by which it must grow on the host, to hold `private` bytes and each inbox_slot's inbox.
-    pub(super) fn growth(&self, private: usize, inboxes: impl Iterator<Item = usize>) -> usize {
+    /// The bytes by which the workspace must grow on the host, to have `private` bytes and shared
+    /// inboxes of these sizes.
+    pub(super) fn growth(&self, private: usize, inboxes: [usize; INBOX_SLOTS]) -> usize {
         let state = self.state.lock();
-        let held = |inbox_slot: &Option<Arc<Segments>>| {
-            inbox_slot.as_ref().map_or(0, |s| s.own.inbox().len())
-        };
-        let lanes = inboxes.zip(&state.segments[Space::Host as usize]);
-        let shared: usize =
-            lanes.map(|(bytes, inbox_slot)| bytes.saturating_sub(held(inbox_slot))).sum();
-        shared + private.saturating_sub(state.on_host.as_ref().map_or(0, Buffer::len))
+        let slots = inboxes.into_iter().zip(state.segment_bytes(Space::Host));
+        let shared: usize = slots.map(|(needed, held)| needed.saturating_sub(held)).sum();
+        shared + private.saturating_sub(state.private_bytes(Space::Host))
     }
 
     pub(crate) fn is_borrowing(&self) -> bool {
         self.is_borrowing
     }
 
-    /// An error on all ranks if thread ranks have given the same one. Collective.
+    /// Fails on all ranks if two thread ranks have given the same workspace. Collective.
     pub(crate) fn require_one_each(&self, comm: &Communicator) -> Result<()> {
         if comm.ranks_in_process() > 1 {
             let all = comm.all_gather(Arc::as_ptr(&self.state).addr())?;
@@ -148,7 +193,7 @@ impl Workspace {
         Ok(())
     }
 
-    /// Which kind it is, for comparing between ranks.
+    /// Names the kind of workspace that the caller has given, for comparing between ranks.
     pub(crate) fn kind(given: Option<&Workspace>) -> String {
         let kind = |given: &Workspace| if given.is_borrowing { "borrowing" } else { "given" };
         given.map_or("unset", kind).into()
@@ -156,15 +201,25 @@ impl Workspace {
 }
 
 /// Ends a loan, also when unwinding.
-struct Loan<'a>(&'a Workspace);
+struct Loan<'a> {
+    workspace: &'a Workspace,
+    /// Whether the host can use the memory as soon as the loan ends.
+    is_slice: bool,
+}
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().lent = None;
-        let user = || self.0.state.lock().user.clone();
+        let state = &self.workspace.state;
+        state.lock().lent = None;
+        let user = || state.lock().user.clone();
         // A plan leaves the workspace when its exchange completes or fails.
         while let Some(comm) = user() {
             comm.await_in_flight();
+            std::thread::yield_now();
+        }
+        // A GPU's run is then only queued. A GPU that has failed runs nothing more.
+        let is_busy = |gpu: &GpuUse| gpu.last_run.is_complete() == Ok(false);
+        while self.is_slice && state.lock().gpu.as_ref().is_some_and(is_busy) {
             std::thread::yield_now();
         }
     }

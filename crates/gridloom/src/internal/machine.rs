@@ -23,7 +23,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Looks around. Loads the MPI library if there is one, without initializing it.
+    /// Inspects the machine. That loads the MPI library if there is one, without initializing it.
     pub fn detect(comm: &Communicator) -> Result<Machine> {
         let library = Library::load(options::mpi_library().as_deref());
         let describe = |mpi: &Library| format!("{} ({}, {})", mpi.version(), mpi.abi(), mpi.path());

@@ -19,7 +19,7 @@ pub fn require_memory(comm: &Communicator, what: &str, bytes: usize) -> Result<(
     comm.require_memory(what, bytes)
 }
 
-/// Has messages say `activity` of this rank during `work`, as in "is in a sum".
+/// Runs `work`. Meanwhile, reports of a deadlock describe this rank by `activity`, such as "is in a sum".
 pub fn while_doing<T>(comm: &Communicator, activity: &str, work: impl FnOnce() -> T) -> T {
     comm.while_doing(activity, work)
 }

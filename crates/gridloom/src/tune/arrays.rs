@@ -7,18 +7,18 @@ use crate::memory::{self, Span};
 /// The source array repeats a pattern of this size.
 const PATTERN_BYTES: usize = 1 << 20;
 
-/// Source, target, and memory to lend to a borrowing workspace.
+/// A source, a target, and memory to lend to a borrowing workspace, in that order.
 #[derive(Default)]
-pub(super) struct Arrays([Option<Box<dyn Allocation>>; 3]);
+pub(super) struct TrialArrays([Option<Box<dyn Allocation>>; 3]);
 
-impl Arrays {
+impl TrialArrays {
     /// The bytes that `allocate` would add.
     pub fn growth(&self, sizes: [usize; 3]) -> usize {
         let held = self.0.iter().map(|array| array.as_ref().map_or(0, |array| array.span().len()));
         sizes.into_iter().zip(held).map(|(bytes, held)| bytes.saturating_sub(held)).sum()
     }
 
-    /// Makes them at least this large, and fills the source. No run may be under way.
+    /// Makes the arrays at least this large, and fills the source. No run may be under way.
     pub fn allocate(&mut self, backend: &dyn Backend, sizes: [usize; 3]) -> Result<[Span; 3]> {
         let mut spans = [Span::EMPTY; 3];
         for ((array, span), bytes) in self.0.iter_mut().zip(&mut spans).zip(sizes) {
@@ -38,7 +38,7 @@ impl Arrays {
     }
 }
 
-/// Words that are ordinary numbers in either precision, and as hard to compress as data is.
+/// Writes words that are ordinary numbers in either precision, and as hard to compress as data is.
 fn fill(bytes: &mut [u8]) {
     for (index, word) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
         *word = (0x3f00_0000 | (index as u32).wrapping_mul(0x9e37_79b9) >> 16).to_ne_bytes();

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 16 << 20;
 
+/// The part of the file that every version has.
 #[derive(Serialize, Deserialize)]
 struct Heading {
     gridloom_tuning_version: u64,
@@ -35,10 +36,10 @@ pub(super) struct Entry {
     /// The edge, rows and padding of a GPU's tiles, if they were timed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_tile: Option<[usize; 3]>,
-    /// Unless it is the built-in one.
+    /// The FFT engine, unless it is the built-in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
-    /// For each exchange: forward, and back.
+    /// For each exchange, its forward mode and then its backward one.
     pub exchanges: Vec<[SavedMode; 2]>,
 }
 
@@ -83,9 +84,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, Unusable> {
     }
 }
 
-/// Enters a result in place of any for the same problem and machine, unless that is complete
-/// and this is not. The file changes whole or not at all.
-/// A damaged one is first moved aside, and its new name returned.
+/// Adds an entry. It replaces any for the same problem and machine, unless the old search was complete
+/// and the new one was not. The file changes whole or not at all. A damaged file is first moved aside,
+/// and its new name is returned.
 pub(super) fn update(path: &Path, entry: Entry) -> Result<Option<PathBuf>, Unusable> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
@@ -122,7 +123,7 @@ pub(super) fn update(path: &Path, entry: Entry) -> Result<Option<PathBuf>, Unusa
     Ok(aside)
 }
 
-/// It may be some other file, named by mistake.
+/// Keeps a damaged file under a new name, since it may be some other file that was named by mistake.
 fn move_aside(path: &Path) -> io::Result<PathBuf> {
     let name = |number: usize| {
         let mut name = path.as_os_str().to_owned();

@@ -21,7 +21,7 @@ pub(crate) fn digest(comm: &Communicator, text: &str) -> Result<String> {
     Ok(format!("{:016x}", hash(all.as_flattened())))
 }
 
-/// The operation, with all that limits its choices.
+/// The key for the problem: the operation, with all that limits its choices.
 pub(super) fn problem(description: &str, context: &Context) -> String {
     let constraints = context.settings.constraints().map(|(name, value)| format!("{name} {value}"));
     let workspace = if context.workspace.is_borrowing() { ", borrowed workspace" } else { "" };
@@ -53,7 +53,7 @@ pub(super) fn machine(context: &Context) -> Result<String> {
     Ok(format!("{}; {digest}", String::from_utf8_lossy(&comm.broadcast(0, own.as_bytes())?)))
 }
 
-/// AArch64 gives a part number where x86-64 gives a name.
+/// The processor's model. AArch64 gives a part number where x86-64 gives a name.
 fn processor() -> String {
     let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let mut pairs = facts.lines().filter_map(|line| line.split_once(':'));

@@ -1,16 +1,19 @@
-//! Making a plan's choices: by estimate, by timing candidates, or from the saved results of that.
+//! Making a plan's choices: by estimate, by timing candidates, or from saved results of such timing.
+//!
+//! An operation describes itself as a [`Tunable`], and [`plan`] returns it bound to its [`Choices`].
 
 mod arrays;
-mod contest;
 mod file;
 mod key;
 mod saved;
 mod search;
+mod timing;
 
 pub(crate) use key::digest;
 
+use self::saved::SavedChoices;
 use crate::backend::Tiling;
-use crate::exchange::{Context, Mode, carrier};
+use crate::exchange::{Context, Mode, is_declined, method_info};
 use crate::floats::masked;
 use crate::memory::Span;
 use crate::options::Settings;
@@ -22,7 +25,7 @@ use crate::{
 /// All that tuning may choose.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Choices {
-    /// Empty if the caller has fixed it.
+    /// The process grid, which is empty if the caller has fixed the layouts.
     pub grid: Vec<usize>,
     /// How each exchange runs, in the order of the forward direction.
     pub modes: Vec<ByDirection<Mode>>,
@@ -30,13 +33,13 @@ pub(crate) struct Choices {
     pub engine: Engine,
 }
 
-/// An operation with its arguments. All its answers are the same on all ranks.
+/// An operation with its arguments. Its methods give the same answers on all ranks.
 pub(crate) trait Tunable {
     type Program: Timeable;
     /// Which side of an exchange permutes the axes, unless the settings or the tuner say otherwise.
     const USUAL_PERMUTATIONS: ByDirection<Permutation> =
         ByDirection { forward: Permutation::Packing, backward: Permutation::Packing };
-    /// The usual size first.
+    /// The sizes of the host's tiles that are worth timing, the usual one first.
     const TILE_BYTES: &[usize] = &[64 << 10];
     /// A schedule that cannot win on the host.
     const POINTLESS_SCHEDULE: Option<Schedule> = None;
@@ -44,10 +47,10 @@ pub(crate) trait Tunable {
     /// choose.
     const IS_FLAT: bool = false;
 
-    /// Tells this problem from all others. Collective.
+    /// A text that tells this problem from all others, as its key in a tuning file. Collective.
     fn description(&self, comm: &Communicator) -> Result<String>;
 
-    /// The size of the elements that it may permute, if it may.
+    /// The size of the elements whose axes the operation permutes, if it ever does.
     fn permuted_bytes(&self) -> Option<usize> {
         None
     }
@@ -57,30 +60,33 @@ pub(crate) trait Tunable {
         vec![Vec::new()]
     }
 
-    /// The same for engines.
+    /// The FFT engines worth timing, at least one, the usual one first.
     fn engines(&self) -> &[Engine] {
         &[Engine::Rustfft]
     }
 
+    /// The number of exchanges in one direction on this grid.
     fn exchanges(&self, _grid: &[usize]) -> usize {
         1
     }
 
-    /// Collective. An error says why these choices cannot serve.
+    /// Collective. If the choices are [declined](is_declined), the tuner tries others. Any other
+    /// error ends the planning.
     fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program>;
 }
 
 /// A bound operation, as the tuner runs it.
 pub(crate) trait Timeable {
-    /// The array that it reads on the way forward, and the one that it writes.
+    /// The bytes of the array that a forward run reads, and of the array that it writes.
     fn array_bytes(&self) -> [usize; 2];
 
-    /// Two, unless there is no way back.
+    /// The number of directions: two, unless the operation cannot run backward.
     fn directions(&self) -> usize;
 
+    /// Whether any rank sends to another in the exchange with this index.
     fn crosses_ranks(&self, exchange: usize) -> bool;
 
-    /// Collective.
+    /// Runs the operation once. `arrays` are in the order of `array_bytes`. Collective.
     ///
     /// # Safety
     /// The arrays are aligned for their elements and stay valid for the call. Nobody else uses
@@ -104,20 +110,20 @@ fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program
     let Context { comm, settings, .. } = *context;
     comm.free_dropped()?;
     let mut report = Report::default();
-    let store = saved::Store::open(problem, context)?;
+    let saved = SavedChoices::open(problem, context)?;
     let mut bound = None;
-    if let Some(store) = &store {
-        bound = store.load(problem, context, &mut report.warnings)?;
+    if let Some(saved) = &saved {
+        bound = saved.load(problem, context, &mut report.warnings)?;
         report.was_loaded = bound.is_some();
     }
     if bound.is_none() && settings.effort != Effort::Estimate {
         let found = search::best(problem, context, &mut report)?;
         comm.free_dropped()?;
         // What served in a workspace of the tuner's own may still decline the caller's.
-        match unless_declined(problem.bind(context, &found.choices))? {
+        match try_bind(problem, context, &found.choices)? {
             Ok(program) => {
-                if let Some(store) = store.filter(|_| found.is_worth_saving) {
-                    store.save(&found, context, &mut report.warnings)?;
+                if let Some(saved) = saved.filter(|_| found.is_worth_saving) {
+                    saved.save(&found, context, &mut report.warnings)?;
                 }
                 bound = Some((program, found.choices));
             }
@@ -132,7 +138,8 @@ fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program
     Ok(Tuned { program, choices, report })
 }
 
-/// Binds a problem that has grown with the choices made for it, or else by estimate. Collective.
+/// Binds a problem that has grown since it was planned: with its earlier choices if they still serve,
+/// and otherwise by estimate. Collective.
 pub(crate) fn rebind<T: Tunable>(
     problem: &T,
     context: &Context,
@@ -140,12 +147,12 @@ pub(crate) fn rebind<T: Tunable>(
 ) -> Result<T::Program> {
     context.comm.free_dropped()?;
     let anew = |_| estimate(problem, context, &choices.grid).map(|(program, _)| program);
-    masked(|| unless_declined(problem.bind(context, choices))?.or_else(anew))
+    masked(|| try_bind(problem, context, choices)?.or_else(anew))
 }
 
 /// The schedules worth timing, the usual one first.
 fn schedules<T: Tunable>(method: Method, device: Device) -> impl Iterator<Item = Schedule> {
-    let all = if T::IS_FLAT { &[Schedule::Plain] } else { carrier(method).schedules };
+    let all = if T::IS_FLAT { &[Schedule::Plain] } else { method_info(method).schedules };
     let pointless = T::POINTLESS_SCHEDULE.filter(|_| device == Device::Cpu);
     all.iter().copied().filter(move |&schedule| Some(schedule) != pointless)
 }
@@ -156,21 +163,32 @@ fn estimate<T: Tunable>(
     context: &Context,
     grid: &[usize],
 ) -> Result<(T::Program, Choices)> {
-    let mut refusals = Vec::new();
-    for &method in &context.settings.methods {
+    first_that_serves(&context.settings.methods, |method| {
         let choices = usual_choices(problem, context.settings, method, grid);
-        match unless_declined(problem.bind(context, &choices))? {
-            Ok(program) => return Ok((program, choices)),
-            Err(reason) if !refusals.contains(&reason) => refusals.push(reason),
+        Ok((problem.bind(context, &choices)?, choices))
+    })
+}
+
+/// Tries the methods in turn while they decline. If all do, the error gives each reason once.
+fn first_that_serves<R>(
+    methods: &[Method],
+    mut bind: impl FnMut(Method) -> Result<R>,
+) -> Result<R> {
+    let mut reasons = Vec::new();
+    for &method in methods {
+        match unless_declined(bind(method))? {
+            Ok(bound) => return Ok(bound),
+            Err(reason) if !reasons.contains(&reason) => reasons.push(reason),
             Err(_) => {}
         }
     }
-    let reasons: Vec<_> = refusals.iter().map(ToString::to_string).collect();
+    let texts: Vec<_> = reasons.iter().map(ToString::to_string).collect();
     // A method that lacked only resources suits the arguments, whatever the others say of them.
-    let lack = refusals.iter().find(|reason| reason.kind() == ErrorKind::Resources);
-    Err(lack.unwrap_or(&refusals[0]).kind().error(reasons.join("; ")))
+    let lack = reasons.iter().find(|reason| reason.kind() == ErrorKind::Resources);
+    Err(lack.unwrap_or(&reasons[0]).kind().error(texts.join("; ")))
 }
 
+/// The choices that an estimate makes with this method and grid.
 fn usual_choices<T: Tunable>(
     problem: &T,
     settings: &Settings,
@@ -186,7 +204,7 @@ fn usual_choices<T: Tunable>(
     }
 }
 
-/// A method with what the settings fix, and otherwise with what is usual.
+/// The mode for a method: what the settings fix, and otherwise what is usual for it.
 pub(crate) fn usual_mode<T: Tunable>(
     settings: &Settings,
     method: Method,
@@ -210,14 +228,70 @@ fn constrained(mut mode: Mode, settings: &Settings) -> Mode {
         mode.permutation = settings.permutation;
     }
     mode.persistent = settings.persistent_requests.unwrap_or(mode.persistent)
-        && carrier(mode.method).can_be_persistent;
+        && method_info(mode.method).can_be_persistent;
     mode
 }
 
-/// Tells a refusal, after which something else can be tried, from a failed communicator.
+/// Binds `choices`. The inner error says why they are declined, and the outer one ends the planning.
+/// Collective.
+fn try_bind<T: Tunable>(
+    problem: &T,
+    context: &Context,
+    choices: &Choices,
+) -> Result<Result<T::Program>> {
+    match problem.bind(context, choices) {
+        // Another engine may reject a length that the usual one can plan.
+        Err(error)
+            if error.kind() == ErrorKind::InvalidArgument
+                && choices.engine != problem.engines()[0] =>
+        {
+            Ok(Err(error))
+        }
+        other => unless_declined(other),
+    }
+}
+
+/// Keeps the error in the inner result if it only declines these choices, so that others can be tried.
+/// Any other error moves to the outer result.
 fn unless_declined<T>(result: Result<T>) -> Result<Result<T>> {
     match result {
-        Err(error) if error.kind() == ErrorKind::Poisoned => Err(error),
+        Err(error) if !is_declined(&error) => Err(error),
         other => Ok(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+
+    /// The method that is chosen among `shared` and `p2p`, if binding fails with these errors in turn.
+    fn chosen(errors: Vec<Error>) -> Result<Method> {
+        let mut errors = errors.into_iter();
+        first_that_serves(&[Method::Shared, Method::P2p], |method| {
+            errors.next().map_or(Ok(method), Err)
+        })
+    }
+
+    #[test]
+    fn only_declining_or_a_shortage_leads_to_the_next_method() {
+        assert_eq!(chosen(vec![]), Ok(Method::Shared));
+        assert_eq!(chosen(vec![ErrorKind::Resources.error("full")]), Ok(Method::P2p));
+        for kind in [ErrorKind::InvalidArgument, ErrorKind::Mpi, ErrorKind::Cuda] {
+            assert_eq!(chosen(vec![kind.error("no").declined()]), Ok(Method::P2p));
+            assert_eq!(chosen(vec![kind.error("broken")]), Err(kind.error("broken")));
+        }
+        assert!(chosen(vec![ErrorKind::Poisoned.error("gone").declined()]).is_err());
+    }
+
+    #[test]
+    fn when_all_decline_the_user_gets_every_reason_in_a_plain_error() {
+        let declined = |kind: ErrorKind, reason| kind.error(reason).declined();
+        let errors =
+            vec![declined(ErrorKind::Cuda, "a"), declined(ErrorKind::InvalidArgument, "b")];
+        assert_eq!(chosen(errors), Err(ErrorKind::Cuda.error("a; b")));
+        let errors =
+            vec![declined(ErrorKind::InvalidArgument, "a"), ErrorKind::Resources.error("b")];
+        assert_eq!(chosen(errors), Err(ErrorKind::Resources.error("a; b")));
     }
 }

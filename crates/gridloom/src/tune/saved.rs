@@ -6,30 +6,30 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::file::{self, Entry, SavedMode};
-use super::search::Found;
-use super::{Choices, Tunable, constrained, key, unless_declined};
+use super::timing::SearchResult;
+use super::{Choices, Tunable, constrained, key, try_bind};
 use crate::backend::{GpuTile, Tiling};
 use crate::comm::Communicator;
 use crate::error::require;
 use crate::exchange::{Context, Mode};
 use crate::options::Settings;
-use crate::{ByDirection, Effort, Engine, Permutation, Result, Schedule};
+use crate::{ByDirection, Device, Effort, Engine, Permutation, Result, Schedule};
 
-/// One plan's place in a tuning file.
-pub(super) struct Store {
+/// A tuning file, and the key of one plan's entries in it.
+pub(super) struct SavedChoices {
     path: PathBuf,
     problem: String,
     machine: String,
 }
 
-impl Store {
-    /// Collective.
-    pub fn open(problem: &impl Tunable, context: &Context) -> Result<Option<Store>> {
+impl SavedChoices {
+    /// `None` unless the settings name a tuning file. Collective.
+    pub fn open(problem: &impl Tunable, context: &Context) -> Result<Option<SavedChoices>> {
         let Some(path) = context.settings.tuning_file.clone() else {
             return Ok(None);
         };
         let problem = key::problem(&problem.description(context.comm)?, context);
-        Ok(Some(Store { path, problem, machine: key::machine(context)? }))
+        Ok(Some(SavedChoices { path, problem, machine: key::machine(context)? }))
     }
 
     fn warning(&self, text: impl std::fmt::Display) -> String {
@@ -44,17 +44,23 @@ impl Store {
         warnings: &mut Vec<String>,
     ) -> Result<Option<(T::Program, Choices)>> {
         let found = on_rank_0(context.comm, || self.find())?;
-        for entry in found.map_err(|warning| warnings.push(warning)).unwrap_or_default() {
-            let bind = || {
-                if !suffices(&entry, context.settings)? {
-                    return Ok(None);
-                }
-                let choices = checked_choices(&entry, problem, context.settings)?;
-                Ok(Some((problem.bind(context, &choices)?, choices)))
+        let entries = found.map_err(|warning| warnings.push(warning)).unwrap_or_default();
+        let Context { comm, settings, backend, .. } = *context;
+        let tilings = backend.tilings(comm, T::TILE_BYTES, problem.permuted_bytes())?;
+        for entry in entries {
+            let bound = match suffices(&entry, settings) {
+                Ok(false) => continue,
+                parsed => match parsed
+                    .and_then(|_| checked_choices(&entry, problem, settings, &tilings))
+                {
+                    Ok(choices) => {
+                        try_bind(problem, context, &choices)?.map(|program| (program, choices))
+                    }
+                    Err(reason) => Err(reason),
+                },
             };
-            match unless_declined(bind())? {
-                Ok(None) => {}
-                Ok(bound) => return Ok(bound),
+            match bound {
+                Ok(bound) => return Ok(Some(bound)),
                 Err(reason) => warnings
                     .push(self.warning(format!("has a stale result for this problem: {reason}"))),
             }
@@ -77,8 +83,13 @@ impl Store {
         }
     }
 
-    /// Collective.
-    pub fn save(&self, found: &Found, context: &Context, warnings: &mut Vec<String>) -> Result<()> {
+    /// Writes the result to the file. A failure to write is only a warning. Collective.
+    pub fn save(
+        &self,
+        found: &SearchResult,
+        context: &Context,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
         let saved = |mode: Mode| SavedMode {
             method: mode.method.to_string(),
             schedule: mode.schedule.to_string(),
@@ -121,8 +132,14 @@ fn suffices(entry: &Entry, settings: &Settings) -> Result<bool> {
     Ok(settings.effort == Effort::Estimate || (had_the_effort && had_the_time))
 }
 
-/// The file may have been edited, or written by a release that planned otherwise.
-fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) -> Result<Choices> {
+/// The entry's choices, if tuning could have made them among these `tilings`. The file may have been
+/// edited, or written by a release that planned otherwise.
+fn checked_choices<T: Tunable>(
+    entry: &Entry,
+    problem: &T,
+    settings: &Settings,
+    tilings: &[Tiling],
+) -> Result<Choices> {
     let Entry { grid, tile_bytes, exchanges, .. } = entry;
     require!(problem.grids().contains(grid), "grid {grid:?} is not one that tuning tries");
     require!(T::TILE_BYTES.contains(tile_bytes), "tile_bytes must be one of {:?}", T::TILE_BYTES);
@@ -150,15 +167,17 @@ fn checked_choices<T: Tunable>(entry: &Entry, problem: &T, settings: &Settings) 
         "engine {engine} is not allowed, or not installed"
     );
     let shape = entry.gpu_tile.map(|[edge, rows, padding]| GpuTile { edge, rows, padding });
+    let tiling = Tiling { bytes: *tile_bytes, shape };
+    require!(
+        shape.is_none()
+            || settings.device == Device::Cpu
+            || tilings.iter().any(|t| t.shape == shape),
+        "{tiling} do not suit this GPU and element"
+    );
     let modes = exchanges.iter().map(|[forward, backward]| {
         Ok(ByDirection { forward: mode(forward)?, backward: mode(backward)? })
     });
-    Ok(Choices {
-        grid: grid.clone(),
-        modes: modes.collect::<Result<_>>()?,
-        tiling: Tiling { bytes: *tile_bytes, shape },
-        engine,
-    })
+    Ok(Choices { grid: grid.clone(), modes: modes.collect::<Result<_>>()?, tiling, engine })
 }
 
 /// What `work` returns on rank 0, on every rank.

@@ -1,45 +1,38 @@
 //! Which candidates each effort tries. One choice is varied at a time, against the best so far.
 
-use super::contest::{Arena, Scoring};
+use super::timing::{Scoring, SearchResult, Tuner};
 use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::backend::Tiling;
 use crate::exchange::{Context, Mode, Workspace};
 use crate::layout::crossed;
 use crate::{ByDirection, Effort, Permutation, Report, Result};
 
-pub(super) struct Found {
-    pub choices: Choices,
-    /// False if nothing could be timed.
-    pub is_worth_saving: bool,
-    pub ran_out_of_time: bool,
-}
-
-/// Collective.
+/// Times the candidates that the settings' effort allows, and adds the trials to `report`. Collective.
 pub(super) fn best<T: Tunable>(
     problem: &T,
     context: &Context,
     report: &mut Report,
-) -> Result<Found> {
+) -> Result<SearchResult> {
     // Candidates share one workspace, which is not the caller's, since they overwrite it.
     let workspace =
         if context.workspace.is_borrowing() { Workspace::borrowing() } else { Workspace::new() };
     let context = &Context { workspace: &workspace, ..*context };
     let (settings, grids) = (context.settings, problem.grids());
-    let mut arena = Arena::new(problem, context, report);
+    let mut tuner = Tuner::new(problem, context, report);
     let (_, mut best) = estimate(problem, context, &grids[0])?;
 
     let method = best.modes.first().map_or(settings.methods[0], |modes| modes.forward.method);
     let on_grid = |grid: &Vec<usize>| {
         (format!("grid {}", crossed(grid)), usual_choices(problem, settings, method, grid))
     };
-    best = arena.contest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
+    best = tuner.fastest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
 
     if settings.effort.includes(Effort::Patient) {
         let by = |&engine| (format!("engine {engine}"), Choices { engine, ..best.clone() });
         let candidates = problem.engines().iter().map(by).collect();
-        best = arena.contest(best, candidates, Scoring::Together)?;
+        best = tuner.fastest(best, candidates, Scoring::Together)?;
     }
-    // With no grid to choose, the least effort goes to the method.
+    // A flat problem has no grid to choose, so even the least effort times its methods.
     if settings.effort.includes(Effort::Patient) || T::IS_FLAT {
         let program = problem.bind(context, &best)?;
         let crossing: Vec<_> =
@@ -52,39 +45,39 @@ pub(super) fn best<T: Tunable>(
             let changes = settings.methods.iter().flat_map(pairs);
             let changes =
                 changes.map(|(method, schedule)| move |mode| Mode { method, schedule, ..mode });
-            best = vary(&mut arena, best, exchange, changes)?;
+            best = vary(&mut tuner, best, exchange, changes)?;
         }
         if settings.effort.includes(Effort::Exhaustive) {
             for &exchange in &crossing {
                 let changes = [Permutation::Packing, Permutation::Unpacking];
                 let changes = changes.map(|permutation| move |mode| Mode { permutation, ..mode });
                 if !T::IS_FLAT {
-                    best = vary(&mut arena, best, exchange, changes)?;
+                    best = vary(&mut tuner, best, exchange, changes)?;
                 }
                 let persist = |mode: Mode| Mode {
                     persistent: !mode.needs_no_messages(context.comm, settings),
                     ..mode
                 };
-                best = vary(&mut arena, best, exchange, [persist])?;
+                best = vary(&mut tuner, best, exchange, [persist])?;
             }
             let tiled = |tiling: Tiling| (tiling.to_string(), Choices { tiling, ..best.clone() });
             let tilings =
                 context.backend.tilings(context.comm, T::TILE_BYTES, problem.permuted_bytes())?;
             let candidates = tilings.into_iter().map(tiled).collect();
-            best = arena.contest(best, candidates, Scoring::Together)?;
+            best = tuner.fastest(best, candidates, Scoring::Together)?;
         }
     }
-    Ok(arena.close(best))
+    Ok(tuner.finish(best))
 }
 
 /// Lets each direction of one exchange take the best of these changes to its mode.
 fn vary<T: Tunable>(
-    arena: &mut Arena<T>,
+    tuner: &mut Tuner<T>,
     best: Choices,
     exchange: usize,
     changes: impl IntoIterator<Item = impl Fn(Mode) -> Mode>,
 ) -> Result<Choices> {
-    let settings = arena.context.settings;
+    let settings = tuner.context.settings;
     let changed = |change| best.modes[exchange].map(change).map(|mode| constrained(mode, settings));
     let mut candidates: Vec<(String, Choices)> = Vec::new();
     for modes in [best.modes[exchange]].into_iter().chain(changes.into_iter().map(changed)) {
@@ -94,10 +87,10 @@ fn vary<T: Tunable>(
             candidates.push((label(exchange, best.modes.len(), modes), choices));
         }
     }
-    arena.contest(best, candidates, Scoring::ByDirection(exchange))
+    tuner.fastest(best, candidates, Scoring::ByDirection(exchange))
 }
 
-/// Names what the two directions have in common once.
+/// Names a candidate in the report. Where the directions differ, it reads "forward/backward".
 fn label(exchange: usize, exchanges: usize, modes: ByDirection<Mode>) -> String {
     let ByDirection { forward, backward } = modes.map(|mode| {
         let persistent = if mode.persistent { " persistent" } else { "" };

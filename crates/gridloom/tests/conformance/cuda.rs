@@ -384,6 +384,30 @@ pub fn plans_share_and_borrow_workspaces(comm: &Communicator) {
     }
 }
 
+/// Managed memory can be lent as a slice, which the host may use as soon as `lend` returns.
+pub fn a_lent_slice_is_idle_when_the_loan_ends(comm: &Communicator) {
+    struct Managed(DeviceArray<u8>);
+    // SAFETY: only the GPU uses the elements, which the array owns.
+    unsafe impl gridloom::ElementsMut<u8> for Managed {
+        fn locate_mut(&mut self) -> (*mut [u8], Device) {
+            (std::ptr::slice_from_raw_parts_mut(self.0.as_ptr(), self.0.len()), Device::Cpu)
+        }
+    }
+    let workspace = Workspace::borrowing();
+    let builder = Redistribute::<u64>::transpose(&[30, 31], 1, 0).comm(comm);
+    let mut plan = builder.workspace(&workspace).build().unwrap();
+    let [source, mut target] = arrays(&plan, comm);
+    let mut lent = Managed(DeviceArray::zeros(workspace.bytes(), comm).unwrap());
+    let (marker, mut fetched) = (DeviceArray::from_slice(&[7u8], comm).unwrap(), [0u8]);
+    let (from, to) = (marker.as_ptr().addr(), fetched.as_mut_ptr().expose_provenance());
+    // The stand-in runs this copy only once the host waits for something behind it.
+    // SAFETY: both bytes outlast the loan, which waits for the stream.
+    unsafe { gpu_for(comm.rank()).default_stream().copy(from, to, 1) }.unwrap();
+    workspace.lend(&mut lent, || plan.run(&source, &mut target)).unwrap();
+    assert_eq!(fetched, [7]);
+    verify(&plan, &target);
+}
+
 pub fn compression_goes_through_the_host(comm: &Communicator) {
     let builder = |method| {
         Fft::<f64>::builder(&[24, 20, 16]).comm(comm).options(Options::new().method(method))

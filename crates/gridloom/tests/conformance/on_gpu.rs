@@ -55,6 +55,7 @@ const SUITE: &[Case] = cases![
 const STAND_IN_SUITE: &[Case] = cases![
     cuda::a_run_only_queues_work,
     cuda::dropped_inboxes_are_freed,
+    cuda::a_lent_slice_is_idle_when_the_loan_ends,
     cuda::another_gpu_is_an_error,
     cuda::nccl_groups_keep_their_order,
 ];

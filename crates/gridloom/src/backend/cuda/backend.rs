@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use gridloom_cuda::kernels::{Action, Move, MoveKernels, Scratch, TileShape};
 use gridloom_cuda::nvtx::Ranges;
-use gridloom_cuda::{Gpu, Handle, Limits, Memory, OwnStream, Pinned, Stream, Whereabouts};
+use gridloom_cuda::{Gpu, Handle, Limits, Location, Memory, OwnStream, Pinned, Stream};
 use parking_lot::Mutex;
 
 use super::memory::gpu_of;
@@ -159,7 +159,7 @@ impl Backend for CudaBackend {
             return Ok(());
         }
         let ours = self.gpu.ordinal;
-        let Whereabouts::Device { ordinal, end } = self.gpu.whereabouts(array.address())? else {
+        let Location::Device { ordinal, end } = self.gpu.locate(array.address())? else {
             let message = format!("{name} is in host memory, but the plan runs on GPU {ours}");
             return Err(ErrorKind::InvalidArgument.error(message));
         };

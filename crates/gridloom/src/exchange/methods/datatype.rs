@@ -1,57 +1,58 @@
 //! Derived datatypes in an all-to-all. A copy goes from the caller's source to the caller's target
 //! with no staging, and MPI permutes on the side whose order is not the wire's. An FFT's passes
-//! pack for free, so there the types select from their pieces.
+//! pack at no extra cost, so for an FFT the types describe the packed pieces.
 
-use super::collective::{Collective, Cutter, bind_packed, most_parts, traffic};
-use super::state::{BufferKind, ExchangeState};
-use super::{Context, MethodInfo, Transport};
+use super::collective::{Collective, Cutter, bind_packed, most_parts};
+use super::{Buffers, MethodInfo};
 use crate::comm::{Strided, Style};
-use crate::error::require;
+use crate::exchange::context::Context;
+use crate::exchange::decline::decline_unless;
+use crate::exchange::messages::BufferKind;
+use crate::exchange::state::{ExchangeState, Flow};
+use crate::exchange::transport::Transport;
 use crate::layout::{Dims, Region, Tiles, tile_extent};
 use crate::pattern::Patch;
-use crate::{Method, Result, Schedule};
+use crate::{Result, Schedule};
 
 /// `MPI_Ialltoall` cannot leave out a rank's own block, which MPI copies far more slowly than
 /// gridloom does. In smaller groups that block is too large a share.
 const LEAST_EVEN_RANKS: usize = 8;
 
 pub(super) const INFO: MethodInfo = MethodInfo {
-    method: Method::Datatype,
     // MPI walks a type in the wire's order, so it permutes small pieces twice as fast.
     schedules: &[Schedule::Fused, Schedule::Plain, Schedule::Pipelined],
-    homes: |peer| [if peer.joins_arrays { BufferKind::Array } else { BufferKind::Workspace }; 2],
-    space: None,
+    buffers: |peer| {
+        if peer.copies_host_arrays { Buffers::both(BufferKind::Array) } else { Buffers::WORKSPACE }
+    },
     is_collective: true,
-    has_own_memory: false,
-    takes_short_pieces: false,
-    can_be_persistent: false,
-    bind,
+    ..MethodInfo::new(bind)
 };
 
-fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport>> {
+fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
     // MPI walks a strided type in device memory far more slowly than a kernel packs it. An FFT's
     // fields lie at another distance in each piece, which one type cannot follow.
-    if context.backend.is_gpu() || (manifest.arrays.is_none() && manifest.sends.fields > 1) {
-        return bind_packed(context, manifest, |_| Style::Types);
+    if context.backend.is_gpu() || (state.arrays.is_none() && state.sends.fields > 1) {
+        return bind_packed(context, state, |_| Style::Types);
     }
     let comm = context.comm;
-    let point_bytes = manifest.element_bytes * manifest.sends.fields;
-    require!(
+    let point_bytes = state.element_bytes * state.sends.fields;
+    decline_unless!(
         point_bytes <= i32::MAX as usize,
         "method datatype cannot split a point, and one has {point_bytes} bytes"
     );
     let boxes = Boxes((context.settings.max_message_bytes / point_bytes).max(1));
-    let group = comm.group(&manifest.peers())?;
-    let own = own_blocks_if_even(&boxes, manifest, comm.rank(), &group);
+    let group = comm.group(&state.peers())?;
+    let own = own_blocks_if_even(&boxes, state, comm.rank(), &group);
     let is_even = comm.largest(usize::from(own.is_none()))? == 0;
     let style = if is_even { Style::EvenTypes } else { Style::Types };
-    Collective::bind(context, manifest, (style, &group), boxes, own.filter(|_| is_even))
+    Collective::bind(context, state, style, &group, boxes, own.filter(|_| is_even))
 }
 
-/// Pieces as boxes of at most this many points.
+/// Cuts pieces into boxes of at most this many points.
 struct Boxes(usize);
 
 impl Boxes {
+    /// The boxes of a piece, and the order of the axes on the wire.
     fn tiles(&self, piece: &Patch) -> (Tiles, Dims) {
         let order = piece.select(&piece.region).order();
         let extent = tile_extent(&piece.region.count, &[order], 1, self.0);
@@ -60,26 +61,21 @@ impl Boxes {
 }
 
 impl Cutter for Boxes {
-    fn parts(
-        &self,
-        manifest: &ExchangeState,
-        way: usize,
-        (message, index): (usize, usize),
-    ) -> usize {
-        self.tiles(&traffic(manifest, way).messages[message].pieces[index]).0.len()
+    fn parts(&self, state: &ExchangeState, flow: Flow, (message, index): (usize, usize)) -> usize {
+        self.tiles(&state.messages(flow).messages[message].pieces[index]).0.len()
     }
 
     fn part(
         &self,
-        manifest: &ExchangeState,
-        way: usize,
+        state: &ExchangeState,
+        flow: Flow,
         (message, index): (usize, usize),
         part: usize,
     ) -> Strided {
-        let piece = &traffic(manifest, way).messages[message].pieces[index];
+        let piece = &state.messages(flow).messages[message].pieces[index];
         let (tiles, order) = self.tiles(piece);
-        let holder = manifest.arrays.as_ref().map_or(piece, |arrays| &arrays[way]);
-        strided(holder, &tiles.get(part).expect("the part exists"), &order, manifest.element_bytes)
+        let layout = state.arrays.as_ref().map_or(piece, |arrays| &arrays[flow as usize]);
+        strided(layout, &tiles.get(part).expect("the part exists"), &order, state.element_bytes)
     }
 }
 
@@ -92,20 +88,21 @@ fn strided(patch: &Patch, region: &Region, order: &Dims, element_bytes: usize) -
     order.iter().rev().fold(first, repeat)
 }
 
-/// This rank's blocks for itself, if they complete an evenly spaced row of equal blocks on both
-/// sides. All ranks then send blocks of one size, since each pair agrees on theirs.
+/// The block that this rank sends to itself and the block that it receives, if they complete an evenly
+/// spaced row of equal blocks in the source and in the target, as `MPI_Ialltoall` needs. If that holds
+/// everywhere, all ranks send blocks of one size, since each pair of ranks agrees on its own.
 fn own_blocks_if_even(
     boxes: &Boxes,
-    manifest: &ExchangeState,
+    state: &ExchangeState,
     rank: usize,
     group: &[usize],
 ) -> Option<[Strided; 2]> {
-    let [source, target] = manifest.arrays?;
+    let [source, target] = state.arrays?;
     let own = source.region.intersect(&target.region)?;
-    let (_, order) = boxes.tiles(&manifest.sends.messages.first()?.pieces[0]);
-    let is_even = |way: usize, own: Strided| {
-        let messages = traffic(manifest, way).messages.iter().enumerate();
-        let blocks = messages.map(|(i, m)| (m.peer, boxes.part(manifest, way, (i, 0), 0)));
+    let (_, order) = boxes.tiles(&state.sends.messages.first()?.pieces[0]);
+    let is_even = |flow: Flow, own: Strided| {
+        let messages = state.messages(flow).messages.iter().enumerate();
+        let blocks = messages.map(|(i, m)| (m.peer, boxes.part(state, flow, (i, 0), 0)));
         let mut blocks: Vec<_> = blocks.chain([(rank, own)]).collect();
         blocks.sort_unstable_by_key(|&(peer, _)| peer);
         let first = blocks[0].1.offset;
@@ -113,8 +110,11 @@ fn own_blocks_if_even(
         let expected = (0..group.len()).map(|i| own.at(first + i * step));
         step > 0 && blocks.iter().map(|&(_, block)| block).eq(expected)
     };
-    let own = [source, target].map(|array| strided(&array, &own, &order, manifest.element_bytes));
-    let is_one_call = manifest.rounds == 1 && most_parts(boxes, manifest) == 1;
-    (group.len() >= LEAST_EVEN_RANKS && is_one_call && is_even(0, own[0]) && is_even(1, own[1]))
-        .then_some(own)
+    let own = [source, target].map(|array| strided(&array, &own, &order, state.element_bytes));
+    let is_one_call = state.rounds == 1 && most_parts(boxes, state) == 1;
+    (group.len() >= LEAST_EVEN_RANKS
+        && is_one_call
+        && is_even(Flow::Outgoing, own[0])
+        && is_even(Flow::Incoming, own[1]))
+    .then_some(own)
 }

@@ -1,74 +1,69 @@
-//! The crystal router. Messages join others on a way of about log2 P stages, so that a rank sends
-//! few messages however many peers it has, and pays with the bytes that it passes on.
+//! The crystal router. Messages are joined and passed on from rank to rank in about log2 P steps. So a
+//! rank sends few messages however many peers it has, and pays with the bytes that it passes on.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::state::{BufferKind, ExchangeState, Messages};
-use super::{Arrays, Context, Lease, MethodInfo, Sent, Space, Transport};
+use super::MethodInfo;
 use crate::backend::{Backend, Event, StreamRole};
 use crate::comm::Transfers;
+use crate::exchange::context::Context;
+use crate::exchange::lease::Lease;
+use crate::exchange::messages::{BufferKind, Messages};
+use crate::exchange::space::Space;
+use crate::exchange::state::ExchangeState;
+use crate::exchange::transport::{CallerArrays, SentPerRun, Transport};
 use crate::memory::{CACHE_LINE, Span};
 use crate::pattern::{Patch, Route, Step};
-use crate::{Method, Result, Schedule};
+use crate::{Result, Schedule};
 
-pub(super) const INFO: MethodInfo = MethodInfo {
-    method: Method::Crystal,
-    schedules: &[Schedule::Plain],
-    homes: |_| [BufferKind::Workspace; 2],
-    space: None,
-    is_collective: false,
-    has_own_memory: false,
-    takes_short_pieces: false,
-    can_be_persistent: false,
-    bind,
-};
+pub(super) const INFO: MethodInfo =
+    MethodInfo { schedules: &[Schedule::Plain], ..MethodInfo::new(bind) };
 
-fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport>> {
+fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
     let (comm, cap) = (context.comm, context.settings.max_message_bytes);
-    let ExchangeState { sends, receives, .. } = manifest;
+    let ExchangeState { sends, receives, .. } = state;
     let route = Route::survey(comm, sends.peers().zip(lengths(sends)), cap)?;
     let mut senders: Vec<_> = receives.peers().zip(0..).collect();
     senders.sort_unstable();
-    let buffer_bytes = route
-        .buffer_lengths()
-        .map(|len| (len * point_bytes(manifest)).next_multiple_of(CACHE_LINE));
+    let buffer_bytes =
+        route.buffer_lengths().map(|len| (len * point_bytes(state)).next_multiple_of(CACHE_LINE));
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
     let _room = comm.agree(crate::memory::set_aside(Transfers::queue_bytes(largest, cap)))?;
     let backend = context.backend;
-    let event = (manifest.space == Space::Device).then(|| comm.agree(backend.new_event()));
+    let event = (state.space == Space::Device).then(|| comm.agree(backend.new_event()));
     Ok(Box::new(Crystal {
         on_device: event.transpose()?.map(|event| (backend.clone(), event)),
         route,
         senders,
         buffer_bytes,
         buffers: [Span::EMPTY; 2],
-        transfers: Transfers::new(comm, manifest.tag, cap).with_room([largest; 3].into_iter()),
+        transfers: Transfers::new(comm, state.tag, cap).with_room([largest; 3].into_iter()),
         begun: 0,
         sent: 0,
         completed: 0,
     }))
 }
 
-/// The route counts points, each with all its fields.
-fn point_bytes(manifest: &ExchangeState) -> usize {
-    manifest.element_bytes * manifest.sends.fields
+/// The bytes of one point with all its fields, which is the unit that the route counts.
+fn point_bytes(state: &ExchangeState) -> usize {
+    state.element_bytes * state.sends.fields
 }
 
 /// The points of each message, without the padding between its pieces and fields.
-fn lengths(traffic: &Messages) -> impl Iterator<Item = usize> {
+fn lengths(messages: &Messages) -> impl Iterator<Item = usize> {
     let elements = |pieces: &[Patch]| pieces.iter().map(Patch::end).sum::<usize>();
-    traffic.messages.iter().map(move |message| elements(&message.pieces))
+    messages.messages.iter().map(move |message| elements(&message.pieces))
 }
 
-/// Where their elements lie.
+/// The contiguous runs of a message's elements, one for each field of each piece.
 fn runs(
-    traffic: &Messages,
+    messages: &Messages,
     message: usize,
     element_bytes: usize,
 ) -> impl Iterator<Item = Span> + Clone {
-    let pieces = 0..traffic.messages[message].pieces.len();
-    let fields = pieces.flat_map(move |index| traffic.fields((message, index)));
+    let pieces = 0..messages.messages[message].pieces.len();
+    let fields = pieces.flat_map(move |index| messages.fields((message, index)));
     fields.map(move |(piece, place)| place.part(0..piece.end() * element_bytes))
 }
 
@@ -77,17 +72,20 @@ struct Crystal {
     /// The sender and the index of each message that ends here, ascending.
     senders: Vec<(usize, usize)>,
     buffer_bytes: [usize; 2],
+    /// Two parts of the outbox, which the steps use in turn.
     buffers: [Span; 2],
     transfers: Transfers,
-    /// If the buffers are in device memory. The event is behind the last step's copies.
+    /// If the buffers are in device memory: the GPU, and an event behind the last step's copies.
     on_device: Option<(Arc<dyn Backend>, Box<dyn Event>)>,
-    /// All three count steps.
+    /// The number of steps whose receives are posted and whose message is being gathered.
     begun: usize,
+    /// The number of steps whose message has been sent.
     sent: usize,
+    /// The number of steps whose arrivals have been delivered.
     completed: usize,
 }
 
-/// Each run with its place in `packed`, where they follow each other.
+/// Pairs each run with its part of `packed`, in which the runs follow each other.
 fn packing(
     runs: impl Iterator<Item = Span> + Clone,
     packed: Span,
@@ -96,13 +94,13 @@ fn packing(
 }
 
 impl Crystal {
-    /// Copies the first of each pair to the second, or queues that.
+    /// Copies the first of each pair to the second, or queues those copies on a GPU.
     ///
     /// # Safety
-    /// No message uses either.
+    /// The spans are valid and disjoint, and no message uses them.
     unsafe fn copy(&self, mut pairs: impl Iterator<Item = [Span; 2]>) -> Result<()> {
         let Some((backend, copied)) = &self.on_device else {
-            // SAFETY: as promised.
+            // SAFETY: the caller vouches that the spans are valid, disjoint and unused.
             pairs.for_each(|[from, to]| unsafe { to.copy_from(from) });
             return Ok(());
         };
@@ -112,22 +110,25 @@ impl Crystal {
         backend.follow(StreamRole::Unpacking, StreamRole::Sending)
     }
 
+    /// Posts the next step's receives, and gathers its message from this rank's pieces and from what
+    /// the step before has left in the other buffer.
+    ///
     /// # Safety
     /// All pieces are packed, and the steps before are complete.
-    unsafe fn begin_step(&mut self, manifest: &ExchangeState) -> Result<()> {
+    unsafe fn begin_step(&mut self, state: &ExchangeState) -> Result<()> {
         let Step { departing, moved, receives, .. } = &self.route.steps[self.begun];
         let [buffer, other] = [0, 1].map(|back| self.buffers[(self.begun + back) % 2]);
-        let (element_bytes, size) = (manifest.element_bytes, point_bytes(manifest));
+        let (element_bytes, size) = (state.element_bytes, point_bytes(state));
         let bytes = |elements: &Range<usize>| elements.start * size..elements.end * size;
         self.begun += 1;
         for (peer, elements) in receives {
             // SAFETY: nothing else uses this part until the step is complete.
             unsafe { self.transfers.receive(buffer.part(bytes(elements)), *peer) }?;
         }
-        let own =
-            departing.iter().flat_map(|&message| runs(&manifest.sends, message, element_bytes));
+        let own = departing.iter().flat_map(|&message| runs(&state.sends, message, element_bytes));
         let all = own.chain(moved.iter().map(|elements| other.part(bytes(elements))));
-        // SAFETY: as promised.
+        // SAFETY: the pieces are packed, the other buffer's messages are complete, and the route
+        // keeps this step's receives clear of the start of `buffer`.
         unsafe { self.copy(packing(all, buffer)) }
     }
 
@@ -146,21 +147,24 @@ impl Crystal {
         Ok(())
     }
 
+    /// Copies the messages that end at this rank from the step's buffer to the inbox.
+    ///
     /// # Safety
-    /// The step's messages have arrived, and the consumer has not been told.
-    unsafe fn complete_step(&mut self, manifest: &mut ExchangeState) -> Result<()> {
-        let (buffer, size) = (self.buffers[self.completed % 2], point_bytes(manifest));
+    /// The step's transfers are complete.
+    unsafe fn complete_step(&mut self, state: &mut ExchangeState) -> Result<()> {
+        let (buffer, size) = (self.buffers[self.completed % 2], point_bytes(state));
         let message = |sender| self.senders[self.senders.partition_point(|&(r, _)| r < sender)].1;
         let delivered = &self.route.steps[self.completed].delivered;
         let pairs = delivered.iter().flat_map(|&(sender, place)| {
             let arrived = buffer.part(place * size..buffer.len());
-            packing(runs(&manifest.receives, message(sender), manifest.element_bytes), arrived)
+            packing(runs(&state.receives, message(sender), state.element_bytes), arrived)
         });
-        // SAFETY: as promised.
+        // SAFETY: no transfer uses the buffer, and the driver keeps off the inbox's places until their
+        // messages are marked as done below.
         unsafe { self.copy(pairs.map(|[run, packed]| [packed, run])) }?;
         for &(sender, _) in delivered {
-            let stream = &mut manifest.receives.streams[message(sender)];
-            stream.done = stream.pieces.len();
+            let progress = &mut state.receives.progress[message(sender)];
+            progress.done = progress.pieces.len();
         }
         self.completed += 1;
         Ok(())
@@ -168,36 +172,36 @@ impl Crystal {
 }
 
 impl Transport for Crystal {
-    fn open(&mut self, manifest: &mut ExchangeState, lease: &Lease, _: Arrays) -> Result<()> {
-        let mut free = lease.outbox(manifest.space);
-        free.take(manifest.sends.bytes(BufferKind::Workspace));
+    fn open(&mut self, state: &mut ExchangeState, lease: &Lease, _: CallerArrays) -> Result<()> {
+        let mut free = lease.outbox(state.space);
+        free.take(state.sends.bytes(BufferKind::Workspace));
         self.buffers = self.buffer_bytes.map(|bytes| free.take(bytes));
         (self.begun, self.sent, self.completed) = (0, 0, 0);
         self.transfers.restart();
         Ok(())
     }
 
-    unsafe fn advance(&mut self, manifest: &mut ExchangeState) -> Result<bool> {
-        if manifest.offered < manifest.rounds {
+    unsafe fn advance(&mut self, state: &mut ExchangeState) -> Result<bool> {
+        if state.offered < state.rounds {
             return Ok(false);
         }
         while self.completed < self.route.steps.len() {
             // SAFETY: all rounds are offered, and each step is completed before the next begins.
             unsafe {
                 if self.begun == self.completed {
-                    self.begin_step(manifest)?;
+                    self.begin_step(state)?;
                 }
                 if self.sent < self.begun {
-                    self.try_send(point_bytes(manifest))?;
+                    self.try_send(point_bytes(state))?;
                 }
                 if self.sent < self.begun || !self.transfers.test()? {
                     return Ok(false);
                 }
-                self.complete_step(manifest)?;
+                self.complete_step(state)?;
             }
         }
-        for stream in manifest.sends.streams.iter_mut().filter(|stream| !stream.is_own) {
-            stream.set_left(stream.pieces.len());
+        for progress in state.sends.remote_mut() {
+            progress.set_sent(progress.pieces.len());
         }
         Ok(true)
     }
@@ -210,11 +214,11 @@ impl Transport for Crystal {
         self.buffer_bytes.iter().sum()
     }
 
-    fn sent(&self, manifest: &ExchangeState) -> Sent {
+    fn sent(&self, state: &ExchangeState) -> SentPerRun {
         let sends = || self.route.steps.iter().flat_map(|step| &step.send);
-        let others = manifest.sends.peers().count();
-        let own: usize = lengths(&manifest.sends).take(others).sum();
+        let others = state.sends.peers().count();
+        let own: usize = lengths(&state.sends).take(others).sum();
         let all: usize = sends().map(|(_, elements)| elements.len()).sum();
-        Sent { messages: sends().count(), forwarded_bytes: (all - own) * point_bytes(manifest) }
+        SentPerRun { messages: sends().count(), forwarded_bytes: (all - own) * point_bytes(state) }
     }
 }

@@ -13,7 +13,7 @@ pub(super) struct Name(CString);
 
 impl Drop for Name {
     fn drop(&mut self) {
-        // SAFETY: the name is a C string.
+        // SAFETY: the name is a C string that outlives the call.
         unsafe { libc::shm_unlink(self.0.as_ptr()) };
     }
 }
@@ -32,7 +32,7 @@ pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, File, Buffer)>
 /// SIGBUS in the middle of a run.
 pub(super) fn reserve(file: &File, len: usize) -> io::Result<()> {
     loop {
-        // SAFETY: the descriptor is open.
+        // SAFETY: `file` keeps the descriptor open, and the call takes no pointers.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, len as libc::off_t) } {
             0 => return Ok(()),
             libc::EINTR => {}
@@ -41,6 +41,7 @@ pub(super) fn reserve(file: &File, len: usize) -> io::Result<()> {
     }
 }
 
+/// Maps a segment that another rank has created.
 pub(super) fn attach(name: &str) -> io::Result<Buffer> {
     Buffer::map(&open(&CString::new(name)?, 0)?)
 }

@@ -7,13 +7,13 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::state::MessageProgress;
+use crate::exchange::messages::MessageProgress;
 
-/// Leaves 2⁴⁰ turns.
+/// The bits of a counter that count pieces. The others allow 2⁴⁰ turns.
 const COUNT_BITS: u32 = 24;
 
 /// An atomic word: the processor's, or that of the model checker below.
-pub(super) trait Word {
+pub(in crate::exchange) trait Word {
     fn read(&self, order: Ordering) -> u64;
     fn write(&self, value: u64, order: Ordering);
 }
@@ -28,7 +28,7 @@ impl Word for AtomicU64 {
     }
 }
 
-/// Also publishes this thread's earlier writes, and ends its earlier reads.
+/// Stores a turn and a count. That also publishes this thread's earlier writes, and ends its reads.
 fn set(counter: &impl Word, turn: u64, count: usize) {
     let value = turn << COUNT_BITS | count as u64;
     // A store takes the cache line from the rank that polls it, even if it changes nothing.
@@ -37,7 +37,7 @@ fn set(counter: &impl Word, turn: u64, count: usize) {
     }
 }
 
-/// The count, if it is of this turn.
+/// The counter's count of pieces, if the counter is in this turn.
 fn get(counter: &impl Word, turn: u64) -> Option<usize> {
     let value = counter.read(Acquire);
     (value >> COUNT_BITS == turn).then_some((value & ((1 << COUNT_BITS) - 1)) as usize)
@@ -48,52 +48,56 @@ pub(super) fn release(released: &impl Word, turn: u64) {
     set(released, turn, 0);
 }
 
-/// One sender's way into one inbox, in one turn.
-pub(super) struct Channel<'a, W = AtomicU64> {
+/// The counters between one sender and one inbox, in one turn.
+pub(in crate::exchange) struct Channel<'a, W = AtomicU64> {
     pub turn: u64,
     /// The last turn that the receiver has finished.
     pub released: &'a W,
-    /// The pieces that the sender has written, and the exchange that they are of.
-    pub ready: &'a W,
-    pub purpose: &'a W,
-    /// The pieces that the receiver has emptied.
-    pub consumed: &'a W,
+    /// The number of pieces that the sender has written.
+    pub written: &'a W,
+    /// The tag of the exchange that those pieces belong to.
+    pub tag: &'a W,
+    /// The number of pieces that the receiver has unpacked.
+    pub unpacked: &'a W,
 }
 
 /// The sender's side.
 impl<W: Word> Channel<'_, W> {
-    /// Enters in `stream` which places have become free.
-    pub fn find_room(&self, stream: &mut MessageProgress) {
-        stream.is_held = stream.is_held && get(self.released, self.turn - 1).is_none();
-        if stream.has_ring() {
-            stream.freed = get(self.consumed, self.turn).unwrap_or(stream.freed);
+    /// Records in `message` which places have become free.
+    pub fn find_room(&self, message: &mut MessageProgress) {
+        message.is_held = message.is_held && get(self.released, self.turn - 1).is_none();
+        if message.has_ring() {
+            message.freed = get(self.unpacked, self.turn).unwrap_or(message.freed);
         }
     }
 
-    pub fn announce(&self, pieces: usize, purpose: u64) {
-        self.purpose.write(purpose, Relaxed);
-        set(self.ready, self.turn, pieces);
+    /// Tells the receiver that the first `pieces` pieces of the exchange `tag` are written.
+    pub fn announce(&self, pieces: usize, tag: u64) {
+        self.tag.write(tag, Relaxed);
+        set(self.written, self.turn, pieces);
     }
 }
 
 /// The receiver's side.
 impl<W: Word> Channel<'_, W> {
+    /// The number of pieces that the sender has announced in this turn.
     pub fn arrived(&self) -> usize {
-        get(self.ready, self.turn).unwrap_or(0)
+        get(self.written, self.turn).unwrap_or(0)
     }
 
-    /// Valid once a piece has arrived.
-    pub fn purpose(&self) -> u64 {
-        self.purpose.read(Relaxed)
+    /// The tag of the sender's exchange, which is valid once a piece has arrived.
+    pub fn tag(&self) -> u64 {
+        self.tag.read(Relaxed)
     }
 
     /// Whether the sender has yet to hear of places that have become free.
-    pub fn has_news(&self, stream: &MessageProgress) -> bool {
-        stream.has_ring() && get(self.consumed, self.turn) != Some(stream.freed)
+    pub fn has_news(&self, message: &MessageProgress) -> bool {
+        message.has_ring() && get(self.unpacked, self.turn) != Some(message.freed)
     }
 
-    pub fn acknowledge(&self, stream: &MessageProgress) {
-        set(self.consumed, self.turn, stream.freed);
+    /// Tells the sender which places of a ring have become free.
+    pub fn acknowledge(&self, message: &MessageProgress) {
+        set(self.unpacked, self.turn, message.freed);
     }
 }
 
@@ -104,10 +108,10 @@ mod tests {
     use loom::cell::UnsafeCell;
     use loom::thread::{spawn, yield_now};
 
-    use super::super::state::BufferKind;
     use super::*;
+    use crate::exchange::messages::BufferKind;
 
-    /// Loom's word, with the orderings that it is asked for if `FAITHFUL`.
+    /// Loom's atomic word. Unless `FAITHFUL`, it relaxes every ordering that it is asked for.
     #[derive(Default)]
     struct Modelled<const FAITHFUL: bool>(loom::sync::atomic::AtomicU64);
 
@@ -129,24 +133,24 @@ mod tests {
 
     impl<W> Inbox<W> {
         fn channel(&self, turn: u64) -> Channel<'_, W> {
-            let [released, ready, purpose, consumed] = &self.words;
-            Channel { turn, released, ready, purpose, consumed }
+            let [released, written, tag, unpacked] = &self.words;
+            Channel { turn, released, written, tag, unpacked }
         }
     }
 
-    /// Two turns, in every interleaving and with every stale read that the memory model allows.
-    fn explore<W: Word + Default + 'static>(pieces: usize, depth: usize) {
-        let stream = move |is_held| MessageProgress {
+    /// Runs two turns, in every interleaving and with every stale read that the memory model allows.
+    fn explore<W: Word + Default + 'static>(pieces: usize, slots: usize) {
+        let message = move |is_held| MessageProgress {
             peer: 0,
             is_own: false,
-            home: BufferKind::Segment,
+            buffer: BufferKind::Segment,
             bytes: 0..0,
             pieces: 0..pieces,
             first_round: 0,
-            depth,
+            slots,
             posted: 0,
             done: 0,
-            taken: 0,
+            unpacked: 0,
             freed: 0,
             is_held,
         };
@@ -154,34 +158,34 @@ mod tests {
         model.preemption_bound = Some(3);
         model.check(move || {
             let inbox = Arc::new(Inbox::<W>::default());
-            let target = inbox.clone();
+            let remote = inbox.clone();
             spawn(move || {
                 for turn in 1..=2 {
-                    let (channel, mut stream) = (target.channel(turn), stream(true));
+                    let (channel, mut message) = (remote.channel(turn), message(true));
                     for piece in 0..pieces {
-                        channel.find_room(&mut stream);
-                        while stream.room() <= piece {
+                        channel.find_room(&mut message);
+                        while message.room() <= piece {
                             yield_now();
-                            channel.find_room(&mut stream);
+                            channel.find_room(&mut message);
                         }
-                        // SAFETY: loom stops an access that races.
-                        target.places[piece % depth].with_mut(|at| unsafe { *at = (turn, piece) });
+                        // SAFETY: loom panics before an access that races.
+                        remote.places[piece % slots].with_mut(|at| unsafe { *at = (turn, piece) });
                         channel.announce(piece + 1, 10 * turn);
                     }
                 }
             });
             for turn in 1..=2 {
-                let (channel, mut stream) = (inbox.channel(turn), stream(false));
+                let (channel, mut message) = (inbox.channel(turn), message(false));
                 for piece in 0..pieces {
                     while channel.arrived() <= piece {
                         yield_now();
                     }
-                    // SAFETY: as above.
-                    let found = inbox.places[piece % depth].with(|at| unsafe { *at });
-                    assert_eq!((found, channel.purpose()), ((turn, piece), 10 * turn));
-                    stream.freed = piece + 1;
-                    if channel.has_news(&stream) {
-                        channel.acknowledge(&stream);
+                    // SAFETY: loom panics before an access that races.
+                    let found = inbox.places[piece % slots].with(|at| unsafe { *at });
+                    assert_eq!((found, channel.tag()), ((turn, piece), 10 * turn));
+                    message.freed = piece + 1;
+                    if channel.has_news(&message) {
+                        channel.acknowledge(&message);
                     }
                 }
                 release(channel.released, turn);
@@ -191,8 +195,8 @@ mod tests {
 
     #[test]
     fn no_place_is_read_and_written_at_once() {
-        for (pieces, depth) in [(1, 1), (2, 2), (2, 1), (3, 2)] {
-            explore::<Modelled<true>>(pieces, depth);
+        for (pieces, slots) in [(1, 1), (2, 2), (2, 1), (3, 2)] {
+            explore::<Modelled<true>>(pieces, slots);
         }
     }
 

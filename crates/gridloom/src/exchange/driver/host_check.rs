@@ -1,11 +1,13 @@
-//! Comparing a run between the hosts of peers, where the data itself never reaches a host. Without it,
-//! ranks in different calls would hang a GPU's stream or take each other's data.
+//! Checks that peers are in the same run, by small messages between their hosts. Where the data itself
+//! never reaches a host, ranks in different calls would otherwise hang a GPU's stream or take each
+//! other's data.
 
 use crate::Result;
 use crate::comm::{Communicator, Tag, Transfers};
 use crate::memory::Span;
 
-/// What the ranks in one run must have in common.
+/// What the ranks in one run must have in common: a number from the driver, and the operation's
+/// signature.
 pub(super) type Digest = [u64; 2];
 
 pub(super) struct HostCheck {
@@ -28,6 +30,8 @@ impl HostCheck {
         Ok(HostCheck { digests: vec![[0; 2]; peers.len() + 1], peers, transfers, _tag: tag })
     }
 
+    /// Sends this rank's digest to its peers, and begins to receive theirs.
+    ///
     /// # Safety
     /// `self` is leaked unless `is_complete` returns true before it is dropped or begun again.
     pub unsafe fn begin(&mut self, digest: Digest) -> Result<()> {
@@ -59,6 +63,7 @@ impl HostCheck {
             .map(|(&peer, _)| peer)
     }
 
+    /// The peers with which a digest is still under way.
     pub fn awaited(&self) -> Vec<usize> {
         self.transfers.pending_peers()
     }

@@ -3,27 +3,36 @@
 
 use std::time::{Duration, Instant};
 
-use super::arrays::Arrays;
-use super::search::Found;
-use super::{Choices, Timeable, Tunable, unless_declined};
+use super::arrays::TrialArrays;
+use super::{Choices, Timeable, Tunable, try_bind, unless_declined};
 use crate::exchange::Context;
 use crate::memory::Span;
-use crate::{Direction, Report, Result, TuningTrial};
+use crate::{Direction, Error, Report, Result, TuningTrial};
 
+/// The most trials of one candidate.
 const REPEATS: usize = 5;
 /// A candidate this much slower than the best is dropped after one trial.
 const CLEAR_LOSS: f64 = 1.5;
-/// A change has to gain more than noise would.
+/// A later candidate wins only below this share of the best time, so that noise decides nothing.
 const WORTHWHILE: f64 = 0.97;
-/// A trial of a short operation has as many runs as fill this, within the limit.
+/// A trial of a short operation has as many runs as fill this time, up to `MOST_RUNS`.
 const LEAST_TRIAL_SECONDS: f64 = 1e-3;
 const MOST_RUNS: f64 = 50.0;
 
+/// The outcome of timing a plan's candidates.
+pub(super) struct SearchResult {
+    pub choices: Choices,
+    /// False if nothing could be timed.
+    pub is_worth_saving: bool,
+    pub ran_out_of_time: bool,
+}
+
+/// How the times of the two directions decide between candidates.
 #[derive(Clone, Copy)]
 pub(super) enum Scoring {
     /// One winner, by the sum of both directions.
     Together,
-    /// Each direction takes its own winner's mode for this exchange.
+    /// Each direction takes its own winner's mode for the exchange with this index.
     ByDirection(usize),
 }
 
@@ -36,23 +45,24 @@ impl Scoring {
     }
 }
 
-pub(super) struct Arena<'a, T> {
+/// Times the candidates for one plan, within the time limit.
+pub(super) struct Tuner<'a, T> {
     problem: &'a T,
     pub context: &'a Context<'a>,
     report: &'a mut Report,
     start: Instant,
     is_out_of_time: bool,
-    arrays: Arrays,
+    arrays: TrialArrays,
 }
 
-impl<'a, T: Tunable> Arena<'a, T> {
+impl<'a, T: Tunable> Tuner<'a, T> {
     pub fn new(problem: &'a T, context: &'a Context<'a>, report: &'a mut Report) -> Self {
         let (start, arrays) = (Instant::now(), Default::default());
-        Arena { problem, context, report, start, is_out_of_time: false, arrays }
+        Tuner { problem, context, report, start, is_out_of_time: false, arrays }
     }
 
-    /// The best of the candidates, of which the first is `incumbent`. Collective.
-    pub fn contest(
+    /// The best of the labelled candidates, of which the first is `incumbent`. Collective.
+    pub fn fastest(
         &mut self,
         mut incumbent: Choices,
         candidates: Vec<(String, Choices)>,
@@ -62,9 +72,10 @@ impl<'a, T: Tunable> Arena<'a, T> {
             return Ok(incumbent);
         }
         let first_trial = self.report.trials.len();
-        // For each score: the least so far, and whose it is.
+        // For each score: the least so far, and the index of its candidate.
         let mut leaders: Vec<(f64, usize)> = Vec::new();
         for (index, (label, choices)) in candidates.iter().enumerate() {
+            // This only updates `is_out_of_time`.
             self.slowest(0.0)?;
             if self.is_out_of_time {
                 break;
@@ -122,7 +133,8 @@ impl<'a, T: Tunable> Arena<'a, T> {
     ) -> Result<(Vec<f64>, usize)> {
         let Context { comm, workspace, backend, .. } = *self.context;
         comm.free_dropped()?;
-        let mut program = self.problem.bind(self.context, choices)?;
+        let mut program =
+            try_bind(self.problem, self.context, choices)?.map_err(Error::declined)?;
         let [source, target] = program.array_bytes();
         let lent = if workspace.is_borrowing() { workspace.bytes() } else { 0 };
         if !backend.is_gpu() {
@@ -144,7 +156,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
             Ok((least, repeats.max(1)))
         };
         match workspace.is_borrowing() {
-            // SAFETY: the memory is the arena's, and is used for nothing else.
+            // SAFETY: the tuner allocated the memory for this alone, and freeing it waits for the GPU.
             true => unsafe { workspace.lend_span(lent, trials) },
             false => trials(),
         }
@@ -161,7 +173,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
         for direction in Direction::BOTH.into_iter().take(program.directions()) {
             self.context.comm.barrier()?;
             let start = Instant::now();
-            // SAFETY: the arrays are the arena's, and were made to these sizes.
+            // SAFETY: the tuner allocated the arrays to the program's sizes, and nobody else has them.
             (0..runs).try_for_each(|_| unsafe { program.run_on(direction, arrays) })?;
             self.context
                 .backend
@@ -172,7 +184,7 @@ impl<'a, T: Tunable> Arena<'a, T> {
         Ok(seconds)
     }
 
-    /// The most `seconds` of any rank. Also looks at their clocks.
+    /// The most `seconds` of any rank. It also notes whether any rank has passed the time limit.
     fn slowest(&mut self, seconds: f64) -> Result<f64> {
         let all = self.context.comm.all_gather([seconds, self.start.elapsed().as_secs_f64()])?;
         let [seconds, elapsed] = [0, 1].map(|i| all.iter().map(|pair| pair[i]).fold(0.0, f64::max));
@@ -181,7 +193,8 @@ impl<'a, T: Tunable> Arena<'a, T> {
         Ok(seconds)
     }
 
-    pub fn close(self, choices: Choices) -> Found {
+    /// Ends the search with these choices, and warns if it was incomplete.
+    pub fn finish(self, choices: Choices) -> SearchResult {
         if self.is_out_of_time {
             self.report.warnings.push("tuning stopped at its time limit".into());
         }
@@ -189,6 +202,6 @@ impl<'a, T: Tunable> Arena<'a, T> {
         if !timed_some && !self.report.trials.is_empty() {
             self.report.warnings.push("no candidate could be timed".into());
         }
-        Found { choices, is_worth_saving: timed_some, ran_out_of_time: self.is_out_of_time }
+        SearchResult { choices, is_worth_saving: timed_some, ran_out_of_time: self.is_out_of_time }
     }
 }

@@ -1,0 +1,191 @@
+//! Shared memory. On a node a sender packs straight into the receiver's inbox; between nodes
+//! data travels as in `p2p`. The method declines if shared memory runs out.
+
+use std::sync::Arc;
+
+use super::p2p::PointToPoint;
+use super::{Buffers, MethodInfo};
+use crate::backend::{Backend, Event, StreamRole};
+use crate::exchange::context::Context;
+use crate::exchange::lease::Lease;
+use crate::exchange::messages::{BufferKind, MessageProgress, Messages};
+use crate::exchange::segments::{Segment, Segments};
+use crate::exchange::space::Space;
+use crate::exchange::state::ExchangeState;
+use crate::exchange::transport::{CallerArrays, Transport};
+use crate::{ErrorKind, Result};
+
+pub(super) const INFO: MethodInfo = MethodInfo {
+    buffers: |peer| {
+        if peer.is_neighbour {
+            Buffers { send: BufferKind::Receiver, receive: BufferKind::Segment }
+        } else {
+            Buffers::WORKSPACE
+        }
+    },
+    space: Some(Space::Host),
+    has_own_memory: true,
+    can_be_persistent: true,
+    ..MethodInfo::new(bind)
+};
+
+/// Each thread rank maps the segments of all the others, and a process may have only 65,530 mappings.
+const MOST_THREAD_RANKS: usize = 64;
+
+fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
+    let (comm, method) = (context.comm, state.mode.method);
+    if comm.ranks_in_process() > MOST_THREAD_RANKS {
+        let reason = format!("method {method} serves at most {MOST_THREAD_RANKS} thread ranks");
+        return Err(ErrorKind::Resources.error(reason));
+    }
+    let local_rank = |rank| comm.node().place(rank).expect("a neighbour is on the node");
+    let links = |messages: &Messages, buffer| -> Vec<Link> {
+        let near = messages.remote().enumerate().filter(|(_, progress)| progress.buffer == buffer);
+        let link = |(message, s): (_, &MessageProgress)| Link {
+            message,
+            local_rank: local_rank(s.peer),
+            start: s.bytes.start,
+        };
+        near.map(link).collect()
+    };
+    let mut outgoing = links(&state.sends, BufferKind::Receiver);
+    let incoming = links(&state.receives, BufferKind::Segment);
+    let peer = |link: &Link| comm.node().ranks[link.local_rank];
+    // Each receiver tells its senders where in its inbox their messages begin.
+    let starts: Vec<_> = incoming.iter().map(|link| (peer(link), link.start)).collect();
+    let starts = comm.tell(&starts, &outgoing.iter().map(peer).collect::<Vec<_>>())?;
+    outgoing.iter_mut().zip(starts).for_each(|(link, start)| link.start = start);
+    let any_is_near = comm.largest(incoming.len())? > 0;
+    let between_nodes = PointToPoint::new(context, state);
+    Ok(match any_is_near {
+        true => Box::new(Shared {
+            between_nodes,
+            local_rank: local_rank(comm.rank()),
+            outgoing,
+            incoming,
+            turn: None,
+            gpu: method.needs_gpu().then(|| context.backend.clone()),
+        }),
+        false => Box::new(between_nodes),
+    })
+}
+
+struct Shared {
+    between_nodes: PointToPoint,
+    /// This rank's index among the ranks of its node.
+    local_rank: usize,
+    outgoing: Vec<Link>,
+    incoming: Vec<Link>,
+    /// From `open` until `release`: the inboxes, and the number of this run's turn in them.
+    turn: Option<(Arc<Segments>, u64)>,
+    /// The backend, if the inboxes are in device memory.
+    gpu: Option<Arc<dyn Backend>>,
+}
+
+/// On a GPU, the event behind what the segment's owner has written to `receiver`.
+fn written_event(segment: &Segment, receiver: usize) -> Option<&dyn Event> {
+    segment.on_device.as_ref().map(|inbox| &*inbox.written[&receiver])
+}
+
+/// On a GPU, the event behind what the segment's owner has read from its inbox.
+fn read_event(segment: &Segment) -> Option<&dyn Event> {
+    segment.on_device.as_ref().map(|inbox| &*inbox.read)
+}
+
+impl Shared {
+    /// Records this rank's event behind the work in a stream, before a counter tells of that work.
+    fn record(&self, event: Option<&dyn Event>, role: StreamRole) -> Result<()> {
+        let mut on_device = self.gpu.iter().zip(event);
+        on_device.try_for_each(|(gpu, event)| gpu.record(event, role))
+    }
+
+    /// Holds a stream back behind the work that a neighbour's counter has told of.
+    fn wait(&self, event: Option<&dyn Event>, role: StreamRole) -> Result<()> {
+        let mut on_device = self.gpu.iter().zip(event);
+        on_device.try_for_each(|(gpu, event)| gpu.wait(role, event))
+    }
+}
+
+/// A message to or from a neighbour.
+struct Link {
+    /// The index of the message.
+    message: usize,
+    /// The neighbour's index among the ranks of the node.
+    local_rank: usize,
+    /// Where the message begins in its receiver's inbox.
+    start: usize,
+}
+
+impl Transport for Shared {
+    fn open(
+        &mut self,
+        state: &mut ExchangeState,
+        lease: &Lease,
+        arrays: CallerArrays,
+    ) -> Result<()> {
+        let segments = lease.segments(state);
+        state.receives.place_all(BufferKind::Segment, segments.own.inbox());
+        for link in &self.outgoing {
+            state.sends.place(link.message, segments.peer(link.local_rank).inbox(), link.start);
+            state.sends.progress[link.message].is_held = true;
+        }
+        self.turn = Some((segments.clone(), segments.next_turn()));
+        self.between_nodes.open(state, lease, arrays)
+    }
+
+    unsafe fn advance(&mut self, state: &mut ExchangeState) -> Result<bool> {
+        let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
+        let tag = u64::from(state.tag);
+        segments.comm.dawdle();
+        for link in &self.outgoing {
+            let (progress, receiver) =
+                (&mut state.sends.progress[link.message], segments.peer(link.local_rank));
+            let channel = receiver.channel(self.local_rank, turn);
+            let (offered, room) = (progress.pieces_within(state.offered), progress.room());
+            if std::mem::replace(&mut progress.done, offered) < offered {
+                self.record(written_event(&segments.own, progress.peer), StreamRole::Packing)?;
+                channel.announce(offered, tag);
+            }
+            channel.find_room(progress);
+            if progress.room() > room {
+                self.wait(read_event(receiver), StreamRole::Packing)?;
+            }
+        }
+        for link in &self.incoming {
+            let progress = &mut state.receives.progress[link.message];
+            let channel = segments.own.channel(link.local_rank, turn);
+            if channel.has_news(progress) {
+                self.record(read_event(&segments.own), StreamRole::Unpacking)?;
+                channel.acknowledge(progress);
+            }
+            // A sender that is in another exchange leaves this rank waiting, until the search for a
+            // deadlock names both calls.
+            let ready = channel.arrived();
+            let ready = if ready > 0 && channel.tag() == tag { ready } else { 0 };
+            if std::mem::replace(&mut progress.done, ready) < ready && self.gpu.is_some() {
+                let event = written_event(segments.peer(link.local_rank), segments.comm.rank());
+                self.wait(event, StreamRole::Unpacking)?;
+            }
+        }
+        // SAFETY: the caller keeps all places in `state` valid, and the code above touches none of
+        // the messages that lie in the workspace.
+        unsafe { self.between_nodes.advance(state) }
+    }
+
+    fn release(&mut self) -> Result<()> {
+        if let Some((segments, turn)) = self.turn.take() {
+            self.record(read_event(&segments.own), StreamRole::Caller)?;
+            segments.comm.dawdle();
+            segments.own.release(turn);
+        }
+        Ok(())
+    }
+
+    fn turn(&self) -> u64 {
+        self.turn.as_ref().map_or(0, |(_, turn)| *turn)
+    }
+
+    fn uses_segments(&self) -> bool {
+        true
+    }
+}
