@@ -177,9 +177,9 @@ impl Communicator {
     }
 
     /// Pauses at random if this is a rank of [`threads_with_delays`], so that tests meet races.
-    pub(crate) fn dawdle(&self) {
+    pub(crate) fn pause_at_random(&self) {
         if let Network::Threads(rank) = self.network() {
-            rank.dawdle();
+            rank.pause_at_random();
         }
     }
 

@@ -131,7 +131,7 @@ impl Transport for Shared {
     unsafe fn advance(&mut self, manifest: &mut ExchangeState) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
         let purpose = u64::from(manifest.tag);
-        segments.comm.dawdle();
+        segments.comm.pause_at_random();
         for link in &self.outgoing {
             let (stream, target) =
                 (&mut manifest.sends.streams[link.message], segments.target(link.place));
@@ -169,7 +169,7 @@ impl Transport for Shared {
     fn release(&mut self) -> Result<()> {
         if let Some((segments, turn)) = self.turn.take() {
             self.record(read(&segments.own), StreamRole::Caller)?;
-            segments.comm.dawdle();
+            segments.comm.pause_at_random();
             segments.own.release(turn);
         }
         Ok(())

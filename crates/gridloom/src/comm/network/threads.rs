@@ -73,7 +73,7 @@ impl ThreadRank {
     }
 
     /// Sleeps briefly in 0.6% of the calls and yields in 9%, if the rank has delays.
-    pub fn dawdle(&self) {
+    pub fn pause_at_random(&self) {
         match self.delays.as_ref().map(|random| random.lock().u64(..50_000)) {
             Some(microseconds @ ..300) => thread::sleep(Duration::from_micros(microseconds)),
             Some(..5_000) => thread::yield_now(),
@@ -85,7 +85,7 @@ impl ThreadRank {
     /// `data` stays valid, and free of conflicting use, until `test` returns true or the rank
     /// withdraws.
     pub unsafe fn post(&self, side: Side, data: Span, peer: usize, tag: u16) -> Result<PostingId> {
-        self.dawdle();
+        self.pause_at_random();
         let (sender, receiver, other_side) = match side {
             Side::Send => (self.rank, peer, Side::Receive),
             Side::Receive => (peer, self.rank, Side::Send),
@@ -155,7 +155,7 @@ impl ThreadRank {
     }
 
     pub fn take_notice(&self) -> Option<Vec<u8>> {
-        self.dawdle();
+        self.pause_at_random();
         self.mailboxes[self.rank].lock().notices.pop_front().map(|(_, notice)| notice)
     }
 }
