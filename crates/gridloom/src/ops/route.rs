@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use crate::comm::Parcel;
+use crate::comm::RankItems;
 use crate::error::require;
 use crate::layout::Index;
 use crate::{Communicator, Options, Result, memory};
@@ -52,7 +52,7 @@ impl Communicator {
         values: &[T],
         width: usize,
         ranks: &[usize],
-    ) -> Result<Vec<Parcel<T>>> {
+    ) -> Result<Vec<RankItems<T>>> {
         let (count, size) = (values.len() / width, self.size());
         require!(count == ranks.len(), "{count} records need as many ranks, not {}", ranks.len());
         for (index, &rank) in ranks.iter().enumerate() {
@@ -71,7 +71,7 @@ impl Communicator {
 pub(super) fn sorted_into_parcels<T: Pod>(
     ranks: usize,
     items: impl Iterator<Item = (usize, T)> + Clone,
-) -> Result<Vec<Parcel<T>>> {
+) -> Result<Vec<RankItems<T>>> {
     let mut counts = vec![0; ranks];
     items.clone().for_each(|(rank, _)| counts[rank] += 1);
     let empty = |(rank, &count)| Ok((rank, memory::reserved(count)?));
@@ -81,7 +81,7 @@ pub(super) fn sorted_into_parcels<T: Pod>(
 }
 
 /// The items of all parcels, in order.
-pub(super) fn joined<T: Pod>(parcels: Vec<Parcel<T>>) -> Result<Vec<T>> {
+pub(super) fn joined<T: Pod>(parcels: Vec<RankItems<T>>) -> Result<Vec<T>> {
     let mut all = memory::reserved(parcels.iter().map(|(_, items)| items.len()).sum())?;
     parcels.into_iter().for_each(|(_, items)| all.extend(items));
     Ok(all)

@@ -24,7 +24,7 @@ pub(crate) trait Freight {
 }
 
 /// A list of items, with the rank that it goes to or has come from.
-pub(crate) type Parcel<T> = (usize, Vec<T>);
+pub(crate) type RankItems<T> = (usize, Vec<T>);
 
 impl Communicator {
     /// Takes `data` through all stages, in messages of at most `cap` bytes. Collective: it fails on
@@ -115,10 +115,10 @@ impl Communicator {
     /// lists are dropped. Collective.
     pub(crate) fn deliver<T: Pod>(
         &self,
-        lists: impl IntoIterator<Item = Parcel<T>>,
+        lists: impl IntoIterator<Item = RankItems<T>>,
         cap: usize,
-    ) -> Result<Vec<Parcel<T>>> {
-        let label = |(to, items): Parcel<T>| ([self.rank(), to, items.len()], items);
+    ) -> Result<Vec<RankItems<T>>> {
+        let label = |(to, items): RankItems<T>| ([self.rank(), to, items.len()], items);
         let filled = lists.into_iter().filter(|(_, items)| !items.is_empty());
         let mut held = LabelledLists(filled.map(label).collect());
         self.carry(&mut held, cap)?;
