@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::comm::{Communicator, Freight, Stage};
+use crate::comm::{Communicator, Routable, Stage};
 
 /// The stages in which this rank has something to send or to receive. Each stage fills one of two
 /// working buffers from the other: first with what leaves, then with what stays, and then with what
@@ -98,10 +98,10 @@ impl RouteBuilder {
     }
 }
 
-impl Freight for RouteBuilder {
+impl Routable for RouteBuilder {
     type Word = Label;
 
-    fn unload(&mut self, stage: &Stage) -> Result<Vec<Label>> {
+    fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Label>> {
         let is_far = |([_, to, _], _): &mut (Label, usize)| stage.far.contains(to);
         let (mut step, mut labels) = (Step::default(), Vec::new());
         for (label, index) in self.waiting.extract_if(.., is_far) {
@@ -120,7 +120,7 @@ impl Freight for RouteBuilder {
         Ok(labels)
     }
 
-    fn load(&mut self, sender: usize, labels: Vec<Label>) -> Result<()> {
+    fn add_incoming(&mut self, sender: usize, labels: Vec<Label>) -> Result<()> {
         if labels.is_empty() {
             return Ok(());
         } else if !self.has_step {

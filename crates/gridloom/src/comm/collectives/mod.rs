@@ -11,4 +11,4 @@ mod small;
 pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 pub(crate) use bisection::Stage;
 pub(crate) use min_max::Poll;
-pub(crate) use router::{Freight, RankItems};
+pub(crate) use router::{RankItems, Routable};

@@ -12,15 +12,15 @@ use crate::comm::tags::CollectiveKind;
 use crate::memory::{self, Span, TryGrow};
 
 /// The data that a rank holds between the router's stages, and the way to split and merge it.
-pub(crate) trait Freight {
+pub(crate) trait Routable {
     /// The unit in which the data travels.
     type Word: Pod;
 
     /// Removes the data that is bound for the far half, and returns it as a message.
-    fn unload(&mut self, stage: &Stage) -> Result<Vec<Self::Word>>;
+    fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Self::Word>>;
 
     /// Adds the message that `sender` has sent in this stage.
-    fn load(&mut self, sender: usize, words: Vec<Self::Word>) -> Result<()>;
+    fn add_incoming(&mut self, sender: usize, words: Vec<Self::Word>) -> Result<()>;
 }
 
 /// A list of items, with the rank that it goes to or has come from.
@@ -29,7 +29,7 @@ pub(crate) type RankItems<T> = (usize, Vec<T>);
 impl Communicator {
     /// Takes `data` through all stages, in messages of at most `cap` bytes. Collective: it fails on
     /// all ranks or on none.
-    pub(crate) fn carry<F: Freight>(&self, data: &mut F, cap: usize) -> Result<()> {
+    pub(crate) fn carry<F: Routable>(&self, data: &mut F, cap: usize) -> Result<()> {
         let reserve_queue = |words: usize| {
             memory::set_aside(Transfers::queue_bytes(words * size_of::<F::Word>(), cap))
         };
@@ -41,7 +41,7 @@ impl Communicator {
             for stage in Stage::all(self.rank(), self.size()) {
                 let (to, from) = (&[stage.to][..], &stage.from[..]);
                 let outgoing = outcome.clone().and_then(|()| {
-                    let leaving = data.unload(&stage)?;
+                    let leaving = data.take_outgoing(&stage)?;
                     Ok((Some(reserve_queue(leaving.len())?), leaving))
                 });
                 let (_sends, mut leaving) = outgoing.unwrap_or_else(|error| {
@@ -67,7 +67,7 @@ impl Communicator {
                 for (&sender, words) in
                     from.iter().zip(self.exchange_in_stage(leaving, to, buffers, from, cap)?)
                 {
-                    outcome = outcome.clone().and_then(|()| data.load(sender, words));
+                    outcome = outcome.clone().and_then(|()| data.add_incoming(sender, words));
                 }
             }
             Ok(())
@@ -133,10 +133,10 @@ type Label = [usize; 3];
 /// The lists that a rank holds on their way. Each travels as its label and then its items.
 struct LabelledLists<T>(Vec<(Label, Vec<T>)>);
 
-impl<T: Pod> Freight for LabelledLists<T> {
+impl<T: Pod> Routable for LabelledLists<T> {
     type Word = u8;
 
-    fn unload(&mut self, stage: &Stage) -> Result<Vec<u8>> {
+    fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<u8>> {
         let is_far = |([_, to, _], _): &mut (Label, _)| stage.far.contains(to);
         let leaving: Vec<_> = self.0.extract_if(.., is_far).collect();
         let size = |(label, items): &(Label, Vec<T>)| size_of_val(label) + size_of_val(&items[..]);
@@ -148,7 +148,7 @@ impl<T: Pod> Freight for LabelledLists<T> {
         Ok(bytes)
     }
 
-    fn load(&mut self, _: usize, bytes: Vec<u8>) -> Result<()> {
+    fn add_incoming(&mut self, _: usize, bytes: Vec<u8>) -> Result<()> {
         let mut rest = &bytes[..];
         while let Some(label) = rest.split_off(..size_of::<Label>()) {
             let label: Label = bytemuck::pod_read_unaligned(label);

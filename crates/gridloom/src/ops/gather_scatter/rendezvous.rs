@@ -4,7 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::grouping::{Grouping, Numbering, require_indexable, scatter};
-use crate::comm::{Freight, Stage};
+use crate::comm::{Routable, Stage};
 use crate::memory::{self, TryGrow};
 use crate::ops::route::{joined, sorted_into_parcels};
 use crate::{Communicator, Result};
@@ -130,10 +130,10 @@ impl Lists {
     }
 }
 
-impl Freight for Lists {
+impl Routable for Lists {
     type Word = Holder;
 
-    fn unload(&mut self, stage: &Stage) -> Result<Vec<Holder>> {
+    fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Holder>> {
         let [near, far] = [&stage.near, &stage.far].map(|half| {
             let concerns =
                 |list: &&[Holder]| list.iter().any(|h| half.contains(&(h.rank as usize)));
@@ -145,7 +145,7 @@ impl Freight for Lists {
         far
     }
 
-    fn load(&mut self, _: usize, holders: Vec<Holder>) -> Result<()> {
+    fn add_incoming(&mut self, _: usize, holders: Vec<Holder>) -> Result<()> {
         self.0.try_extend(holders)
     }
 }
