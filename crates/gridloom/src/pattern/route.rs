@@ -59,7 +59,7 @@ impl Route {
         let (waiting, passing) = (waiting.collect(), Vec::new());
         let mut builder =
             RouteBuilder { rank, waiting, passing, route: Route::default(), has_step: false };
-        comm.carry(&mut builder, cap)?;
+        comm.route_in_stages(&mut builder, cap)?;
         Ok(builder.route)
     }
 

@@ -29,7 +29,7 @@ pub(crate) type RankItems<T> = (usize, Vec<T>);
 impl Communicator {
     /// Takes `data` through all stages, in messages of at most `cap` bytes. Collective: it fails on
     /// all ranks or on none.
-    pub(crate) fn carry<F: Routable>(&self, data: &mut F, cap: usize) -> Result<()> {
+    pub(crate) fn route_in_stages<F: Routable>(&self, data: &mut F, cap: usize) -> Result<()> {
         let reserve_queue = |words: usize| {
             memory::set_aside(Transfers::queue_bytes(words * size_of::<F::Word>(), cap))
         };
@@ -121,7 +121,7 @@ impl Communicator {
         let label = |(to, items): RankItems<T>| ([self.rank(), to, items.len()], items);
         let filled = lists.into_iter().filter(|(_, items)| !items.is_empty());
         let mut held = LabelledLists(filled.map(label).collect());
-        self.carry(&mut held, cap)?;
+        self.route_in_stages(&mut held, cap)?;
         held.0.sort_by_key(|([from, ..], _)| *from);
         Ok(held.0.into_iter().map(|([from, ..], items)| (from, items)).collect())
     }

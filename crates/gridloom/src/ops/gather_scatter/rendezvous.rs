@@ -72,7 +72,7 @@ impl Sharing {
             Claim { key: id.unsigned_abs(), rank: comm.rank() as u32, number, detail }
         });
         let mut lists = comm.agree(Lists::of(meet(comm, claims, cap)?))?;
-        comm.carry(&mut lists, cap)?;
+        comm.route_in_stages(&mut lists, cap)?;
         comm.agree(lists.sorted(comm.rank(), is_shared.len()))
     }
 
