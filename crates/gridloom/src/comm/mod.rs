@@ -34,7 +34,7 @@ pub(crate) use collectives::{Blocks, Call, Poll, RankItems, Routable, Stage, Str
 pub(crate) use lifecycle::finalize_before_cuda;
 pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
 use messages::DeferredFree;
-pub(crate) use messages::{GpuResource, Transfers, Window};
+pub(crate) use messages::{CollectiveFree, Transfers, Window};
 use network::{Network, mpi};
 use node::Pool;
 pub(crate) use node::{Node, Team};

@@ -9,7 +9,7 @@ use gridloom_cuda::nvshmem::{Id, World};
 use super::state::{BufferKind, ExchangeState};
 use super::{Arrays, Context, Lease, MethodInfo, Space, Transport};
 use crate::backend::cuda::{Queue, StreamRole};
-use crate::comm::{Communicator, GpuResource};
+use crate::comm::{CollectiveFree, Communicator};
 use crate::error::require;
 use crate::memory::{CACHE_LINE, Span};
 use crate::{Error, Method, Result, Schedule};
@@ -54,7 +54,7 @@ fn world(comm: &Communicator, queue: &Queue) -> Result<World> {
 
 struct Symmetric(World, usize);
 
-impl GpuResource for Symmetric {
+impl CollectiveFree for Symmetric {
     fn free(&self) {
         // SAFETY: all ranks have dropped their plans.
         unsafe { self.0.free(self.1) }
@@ -77,7 +77,7 @@ fn bind(context: &Context, manifest: &ExchangeState) -> Result<Box<dyn Transport
     ];
     let address = comm.agree(world.allocate(sizes.iter().sum()).map_err(decline))?;
     let memory = Arc::new(Symmetric(world, address));
-    comm.keep(memory.clone());
+    comm.defer_free(memory.clone());
     let mut free = Span::on_device(address, sizes.iter().sum());
     let [signals, inbox, outbox] = sizes.map(|bytes| free.take(bytes));
     let stream = queue.stream(StreamRole::Sending);

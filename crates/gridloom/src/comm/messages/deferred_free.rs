@@ -8,7 +8,7 @@ use crate::Result;
 use crate::comm::Communicator;
 
 /// An object from outside MPI that all ranks must free together, such as NVSHMEM's memory.
-pub(crate) trait GpuResource: Send + Sync {
+pub(crate) trait CollectiveFree: Send + Sync {
     /// Frees the object. Collective. It is never called if the communicator is dropped first.
     fn free(&self);
 }
@@ -18,7 +18,7 @@ pub(crate) trait GpuResource: Send + Sync {
 pub(crate) enum DeferredFree {
     Comm(Arc<gridloom_mpi::Comm>),
     Window(Arc<gridloom_mpi::Window>),
-    Other(Arc<dyn GpuResource>),
+    Other(Arc<dyn CollectiveFree>),
 }
 
 impl DeferredFree {
@@ -46,7 +46,7 @@ impl Communicator {
     }
 
     /// Defers the freeing of `object` until no rank's plan uses it. All ranks must make this call.
-    pub(crate) fn keep(&self, object: Arc<dyn GpuResource>) {
+    pub(crate) fn defer_free(&self, object: Arc<dyn CollectiveFree>) {
         self.0.deferred_frees.lock().push(DeferredFree::Other(object));
     }
 

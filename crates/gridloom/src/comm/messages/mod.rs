@@ -5,7 +5,7 @@ mod deferred_free;
 mod transfers;
 mod window;
 
+pub(crate) use deferred_free::CollectiveFree;
 pub(super) use deferred_free::DeferredFree;
-pub(crate) use deferred_free::GpuResource;
 pub(crate) use transfers::Transfers;
 pub(crate) use window::Window;
