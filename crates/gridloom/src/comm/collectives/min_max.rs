@@ -11,7 +11,7 @@ use crate::comm::tags::Tag;
 use crate::memory::Span;
 
 /// A reusable all-reduce that finds the minimum and the maximum.
-pub(crate) struct Poll {
+pub(crate) struct MinMax {
     comm: Communicator,
     transfers: Transfers,
     /// The extremes known so far, and those last received. MPI cannot cancel a send, so a failure
@@ -22,12 +22,12 @@ pub(crate) struct Poll {
     activity: String,
 }
 
-impl Poll {
+impl MinMax {
     /// Collective.
-    pub fn new(comm: &Communicator, activity: String) -> Result<Poll> {
+    pub fn new(comm: &Communicator, activity: String) -> Result<MinMax> {
         let (tag, len) = (comm.take_tag()?, size_of::<[usize; 2]>());
         let transfers = Transfers::new(comm, tag.value, len).with_room([len; 2].into_iter());
-        Ok(Poll { comm: comm.clone(), transfers, slots: Some(Box::default()), tag, activity })
+        Ok(MinMax { comm: comm.clone(), transfers, slots: Some(Box::default()), tag, activity })
     }
 
     /// The least and the greatest of the ranks' values, among those that have one. Collective.

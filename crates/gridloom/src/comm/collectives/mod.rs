@@ -10,5 +10,5 @@ mod small;
 
 pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
 pub(crate) use bisection::Stage;
-pub(crate) use min_max::Poll;
+pub(crate) use min_max::MinMax;
 pub(crate) use router::{RankItems, Routable};

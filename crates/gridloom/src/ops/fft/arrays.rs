@@ -1,6 +1,6 @@
 //! The caller's arrays for one run: how many fields they hold, and where each lies.
 
-use crate::comm::Poll;
+use crate::comm::MinMax;
 use crate::error::require;
 use crate::exchange::{Context, Staging};
 use crate::memory::Span;
@@ -22,7 +22,7 @@ pub(super) struct Arrays {
     element_bytes: [usize; 2],
     batch: usize,
     /// If runs can differ in their fields.
-    poll: Option<Poll>,
+    poll: Option<MinMax>,
     /// Those of the last run.
     pub fields: [Vec<Span>; 2],
 }
@@ -36,7 +36,7 @@ impl Arrays {
         batch: usize,
     ) -> Result<Arrays> {
         let activity = || context.name.activity("counting its fields");
-        let poll = (batch > 1).then(|| Poll::new(context.comm, activity())).transpose()?;
+        let poll = (batch > 1).then(|| MinMax::new(context.comm, activity())).transpose()?;
         let fields = [(); 2].map(|()| Vec::with_capacity(batch));
         Ok(Arrays { layouts, element_bytes, batch, poll, fields })
     }
