@@ -30,7 +30,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub(crate) use collectives::{Blocks, Call, MinMax, RankItems, Routable, Stage, Strided, Style};
+pub(crate) use collectives::{
+    AllToAll, Blocks, MinMax, RankItems, Routable, Stage, Strided, Style,
+};
 pub(crate) use lifecycle::finalize_before_cuda;
 pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
 use messages::DeferredFree;

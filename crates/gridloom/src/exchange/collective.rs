@@ -3,7 +3,7 @@
 
 use super::state::{BufferKind, ExchangeState, Messages};
 use super::{Arrays, Context, Lease, Transport};
-use crate::comm::{Blocks, Call, Strided, Style};
+use crate::comm::{AllToAll, Blocks, Strided, Style};
 use crate::error::require;
 use crate::memory::CACHE_LINE;
 use crate::{Result, Schedule};
@@ -30,7 +30,7 @@ pub(super) trait Cutter: Send + Sync + 'static {
 pub(super) struct Collective<C> {
     cutter: C,
     /// None for a rank that trades with no other.
-    calls: Vec<Box<dyn Call>>,
+    calls: Vec<Box<dyn AllToAll>>,
     /// The calls for each round; the same on all ranks.
     parts: usize,
     started: usize,

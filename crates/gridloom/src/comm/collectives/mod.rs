@@ -8,7 +8,7 @@ mod min_max;
 mod router;
 mod small;
 
-pub(crate) use all_to_all::{Blocks, Call, Strided, Style};
+pub(crate) use all_to_all::{AllToAll, Blocks, Strided, Style};
 pub(crate) use bisection::Stage;
 pub(crate) use min_max::MinMax;
 pub(crate) use router::{RankItems, Routable};

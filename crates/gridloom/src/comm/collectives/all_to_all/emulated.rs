@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Blocks, Call, Strided};
+use super::{AllToAll, Blocks, Strided};
 use crate::Result;
 use crate::comm::Communicator;
 use crate::comm::messages::Transfers;
 use crate::comm::tags::Tag;
 use crate::memory::{self, Span};
 
-pub(super) fn calls(comm: &Communicator, count: usize) -> Result<Vec<Box<dyn Call>>> {
+pub(super) fn calls(comm: &Communicator, count: usize) -> Result<Vec<Box<dyn AllToAll>>> {
     let tag = Arc::new(comm.take_tag()?);
-    let call = |_| -> Box<dyn Call> {
+    let call = |_| -> Box<dyn AllToAll> {
         let transfers = Transfers::new(comm, tag.value, usize::MAX);
         Box::new(EmulatedAllToAll { transfers, _tag: tag.clone(), packed: Vec::new() })
     };
@@ -52,7 +52,7 @@ impl Runs {
     }
 }
 
-impl Call for EmulatedAllToAll {
+impl AllToAll for EmulatedAllToAll {
     unsafe fn start(&mut self, [sends, receives]: &[Blocks; 2]) -> Result<()> {
         for (blocks, is_send) in [(receives, false), (sends, true)] {
             for &(peer, block) in &blocks.by_peer {

@@ -70,7 +70,7 @@ pub(crate) enum Style {
 
 /// A reusable all-to-all, which runs one collective at a time. All ranks of a group must start
 /// theirs in the same order.
-pub(crate) trait Call: Send + Sync {
+pub(crate) trait AllToAll: Send + Sync {
     /// Starts the collective.
     ///
     /// # Safety
@@ -107,7 +107,7 @@ impl Communicator {
         group: &[usize],
         peers: [Vec<usize>; 2],
         (count, fields): (usize, usize),
-    ) -> Result<Vec<Box<dyn Call>>> {
+    ) -> Result<Vec<Box<dyn AllToAll>>> {
         match self.network() {
             Network::Threads(_) => emulated::calls(self, count),
             Network::Mpi(rank) => {

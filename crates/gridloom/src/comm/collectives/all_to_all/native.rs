@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gridloom_mpi::{AllToAllTable, Comm, Datatype, Request};
 
-use super::{Blocks, Call, Strided, Style};
+use super::{AllToAll, Blocks, Strided, Style};
 use crate::Result;
 use crate::comm::Communicator;
 use crate::comm::messages::DeferredFree;
@@ -19,7 +19,7 @@ pub(super) fn calls(
     mut peers: [Vec<usize>; 2],
     count: usize,
     fields: usize,
-) -> Result<Vec<Box<dyn Call>>> {
+) -> Result<Vec<Box<dyn AllToAll>>> {
     let own = if let Style::NeighbourUnits(_) = style {
         peers.iter_mut().for_each(|list| list.sort_unstable());
         comm.create_with_deferred_free(
@@ -30,7 +30,7 @@ pub(super) fn calls(
         peers = [group.to_vec(), group.to_vec()];
         comm.create_with_deferred_free(|| parent.split(group[0]), DeferredFree::Comm)?
     };
-    let call = |_| -> Result<Box<dyn Call>> {
+    let call = |_| -> Result<Box<dyn AllToAll>> {
         let side = |peers: &Vec<usize>| SideArguments {
             table: own.table(peers.len()),
             types: peers.iter().map(|_| None).collect(),
@@ -136,7 +136,7 @@ fn datatype(comm: &Comm, block: &Strided, copies: &[isize]) -> gridloom_mpi::Res
     datatype.placed(copies)?.placed(&[block.offset as isize])
 }
 
-impl Call for MpiAllToAll {
+impl AllToAll for MpiAllToAll {
     unsafe fn start(&mut self, [sends, receives]: &[Blocks; 2]) -> Result<()> {
         let (comm, outgoing, incoming) = (&self.comm, &mut self.sends, &mut self.receives);
         let from = outgoing.describe(comm, self.style, sends)?.cast_const();
