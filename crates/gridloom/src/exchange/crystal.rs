@@ -12,7 +12,7 @@ use super::{Arrays, Context, Lease, MethodInfo, Sent, Space, Transport};
 use crate::backend::cuda::{Queue, StreamRole};
 use crate::comm::Transfers;
 use crate::memory::{CACHE_LINE, Span};
-use crate::pattern::{Patch, Route, Step};
+use crate::pattern::{Patch, Route, RouteStep};
 use crate::{Method, Result, Schedule};
 
 pub(super) const INFO: MethodInfo = MethodInfo {
@@ -123,7 +123,7 @@ impl Crystal {
     /// # Safety
     /// All pieces are packed, and the steps before are complete.
     unsafe fn begin_step(&mut self, manifest: &ExchangeState) -> Result<()> {
-        let Step { departing, moved, receives, .. } = &self.route.steps[self.begun];
+        let RouteStep { departing, moved, receives, .. } = &self.route.steps[self.begun];
         let [buffer, other] = [0, 1].map(|back| self.buffers[(self.begun + back) % 2]);
         let (element_bytes, size) = (manifest.element_bytes, point_bytes(manifest));
         let bytes = |elements: &Range<usize>| elements.start * size..elements.end * size;

@@ -12,7 +12,7 @@ pub(crate) use decomposition::{Decomposition, particulars};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
 pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution};
-pub(crate) use route::{Route, Step};
+pub(crate) use route::{Route, RouteStep};
 
 /// One rank's part in an exchange.
 #[derive(Debug, Clone)]

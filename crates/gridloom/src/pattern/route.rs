@@ -11,12 +11,12 @@ use crate::comm::{Communicator, Routable, Stage};
 /// arrives.
 #[derive(Debug, Default)]
 pub(crate) struct Route {
-    pub steps: Vec<Step>,
+    pub steps: Vec<RouteStep>,
 }
 
 /// What this rank does in one stage of the router.
 #[derive(Debug, Default)]
-pub(crate) struct Step {
+pub(crate) struct RouteStep {
     /// The indices of this rank's own messages that leave in this stage. They begin the buffer.
     pub departing: Vec<usize>,
     /// The ranges of the other buffer that are copied next: those that leave, then those that stay.
@@ -69,7 +69,7 @@ impl Route {
     }
 }
 
-impl Step {
+impl RouteStep {
     /// Appends a range of the other buffer to this one, and returns its new place.
     fn take(&mut self, start: usize, len: usize) -> usize {
         match self.moved.last_mut() {
@@ -89,7 +89,7 @@ impl Step {
 impl RouteBuilder {
     /// Appends the messages that stay on this rank to a step's buffer, and adds the step to the
     /// route.
-    fn add(&mut self, mut step: Step) {
+    fn add(&mut self, mut step: RouteStep) {
         for ([.., len], place) in &mut self.passing {
             *place = step.take(*place, *len);
         }
@@ -103,7 +103,7 @@ impl Routable for RouteBuilder {
 
     fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Label>> {
         let is_far = |([_, to, _], _): &mut (Label, usize)| stage.far.contains(to);
-        let (mut step, mut labels) = (Step::default(), Vec::new());
+        let (mut step, mut labels) = (RouteStep::default(), Vec::new());
         for (label, index) in self.waiting.extract_if(.., is_far) {
             step.departing.push(index);
             step.grow(label[2]);
@@ -115,7 +115,7 @@ impl Routable for RouteBuilder {
         }
         self.has_step = false;
         if !labels.is_empty() {
-            self.add(Step { send: Some((stage.to, 0..step.len)), ..step });
+            self.add(RouteStep { send: Some((stage.to, 0..step.len)), ..step });
         }
         Ok(labels)
     }
@@ -124,7 +124,7 @@ impl Routable for RouteBuilder {
         if labels.is_empty() {
             return Ok(());
         } else if !self.has_step {
-            self.add(Step::default());
+            self.add(RouteStep::default());
         }
         let step = self.route.steps.last_mut().expect("the stage has a step");
         let start = step.len;
