@@ -223,7 +223,7 @@ impl Communicator {
     }
 
     /// The name and version of the MPI library, or "threads".
-    pub(crate) fn carrier(&self) -> String {
+    pub(crate) fn network_name(&self) -> String {
         match self.network() {
             Network::Threads(_) => "threads".into(),
             Network::Mpi(_) => mpi::version(),

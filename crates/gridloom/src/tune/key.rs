@@ -42,7 +42,7 @@ pub(super) fn machine(context: &Context) -> Result<String> {
     let own = format!(
         "{processor}, {}, {}, {} ranks a node, {} threads a rank",
         settings.simd,
-        comm.carrier(),
+        comm.network_name(),
         node.ranks.len(),
         settings.threads
     );
