@@ -39,7 +39,7 @@ impl Distribution {
     /// its distribution.
     pub fn checked(grid: &[usize], axes: usize, ranks: usize) -> Result<Distribution> {
         let text = match Notation::current() {
-            Notation::C => crossed(grid),
+            Notation::C => shape_text(grid),
             Notation::Fortran => format!("{:?}", ByAxis(grid)),
         };
         require!(
@@ -153,7 +153,7 @@ impl Distribution {
 
     /// The grid as text, as in `2x3x1`.
     pub fn describe(&self, axes: usize) -> String {
-        crossed(&self.grid(axes))
+        shape_text(&self.grid(axes))
     }
 }
 
@@ -165,7 +165,7 @@ pub(crate) fn factor_pairs(ranks: usize) -> impl Iterator<Item = (usize, usize)>
 }
 
 /// Lengths joined as in `64x48x32`.
-pub(crate) fn crossed(lengths: &[usize]) -> String {
+pub(crate) fn shape_text(lengths: &[usize]) -> String {
     let texts: Vec<_> = lengths.iter().map(usize::to_string).collect();
     texts.join("x")
 }

@@ -17,7 +17,7 @@ pub(crate) use crate::geometry::{
 };
 pub(crate) use crate::geometry::{Region, Tiles, grow, tile_extent};
 pub use bounds::Bounds;
-pub(crate) use distribution::{Distribution, crossed, factor_pairs};
+pub(crate) use distribution::{Distribution, factor_pairs, shape_text};
 pub(crate) use partition::Partition;
 
 use crate::error::require;

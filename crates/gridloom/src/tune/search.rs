@@ -6,7 +6,7 @@ use gridloom_cuda::kernels::TileShape;
 use super::contest::{Arena, Scoring};
 use super::{Choices, Timeable, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::exchange::{Context, Mode, Tiling, Workspace};
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::{Effort, Permutation, Report, Result};
 
 pub(super) struct Found {
@@ -32,7 +32,7 @@ pub(super) fn best<T: Tunable>(
 
     let method = best.modes.first().map_or(settings.methods[0], |modes| modes[0].method);
     let on_grid = |grid: &Vec<usize>| {
-        (format!("grid {}", crossed(grid)), usual_choices(problem, settings, method, grid))
+        (format!("grid {}", shape_text(grid)), usual_choices(problem, settings, method, grid))
     };
     best = arena.contest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
 

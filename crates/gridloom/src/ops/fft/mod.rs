@@ -34,7 +34,7 @@ use crate::arrays::{read, written};
 use crate::backend::Direction;
 use crate::backend::cuda::Queue;
 use crate::error::require;
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::memory::Span;
 use crate::tune::Timeable;
 use crate::{
@@ -349,7 +349,7 @@ impl<T: Sample, S: Sample> fmt::Display for Fft<T, S> {
                 write!(f, "\n  {} in place", describe_pass(axes))?;
             }
         }
-        writeln!(f, "\n  output {} in order {:?}", crossed(output.shape()), output.order())?;
+        writeln!(f, "\n  output {} in order {:?}", shape_text(output.shape()), output.order())?;
         let resources = program.staging.resources(self.threads(), program.workspace_bytes());
         write!(f, "  {resources}{}", self.report())
     }

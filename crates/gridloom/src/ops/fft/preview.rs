@@ -7,7 +7,7 @@ use super::steps::Steps;
 use super::task::Task;
 use crate::backend::Direction;
 use crate::exchange::INBOX_SLOTS;
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::options::Settings;
 use crate::pattern::Patch;
 use crate::tune::usual_mode;
@@ -122,8 +122,8 @@ impl fmt::Display for Preview {
         for (index, stage) in self.stages.iter().enumerate() {
             let PreviewStage { axes, grid, layout, imbalance, peers, messages, bytes, later_axes } =
                 stage;
-            write!(f, "\n  {} on grid {}", describe_pass(axes), crossed(grid))?;
-            write!(f, ": boxes up to {}, imbalance {imbalance:.3}", crossed(layout.count()))?;
+            write!(f, "\n  {} on grid {}", describe_pass(axes), shape_text(grid))?;
+            write!(f, ": boxes up to {}, imbalance {imbalance:.3}", shape_text(layout.count()))?;
             match peers {
                 _ if index + 1 == self.stages.len() => {}
                 0 => write!(f, "\n  exchange: the fullest rank sends nothing")?,

@@ -1,7 +1,7 @@
 //! What is to be transformed. It is the same on all ranks.
 
 use crate::backend::Axis;
-use crate::layout::{Dims, MAX_AXES, Partition, crossed};
+use crate::layout::{Dims, MAX_AXES, Partition, shape_text};
 use crate::{Device, Dtype, Kind};
 
 #[derive(Debug, Clone)]
@@ -106,9 +106,9 @@ impl Problem {
 
     /// As in `FFT of 8x8 float64`, with whatever is not as usual.
     pub fn heading(&self) -> String {
-        let mut heading = format!("FFT of {} {}", crossed(&self.shape), self.dtype);
+        let mut heading = format!("FFT of {} {}", shape_text(&self.shape), self.dtype);
         if self.field().shape != self.shape {
-            heading += &format!(" padded to {}", crossed(&self.field().shape));
+            heading += &format!(" padded to {}", shape_text(&self.field().shape));
         }
         if self.axes().iter().any(|axis| axis.kind != Kind::Fft) {
             let kinds: Vec<_> = self.axes().iter().map(|axis| axis.kind.to_string()).collect();

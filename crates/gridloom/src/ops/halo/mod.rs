@@ -14,7 +14,7 @@ use ghosts::{Ghosts, Way};
 
 use super::flight::{Fields, Handle, handle_methods};
 use crate::arrays::written;
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::memory::Span;
 use crate::{Array, Dtype, ElementsMut, Layout, Pending, Reducible, Result, Started};
 
@@ -215,7 +215,7 @@ impl<T: Reducible> Halo<T> {
 /// The recipe and the report, for people to read.
 impl<T: Pod> fmt::Display for Halo<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.layout.shape()), self.element_bytes);
+        let (shape, bytes) = (shape_text(self.layout.shape()), self.element_bytes);
         write!(f, "halo of {shape}, elements of {bytes} bytes")?;
         if self.fields > 1 {
             write!(f, ", {} fields", self.fields)?;

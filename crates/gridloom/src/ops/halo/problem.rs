@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ghosts::Ghosts;
 use crate::error::require;
 use crate::exchange::{Context, ExchangeSpec};
-use crate::layout::{ByAxis, crossed, dense_strides};
+use crate::layout::{ByAxis, dense_strides, shape_text};
 use crate::memory::{TryGrow, collected};
 use crate::ops::flight::Program;
 use crate::pattern::particulars;
@@ -95,7 +95,7 @@ impl Tunable for Problem {
     fn description(&self, comm: &Communicator) -> Result<String> {
         let Problem { layout, widths, form, element_bytes, fields, .. } = self;
         let layouts = digest(comm, &format!("{} {widths:?}", particulars(layout)))?;
-        let shape = crossed(layout.shape());
+        let shape = shape_text(layout.shape());
         Ok(format!(
             "halo of {shape} on layouts {layouts}, {form}, {fields} fields of {element_bytes} bytes"
         ))

@@ -17,7 +17,7 @@ use copies::{Arrays, Copies};
 
 use super::flight::{Fields, Handle, handle_methods};
 use crate::arrays::{read, written};
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::memory::Span;
 use crate::{Array, Compression, Elements, ElementsMut, Layout, Pending, Result, Started};
 
@@ -250,12 +250,12 @@ impl<T: Pod> Redistribute<T> {
 /// The recipe and the report, for people to read.
 impl<T: Pod> fmt::Display for Redistribute<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, bytes) = (crossed(self.source().shape()), self.facts.element_bytes);
+        let (shape, bytes) = (shape_text(self.source().shape()), self.facts.element_bytes);
         write!(f, "redistribution of {shape}, elements of {bytes} bytes")?;
         if self.facts.fields > 1 {
             write!(f, ", {} fields", self.facts.fields)?;
         }
-        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", crossed(grid)))?;
+        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", shape_text(grid)))?;
         self.facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
         for (name, direction) in [("forward", self.direction), ("reverse", 1 - self.direction)] {
             match self.handle.engine.lock().program.exchanges.get(direction) {

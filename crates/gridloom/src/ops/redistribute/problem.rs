@@ -6,7 +6,7 @@ use super::copies::Copies;
 use super::geometry::{Geometry, Pencils};
 use crate::backend::timer::Activity;
 use crate::exchange::Context;
-use crate::layout::{crossed, tile_extent};
+use crate::layout::{shape_text, tile_extent};
 use crate::memory::reserved;
 use crate::ops::flight::{Program, checked_fields};
 use crate::ops::reshape::Reshape;
@@ -35,12 +35,12 @@ impl Tunable for Problem {
         let sides = match &self.sides {
             Sides::Given(geometry) => {
                 let layouts = geometry.layouts.each_ref().map(particulars).join(" ");
-                let shape = crossed(geometry.layouts[0].shape());
+                let shape = shape_text(geometry.layouts[0].shape());
                 format!("redistribution of {shape} between layouts {}", digest(comm, &layouts)?)
             }
             Sides::Pencils(Pencils { shape, axes: [from, to] }, grid) => {
-                let grid = grid.as_deref().map_or("free".into(), crossed);
-                format!("transpose of {} from axis {from} to {to}, grid {grid}", crossed(shape))
+                let grid = grid.as_deref().map_or("free".into(), shape_text);
+                format!("transpose of {} from axis {from} to {to}, grid {grid}", shape_text(shape))
             }
         };
         let Reshape { element_bytes, fields, compression, .. } = self.reshape;
