@@ -103,6 +103,6 @@ impl Decomposition {
 }
 
 /// A layout's box and strides as text, from which a tuning key is hashed.
-pub(crate) fn particulars(layout: &Layout) -> String {
+pub(crate) fn layout_text(layout: &Layout) -> String {
     format!("{:?} {:?} {:?}", layout.start(), layout.count(), layout.strides())
 }

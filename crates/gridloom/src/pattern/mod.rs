@@ -8,7 +8,7 @@ mod redistribution;
 mod route;
 
 pub(crate) use crate::geometry::{Loops, Message, Patch, Selection};
-pub(crate) use decomposition::{Decomposition, particulars};
+pub(crate) use decomposition::{Decomposition, layout_text};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
 pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution};

@@ -7,7 +7,7 @@ use super::recipe::{Recipe, Stage};
 use crate::exchange::Context;
 use crate::layout::Dims;
 use crate::options::either;
-use crate::pattern::particulars;
+use crate::pattern::layout_text;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Compression, Engine, Layout, Permutation, Result, Schedule};
 
@@ -70,7 +70,7 @@ impl Tunable for Task {
     fn description(&self, comm: &Communicator) -> Result<String> {
         let Problem { shape, order, input, whole_axes, output_like_input, .. } = &self.problem;
         let own = |side: usize| {
-            self.layouts[side].as_ref().map(|layout| digest(comm, &particulars(layout)))
+            self.layouts[side].as_ref().map(|layout| digest(comm, &layout_text(layout)))
         };
         let planned = input.as_ref().map_or("free".into(), |grid| grid.describe(shape.len()));
         let input = own(0).transpose()?.unwrap_or(format!("{planned} in order {order:?}"));

@@ -8,7 +8,7 @@ use crate::exchange::{Context, ExchangeSpec};
 use crate::layout::{ByAxis, dense_strides, shape_text};
 use crate::memory::{TryGrow, collected};
 use crate::ops::flight::Program;
-use crate::pattern::particulars;
+use crate::pattern::layout_text;
 use crate::pattern::{Domain, Frame, Image, Pattern, Selection};
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Layout, Result};
@@ -94,7 +94,7 @@ impl Tunable for Problem {
 
     fn description(&self, comm: &Communicator) -> Result<String> {
         let Problem { layout, widths, form, element_bytes, fields, .. } = self;
-        let layouts = digest(comm, &format!("{} {widths:?}", particulars(layout)))?;
+        let layouts = digest(comm, &format!("{} {widths:?}", layout_text(layout)))?;
         let shape = shape_text(layout.shape());
         Ok(format!(
             "halo of {shape} on layouts {layouts}, {form}, {fields} fields of {element_bytes} bytes"

@@ -10,7 +10,7 @@ use crate::layout::{shape_text, tile_extent};
 use crate::memory::reserved;
 use crate::ops::flight::{Program, checked_fields};
 use crate::ops::reshape::Reshape;
-use crate::pattern::particulars;
+use crate::pattern::layout_text;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Device, Result};
 
@@ -34,7 +34,7 @@ impl Tunable for Problem {
     fn description(&self, comm: &Communicator) -> Result<String> {
         let sides = match &self.sides {
             Sides::Given(geometry) => {
-                let layouts = geometry.layouts.each_ref().map(particulars).join(" ");
+                let layouts = geometry.layouts.each_ref().map(layout_text).join(" ");
                 let shape = shape_text(geometry.layouts[0].shape());
                 format!("redistribution of {shape} between layouts {}", digest(comm, &layouts)?)
             }
