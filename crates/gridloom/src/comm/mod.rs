@@ -30,11 +30,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub(crate) use collectives::{Blocks, Call, Freight, Parcel, Poll, Stage, Strided, Style};
+pub(crate) use collectives::{
+    AllToAll, Blocks, MinMax, RankItems, Routable, Stage, Strided, Style,
+};
 pub(crate) use lifecycle::finalize_before_cuda;
 pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
 use messages::DeferredFree;
-pub(crate) use messages::{GpuResource, Transfers, Window};
+pub(crate) use messages::{CollectiveFree, Transfers, Window};
 use network::{Network, mpi};
 use node::Pool;
 pub(crate) use node::{Node, Team};
@@ -177,9 +179,9 @@ impl Communicator {
     }
 
     /// Pauses at random if this is a rank of [`threads_with_delays`], so that tests meet races.
-    pub(crate) fn dawdle(&self) {
+    pub(crate) fn pause_at_random(&self) {
         if let Network::Threads(rank) = self.network() {
-            rank.dawdle();
+            rank.pause_at_random();
         }
     }
 
@@ -221,7 +223,7 @@ impl Communicator {
     }
 
     /// The name and version of the MPI library, or "threads".
-    pub(crate) fn carrier(&self) -> String {
+    pub(crate) fn network_name(&self) -> String {
         match self.network() {
             Network::Threads(_) => "threads".into(),
             Network::Mpi(_) => mpi::version(),

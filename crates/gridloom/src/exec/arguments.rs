@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::signature::Signature;
 use crate::arrays::{read, written};
 use crate::backend::Combination;
-use crate::comm::Poll;
+use crate::comm::MinMax;
 use crate::error::require;
 use crate::geometry::Index;
 use crate::memory::{self, Span};
@@ -179,11 +179,11 @@ pub(super) struct Checked {
     /// Whether the caller could touch an array from the host as soon as the run has ended.
     pub has_host_slices: bool,
     /// Lets the ranks compare their numbers of fields, if runs can differ in that.
-    poll: Option<Poll>,
+    poll: Option<MinMax>,
 }
 
 impl Checked {
-    pub fn new(interface: &Interface, poll: Option<Poll>) -> Result<Checked> {
+    pub fn new(interface: &Interface, poll: Option<MinMax>) -> Result<Checked> {
         let fields = match interface.fields {
             FieldCount::Records => interface.output.element_bytes / size_of::<f32>(),
             fields => fields.most_in_a_buffer(),

@@ -8,7 +8,7 @@ use super::run::Progress;
 use super::steps::{Buffer, NamedExchange, NamedPass, ProgramSpec, Step, Steps};
 use crate::backend::timer::{Activity, Timer};
 use crate::backend::{BlockPass, Kernels, Lowering, Operand, Pass, Tiling};
-use crate::comm::Poll;
+use crate::comm::MinMax;
 use crate::exchange::{Context, Exchange, Mode, Staging};
 use crate::memory::{self, CACHE_LINE, Span};
 use crate::{ByDirection, Communicator, Direction, Engine, Report, Result};
@@ -116,7 +116,7 @@ impl Program {
 
         let activity = || context.name.activity("counting its fields");
         let poll = matches!(interface.fields, FieldCount::UpTo(2..))
-            .then(|| Poll::new(comm, activity()))
+            .then(|| MinMax::new(comm, activity()))
             .transpose()?;
         let most_temporaries =
             all_variants().map(|it| it.steps.temporaries.len()).fold(0, usize::max);

@@ -8,11 +8,11 @@ mod redistribution;
 mod route;
 
 pub(crate) use crate::geometry::{Loops, Message, Patch};
-pub(crate) use decomposition::{Decomposition, particulars};
+pub(crate) use decomposition::{Decomposition, layout_text};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
 pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution};
-pub(crate) use route::{Route, Step};
+pub(crate) use route::{Route, RouteStep};
 
 /// One rank's part in an exchange.
 #[derive(Debug, Clone)]

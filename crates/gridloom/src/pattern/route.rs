@@ -4,19 +4,19 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::comm::{Communicator, Freight, Stage};
+use crate::comm::{Communicator, Routable, Stage};
 
 /// The stages in which this rank has something to send or to receive. Each stage fills one of two
 /// working buffers from the other: first with what leaves, then with what stays, and then with what
 /// arrives.
 #[derive(Debug, Default)]
 pub(crate) struct Route {
-    pub steps: Vec<Step>,
+    pub steps: Vec<RouteStep>,
 }
 
 /// What this rank does in one stage of the router.
 #[derive(Debug, Default)]
-pub(crate) struct Step {
+pub(crate) struct RouteStep {
     /// The indices of this rank's own messages that leave in this stage. They begin the buffer.
     pub departing: Vec<usize>,
     /// The ranges of the other buffer that are copied next: those that leave, then those that stay.
@@ -59,7 +59,7 @@ impl Route {
         let (waiting, passing) = (waiting.collect(), Vec::new());
         let mut builder =
             RouteBuilder { rank, waiting, passing, route: Route::default(), has_step: false };
-        comm.carry(&mut builder, cap)?;
+        comm.route_in_stages(&mut builder, cap)?;
         Ok(builder.route)
     }
 
@@ -69,7 +69,7 @@ impl Route {
     }
 }
 
-impl Step {
+impl RouteStep {
     /// Appends a range of the other buffer to this one, and returns its new place.
     fn take(&mut self, start: usize, len: usize) -> usize {
         match self.moved.last_mut() {
@@ -89,7 +89,7 @@ impl Step {
 impl RouteBuilder {
     /// Appends the messages that stay on this rank to a step's buffer, and adds the step to the
     /// route.
-    fn add(&mut self, mut step: Step) {
+    fn add(&mut self, mut step: RouteStep) {
         for ([.., len], place) in &mut self.passing {
             *place = step.take(*place, *len);
         }
@@ -98,12 +98,12 @@ impl RouteBuilder {
     }
 }
 
-impl Freight for RouteBuilder {
+impl Routable for RouteBuilder {
     type Word = Label;
 
-    fn unload(&mut self, stage: &Stage) -> Result<Vec<Label>> {
+    fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Label>> {
         let is_far = |([_, to, _], _): &mut (Label, usize)| stage.far.contains(to);
-        let (mut step, mut labels) = (Step::default(), Vec::new());
+        let (mut step, mut labels) = (RouteStep::default(), Vec::new());
         for (label, index) in self.waiting.extract_if(.., is_far) {
             step.departing.push(index);
             step.grow(label[2]);
@@ -115,16 +115,16 @@ impl Freight for RouteBuilder {
         }
         self.has_step = false;
         if !labels.is_empty() {
-            self.add(Step { send: Some((stage.to, 0..step.len)), ..step });
+            self.add(RouteStep { send: Some((stage.to, 0..step.len)), ..step });
         }
         Ok(labels)
     }
 
-    fn load(&mut self, sender: usize, labels: Vec<Label>) -> Result<()> {
+    fn add_incoming(&mut self, sender: usize, labels: Vec<Label>) -> Result<()> {
         if labels.is_empty() {
             return Ok(());
         } else if !self.has_step {
-            self.add(Step::default());
+            self.add(RouteStep::default());
         }
         let step = self.route.steps.last_mut().expect("the stage has a step");
         let start = step.len;

@@ -4,7 +4,7 @@ use super::timing::{Scoring, SearchResult, Tuner};
 use super::{Choices, Tunable, constrained, estimate, schedules, usual_choices};
 use crate::backend::Tiling;
 use crate::exchange::{Context, Mode, Workspace};
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::{ByDirection, Effort, Permutation, Report, Result};
 
 /// Times the candidates that the settings' effort allows, and adds the trials to `report`. Collective.
@@ -23,7 +23,7 @@ pub(super) fn best<T: Tunable>(
 
     let method = best.modes.first().map_or(settings.methods[0], |modes| modes.forward.method);
     let on_grid = |grid: &Vec<usize>| {
-        (format!("grid {}", crossed(grid)), usual_choices(problem, settings, method, grid))
+        (format!("grid {}", shape_text(grid)), usual_choices(problem, settings, method, grid))
     };
     best = tuner.fastest(best, grids.iter().map(on_grid).collect(), Scoring::Together)?;
 

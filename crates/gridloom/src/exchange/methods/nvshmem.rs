@@ -9,7 +9,7 @@ use gridloom_cuda::nvshmem::{Id, Signal, World};
 use super::{Buffers, MethodInfo};
 use crate::backend::cuda::CudaBackend;
 use crate::backend::{Backend, StreamRole};
-use crate::comm::{Communicator, GpuResource};
+use crate::comm::{Communicator, CollectiveFree};
 use crate::exchange::context::Context;
 use crate::exchange::decline::decline_unless;
 use crate::exchange::lease::Lease;
@@ -60,7 +60,7 @@ struct Symmetric {
     address: usize,
 }
 
-impl GpuResource for Symmetric {
+impl CollectiveFree for Symmetric {
     fn free(&self) {
         // SAFETY: the address is from `allocate`, and the communicator calls this only once all
         // ranks have dropped the plan that used it.

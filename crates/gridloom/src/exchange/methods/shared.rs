@@ -136,7 +136,7 @@ impl Transport for Shared {
     unsafe fn advance(&mut self, state: &mut ExchangeState) -> Result<bool> {
         let &(ref segments, turn) = self.turn.as_ref().expect("the exchange is open");
         let tag = u64::from(state.tag);
-        segments.comm.dawdle();
+        segments.comm.pause_at_random();
         for link in &self.outgoing {
             let (progress, receiver) =
                 (&mut state.sends.progress[link.message], segments.peer(link.local_rank));
@@ -175,7 +175,7 @@ impl Transport for Shared {
     fn release(&mut self) -> Result<()> {
         if let Some((segments, turn)) = self.turn.take() {
             self.record(read_event(&segments.own), StreamRole::Caller)?;
-            segments.comm.dawdle();
+            segments.comm.pause_at_random();
             segments.own.release(turn);
         }
         Ok(())

@@ -6,7 +6,7 @@ use super::norm::Norm;
 use super::problem::Problem;
 use super::recipe::{Stage, describe_pass};
 use crate::exec::{ArraySpec, Interface, Plan};
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::{Compression, Device, Direction, Engine, Kind, Layout};
 
 /// What an [`Fft`](crate::Fft) can tell about itself, whatever its element types.
@@ -93,7 +93,7 @@ impl fmt::Display for FftPlan {
         write!(
             f,
             "\n  output {} in order {:?}",
-            crossed(self.output().shape()),
+            shape_text(self.output().shape()),
             self.output().order()
         )?;
         f.write_str(&plan.describe_resources())

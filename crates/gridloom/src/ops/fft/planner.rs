@@ -9,7 +9,7 @@ use crate::backend::{BlockPass, Transform};
 use crate::exchange::{Context, Mode};
 use crate::exec::{ArraySpec, FieldCount, Interface, ProgramSpec};
 use crate::options::either;
-use crate::pattern::particulars;
+use crate::pattern::layout_text;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{
     ByDirection, Communicator, Compression, Direction, Engine, Layout, Permutation, Result,
@@ -87,7 +87,7 @@ impl Tunable for Planner {
     fn description(&self, comm: &Communicator) -> Result<String> {
         let Problem { shape, order, input, whole_axes, output_like_input, .. } = &self.problem;
         let own = |layout: &Option<Layout>| {
-            layout.as_ref().map(|it| digest(comm, &particulars(it))).transpose()
+            layout.as_ref().map(|it| digest(comm, &layout_text(it))).transpose()
         };
         let planned = input.as_ref().map_or("free".into(), |grid| grid.describe(shape.len()));
         let input = own(&self.input)?.unwrap_or(format!("{planned} in order {order:?}"));

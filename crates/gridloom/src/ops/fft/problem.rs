@@ -2,7 +2,7 @@
 
 use gridloom_kernels::fft::Axis;
 
-use crate::layout::{Dims, MAX_AXES, Partition, crossed};
+use crate::layout::{Dims, MAX_AXES, Partition, shape_text};
 use crate::{Device, Dtype, Kind};
 
 #[derive(Debug, Clone)]
@@ -109,9 +109,9 @@ impl Problem {
 
     /// The problem in words, such as `FFT of 8x8 float64`, followed by any unusual argument.
     pub fn heading(&self) -> String {
-        let mut heading = format!("FFT of {} {}", crossed(&self.shape), self.dtype);
+        let mut heading = format!("FFT of {} {}", shape_text(&self.shape), self.dtype);
         if self.field().shape != self.shape {
-            heading += &format!(" padded to {}", crossed(&self.field().shape));
+            heading += &format!(" padded to {}", shape_text(&self.field().shape));
         }
         if self.axes().iter().any(|axis| axis.kind != Kind::Fft) {
             let kinds: Vec<_> = self.axes().iter().map(|axis| axis.kind.to_string()).collect();

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::exec::{Fields, Plan, Run, RunArrays, Writable};
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::{Direction, Dtype, Layout, Operator};
 
 pub(crate) struct HaloPlan {
@@ -29,7 +29,7 @@ pub(crate) fn accumulation<'a>(dtype: Dtype, fields: Fields<'a, Writable<'a>>) -
 impl fmt::Display for HaloPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let HaloPlan { plan, layout, element_bytes, fields, description } = self;
-        write!(f, "halo of {}, elements of {element_bytes} bytes", crossed(layout.shape()))?;
+        write!(f, "halo of {}, elements of {element_bytes} bytes", shape_text(layout.shape()))?;
         if *fields > 1 {
             write!(f, ", {fields} fields")?;
         }

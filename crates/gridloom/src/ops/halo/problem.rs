@@ -7,8 +7,8 @@ use crate::exec::{
     ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
     Step,
 };
-use crate::layout::crossed;
-use crate::pattern::{Pattern, particulars};
+use crate::layout::shape_text;
+use crate::pattern::{Pattern, layout_text};
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Direction, Layout, Result};
 
@@ -27,8 +27,8 @@ impl Tunable for HaloProblem {
 
     fn description(&self, comm: &Communicator) -> Result<String> {
         let HaloProblem { layout, widths, boundaries, element_bytes, fields, .. } = self;
-        let layouts = digest(comm, &format!("{} {widths:?}", particulars(layout)))?;
-        let shape = crossed(layout.shape());
+        let layouts = digest(comm, &format!("{} {widths:?}", layout_text(layout)))?;
+        let shape = shape_text(layout.shape());
         Ok(format!(
             "halo of {shape} on layouts {layouts}, {boundaries}, {fields} fields of {element_bytes} bytes"
         ))

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::exec::Plan;
-use crate::layout::crossed;
+use crate::layout::shape_text;
 use crate::{Compression, Direction, Error, Layout, Result};
 
 pub(crate) struct RedistributePlan {
@@ -57,13 +57,13 @@ impl fmt::Display for RedistributePlan {
         write!(
             f,
             "redistribution of {}, elements of {} bytes",
-            crossed(source.shape()),
+            shape_text(source.shape()),
             facts.element_bytes
         )?;
         if facts.fields > 1 {
             write!(f, ", {} fields", facts.fields)?;
         }
-        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", crossed(grid)))?;
+        self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", shape_text(grid)))?;
         facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
         for (name, direction) in
             [("forward", Ok(self.direction)), ("reverse", self.reverse_direction())]

@@ -9,9 +9,9 @@ use crate::exec::{
     ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
     Step, checked_fields,
 };
-use crate::layout::{crossed, tile_extent};
+use crate::layout::{shape_text, tile_extent};
 use crate::ops::reshape::Reshape;
-use crate::pattern::particulars;
+use crate::pattern::layout_text;
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Device, Direction, Result};
 
@@ -46,13 +46,13 @@ impl Tunable for RedistributeProblem {
     fn description(&self, comm: &Communicator) -> Result<String> {
         let sides = match &self.sides {
             Sides::Given(geometry) => {
-                let layouts = geometry.layouts.each_ref().map(particulars).join(" ");
-                let shape = crossed(geometry.layouts[0].shape());
+                let layouts = geometry.layouts.each_ref().map(layout_text).join(" ");
+                let shape = shape_text(geometry.layouts[0].shape());
                 format!("redistribution of {shape} between layouts {}", digest(comm, &layouts)?)
             }
             Sides::Pencils(Pencils { shape, axes: [from, to] }, grid) => {
-                let grid = grid.as_deref().map_or("free".into(), crossed);
-                format!("transpose of {} from axis {from} to {to}, grid {grid}", crossed(shape))
+                let grid = grid.as_deref().map_or("free".into(), shape_text);
+                format!("transpose of {} from axis {from} to {to}, grid {grid}", shape_text(shape))
             }
         };
         let Reshape { element_bytes, fields, compression, .. } = self.reshape;
