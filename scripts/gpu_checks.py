@@ -136,7 +136,7 @@ def cases(launcher: list[str], without: list[str]) -> list[Step]:
 
     def program(task: str) -> list[str]:
         settings = [f"GRIDLOOM_TEST_CHILD=cuda {task}", f"GRIDLOOM_TEST_WITHOUT={without}"]
-        return ["env", *settings, CONFORMANCE]
+        return ["env", "GRIDLOOM_TEST_LONG=1", *settings, CONFORMANCE]
 
     def case(name: str, ranks: str) -> Step:
         command = program(name) if ranks == "threads" else on_ranks(launcher, 3, program(name))

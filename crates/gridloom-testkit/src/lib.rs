@@ -3,6 +3,7 @@
 mod cuda;
 mod mpi;
 mod process;
+mod times;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,6 +17,7 @@ use libtest_mimic::{Arguments, Completion};
 pub use cuda::{compiler_with_nvidia_headers, nvidia_folders, on_stand_in, stand_in};
 pub use mpi::Mpi;
 pub use process::{Finished, run, valgrind, with_small_folder};
+pub use times::timed;
 
 /// How long any one test may take before it counts as hung.
 const TIMEOUT: Duration = Duration::from_secs(480);
@@ -30,12 +32,13 @@ pub fn test(
     name: impl Into<String>,
     body: impl FnOnce() -> Result<(), Missing> + Send + 'static,
 ) -> Trial {
-    Trial::ignorable_test(name, move || {
+    let name = name.into();
+    Trial::ignorable_test(name.clone(), move || {
         let (alive, ended) = mpsc::channel::<()>();
-        let worker = thread::spawn(move || {
+        let worker = thread::Builder::new().name(name.clone()).spawn(move || {
             let _alive = alive;
-            body()
-        });
+            timed(&name, body)
+        })?;
         // Longer than a child process's limit, so that the child is stopped first.
         if ended.recv_timeout(TIMEOUT + TIMEOUT / 8) == Err(mpsc::RecvTimeoutError::Timeout) {
             return Err("timed out".into());

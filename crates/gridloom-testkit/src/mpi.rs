@@ -28,6 +28,10 @@ pub enum Mpi {
 }
 
 impl Mpi {
+    /// Every installation and way to launch it.
+    pub const ALL: [Mpi; 6] =
+        [Mpi::OpenMpi, Mpi::OpenMpiTcp, Mpi::Mpich, Mpi::MpichNodes, Mpi::Mpich5, Mpi::StandardAbi];
+
     /// One installation for each ABI.
     pub const ABIS: [Mpi; 3] = [Mpi::OpenMpi, Mpi::Mpich, Mpi::StandardAbi];
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
-use crate::Missing;
+use crate::{Missing, times};
 
 /// How a child process ended.
 #[derive(Debug)]
@@ -68,11 +68,9 @@ pub fn run(command: &mut Command) -> Finished {
     let start = Instant::now();
     while start.elapsed() < crate::TIMEOUT {
         if let Some(status) = child.try_wait().unwrap() {
-            return Finished {
-                status: status.code(),
-                stdout: text(&stdout),
-                stderr: text(&stderr),
-            };
+            let stderr = text(&stderr);
+            times::pass_on(&stderr);
+            return Finished { status: status.code(), stdout: text(&stdout), stderr };
         }
         sleep(Duration::from_millis(5));
     }

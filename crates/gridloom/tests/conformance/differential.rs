@@ -15,17 +15,17 @@ use gridloom_check::{schedules, varied};
 use gridloom_testkit::{Mpi, Trial, long_test, run, test, valgrind};
 
 use crate::fft::{random_shape, random_trial};
+use crate::settings::trials;
 use crate::trial::{self, Answers};
 use crate::{CHILD, launch, methods};
 
-const QUICK_CASES: u64 = 400;
 const BATCHES: u64 = 20;
 const CASES_IN_A_BATCH: u64 = 1000;
-/// Under each MPI: on every run, and in a long one.
-const MPI_CASES: [u64; 2] = [24, 400];
+/// The number of cases in the long test of each MPI.
+const MANY_MPI_CASES: u64 = 400;
 
 pub fn tests() -> Vec<Trial> {
-    let mut tests = vec![test("threads::differential", || on_threads(0..QUICK_CASES))];
+    let mut tests = vec![test("threads::differential", || on_threads(0..trials(400) as u64))];
     for batch in 1..=BATCHES {
         let seeds = batch * CASES_IN_A_BATCH..(batch + 1) * CASES_IN_A_BATCH;
         tests.push(long_test(format!("threads::differential_{batch}"), || on_threads(seeds)));
@@ -38,7 +38,7 @@ pub fn tests() -> Vec<Trial> {
             assert_eq!(report, format!("{cases} cases\n"));
             Ok(())
         };
-        let [few, many] = MPI_CASES;
+        let [few, many] = [trials(24) as u64, MANY_MPI_CASES];
         tests.push(test(format!("{mpi:?}::differential"), move || under_mpi(few)));
         tests.push(long_test(format!("{mpi:?}::differential_{many}"), move || under_mpi(many)));
     }

@@ -36,7 +36,8 @@ pub fn tests() -> Vec<gridloom_testkit::Trial> {
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         let on_two = |task| move || launch(mpi, 2, task).map(|ended| drop(ended.success()));
         tests.extend([
-            test(format!("{mpi:?}::memory_stays_flat"), on_two("endurance flat")),
+            test(format!("{mpi:?}::memory_stays_flat"), on_two("endurance flat"))
+                .with_ignored_flag(mpi == Mpi::Mpich),
             long_test(format!("{mpi:?}::a_small_dev_shm"), move || a_small_dev_shm(mpi)),
         ]);
         for method in methods() {

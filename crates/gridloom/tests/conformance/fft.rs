@@ -15,9 +15,9 @@ use gridloom_check::{layouts, schedules};
 
 use crate::guarded::{Guarded, Way};
 use crate::methods;
-use crate::reference::Line;
+use crate::reference::{self, Line};
+use crate::settings::trials;
 use crate::trial::{Answers, Trial};
-use crate::{effort, reference};
 
 const DTYPES: [Dtype; 4] = [F32, F64, C64, C128];
 
@@ -145,7 +145,7 @@ fn add_what_solvers_need(random: &mut Rng, trial: &mut Trial) {
 
 pub fn random_plans_equal_the_direct_dft(comm: &Communicator) {
     let mut random = Rng::with_seed(comm.size() as u64);
-    for _ in 0..effort() * (400 / comm.size()).max(20) {
+    for _ in 0..trials((400 / comm.size()).max(20)) {
         let shape = random_shape(&mut random);
         random_trial(&mut random, shape, comm.size()).run(comm);
     }
@@ -181,7 +181,7 @@ pub fn every_line_length(comm: &Communicator) {
 /// Only large arrays reach streaming, prefetching, chunks, the ring and passes in place.
 pub fn arrays_larger_than_the_cache(comm: &Communicator) {
     let mut random = Rng::with_seed(comm.size() as u64);
-    for round in 0..effort() * if comm.size() <= 4 { 6 } else { 1 } {
+    for round in 0..trials(if comm.size() <= 4 { 6 } else { 1 }) {
         let typical: &[usize] = match (round + comm.size()) % 4 {
             0 => &[96, 96, 96],
             1 => &[900, 900],

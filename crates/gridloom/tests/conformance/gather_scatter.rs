@@ -35,7 +35,7 @@ pub fn random_ids_equal_the_serial_reference(comm: &Communicator) {
 }
 
 pub fn threads_give_the_same_bits(comm: &Communicator) {
-    for seed in 0..2 * crate::effort() as u64 {
+    for seed in 0..crate::settings::trials(2) as u64 {
         let random = &mut Rng::with_seed(seed);
         let mesh = Mesh { cap: None, ..Mesh::random(random, comm.size(), 50_000) };
         mesh.check(comm, Options::new().threads(3), random, 2).unwrap();

@@ -24,19 +24,19 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, allocation: Allocation) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as promised.
+        // SAFETY: the caller of `GlobalAlloc::alloc` gives a size that is not zero.
         unsafe { System.alloc(allocation) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, allocation: Allocation) {
-        // SAFETY: as promised.
+        // SAFETY: `alloc` took this memory from `System`, with the same layout.
         unsafe { System.dealloc(memory, allocation) }
     }
 }
 
 /// The queues of thread ranks stand in for MPI's own, and grow when they like.
 fn methods_that_allocate_nothing() -> impl Iterator<Item = Method> {
-    let is_mpi = std::env::var(crate::CHILD).is_ok_and(|task| task == "suite");
+    let is_mpi = crate::ranks_are_processes();
     methods().filter(move |&method| is_mpi || method == Method::Shared)
 }
 

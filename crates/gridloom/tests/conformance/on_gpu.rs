@@ -10,11 +10,14 @@ use gridloom::{Communicator, Device, ErrorKind, Fft, Method, Options};
 use gridloom_testkit::{Finished, Missing, Mpi, Trial, on_stand_in, run, test};
 
 use crate::agreement::{self, assert_fails};
+use crate::cases::{self, Case, cases, run_on_threads, run_on_world};
+use crate::settings::{is_long, rank_counts};
 use crate::{
-    CHILD, Case, again, cases, compression, cuda, exits, fft, gather_scatter, halo, methods,
-    mismatches, ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
+    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, methods, mismatches,
+    ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
 };
 
+/// The cases that run on thread ranks and under MPI, on the stand-in and on a real GPU.
 const SUITE: &[Case] = cases![
     redistribute::every_method_and_schedule,
     redistribute::slabs_pencils_and_bricks,
@@ -52,6 +55,15 @@ const SUITE: &[Case] = cases![
     cuda::wrong_memory_is_an_error,
 ];
 
+/// The cases that a short run repeats under a CUDA-aware MPI, besides the first of `SUITE`.
+const DIRECT_SAMPLE: &[Case] = cases![
+    halo::random_halos_equal_their_definition,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    cuda::the_report_says_what_is_staged,
+    cuda::plans_in_flight_together_finish_in_any_order,
+];
+
+/// The cases that look into the stand-in, and so cannot run on a real GPU.
 const STAND_IN_SUITE: &[Case] = cases![
     cuda::a_run_only_queues_work,
     cuda::dropped_inboxes_are_freed,
@@ -59,7 +71,7 @@ const STAND_IN_SUITE: &[Case] = cases![
     cuda::nccl_groups_keep_their_order,
 ];
 
-/// These add no path through MPI, so thread ranks are enough.
+/// The cases that add no path through MPI, so that thread ranks are enough.
 const THREAD_SUITE: &[Case] = cases![
     fft::every_line_length,
     solvers::every_kind_at_every_length,
@@ -98,27 +110,20 @@ fn all_cases() -> impl Iterator<Item = &'static Case> {
 
 pub fn tests() -> Vec<Trial> {
     let mut tests = Vec::new();
+    let (first, others) = (&SUITE[..1], [&SUITE[1..], STAND_IN_SUITE].concat());
+    for (mpi, ranks) in [(Mpi::OpenMpi, 4), (Mpi::Mpich, 3)] {
+        let path = if is_cuda_aware(mpi) { "direct" } else { "staged" };
+        let rest = if is_long() || mpi == Mpi::OpenMpi { &others[..] } else { DIRECT_SAMPLE };
+        // In a long run the first case takes as long as all the others.
+        for (part, cases) in [("random", first.to_vec()), ("the_rest", rest.to_vec())] {
+            let name = format!("cuda::{mpi:?}::{part}_{path}_on_{ranks}_ranks");
+            tests.push(test(name, move || run_under(mpi, ranks, &cases)));
+        }
+    }
     for (name, _) in all_cases() {
         tests.push(test(format!("cuda::threads::{name}"), move || {
             finish(again(""), name).map(|finished| drop(finished.success()))
         }));
-    }
-    for (mpi, ranks, is_aware) in [(Mpi::OpenMpi, 4, false), (Mpi::Mpich, 3, true)] {
-        let path = if is_aware { "direct" } else { "staged" };
-        for part in ["random", "the rest"] {
-            tests.push(test(
-                format!("cuda::{mpi:?}::{}_{path}_on_{ranks}_ranks", part.replace(' ', "_")),
-                move || {
-                    let mut command = mpi.launch(ranks, env::current_exe().unwrap())?;
-                    if is_aware {
-                        command
-                            .env("STAND_IN_CUDA_AWARE_MPI", "1")
-                            .env("GRIDLOOM_CUDA_AWARE_MPI", "1");
-                    }
-                    finish(command, part).map(|finished| drop(finished.success()))
-                },
-            ));
-        }
     }
     tests.push(test("cuda::failures_reach_every_rank", || {
         finish(again(""), "failures")?.success();
@@ -170,24 +175,43 @@ pub fn tests() -> Vec<Trial> {
     tests
 }
 
+/// One test for each case under `mpi`, so that a name can select it.
+pub fn each_case_under(mpi: Mpi) -> Vec<Trial> {
+    let test_of = |&case: &Case| {
+        test(format!("cuda::{mpi:?}::{}", case.0), move || {
+            let counts = rank_counts(&[3], &[1, 2, 3, 4]);
+            counts.into_iter().try_for_each(|ranks| run_under(mpi, ranks, &[case]))
+        })
+    };
+    all_cases().map(test_of).collect()
+}
+
+/// MPICH is given the stand-in's device memory directly. Other MPIs get it staged through the host.
+fn is_cuda_aware(mpi: Mpi) -> bool {
+    mpi == Mpi::Mpich
+}
+
+fn run_under(mpi: Mpi, ranks: usize, cases: &[Case]) -> Result<(), Missing> {
+    let mut command = mpi.launch(ranks, env::current_exe().unwrap())?;
+    if is_cuda_aware(mpi) {
+        command.env("STAND_IN_CUDA_AWARE_MPI", "1").env("GRIDLOOM_CUDA_AWARE_MPI", "1");
+    }
+    finish(command, &cases::names(cases)).map(|finished| drop(finished.success()))
+}
+
+/// Runs `command` to its end as a child that performs `task` on the stand-in.
 fn finish(mut command: Command, task: &str) -> Result<Finished, Missing> {
     command.env(CHILD, format!("cuda {task}")).env("GRIDLOOM_DEVICE", "cuda");
     Ok(run(on_stand_in(&mut command)?))
 }
 
 pub fn child(task: &str) {
-    let on_world = |cases: &[Case]| {
-        let world = Communicator::world().unwrap();
-        cases.iter().for_each(|(_, case)| case(&world));
-    };
     match task.strip_prefix("cuda ").unwrap() {
-        "random" => on_world(&SUITE[..1]),
-        "the rest" => on_world(&[&SUITE[1..], STAND_IN_SUITE].concat()),
         "list" => {
             SUITE.iter().for_each(|(name, _)| println!("{name} processes"));
             SUITE.iter().chain(THREAD_SUITE).for_each(|(name, _)| println!("{name} threads"));
         }
-        "no MPS" => on_world(cases![cuda::nvshmem_declines_a_shared_gpu]),
+        "no MPS" => run_on_world(cases![cuda::nvshmem_declines_a_shared_gpu]),
         "no driver" => drop(Communicator::threads(2, without_a_gpu).unwrap()),
         "failures" => methods().for_each(|method| {
             let errors =
@@ -204,14 +228,13 @@ pub fn child(task: &str) {
             let (world, method) = (Communicator::world().unwrap(), failure[8..].parse().unwrap());
             panic!("{}", cuda::one_rank_fails(&world, method));
         }
-        name => {
-            let case = *all_cases().find(|(listed, _)| *listed == name).unwrap();
+        names => {
+            let cases = cases::named(names, all_cases());
             if ranks_are_processes() {
-                return on_world(&[case]);
+                return run_on_world(&cases);
             }
-            for ranks in [1, 2, 5] {
-                Communicator::threads(ranks, case.1).unwrap();
-            }
+            let counts = rank_counts(&[1, 3], &[1, 2, 5]);
+            cases.into_iter().for_each(|case| run_on_threads(case, &counts));
         }
     }
 }

@@ -1,22 +1,33 @@
 //! Transposes and reshapes, bit for bit.
 
-use gridloom::{Communicator, ErrorKind, Layout, Method, Options, Permutation, Redistribute};
+use gridloom::{
+    Communicator, Device, ErrorKind, Layout, Method, Options, Permutation, Redistribute,
+};
 use gridloom_check::moves::{Move, Way};
 use gridloom_check::{points, schedules};
 
 use crate::agreement::assert_fails;
-use crate::methods;
 use crate::overlap::Job;
+use crate::settings::{device, is_long, methods, ranks_are_processes, trials};
 
-/// What `gridloom check` runs.
+/// Runs the checks of `gridloom check`: every operation, by every method and schedule. In a short
+/// run only the host's thread ranks take every pair. Other ranks take one schedule for each method,
+/// which changes with the number of ranks.
 pub fn every_method_and_schedule(comm: &Communicator) {
     // On one rank the methods are all the same.
-    let cases = crate::effort() * if comm.size() == 1 { 4 } else { (24 / comm.size()).max(2) };
-    for (index, (method, schedule)) in
-        methods().flat_map(|m| schedules().map(move |s| (m, s))).enumerate()
-    {
-        let options = Options::new().method(method).schedule(schedule).threads(1 + index % 3);
-        gridloom_check::suite(comm, &options, (100 * index + comm.size()) as u64, cases).unwrap();
+    let cases = if comm.size() == 1 { 4 } else { (24 / comm.size()).max(2) };
+    // Three plans are one of each operation.
+    let cases = trials(cases).max(3);
+    let is_cheap = comm.size() > 1 && !ranks_are_processes() && device() == Device::Cpu;
+    let per_method = schedules().count();
+    let pairs = methods().flat_map(|method| schedules().map(move |schedule| (method, schedule)));
+    for (index, (method, schedule)) in pairs.enumerate() {
+        let is_chosen = index % per_method == (index / per_method + comm.size()) % per_method;
+        if is_long() || is_cheap || is_chosen {
+            let options = Options::new().method(method).schedule(schedule).threads(1 + index % 3);
+            let seed = (100 * index + comm.size()) as u64;
+            gridloom_check::suite(comm, &options, seed, cases).unwrap();
+        }
     }
 }
 

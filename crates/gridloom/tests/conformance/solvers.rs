@@ -14,8 +14,9 @@ use gridloom_check::schedules;
 use crate::agreement::assert_fails;
 use crate::guarded::Way;
 use crate::reference::{self, Whole};
+use crate::settings::trials;
 use crate::trial::{Answers, Trial};
-use crate::{effort, forward_placed, methods};
+use crate::{forward_placed, methods};
 
 const TRIG: &[Kind] = Kind::ALL.split_at(2).1;
 
@@ -291,7 +292,7 @@ pub fn other_engines_give_the_same(comm: &Communicator) {
     let mut random = Rng::with_seed(comm.size() as u64);
     // MKL comes first, so that its symbols are there to hide FFTW's.
     for engine in [Engine::Mkl, Engine::Fftw] {
-        for _ in 0..40 * effort() {
+        for _ in 0..trials(40) {
             let shape = (0..random.usize(1..=3)).map(|_| random.usize(1..=24)).collect();
             let trial = crate::fft::random_trial(&mut random, shape, comm.size());
             Trial { options: trial.options.clone().engine(engine), ..trial }.run(comm);

@@ -1,0 +1,172 @@
+//! The lists of the cases that run on the host. A new case goes into `SUITE` or `SLOW_SUITE`.
+
+use gridloom::Communicator;
+use gridloom_testkit::timed;
+
+use crate::{
+    agreement, compression, fft, files, gather_scatter, halo, memory, overlap, process,
+    redistribute, router, solvers, tuning, tuning_file, workspace,
+};
+
+/// A case's name and its function, which all ranks call.
+pub type Case = (&'static str, fn(&Communicator));
+
+/// Lists functions with their names.
+macro_rules! cases {
+    ($($function:path),* $(,)?) => { &[$((stringify!($function), $function)),*] };
+}
+pub(crate) use cases;
+
+/// The cases that are quick on any number of ranks.
+pub const SUITE: &[Case] = cases![
+    fft::known_failures_of_other_libraries,
+    fft::random_plans_equal_the_direct_dft,
+    fft::every_line_length,
+    fft::arrays_larger_than_the_cache,
+    fft::a_plane_wave_peaks_where_the_layout_says,
+    fft::a_plan_takes_other_arrays_on_each_run,
+    fft::a_derivative_comes_back_in_single_precision,
+    fft::reshapes_fold_into_the_first_and_last_pass,
+    solvers::lines_stay_apart,
+    solvers::dealiasing_equals_the_direct_convolution,
+    solvers::a_padded_grid_may_split_unevenly,
+    solvers::zeros_never_travel,
+    solvers::padded_rows_work_in_place,
+    solvers::wavenumbers_name_the_waves,
+    solvers::weights_give_parsevals_theorem,
+    solvers::what_does_not_fit_is_named,
+    redistribute::slabs_pencils_and_bricks,
+    redistribute::only_large_even_groups_leave_their_own_blocks_to_mpi,
+    redistribute::transposes_on_one_grid_agree_on_their_pencils,
+    redistribute::partial_and_overlapping_targets_have_no_reverse,
+    redistribute::boxes_that_do_not_fit_are_named,
+    redistribute::sizes_are_64_bit,
+    redistribute::one_rank_copies_with_every_method,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    gather_scatter::ids_zeros_and_an_empty_rank,
+    gather_scatter::flags_identities_and_wrapping,
+    gather_scatter::components_add_no_messages,
+    gather_scatter::bad_arguments_are_named,
+    gather_scatter::wider_values_can_be_reserved_in_a_borrowed_workspace,
+    halo::random_halos_equal_their_definition,
+    halo::own_neighbours_and_threads,
+    halo::one_peer_on_both_sides_and_halos_wider_than_a_block,
+    halo::bad_arguments_are_named,
+    router::records_arrive_by_sender_and_in_order,
+    router::bad_records_are_named,
+    router::joined_messages_respect_the_cap,
+    router::messages_and_bytes_are_counted,
+    workspace::a_busy_workspace_takes_no_new_plan,
+    workspace::too_little_lent_memory_is_an_error,
+    agreement::one_differing_rank_fails_a_redistribution_on_all,
+    agreement::bad_layouts_and_transposes_are_named,
+    agreement::collectives_deliver_in_rank_order,
+    agreement::one_differing_rank_gives_one_error_on_all,
+    agreement::bad_arguments_are_named,
+    process::a_forgotten_communicator_is_named,
+    files::a_checkpoint_restarts_on_another_layout,
+    files::failed_saves_leave_the_old_file,
+    files::loads_refuse_what_does_not_fit,
+    files::one_file_may_have_many_spellings,
+    files::copies_of_a_file_must_have_the_same_bytes,
+    files::a_name_never_says_another_format,
+    memory::a_run_allocates_nothing,
+    memory::workspace_is_one_copy_for_slabs_and_two_for_pencils,
+];
+
+/// The cases that make hundreds of plans by every method. MPI's blocking calls spin, so they take
+/// minutes when many ranks share a core.
+pub const SLOW_SUITE: &[Case] = cases![
+    redistribute::every_method_and_schedule,
+    solvers::every_kind_at_every_length,
+    solvers::a_batch_shares_its_messages,
+    gather_scatter::threads_give_the_same_bits,
+    gather_scatter::packing_never_races_with_unpacking,
+    gather_scatter::every_copy_has_the_same_bits,
+    gather_scatter::lists_equal_their_definition,
+    gather_scatter::a_start_folds_the_local_groups_and_waits_for_nobody,
+    gather_scatter::tuning_tries_each_method_once_and_is_saved,
+    halo::accumulating_gives_the_same_bits_by_every_method,
+    halo::tuning_tries_each_method,
+    overlap::a_plan_is_in_flight_from_start_to_finish,
+    overlap::a_start_waits_for_no_other_rank,
+    overlap::plans_in_flight_together_finish_in_any_order,
+    workspace::plans_share_one_workspace,
+    workspace::plans_borrow_the_callers_memory,
+    compression::each_mode_keeps_its_promise,
+    compression::any_boxes_arrive_within_the_accuracy,
+    compression::ffts_compress_their_exchanges,
+    compression::what_cannot_compress_says_so,
+    tuning::each_effort_adds_its_choices,
+    tuning::the_fastest_wins_and_clear_losers_are_timed_once,
+    tuning::what_the_user_fixed_stays,
+    tuning::the_time_limit_ends_the_search,
+    tuning_file::saved_results_skip_the_timing,
+    tuning_file::a_search_cut_short_replaces_no_complete_one,
+    tuning_file::version_1_opens,
+    tuning_file::stale_and_damaged_files_are_reported,
+    memory::a_redistribution_allocates_nothing,
+    memory::halos_and_gather_scatters_allocate_nothing,
+];
+
+/// The cases that also run on up to 64 thread ranks.
+pub const WIDE_SUITE: &[Case] = cases![
+    solvers::a_padded_grid_may_split_unevenly,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    halo::random_halos_equal_their_definition,
+    router::records_arrive_by_sender_and_in_order,
+    router::joined_messages_respect_the_cap,
+    router::messages_and_bytes_are_counted,
+];
+
+/// The cases that every MPI runs even in a short run: each operation by each method, and the other
+/// uses of MPI.
+pub const SAMPLE: &[Case] = cases![
+    redistribute::every_method_and_schedule,
+    halo::random_halos_equal_their_definition,
+    gather_scatter::random_ids_equal_the_serial_reference,
+    overlap::plans_in_flight_together_finish_in_any_order,
+    router::records_arrive_by_sender_and_in_order,
+    agreement::collectives_deliver_in_rank_order,
+    agreement::one_differing_rank_gives_one_error_on_all,
+    files::a_checkpoint_restarts_on_another_layout,
+];
+
+/// Every case of the host, once.
+pub fn all() -> impl Iterator<Item = &'static Case> {
+    SUITE.iter().chain(SLOW_SUITE)
+}
+
+/// The names of `cases` with spaces between, for the task of a child.
+pub fn names<'a>(cases: impl IntoIterator<Item = &'a Case>) -> String {
+    Vec::from_iter(cases.into_iter().map(|case| case.0)).join(" ")
+}
+
+/// The cases of `known` that `names` lists.
+pub fn named(names: &str, known: impl Iterator<Item = &'static Case>) -> Vec<Case> {
+    let known = Vec::from_iter(known);
+    let find = |name| known.iter().find(|case| case.0 == name).map(|&&case| case);
+    names.split(' ').map(|name| find(name).unwrap_or_else(|| panic!("no case {name}"))).collect()
+}
+
+/// Runs `cases` on this rank of an MPI job. Rank 0 then prints how many ran.
+pub fn run_on_world(cases: &[Case]) {
+    let world = Communicator::world().unwrap();
+    for &(name, case) in cases {
+        match world.rank() {
+            0 => timed(name, || case(&world)),
+            _ => case(&world),
+        }
+    }
+    if world.rank() == 0 {
+        println!("{} cases on {} ranks", cases.len(), world.size());
+    }
+}
+
+/// Runs a case on each of these counts of thread ranks.
+pub fn run_on_threads((name, case): Case, rank_counts: &[usize]) {
+    for &ranks in rank_counts {
+        let outcome = std::panic::catch_unwind(|| Communicator::threads(ranks, case).unwrap());
+        assert!(outcome.is_ok(), "{name} failed on {ranks} thread ranks");
+    }
+}
