@@ -4,9 +4,9 @@ use std::f64::consts::PI;
 
 use gridloom::Kind;
 
-/// What point `j` of `n` adds to mode `k`, for each unit of its value.
+/// The entry of the transform's `n` × `n` matrix that takes point `j` to mode `k`.
 pub fn entry(kind: Kind, n: usize, [k, j]: [usize; 2]) -> f64 {
-    // Reduced as integers, so that the angle is accurate at any length.
+    // The product is reduced as an integer, so that the angle is accurate at any length.
     let angle = |a: usize, b: usize, half_turn: usize| {
         PI * (a as u128 * b as u128 % (2 * half_turn) as u128) as f64 / half_turn as f64
     };
@@ -24,7 +24,7 @@ pub fn entry(kind: Kind, n: usize, [k, j]: [usize; 2]) -> f64 {
     }
 }
 
-/// The kind that undoes this one, but for the period.
+/// The kind that undoes `kind`, up to a factor of [`period`].
 pub fn inverse(kind: Kind) -> Kind {
     match kind {
         Kind::Dct2 => Kind::Dct3,

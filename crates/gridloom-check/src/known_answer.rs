@@ -18,7 +18,7 @@ use crate::wrong;
 pub trait Value: Sample {
     /// The nearest value of this type.
     fn narrowed(value: Complex64) -> Self;
-    /// The same value.
+    /// This value as a `Complex64`, exactly.
     fn widened(self) -> Complex64;
 }
 
@@ -45,19 +45,35 @@ macro_rules! values {
 }
 values!(f32, f64);
 
-/// A plan's arrays after a round trip, and its relative errors in the L2 norm.
+/// A plan's arrays after a round trip, and their errors.
 pub struct Verified<T: Value, S: Value> {
     /// The batch of fields that was transformed.
     pub field: Array<T>,
-    /// Its spectrum.
+    /// The forward transform of `field`.
     pub spectrum: Array<S>,
-    /// That spectrum, transformed back.
+    /// The backward transform of `spectrum`.
     pub back: Array<T>,
-    /// Of the spectrum, and of the field after the round trip.
-    pub errors: [f64; 2],
+    /// How far the results are from the known answer.
+    pub errors: Errors,
 }
 
-/// Runs a plan with the default norm there and back. An error on all ranks unless both results
+/// Relative errors in the L2 norm, over all ranks.
+#[derive(Debug, Clone, Copy)]
+pub struct Errors {
+    /// The error of the spectrum.
+    pub forward: f64,
+    /// The error of the field after a forward and a backward transform.
+    pub round_trip: f64,
+}
+
+/// Squared norms over one rank's points.
+#[derive(Default)]
+struct Squares {
+    difference: f64,
+    expected: f64,
+}
+
+/// Runs a plan with the default norm there and back. Fails on all ranks unless both results
 /// are right to rounding. Collective.
 pub fn verify<T: Value, S: Value>(
     fft: &mut Fft<T, S>,
@@ -77,16 +93,17 @@ pub fn verify<T: Value, S: Value>(
         fft.ordered()?.backward(&spectrum.within(0), &mut back.within(0))?;
         comm.agree(spectrum.fetch().and(back.fetch()))?;
     }
-    let squares =
-        [known_spectrum.compare(fft.output(), &spectrum), known_field.compare(fft.input(), &back)];
-    Ok(Verified { field, spectrum, back, errors: require_small::<T>(comm, squares)? })
+    let forward = known_spectrum.compare(fft.output(), &spectrum);
+    let round_trip = known_field.compare(fft.input(), &back);
+    Ok(Verified { field, spectrum, back, errors: require_small::<T>(comm, forward, round_trip)? })
 }
 
-/// The same in place, for one field: the array, which holds it again, and the errors.
+/// Checks a round trip of one field in place, as [`verify`] does between arrays. Returns the array,
+/// which holds the field again, and the errors. Collective.
 pub fn verify_in_place<T: Value, S: Value>(
     fft: &mut Fft<T, S>,
     comm: &Communicator,
-) -> Result<(Array<S>, [f64; 2])> {
+) -> Result<(Array<S>, Errors)> {
     let (known_field, known_spectrum) = field_and_spectrum(fft);
     let mut array = comm.agree(fft.allocate_in_place())?;
     known_field.fill(fft.input(), fft.field_in(&mut array)?);
@@ -97,23 +114,27 @@ pub fn verify_in_place<T: Value, S: Value>(
     fft.ordered()?.backward_in_place(&mut placed.within(0))?;
     let round_trip = known_field.compare(fft.input(), fft.field_in(comm.agree(placed.fetch())?)?);
     drop(placed);
-    Ok((array, require_small::<T>(comm, [forward, round_trip])?))
+    Ok((array, require_small::<T>(comm, forward, round_trip)?))
 }
 
-fn require_small<T: Value>(comm: &Communicator, squares: [[f64; 2]; 2]) -> Result<[f64; 2]> {
-    let forward = relative_error(comm, squares[0])?;
-    let round_trip = relative_error(comm, squares[1])?;
+fn require_small<T: Value>(
+    comm: &Communicator,
+    forward: Squares,
+    round_trip: Squares,
+) -> Result<Errors> {
+    let forward = relative_error(comm, forward)?;
+    let round_trip = relative_error(comm, round_trip)?;
     let tolerance = if T::Complex::DTYPE.size() == 8 { 5e-6 } else { 1e-14 };
     if forward < tolerance && round_trip < tolerance {
-        return Ok([forward, round_trip]);
+        return Ok(Errors { forward, round_trip });
     }
     Err(wrong(format!(
         "wrong values: the FFT's relative error is {forward:.1e} forward and {round_trip:.1e} after a round trip"
     )))
 }
 
-fn relative_error(comm: &Communicator, squares: [f64; 2]) -> Result<f64> {
-    let all = comm.all_gather(squares)?;
+fn relative_error(comm: &Communicator, squares: Squares) -> Result<f64> {
+    let all = comm.all_gather([squares.difference, squares.expected])?;
     let [error, norm] = [0, 1].map(|i| all.iter().map(|sums| sums[i]).sum::<f64>());
     Ok((error / norm).sqrt())
 }
@@ -121,13 +142,14 @@ fn relative_error(comm: &Communicator, squares: [f64; 2]) -> Result<f64> {
 /// An array that is the product of one factor per axis.
 struct Product(Vec<Vec<Complex64>>);
 
-/// A field for this plan and its unscaled spectrum, of which a halved axis has too much.
+/// A field for this plan, and its unscaled spectrum. Along a halved axis the spectrum has all modes,
+/// of which only the first half is compared.
 fn field_and_spectrum<T: Value, S: Value>(fft: &Fft<T, S>) -> (Product, Product) {
     let is_complex = T::DTYPE.is_complex();
     let factors = fft.kinds().into_iter().enumerate().map(|(axis, kind)| {
         match (kind, fft.shape()[axis], fft.input().shape()[axis]) {
             (Kind::Fft, n, points) if n == points => fourier_factor(n, axis, is_complex),
-            (Kind::Fft, n, points) => padded_factor([n, points], axis, is_complex),
+            (Kind::Fft, n, points) => padded_factor(n, points, axis, is_complex),
             (_, n, _) => real_factor(kind, n, axis),
         }
     });
@@ -138,13 +160,14 @@ fn field_and_spectrum<T: Value, S: Value>(fft: &Fft<T, S>) -> (Product, Product)
 /// One axis of a field, and of its spectrum.
 type Factor = (Vec<Complex64>, Vec<Complex64>);
 
-/// exp(2πi · jk / n). It is reduced as integers, so that the angle is accurate at any length.
+/// exp(2πi · jk / n). The product is reduced as an integer, so that the angle is accurate at any length.
 fn root(j: usize, k: usize, n: usize) -> Complex64 {
     Complex64::cis(TAU * ((j as u128 * k as u128 % n as u128) as f64 / n as f64))
 }
 
-/// Waves alone, since an impulse would not stay within the band.
-fn padded_factor([n, points]: [usize; 2], axis: usize, is_complex: bool) -> Factor {
+/// The factor of an axis of `n` modes that is padded to `points`. It has only waves, since an impulse
+/// would not stay within the band.
+fn padded_factor(n: usize, points: usize, axis: usize, is_complex: bool) -> Factor {
     const WAVES: usize = 16;
     let (mut field, mut spectrum) = (vec![Complex64::ZERO; points], vec![Complex64::ZERO; n]);
     for wave in 0..=WAVES {
@@ -160,6 +183,7 @@ fn padded_factor([n, points]: [usize; 2], axis: usize, is_complex: bool) -> Fact
     (field, spectrum)
 }
 
+/// The factor of an axis with a cosine or sine transform, or with none.
 fn real_factor(kind: Kind, n: usize, axis: usize) -> Factor {
     let (mut field, mut spectrum) = (vec![Complex64::ZERO; n], vec![Complex64::ZERO; n]);
     if kind == Kind::None {
@@ -177,6 +201,7 @@ fn real_factor(kind: Kind, n: usize, axis: usize) -> Factor {
     (field, spectrum)
 }
 
+/// The factor of an unpadded Fourier axis: three waves and three impulses.
 fn fourier_factor(n: usize, axis: usize, is_complex: bool) -> Factor {
     let (mut field, mut spectrum) = (vec![Complex64::ZERO; n], vec![Complex64::ZERO; n]);
     for term in 1..=3 {
@@ -187,7 +212,7 @@ fn fourier_factor(n: usize, axis: usize, is_complex: bool) -> Factor {
             (0..n).for_each(|j| field[j] += amplitude * root(j, mode, n));
             spectrum[mode] += amplitude * n as f64;
         }
-        // As much energy in the impulse as in the wave.
+        // The impulse has as much energy as the wave.
         let (position, height) = ((term * n / 5 + axis + 1) % n, (n as f64).sqrt() / term as f64);
         field[position] += height;
         (0..n).for_each(|k| spectrum[k] += height * root(position, k, n).conj());
@@ -196,32 +221,34 @@ fn fourier_factor(n: usize, axis: usize, is_complex: bool) -> Factor {
 }
 
 impl Product {
-    /// Calls `visit` with the place in memory and the value of each of this rank's points, in the
-    /// fields that fill `len` elements. Each is another multiple of the product.
+    /// Calls `visit` with the offset in memory and the value of each of this rank's points, in the
+    /// fields that fill `len` elements. Field `i` is `i + 1` times the product.
     fn for_each(&self, layout: &Layout, len: usize, mut visit: impl FnMut(usize, Complex64)) {
         let fastest = fastest_axis(layout);
         for (field, first) in (0..len).step_by(layout.len().max(1)).enumerate() {
-            for_each_row(layout, |place, index| {
+            for_each_row(layout, |offset, index| {
                 let others = (0..index.len()).filter(|&axis| axis != fastest);
                 let common: Complex64 = others.map(|axis| self.0[axis][index[axis]]).product();
                 let row = &self.0[fastest][index[fastest]..][..layout.count()[fastest]];
                 let common = common * (field + 1) as f64;
-                row.iter().zip(first + place..).for_each(|(factor, at)| visit(at, common * factor));
+                row.iter()
+                    .zip(first + offset..)
+                    .for_each(|(factor, at)| visit(at, common * factor));
             });
         }
     }
 
     /// Writes this rank's part of each field.
     fn fill<T: Value>(&self, layout: &Layout, data: &mut [T]) {
-        self.for_each(layout, data.len(), |place, value| data[place] = T::narrowed(value));
+        self.for_each(layout, data.len(), |offset, value| data[offset] = T::narrowed(value));
     }
 
-    /// The squared norms, over this rank's part, of the difference and of the fields themselves.
-    fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> [f64; 2] {
-        let mut sums = [0.0; 2];
-        self.for_each(layout, data.len(), |place, expected| {
-            sums[0] += (data[place].widened() - expected).norm_sqr();
-            sums[1] += expected.norm_sqr();
+    /// Compares this rank's part of each field in `data` with the product.
+    fn compare<T: Value>(&self, layout: &Layout, data: &[T]) -> Squares {
+        let mut sums = Squares::default();
+        self.for_each(layout, data.len(), |offset, expected| {
+            sums.difference += (data[offset].widened() - expected).norm_sqr();
+            sums.expected += expected.norm_sqr();
         });
         sums
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use gridloom::Layout;
 
+/// A box, as its range of indices along each axis.
 type Bounds = Vec<Range<usize>>;
 
 /// Uneven boxes, some perhaps empty, that hold each point of `shape` once. Only some axes are cut,
@@ -17,7 +18,7 @@ pub fn tiling(random: &mut Rng, shape: &[usize], ranks: usize) -> Vec<Layout> {
     if random.bool() {
         random.shuffle(&mut boxes);
     }
-    stored(random, shape, &boxes)
+    with_random_storage(random, shape, &boxes)
 }
 
 /// Boxes that may overlap and leave points out.
@@ -27,25 +28,26 @@ pub fn scattered(random: &mut Rng, shape: &[usize], ranks: usize) -> Vec<Layout>
         start..random.usize(start + 1..=length)
     };
     let boxes: Vec<Bounds> = (0..ranks).map(|_| shape.iter().map(&mut range).collect()).collect();
-    stored(random, shape, &boxes)
+    with_random_storage(random, shape, &boxes)
 }
 
+/// Cuts `bounds` in two along one of `axes`, again and again, until each of `ranks` has a box.
 fn bisect(random: &mut Rng, bounds: Bounds, axes: &[usize], ranks: usize) -> Vec<Bounds> {
     if ranks == 1 {
         return vec![bounds];
     }
     let (axis, low_ranks) = (axes[random.usize(..axes.len())], ranks / 2);
     let Range { start, end } = bounds[axis];
-    // Near the middle, so that no rank of a large job gets most of the array.
-    let (middle, play) = (start + (end - start) * low_ranks / ranks, (end - start).div_ceil(8));
-    let cut = random.usize(middle.saturating_sub(play).max(start)..=(middle + play).min(end));
+    // The cut is near the middle, so that no rank of a large job gets most of the array.
+    let (middle, leeway) = (start + (end - start) * low_ranks / ranks, (end - start).div_ceil(8));
+    let cut = random.usize(middle.saturating_sub(leeway).max(start)..=(middle + leeway).min(end));
     let (mut low, mut high) = (bounds.clone(), bounds);
     (low[axis].end, high[axis].start) = (cut, cut);
     [bisect(random, low, axes, low_ranks), bisect(random, high, axes, ranks - low_ranks)].concat()
 }
 
-/// The boxes with memory orders, ghosts and padding, which may differ between ranks.
-fn stored(random: &mut Rng, shape: &[usize], boxes: &[Bounds]) -> Vec<Layout> {
+/// Gives the boxes random memory orders, ghosts and padding, which may differ between ranks.
+fn with_random_storage(random: &mut Rng, shape: &[usize], boxes: &[Bounds]) -> Vec<Layout> {
     let mut order: Vec<usize> = (0..shape.len()).collect();
     random.shuffle(&mut order);
     let (orders_differ, is_dense) = (random.u8(..4) == 0, random.bool());

@@ -3,14 +3,14 @@
 //! This crate is internal to gridloom and changes with it. Users run `gridloom check`.
 
 pub mod definition;
-pub mod ghosts;
-pub mod groups;
+pub mod gather_scatter;
+pub mod halo;
 pub mod known_answer;
 pub mod layouts;
-pub mod moves;
 pub mod numbers;
 pub mod placed;
 pub mod points;
+pub mod redistribute;
 
 use fastrand::Rng;
 use gridloom::{
@@ -18,11 +18,11 @@ use gridloom::{
     Schedule,
 };
 
-use ghosts::Frames;
-use groups::Mesh;
-use moves::Move;
+use gather_scatter::GatherScatterCase;
+use halo::HaloCase;
+use redistribute::RedistributeCase;
 
-/// Why a check did not pass. The same on all ranks.
+/// Why a check did not pass. All ranks get the same failure.
 #[derive(Debug)]
 pub enum Failure {
     /// A plan could not be made.
@@ -64,19 +64,20 @@ pub fn suite(
     let random = &mut Rng::with_seed(seed);
     for case in 0..cases {
         let (ranks, options) = (comm.size(), varied(options, random));
-        // Each rank works out the reference from the arguments of all.
-        let share = 1 + 20_000 / ranks.max(400);
+        // Each rank works out the reference from the ids of all, so a large job gets fewer on each.
+        let entries = 1 + 20_000 / ranks.max(400);
         match case % 4 {
-            1 => Frames::random(random, ranks, 300).check(comm, options, random),
-            2 => Mesh::random(random, ranks, share).check(comm, options, random, 3),
-            _ => Move::small(random, ranks).check(comm, options),
+            1 => HaloCase::random(random, ranks, 300).check(comm, options, random),
+            2 => GatherScatterCase::random(random, ranks, entries).check(comm, options, random, 3),
+            _ => RedistributeCase::small(random, ranks).check(comm, options),
         }?;
     }
-    Move::large(random, comm.size()).check(comm, varied(options, random))?;
+    RedistributeCase::large(random, comm.size()).check(comm, varied(options, random))?;
     check_fft(comm, varied(options, random), random)
 }
 
-/// Also pretends to nodes of mixed sizes, so that shared memory and messages work side by side.
+/// Adds random choices to `options`: who permutes, persistent requests, and sometimes small pretended
+/// nodes, so that shared memory and messages work side by side.
 pub fn varied(options: &Options, random: &mut Rng) -> Options {
     let permutation = if random.bool() { Permutation::Packing } else { Permutation::Unpacking };
     let options = options.clone().permutation(permutation).persistent_requests(random.bool());
@@ -86,6 +87,7 @@ pub fn varied(options: &Options, random: &mut Rng) -> Options {
     }
 }
 
+/// Checks one padded FFT of mixed kinds, between random bricks, against a known answer.
 fn check_fft(comm: &Communicator, options: Options, random: &mut Rng) -> Result<(), Failure> {
     let side = 12 + (comm.size() as f64).cbrt() as usize;
     let shape = [(); 3].map(|()| random.usize(side..2 * side));

@@ -4,7 +4,7 @@ use gridloom::{Complex, Operator, Reducible};
 
 /// A type that the checks can make up and combine.
 pub trait Number: Reducible + PartialEq + std::fmt::Debug {
-    /// Those that it supports.
+    /// The operators that this type supports.
     const OPERATORS: &[Operator] = Operator::ALL;
 
     /// A value whose sums and products round or wrap.
@@ -13,10 +13,10 @@ pub trait Number: Reducible + PartialEq + std::fmt::Debug {
     /// A value whose sums are exact.
     fn small(number: i16) -> Self;
 
-    /// The result for no values.
+    /// The result of `operator` for no values.
     fn identity(operator: Operator) -> Self;
 
-    /// The result for two.
+    /// The result of `operator` for two values.
     fn combine(self, other: Self, operator: Operator) -> Self;
 }
 
@@ -87,7 +87,7 @@ macro_rules! integers {
 }
 integers!(i32, i64);
 
-/// Calls a generic function with one of the six types.
+/// Calls a generic function with a random one of the six reducible types.
 macro_rules! with_any_number {
     ($random:expr, $function:ident($($argument:expr),*)) => {
         match $random.u8(..6) {
@@ -102,7 +102,7 @@ macro_rules! with_any_number {
 }
 pub(crate) use with_any_number;
 
-/// Bits that differ for any two lists of numbers, for all practical purposes.
+/// Hashes a list of numbers, for test values that differ from place to place.
 pub fn scrambled<const N: usize>(numbers: [usize; N]) -> u64 {
     numbers.into_iter().fold(0, |state: u64, number| {
         let state = (state ^ number as u64).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -1,7 +1,7 @@
-//! A host array where a plan's device needs it.
+//! Puts a host array on a plan's device, so that one check serves the host and a GPU.
 //!
-//! On a GPU the values reach it late, in a stream of this thread's that waits for no other, and are
-//! fetched in the same stream. A run that is not ordered on that stream gives wrong values.
+//! On a GPU, the copies there and back are queued in this thread's own stream, which waits for no
+//! other. A run that is not ordered on that stream therefore gives wrong values.
 
 use std::cell::OnceCell;
 use std::marker::PhantomData;
@@ -16,7 +16,7 @@ use gridloom_cuda::{Gpu, Memory, OwnStream, Places, Stream};
 
 thread_local!(static STREAM: OnceCell<OwnStream> = const { OnceCell::new() });
 
-/// This thread's. A plan must have chosen its GPU.
+/// This thread's stream, made on first use. A plan must already have chosen the thread's GPU.
 pub fn stream() -> Result<Stream> {
     STREAM.with(|own| {
         if own.get().is_none() {
@@ -31,7 +31,7 @@ pub fn wait() -> Result<()> {
     Ok(STREAM.with(|own| own.get().map_or(Ok(()), |own| own.get().synchronize()))?)
 }
 
-/// Any plan.
+/// A plan whose next run can be ordered on this thread's stream.
 pub trait Ordered {
     /// The plan, with its next run on this thread's stream if it runs on a GPU.
     fn ordered(&mut self) -> Result<&mut Self>;
@@ -52,18 +52,18 @@ macro_rules! ordered {
 }
 ordered!([T: Sample, S: Sample] Fft<T, S>, [T: Pod] Redistribute<T>, [T: Pod] Halo<T>, [] GatherScatter);
 
-/// The array itself, or its copy on a GPU.
+/// A host array on a device: the array itself on the host, or a copy of it on a GPU.
 pub struct Placed<'a, T> {
     host: &'a mut [T],
     copy: Option<Memory>,
-    /// Where values wait for their turn in the stream.
-    waiting: Option<Memory>,
+    /// GPU memory that holds new values until the stream copies them into `copy`.
+    staging: Option<Memory>,
 }
 
 impl<'a, T: Pod> Placed<'a, T> {
-    /// With the array's present values.
+    /// Places `host` on `device`, with its present values.
     pub fn new(device: Device, host: &'a mut [T]) -> Result<Self> {
-        let mut placed = Placed { host, copy: None, waiting: None };
+        let mut placed = Placed { host, copy: None, staging: None };
         if device != Device::Cpu {
             placed.copy = Some(Memory::new(stream()?.gpu, size_of_val(placed.host))?);
             placed.change(|_| ())?;
@@ -71,41 +71,43 @@ impl<'a, T: Pod> Placed<'a, T> {
         Ok(placed)
     }
 
-    /// Gives it the values that `change` leaves in the host array.
+    /// Lets `change` write the host array, and queues the copy of the result to the device.
     pub fn change(&mut self, change: impl FnOnce(&mut [T])) -> Result<()> {
         change(self.host);
         if let Some(copy) = &self.copy {
-            let waiting = self.waiting.insert(Memory::of(copy.gpu(), self.host)?);
-            // SAFETY: both are that long, and wait for the GPU when they are dropped.
-            unsafe { stream()?.copy(waiting.address(), copy.address(), copy.bytes()) }?;
+            let staging = self.staging.insert(Memory::of(copy.gpu(), self.host)?);
+            // SAFETY: `staging` and `copy` both have the host array's size, and a `Memory` waits
+            // for the GPU before it is freed.
+            unsafe { stream()?.copy(staging.address(), copy.address(), copy.bytes()) }?;
         }
         Ok(())
     }
 
-    /// Brings its values to the host array.
+    /// Copies the device's values to the host array, and waits for that.
     pub fn fetch(&mut self) -> Result<&mut [T]> {
         if let Some(copy) = &self.copy {
             let to = self.host.as_mut_ptr().expose_provenance();
-            // SAFETY: both are that long, and this waits for the copy.
+            // SAFETY: `copy` has the host array's size, and that array stays borrowed until the
+            // wait below has seen the copy end.
             unsafe { stream()?.copy(copy.address(), to, copy.bytes()) }?;
             wait()?;
         }
         Ok(self.host)
     }
 
-    /// All but `guard` elements at each end.
-    pub fn within(&mut self, guard: usize) -> Part<'_, T> {
+    /// The elements on the device, less `guard` of them at each end.
+    pub fn within(&mut self, guard: usize) -> PlacedSlice<'_, T> {
         self.part(guard..self.host.len() - guard)
     }
 
-    /// Some elements.
-    pub fn part(&mut self, range: Range<usize>) -> Part<'_, T> {
+    /// A range of the elements on the device.
+    pub fn part(&mut self, range: Range<usize>) -> PlacedSlice<'_, T> {
         let (len, host) = (self.host[range.clone()].len(), self.host.as_mut_ptr());
         let (start, device) = match &self.copy {
             Some(copy) => (std::ptr::with_exposed_provenance_mut(copy.address()), Device::Cuda),
             None => (host, Device::Cpu),
         };
-        Part { start: start.wrapping_add(range.start), len, device, loan: PhantomData }
+        PlacedSlice { start: start.wrapping_add(range.start), len, device, loan: PhantomData }
     }
 }
 
@@ -113,7 +115,7 @@ impl<'a, T: Pod> Placed<'a, T> {
 pub fn between<A: Pod, B: Pod>(
     device: Device,
     (source, target): (&[A], &mut [B]),
-    work: impl FnOnce(&Part<A>, &mut Part<B>) -> Result<()>,
+    work: impl FnOnce(&PlacedSlice<A>, &mut PlacedSlice<B>) -> Result<()>,
 ) -> Result<()> {
     let mut source = source.to_vec();
     let (mut from, mut to) = (Placed::new(device, &mut source)?, Placed::new(device, target)?);
@@ -121,34 +123,36 @@ pub fn between<A: Pod, B: Pod>(
     to.fetch().map(drop)
 }
 
-/// What a plan is given.
-pub struct Part<'a, T> {
+/// Borrowed elements of a [`Placed`] array, which a plan takes as an argument.
+pub struct PlacedSlice<'a, T> {
     start: *mut T,
     len: usize,
     device: Device,
     loan: PhantomData<&'a mut T>,
 }
 
-impl<'a, T> Part<'a, T> {
-    /// It in equal parts. They come backwards, so that they do not lie as one array would.
-    pub fn fields(self, count: usize) -> Vec<Part<'a, T>> {
+impl<'a, T> PlacedSlice<'a, T> {
+    /// Splits this into `count` fields, last first, so that they do not lie as one array would.
+    pub fn fields(self, count: usize) -> Vec<PlacedSlice<'a, T>> {
         let len = self.len / count;
-        let field = |index| Part { start: self.start.wrapping_add(index * len), len, ..self };
+        let field =
+            |index| PlacedSlice { start: self.start.wrapping_add(index * len), len, ..self };
         (0..count).rev().map(field).collect()
     }
 
-    /// For a start that owns its arrays.
+    /// Drops the lifetime, for a start that must own its arrays.
     ///
     /// # Safety
     /// The result is dropped before its [`Placed`] is used again.
-    pub unsafe fn detached(self) -> Part<'static, T> {
-        Part { start: self.start, len: self.len, device: self.device, loan: PhantomData }
+    pub unsafe fn detached(self) -> PlacedSlice<'static, T> {
+        PlacedSlice { start: self.start, len: self.len, device: self.device, loan: PhantomData }
     }
 
-    /// The plainest copy, of as many elements as both have.
-    pub fn copy_from(&mut self, source: &Part<T>) -> Result<()> {
+    /// Copies as many elements as both slices have, with one `memcpy` or its GPU equivalent.
+    pub fn copy_from(&mut self, source: &PlacedSlice<T>) -> Result<()> {
         let len = self.len.min(source.len);
-        // SAFETY: both are borrowed, and a placed array waits for the GPU when it is dropped.
+        // SAFETY: both slices have at least `len` elements, and do not overlap since each is an
+        // exclusive loan. A placed array waits for the GPU before it is freed.
         unsafe {
             match self.device {
                 Device::Cpu => {
@@ -163,15 +167,15 @@ impl<'a, T> Part<'a, T> {
     }
 }
 
-// SAFETY: a part is a loan of elements that no other part has.
-unsafe impl<T> Elements<T> for Part<'_, T> {
+// SAFETY: the slice borrows `len` initialized elements on `device`, which stay where they are.
+unsafe impl<T> Elements<T> for PlacedSlice<'_, T> {
     fn locate(&self) -> (*const [T], Device) {
         (std::ptr::slice_from_raw_parts(self.start, self.len), self.device)
     }
 }
 
-// SAFETY: as above.
-unsafe impl<T> ElementsMut<T> for Part<'_, T> {
+// SAFETY: the borrow is exclusive, and `fields` splits it into slices that do not overlap.
+unsafe impl<T> ElementsMut<T> for PlacedSlice<'_, T> {
     fn locate_mut(&mut self) -> (*mut [T], Device) {
         (std::ptr::slice_from_raw_parts_mut(self.start, self.len), self.device)
     }

@@ -5,7 +5,7 @@ use gridloom::{Layout, Result};
 
 use crate::wrong;
 
-/// Calls `visit` with the place in memory, and the index in the whole array, of the first point of
+/// Calls `visit` with the offset in memory, and the index in the whole array, of the first point of
 /// each owned row along the fastest axis. It works from the layout's description alone, and uses none
 /// of the library's copies.
 pub(crate) fn for_each_row(layout: &Layout, mut visit: impl FnMut(usize, &[usize])) {
@@ -13,13 +13,13 @@ pub(crate) fn for_each_row(layout: &Layout, mut visit: impl FnMut(usize, &[usize
     let along = &mut count[fastest_axis(layout)];
     *along = 1.min(*along);
     for mut row in 0..count.iter().product() {
-        let mut place = 0;
+        let mut offset = 0;
         for &axis in layout.order().iter().rev() {
-            place += (layout.ghosts()[axis].0 + row % count[axis]) * layout.strides()[axis];
+            offset += (layout.ghosts()[axis].0 + row % count[axis]) * layout.strides()[axis];
             index[axis] = layout.start()[axis] + row % count[axis];
             row /= count[axis];
         }
-        visit(place, &index);
+        visit(offset, &index);
     }
 }
 
@@ -27,13 +27,13 @@ pub(crate) fn fastest_axis(layout: &Layout) -> usize {
     layout.order()[layout.order().len() - 1]
 }
 
-/// Calls `visit` with each owned point's place in memory and its position in the whole array.
+/// Calls `visit` with each owned point's offset in memory and its position in the whole array.
 fn for_each_point(layout: &Layout, mut visit: impl FnMut(usize, usize)) {
     let (shape, fastest) = (layout.shape(), fastest_axis(layout));
     let step: usize = shape[fastest + 1..].iter().product();
-    for_each_row(layout, |place, index| {
+    for_each_row(layout, |offset, index| {
         let position = index.iter().zip(shape).fold(0, |before, (i, n)| before * n + i);
-        (0..layout.count()[fastest]).for_each(|i| visit(place + i, position + i * step));
+        (0..layout.count()[fastest]).for_each(|i| visit(offset + i, position + i * step));
     });
 }
 
@@ -49,16 +49,16 @@ fn value<T: Pod>(position: usize, salt: usize) -> T {
     element
 }
 
-/// Writes the owned points, and nothing else.
+/// Gives each owned point a value made from its position and `salt`, and writes nothing else.
 pub fn fill<T: Pod>(layout: &Layout, array: &mut [T], salt: usize) {
-    for_each_point(layout, |place, position| array[place] = value(position, salt));
+    for_each_point(layout, |offset, position| array[offset] = value(position, salt));
 }
 
-/// An error unless every owned point has the bits that `fill` gives it.
+/// Fails unless every owned point has the bits that `fill` gives it.
 pub fn verify<T: Pod>(layout: &Layout, array: &[T], salt: usize) -> Result<()> {
     let mut first_wrong = None;
-    for_each_point(layout, |place, position| {
-        if bytemuck::bytes_of(&array[place]) != bytemuck::bytes_of(&value::<T>(position, salt)) {
+    for_each_point(layout, |offset, position| {
+        if bytemuck::bytes_of(&array[offset]) != bytemuck::bytes_of(&value::<T>(position, salt)) {
             first_wrong.get_or_insert(position);
         }
     });

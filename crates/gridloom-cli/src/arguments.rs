@@ -136,9 +136,9 @@ pub enum Shuffle {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Operation {
-    /// Its recipe
+    /// An FFT's passes and exchanges
     Fft,
-    /// Its messages and bytes, directly and by the crystal router; the shape counts hexahedra
+    /// A gather-scatter's messages and bytes, directly and by the crystal router; the shape counts hexahedra
     GatherScatter,
 }
 
@@ -264,6 +264,7 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
 }
 
 impl PlanArguments {
+    /// The options that the flags set. Those left out keep their defaults and variables.
     pub fn options(&self) -> Options {
         let options =
             self.threads.map(NonZeroUsize::get).into_iter().fold(Options::new(), Options::threads);
@@ -275,7 +276,7 @@ impl PlanArguments {
         self.tuning_seconds.into_iter().fold(options, Options::tuning_time)
     }
 
-    /// With no options yet.
+    /// Begins an FFT on the user's grid, if one is given. The caller adds the options.
     pub fn builder<T: Sample, S: Sample>(
         &self,
         shape: &[usize],
@@ -340,7 +341,7 @@ impl fmt::Display for Lengths {
     }
 }
 
-/// The ranks along each axis: as given, or so that the bricks come closest to cubes.
+/// The number of ranks along each axis: as given, or so that the bricks come closest to cubes.
 pub fn brick_grid(
     shape: &[usize],
     given: Option<&Lengths>,

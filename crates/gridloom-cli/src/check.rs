@@ -9,7 +9,7 @@ use gridloom_check::Failure;
 
 use crate::arguments::CheckArguments;
 
-/// One rank would exchange nothing.
+/// The thread ranks of a check without mpirun. One rank would exchange nothing.
 const DEFAULT_THREAD_RANKS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
 pub fn run(arguments: &CheckArguments, world: &Communicator) -> Result<String> {
@@ -18,7 +18,7 @@ pub fn run(arguments: &CheckArguments, world: &Communicator) -> Result<String> {
     crate::on_ranks(ranks, world, |comm| check(arguments, comm, kind))
 }
 
-/// Prints as it goes, so that a hang in the machine's MPI shows where it is.
+/// Checks each method and schedule. It prints as it goes, so that a hang in the machine's MPI shows where it is.
 fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<String> {
     let say = |text: String| {
         if comm.rank() == 0 {
@@ -27,7 +27,7 @@ fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<
     };
     let options = arguments.device.into_iter().fold(Options::new(), Options::device);
     let options = options.effort(Effort::Estimate);
-    // The least of plans finds the device, or says why there is none.
+    // An empty plan finds the device, or says why there is none.
     let plain = options.clone().method(Method::P2p);
     let device = GatherScatter::builder(&[]).comm(comm).options(plain).build()?.device();
     ensure!(
@@ -41,7 +41,7 @@ fn check(arguments: &CheckArguments, comm: &Communicator, kind: &str) -> Result<
     let (mut passed, mut declined, mut failed) = (0, Vec::new(), 0);
     let methods: Vec<_> =
         named.map_or(gridloom_check::methods(device).collect(), |only| vec![only]);
-    // On one rank they are all the same.
+    // On one rank all methods and schedules do the same.
     let most = if comm.size() == 1 { 1 } else { usize::MAX };
     for method in methods.into_iter().take(most) {
         for schedule in gridloom_check::schedules().take(most) {

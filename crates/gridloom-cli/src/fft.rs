@@ -37,39 +37,42 @@ pub fn run(arguments: &FftArguments, comm: &Communicator) -> Result<()> {
         (false, true) => SampleType::Complex64,
         (false, false) => SampleType::Complex128,
     };
-    let job = Job { comm, reader, writer };
-    Ok(with_fft_types!(sample_type, &kinds, transform(job, (&shape, &kinds), arguments))?)
+    let files = Files { comm, reader, writer };
+    Ok(with_fft_types!(sample_type, &kinds, transform(files, &shape, &kinds, arguments))?)
 }
 
-struct Job<'a> {
+/// The open input and output files, and the ranks that share them.
+struct Files<'a> {
     comm: &'a Communicator,
     reader: Reader,
     writer: Writer,
 }
 
 fn transform<T: Sample, S: Sample>(
-    job: Job,
-    (shape, kinds): (&[usize], &[Kind]),
+    files: Files,
+    shape: &[usize],
+    kinds: &[Kind],
     arguments: &FftArguments,
 ) -> gridloom::Result<()> {
     let options = arguments.engine.into_iter().fold(arguments.plan.options(), Options::engine);
-    let builder = arguments.plan.builder::<T, S>(shape, job.comm).options(options).kinds(kinds);
+    let builder = arguments.plan.builder::<T, S>(shape, files.comm).options(options).kinds(kinds);
     let builder = arguments.compression.into_iter().fold(builder, FftBuilder::compression);
     let mut fft = builder.norm(arguments.norm).build()?;
-    crate::warn(&fft.report(), job.comm);
+    crate::warn(&fft.report(), files.comm);
     let (field, spectrum) = (fft.input().clone(), fft.output().clone());
     let device = fft.device();
     let arrays = field.len() * size_of::<T>() + spectrum.len() * size_of::<S>();
-    require_memory(job.comm, "the arrays", arrays)?;
+    require_memory(files.comm, "the arrays", arrays)?;
     // The plan moves into the closure, so that its workspace is freed before the writing.
     if arguments.inverse {
-        job.run(device, &spectrum, &field, move |from, to| fft.backward(from, to))
+        files.run(device, &spectrum, &field, move |from, to| fft.backward(from, to))
     } else {
-        job.run(device, &field, &spectrum, move |from, to| fft.forward(from, to))
+        files.run(device, &field, &spectrum, move |from, to| fft.forward(from, to))
     }
 }
 
-impl Job<'_> {
+impl Files<'_> {
+    /// Reads the input into layout `from`, transforms it on `device`, and writes it from layout `to`.
     fn run<A: Element, B: Element>(
         self,
         device: Device,

@@ -8,19 +8,21 @@ use gridloom_check::numbers::scrambled;
 
 use crate::arguments::{Lengths, MeshArguments, Shuffle, brick_grid};
 
-/// Every rank lists all elements.
+/// The limit on elements and on ranks, since every rank lists all elements.
 const MOST_ELEMENTS: usize = 1 << 24;
+/// The most points along an element's edge.
 const MOST_POINTS: usize = 64;
 
 pub struct Hexahedra {
+    /// The number of elements along each axis.
     shape: [usize; 3],
-    /// Along each edge of an element.
+    /// The number of points along each edge of an element.
     points: usize,
     shuffle: Shuffle,
     grid: Vec<usize>,
-    /// By element, in C order.
+    /// The rank that has each element, with the elements in C order.
     owners: Vec<usize>,
-    /// Rank after rank, each in its own order.
+    /// The elements, rank after rank, in the order in which each rank stores its own.
     elements: Vec<usize>,
 }
 
@@ -65,6 +67,7 @@ impl Hexahedra {
         &self.elements[before(rank)..before(rank + 1)]
     }
 
+    /// The number of entries on `rank`: one for each point of each of its elements.
     pub fn len(&self, rank: usize) -> usize {
         self.elements_of(rank).len() * self.points.pow(3)
     }
@@ -78,11 +81,12 @@ impl Hexahedra {
         })
     }
 
+    /// The gather-scatter id of a global point.
     pub fn id(&self, point: [usize; 3]) -> i64 {
         1 + position(point, self.shape.map(|n| n * (self.points - 1) + 1)) as i64
     }
 
-    /// The elements that have a point.
+    /// The elements that contain `point`.
     pub fn around(&self, point: [usize; 3]) -> impl Iterator<Item = usize> + Clone {
         let order = self.points - 1;
         let along = |axis: usize| {
@@ -116,6 +120,7 @@ impl Hexahedra {
     }
 }
 
+/// The indices of the item at `position` in an array of this shape in C order.
 fn coordinates(position: usize, [_, b, c]: [usize; 3]) -> [usize; 3] {
     [position / (b * c), position / c % b, position % c]
 }
@@ -124,7 +129,7 @@ fn position([i, j, k]: [usize; 3], [_, b, c]: [usize; 3]) -> usize {
     (i * b + j) * c + k
 }
 
-/// In C order.
+/// All triples of indices from three ranges, in C order.
 fn product(ranges: [Range<usize>; 3]) -> impl Iterator<Item = [usize; 3]> + Clone {
     let [a, b, c] = ranges.map(|range| (range.start, range.end));
     (a.0..a.1).flat_map(move |i| (b.0..b.1).flat_map(move |j| (c.0..c.1).map(move |k| [i, j, k])))

@@ -18,7 +18,7 @@ pub struct KindArguments {
 }
 
 impl KindArguments {
-    /// One for each of `count` axes. `is_real` says whether the field is.
+    /// The kind of each of `count` axes. `is_real` says whether the field is real.
     pub fn resolve(&self, count: usize, is_real: bool) -> Result<Vec<Kind>> {
         let mut axes = Vec::new();
         for &named in &self.axes {
@@ -41,7 +41,7 @@ impl KindArguments {
             let index = index.filter(|&(len, _)| len == given).map(|(_, index)| index).next();
             kinds[axis] = index.map_or(Kind::Fft, |index| self.kinds[index]);
         }
-        // NumPy would halve the one that is listed last.
+        // NumPy would halve the axis that is listed last.
         let listed_last = axes.into_iter().rfind(|&axis| kinds[axis] == Kind::Fft);
         ensure!(
             !is_real || listed_last == halved_axis(&kinds),
@@ -51,12 +51,12 @@ impl KindArguments {
     }
 }
 
-/// The one that a real field's transform halves. With none, its spectrum is real too.
+/// The axis that a real field's transform halves. With no such axis, the spectrum is real too.
 pub fn halved_axis(kinds: &[Kind]) -> Option<usize> {
     kinds.iter().rposition(|&kind| kind == Kind::Fft)
 }
 
-/// What a solver's plan may add.
+/// The arguments that a solver adds to a plain FFT: kinds, padding and a batch.
 #[derive(Args)]
 pub struct SolverArguments {
     #[command(flatten)]
@@ -70,7 +70,7 @@ pub struct SolverArguments {
 }
 
 impl SolverArguments {
-    /// All but the kinds.
+    /// Gives `builder` the padding and the batch. The caller resolves the kinds.
     pub fn apply<T: Sample, S: Sample>(&self, builder: FftBuilder<T, S>) -> FftBuilder<T, S> {
         let builder = self.batch.into_iter().fold(builder, FftBuilder::batch);
         self.padded.iter().fold(builder, |builder, Lengths(shape)| builder.padded(shape))

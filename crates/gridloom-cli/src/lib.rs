@@ -23,21 +23,22 @@ use gridloom::{Communicator, ErrorKind, Report};
 
 use arguments::{Bench, Command};
 
-/// Returns the exit status: 0; 1 after one message; or 2 for a wrong command line.
+/// Runs a command line, and returns the exit status: 0 for success, 1 after an error's message, or 2
+/// for a wrong command line.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
-    // First, so that under mpirun only rank 0 speaks, even about the command line.
+    // MPI starts before the parsing, so that only rank 0 reports a wrong command line.
     let world = Communicator::world();
-    let speaks = world.as_ref().map_or(true, |world| world.rank() == 0);
+    let prints = world.as_ref().map_or(true, |world| world.rank() == 0);
     let command = match Command::try_parse_from(spelling::normalized(&Command::command(), words)) {
         Ok(command) => command,
         Err(usage) => {
-            if speaks {
+            if prints {
                 let _ = usage.print();
             }
             return usage.exit_code() as u8;
         }
     };
-    let printed = run(&command, world).and_then(|report| match speaks {
+    let printed = run(&command, world).and_then(|report| match prints {
         true => Ok(stdout().write_all(report.as_bytes()).and_then(|()| stdout().flush())?),
         false => Ok(()),
     });
@@ -46,13 +47,13 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
     };
     // Other ranks may never hear of a failure of MPI; every other error is the same on all.
     let kind = error.downcast_ref().map(gridloom::Error::kind);
-    if speaks || kind == Some(ErrorKind::Mpi) {
+    if prints || kind == Some(ErrorKind::Mpi) {
         eprintln!("gridloom: {error}");
     }
     1
 }
 
-/// Returns what is to be printed.
+/// Runs a subcommand, and returns the text for standard output.
 fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<String> {
     match command {
         Command::Fft(arguments) => on_ranks(arguments.plan.ranks, &world?, |comm| {
@@ -80,7 +81,7 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
     }
 }
 
-/// Passes on what went wrong in a plan's tuning.
+/// Prints the warnings of a plan's tuning, on rank 0.
 fn warn(report: &Report, comm: &Communicator) {
     for warning in report.warnings.iter().filter(|_| comm.rank() == 0) {
         eprintln!("gridloom: warning: {warning}");

@@ -23,18 +23,20 @@ fn positive(text: &str) -> anyhow::Result<f64> {
 /// The messages and bytes that one rank sends.
 pub type Sent = (usize, usize);
 
+/// What the busiest rank sends in one exchange, with a message to each peer.
 fn direct(stage: &PreviewStage) -> Sent {
     (stage.messages, stage.bytes)
 }
 
-/// Each step halves a group of ranks, and carries half of what the rank holds for that group.
+/// What the busiest rank sends in one exchange through the crystal router. Each of its steps halves a
+/// group of ranks, and carries half of what the rank holds for that group.
 fn routed(&PreviewStage { peers, bytes, .. }: &PreviewStage) -> Sent {
     let steps = (peers + 1).next_power_of_two().ilog2() as usize;
     (steps, (bytes + bytes / peers.max(1)) / 2 * steps)
 }
 
-/// A row for each way through the network: the sums over a forward transform's exchanges.
-pub fn ways(name: &str, preview: &Preview) -> [(String, Sent); 2] {
+/// Two rows of a prediction, direct and routed: the sums over a forward transform's exchanges.
+pub fn rows(name: &str, preview: &Preview) -> [(String, Sent); 2] {
     let sum = |of: fn(&PreviewStage) -> Sent| {
         preview.stages.iter().map(of).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
     };
@@ -42,6 +44,7 @@ pub fn ways(name: &str, preview: &Preview) -> [(String, Sent); 2] {
 }
 
 impl Network {
+    /// A table of the predicted time of each named row.
     pub fn prediction(self, rows: &[(String, Sent)]) -> String {
         let Network { latency, bandwidth } = self;
         let width = rows.iter().map(|(name, _)| name.len()).fold(0, usize::max);
@@ -50,8 +53,10 @@ impl Network {
         };
         let row = |(name, (messages, bytes)): &(String, Sent)| {
             let megabytes = *bytes as f64 / 1e6;
-            let (waits, flows) = (*messages as f64 * latency / 1e3, megabytes / bandwidth);
-            let [a, b, c, d] = [megabytes, waits, flows, waits + flows].map(|x| format!("{x:.3}"));
+            let (latency_ms, transfer_ms) =
+                (*messages as f64 * latency / 1e3, megabytes / bandwidth);
+            let [a, b, c, d] = [megabytes, latency_ms, transfer_ms, latency_ms + transfer_ms]
+                .map(|x| format!("{x:.3}"));
             line(name, [messages.to_string(), a, b, c, d])
         };
         format!(

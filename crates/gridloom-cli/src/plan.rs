@@ -1,4 +1,4 @@
-//! `gridloom plan`: the recipe for a job that is not running.
+//! `gridloom plan`: what an operation would do in a job that is not running.
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -28,7 +28,7 @@ fn gather_scatter<T: Sample>(arguments: &PreviewArguments) -> Result<String> {
     ensure!(arguments.svg.is_none(), "--svg only draws FFTs");
     let ranks = arguments.ranks.get();
     let mesh = Hexahedra::new(&arguments.shape, arguments.grid.as_ref(), &arguments.mesh, ranks)?;
-    // One more value leads each message.
+    // Each message begins with a header of one value.
     let bytes = |points| (1 + points) * size_of::<T>();
     let of_rank =
         |from| mesh.shared_points(from).into_iter().map(move |(to, n)| (from, to, bytes(n)));
@@ -39,9 +39,9 @@ fn gather_scatter<T: Sample>(arguments: &PreviewArguments) -> Result<String> {
     let figures = |name, Load { messages, most_messages, bytes, most_bytes, .. }| {
         line(name, [messages, most_messages, bytes, most_bytes].map(|figure| figure.to_string()))
     };
-    let ways = [("direct", direct), ("crystal", routed)];
-    let ways = ways.map(|(name, load)| (name.into(), (load.most_messages, load.most_bytes)));
-    let prediction = arguments.network.map(|network| format!("\n{}", network.prediction(&ways)));
+    let rows = [("direct", direct), ("crystal", routed)];
+    let rows = rows.map(|(name, load)| (name.into(), (load.most_messages, load.most_bytes)));
+    let prediction = arguments.network.map(|network| format!("\n{}", network.prediction(&rows)));
     Ok(format!(
         "gather-scatter of {} over {mesh}{}{}{}\n{}",
         T::DTYPE,
@@ -65,15 +65,15 @@ fn fft(arguments: &PreviewArguments, world: &Communicator) -> Result<String> {
     let Some(network) = arguments.network else {
         return Ok(format!("{preview}\n"));
     };
-    let mut ways = network::ways("as above", &preview).to_vec();
+    let mut rows = network::rows("as above", &preview).to_vec();
     let ranks = arguments.ranks.get();
-    ways.extend(network::ways("slabs", &on_grid(Some(&[ranks]))?));
+    rows.extend(network::rows("slabs", &on_grid(Some(&[ranks]))?));
     let short = (2..=ranks.isqrt()).rfind(|&short| ranks.is_multiple_of(short));
     if let Some(short) = short.filter(|_| arguments.shape.0.len() > 2) {
         let pencils = on_grid(Some(&[ranks / short, short]))?;
-        ways.extend(network::ways(&format!("pencils {}x{short}", ranks / short), &pencils));
+        rows.extend(network::rows(&format!("pencils {}x{short}", ranks / short), &pencils));
     }
-    Ok(format!("{preview}\n\n{}", network.prediction(&ways)))
+    Ok(format!("{preview}\n\n{}", network.prediction(&rows)))
 }
 
 fn preview<T: Sample, S: Sample>(

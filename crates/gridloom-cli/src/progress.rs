@@ -6,7 +6,7 @@ use std::time::Duration;
 use gridloom::{Communicator, Layout};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// A smaller array is done before a bar could be read.
+/// The smallest array that gets a bar. A smaller one is done before the bar could be read.
 const LEAST_POINTS: usize = 1 << 22;
 
 pub struct Progress(ProgressBar);

@@ -1,13 +1,14 @@
-//! Drawing the decompositions of a recipe: the array as a cuboid, with a colour for each rank.
+//! Draws the decomposition of each pass of an FFT: the array as a cuboid, with a colour for each rank.
 //!
 //! All text in the picture is numbers and fixed words, so nothing needs escaping.
 
 use gridloom::Layout;
 use gridloom::internal::{Preview, PreviewStage};
 
-const PANEL: f64 = 340.0;
+/// The width and the height of one pass's panel, in pixels.
+const WIDTH: f64 = 340.0;
 const HEIGHT: f64 = 390.0;
-/// The longest axis on the page, and the least that any other gets.
+/// The pixels of the array's longest axis, and the fewest that any other axis gets.
 const SIDE: f64 = 190.0;
 const LEAST_SIDE: f64 = 45.0;
 /// Where one step along each drawn axis leads: down, back and right.
@@ -16,12 +17,12 @@ const DIRECTIONS: [(f64, f64); 3] = [(0.0, 1.0), (0.42, -0.32), (1.0, 0.0)];
 const MOST_STRIPES: usize = 48;
 
 pub fn decompositions(preview: &Preview) -> String {
-    let width = PANEL * preview.stages.len() as f64;
+    let width = WIDTH * preview.stages.len() as f64;
     let axes = drawn_axes(preview);
     let panels = preview.stages.iter().enumerate().map(|(index, stage)| {
         format!(
             "<g transform=\"translate({} 0)\">\n{}</g>\n",
-            PANEL * index as f64,
+            WIDTH * index as f64,
             panel(index, stage, axes)
         )
     });
@@ -33,7 +34,7 @@ pub fn decompositions(preview: &Preview) -> String {
     )
 }
 
-/// The array's axes that go down, back and right. Of more than three, those that are split.
+/// The array's axes that are drawn down, back and right. Of more than three, split ones come first.
 fn drawn_axes(preview: &Preview) -> [Option<usize>; 3] {
     let mut axes: Vec<usize> = (0..preview.stages[0].grid.len()).collect();
     axes.sort_by_key(|&axis| preview.stages.iter().all(|stage| stage.grid[axis] == 1));
@@ -46,11 +47,13 @@ fn drawn_axes(preview: &Preview) -> [Option<usize>; 3] {
     }
 }
 
+/// The array in one panel.
 struct Cuboid<'a> {
     layout: &'a Layout,
     axes: [Option<usize>; 3],
     /// Along each drawn axis: the first index of each stripe, then the length.
     borders: [Vec<usize>; 3],
+    /// The length of each drawn axis, in pixels.
     sides: [f64; 3],
 }
 

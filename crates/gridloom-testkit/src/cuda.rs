@@ -8,7 +8,8 @@ use std::process::Command;
 
 use crate::{Missing, environment, repository, run};
 
-const NAMES: [&str; 6] = [
+/// The libraries that the stand-in replaces. It is built as the first, and the others link to that.
+const LIBRARY_NAMES: [&str; 6] = [
     "libcuda.so.1",
     "libnvrtc.so.13",
     "libcufft.so.12",
@@ -17,6 +18,7 @@ const NAMES: [&str; 6] = [
     "libnvtx3interop.so.1",
 ];
 
+/// The sorted paths in `folder`, or none if it does not exist.
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut all: Vec<_> =
         fs::read_dir(folder).into_iter().flatten().map(|e| e.unwrap().path()).collect();
@@ -51,8 +53,8 @@ pub fn stand_in() -> Result<PathBuf, Missing> {
     let all = repository().join("target/stand-in");
     let folder = all.join(format!("{:016x}", hasher.finish()));
     fs::create_dir_all(&all).unwrap();
-    let turn = File::open(&all).unwrap();
-    turn.lock().unwrap();
+    let lock = File::open(&all).unwrap();
+    lock.lock().unwrap();
     if !folder.exists() {
         let draft = tempfile::tempdir_in(&all).unwrap();
         let mut compiler = compiler_with_nvidia_headers()?;
@@ -60,9 +62,11 @@ pub fn stand_in() -> Result<PathBuf, Missing> {
         compiler.args(["-O2", "-fcx-limited-range", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"]);
         compiler
             .args(["-Wall", "-Werror", "-Wl,-Bsymbolic", "-o"])
-            .arg(draft.path().join(NAMES[0]));
+            .arg(draft.path().join(LIBRARY_NAMES[0]));
         run(compiler.args(sources.iter().filter(|s| s.extension().unwrap() == "cpp"))).success();
-        NAMES[1..].iter().for_each(|name| symlink(NAMES[0], draft.path().join(name)).unwrap());
+        LIBRARY_NAMES[1..]
+            .iter()
+            .for_each(|name| symlink(LIBRARY_NAMES[0], draft.path().join(name)).unwrap());
         let prelude = sources.iter().find(|source| source.ends_with("kernel.h")).unwrap();
         fs::copy(prelude, draft.path().join("kernel.h")).unwrap();
         fs::rename(draft.keep(), &folder).unwrap();

@@ -39,7 +39,7 @@ pub fn test(
             let _alive = alive;
             timed(&name, body)
         })?;
-        // Longer than a child process's limit, so that the child is stopped first.
+        // This wait is longer than a child process's limit, so that the child is stopped first.
         if ended.recv_timeout(TIMEOUT + TIMEOUT / 8) == Err(mpsc::RecvTimeoutError::Timeout) {
             return Err("timed out".into());
         }
@@ -79,7 +79,7 @@ fn environment() -> PathBuf {
     repository().join("target/test-env")
 }
 
-/// The folder of MKL, if that and FFTW are installed.
+/// The folder of MKL's libraries, if both MKL and FFTW are installed.
 pub fn engines() -> Result<PathBuf, Missing> {
     let listed = Command::new("/sbin/ldconfig").arg("-p").output().map(|output| output.stdout);
     let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();

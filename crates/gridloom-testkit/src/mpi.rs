@@ -19,7 +19,7 @@ pub enum Mpi {
     OpenMpiTcp,
     /// Debian's MPICH.
     Mpich,
-    /// The same, pretending that the ranks are on two nodes.
+    /// Debian's MPICH, pretending that the ranks are on two nodes.
     MpichNodes,
     /// MPICH 5 through its traditional library, found beside its launcher.
     Mpich5,
@@ -95,6 +95,7 @@ impl Mpi {
         }
     }
 
+    /// The path of this installation's program `name`, such as `mpiexec`.
     fn tool(self, name: &str) -> Result<PathBuf, Missing> {
         let on_path = |suffix| {
             let path = env::var_os("PATH").unwrap_or_default();
@@ -112,7 +113,8 @@ impl Mpi {
     }
 }
 
-/// `yield.c`, compiled on first use. Open MPI has an option for the same.
+/// The library that makes MPICH's waiting ranks yield their core, compiled from `yield.c` on first
+/// use. Open MPI has an option for that.
 fn yielding_library() -> Result<&'static Path, Missing> {
     static LIBRARY: OnceLock<Option<PathBuf>> = OnceLock::new();
     let compile = || {

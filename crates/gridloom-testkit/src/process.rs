@@ -15,9 +15,9 @@ use crate::{Missing, times};
 pub struct Finished {
     /// The exit status; `None` after a signal.
     pub status: Option<i32>,
-    /// Its standard output.
+    /// All that the child wrote to standard output.
     pub stdout: String,
-    /// Its standard error.
+    /// All that the child wrote to standard error.
     pub stderr: String,
 }
 
@@ -30,7 +30,7 @@ impl Finished {
     }
 }
 
-/// Runs the program that follows, and fails on any fault in its use of memory.
+/// A valgrind command that fails on any fault in the use of memory. The caller adds the program.
 pub fn valgrind() -> Result<Command, Missing> {
     Command::new("valgrind").arg("--version").output().map_err(|_| Missing("valgrind".into()))?;
     let mut command = Command::new("valgrind");
@@ -38,7 +38,7 @@ pub fn valgrind() -> Result<Command, Missing> {
     Ok(command)
 }
 
-/// The same command, for which alone `folder` is an empty file system of this size.
+/// Wraps `command` in a mount namespace, in which `folder` is an empty file system of `size`.
 pub fn with_small_folder(folder: &Path, size: &str, command: &Command) -> Result<Command, Missing> {
     let isolated = || {
         let mut outer = Command::new("unshare");

@@ -53,14 +53,14 @@ struct CUctx_st {
 };
 
 CUcontext current();
-// The stream must be of the current context.
+// Queues work, and returns the point after it. The stream must be of the current context.
 Point enqueue(CUstream stream, std::function<bool()> work);
 // Lets another process wait for a point while this one does something else.
 void oblige(Point point, std::function<bool()> is_wanted);
 
 // Where the host finds these bytes. They must lie in one allocation that the context can reach.
 char* on_device(CUcontext context, uint64_t address, size_t len);
-// The same for a kernel's access.
+// Where the host finds the byte that the running kernel accesses at this address.
 void* for_kernel(uint64_t address);
 void let_kernels_run_in(CUcontext context);
 uint64_t add_allocation(char* start, size_t len);

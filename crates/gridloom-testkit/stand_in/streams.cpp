@@ -9,7 +9,7 @@
 
 #include "stand_in.h"
 
-// Those that have a handle or work.
+// The streams that have a handle, and the destroyed ones that may still have work.
 static auto& streams = *new std::vector<std::shared_ptr<CUstream_st>>;
 static auto& destroyed = *new std::vector<std::shared_ptr<CUstream_st>>;
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gridloom::{Communicator, Device, Fft, FftBuilder, Kind, Options};
-use gridloom_check::known_answer::{self, Value, Verified};
+use gridloom_check::known_answer::{self, Errors, Value, Verified};
 use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -11,6 +11,7 @@ use super::{median, stages_json, timed, times_in_turn};
 use crate::arguments::{BenchArguments, FftBenchArguments, SampleType};
 use crate::kinds::with_fft_types;
 
+/// How long the timed runs take together, unless the user gives their number.
 const BUDGET_MS: f64 = 1000.0;
 
 pub fn run(arguments: &FftBenchArguments, comm: &Communicator) -> Result<String> {
@@ -33,11 +34,10 @@ fn bench<T: Value, S: Value>(
     let (fft, plan_ms) = timed(comm, || builder.clone().build())?;
     crate::warn(&fft.report(), comm);
     let (batch, device) = (fft.batch(), fft.device());
-    let Measured { fft, errors: [forward_error, round_trip_error], times, forward_times } =
-        match in_place {
-            true => within_one_array(fft, arguments, comm)?,
-            false => between_arrays(fft, builder, arguments, comm)?,
-        };
+    let Measured { fft, errors, times, forward_times } = match in_place {
+        true => within_one_array(fft, arguments, comm)?,
+        false => between_arrays(fft, builder, arguments, comm)?,
+    };
     let (times, single_times) = (&times[0], times.get(1));
     let single_median = single_times.map(|times| median(times));
     let (median, least) = (median(times), times[0]);
@@ -58,8 +58,8 @@ fn bench<T: Value, S: Value>(
             "threads": fft.threads(),
             "methods": BTreeSet::from_iter(fft.report().exchanges.iter().map(|it| it.method.to_string())),
             "workspace_bytes": workspace,
-            "forward_error": forward_error,
-            "round_trip_error": round_trip_error,
+            "forward_error": errors.forward,
+            "round_trip_error": errors.round_trip,
             "plan_ms": plan_ms,
             "median_ms": median,
             "min_ms": least,
@@ -72,8 +72,8 @@ fn bench<T: Value, S: Value>(
     }
     let rows = [
         ("ranks", comm.size().to_string()),
-        ("relative error, forward", format!("{forward_error:.1e}")),
-        ("relative error, round trip", format!("{round_trip_error:.1e}")),
+        ("relative error, forward", format!("{:.1e}", errors.forward)),
+        ("relative error, round trip", format!("{:.1e}", errors.round_trip)),
         ("planning", format!("{plan_ms:.3} ms")),
         ("forward + backward, median", format!("{median:.3} ms")),
         ("forward + backward, least", format!("{least:.3} ms")),
@@ -88,10 +88,11 @@ fn bench<T: Value, S: Value>(
 
 struct Measured<T: Value, S: Value> {
     fft: Fft<T, S>,
-    errors: [f64; 2],
-    /// For a batch, also those of one field at a time.
+    errors: Errors,
+    /// The sorted milliseconds of round trips. A batch has a second list, for one field at a time.
     times: Vec<Vec<f64>>,
-    /// On a GPU: cuFFT does not scale, so only these compare with it.
+    /// The milliseconds of forward transforms alone, on a GPU. cuFFT does not scale its backward
+    /// transform, so only these compare with it.
     forward_times: Option<Vec<f64>>,
 }
 
@@ -111,13 +112,13 @@ fn between_arrays<T: Value, S: Value>(
     if batch > 1 {
         let mut single = builder.batch(1).build()?;
         known_answer::verify(&mut single, comm)?;
-        // Tuning may have given it other layouts.
+        // Tuning may have given the plan for one field other layouts, which the arrays do not fit.
         let lens = |fft: &Fft<T, S>| [fft.input().len(), fft.output().len()];
         let differs = comm.all_gather(u8::from(lens(&single) != lens(&plans[0])))?.contains(&1);
         plans.extend((!differs).then_some(single));
     }
     let mut time = |goes_back: bool| {
-        times_in_turn(arguments, comm, (BUDGET_MS, plans.len()), |index| {
+        times_in_turn(arguments, comm, BUDGET_MS, plans.len(), |index| {
             let fft = &mut plans[index];
             let lens = [fft.input(), fft.output()].map(|layout| fft.batch() * layout.len());
             let part = |side: usize, call: usize| call * lens[side]..(call + 1) * lens[side];
@@ -144,7 +145,7 @@ fn within_one_array<T: Value, S: Value>(
 ) -> Result<Measured<T, S>> {
     let (mut array, errors) = known_answer::verify_in_place(&mut fft, comm)?;
     let mut array = comm.agree(Placed::new(fft.device(), &mut array))?;
-    let times = times_in_turn(arguments, comm, (BUDGET_MS, 1), |_| {
+    let times = times_in_turn(arguments, comm, BUDGET_MS, 1, |_| {
         fft.ordered()?.forward_in_place(&mut array.within(0))?;
         fft.ordered()?.backward_in_place(&mut array.within(0))
     })?;

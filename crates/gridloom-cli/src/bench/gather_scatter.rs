@@ -1,4 +1,4 @@
-//! `gridloom bench gather-scatter`: sums over a box of hexahedra, beside one sweep of the array.
+//! `gridloom bench gather-scatter`: sums over a box of hexahedra, beside one pass over the array.
 
 use std::fs;
 
@@ -15,7 +15,7 @@ use crate::hexahedra::Hexahedra;
 
 const FIELDS: usize = 3;
 
-/// The arrays of a run, and the components in each.
+/// The kinds of run: a name, the number of arrays, and the components in each array.
 const RUNS: [(&str, usize, usize); 3] =
     [("sum", 1, 1), ("3 arrays", FIELDS, 1), ("3 interleaved", 1, FIELDS)];
 
@@ -50,13 +50,13 @@ fn bench<T: Number>(arguments: &GatherScatterArguments, comm: &Communicator) -> 
             let mut placed =
                 comm.agree(Placed::new(device, &mut values[..arrays * components * len]))?;
             comm.agree(placed.change(|values| {
-                for_each_value(&mesh, rank, (values, arrays), |value, field, (element, point)| {
-                    *value = T::small(share(&mesh, field, element, point));
+                for_each_value(&mesh, rank, values, arrays, |value, field, (element, point)| {
+                    *value = T::small(contribution(&mesh, field, element, point));
                 })
             }))?;
             plan.ordered()?
                 .apply_fields(&mut Vec::from_iter(&mut placed.within(0).fields(arrays)), how)?;
-            comm.agree(placed.fetch().and_then(|values| verify(&mesh, rank, (values, arrays))))?;
+            comm.agree(placed.fetch().and_then(|values| verify(&mesh, rank, values, arrays)))?;
             let mut parts = placed.within(0).fields(arrays);
             let mut fields = Vec::from_iter(&mut parts);
             let sum = || plan.ordered()?.apply_fields(&mut fields, how);
@@ -75,14 +75,14 @@ fn bench<T: Number>(arguments: &GatherScatterArguments, comm: &Communicator) -> 
             Ok(())
         })?
     } else {
-        // A copy reads and writes as much.
+        // On a GPU a copy stands for the pass, since it reads and writes as many bytes.
         let mut placed = comm.agree(Placed::new(table.device, &mut values[..2 * len]))?;
         let mut halves = placed.within(0).fields(2);
         let source = halves.remove(0);
         times(bench, comm, BUDGET_MS, || halves[0].copy_from(&source))?
     };
     if !bench.json {
-        return Ok(format!("{mesh}\n{}", table.text(("one sweep", median(&sweep)))));
+        return Ok(format!("{mesh}\n{}", table.text("one sweep", median(&sweep))));
     }
     let report = json!({
         "operation": "gather-scatter",
@@ -99,15 +99,17 @@ fn bench<T: Number>(arguments: &GatherScatterArguments, comm: &Communicator) -> 
     Ok(format!("{report}\n"))
 }
 
-/// What one element has at one of its points. All are positive, so repeated sums give no NaN.
-fn share(mesh: &Hexahedra, field: usize, element: usize, point: [usize; 3]) -> i16 {
+/// The value that one element has at one of its points. All are positive, so repeated sums give no NaN.
+fn contribution(mesh: &Hexahedra, field: usize, element: usize, point: [usize; 3]) -> i16 {
     (1 + (7 * mesh.id(point) as usize + 61 * element + 17 * field) % 251) as i16
 }
 
+/// Calls `visit` with each value of `count` stacked arrays, its field, and its element and point.
 fn for_each_value<T>(
     mesh: &Hexahedra,
     rank: usize,
-    (values, count): (&mut [T], usize),
+    values: &mut [T],
+    count: usize,
     mut visit: impl FnMut(&mut T, usize, (usize, [usize; 3])),
 ) {
     let components = values.len() / count / mesh.len(rank).max(1);
@@ -119,15 +121,18 @@ fn for_each_value<T>(
     });
 }
 
+/// Fails unless each value is the sum over the elements that contain its point.
 fn verify<T: Number>(
     mesh: &Hexahedra,
     rank: usize,
-    arrays: (&mut [T], usize),
+    values: &mut [T],
+    arrays: usize,
 ) -> gridloom::Result<()> {
     let mut wrong = None;
-    for_each_value(mesh, rank, arrays, |value, field, (_, point)| {
-        let shares = mesh.around(point).map(|element| T::small(share(mesh, field, element, point)));
-        if Some(*value) != shares.reduce(|a, b| a.combine(b, Operator::Add)) {
+    for_each_value(mesh, rank, values, arrays, |value, field, (_, point)| {
+        let contributions =
+            mesh.around(point).map(|element| T::small(contribution(mesh, field, element, point)));
+        if Some(*value) != contributions.reduce(|a, b| a.combine(b, Operator::Add)) {
             wrong.get_or_insert(point);
         }
     });
@@ -136,7 +141,7 @@ fn verify<T: Number>(
     })
 }
 
-/// Of this process so far.
+/// The peak resident memory of this process so far.
 fn most_resident_bytes() -> Result<usize> {
     let status = fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gridloom::{Array, Communicator, Error, ErrorKind, Halo, Layout, Operator};
-use gridloom_check::ghosts::{Cell, Frames};
+use gridloom_check::halo::{Cell, HaloCase};
 use gridloom_check::numbers::{Number, scrambled};
 use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
@@ -50,11 +50,7 @@ fn bench<T: Number>(arguments: &HaloArguments, comm: &Communicator) -> Result<St
     let mut array = comm.agree(Placed::new(table.device, &mut array[..ghosts]))?;
     let copy = times(bench, comm, BUDGET_MS, || spare.within(0).copy_from(&array.within(0)))?;
     if !bench.json {
-        return Ok(format!(
-            "grid {}\n{}",
-            Lengths(grid),
-            table.text(("plain copy", median(&copy)))
-        ));
+        return Ok(format!("grid {}\n{}", Lengths(grid), table.text("plain copy", median(&copy))));
     }
     let report = json!({
         "operation": "halo",
@@ -77,7 +73,7 @@ fn bench<T: Number>(arguments: &HaloArguments, comm: &Communicator) -> Result<St
 fn verify<T: Number>(plan: &mut Halo<T>, array: &mut Placed<T>, comm: &Communicator) -> Result<()> {
     let layout = plan.layout().clone();
     let (shape, copies) = (layout.shape(), copies_along_axes(&layout));
-    let frames = Frames::of(vec![layout.clone()], &vec![true; shape.len()]);
+    let case = HaloCase::of(vec![layout.clone()], &vec![true; shape.len()]);
     let value = |field, point| T::small(scrambled([field, point]) as i8 as i16);
     let total = |field, point: usize| {
         let index = |axis: usize| point / shape[axis + 1..].iter().product::<usize>() % shape[axis];
@@ -85,7 +81,7 @@ fn verify<T: Number>(plan: &mut Halo<T>, array: &mut Placed<T>, comm: &Communica
         (1..count)
             .fold(value(field, point), |sum, _| sum.combine(value(field, point), Operator::Add))
     };
-    let cells = || (0..).flat_map(|field| frames.cells(0).map(move |cell| (field, cell)));
+    let cells = || (0..).flat_map(|field| case.cells(0).map(move |cell| (field, cell)));
     let require = |array: &mut Placed<T>, expected: &dyn Fn(usize, Cell) -> T| {
         let array = comm.agree(array.fetch())?;
         let wrong =

@@ -1,4 +1,4 @@
-//! The table of an operation whose only choice is its method.
+//! The table of times by method, for the operations that have no schedule: halo and gather-scatter.
 
 use anyhow::Result;
 use gridloom::{Communicator, Device, Effort, ErrorKind, Method, Options, Report};
@@ -7,13 +7,15 @@ use serde_json::{Map, Value, json};
 use super::{median, stages_json};
 use crate::arguments::BenchArguments;
 
+/// How long the timed runs of one cell take together, unless the user gives their number.
 pub const BUDGET_MS: f64 = 200.0;
 
 /// One plan, verified and timed.
 pub struct Measured {
+    /// The plan as it prints.
     pub recipe: String,
     pub device: Device,
-    /// After the first kind of run.
+    /// The plan's report after the first kind of run.
     pub report: Report,
     pub plan_ms: f64,
     /// The sorted milliseconds of each kind of run.
@@ -29,7 +31,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// The plan that the options give and, unless they name a method, each method. `measure` gives
+    /// Measures the plan that the options give and, unless they name a method, each method. `measure` gives
     /// an inner error for a plan that cannot be made.
     pub fn new(
         bench: &BenchArguments,
@@ -73,8 +75,8 @@ impl Table {
         self.rows.iter().map(row).collect()
     }
 
-    /// `yardstick` is shown under the first kind of run.
-    pub fn text(&self, (yardstick, ms): (&str, f64)) -> String {
+    /// The table as text. Its first row, named `yardstick`, is plain memory traffic that took `ms`.
+    pub fn text(&self, yardstick: &str, ms: f64) -> String {
         let line = |name: &str, cells: Vec<String>| {
             let cells: String = cells.iter().map(|cell| format!("{cell:>15}")).collect();
             format!("{name:<14}{cells}\n")

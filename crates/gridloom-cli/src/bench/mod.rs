@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::arguments::BenchArguments;
 
+/// The limits on the number of timed runs, unless the user gives one.
 const DEFAULT_RUNS: std::ops::RangeInclusive<usize> = 5..=1000;
 
 /// The result of collective work, and the milliseconds that the slowest rank took.
@@ -28,21 +29,23 @@ fn timed<R>(comm: &Communicator, work: impl FnOnce() -> Result<R>) -> Result<(R,
 }
 
 /// The sorted milliseconds of the runs that were asked for, or else of as many as fill
-/// `budget_ms`. One more warms the caches first.
+/// `budget_ms`. An untimed run warms the caches first.
 fn times(
     arguments: &BenchArguments,
     comm: &Communicator,
     budget_ms: f64,
     mut work: impl FnMut() -> Result<()>,
 ) -> Result<Vec<f64>> {
-    Ok(times_in_turn(arguments, comm, (budget_ms, 1), |_| work())?.remove(0))
+    Ok(times_in_turn(arguments, comm, budget_ms, 1, |_| work())?.remove(0))
 }
 
-/// The same for some kinds of work that take turns, so that a machine's drift touches all alike.
+/// The sorted milliseconds of each of several `kinds` of work, as [`times`] gives for one. The kinds
+/// take turns, so that a drift in the machine's speed affects all alike.
 fn times_in_turn(
     arguments: &BenchArguments,
     comm: &Communicator,
-    (budget_ms, kinds): (f64, usize),
+    budget_ms: f64,
+    kinds: usize,
     mut work: impl FnMut(usize) -> Result<()>,
 ) -> Result<Vec<Vec<f64>>> {
     let mut once = |kind| timed(comm, || work(kind)).map(|((), milliseconds)| milliseconds);
@@ -62,7 +65,7 @@ fn median(sorted: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
-/// Rank 0's stages, over all runs.
+/// The time of each stage on this rank, summed over all runs.
 fn stages_json(report: &Report) -> Value {
     let stage =
         |it: &gridloom::StageTime| json!({"stage": it.name, "ms": it.time.as_secs_f64() * 1e3});

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use super::{median, stages_json, timed, times};
 use crate::arguments::{BenchArguments, Lengths, SampleType, TransposeArguments, with_sample_type};
 
+/// How long the timed runs of one row take together, unless the user gives their number.
 const BUDGET_MS: f64 = 300.0;
 
+/// One method and schedule: its times, or why it declined.
 struct Row {
     name: String,
     measured: gridloom::Result<Measured>,
@@ -112,7 +114,7 @@ fn measure<T: Sample>(
     Ok(Measured { report: plan.report(), plan_ms, times, workspace_bytes })
 }
 
-/// What no transpose can beat by much: each rank copying its part there and back on one thread.
+/// Times each rank copying its box there and back on one thread, which no transpose beats by much.
 fn copy_times<T: Sample>(
     [source, target]: &mut [Placed<T>; 2],
     bench: &BenchArguments,

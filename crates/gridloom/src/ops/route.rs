@@ -1,4 +1,4 @@
-//! Sending records to ranks that do not know of them beforehand.
+//! Sends records to ranks that do not know of them beforehand.
 
 use bytemuck::Pod;
 
@@ -26,7 +26,7 @@ impl Communicator {
         self.route_rows(records, 1, ranks)
     }
 
-    /// The same for records of `width` values each.
+    /// Routes records of `width` values each, as [`route`](Self::route) does single values.
     pub(crate) fn route_rows<T: Pod>(
         &self,
         values: &[T],
@@ -43,11 +43,12 @@ impl Communicator {
             ("max_message_bytes", cap.to_string()),
         ])?;
         require!(width * size_of::<T>() > 0, "a record must have at least one byte");
-        let parcels = self.agree(self.checked_parcels(values, width, ranks))?;
-        self.agree(joined(self.deliver(parcels, cap)?))
+        let by_rank = self.agree(self.checked_records(values, width, ranks))?;
+        self.agree(concatenated(self.deliver(by_rank, cap)?))
     }
 
-    fn checked_parcels<T: Pod>(
+    /// Checks that each record has a valid rank, and sorts the records by that rank.
+    fn checked_records<T: Pod>(
         &self,
         values: &[T],
         width: usize,
@@ -60,29 +61,26 @@ impl Communicator {
             require!(rank < size, "record {index:?} is for rank {rank}, but there are only {size}");
         }
         let records = ranks.iter().zip(values.chunks(width));
-        sorted_into_parcels(
-            size,
-            records.flat_map(|(&rank, row)| row.iter().map(move |&v| (rank, v))),
-        )
+        sorted_by_rank(size, records.flat_map(|(&rank, row)| row.iter().map(move |&v| (rank, v))))
     }
 }
 
-/// A parcel for each of `ranks` ranks, from items that each name theirs.
-pub(super) fn sorted_into_parcels<T: Pod>(
+/// Sorts `(rank, item)` pairs into a list of items for each of `ranks` ranks, keeping their order.
+pub(super) fn sorted_by_rank<T: Pod>(
     ranks: usize,
     items: impl Iterator<Item = (usize, T)> + Clone,
 ) -> Result<Vec<Parcel<T>>> {
     let mut counts = vec![0; ranks];
     items.clone().for_each(|(rank, _)| counts[rank] += 1);
     let empty = |(rank, &count)| Ok((rank, memory::reserved(count)?));
-    let mut parcels = counts.iter().enumerate().map(empty).collect::<Result<Vec<_>>>()?;
-    items.for_each(|(rank, item)| parcels[rank].1.push(item));
-    Ok(parcels)
+    let mut lists = counts.iter().enumerate().map(empty).collect::<Result<Vec<_>>>()?;
+    items.for_each(|(rank, item)| lists[rank].1.push(item));
+    Ok(lists)
 }
 
-/// The items of all parcels, in order.
-pub(super) fn joined<T: Pod>(parcels: Vec<Parcel<T>>) -> Result<Vec<T>> {
-    let mut all = memory::reserved(parcels.iter().map(|(_, items)| items.len()).sum())?;
-    parcels.into_iter().for_each(|(_, items)| all.extend(items));
+/// Joins the items from all ranks into one list, in order.
+pub(super) fn concatenated<T: Pod>(lists: Vec<Parcel<T>>) -> Result<Vec<T>> {
+    let mut all = memory::reserved(lists.iter().map(|(_, items)| items.len()).sum())?;
+    lists.into_iter().for_each(|(_, items)| all.extend(items));
     Ok(all)
 }

@@ -1,4 +1,4 @@
-//! Dividing an array among the ranks of a communicator.
+//! Divides an array among the ranks of a communicator.
 
 use crate::layout::{ByAxis, Distribution, Partition, checked_shape, comparable};
 use crate::{Communicator, Layout, Result};

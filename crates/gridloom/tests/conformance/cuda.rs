@@ -13,10 +13,10 @@ use gridloom::{
     Effort, Engine, ErrorKind, Fft, GatherScatter, Halo, Kind, Layout, Method, Operator, Options,
     Redistribute, Schedule, Workspace,
 };
-use gridloom_check::groups::Mesh;
-use gridloom_check::moves::{Move, Way};
+use gridloom_check::gather_scatter::GatherScatterCase;
 use gridloom_check::placed::{self, Ordered, Placed};
 use gridloom_check::points;
+use gridloom_check::redistribute::{Call, RedistributeCase};
 use gridloom_cuda::{Event, Gpu, OwnStream, Places, nccl};
 
 use crate::agreement::assert_fails;
@@ -95,7 +95,10 @@ pub fn long_axes_and_empty_boxes(comm: &Communicator) {
     for (index, order) in orders.iter().enumerate() {
         let [sources, targets] =
             [split(&[comm.size()], order), split(&[1, 1, comm.size()], &orders[5 - index])];
-        let case = Move { ways: vec![Way::Run; 2], ..Move::between(sources, targets) };
+        let case = RedistributeCase {
+            calls: vec![Call::Run; 2],
+            ..RedistributeCase::between(sources, targets)
+        };
         case.check(comm, Options::new()).unwrap();
     }
     let trial =
@@ -122,8 +125,8 @@ pub fn other_engines_need_the_cpu(comm: &Communicator) {
 /// More boxes and arrays than a kernel's arguments hold.
 pub fn long_tables_go_through_device_memory(comm: &Communicator) {
     let split = |grid: &[usize]| of_all_ranks(&Layout::split(&[9, 8], grid, comm).unwrap());
-    let case = Move::between(split(&[comm.size()]), split(&[1, comm.size()]));
-    Move { fields: 100, ..case }.check(comm, Options::new()).unwrap();
+    let case = RedistributeCase::between(split(&[comm.size()]), split(&[1, comm.size()]));
+    RedistributeCase { fields: 100, ..case }.check(comm, Options::new()).unwrap();
     let mut plan = GatherScatter::builder(&[5, 5]).comm(comm).build().unwrap();
     let mut values: Vec<i32> = (0..1200).collect();
     let mut placed = Placed::new(Device::Cuda, &mut values).unwrap();
@@ -435,7 +438,7 @@ pub fn tiles_are_timed_and_saved(comm: &Communicator) {
     let trial = Trial { options: options.clone(), ..Trial::new(&[12, 10, 8], Float32) };
     trial.run(comm);
     let random = &mut Rng::with_seed(1);
-    Mesh::random(random, comm.size(), 50).check(comm, options, random, 2).unwrap();
+    GatherScatterCase::random(random, comm.size(), 50).check(comm, options, random, 2).unwrap();
     comm.barrier().unwrap();
 }
 

@@ -8,9 +8,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use gridloom::internal::threads_with_delays;
 use gridloom::{Communicator, Compression, Dtype, Effort, Method, Options, Schedule, Workspace};
-use gridloom_check::ghosts::Frames;
-use gridloom_check::groups::Mesh;
-use gridloom_check::moves::Move;
+use gridloom_check::gather_scatter::GatherScatterCase;
+use gridloom_check::halo::HaloCase;
+use gridloom_check::redistribute::RedistributeCase;
 use gridloom_check::{schedules, varied};
 use gridloom_testkit::{Mpi, Trial, long_test, run, test, valgrind};
 
@@ -126,12 +126,13 @@ fn case(comm: &Communicator, random: &mut Rng, most_guards: usize) {
     let options = Options::new().threads(random.usize(1..=3));
     let options = random_options(random, options);
     let checked = match (operation, is_large) {
-        (2, false) => Move::small(random, ranks).check(comm, options),
-        (2, true) => Move::large(random, ranks).check(comm, options),
-        (3, _) => Frames::random(random, ranks, 300).check(comm, options, random),
-        (_, false) => Mesh::random(random, ranks, 60).check(comm, options, random, 3),
+        (2, false) => RedistributeCase::small(random, ranks).check(comm, options),
+        (2, true) => RedistributeCase::large(random, ranks).check(comm, options),
+        (3, _) => HaloCase::random(random, ranks, 300).check(comm, options, random),
+        (_, false) => GatherScatterCase::random(random, ranks, 60).check(comm, options, random, 3),
         (_, true) => {
-            let mesh = Mesh { cap: None, ..Mesh::random(random, ranks, 20_000) };
+            let mesh =
+                GatherScatterCase { cap: None, ..GatherScatterCase::random(random, ranks, 20_000) };
             mesh.check(comm, options, random, 2)
         }
     };

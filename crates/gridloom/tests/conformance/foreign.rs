@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use gridloom::{Communicator, Dtype, ErrorKind, Fft, Layout, Method, Options, Redistribute};
 use gridloom_check::layouts;
-use gridloom_check::moves::Move;
+use gridloom_check::redistribute::RedistributeCase;
 use gridloom_testkit::{Finished, Missing, Mpi, run};
 use libloading::Library;
 
@@ -125,7 +125,7 @@ pub fn child() {
             comm.barrier().unwrap();
             let random = &mut fastrand::Rng::with_seed(world_rank as u64 % 2);
             let [sources, targets] = [(); 2].map(|()| layouts::tiling(random, &[30, 30], 3));
-            Move::between(sources, targets)
+            RedistributeCase::between(sources, targets)
                 .check(&half, Options::new().method(Method::Rma))
                 .unwrap();
         }

@@ -9,7 +9,7 @@ use gridloom::{
     Communicator, Complex64, Effort, GatherScatter, Method, Operator, Options, Reducible,
     Reduction, Workspace,
 };
-use gridloom_check::groups::Mesh;
+use gridloom_check::gather_scatter::GatherScatterCase;
 use gridloom_check::placed::{Ordered, Placed};
 
 use crate::agreement::assert_fails;
@@ -29,7 +29,7 @@ fn apply<T: Reducible>(plan: &mut GatherScatter, values: &mut [T], how: impl Int
 pub fn random_ids_equal_the_serial_reference(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
     for method in methods().cycle().take(methods().count() * crate::effort()) {
-        let mesh = Mesh::random(random, comm.size(), 40);
+        let mesh = GatherScatterCase::random(random, comm.size(), 40);
         mesh.check(comm, Options::new().method(method), random, 4).unwrap();
     }
 }
@@ -37,7 +37,10 @@ pub fn random_ids_equal_the_serial_reference(comm: &Communicator) {
 pub fn threads_give_the_same_bits(comm: &Communicator) {
     for seed in 0..crate::settings::trials(2) as u64 {
         let random = &mut Rng::with_seed(seed);
-        let mesh = Mesh { cap: None, ..Mesh::random(random, comm.size(), 50_000) };
+        let mesh = GatherScatterCase {
+            cap: None,
+            ..GatherScatterCase::random(random, comm.size(), 50_000)
+        };
         mesh.check(comm, Options::new().threads(3), random, 2).unwrap();
     }
     let pairs: Vec<i64> = (2..100_000).map(|i| i / 2).collect();

@@ -3,7 +3,7 @@
 use gridloom::ndarray::Zip;
 use gridloom::{Complex, Element, Fft, Layout, Result, bytemuck};
 use gridloom_check::known_answer::Value;
-use gridloom_check::placed::{Ordered, Part, Placed};
+use gridloom_check::placed::{Ordered, Placed, PlacedSlice};
 
 use crate::reference::{self, Whole};
 
@@ -78,9 +78,9 @@ pub enum Way {
 /// The three ways to call one direction.
 #[allow(clippy::type_complexity)]
 pub struct Calls<T: Value, S: Value, A, B>(
-    pub fn(&mut Fft<T, S>, &Part<A>, &mut Part<B>) -> Result<()>,
-    pub fn(&mut Fft<T, S>, &[&Part<A>], &mut [&mut Part<B>]) -> Result<()>,
-    pub fn(&mut Fft<T, S>, &mut Part<S>) -> Result<()>,
+    pub fn(&mut Fft<T, S>, &PlacedSlice<A>, &mut PlacedSlice<B>) -> Result<()>,
+    pub fn(&mut Fft<T, S>, &[&PlacedSlice<A>], &mut [&mut PlacedSlice<B>]) -> Result<()>,
+    pub fn(&mut Fft<T, S>, &mut PlacedSlice<S>) -> Result<()>,
 );
 
 impl<T: Value, S: Value, A: Value, B: Value> Calls<T, S, A, B> {

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use gridloom::{Communicator, Effort, ElementsMut, Halo, Layout, Method, Options};
-use gridloom_check::ghosts::Frames;
+use gridloom_check::halo::HaloCase;
 use gridloom_check::numbers::{Number, scrambled};
 use gridloom_check::placed::{Ordered, Placed};
 
@@ -19,7 +19,7 @@ fn slabs(comm: &Communicator, shape: &[usize], width: usize) -> Vec<Layout> {
 pub fn random_halos_equal_their_definition(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
     for method in methods().cycle().take(methods().count() * crate::effort()) {
-        let frames = Frames::random(random, comm.size(), 200);
+        let frames = HaloCase::random(random, comm.size(), 200);
         frames.check(comm, Options::new().method(method), random).unwrap();
     }
 }
@@ -28,7 +28,7 @@ pub fn random_halos_equal_their_definition(comm: &Communicator) {
 pub fn own_neighbours_and_threads(comm: &Communicator) {
     let random = &mut Rng::with_seed(0);
     for (shape, width) in [([4, 6, 8], 2), ([12, 70, 60], 2), ([5, 1, 2], 4)] {
-        let frames = Frames { fields: 2, ..Frames::of(slabs(comm, &shape, width), &[true; 3]) };
+        let frames = HaloCase { fields: 2, ..HaloCase::of(slabs(comm, &shape, width), &[true; 3]) };
         frames.check(comm, Options::new().threads(3), random).unwrap();
     }
 }
@@ -73,7 +73,7 @@ pub fn accumulating_gives_the_same_bits_by_every_method(comm: &Communicator) {
 }
 
 pub fn tuning_tries_each_method(comm: &Communicator) {
-    let frames = Frames::of(slabs(comm, &[12, 5], 1), &[true, false]);
+    let frames = HaloCase::of(slabs(comm, &[12, 5], 1), &[true, false]);
     let options = Options::new().effort(Effort::Exhaustive);
     let builder = Halo::<f32>::builder(&frames.layouts[comm.rank()]).comm(comm);
     let trials = builder.options(options.clone()).build().unwrap().report().trials;

@@ -3,7 +3,7 @@
 use gridloom::{
     Communicator, Device, ErrorKind, Layout, Method, Options, Permutation, Redistribute,
 };
-use gridloom_check::moves::{Move, Way};
+use gridloom_check::redistribute::{Call, RedistributeCase};
 use gridloom_check::{points, schedules};
 
 use crate::agreement::assert_fails;
@@ -55,7 +55,8 @@ pub fn slabs_pencils_and_bricks(comm: &Communicator) {
             .zip(methods().skip(2))
             .chain([(slabs, Method::Datatype)])
         {
-            let case = Move { fields: 2, ..Move::between(sources, targets) };
+            let case =
+                RedistributeCase { fields: 2, ..RedistributeCase::between(sources, targets) };
             case.check(comm, Options::new().method(method)).unwrap();
         }
     }
@@ -127,9 +128,9 @@ pub fn partial_and_overlapping_targets_have_no_reverse(comm: &Communicator) {
             assert_eq!(assert_fails(comm, reversed, reason), ErrorKind::InvalidArgument);
         }
         for method in methods() {
-            let case = Move {
-                ways: vec![Way::Run, Way::InPlace],
-                ..Move::between(sources.clone(), targets.clone())
+            let case = RedistributeCase {
+                calls: vec![Call::Run, Call::InPlace],
+                ..RedistributeCase::between(sources.clone(), targets.clone())
             };
             case.check(comm, Options::new().method(method)).unwrap();
         }

@@ -1,12 +1,13 @@
-//! Sorting entries into groups of equal key, in linear time.
+//! Sorts entries into groups of equal key in linear time: a hash table numbers the keys, and a
+//! counting sort lists the entries of each number.
 
 use crate::backend::prefetch;
 use crate::error::require;
 use crate::{Result, memory};
 
-/// Indices have 32 bits, which halves the memory that a run reads for them.
+/// The most entries on one rank. Indices have 32 bits, which halves the memory that a run reads.
 pub(super) const MOST_ENTRIES: usize = u32::MAX as usize - 1;
-/// How many entries ahead a slot is fetched.
+/// How many entries ahead the hash table's slot is prefetched.
 const LOOKAHEAD: usize = 64;
 
 /// The label of an entry that joins no group.
@@ -15,26 +16,27 @@ pub(super) const NO_GROUP: u32 = u32::MAX;
 /// The distinct keys of some entries, numbered as they first appear.
 pub(super) struct Numbering {
     pub keys: Vec<u64>,
-    /// The number of each entry's key.
+    /// Each entry's label, which is the index of its key in `keys`.
     pub labels: Vec<u32>,
 }
 
-/// The entries of each label.
+/// The members of each group, in compressed sparse row form. A group is the entries of one label.
 pub(super) struct Grouping {
-    /// Where each group begins, and where the last ends.
+    /// Where each group begins in `members`, and where the last ends.
     starts: Vec<u32>,
-    /// Ascending within each group.
+    /// The indices of the entries, group after group and ascending within each.
     members: Vec<u32>,
 }
 
+/// Fails if `count` things, which the message calls `what`, are too many for 32-bit indices.
 pub(super) fn require_indexable(count: usize, what: &str) -> Result<()> {
     require!(count <= MOST_ENTRIES, "a rank can have at most {MOST_ENTRIES} {what}, not {count}");
     Ok(())
 }
 
-/// A number from 0 to `bound` that depends on all bits of `key`, and 32 more bits that do.
+/// Hashes `key` to a bucket below `bound`, and to 32 more bits that tell keys in one bucket apart.
 #[inline]
-pub(super) fn scatter(key: u64, bound: usize) -> (usize, u32) {
+pub(super) fn hashed(key: u64, bound: usize) -> (usize, u32) {
     let widened = |a: u64, b: u64| u128::from(a) * u128::from(b);
     let product = widened(key, 0x9e37_79b9_7f4a_7c15);
     let hash = ((product >> 64) as u64 ^ product as u64).wrapping_mul(0xd6e8_feb8_6659_fd93);
@@ -42,11 +44,13 @@ pub(super) fn scatter(key: u64, bound: usize) -> (usize, u32) {
 }
 
 impl Numbering {
+    /// Numbers the keys of `entries`. A run of equal keys costs one look-up.
     pub fn of<T>(entries: &[T], key: impl Fn(&T) -> u64) -> Result<Numbering> {
         let is_new = |index: usize| index == 0 || key(&entries[index]) != key(&entries[index - 1]);
         let most = (0..entries.len()).filter(|&index| is_new(index)).count();
         let (mut keys, mut labels) = (memory::reserved(most)?, memory::zeros(entries.len())?);
-        // A slot has a label, counted from 1. Its spare bits save most comparisons of keys.
+        // An open-addressing table. A slot holds a label plus one, or zero if it is empty. Its
+        // spare high bits hold hash bits, which save most comparisons of keys.
         let mut slots = memory::zeros::<u32>(most / 2 * 3 + 2)?;
         let label_bits = ((most as u64 + 1).next_power_of_two() - 1) as u32;
         let mut label = 0;
@@ -54,10 +58,10 @@ impl Numbering {
             if let Some(later) =
                 entries.get(index + LOOKAHEAD).filter(|_| is_new(index + LOOKAHEAD))
             {
-                prefetch(slots.as_ptr().wrapping_add(scatter(key(later), slots.len()).0).cast());
+                prefetch(slots.as_ptr().wrapping_add(hashed(key(later), slots.len()).0).cast());
             }
             if is_new(index) {
-                let (mut position, hash) = scatter(key(entry), slots.len());
+                let (mut position, hash) = hashed(key(entry), slots.len());
                 label = loop {
                     if slots[position] == 0 {
                         keys.push(key(entry));
@@ -77,7 +81,7 @@ impl Numbering {
 }
 
 impl Grouping {
-    /// Each label is below `groups`, or is [`NO_GROUP`].
+    /// Groups the entries by their labels. Each label is below `groups`, or is [`NO_GROUP`].
     pub fn of(labels: &[u32], groups: usize) -> Result<Grouping> {
         let labelled = || labels.iter().zip(0..).filter(|&(&label, _)| label != NO_GROUP);
         // Shifted by one, so that filling each group leaves its end, which is the next one's start.
@@ -93,16 +97,18 @@ impl Grouping {
         Ok(Grouping { starts, members })
     }
 
-    /// The entries that have a group.
-    pub fn members(&self) -> usize {
+    /// The number of entries that are in some group.
+    pub fn member_count(&self) -> usize {
         self.members.len()
     }
 
+    /// The members of one group.
     pub fn get(&self, group: u32) -> &[u32] {
         &self.members
             [self.starts[group as usize] as usize..self.starts[group as usize + 1] as usize]
     }
 
+    /// The members of each group in turn.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u32]> + Clone {
         self.starts.windows(2).map(|ends| &self.members[ends[0] as usize..ends[1] as usize])
     }
@@ -126,7 +132,7 @@ mod tests {
     fn regular_keys_spread_evenly() {
         for shift in 0..48 {
             let mut counts = [0; 64];
-            (1..=1u64 << 16).for_each(|key| counts[scatter(key << shift, 64).0] += 1);
+            (1..=1u64 << 16).for_each(|key| counts[hashed(key << shift, 64).0] += 1);
             assert!(counts.iter().all(|count| (824..1224).contains(count)), "{shift}: {counts:?}");
         }
     }

@@ -1,4 +1,6 @@
-//! Set-up from an id for each entry.
+//! Set-up of a gather-scatter from an id for each entry. Entries whose ids have the same absolute
+//! value are the members of a group. A negative id flags its entry: a plain (forward) run does not
+//! read it, and a transposed (backward) run does not write it.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +8,21 @@ use super::grouping::{Grouping, require_indexable};
 use super::pages::Pages;
 use super::rendezvous::{Holder, Sharing};
 use super::tables::{Messages, Tables, TablesBuilder, Topology};
-use super::walk::walk;
+use super::walk::cache_friendly_order;
 use crate::error::require;
 use crate::layout::Index;
 use crate::memory::{self, TryGrow};
 use crate::{Communicator, Result};
+use gridloom_base::Direction;
 use gridloom_kernels::fold::Row;
 
-/// A message has its sender's groups window by window, and each window in its receiver's order. So
-/// the sender writes near where it has just written, and the receiver reads whole faces.
+/// The records of a message are sorted by windows of this many consecutive groups of the sender, and
+/// within a window by the receiver's groups. So the sender writes near where it has just written, and
+/// the receiver reads whole faces of elements.
 const WINDOW_GROUPS: u32 = 2048;
 
-/// Collective.
+/// Finds the groups and builds their tables. With `unique`, one member of each group stays unflagged.
+/// No message of the set-up exceeds `cap` bytes. Collective.
 pub(super) fn topology(
     comm: &Communicator,
     ids: &[i64],
@@ -26,29 +31,31 @@ pub(super) fn topology(
 ) -> Result<Topology> {
     let (mut pages, flags) = comm.agree(checked(ids))?;
     if comm.size() > 1 {
-        pages.compare(comm, cap)?;
+        pages.find_shared(comm, cap)?;
     }
     let (groups, is_shared, order) =
         comm.agree(pages.labels().and_then(|(labels, is_shared)| {
             let groups = Grouping::of(&labels, is_shared.len())?;
-            let order = walk(&groups, &labels, &is_shared)?;
+            let order = cache_friendly_order(&groups, &labels, &is_shared)?;
             Ok((groups, is_shared, order))
         }))?;
-    let sharing = Sharing::find(comm, ids, (&groups, &is_shared), cap)?;
-    let mut mesh = Mesh { rank: comm.rank() as u32, groups, order, sharing, flags };
+    let sharing = Sharing::find(comm, ids, &groups, &is_shared, cap)?;
+    let mut local = LocalGroups { rank: comm.rank() as u32, groups, order, sharing, flags };
     if unique {
-        mesh.leave_one_unflagged();
+        local.leave_one_unflagged();
     }
-    let has_flags = mesh.flags.contains(&true);
+    let has_flags = local.flags.contains(&true);
+    // Without flags on any rank, both directions have the same tables.
     let directions = 1 + comm.largest(has_flags.into())?;
-    let tables = [Way::Forward, Way::Transposed][..directions]
+    let tables = [Direction::Forward, Direction::Backward][..directions]
         .iter()
-        .map(|&way| mesh.tables(way, has_flags));
-    let both = tables.collect::<Result<_>>().and_then(|tables| Ok((tables, mesh.shared_sizes()?)));
+        .map(|&direction| local.tables(direction, has_flags));
+    let both = tables.collect::<Result<_>>().and_then(|tables| Ok((tables, local.shared_sizes()?)));
     let (tables, shared_sizes) = comm.agree(both)?;
-    Ok(Topology { tables, shared_sizes, flags: mesh.flags })
+    Ok(Topology { tables, shared_sizes, flags: local.flags })
 }
 
+/// Checks the ids, and returns their pages and whether each entry is flagged.
 fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
     require_indexable(ids.len(), "entries")?;
     let lowest = ids.iter().position(|&id| id == i64::MIN);
@@ -63,17 +70,19 @@ fn checked(ids: &[i64]) -> Result<(Pages<'_>, Vec<bool>)> {
     Ok((Pages::of(ids)?, flags))
 }
 
-struct Mesh {
+/// The groups that have members on this rank.
+struct LocalGroups {
     rank: u32,
     groups: Grouping,
-    /// In which the groups are added to the tables.
+    /// The order in which the groups are added to the tables.
     order: Vec<u32>,
     sharing: Sharing,
     flags: Vec<bool>,
 }
 
-impl Mesh {
-    /// The first member by rank and index stays, among the unflagged if there are any.
+impl LocalGroups {
+    /// Flags all members of each group but one: the first by rank and index, among the unflagged if
+    /// there are any.
     fn leave_one_unflagged(&mut self) {
         for (group, members) in self.groups.iter().enumerate() {
             let range = self.sharing.of(group);
@@ -88,6 +97,7 @@ impl Mesh {
         }
     }
 
+    /// For each group that spans ranks: its first member here, and its size over all ranks.
     fn shared_sizes(&self) -> Result<Vec<(u32, usize)>> {
         let size = |(group, members): (usize, &[u32])| {
             let holders = self.sharing.holders[self.sharing.of(group)].iter();
@@ -96,15 +106,18 @@ impl Mesh {
         memory::collected(self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0))
     }
 
-    /// The messages by ascending peer, and each holder's record there: those that this rank sends,
-    /// or else those that it receives.
-    fn messages(&self, way: Way, is_sender: bool) -> Result<(Messages, Vec<u32>)> {
+    /// Lays out the messages that this rank sends or, unless `is_sender`, receives. Returns them by
+    /// ascending peer, and for each of `sharing.holders` its record in that peer's message, or 0.
+    fn messages(&self, direction: Direction, is_sender: bool) -> Result<(Messages, Vec<u32>)> {
         let (mut by_peer, mut indices) = (BTreeMap::<_, Vec<[u32; 3]>>::new(), 0..);
         for holders in self.sharing.lists() {
             let own = holders.iter().find(|h| h.rank == self.rank).expect("it is this rank's list");
             for (other, index) in holders.iter().zip(&mut indices) {
                 let (sender, receiver) = if is_sender { (own, other) } else { (other, own) };
-                if other.rank != self.rank && way.gives(sender) && way.takes(receiver) {
+                if other.rank != self.rank
+                    && is_read(sender, direction)
+                    && is_written(receiver, direction)
+                {
                     let order = [sender.group / WINDOW_GROUPS, receiver.group, index];
                     by_peer.entry(other.rank).or_default().try_push(order)?;
                 }
@@ -114,7 +127,7 @@ impl Mesh {
         let number = |(peer, mut message): (u32, Vec<[u32; 3]>)| {
             // A stable sort allocates up to a copy.
             let _room = memory::set_aside(size_of_val(&message[..]))?;
-            // They came in this rank's order, so one of the two sorts has nothing to do.
+            // The records came in this rank's order, so one of the two sorts has nothing to do.
             message.sort_by_key(|&[window, ..]| window);
             for window in message.chunk_by_mut(|a, b| a[0] == b[0]) {
                 window.sort_unstable_by_key(|&[_, receiver, _]| receiver);
@@ -128,46 +141,53 @@ impl Mesh {
         Ok((by_peer.into_iter().map(number).collect::<Result<_>>()?, records))
     }
 
-    fn tables(&self, way: Way, has_flags: bool) -> Result<Tables> {
-        let [sent, received] = [self.messages(way, true)?, self.messages(way, false)?];
-        let place = |(messages, records): &(Messages, Vec<u32>), index: usize| {
+    /// Builds the tables of one direction. `has_flags` says whether any entry here is flagged.
+    fn tables(&self, direction: Direction, has_flags: bool) -> Result<Tables> {
+        let [sent, received] = [self.messages(direction, true)?, self.messages(direction, false)?];
+        let record_of = |(messages, records): &(Messages, Vec<u32>), index: usize| {
             let peer = self.sharing.holders[index].rank as usize;
             let message = || messages.partition_point(|&(other, _)| other < peer);
             (records[index] != 0).then(|| (message(), records[index]))
         };
-        let messages = [sent.0.clone(), received.0.clone()];
-        let mut tables = TablesBuilder::new(messages, self.groups.members())?;
-        let (mut unflagged, mut arrivals, mut takers) = (Vec::new(), Vec::new(), Vec::new());
+        let mut tables =
+            TablesBuilder::new(sent.0.clone(), received.0.clone(), self.groups.member_count())?;
+        let (mut unflagged, mut arrivals, mut departures) = (Vec::new(), Vec::new(), Vec::new());
         for &group in &self.order {
             let (group, members) = (group as usize, self.groups.get(group));
-            let mut chosen = members;
+            let mut unflagged_members = members;
             if has_flags {
                 unflagged.clear();
                 unflagged.try_grow(members.len())?;
                 unflagged.extend(members.iter().filter(|&&member| !self.flags[member as usize]));
-                chosen = if unflagged.len() < members.len() { &unflagged } else { members };
+                unflagged_members =
+                    if unflagged.len() < members.len() { &unflagged } else { members };
             }
-            let (mut reads, writes) =
-                if way == Way::Transposed { (members, chosen) } else { (chosen, members) };
+            let (mut reads, writes) = if direction == Direction::Backward {
+                (members, unflagged_members)
+            } else {
+                (unflagged_members, members)
+            };
+            // Values are combined by ascending rank, so this many arrivals precede this rank's own.
             let mut turn = 0;
             arrivals.clear();
-            takers.clear();
+            departures.clear();
             for index in self.sharing.of(group) {
                 if self.sharing.holders[index].rank == self.rank {
                     turn = arrivals.len();
                 }
-                arrivals.extend(place(&received, index));
-                takers.extend(place(&sent, index));
+                arrivals.extend(record_of(&received, index));
+                departures.extend(record_of(&sent, index));
             }
-            if takers.len() > 1 && reads.len() > 1 && !writes.is_empty() {
+            if departures.len() > 1 && reads.len() > 1 && !writes.is_empty() {
                 tables.prepare.push(Row { reads, writes: &writes[..1], ..Row::default() })?;
                 reads = &writes[..1];
             }
-            takers.iter().try_for_each(|&taker| tables.send(reads, taker))?;
-            let is_alone = arrivals.is_empty() && (members.len(), chosen.len()) == (1, 1);
+            departures.iter().try_for_each(|&departure| tables.send(reads, departure))?;
+            let is_alone =
+                arrivals.is_empty() && (members.len(), unflagged_members.len()) == (1, 1);
             if !writes.is_empty() && !is_alone {
                 let row = Row { reads, writes, turn, ..Row::default() };
-                match arrivals.is_empty() && takers.is_empty() {
+                match arrivals.is_empty() && departures.is_empty() {
                     true => tables.local.push(row)?,
                     false => tables.receive(row, &arrivals)?,
                 }
@@ -177,20 +197,12 @@ impl Mesh {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Way {
-    Forward,
-    Transposed,
+/// Whether a run reads any of the holder's members.
+fn is_read(holder: &Holder, direction: Direction) -> bool {
+    direction == Direction::Backward || holder.has_unflagged == 1
 }
 
-impl Way {
-    /// Whether a rank has members that are read.
-    fn gives(self, holder: &Holder) -> bool {
-        self == Way::Transposed || holder.has_unflagged == 1
-    }
-
-    /// Whether it has some that are written.
-    fn takes(self, holder: &Holder) -> bool {
-        self == Way::Forward || holder.has_unflagged == 1
-    }
+/// Whether a run writes any of the holder's members.
+fn is_written(holder: &Holder, direction: Direction) -> bool {
+    direction == Direction::Forward || holder.has_unflagged == 1
 }

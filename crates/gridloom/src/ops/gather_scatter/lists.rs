@@ -10,11 +10,12 @@ use crate::memory::{self, TryGrow, collected};
 use crate::{Communicator, Result};
 use gridloom_kernels::fold::Row;
 
-/// Each peer with its entries.
+/// Each peer's rank, with the indices of the entries that go to it or come from it.
 pub(super) type Lists = Vec<(usize, Vec<usize>)>;
-/// The same, checked, and without the empty lists.
+/// [`Lists`] that have been checked, by peer and without the empty ones.
 type ByPeer = BTreeMap<usize, Vec<u32>>;
 
+/// Copies the caller's lists, or fails if there is no memory for that.
 pub(super) fn copied(
     lists: impl IntoIterator<Item = (usize, impl AsRef<[usize]>)>,
 ) -> Result<Lists> {
@@ -23,22 +24,23 @@ pub(super) fn copied(
     copy.collect()
 }
 
-/// `lists` has the sends, and then the receives. Collective.
+/// Checks that the ranks' lists match, and builds the tables for arrays of `len` entries. No message
+/// of the set-up exceeds `cap` bytes. Collective.
 pub(super) fn topology(
     comm: &Communicator,
     len: usize,
-    lists: &[Lists; 2],
+    [sends, receives]: &[Lists; 2],
     cap: usize,
 ) -> Result<Topology> {
-    let check = |way: usize| checked(&lists[way], ["send", "receive"][way], len, comm.size());
-    let (sends, receives) = (comm.agree(check(0))?, comm.agree(check(1))?);
+    let sends = comm.agree(checked(sends, "send", len, comm.size()))?;
+    let receives = comm.agree(checked(receives, "receive", len, comm.size()))?;
     let announced =
         comm.deliver(sends.iter().map(|(&peer, list)| (peer, vec![list.len()])), cap)?;
     let announced = announced.into_iter().map(|(peer, count)| (peer, count[0])).collect();
     comm.agree_quietly(require_matching(comm.rank(), &announced, &receives))?;
     let build = || {
-        let both = [[&sends, &receives], [&receives, &sends]].map(|ways| tables(comm.rank(), ways));
-        let tables: Vec<_> = both.into_iter().collect::<Result<_>>()?;
+        let rank = comm.rank();
+        let tables = vec![tables(rank, &sends, &receives)?, tables(rank, &receives, &sends)?];
         let mut received: Vec<u32> = memory::reserved(receives.values().map(Vec::len).sum())?;
         receives.values().for_each(|list| received.extend(list));
         received.sort_unstable();
@@ -48,25 +50,27 @@ pub(super) fn topology(
     comm.agree(build())
 }
 
-fn checked(lists: &Lists, way: &str, len: usize, ranks: usize) -> Result<ByPeer> {
+/// Checks ranks and indices. `kind` is "send" or "receive", for error messages.
+fn checked(lists: &Lists, kind: &str, len: usize, ranks: usize) -> Result<ByPeer> {
     require_indexable(len, "entries")?;
     require_indexable(lists.iter().map(|(_, list)| list.len()).sum(), "entries in its lists")?;
     let mut by_peer = ByPeer::new();
     for (peer, list) in lists {
-        require!(*peer < ranks, "a {way} list is for rank {peer}, but there are only {ranks}");
+        require!(*peer < ranks, "a {kind} list is for rank {peer}, but there are only {ranks}");
         let last = list.iter().max();
         require!(
             last.is_none_or(|&last| last < len),
-            "the {way} list for rank {peer} has index {:?}, but there are only {len} entries",
+            "the {kind} list for rank {peer} has index {:?}, but there are only {len} entries",
             Index(*last.unwrap_or(&0))
         );
         let earlier = by_peer.insert(*peer, collected(list.iter().map(|&index| index as u32))?);
-        require!(earlier.is_none(), "there are two {way} lists for rank {peer}");
+        require!(earlier.is_none(), "there are two {kind} lists for rank {peer}");
     }
     by_peer.retain(|_, list| !list.is_empty());
     Ok(by_peer)
 }
 
+/// Fails unless `rank` expects from each peer as many entries as that peer has `sent`.
 fn require_matching(rank: usize, sent: &BTreeMap<usize, usize>, receives: &ByPeer) -> Result<()> {
     for peer in sent.keys().chain(receives.keys()) {
         let (sent, expected) =
@@ -79,13 +83,14 @@ fn require_matching(rank: usize, sent: &BTreeMap<usize, usize>, receives: &ByPee
     Ok(())
 }
 
-fn tables(rank: usize, [sends, receives]: [&ByPeer; 2]) -> Result<Tables> {
+/// Builds the tables of one direction. The transposed direction swaps the two lists.
+fn tables(rank: usize, sends: &ByPeer, receives: &ByPeer) -> Result<Tables> {
     fn others(lists: &ByPeer, rank: usize) -> impl Iterator<Item = (usize, &[u32])> {
         lists.iter().filter(move |&(&peer, _)| peer != rank).map(|(&peer, list)| (peer, &list[..]))
     }
     let messages = |lists| others(lists, rank).map(|(peer, list)| (peer, 1 + list.len())).collect();
     let room = receives.values().map(Vec::len).sum();
-    let mut tables = TablesBuilder::new([sends, receives].map(messages), room)?;
+    let mut tables = TablesBuilder::new(messages(sends), messages(receives), room)?;
     for (message, (_, list)) in others(sends, rank).enumerate() {
         for (&entry, record) in list.iter().zip(1..) {
             tables.send(&[entry], (message, record))?;
@@ -106,7 +111,8 @@ fn tables(rank: usize, [sends, receives]: [&ByPeer; 2]) -> Result<Tables> {
         let entry = &[row[0].0];
         arrivals.clear();
         arrivals.try_extend(row.iter().map(|&(.., arrival)| arrival))?;
-        // An entry's own value takes its rank's turn, so that copies on different ranks agree.
+        // Values are combined by ascending rank, the entry's own among them, so that copies on
+        // different ranks get the same bits.
         let turn = row.partition_point(|&(_, peer, _)| peer < rank);
         tables.receive(Row { reads: entry, writes: entry, turn, ..Row::default() }, &arrivals)?;
     }

@@ -1,77 +1,83 @@
-//! Finding which ranks hold each id. The holders of an id meet at a rank that its hash names, so
-//! each rank sees an even share of all ids, and learns only of the groups that it has a part in.
+//! Finds which ranks hold each id. All holders of an id report to one rank, the id's rendezvous,
+//! which a hash chooses. So each rank sees an even share of all ids, and learns only of the groups
+//! that it has members of.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::grouping::{Grouping, Numbering, require_indexable, scatter};
+use super::grouping::{Grouping, Numbering, hashed, require_indexable};
 use crate::comm::{Freight, Stage};
 use crate::memory::{self, TryGrow};
-use crate::ops::route::{joined, sorted_into_parcels};
+use crate::ops::route::{concatenated, sorted_by_rank};
 use crate::{Communicator, Result};
 
-/// What a rank tells the rendezvous of one key.
+/// A rank's report to a rendezvous that it holds a key: an id, or a page of ids.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Claim {
     pub key: u64,
     pub rank: u32,
-    /// By which that rank knows the key.
+    /// The index of the key's group or page on the claiming rank.
     pub number: u32,
-    pub detail: u64,
+    /// For a page, the mask of its ids. For an id, twice the number of its members, plus one if
+    /// any of them is unflagged.
+    pub payload: u64,
 }
 
-/// Takes each claim to its key's rendezvous. Returns those that have come here, by ascending rank.
-/// Collective.
-pub(super) fn meet(
+/// Sends each claim to its key's rendezvous, in messages of at most `cap` bytes. Returns the claims
+/// that arrive here, by ascending rank, and the numbering of their keys. Collective.
+pub(super) fn send_to_rendezvous(
     comm: &Communicator,
     claims: impl Iterator<Item = Claim> + Clone,
     cap: usize,
 ) -> Result<(Vec<Claim>, Numbering)> {
-    // Not the bits that will place it in the table there.
-    let addressed = claims.map(|claim| (scatter(!claim.key, comm.size()).0, claim));
-    let parcels = comm.agree(sorted_into_parcels(comm.size(), addressed))?;
-    comm.agree(joined(comm.deliver(parcels, cap)?).and_then(|claims| {
+    // The key is inverted, or the keys of one rendezvous would crowd one part of its hash table.
+    let addressed = claims.map(|claim| (hashed(!claim.key, comm.size()).0, claim));
+    let by_rank = comm.agree(sorted_by_rank(comm.size(), addressed))?;
+    comm.agree(concatenated(comm.deliver(by_rank, cap)?).and_then(|claims| {
         require_indexable(claims.len(), "ids at its rendezvous")?;
         Numbering::of(&claims, |claim| claim.key).map(|numbering| (claims, numbering))
     }))
 }
 
-/// One rank's part in a group that has several.
+/// One rank's part in a group that spans several ranks.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Holder {
     pub rank: u32,
     /// The group's number on that rank.
     pub group: u32,
+    /// The number of the group's members on that rank.
     pub members: u32,
-    /// Both are 0 or 1.
+    /// 1 if any of those members is unflagged, and else 0.
     pub has_unflagged: u16,
+    /// 1 for the last holder in a group's list, and else 0.
     is_last: u16,
 }
 
 /// The holders of each group that this rank shares with others.
 pub(super) struct Sharing {
-    /// In the order of this rank's groups, and each group's by ascending rank.
+    /// The holders, in the order of this rank's groups and by ascending rank within each group.
     pub holders: Vec<Holder>,
-    /// Where those of each local group begin, and where the last end.
+    /// Where each of this rank's groups begins in `holders`, and where the last ends.
     starts: Vec<u32>,
 }
 
 impl Sharing {
-    /// Collective.
+    /// Learns the holders of each group for which `is_shared` is true. Collective.
     pub fn find(
         comm: &Communicator,
         ids: &[i64],
-        (groups, is_shared): (&Grouping, &[bool]),
+        groups: &Grouping,
+        is_shared: &[bool],
         cap: usize,
     ) -> Result<Sharing> {
         let shared = groups.iter().zip(0..).filter(|&(_, number)| is_shared[number as usize]);
         let claims = shared.map(|(members, number)| {
             let id = members.iter().map(|&member| ids[member as usize]).fold(i64::MIN, i64::max);
-            let detail = (members.len() as u64) << 1 | u64::from(id > 0);
-            Claim { key: id.unsigned_abs(), rank: comm.rank() as u32, number, detail }
+            let payload = (members.len() as u64) << 1 | u64::from(id > 0);
+            Claim { key: id.unsigned_abs(), rank: comm.rank() as u32, number, payload }
         });
-        let mut lists = comm.agree(Lists::of(meet(comm, claims, cap)?))?;
+        let mut lists = comm.agree(HolderLists::of(send_to_rendezvous(comm, claims, cap)?))?;
         comm.carry(&mut lists, cap)?;
         comm.agree(lists.sorted(comm.rank(), is_shared.len()))
     }
@@ -81,39 +87,43 @@ impl Sharing {
         lists(&self.holders)
     }
 
-    /// Which holders a local group has: none, unless it is shared.
+    /// The range of `holders` for one of this rank's groups. It is empty unless the group is shared.
     #[inline]
     pub fn of(&self, group: usize) -> std::ops::Range<usize> {
         self.starts[group] as usize..self.starts[group + 1] as usize
     }
 }
 
+/// Splits `holders` into one list for each group.
 fn lists(holders: &[Holder]) -> impl Iterator<Item = &[Holder]> {
     holders.split_inclusive(|holder| holder.is_last == 1)
 }
 
-/// The holders of shared groups. A list is copied where the ways to its ranks part, so an id that
-/// all P ranks share costs each of them P words, and the rendezvous no more.
-struct Lists(Vec<Holder>);
+/// Lists of holders on their way from the rendezvous to every rank that they name. The crystal router
+/// copies a list only where the routes to its ranks part, so an id that all P ranks share costs each
+/// of them P holders, and the rendezvous no more.
+struct HolderLists(Vec<Holder>);
 
-impl Lists {
-    fn of((claims, numbering): (Vec<Claim>, Numbering)) -> Result<Lists> {
+impl HolderLists {
+    /// Makes a list for each id that was claimed at this rendezvous.
+    fn of((claims, numbering): (Vec<Claim>, Numbering)) -> Result<HolderLists> {
         let mut holders = memory::reserved(claims.len())?;
         for group in Grouping::of(&numbering.labels, numbering.keys.len())?.iter() {
             for index in group {
-                let Claim { rank, number, detail, .. } = claims[*index as usize];
+                let Claim { rank, number, payload, .. } = claims[*index as usize];
                 holders.push(Holder {
                     rank,
                     group: number,
-                    members: (detail >> 1) as u32,
-                    has_unflagged: (detail & 1) as u16,
+                    members: (payload >> 1) as u32,
+                    has_unflagged: (payload & 1) as u16,
                     is_last: (Some(index) == group.last()).into(),
                 });
             }
         }
-        Ok(Lists(holders))
+        Ok(HolderLists(holders))
     }
 
+    /// Sorts the lists that have arrived at `rank` by its own numbers of their groups.
     fn sorted(self, rank: usize, groups: usize) -> Result<Sharing> {
         require_indexable(self.0.len(), "copies of shared ids")?;
         let group = |list: &[Holder]| {
@@ -130,7 +140,7 @@ impl Lists {
     }
 }
 
-impl Freight for Lists {
+impl Freight for HolderLists {
     type Word = Holder;
 
     fn unload(&mut self, stage: &Stage) -> Result<Vec<Holder>> {

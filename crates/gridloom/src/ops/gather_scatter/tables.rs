@@ -1,34 +1,42 @@
-//! All that one rank does in one direction, as tables of indices. They know no method or type.
+//! One rank's work in one direction of a gather-scatter, as tables of indices. Each row of a table
+//! combines some values and writes the result. The tables depend on no method and no element type.
+//!
+//! A message is a list of records, each with the values of one group.
 
 use crate::Result;
 use crate::memory::{self, TryGrow};
 use crate::pattern::Pattern;
 use gridloom_kernels::fold::{Folds, FoldsBuilder, Row};
 
-/// A message's index, and a record there. Record 0 says what the others are.
-pub(super) type Place = (usize, u32);
+/// The index of a message, and of a record in it. Record 0 is a header with the run's type and
+/// operator, so values begin at record 1.
+pub(super) type RecordIndex = (usize, u32);
 
-/// Each peer, and the records of its message.
+/// Each peer's rank, and the number of records in its message.
 pub(super) type Messages = Vec<(usize, usize)>;
 
-/// The tables run in this order, but for `local`, which touches none of the others' entries.
+/// The tables of one direction. They run in the order of these fields, except that `local` may run
+/// at any time, since no other table touches its entries.
 pub(super) struct Tables {
-    /// Leaves in one member the result of each group that several peers want.
+    /// Combines each group that several peers need into one of its members, so that `pack` reads
+    /// one value for each peer.
     pub prepare: Folds,
-    /// From the arrays to the messages.
+    /// Combines members of the caller's arrays into the records of outgoing messages.
     pub pack: Folds,
-    /// The groups that need no other rank.
+    /// Combines the groups that need no other rank.
     pub local: Folds,
-    /// A row can read only one message, so the values for a group with several senders are first
-    /// copied to a pool. That counts as one more message.
+    /// Copies the records of each group that has several senders into a scratch array, the pool,
+    /// because a row can read only one message. The pool counts as the last received message.
     pub collect: Folds,
+    /// Combines received records with the local members, and writes the totals.
     pub unpack: Folds,
     pub sends: Messages,
     pub receives: Messages,
+    /// The number of records in the pool.
     pub pool_len: usize,
 }
 
-/// Names one of the [`Tables`], by its place among them all.
+/// Names one of the [`Tables`]. Its value is the table's index in [`Tables::all`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Table {
     Prepare,
@@ -39,6 +47,7 @@ pub(super) enum Table {
 }
 
 impl Tables {
+    /// The messages that these tables pack and unpack, counted in records.
     pub fn pattern(&self) -> Pattern {
         Pattern::flat([&self.sends, &self.receives].map(|messages| messages.iter().copied()))
     }
@@ -48,6 +57,7 @@ impl Tables {
     }
 }
 
+/// Collects the rows of [`Tables`], group by group.
 #[derive(Default)]
 pub(super) struct TablesBuilder {
     pub prepare: FoldsBuilder,
@@ -58,13 +68,13 @@ pub(super) struct TablesBuilder {
     sends: Messages,
     receives: Messages,
     pool_len: usize,
-    /// Those of the present row.
-    places: Vec<u32>,
+    /// The pool's records for the row that is being added, kept here to reuse the allocation.
+    pool_records: Vec<u32>,
 }
 
 impl TablesBuilder {
-    /// For about this many entries that take part.
-    pub fn new([sends, receives]: [Messages; 2], entries: usize) -> Result<TablesBuilder> {
+    /// Reserves room for about `entries` entries that take part.
+    pub fn new(sends: Messages, receives: Messages, entries: usize) -> Result<TablesBuilder> {
         let [pack, local, unpack] = [entries; 3].map(FoldsBuilder::with_room);
         Ok(TablesBuilder {
             pack: pack?,
@@ -76,17 +86,17 @@ impl TablesBuilder {
         })
     }
 
-    /// Puts the result of these entries in a message.
-    pub fn send(&mut self, reads: &[u32], (message, record): Place) -> Result<()> {
+    /// Adds a row that combines the entries `reads` into a record of an outgoing message.
+    pub fn send(&mut self, reads: &[u32], (message, record): RecordIndex) -> Result<()> {
         self.pack.push(Row { reads, writes: &[record], messages: [0, message], ..Row::default() })
     }
 
-    /// An entry's value from before the run, for a rank that is its own peer.
-    pub fn keep(&mut self, entry: u32) -> Result<Place> {
+    /// Saves an entry's value from before the run in the pool, for a rank that is its own peer.
+    pub fn keep(&mut self, entry: u32) -> Result<RecordIndex> {
         Ok((self.receives.len(), self.pooled(Row { reads: &[entry], ..Row::default() })?))
     }
 
-    /// Adds a row that writes the next place in the pool, and returns that.
+    /// Adds a row that writes the pool's next record, and returns that record's index.
     fn pooled(&mut self, row: Row) -> Result<u32> {
         let place = self.pool_len as u32;
         self.pool_len += 1;
@@ -95,18 +105,18 @@ impl TablesBuilder {
     }
 
     /// Adds `row` with these arrivals, to run once all messages have left and arrived.
-    pub fn receive(&mut self, row: Row, arrivals: &[Place]) -> Result<()> {
+    pub fn receive(&mut self, row: Row, arrivals: &[RecordIndex]) -> Result<()> {
         if let &[(message, record)] = arrivals {
             return self.unpack.push(Row { arrivals: &[record], messages: [message, 0], ..row });
         }
         let pool = self.receives.len();
-        self.places.clear();
+        self.pool_records.clear();
         for &(message, record) in arrivals {
             let copy = Row { arrivals: &[record], messages: [message, 0], ..Row::default() };
             let place = if message == pool { record } else { self.pooled(copy)? };
-            self.places.try_push(place)?;
+            self.pool_records.try_push(place)?;
         }
-        self.unpack.push(Row { arrivals: &self.places, messages: [pool, 0], ..row })
+        self.unpack.push(Row { arrivals: &self.pool_records, messages: [pool, 0], ..row })
     }
 
     pub fn finish(self) -> Result<Tables> {
@@ -123,17 +133,18 @@ impl TablesBuilder {
     }
 }
 
-/// What set-up leaves.
+/// The result of set-up: all that a gather-scatter knows of its groups.
 pub(super) struct Topology {
-    /// Forward and, unless that is the same, transposed.
+    /// The tables of a plain run, and then those of a transposed run unless they are the same.
     pub tables: Vec<Tables>,
-    /// One for each entry.
+    /// Whether each entry is flagged, which means that a plain run does not read it.
     pub flags: Vec<bool>,
-    /// An entry of each group that has members elsewhere, and how many it has in all.
+    /// For each group that spans ranks: one of its entries here, and its size over all ranks.
     pub shared_sizes: Vec<(u32, usize)>,
 }
 
 impl Topology {
+    /// The size of each entry's group over all ranks.
     pub fn multiplicity(&self) -> Result<Vec<usize>> {
         let mut sizes = memory::filled(1, self.flags.len())?;
         self.shared_sizes.iter().for_each(|&(entry, size)| sizes[entry as usize] = size);

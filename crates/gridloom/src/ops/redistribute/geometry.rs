@@ -7,22 +7,25 @@ use crate::layout::{
 use crate::pattern::Decomposition;
 use crate::{Communicator, Error, ErrorKind, Layout, Result};
 
-/// The grids that tuning times.
+/// The most process grids that tuning times.
 const MOST_GRIDS: usize = 8;
 /// A message costs about as much as moving this many points.
 const MESSAGE_POINTS: usize = 512;
 
-/// Each pair is the source and then the target.
+/// Where the points lie before and after a redistribution.
 #[derive(Clone)]
 pub(super) struct Geometry {
+    /// This rank's source layout, and then its target layout.
     pub layouts: [Layout; 2],
+    /// The source boxes of all ranks, and then their target boxes.
     pub holdings: [Decomposition; 2],
-    /// Why there is no way back, if there is none.
+    /// Why the plan has no reverse, if the targets overlap or leave out points of the source.
     pub no_reverse: Option<Error>,
 }
 
 impl Geometry {
-    /// Collective; the ranks are known to have the same shapes.
+    /// Gathers all ranks' boxes, and checks that each target point is in exactly one source. The
+    /// ranks have already agreed on the shapes. Collective.
     pub fn checked(comm: &Communicator, layouts: [Layout; 2]) -> Result<Geometry> {
         let [source, target] = layouts.each_ref().map(Layout::shape);
         require!(
@@ -56,10 +59,12 @@ impl Geometry {
 /// A transpose from pencils along one axis to pencils along another.
 pub(super) struct Pencils {
     pub shape: Dims,
+    /// The axis that the source holds whole, and then the one that the target does.
     pub axes: [usize; 2],
 }
 
 impl Pencils {
+    /// Checks that the shape can be transposed, and has both axes.
     pub fn checked(shape: &[usize], axes: [usize; 2]) -> Result<Pencils> {
         let shape = checked_shape(shape)?;
         let (shown, [from, to]) =
@@ -72,7 +77,7 @@ impl Pencils {
         Ok(Pencils { shape, axes })
     }
 
-    /// The caller's grid with an entry for each axis that can be split.
+    /// Checks the caller's grid, and pads it with ones to an entry for each axis that is split.
     pub fn checked_grid(&self, grid: &[usize], ranks: usize) -> Result<Vec<usize>> {
         let split_axes = self.shape.len() - 1;
         require!(
@@ -86,7 +91,7 @@ impl Pencils {
         Ok(grid.iter().copied().chain(std::iter::repeat(1)).take(split_axes).collect())
     }
 
-    /// Grids of one or two dimensions, by the estimated work of the fullest rank.
+    /// The best grids of one or two dimensions, by ascending estimated work of the fullest rank.
     pub fn grids(&self, ranks: usize) -> Vec<Vec<usize>> {
         let pairs = [(ranks, 1), (1, ranks)].into_iter().chain(factor_pairs(ranks));
         let mut grids: Vec<_> = pairs.map(|(p, q)| vec![p, q]).collect();
@@ -103,6 +108,7 @@ impl Pencils {
         grids
     }
 
+    /// How the source and the target are split: `grid` covers the axes other than the whole one.
     fn partitions(&self, grid: &[usize]) -> [Partition; 2] {
         self.axes.map(|whole| {
             let mut parts = filled(1, self.shape.len());
@@ -112,6 +118,7 @@ impl Pencils {
         })
     }
 
+    /// The pencils of `rank` on `grid`. Each side stores its whole axis fastest.
     pub fn geometry(&self, grid: &[usize], rank: usize) -> Geometry {
         let (partitions, axes) = (self.partitions(grid), self.shape.len());
         let order = |side: usize| (1..=axes).map(|step| (self.axes[side] + step) % axes).collect();

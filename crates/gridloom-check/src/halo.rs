@@ -7,43 +7,65 @@ use crate::numbers::{Number, scrambled, with_any_number};
 use crate::placed::{Ordered, Placed};
 use crate::{Failure, layouts, wrong};
 
-/// A plan's arguments for all ranks.
+/// A halo's arguments for all ranks.
 #[derive(Debug, Clone)]
-pub struct Frames {
-    /// For each rank.
+pub struct HaloCase {
+    /// Each rank's layout, with its ghosts.
     pub layouts: Vec<Layout>,
-    /// For each rank, the layers that take part.
+    /// For each rank and axis, the low and high layers of ghosts that take part.
     pub widths: Vec<Vec<(usize, usize)>>,
-    /// For each axis.
+    /// Whether each axis wraps round.
     pub periodic: Vec<bool>,
     /// Whether edges and corners take part.
     pub corners: bool,
     /// How many arrays go together.
     pub fields: usize,
-    /// The message cap, if not the default.
+    /// The option `max_message_bytes`, unless it has its default.
     pub cap: Option<usize>,
 }
 
 /// What an element of an array is. A point is given by its position in C order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cell {
-    /// This point.
+    /// A point that this rank owns.
     Owned(usize),
-    /// A ghost of this point.
+    /// A ghost copy of a point.
     Ghost(usize),
     /// Padding, or a ghost that takes no part.
     Idle,
 }
 
-impl Frames {
+/// One of the calls that run a halo.
+#[derive(Debug, Clone, Copy)]
+enum Call {
+    Run,
+    RunFields,
+    /// Only an update on the host lends out its array, so this otherwise stands for `Run`.
+    Overlap,
+    /// Stands for `RunFields`, except in an update on the host.
+    OverlapFields,
+    Start,
+}
+
+const CALLS: [Call; 5] =
+    [Call::Run, Call::RunFields, Call::Overlap, Call::OverlapFields, Call::Start];
+
+impl HaloCase {
     /// One field whose ghosts all take part.
-    pub fn of(layouts: Vec<Layout>, periodic: &[bool]) -> Frames {
+    pub fn of(layouts: Vec<Layout>, periodic: &[bool]) -> HaloCase {
         let widths = layouts.iter().map(|layout| layout.ghosts().to_vec()).collect();
-        Frames { layouts, widths, periodic: periodic.to_vec(), corners: true, fields: 1, cap: None }
+        HaloCase {
+            layouts,
+            widths,
+            periodic: periodic.to_vec(),
+            corners: true,
+            fields: 1,
+            cap: None,
+        }
     }
 
-    /// Awkward boxes of about `points` in all, whose ghosts are often wider than they are.
-    pub fn random(random: &mut Rng, ranks: usize, points: usize) -> Frames {
+    /// A random case with uneven boxes of about `points` in all, whose ghosts are often wider than they are.
+    pub fn random(random: &mut Rng, ranks: usize, points: usize) -> HaloCase {
         let axes = random.choice([1, 2, 2, 3, 3, 3, 4]).expect("there are choices");
         let side = (points as f64).powf(1.0 / axes as f64) as usize;
         let shape: Vec<_> = (0..axes).map(|_| random.usize(1..=2 * side)).collect();
@@ -59,7 +81,7 @@ impl Frames {
             widths.push(used);
             layout.with_ghosts(&room).expect("the ghosts are few")
         };
-        Frames {
+        HaloCase {
             layouts: tiling.into_iter().map(ghosted).collect(),
             widths,
             periodic: (0..axes).map(|_| random.u8(..3) > 0).collect(),
@@ -96,7 +118,7 @@ impl Frames {
         })
     }
 
-    /// Checks an update and an accumulation, of a random type and in random ways. Collective.
+    /// Checks an update and an accumulation, of a random type and through random calls. Collective.
     pub fn check(
         &self,
         comm: &Communicator,
@@ -109,18 +131,18 @@ impl Frames {
 }
 
 fn check_with<T: Number>(
-    frames: &Frames,
+    case: &HaloCase,
     comm: &Communicator,
     options: Options,
     random: &mut Rng,
 ) -> std::result::Result<(), Failure> {
-    let (rank, fields) = (comm.rank(), frames.fields);
-    let layout = &frames.layouts[rank];
+    let (rank, fields) = (comm.rank(), case.fields);
+    let layout = &case.layouts[rank];
     let builder = Halo::<T>::builder(layout).comm(comm).options(options).fields(fields);
-    let builder = builder.periodic(&frames.periodic).corners(frames.corners);
-    let mut plan = builder.widths(&frames.widths[rank]).build().map_err(Failure::Declined)?;
+    let builder = builder.periodic(&case.periodic).corners(case.corners);
+    let mut plan = builder.widths(&case.widths[rank]).build().map_err(Failure::Declined)?;
     for accumulates in [false, true] {
-        let (way, salt) = (random.u8(..5), random.usize(..));
+        let (call, salt) = (CALLS[usize::from(random.u8(..5))], random.usize(..));
         // A point has one value everywhere, and every other element one of its own.
         let value = |field, rank, (place, cell)| {
             let bits = match cell {
@@ -133,14 +155,14 @@ fn check_with<T: Number>(
         for field in 0..fields {
             let mut sums = vec![T::small(0); layout.shape().iter().product()];
             for other in (0..comm.size()).filter(|_| accumulates) {
-                for (place, cell) in frames.cells(other).enumerate() {
+                for (place, cell) in case.cells(other).enumerate() {
                     if let Cell::Owned(point) | Cell::Ghost(point) = cell {
                         let share = value(field, other, (place, cell));
                         sums[point] = sums[point].combine(share, Operator::Add);
                     }
                 }
             }
-            for (place, cell) in frames.cells(rank).enumerate() {
+            for (place, cell) in case.cells(rank).enumerate() {
                 actual.push(value(field, rank, (place, cell)));
                 expected.push(match (cell, accumulates) {
                     (Cell::Owned(point), true) => sums[point],
@@ -150,7 +172,7 @@ fn check_with<T: Number>(
                 });
             }
         }
-        let checked = run(&mut plan, &mut actual, fields, accumulates, way).and_then(|()| {
+        let checked = run(&mut plan, &mut actual, fields, accumulates, call).and_then(|()| {
             let differing = actual.iter().zip(&expected).position(|(a, b)| a != b);
             differing.map_or(Ok(()), |place| {
                 Err(wrong(format!("element {} is wrong", place as isize - 1)))
@@ -158,21 +180,21 @@ fn check_with<T: Number>(
         });
         let run = if accumulates { "accumulation" } else { "update" };
         comm.agree(
-            checked.map_err(|e| wrong(format!("{e}, in way {way} of the {run} of {plan}"))),
+            checked.map_err(|e| wrong(format!("{e}, in call {call:?} of the {run} of {plan}"))),
         )?;
     }
     Ok(())
 }
 
-/// The first element of `array` is a guard.
+/// Updates or accumulates `array`. Its first element is a guard, and the fields follow.
 fn run<T: Number>(
     plan: &mut Halo<T>,
     array: &mut [T],
     fields: usize,
     accumulates: bool,
-    way: u8,
+    call: Call,
 ) -> Result<()> {
-    /// Backwards, so that they do not lie as one array would.
+    /// Splits `array` into its fields, last first, so that they do not lie as one array would.
     fn separate<T>(array: &mut [T], fields: usize) -> Vec<&mut [T]> {
         let mut separate: Vec<_> = array.rchunks_mut((array.len() / fields).max(1)).collect();
         separate.resize_with(fields, Default::default);
@@ -186,11 +208,11 @@ fn run<T: Number>(
         }
         (before == read()).then_some(()).ok_or(wrong("the array changed while it was lent".into()))
     };
-    match (way, accumulates, plan.device()) {
-        (2, false, Device::Cpu) => {
+    match (call, accumulates, plan.device()) {
+        (Call::Overlap, false, Device::Cpu) => {
             return plan.overlap(&mut array[1..], |plan, array| watch(plan, &|| array.to_vec()));
         }
-        (3, false, Device::Cpu) => {
+        (Call::OverlapFields, false, Device::Cpu) => {
             let work = |plan: &_, all: &[&[T]]| watch(plan, &|| all.concat());
             return plan.overlap_fields(&mut separate(&mut array[1..], fields), work);
         }
@@ -199,14 +221,18 @@ fn run<T: Number>(
     let (len, plan) = (array.len(), plan.ordered()?);
     let mut placed = Placed::new(plan.device(), array)?;
     let mut all = placed.part(1..len);
-    match (way, accumulates) {
-        (0 | 2, false) => plan.update(&mut all),
-        (1 | 3, false) => plan.update_fields(&mut Vec::from_iter(&mut all.fields(fields))),
-        (0 | 2, true) => plan.accumulate(&mut all),
-        (1 | 3, true) => plan.accumulate_fields(&mut Vec::from_iter(&mut all.fields(fields))),
+    match (call, accumulates) {
+        (Call::Run | Call::Overlap, false) => plan.update(&mut all),
+        (Call::RunFields | Call::OverlapFields, false) => {
+            plan.update_fields(&mut Vec::from_iter(&mut all.fields(fields)))
+        }
+        (Call::Run | Call::Overlap, true) => plan.accumulate(&mut all),
+        (Call::RunFields | Call::OverlapFields, true) => {
+            plan.accumulate_fields(&mut Vec::from_iter(&mut all.fields(fields)))
+        }
         _ => {
             let start = if accumulates { Halo::start_accumulate } else { Halo::start };
-            // SAFETY: the pending value ends here.
+            // SAFETY: the run is finished and the slice dropped before `placed` is used again.
             start(plan, unsafe { all.detached() })?.finish().map(drop)
         }
     }?;

@@ -1,4 +1,4 @@
-//! One redistribution, run in every way that a plan offers and checked bit for bit.
+//! One redistribution, run through every call that a plan offers and checked bit for bit.
 
 use fastrand::Rng;
 use gridloom::{Communicator, Layout, Options, Redistribute, Result};
@@ -8,27 +8,27 @@ use crate::{Failure, layouts, points, wrong};
 
 const POISON: u8 = 0xa5;
 
-/// A plan's arguments for all ranks.
+/// A redistribution's arguments for all ranks, and the calls to check.
 #[derive(Debug, Clone)]
-pub struct Move {
-    /// For each rank.
+pub struct RedistributeCase {
+    /// Each rank's source layout.
     pub sources: Vec<Layout>,
-    /// For each rank.
+    /// Each rank's target layout.
     pub targets: Vec<Layout>,
-    /// One of 1, 2, 3, 4, 8, 16, 24 and 100.
+    /// The size of an element: one of 1, 2, 3, 4, 8, 16, 24 and 100.
     pub element_bytes: usize,
     /// How many arrays move together.
     pub fields: usize,
-    /// The message cap, if not the default.
+    /// The option `max_message_bytes`, unless it has its default.
     pub cap: Option<usize>,
-    /// The ways to run it, each on new arrays. If the plan has a reverse, every other goes back.
-    pub ways: Vec<Way>,
+    /// The calls to make, each on new arrays. If the plan has a reverse, every second one goes back.
+    pub calls: Vec<Call>,
 }
 
-/// A way to run a plan.
+/// One of the calls that run a redistribution.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub enum Way {
+pub enum Call {
     Run,
     SeparateFields,
     InPlace,
@@ -36,17 +36,24 @@ pub enum Way {
     StartAndPoll,
 }
 
-const WAYS: [Way; 5] =
-    [Way::Run, Way::SeparateFields, Way::InPlace, Way::Overlap, Way::StartAndPoll];
+const CALLS: [Call; 5] =
+    [Call::Run, Call::SeparateFields, Call::InPlace, Call::Overlap, Call::StartAndPoll];
 
-impl Move {
-    /// One field of 8-byte elements, there and back in every way.
-    pub fn between(sources: Vec<Layout>, targets: Vec<Layout>) -> Move {
-        Move { sources, targets, element_bytes: 8, fields: 1, cap: None, ways: WAYS.repeat(2) }
+impl RedistributeCase {
+    /// One field of 8-byte elements, there and back through every call.
+    pub fn between(sources: Vec<Layout>, targets: Vec<Layout>) -> RedistributeCase {
+        RedistributeCase {
+            sources,
+            targets,
+            element_bytes: 8,
+            fields: 1,
+            cap: None,
+            calls: CALLS.repeat(2),
+        }
     }
 
-    /// Any number of axes, with awkward boxes and often a tiny cap.
-    pub fn small(random: &mut Rng, ranks: usize) -> Move {
+    /// A small random case with any number of axes, uneven boxes and often tiny messages.
+    pub fn small(random: &mut Rng, ranks: usize) -> RedistributeCase {
         let axes = random.choice([1, 2, 2, 3, 3, 3, 4, 5, 8]).expect("there are choices");
         let longest = [300, 50, 16, 8, 5, 4, 3, 3][axes - 1];
         // A large job needs more points to give its ranks some.
@@ -61,12 +68,12 @@ impl Move {
         let fields = random.choice([1, 1, 2, 3]).expect("there are choices");
         let bytes = shape.iter().product::<usize>() * element_bytes * fields;
         let cap = random.bool().then(|| bytes / (8 * ranks) + random.usize(1..100));
-        let ways = (0..3).map(|_| WAYS[random.usize(..WAYS.len())]).collect();
-        Move { sources, targets, element_bytes, fields, cap, ways }
+        let calls = (0..3).map(|_| CALLS[random.usize(..CALLS.len())]).collect();
+        RedistributeCase { sources, targets, element_bytes, fields, cap, calls }
     }
 
-    /// About 3 MB a rank: enough for pieces, rings, threads and streaming.
-    pub fn large(random: &mut Rng, ranks: usize) -> Move {
+    /// A random case of about 3 MB a rank: enough for pieces, rings, threads and streaming.
+    pub fn large(random: &mut Rng, ranks: usize) -> RedistributeCase {
         let element_bytes = random.choice([4, 8, 16, 24]).expect("there are choices");
         let (axes, fields) = (random.usize(2..=3), random.usize(1..=2));
         let points = 3e6 * ranks as f64 / (element_bytes * fields) as f64;
@@ -74,11 +81,11 @@ impl Move {
         let shape: Vec<_> = (0..axes).map(|_| random.usize(side * 7 / 8..side * 9 / 8)).collect();
         let [sources, targets] = [(); 2].map(|()| layouts::tiling(random, &shape, ranks));
         let cap = random.bool().then(|| random.usize(50_000..200_000));
-        let ways = (0..2).map(|_| WAYS[random.usize(..WAYS.len())]).collect();
-        Move { sources, targets, element_bytes, fields, cap, ways }
+        let calls = (0..2).map(|_| CALLS[random.usize(..CALLS.len())]).collect();
+        RedistributeCase { sources, targets, element_bytes, fields, cap, calls }
     }
 
-    /// Collective.
+    /// Makes the plan, and checks each of the calls. Collective.
     pub fn check(&self, comm: &Communicator, options: Options) -> std::result::Result<(), Failure> {
         match self.element_bytes {
             1 => self.check_with::<1>(comm, options),
@@ -102,11 +109,11 @@ impl Move {
         let builder =
             Redistribute::<[u8; N]>::builder(source, target).comm(comm).fields(self.fields);
         let mut plan = builder.options(options).build().map_err(Failure::Declined)?;
-        for (run, &way) in self.ways.iter().enumerate() {
-            let checked = run_once(&mut plan, way, self.fields, run);
+        for (run, &call) in self.calls.iter().enumerate() {
+            let checked = run_once(&mut plan, call, self.fields, run);
             comm.agree(
                 checked
-                    .map_err(|error| wrong(format!("{error}, in run {run} ({way:?}) of {plan}"))),
+                    .map_err(|error| wrong(format!("{error}, in run {run} ({call:?}) of {plan}"))),
             )?;
             plan = plan.reversed().unwrap_or(plan);
         }
@@ -126,7 +133,7 @@ impl<const N: usize> Guarded<N> {
         Guarded { memory: vec![[POISON; N]; len + 2 * (run + 1)], guard: run + 1 }
     }
 
-    /// With the owned points of each field filled.
+    /// Fills the owned points of each field.
     fn filled(mut self, layout: &Layout, fields: usize) -> Self {
         for field in 0..fields {
             let salt = self.guard * fields + field;
@@ -136,18 +143,18 @@ impl<const N: usize> Guarded<N> {
     }
 }
 
-/// Owned points must arrive, and every other byte of both arrays stay as it was.
+/// Checks one call. Owned points must arrive, and every other byte of both arrays stay as it was.
 fn run_once<const N: usize>(
     plan: &mut Redistribute<[u8; N]>,
-    way: Way,
+    call: Call,
     fields: usize,
     run: usize,
 ) -> Result<()> {
     let (from, to) = (plan.source().clone(), plan.target().clone());
-    let room = if way == Way::InPlace { from.len().max(to.len()) } else { from.len() };
+    let room = if call == Call::InPlace { from.len().max(to.len()) } else { from.len() };
     let original = Guarded::poisoned(fields * room, run).filled(&from, fields);
     let mut source = original.clone();
-    let mut target = if way == Way::InPlace {
+    let mut target = if call == Call::InPlace {
         original.clone()
     } else {
         Guarded::poisoned(fields * to.len(), run)
@@ -158,19 +165,19 @@ fn run_once<const N: usize>(
         [Placed::new(device, &mut source.memory)?, Placed::new(device, &mut target.memory)?];
     let [from, mut to] = placed.each_mut().map(|array| array.within(guard));
     let plan = plan.ordered()?;
-    match way {
-        Way::Run => plan.run(&from, &mut to)?,
-        Way::InPlace => plan.run_in_place(&mut to)?,
-        Way::Overlap => plan.overlap(&from, &mut to, |plan| plan.test().map(drop))?,
-        Way::StartAndPoll => {
-            // SAFETY: the pending value ends here.
+    match call {
+        Call::Run => plan.run(&from, &mut to)?,
+        Call::InPlace => plan.run_in_place(&mut to)?,
+        Call::Overlap => plan.overlap(&from, &mut to, |plan| plan.test().map(drop))?,
+        Call::StartAndPoll => {
+            // SAFETY: `pending` owns both slices, and is gone before `placed` is used again.
             let pending = unsafe { plan.start(from.detached(), to.detached()) }?;
             while !pending.test()? {
                 std::thread::yield_now();
             }
             pending.finish()?;
         }
-        Way::SeparateFields => {
+        Call::SeparateFields => {
             let (sources, mut targets) = (from.fields(fields), to.fields(fields));
             plan.run_fields(&Vec::from_iter(&sources), &mut Vec::from_iter(&mut targets))?;
         }

@@ -6,27 +6,39 @@ use fastrand::Rng;
 use gridloom::{Communicator, ElementsMut, GatherScatter, Operator, Options, Reduction, Result};
 
 use crate::numbers::{Number, scrambled, with_any_number};
-use crate::placed::{Ordered, Part, Placed};
+use crate::placed::{Ordered, Placed, PlacedSlice};
 use crate::{Failure, wrong};
 
-/// A plan's arguments for all ranks.
+/// A gather-scatter's arguments for all ranks.
 #[derive(Debug, Clone)]
-pub struct Mesh {
-    /// For each rank.
+pub struct GatherScatterCase {
+    /// The id of each entry of each rank.
     pub ids: Vec<Vec<i64>>,
     /// Whether the plan leaves one member of each group unflagged.
     pub unique: bool,
-    /// The message cap, if not the default.
+    /// The option `max_message_bytes`, unless it has its default.
     pub cap: Option<usize>,
 }
 
 /// An entry's rank, its index there, and whether it is flagged.
 type Member = (usize, usize, bool);
 
-impl Mesh {
+/// One of the calls that run a gather-scatter. With several arrays, the first two stand for
+/// `apply_fields`.
+#[derive(Debug, Clone, Copy)]
+enum Call {
+    Apply,
+    StartAndPoll,
+    Overlap,
+    StartRaw,
+}
+
+const CALLS: [Call; 4] = [Call::Apply, Call::StartAndPoll, Call::Overlap, Call::StartRaw];
+
+impl GatherScatterCase {
     /// Sparse ids for about `entries` on each rank. Some ranks have none, and often one id is on
     /// all the others.
-    pub fn random(random: &mut Rng, ranks: usize, entries: usize) -> Mesh {
+    pub fn random(random: &mut Rng, ranks: usize, entries: usize) -> GatherScatterCase {
         let distinct = 1 + entries * ranks / random.usize(1..=6);
         let spread =
             random.choice([1, 1 << 32, i64::MAX / distinct as i64]).expect("there are some");
@@ -49,7 +61,7 @@ impl Mesh {
             (0..count).map(id).collect()
         };
         let ids = (0..ranks).map(of_rank).collect();
-        Mesh { ids, unique: random.u8(..4) == 0, cap: random.bool().then_some(cap) }
+        GatherScatterCase { ids, unique: random.u8(..4) == 0, cap: random.bool().then_some(cap) }
     }
 
     /// Checks the flags, the multiplicity and `runs` random runs. Collective.
@@ -78,7 +90,7 @@ impl Mesh {
         Ok(())
     }
 
-    /// The groups with a member on `rank`, each by rank and index.
+    /// The groups with a member on `rank`, each sorted by rank and index.
     fn groups(&self, rank: usize) -> Vec<Vec<Member>> {
         let own = self.ids[rank].iter().filter(|&&id| id != 0);
         let mut groups: HashMap<_, _> = own.map(|id| (id.abs(), Vec::new())).collect();
@@ -95,11 +107,14 @@ impl Mesh {
     }
 }
 
+/// Each member on `rank`, with its group.
 fn members_on(rank: usize, groups: &[Vec<Member>]) -> impl Iterator<Item = (&[Member], &Member)> {
     let members = groups.iter().flat_map(|group| group.iter().map(move |m| (&group[..], m)));
     members.filter(move |(_, member)| member.0 == rank)
 }
 
+/// Checks one run with a random operator, direction, call and number of arrays and components. The
+/// reference combines each rank's members first, and then the ranks in order, as the plan promises.
 fn run_once<T: Number>(
     plan: &mut GatherScatter,
     rank: usize,
@@ -108,10 +123,11 @@ fn run_once<T: Number>(
 ) -> Result<()> {
     let operator = T::OPERATORS[random.usize(..T::OPERATORS.len())];
     let [arrays, components] = [(); 2].map(|()| random.choice([1, 1, 2, 3]).unwrap_or(1));
-    let (transposed, way, salt) = (random.bool(), random.u8(..4), random.usize(..));
+    let (transposed, call, salt) =
+        (random.bool(), CALLS[usize::from(random.u8(..4))], random.usize(..));
     let value = |array, rank, place| T::awkward(scrambled([salt, array, rank, place]));
     let len = plan.flags().len() * components;
-    // With a guard cell at each end.
+    // Each array has a guard cell at each end.
     let filled = |array| (0..len + 2).map(|i| value(array, rank, i.wrapping_sub(1))).collect();
     let mut actual: Vec<Vec<T>> = (0..arrays).map(filled).collect();
     let mut expected = actual.clone();
@@ -133,36 +149,36 @@ fn run_once<T: Number>(
     let how = if transposed { how.transposed() } else { how };
     let placed = actual.iter_mut().map(|array| Placed::new(plan.device(), array));
     let mut placed = placed.collect::<Result<Vec<_>>>()?;
-    run(plan.ordered()?, placed.iter_mut().map(|array| array.within(1)).collect(), how, way)?;
+    run(plan.ordered()?, placed.iter_mut().map(|array| array.within(1)).collect(), how, call)?;
     placed.into_iter().try_for_each(|mut array| array.fetch().map(drop))?;
     let mut pairs = actual.iter().flatten().zip(expected.iter().flatten());
     pairs.find(|(actual, expected)| actual != expected).map_or(Ok(()), |(actual, expected)| {
-        Err(wrong(format!("{actual:?} should be {expected:?}, by {how:?} in way {way}")))
+        Err(wrong(format!("{actual:?} should be {expected:?}, by {how:?} in call {call:?}")))
     })
 }
 
 fn run<T: Number>(
     plan: &mut GatherScatter,
-    mut fields: Vec<Part<T>>,
+    mut fields: Vec<PlacedSlice<T>>,
     how: Reduction,
-    way: u8,
+    call: Call,
 ) -> Result<()> {
-    match (way, fields.len()) {
-        (0, 1) => plan.apply(&mut fields[0], how),
-        (1, 1) => {
-            // SAFETY: the pending value ends here.
+    match (call, fields.len()) {
+        (Call::Apply, 1) => plan.apply(&mut fields[0], how),
+        (Call::StartAndPoll, 1) => {
+            // SAFETY: `pending` owns the slice, and is gone when this function returns.
             let pending = plan.start(unsafe { fields.remove(0).detached() }, how)?;
             while !pending.test()? {
                 std::thread::yield_now();
             }
             pending.finish().map(drop)
         }
-        (2, _) => {
+        (Call::Overlap, _) => {
             plan.overlap_fields(&mut Vec::from_iter(&mut fields), how, |plan| plan.test().map(drop))
         }
-        (3, _) => {
+        (Call::StartRaw, _) => {
             let pointers: Vec<_> = fields.iter_mut().map(|field| field.locate_mut().0).collect();
-            // SAFETY: the arrays are left alone until the finish.
+            // SAFETY: `fields` keeps the arrays borrowed, and nothing uses it before the finish.
             unsafe { plan.start_raw_fields(&pointers, how) }.and_then(|()| plan.finish())
         }
         _ => plan.apply_fields(&mut Vec::from_iter(&mut fields), how),
