@@ -1,5 +1,6 @@
 // Device memory. It begins poisoned, and the host cannot use its addresses unless
-// STAND_IN_CUDA_AWARE_MPI is set, which lets any MPI pass for a CUDA-aware one.
+// STAND_IN_CUDA_AWARE_MPI is set, which lets any MPI pass for a CUDA-aware one. Managed memory has one
+// address for the host and all GPUs. The host sees a kernel's writes there only after a wait.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -17,6 +18,7 @@ struct Allocation {
   char* start;
   size_t len;
   CUcontext context;
+  bool is_managed = false;
 
   bool holds(uint64_t first, size_t bytes) const {
     return first >= address && first + bytes <= address + len;
@@ -36,7 +38,8 @@ static const Allocation* find(uint64_t address) {
 static const Allocation& reached(CUcontext context, uint64_t address, size_t len) {
   const Allocation* found = find(address);
   REQUIRE(found && found->holds(address, len), "an access is outside all device memory");
-  REQUIRE(found->context == context || context->reaches_peer, "an access is to another GPU");
+  REQUIRE(found->is_managed || found->context == context || context->reaches_peer,
+          "an access is to another GPU");
   return *found;
 }
 
@@ -95,6 +98,17 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t len) {
   if (start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
   allocated += len;
   *address = add_allocation(static_cast<char*>(memset(start, POISON, len)), len);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t len, unsigned flags) {
+  CALL;
+  REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, "only memory that any stream may use is modelled");
+  if (const CUresult error = cuMemAlloc(address, len)) return error;
+  Allocation made = allocations.extract(*address).mapped();
+  made.is_managed = true;
+  *address = made.address = uint64_t(made.start);
+  allocations[*address] = made;
   return CUDA_SUCCESS;
 }
 
@@ -174,7 +188,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* names, void
       case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *narrow = found ? CU_MEMORYTYPE_DEVICE : is_pinned(address, 1) ? CU_MEMORYTYPE_HOST : 0;
         break;
-      case CU_POINTER_ATTRIBUTE_IS_MANAGED: *narrow = 0; break;
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED: *narrow = found && found->is_managed; break;
       case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *narrow = found ? found->context->ordinal : -2; break;
       case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *wide = found ? found->address : 0; break;
       case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *wide = found ? found->len : 0; break;

@@ -5,7 +5,7 @@ use gridloom_testkit::timed;
 
 use crate::{
     agreement, compression, fft, files, gather_scatter, halo, memory, overlap, process,
-    redistribute, router, solvers, tuning, tuning_file, workspace,
+    redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
 };
 
 /// A case's name and its function, which all ranks call.
@@ -91,6 +91,9 @@ pub const SLOW_SUITE: &[Case] = cases![
     overlap::a_plan_is_in_flight_from_start_to_finish,
     overlap::a_start_waits_for_no_other_rank,
     overlap::plans_in_flight_together_finish_in_any_order,
+    started_fft::a_started_fft_gives_the_bits_of_a_run,
+    started_fft::an_fft_is_in_flight_from_start_to_finish,
+    started_fft::different_operations_finish_in_any_order,
     workspace::plans_share_one_workspace,
     workspace::plans_borrow_the_callers_memory,
     compression::each_mode_keeps_its_promise,
@@ -126,6 +129,7 @@ pub const SAMPLE: &[Case] = cases![
     halo::random_halos_equal_their_definition,
     gather_scatter::random_ids_equal_the_serial_reference,
     overlap::plans_in_flight_together_finish_in_any_order,
+    started_fft::different_operations_finish_in_any_order,
     router::records_arrive_by_sender_and_in_order,
     agreement::collectives_deliver_in_rank_order,
     agreement::one_differing_rank_gives_one_error_on_all,

@@ -13,8 +13,9 @@ use crate::agreement::{self, assert_fails};
 use crate::cases::{self, Case, cases, run_on_threads, run_on_world};
 use crate::settings::{is_long, rank_counts};
 use crate::{
-    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, methods, mismatches,
-    ranks_are_processes, redistribute, router, solvers, tuning, tuning_file,
+    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, managed, methods,
+    mismatches, ranks_are_processes, redistribute, router, solvers, started_fft, tuning,
+    tuning_file,
 };
 
 /// The cases that run on thread ranks and under MPI, on the stand-in and on a real GPU.
@@ -40,6 +41,10 @@ const SUITE: &[Case] = cases![
     halo::accumulating_gives_the_same_bits_by_every_method,
     router::joined_messages_respect_the_cap,
     router::messages_and_bytes_are_counted,
+    started_fft::a_started_fft_gives_the_bits_of_a_run,
+    started_fft::an_fft_is_in_flight_from_start_to_finish,
+    started_fft::different_operations_finish_in_any_order,
+    managed::host_slices_are_written_when_a_call_returns,
     cuda::round_trips_in_a_stream_stay_at_round_off,
     cuda::long_axes_and_empty_boxes,
     cuda::long_tables_go_through_device_memory,

@@ -108,7 +108,8 @@ impl Trial {
         (0..self.shape.len()).map(line).collect()
     }
 
-    fn stays_real(&self) -> bool {
+    /// Whether both the field and its spectrum are real.
+    pub fn stays_real(&self) -> bool {
         !self.dtype.is_complex() && !self.kinds.contains(&Kind::Fft)
     }
 
