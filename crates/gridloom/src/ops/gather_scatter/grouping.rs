@@ -1,9 +1,9 @@
 //! Sorts entries into groups of equal key in linear time: a hash table numbers the keys, and a
 //! counting sort lists the entries of each number.
 
-use crate::backend::prefetch;
 use crate::error::require;
 use crate::{Result, memory};
+use gridloom_kernels::prefetch;
 
 /// The most entries on one rank. Indices have 32 bits, which halves the memory that a run reads.
 pub(super) const MOST_ENTRIES: usize = u32::MAX as usize - 1;

@@ -3,6 +3,8 @@
 //!
 //! A message is a list of records, each with the values of one group.
 
+use std::sync::Arc;
+
 use crate::Result;
 use crate::memory::{self, TryGrow};
 use crate::pattern::Pattern;
@@ -20,30 +22,20 @@ pub(super) type Messages = Vec<(usize, usize)>;
 pub(super) struct Tables {
     /// Combines each group that several peers need into one of its members, so that `pack` reads
     /// one value for each peer.
-    pub prepare: Folds,
+    pub prepare: Arc<Folds>,
     /// Combines members of the caller's arrays into the records of outgoing messages.
-    pub pack: Folds,
+    pub pack: Arc<Folds>,
     /// Combines the groups that need no other rank.
-    pub local: Folds,
+    pub local: Arc<Folds>,
     /// Copies the records of each group that has several senders into a scratch array, the pool,
     /// because a row can read only one message. The pool counts as the last received message.
-    pub collect: Folds,
+    pub collect: Arc<Folds>,
     /// Combines received records with the local members, and writes the totals.
-    pub unpack: Folds,
+    pub unpack: Arc<Folds>,
     pub sends: Messages,
     pub receives: Messages,
     /// The number of records in the pool.
     pub pool_len: usize,
-}
-
-/// Names one of the [`Tables`]. Its value is the table's index in [`Tables::all`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Table {
-    Prepare,
-    Pack,
-    Local,
-    Collect,
-    Unpack,
 }
 
 impl Tables {
@@ -121,11 +113,11 @@ impl TablesBuilder {
 
     pub fn finish(self) -> Result<Tables> {
         Ok(Tables {
-            prepare: self.prepare.finish()?,
-            pack: self.pack.finish()?,
-            local: self.local.finish()?,
-            collect: self.collect.finish()?,
-            unpack: self.unpack.finish()?,
+            prepare: Arc::new(self.prepare.finish()?),
+            pack: Arc::new(self.pack.finish()?),
+            local: Arc::new(self.local.finish()?),
+            collect: Arc::new(self.collect.finish()?),
+            unpack: Arc::new(self.unpack.finish()?),
             sends: self.sends,
             receives: self.receives,
             pool_len: self.pool_len,
