@@ -8,24 +8,24 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use gridloom::internal::threads_with_delays;
 use gridloom::{Communicator, Compression, Dtype, Effort, Method, Options, Schedule, Workspace};
-use gridloom_check::ghosts::Frames;
-use gridloom_check::groups::Mesh;
-use gridloom_check::moves::Move;
+use gridloom_check::gather_scatter::GatherScatterCase;
+use gridloom_check::halo::HaloCase;
+use gridloom_check::redistribute::RedistributeCase;
 use gridloom_check::{schedules, varied};
 use gridloom_testkit::{Mpi, Trial, long_test, run, test, valgrind};
 
 use crate::fft::{random_shape, random_trial};
+use crate::settings::trials;
 use crate::trial::{self, Answers};
 use crate::{CHILD, launch, methods};
 
-const QUICK_CASES: u64 = 400;
 const BATCHES: u64 = 20;
 const CASES_IN_A_BATCH: u64 = 1000;
-/// Under each MPI: on every run, and in a long one.
-const MPI_CASES: [u64; 2] = [24, 400];
+/// The number of cases in the long test of each MPI.
+const MANY_MPI_CASES: u64 = 400;
 
 pub fn tests() -> Vec<Trial> {
-    let mut tests = vec![test("threads::differential", || on_threads(0..QUICK_CASES))];
+    let mut tests = vec![test("threads::differential", || on_threads(0..trials(400) as u64))];
     for batch in 1..=BATCHES {
         let seeds = batch * CASES_IN_A_BATCH..(batch + 1) * CASES_IN_A_BATCH;
         tests.push(long_test(format!("threads::differential_{batch}"), || on_threads(seeds)));
@@ -38,7 +38,7 @@ pub fn tests() -> Vec<Trial> {
             assert_eq!(report, format!("{cases} cases\n"));
             Ok(())
         };
-        let [few, many] = MPI_CASES;
+        let [few, many] = [trials(24) as u64, MANY_MPI_CASES];
         tests.push(test(format!("{mpi:?}::differential"), move || under_mpi(few)));
         tests.push(long_test(format!("{mpi:?}::differential_{many}"), move || under_mpi(many)));
     }
@@ -126,12 +126,13 @@ fn case(comm: &Communicator, random: &mut Rng, most_guards: usize) {
     let options = Options::new().threads(random.usize(1..=3));
     let options = random_options(random, options);
     let checked = match (operation, is_large) {
-        (2, false) => Move::small(random, ranks).check(comm, options),
-        (2, true) => Move::large(random, ranks).check(comm, options),
-        (3, _) => Frames::random(random, ranks, 300).check(comm, options, random),
-        (_, false) => Mesh::random(random, ranks, 60).check(comm, options, random, 3),
+        (2, false) => RedistributeCase::small(random, ranks).check(comm, options),
+        (2, true) => RedistributeCase::large(random, ranks).check(comm, options),
+        (3, _) => HaloCase::random(random, ranks, 300).check(comm, options, random),
+        (_, false) => GatherScatterCase::random(random, ranks, 60).check(comm, options, random, 3),
         (_, true) => {
-            let mesh = Mesh { cap: None, ..Mesh::random(random, ranks, 20_000) };
+            let mesh =
+                GatherScatterCase { cap: None, ..GatherScatterCase::random(random, ranks, 20_000) };
             mesh.check(comm, options, random, 2)
         }
     };
