@@ -1,7 +1,8 @@
-! The calls on arrays of any rank and type. The library checks both.
+! Runs, saves and loads on one array of any rank and type. The library checks the rank and the type.
 !
-! They must not be bind(c). For such a procedure gfortran 12 passes cells%b of an allocatable by moving the
-! address in cells itself. For these it passes a contiguous copy of a component, and other sections as they lie.
+! The subroutines must not be bind(c). For such a procedure gfortran 12 passes cells%b of an allocatable by
+! moving the address in cells itself. Otherwise it passes a contiguous copy of a component, and other sections as
+! they lie.
 module gridloom_arrays
   use gridloom_c
   implicit none
@@ -21,6 +22,8 @@ module gridloom_arrays
 
 contains
 
+  !> Transforms an FFT's field `input` into the spectrum `output`, or moves a redistribution's source `input` to its
+  !> target `output`. Dimensions beyond the plan's axes count fields. The call is collective.
   subroutine gridloom_forward(plan, input, output, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(in) :: input(..)
@@ -29,6 +32,8 @@ contains
     call report(run_as(RUN_ON_ONE_ARRAY, plan, GRIDLOOM_DO_FORWARD, [described(input)], [described(output)]), stat)
   end subroutine
 
+  !> Transforms an FFT's spectrum `output` back into the field `input`, or moves a redistribution's target `output`
+  !> back to its source `input`. Dimensions beyond the plan's axes count fields. The call is collective.
   subroutine gridloom_backward(plan, output, input, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(in) :: output(..)
@@ -37,6 +42,7 @@ contains
     call report(run_as(RUN_ON_ONE_ARRAY, plan, GRIDLOOM_DO_BACKWARD, [described(output)], [described(input)]), stat)
   end subroutine
 
+  !> Fills each ghost of a halo's array with its owner's value. The call is collective.
   subroutine gridloom_update(plan, array, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(inout) :: array(..)
@@ -44,6 +50,7 @@ contains
     call report(run_as(RUN_ON_ONE_ARRAY, plan, GRIDLOOM_DO_UPDATE, to=[described(array)]), stat)
   end subroutine
 
+  !> Adds each ghost of a halo's array to its owner's value, and zeroes the ghost. The call is collective.
   subroutine gridloom_accumulate(plan, array, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(inout) :: array(..)
@@ -51,7 +58,8 @@ contains
     call report(run_as(RUN_ON_ONE_ARRAY, plan, GRIDLOOM_DO_ACCUMULATE, to=[described(array)]), stat)
   end subroutine
 
-  ! Components are the first dimension of the values.
+  !> Runs a gather-scatter in place, with an action such as GRIDLOOM_ADD. If each entry has several `components`,
+  !> they are the first dimension of `values`. The call is collective.
   subroutine gridloom_apply(plan, values, action, components, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(inout) :: values(..)
@@ -61,6 +69,7 @@ contains
     call report(run_as(RUN_ON_ONE_ARRAY, plan, action, to=[described(values)], components=components), stat)
   end subroutine
 
+  !> Writes the boxes of all ranks as one .npy file, whose header lists the axes backwards. The call is collective.
   subroutine gridloom_save(comm, path, layout, array, stat)
     type(gridloom_comm), intent(in) :: comm
     character(*), intent(in) :: path
@@ -70,6 +79,7 @@ contains
     call report(c_save(comm%pointer, trim(path)//c_null_char, layout%pointer, described(array)), stat)
   end subroutine
 
+  !> Reads this rank's box of a .npy file into an array, and zeroes the ghosts. The call is collective.
   subroutine gridloom_load(comm, path, layout, array, stat)
     type(gridloom_comm), intent(in) :: comm
     character(*), intent(in) :: path

@@ -1,19 +1,63 @@
-! The functions of gridloom.h, and what the other modules share. Programs use the module gridloom.
+! The constants, handles and helpers that the other modules share, and the general run. Programs use the module
+! gridloom.
 module gridloom_c
   use, intrinsic :: iso_c_binding
   use, intrinsic :: iso_fortran_env, only: error_unit
   implicit none
 
-  integer, parameter :: GRIDLOOM_OK = 0, GRIDLOOM_ERROR_ARGUMENT = 1, GRIDLOOM_ERROR_FILE = 2, &
-    GRIDLOOM_ERROR_RESOURCES = 3, GRIDLOOM_ERROR_MPI = 4, GRIDLOOM_ERROR_POISONED = 5, &
-    GRIDLOOM_ERROR_CUDA = 6, GRIDLOOM_ERROR_INTERNAL = 7
-  integer, parameter :: GRIDLOOM_FLOAT32 = 1, GRIDLOOM_FLOAT64 = 2, GRIDLOOM_COMPLEX64 = 3, &
-    GRIDLOOM_COMPLEX128 = 4, GRIDLOOM_INT32 = 5, GRIDLOOM_INT64 = 6
-  ! The first four are prefixed, since the subroutines have their names.
-  integer, parameter :: GRIDLOOM_DO_FORWARD = 1, GRIDLOOM_DO_BACKWARD = 2, GRIDLOOM_DO_UPDATE = 3, &
-    GRIDLOOM_DO_ACCUMULATE = 4, GRIDLOOM_ADD = 5, GRIDLOOM_MUL = 6, GRIDLOOM_MIN = 7, GRIDLOOM_MAX = 8, &
-    GRIDLOOM_TRANSPOSED = 256
-  integer, parameter :: GRIDLOOM_INPUT = 0, GRIDLOOM_OUTPUT = 1
+  !> The call has succeeded.
+  integer, parameter :: GRIDLOOM_OK = 0
+  !> An argument or a GRIDLOOM_* variable is wrong, or differs between ranks.
+  integer, parameter :: GRIDLOOM_ERROR_ARGUMENT = 1
+  !> A file cannot be read or written.
+  integer, parameter :: GRIDLOOM_ERROR_FILE = 2
+  !> The system lacks memory, threads or another resource.
+  integer, parameter :: GRIDLOOM_ERROR_RESOURCES = 3
+  !> MPI cannot be loaded, or an MPI call has failed.
+  integer, parameter :: GRIDLOOM_ERROR_MPI = 4
+  !> A rank has failed in the middle of shared work, and the communicator is unusable.
+  integer, parameter :: GRIDLOOM_ERROR_POISONED = 5
+  !> CUDA cannot be loaded, or a CUDA call has failed.
+  integer, parameter :: GRIDLOOM_ERROR_CUDA = 6
+  !> gridloom has met a fault of its own, which is worth reporting.
+  integer, parameter :: GRIDLOOM_ERROR_INTERNAL = 7
+
+  !> This dtype says that the elements are real(real32).
+  integer, parameter :: GRIDLOOM_FLOAT32 = 1
+  !> This dtype says that the elements are real(real64).
+  integer, parameter :: GRIDLOOM_FLOAT64 = 2
+  !> This dtype says that the elements are complex(real32).
+  integer, parameter :: GRIDLOOM_COMPLEX64 = 3
+  !> This dtype says that the elements are complex(real64).
+  integer, parameter :: GRIDLOOM_COMPLEX128 = 4
+  !> This dtype says that the elements are integer(int32).
+  integer, parameter :: GRIDLOOM_INT32 = 5
+  !> This dtype says that the elements are integer(int64).
+  integer, parameter :: GRIDLOOM_INT64 = 6
+
+  !> This action makes an FFT transform fields into spectra, or a redistribution move its source to its target.
+  integer, parameter :: GRIDLOOM_DO_FORWARD = 1
+  !> This action makes an FFT transform spectra into fields, or a redistribution move its target to its source.
+  integer, parameter :: GRIDLOOM_DO_BACKWARD = 2
+  !> This action makes a halo fill each ghost with its owner's value.
+  integer, parameter :: GRIDLOOM_DO_UPDATE = 3
+  !> This action makes a halo add each ghost to its owner's value, and zero the ghost.
+  integer, parameter :: GRIDLOOM_DO_ACCUMULATE = 4
+  !> This action makes a gather-scatter give each entry the sum over its id.
+  integer, parameter :: GRIDLOOM_ADD = 5
+  !> This action makes a gather-scatter give each entry the product over its id.
+  integer, parameter :: GRIDLOOM_MUL = 6
+  !> This action makes a gather-scatter give each entry the minimum over its id.
+  integer, parameter :: GRIDLOOM_MIN = 7
+  !> This action makes a gather-scatter give each entry the maximum over its id.
+  integer, parameter :: GRIDLOOM_MAX = 8
+  !> Adding this to a gather-scatter's action makes flagged entries contribute without getting the result.
+  integer, parameter :: GRIDLOOM_TRANSPOSED = 256
+
+  !> This side of a plan is an FFT's field, a redistribution's source or a halo's array.
+  integer, parameter :: GRIDLOOM_INPUT = 0
+  !> This side of a plan is an FFT's spectrum, a redistribution's target or a halo's array.
+  integer, parameter :: GRIDLOOM_OUTPUT = 1
 
   ! The form of a run, which decides the arrays' names in messages.
   integer(c_int), parameter :: RUN_ON_ONE_ARRAY = 0, RUN_ON_LISTS = 1, START_ON_LISTS = 2
@@ -23,34 +67,45 @@ module gridloom_c
   type :: handle
     type(c_ptr) :: pointer = c_null_ptr
   end type
+  !> A communicator is a group of ranks that work together.
   type, extends(handle) :: gridloom_comm
   end type
+  !> A layout says which box of a global array this rank owns, and how that box lies in memory.
   type, extends(handle) :: gridloom_layout
   end type
+  !> A set of options holds named values for making plans. The first gridloom_options_set creates it.
   type, extends(handle) :: gridloom_options
   end type
+  !> A workspace is staging memory that several plans share.
   type, extends(handle) :: gridloom_workspace
   end type
+  !> A plan is an operation that is prepared once and run many times, by one thread at a time.
   type, extends(handle) :: gridloom_plan
   end type
 
-  ! The function of this name also fills the private part, with strides in bytes. Without that part, the
-  ! elements follow each other.
+  !> This type describes an array for gridloom_run and gridloom_start. The function gridloom_array(a) makes one from
+  !> a Fortran array. For a contiguous array on a GPU, or one of records, set the three components yourself.
   type, bind(c) :: gridloom_array
+    !> The first element is at this address.
     type(c_ptr) :: data = c_null_ptr
+    !> The array has this many elements.
     integer(c_size_t) :: len = 0
+    !> The elements have this dtype, such as GRIDLOOM_FLOAT64. With 0, they are whatever the plan takes.
     integer(c_int) :: dtype = 0
+    ! The strides are in bytes. A rank of 0 means that the elements are contiguous.
     integer(c_int), private :: rank = 0
     integer(c_size_t), private :: extents(15) = 0
     integer(c_ptrdiff_t), private :: strides(15) = 0
   end type
 
+  ! C's gridloom_box.
   type, bind(c) :: c_box
     integer(c_size_t) :: axes, len, row_padding
     integer(c_size_t), dimension(8) :: shape, start, count, order, strides, low, high
     integer(c_size_t) :: reserved(16)
   end type
 
+  ! C's gridloom_list.
   type, bind(c) :: c_list
     integer(c_size_t) :: peer, len
     type(c_ptr) :: indices
@@ -93,6 +148,7 @@ module gridloom_c
 
 contains
 
+  ! Copies a C string.
   function text_at(first) result(text)
     type(c_ptr), intent(in) :: first
     character(:), allocatable :: text
@@ -102,24 +158,25 @@ contains
     text = transfer(letters, text)
   end function
 
-  ! The cause of this thread's last failure.
+  !> Returns the cause of this thread's last failure.
   function gridloom_error_message() result(message)
     character(:), allocatable :: message
     message = text_at(c_error_message())
   end function
 
+  !> Returns the library's version, such as "0.1.0".
   function gridloom_version() result(version)
     character(:), allocatable :: version
     version = text_at(c_version())
   end function
 
-  ! The dtype of any other element.
+  !> Returns the dtype of any other element of this size, which redistributions and halo updates move as bytes.
   pure integer function GRIDLOOM_RECORD(bytes)
     integer, intent(in) :: bytes
     GRIDLOOM_RECORD = 256 + bytes
   end function
 
-  ! Without stat, a failure ends the program.
+  ! Stores a status in stat. Without stat, a failure ends the program.
   subroutine report(status, stat)
     integer(c_int), intent(in) :: status
     integer, intent(out), optional :: stat
@@ -131,13 +188,14 @@ contains
     end if
   end subroutine
 
+  ! Reads an array's address, dtype, extents and strides from its descriptor.
   type(gridloom_array) function described(array)
     type(*), target, intent(in) :: array(..)
     call read_descriptor(array, described)
   end function
 
-  ! For the target of a pointer argument, whose elements should have this dtype and size. If that is cells%b
-  ! or z%im, gfortran 12 gives the address and the type of cells or z instead.
+  ! Describes the target of a pointer argument, whose elements should have this dtype and size. For cells%b or z%im,
+  ! gfortran 12 gives the address and the type of cells or z instead, so such an array is marked UNLOCATED.
   type(gridloom_array) function described_as(array, dtype, bytes) result(section)
     type(*), target, intent(in) :: array(..)
     integer, intent(in) :: dtype, bytes
@@ -149,7 +207,9 @@ contains
     section%dtype = dtype
   end function
 
-  ! Any action on separate arrays, which gridloom_array describes.
+  !> Runs an action such as GRIDLOOM_DO_FORWARD, reading the arrays `from` and writing the arrays `to`, as in
+  !> `to=[gridloom_array(u), gridloom_array(v)]`. Halos and gather-scatters work in `to` alone. `components` is the
+  !> number of values at each entry of a gather-scatter, by default 1. The call is collective.
   subroutine gridloom_run(plan, action, from, to, components, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
@@ -160,7 +220,9 @@ contains
     call report(run_as(RUN_ON_LISTS, plan, action, from, to, components), stat)
   end subroutine
 
-  ! The same without waiting. The arrays should be asynchronous, and left alone until the finish.
+  !> Begins a run of any plan without waiting for it, with the arguments of gridloom_run. Declare the arrays
+  !> `asynchronous`. Until gridloom_finish, the program must neither write them nor read what the run writes. A
+  !> section that would need a contiguous copy is refused. The call is collective.
   subroutine gridloom_start(plan, action, from, to, components, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
@@ -178,13 +240,13 @@ contains
     type(gridloom_array), intent(in), optional :: from(:)
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
-    integer(c_int) :: each
-    each = 1
-    if (present(components)) each = components
+    integer(c_int) :: width
+    width = 1
+    if (present(components)) width = components
     if (present(from)) then
-      run_as = c_run(plan%pointer, form, action, each, size(from, kind=c_size_t), from, size(to, kind=c_size_t), to)
+      run_as = c_run(plan%pointer, form, action, width, size(from, kind=c_size_t), from, size(to, kind=c_size_t), to)
     else
-      run_as = c_run(plan%pointer, form, action, each, 0_c_size_t, to_count=size(to, kind=c_size_t), to=to)
+      run_as = c_run(plan%pointer, form, action, width, 0_c_size_t, to_count=size(to, kind=c_size_t), to=to)
     end if
   end function
 end module

@@ -4,15 +4,15 @@
 
 #include "../include/gridloom.h"
 
-enum { MOST_DIMENSIONS = 15, ASSUMED_SIZE = -1 };
+enum { MAX_DIMENSIONS = 15, ASSUMED_SIZE = -1 };
 
-/* The module's gridloom_array. */
+/* The Fortran module's type gridloom_array, with its private components. */
 typedef struct {
   void *data;
   size_t len;
   int dtype, rank;
-  size_t extents[MOST_DIMENSIONS];
-  ptrdiff_t strides[MOST_DIMENSIONS];
+  size_t extents[MAX_DIMENSIONS];
+  ptrdiff_t strides[MAX_DIMENSIONS];
 } section;
 
 static int dtype_of(const CFI_cdesc_t *array) {
@@ -26,17 +26,17 @@ static int dtype_of(const CFI_cdesc_t *array) {
   return GRIDLOOM_RECORD(array->elem_len);
 }
 
-void gridloom_read_descriptor(const CFI_cdesc_t *array, section *it) {
-  *it = (section){.data = array->base_addr, .dtype = dtype_of(array)};
+void gridloom_read_descriptor(const CFI_cdesc_t *array, section *out) {
+  *out = (section){.data = array->base_addr, .dtype = dtype_of(array)};
   /* An array that is not allocated or associated has no extents. */
-  if (!it->data) return;
-  it->len = 1;
-  for (it->rank = 0; it->rank < array->rank; it->rank++) {
+  if (!out->data) return;
+  out->len = 1;
+  for (out->rank = 0; out->rank < array->rank; out->rank++) {
     /* gfortran gives an array from 5 to 2 a negative extent. */
-    const CFI_dim_t *dimension = &array->dim[it->rank];
-    it->extents[it->rank] = dimension->extent < 0 ? 0 : (size_t)dimension->extent;
-    it->strides[it->rank] = dimension->sm;
-    it->len *= it->extents[it->rank];
+    const CFI_dim_t *dimension = &array->dim[out->rank];
+    out->extents[out->rank] = dimension->extent < 0 ? 0 : (size_t)dimension->extent;
+    out->strides[out->rank] = dimension->sm;
+    out->len *= out->extents[out->rank];
   }
-  if (it->rank > 0 && array->dim[it->rank - 1].extent == -1) it->rank = ASSUMED_SIZE;
+  if (out->rank > 0 && array->dim[out->rank - 1].extent == -1) out->rank = ASSUMED_SIZE;
 }

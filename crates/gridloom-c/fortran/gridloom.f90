@@ -1,4 +1,8 @@
-! gridloom for Fortran 2018: the calls of gridloom.h, on Fortran's arrays and in its order. See docs/c.md.
+!> This module is gridloom for Fortran 2018: the calls of gridloom.h, on Fortran's arrays. See docs/c.md.
+!>
+!> Axes are listed fastest first. Axes and indices count from 1, and ranks from 0. A collective call must be made
+!> by all ranks of its communicator, in the same order. A call with the optional argument `stat` stores its status
+!> there. Without `stat`, a failure prints its cause and stops the program.
 module gridloom
   use gridloom_c, only: gridloom_comm, gridloom_layout, gridloom_options, gridloom_workspace, gridloom_plan, &
     gridloom_error_message, gridloom_version, gridloom_run, gridloom_start, &

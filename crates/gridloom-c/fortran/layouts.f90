@@ -1,4 +1,4 @@
-! Communicators and layouts. Axes are listed fastest first, and they and indices count from 1.
+! Communicators and layouts. The calls convert Fortran's axes and indices (fastest first, from 1) to C's.
 module gridloom_layouts
   use gridloom_c
   implicit none
@@ -8,11 +8,21 @@ module gridloom_layouts
     gridloom_layout_set_ghosts, gridloom_layout_set_row_padding, gridloom_layout_box, gridloom_layout_boxes, &
     gridloom_layout_owner, gridloom_file_header, gridloom_destroy, reversed, box_of
 
+  !> This type describes a layout in numbers. Allocate the rank's array with the bounds `lower` and `upper`.
   type :: gridloom_box
-    ! By axis: the whole array, and the global indices of the points that this rank owns.
-    integer, allocatable :: shape(:), first(:), last(:)
-    ! By dimension of the array in memory: its axis, and its bounds, with ghosts and padding.
-    integer, allocatable :: order(:), lower(:), upper(:)
+    !> The global array has these lengths, by axis.
+    integer, allocatable :: shape(:)
+    !> The rank's first owned point has this global index, by axis.
+    integer, allocatable :: first(:)
+    !> The rank's last owned point has this global index, by axis.
+    integer, allocatable :: last(:)
+    !> Dimension d of the rank's array runs along the axis order(d).
+    integer, allocatable :: order(:)
+    !> The rank's array has these lower bounds, by dimension, including ghosts.
+    integer, allocatable :: lower(:)
+    !> The rank's array has these upper bounds, by dimension, including ghosts and padding.
+    integer, allocatable :: upper(:)
+    !> The rank's array has this many elements, including ghosts and padding.
     integer(c_size_t) :: len = 0
   end type
 
@@ -21,6 +31,8 @@ module gridloom_layouts
     integer(c_int) :: MPI_VAL
   end type
 
+  !> Makes a communicator from one of MPI's, which may be an integer of the module mpi or a type(MPI_Comm) of
+  !> mpi_f08. The call is collective.
   interface gridloom_comm_from_mpi
     module procedure from_mpi, from_mpi_f08
   end interface
@@ -50,7 +62,7 @@ module gridloom_layouts
       real(c_double), intent(inout) :: values(*)
       integer(c_size_t), value :: len
     end function
-    integer(c_int) function c_new(axes, shape, start, count, made) bind(c, name="gridloom_layout_create")
+    integer(c_int) function c_layout_create(axes, shape, start, count, made) bind(c, name="gridloom_layout_create")
       import
       integer(c_size_t), value :: axes
       integer(c_size_t), intent(in) :: shape(*), start(*), count(*)
@@ -80,7 +92,7 @@ module gridloom_layouts
       type(c_ptr), value :: layout
       integer(c_size_t), value :: elements
     end function
-    integer(c_int) function c_get(layout, box) bind(c, name="gridloom_layout_box")
+    integer(c_int) function c_layout_box(layout, box) bind(c, name="gridloom_layout_box")
       import
       type(c_ptr), value :: layout
       type(c_box), intent(out) :: box
@@ -111,7 +123,8 @@ module gridloom_layouts
 
 contains
 
-  ! A list in C's order. If it lacks an entry for each of the axes, it has only impossible values.
+  ! Returns a list in C's order. A list of the wrong length becomes impossible values, which the library refuses on
+  ! all ranks.
   pure function reversed(list, axes)
     integer, intent(in) :: list(:), axes
     integer(c_size_t) :: reversed(axes)
@@ -119,7 +132,8 @@ contains
     if (size(list) == axes) reversed = list(axes:1:-1)
   end function
 
-  ! Takes any handle, and leaves it null.
+  !> Frees a handle of any kind, and leaves it null. The call does not communicate, and may follow MPI_Finalize.
+  !> Destroying a plan between gridloom_start and gridloom_finish poisons its communicator.
   subroutine gridloom_destroy(object, stat)
     class(handle), intent(inout) :: object
     integer, intent(out), optional :: stat
@@ -127,18 +141,22 @@ contains
     object%pointer = c_null_ptr
   end subroutine
 
+  !> Makes a communicator of MPI's world under a launcher, and otherwise of this process alone. It starts MPI if the
+  !> program has not. The call is collective.
   subroutine gridloom_comm_world(made, stat)
     type(gridloom_comm), intent(out) :: made
     integer, intent(out), optional :: stat
     call report(c_world(made%pointer), stat)
   end subroutine
 
+  !> Makes a communicator of this process alone, even if the process is one of several ranks.
   subroutine gridloom_comm_solo(made, stat)
     type(gridloom_comm), intent(out) :: made
     integer, intent(out), optional :: stat
     call report(c_solo(made%pointer), stat)
   end subroutine
 
+  !> Makes a communicator from an integer handle of the module mpi. The call is collective.
   subroutine from_mpi(comm, made, stat)
     integer, intent(in) :: comm
     type(gridloom_comm), intent(out) :: made
@@ -146,6 +164,7 @@ contains
     call report(c_from_fortran(comm, made%pointer), stat)
   end subroutine
 
+  !> Makes a communicator from a handle of the module mpi_f08. The call is collective.
   subroutine from_mpi_f08(comm, made, stat)
     type(MPI_Comm), intent(in) :: comm
     type(gridloom_comm), intent(out) :: made
@@ -153,6 +172,7 @@ contains
     call from_mpi(comm%MPI_VAL, made, stat)
   end subroutine
 
+  !> Returns this rank's number, counted from 0.
   integer function gridloom_comm_rank(comm)
     type(gridloom_comm), intent(in) :: comm
     integer(c_size_t) :: rank
@@ -160,6 +180,7 @@ contains
     gridloom_comm_rank = int(rank)
   end function
 
+  !> Returns the number of ranks in the communicator.
   integer function gridloom_comm_size(comm)
     type(gridloom_comm), intent(in) :: comm
     integer(c_size_t) :: ranks
@@ -167,6 +188,7 @@ contains
     gridloom_comm_size = int(ranks)
   end function
 
+  !> Replaces each value with its sum over the ranks. The call is collective.
   subroutine gridloom_comm_sum(comm, values, stat)
     type(gridloom_comm), intent(in) :: comm
     real(c_double), intent(inout) :: values(:)
@@ -174,6 +196,8 @@ contains
     call report(c_sum(comm%pointer, values, size(values, kind=c_size_t)), stat)
   end subroutine
 
+  !> Makes the layout in which this rank owns the indices from `first` to `last` of a global array of `shape`. An
+  !> empty box has last = first - 1 along an axis.
   subroutine gridloom_layout_create(shape, first, last, made, stat)
     integer, intent(in) :: shape(:), first(:), last(:)
     type(gridloom_layout), intent(out) :: made
@@ -181,10 +205,11 @@ contains
     integer(c_size_t) :: start(size(shape))
     start = reversed(first, size(shape)) - 1
     call next_call_is_from_fortran()
-    call report(c_new(size(shape, kind=c_size_t), reversed(shape, size(shape)), start, &
+    call report(c_layout_create(size(shape, kind=c_size_t), reversed(shape, size(shape)), start, &
                       reversed(last, size(shape)) - start, made%pointer), stat)
   end subroutine
 
+  !> Makes this rank's layout when grid(a) ranks divide axis a of `shape` evenly. The call is collective.
   subroutine gridloom_layout_split(comm, shape, grid, made, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), grid(:)
@@ -195,6 +220,7 @@ contains
                         reversed(grid, size(shape)), made%pointer), stat)
   end subroutine
 
+  !> Sets the order in which a layout's axes lie in memory, from fastest to slowest.
   subroutine gridloom_layout_set_order(layout, order, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: order(:)
@@ -203,6 +229,7 @@ contains
     call report(c_set_order(layout%pointer, size(order, kind=c_size_t), size(order) - reversed(order, size(order))), stat)
   end subroutine
 
+  !> Sets how many layers of ghosts lie below and above a layout's owned points along each axis.
   subroutine gridloom_layout_set_ghosts(layout, low, high, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: low(:), high(:)
@@ -212,6 +239,7 @@ contains
                              reversed(high, size(low))), stat)
   end subroutine
 
+  !> Sets how many unused elements follow each line along a layout's fastest axis.
   subroutine gridloom_layout_set_row_padding(layout, elements, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: elements
@@ -220,13 +248,15 @@ contains
     call report(c_set_padding(layout%pointer, int(elements, c_size_t)), stat)
   end subroutine
 
+  !> Returns a layout's shape, its owned indices and the bounds of its array.
   type(gridloom_box) function gridloom_layout_box(layout) result(box)
     type(gridloom_layout), intent(in) :: layout
     type(c_box) :: c
-    call report(c_get(layout%pointer, c))
+    call report(c_layout_box(layout%pointer, c))
     box = box_of(c)
   end function
 
+  ! Converts C's description of a layout to Fortran's.
   type(gridloom_box) function box_of(c) result(box)
     type(c_box), intent(in) :: c
     integer(c_size_t) :: n, in_memory(c%axes), upper(c%axes)
@@ -240,7 +270,8 @@ contains
                        lower=narrowed(c%start(in_memory) + 1 - c%low(in_memory)), upper=narrowed(upper), len=c%len)
   end function
 
-  ! A column for each rank, numbered from 0.
+  !> Gives the first and last owned indices of all `ranks`, in a column for each rank, numbered from 0. The layout
+  !> must come from gridloom_layout_split, or be one that a plan chose.
   subroutine gridloom_layout_boxes(layout, ranks, first, last, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: ranks
@@ -248,7 +279,7 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t), allocatable :: starts(:, :), counts(:, :)
     type(c_box) :: c
-    if (c_get(layout%pointer, c) /= GRIDLOOM_OK) c%axes = 0
+    if (c_layout_box(layout%pointer, c) /= GRIDLOOM_OK) c%axes = 0
     allocate (starts(c%axes, ranks), counts(c%axes, ranks), source=0_c_size_t)
     call report(c_boxes(layout%pointer, size(starts, kind=c_size_t), starts, counts), stat)
     allocate (first(c%axes, 0:ranks - 1), last(c%axes, 0:ranks - 1))
@@ -256,6 +287,8 @@ contains
     last(c%axes:1:-1, :) = int(starts + counts)
   end subroutine
 
+  !> Gives the rank that owns a global index. The layout must come from gridloom_layout_split, or be one that a plan
+  !> chose.
   subroutine gridloom_layout_owner(layout, index, rank, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: index(:)
@@ -268,6 +301,7 @@ contains
     rank = int(found)
   end subroutine
 
+  !> Gives the shape of a .npy file, fastest axis first, and its dtype. The call is collective.
   subroutine gridloom_file_header(comm, path, shape, dtype, stat)
     type(gridloom_comm), intent(in) :: comm
     character(*), intent(in) :: path
@@ -282,6 +316,7 @@ contains
     shape = narrowed(lengths(axes:1:-1))
   end subroutine
 
+  ! Converts sizes to default integers, and stops the program if one does not fit.
   function narrowed(lengths)
     integer(c_size_t), intent(in) :: lengths(:)
     integer :: narrowed(size(lengths))

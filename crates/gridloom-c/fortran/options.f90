@@ -1,4 +1,4 @@
-! Options by name, and workspaces. The library turns lists of axes round.
+! Options by name, and workspaces. Lists by axis are passed in Fortran's order, and the library reverses them.
 module gridloom_settings
   use gridloom_c
   implicit none
@@ -6,7 +6,12 @@ module gridloom_settings
   public :: gridloom_options_set, gridloom_workspace_create, gridloom_workspace_bytes, gridloom_workspace_lend, &
     pointer_of
 
-  ! The first call makes the options.
+  !> Sets the option `name` to text, an integer, a logical, a list of either, a layout, a workspace or a c_ptr. The
+  !> first call creates the options. Names and values are checked only when a plan is made, and each subroutine that
+  !> makes a plan lists its own options. Every plan takes "device", "stream", "cuda_aware_mpi", "method",
+  !> "allowed_methods", "schedule", "permutation", "persistent_requests", "effort", "engine", "allowed_engines",
+  !> "tuning_seconds", "tuning_file", "time_stages", "threads", "max_message_bytes", "ranks_per_node" and
+  !> "workspace".
   interface gridloom_options_set
     module procedure set_text, set_number, set_numbers, set_switch, set_switches, set_layout, set_workspace, &
       set_pointer
@@ -48,24 +53,28 @@ module gridloom_settings
 
 contains
 
+  ! Returns the handle of the options, or null if they are absent.
   type(c_ptr) function pointer_of(options)
     type(gridloom_options), intent(in), optional :: options
     pointer_of = c_null_ptr
     if (present(options)) pointer_of = options%pointer
   end function
 
-  type(c_ptr) function made(options)
+  ! Returns the handle of the options, and creates them on first use.
+  type(c_ptr) function created(options)
     type(gridloom_options), intent(inout) :: options
     if (.not. c_associated(options%pointer)) call report(c_create(options%pointer))
-    made = options%pointer
+    created = options%pointer
   end function
 
+  !> Sets an option to text, such as "p2p" or the list "dct2,fft,fft".
   subroutine set_text(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name, value
-    call report(c_set(made(options), trim(name)//c_null_char, trim(value)//c_null_char))
+    call report(c_set(created(options), trim(name)//c_null_char, trim(value)//c_null_char))
   end subroutine
 
+  !> Sets an option, such as "grid", to a list of integers.
   subroutine set_numbers(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
@@ -75,6 +84,7 @@ contains
     call set_text(options, name, text)
   end subroutine
 
+  !> Sets an option, such as "threads", to an integer.
   subroutine set_number(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
@@ -82,6 +92,7 @@ contains
     call set_numbers(options, name, [value])
   end subroutine
 
+  !> Sets an option, such as "periodic", to a logical for each axis.
   subroutine set_switches(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
@@ -89,6 +100,7 @@ contains
     call set_numbers(options, name, merge(1, 0, value))
   end subroutine
 
+  !> Sets an option, such as "corners", to a logical.
   subroutine set_switch(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
@@ -96,38 +108,46 @@ contains
     call set_switches(options, name, [value])
   end subroutine
 
+  !> Sets an option to a pointer. The option "stream" takes a CUDA stream, which must outlive the plan.
   subroutine set_pointer(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
     type(c_ptr), intent(in) :: value
-    call report(c_set_pointer(made(options), trim(name)//c_null_char, value))
+    call report(c_set_pointer(created(options), trim(name)//c_null_char, value))
   end subroutine
 
+  !> Sets an option, such as an FFT's "input" or "output", to a copy of a layout.
   subroutine set_layout(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
     type(gridloom_layout), intent(in) :: value
-    call report(c_set_layout(made(options), trim(name)//c_null_char, value%pointer))
+    call report(c_set_layout(created(options), trim(name)//c_null_char, value%pointer))
   end subroutine
 
+  !> Sets the option "workspace", so that plans share that staging memory.
   subroutine set_workspace(options, name, value)
     type(gridloom_options), intent(inout) :: options
     character(*), intent(in) :: name
     type(gridloom_workspace), intent(in) :: value
-    call report(c_set_workspace(made(options), trim(name)//c_null_char, value%pointer))
+    call report(c_set_workspace(created(options), trim(name)//c_null_char, value%pointer))
   end subroutine
 
+  !> Makes a workspace. Plans that share it must not be in flight together. A borrowing workspace allocates nothing,
+  !> and its plans use the memory of gridloom_workspace_lend.
   subroutine gridloom_workspace_create(is_borrowing, workspace)
     logical, intent(in) :: is_borrowing
     type(gridloom_workspace), intent(out) :: workspace
     call report(c_workspace(merge(1, 0, is_borrowing), workspace%pointer))
   end subroutine
 
+  !> Returns the number of bytes that a workspace's plans need on this rank.
   integer(c_size_t) function gridloom_workspace_bytes(workspace) result(bytes)
     type(gridloom_workspace), intent(in) :: workspace
     call report(c_bytes(workspace%pointer, bytes))
   end function
 
+  !> Lends memory to a borrowing workspace. Its plans overwrite that memory when they run, until another call lends
+  !> other memory or 0 bytes.
   subroutine gridloom_workspace_lend(workspace, memory, bytes, stat)
     type(gridloom_workspace), intent(in) :: workspace
     type(c_ptr), intent(in) :: memory

@@ -1,4 +1,4 @@
-! Making plans.
+! The subroutines that make plans.
 module gridloom_plans
   use gridloom_c
   use gridloom_layouts, only: reversed
@@ -8,13 +8,15 @@ module gridloom_plans
   public :: gridloom_list, gridloom_plan_fft, gridloom_plan_redistribute, gridloom_plan_transpose, &
     gridloom_plan_halo, gridloom_plan_gather_scatter, gridloom_plan_from_lists
 
-  ! The peer is a rank, from 0. Indices count from 1.
+  !> This type lists the entries that a gather-scatter sends to one rank, or receives from one.
   type :: gridloom_list
+    !> The entries travel to or from this rank, counted from 0.
     integer :: peer
+    !> The entries have these indices in this rank's array, counted from 1.
     integer, allocatable :: indices(:)
   end type
 
-  ! gfortran's own constructor takes a strided section for a contiguous one.
+  !> Makes a gridloom_list from a peer and its indices, which may be a strided section.
   interface gridloom_list
     module procedure list_of
   end interface
@@ -69,7 +71,9 @@ module gridloom_plans
 
 contains
 
-  ! A real dtype halves the first axis of kind fft.
+  !> Makes the FFT of a global array of `shape`. A real dtype halves the first axis whose kind is "fft". `options`
+  !> may add "norm", "kinds", "padded", "batch", "pad_rows", "grid", "order", "whole_axes", "compression", "input"
+  !> and "output" to the options of every plan. The call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_fft(comm, shape, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), dtype
@@ -81,6 +85,9 @@ contains
                       pointer_of(options), plan%pointer), stat)
   end subroutine
 
+  !> Makes a plan that moves an array from the layout `source` to the layout `target`. `options` may add "fields",
+  !> "in_place" and "compression" to the options of every plan. The call is collective, and fails on all ranks or on
+  !> none.
   subroutine gridloom_plan_redistribute(comm, source, target, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     type(gridloom_layout), intent(in) :: source, target
@@ -93,6 +100,9 @@ contains
                                plan%pointer), stat)
   end subroutine
 
+  !> Makes a redistribution from pencils along the axis `from` to pencils along the axis `to`, and chooses both
+  !> layouts. `options` may add "grid", "fields", "in_place" and "compression" to the options of every plan. The
+  !> call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_transpose(comm, shape, from, to, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), from, to, dtype
@@ -106,6 +116,8 @@ contains
                             pointer_of(options), plan%pointer), stat)
   end subroutine
 
+  !> Makes a plan that exchanges the ghosts of a layout. `options` may add "periodic", "corners", "widths" and
+  !> "fields" to the options of every plan. The call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_halo(comm, layout, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     type(gridloom_layout), intent(in) :: layout
@@ -117,6 +129,9 @@ contains
     call report(c_halo(comm%pointer, layout%pointer, dtype, pointer_of(options), plan%pointer), stat)
   end subroutine
 
+  !> Makes a gather-scatter, which combines the entries whose ids have the same magnitude, on all ranks. Id 0 takes
+  !> no part. A negative id is flagged: its entry gets the result without contributing. `options` may add "unique"
+  !> to the options of every plan. The call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_gather_scatter(comm, ids, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer(c_int64_t), target, intent(in) :: ids(..)
@@ -126,6 +141,8 @@ contains
     call report(c_ids(comm%pointer, described(ids), pointer_of(options), plan%pointer), stat)
   end subroutine
 
+  !> Makes a gather-scatter of `entries` entries from the indices to send to each peer, and the indices into which
+  !> each peer's values are combined. The call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_from_lists(comm, entries, sends, receives, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: entries
@@ -140,6 +157,7 @@ contains
                         size(received, kind=c_size_t), received, pointer_of(options), plan%pointer), stat)
   end subroutine
 
+  ! Makes C's view of a list, without copying its indices.
   impure elemental subroutine point_at(list, view)
     type(gridloom_list), target, intent(in) :: list
     type(c_list), intent(out) :: view
@@ -148,6 +166,7 @@ contains
     if (view%len > 0) view%indices = c_loc(list%indices)
   end subroutine
 
+  ! This replaces gfortran's own constructor, which takes a strided section for a contiguous one.
   pure type(gridloom_list) function list_of(peer, indices) result(list)
     integer, intent(in) :: peer, indices(:)
     list%peer = peer

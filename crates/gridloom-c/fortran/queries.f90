@@ -67,6 +67,7 @@ module gridloom_queries
 
 contains
 
+  !> Makes a copy of the layout on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
   subroutine gridloom_plan_layout(plan, side, made, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
@@ -75,6 +76,8 @@ contains
     call report(c_layout(plan%pointer, side, made%pointer), stat)
   end subroutine
 
+  !> Returns the shape, the owned indices and the array bounds on one side of a plan, GRIDLOOM_INPUT or
+  !> GRIDLOOM_OUTPUT.
   type(gridloom_box) function gridloom_plan_box(plan, side) result(box)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
@@ -83,6 +86,7 @@ contains
     box = box_of(c)
   end function
 
+  !> Returns the dtype of the arrays on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
   integer function gridloom_plan_dtype(plan, side)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
@@ -91,6 +95,8 @@ contains
     gridloom_plan_dtype = dtype
   end function
 
+  !> Returns the number of ranks along each axis that a transpose's pencils split. Pass the list as the option
+  !> "grid" of the next transpose, so that their pencils match.
   function gridloom_transpose_grid(plan) result(grid)
     type(gridloom_plan), intent(in) :: plan
     integer, allocatable :: grid(:)
@@ -101,6 +107,7 @@ contains
     grid = int(wide(c%axes - 1:1:-1))
   end function
 
+  !> Describes in words what a plan does. The text lists the axes backwards, as NumPy does.
   function gridloom_plan_describe(plan) result(text)
     type(gridloom_plan), intent(in) :: plan
     character(:), allocatable :: text
@@ -109,6 +116,7 @@ contains
     text = text_at(first)
   end function
 
+  !> Returns a plan's exchanges, threads, tuning trials and stage times as JSON.
   function gridloom_plan_report(plan) result(json)
     type(gridloom_plan), intent(in) :: plan
     character(:), allocatable :: json
@@ -125,11 +133,14 @@ contains
     size_by = answer
   end function
 
+  !> Returns the number of bytes of staging memory that a plan needs on this rank.
   integer(c_size_t) function gridloom_plan_workspace_bytes(plan)
     type(gridloom_plan), intent(in) :: plan
     gridloom_plan_workspace_bytes = size_by(c_workspace_bytes, plan)
   end function
 
+  !> Returns the length, in elements of the spectrum, of a buffer that holds either one field of an FFT or its
+  !> spectrum. In a run in place, the fields of one array lie this far apart.
   integer(c_size_t) function gridloom_fft_in_place_len(plan)
     type(gridloom_plan), intent(in) :: plan
     gridloom_fft_in_place_len = size_by(c_in_place_len, plan)
@@ -148,7 +159,8 @@ contains
     last = box%last(axis)
   end subroutine
 
-  ! These three allocate their list with the global indices of this rank's part of the spectrum.
+  !> Gives the whole-numbered modes along one axis of an FFT's spectrum. The list is allocated with this rank's
+  !> global indices along that axis as its bounds.
   subroutine gridloom_fft_modes(plan, axis, modes)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: axis
@@ -161,6 +173,8 @@ contains
     modes(:) = int(wide(first:last))
   end subroutine
 
+  !> Gives the angular wavenumbers along one axis of an FFT's spectrum, for a domain of that physical `length`. The
+  !> list is allocated with this rank's global indices along that axis as its bounds.
   subroutine gridloom_fft_wavenumbers(plan, axis, length, wavenumbers)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: axis
@@ -172,6 +186,9 @@ contains
     if (last >= first) call report(c_wavenumbers(plan%pointer, number, length, last - first + 1, c_loc(wavenumbers)))
   end subroutine
 
+  !> Gives the weights along one axis of an FFT's spectrum. With the product of the axes' weights, sums over half a
+  !> spectrum obey Parseval's theorem. The list is allocated with this rank's global indices along that axis as its
+  !> bounds.
   subroutine gridloom_fft_weights(plan, axis, weights)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: axis
@@ -182,11 +199,13 @@ contains
     if (last >= first) call report(c_weights(plan%pointer, number, last - first + 1, c_loc(weights)))
   end subroutine
 
+  !> Returns the number of entries that a gather-scatter has on this rank.
   integer(c_size_t) function gridloom_gather_scatter_len(plan)
     type(gridloom_plan), intent(in) :: plan
     gridloom_gather_scatter_len = size_by(c_entries, plan)
   end function
 
+  !> Returns whether each of this rank's entries of a gather-scatter is flagged.
   function gridloom_gather_scatter_flags(plan) result(flags)
     type(gridloom_plan), intent(in) :: plan
     logical, allocatable :: flags(:)
@@ -198,6 +217,7 @@ contains
     flags = narrow(:entries)
   end function
 
+  !> Returns, for each of this rank's entries, how many entries on all ranks share its id.
   function gridloom_gather_scatter_multiplicity(plan) result(members)
     type(gridloom_plan), intent(in) :: plan
     integer, allocatable :: members(:)
@@ -209,6 +229,8 @@ contains
     members = int(wide(:entries))
   end function
 
+  !> Makes room in a gather-scatter for `components` values of `dtype` at each entry, so that the first such run
+  !> need not. The call is collective.
   subroutine gridloom_gather_scatter_reserve(plan, dtype, components, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: dtype, components
@@ -216,6 +238,8 @@ contains
     call report(c_reserve(plan%pointer, dtype, int(components, c_size_t)), stat)
   end subroutine
 
+  !> Advances the run that gridloom_start began without waiting, and tells whether only gridloom_finish is left to
+  !> call.
   subroutine gridloom_test(plan, is_done, stat)
     type(gridloom_plan), intent(in) :: plan
     logical, intent(out) :: is_done
@@ -226,12 +250,14 @@ contains
     is_done = narrow
   end subroutine
 
+  !> Completes the run that gridloom_start began. The call is collective.
   subroutine gridloom_finish(plan, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(out), optional :: stat
     call report(c_finish(plan%pointer), stat)
   end subroutine
 
+  !> Orders the next run or start of a GPU plan on a CUDA stream, in place of the plan's own stream.
   subroutine gridloom_on_stream(plan, stream, stat)
     type(gridloom_plan), intent(in) :: plan
     type(c_ptr), intent(in) :: stream
@@ -239,6 +265,7 @@ contains
     call report(c_on_stream(plan%pointer, stream), stat)
   end subroutine
 
+  !> Makes the next run or start of a GPU plan wait for a CUDA event that has been recorded.
   subroutine gridloom_after_event(plan, event, stat)
     type(gridloom_plan), intent(in) :: plan
     type(c_ptr), intent(in) :: event

@@ -5,9 +5,13 @@ module NAME
   private
   public :: gridloom_array, gridloom_route
 
+  !> Describes an array for gridloom_run or gridloom_start. The array must have the target attribute, and holds
+  !> reals, complex numbers or integers with 4 or 8 bytes a part.
   interface gridloom_array
     module procedure describe_target
   end interface
+  !> Sends each column of `records` to the rank that `ranks` names for it, counted from 0. `arrived` is allocated
+  !> with the columns that came to this rank, ordered by sender. The call is collective.
   interface gridloom_route
     module procedure route
   end interface
@@ -19,14 +23,13 @@ module NAME
 
 contains
 
-  ! Only a target fits the pointer. So the array is no temporary, and the compiler knows that later calls
+  ! Only a target fits the pointer argument. So the array is no temporary, and the compiler knows that later calls
   ! may change it.
   type(gridloom_array) function describe_target(array)
     ELEMENT, pointer, intent(in) :: array(..)
     describe_target = described_as(array, DTYPE, storage_size(array)/8)
   end function
 
-  ! Each column is a record. Ranks count from 0, as MPI's do.
   subroutine route(comm, records, ranks, arrived, stat)
     type(gridloom_comm), intent(in) :: comm
     ELEMENT, target, intent(in) :: records(:, :)
@@ -42,7 +45,8 @@ contains
     call report(status, stat)
   end subroutine
 
-  ! The library calls it, to tell all ranks if it returns null.
+  ! The library calls this to allocate `arrived`, so that it can tell all ranks of a failure, for which this returns
+  ! null.
   type(c_ptr) function allocate_records(context, rows, columns) bind(c, name="") result(first)
     type(c_ptr), value :: context
     integer(c_size_t), value :: rows, columns

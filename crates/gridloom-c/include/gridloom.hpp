@@ -1,4 +1,6 @@
-// gridloom for C++17: gridloom.h with owners and exceptions. That header says what each call does.
+/// @file
+/// gridloom for C++17: the calls of gridloom.h, as objects that own their handles and throw on failure.
+/// A collective call must be made by all ranks of its communicator, in the same order.
 #ifndef GRIDLOOM_HPP
 #define GRIDLOOM_HPP
 
@@ -21,28 +23,34 @@
 
 namespace gridloom {
 
+/// Shapes, indices and process grids are lists of this type, with the slowest axis first.
 using Sizes = std::vector<size_t>;
 
+/// Every failure throws this exception, whose what() names the cause.
 struct Error : std::runtime_error {
+  /// The status is one of the GRIDLOOM_ERROR_* constants of gridloom.h.
   int status;
+  /// Makes an exception from a status and its message.
   Error(int code, const char *message) : std::runtime_error(message), status(code) {}
 };
 
+/// Throws an Error unless a C function has returned GRIDLOOM_OK.
 inline void check(int status) {
   if (status != GRIDLOOM_OK) throw Error(status, gridloom_error_message());
 }
 
+/// Returns the dtype of T, which is a record's for any type that is not a number.
 template <class T>
 constexpr int dtype_of() {
   static_assert(std::is_trivially_copyable_v<T>, "elements travel as bytes");
-  constexpr int wider = sizeof(T) == 1 ? 0 : sizeof(T) == 2 ? 1 : sizeof(T) == 4 ? 2 : 3;
+  constexpr int log2_bytes = sizeof(T) == 1 ? 0 : sizeof(T) == 2 ? 1 : sizeof(T) == 4 ? 2 : 3;
   constexpr int signed_types[] = {GRIDLOOM_INT8, GRIDLOOM_INT16, GRIDLOOM_INT32, GRIDLOOM_INT64};
   if (std::is_same_v<T, float>) return GRIDLOOM_FLOAT32;
   if (std::is_same_v<T, double>) return GRIDLOOM_FLOAT64;
   if (std::is_same_v<T, std::complex<float>>) return GRIDLOOM_COMPLEX64;
   if (std::is_same_v<T, std::complex<double>>) return GRIDLOOM_COMPLEX128;
   if (!std::is_integral_v<T> || sizeof(T) > 8) return GRIDLOOM_RECORD(sizeof(T));
-  return std::is_signed_v<T> ? signed_types[wider] : GRIDLOOM_UINT8 + wider;
+  return std::is_signed_v<T> ? signed_types[log2_bytes] : GRIDLOOM_UINT8 + log2_bytes;
 }
 
 namespace detail {
@@ -52,18 +60,18 @@ struct Priority : Priority<N - 1> {};
 template <>
 struct Priority<0> {};
 
-// As Kokkos's views do.
+// Kokkos's views say so themselves.
 template <class C>
 auto is_contiguous(C &values, Priority<5>) -> decltype(bool(values.span_is_contiguous())) {
   return values.span_is_contiguous();
 }
-// As Eigen's blocks and maps do.
+// Eigen's blocks and maps show their strides.
 template <class C>
 auto is_contiguous(C &values, Priority<4>) -> decltype(values.outerStride() == values.innerSize()) {
   return (values.innerSize() == 1 || values.innerStride() == 1) &&
          (values.outerSize() == 1 || values.outerStride() == values.innerSize());
 }
-// By the address of the last element, which is not read.
+// Iterators or operator[] give the address of the last element, which is not read.
 template <class C>
 auto is_contiguous(C &values, Priority<3>) -> decltype(std::addressof(*(values.begin() + 1)) == values.data()) {
   return std::addressof(*(values.begin() + (values.size() - 1))) == values.data() + (values.size() - 1);
@@ -72,7 +80,7 @@ template <class C>
 auto is_contiguous(C &values, Priority<2>) -> decltype(std::addressof(values[0]) == values.data()) {
   return std::addressof(values[values.size() - 1]) == values.data() + (values.size() - 1);
 }
-// A view of one dimension with a step. This comes last, since a dense grid may call its row pitch so.
+// A view of one dimension shows its stride. This comes last, since a dense grid may call its row pitch a stride.
 template <class C>
 auto is_contiguous(C &values, Priority<1>) -> decltype(bool(values.stride() == 1)) {
   return values.stride() == 1;
@@ -87,32 +95,38 @@ auto contiguous_data(C &values) {
 }
 }  // namespace detail
 
-// An array to read: a vector, a span or the like, or {pointer, length}, which may be on a GPU.
+/// This type describes an array that a call reads. Its element type and its length are checked against the plan's.
 struct In : gridloom_array {
+  /// Describes `length` elements from `first`, which may be on a GPU.
   template <class T>
   In(const T *first, size_t length) : gridloom_array{first, length, dtype_of<T>()} {}
+  /// Describes a vector, a span or any other container with data() and size(). A view with gaps is refused.
   template <class C, class = decltype(std::declval<const C &>().data())>
   In(const C &values) : In(detail::contiguous_data(values), values.size()) {}
 };
 
-// The same, to write.
+/// This type describes an array that a call writes. Its element type and its length are checked against the plan's.
 struct Out : In {
+  /// Describes `length` writable elements from `first`, which may be on a GPU.
   template <class T, class = std::enable_if_t<!std::is_const_v<T>>>
   Out(T *first, size_t length) : In(first, length) {}
+  /// Describes a container with data() and size() whose elements are not const.
   template <class C, class T = std::remove_pointer_t<decltype(std::declval<C &>().data())>,
             class = std::enable_if_t<!std::is_const_v<T>>>
   Out(C &&values) : Out(detail::contiguous_data(values), values.size()) {}
 };
 
-// Owns a handle. It can be moved, and not copied.
+/// This base class owns a handle of gridloom.h, and destroys it. An owner can be moved, but not copied.
 template <class Handle>
 class Owner {
  public:
+  /// Returns the handle for use with the C functions. The object still owns it.
   Handle get() const { return handle_.get(); }
 
  protected:
   explicit Owner(Handle handle) { handle_.reset(handle); }
 
+  // Calls a C function whose last parameter receives the new handle.
   template <class... Parameters, class... Arguments>
   Owner(int (*make)(Parameters...), Arguments... arguments) {
     Handle made = nullptr;
@@ -120,15 +134,17 @@ class Owner {
     handle_.reset(made);
   }
 
+  // Calls a C function on the handle, and returns what it writes to its last parameter.
   template <class Result, class... Parameters, class... Arguments>
-  Result ask(int (*function)(Parameters...), Arguments... arguments) const {
+  Result query(int (*function)(Parameters...), Arguments... arguments) const {
     Result result{};
     check(function(get(), arguments..., &result));
     return result;
   }
 
+  // Calls a C function on the handle, and returns the `len` values that it writes.
   template <class T, class... Parameters, class... Arguments>
-  std::vector<T> list(size_t len, int (*function)(Parameters...), Arguments... arguments) const {
+  std::vector<T> query_list(size_t len, int (*function)(Parameters...), Arguments... arguments) const {
     const auto values = std::make_unique<T[]>(len);
     check(function(get(), arguments..., len, values.get()));
     return std::vector<T>(values.get(), values.get() + len);
@@ -143,13 +159,18 @@ namespace detail {
 inline Sizes of_length(const Sizes &list, size_t len) { return list.size() == len ? list : Sizes(len, SIZE_MAX); }
 }  // namespace detail
 
+/// A communicator is a group of ranks that work together.
 struct Communicator : Owner<gridloom_comm> {
+  /// Returns MPI's world under a launcher, and otherwise this process alone. The call is collective.
   static Communicator world() { return Communicator(gridloom_comm_world); }
+  /// Returns a communicator of this process alone.
   static Communicator solo() { return Communicator(gridloom_comm_solo); }
+  /// Makes a communicator from an MPI_Comm of whichever MPI the program links. The call is collective.
   template <class MpiComm>
   static Communicator from_mpi(MpiComm comm) { return Communicator(gridloom_comm_from_handle, (uintptr_t)comm); }
 
-  // Calls body(comm) on each thread, and then throws the first exception that any of them threw.
+  /// Calls body(comm) on `ranks` threads that act as ranks, and then throws the first exception that any of them
+  /// threw.
   template <class Body>
   static void threads(size_t ranks, Body body) {
     std::exception_ptr failure;
@@ -162,24 +183,29 @@ struct Communicator : Owner<gridloom_comm> {
       }
     };
     using Rank = decltype(rank);
-    check(gridloom_comm_threads(ranks, [](gridloom_comm comm, void *it) { (*static_cast<Rank *>(it))(comm); }, &rank));
+    check(gridloom_comm_threads(ranks, [](gridloom_comm comm, void *run) { (*static_cast<Rank *>(run))(comm); }, &rank));
     if (failure) std::rethrow_exception(failure);
   }
 
-  size_t rank() const { return ask<size_t>(gridloom_comm_rank); }
-  size_t size() const { return ask<size_t>(gridloom_comm_size); }
+  /// Returns this rank's number, counted from 0.
+  size_t rank() const { return query<size_t>(gridloom_comm_rank); }
+  /// Returns the number of ranks.
+  size_t size() const { return query<size_t>(gridloom_comm_size); }
+  /// Returns the sum over the ranks of each value. The call is collective.
   std::vector<double> sum(std::vector<double> values) const {
     check(gridloom_comm_sum(get(), values.data(), values.size()));
     return values;
   }
 
+  /// Sends each record to the rank that `ranks` names for it, and returns the records that came to this rank,
+  /// ordered by sender. The call is collective.
   template <class T>
   std::vector<T> route(const std::vector<T> &records, const Sizes &ranks) const {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= alignof(std::max_align_t));
     void *arrived = nullptr;
     const size_t *targets = ranks.size() == records.size() ? ranks.data() : nullptr;
-    const size_t given = std::max(records.size(), ranks.size());
-    const auto count = ask<size_t>(gridloom_route, records.data(), given, sizeof(T), targets, &arrived);
+    const size_t len = std::max(records.size(), ranks.size());
+    const auto count = query<size_t>(gridloom_route, records.data(), len, sizeof(T), targets, &arrived);
     const std::unique_ptr<T, void (*)(void *)> owned(static_cast<T *>(arrived), std::free);
     return std::vector<T>(owned.get(), owned.get() + count);
   }
@@ -189,9 +215,13 @@ struct Communicator : Owner<gridloom_comm> {
   explicit Communicator(Arguments... arguments) : Owner(arguments...) {}
 };
 
+/// This struct holds the shape and the dtype of a .npy file.
 struct FileHeader {
+  /// The file's array has these lengths.
   Sizes shape = Sizes(GRIDLOOM_MAX_AXES);
+  /// The file's elements have this dtype.
   int dtype = GRIDLOOM_ANY;
+  /// Reads the header of the file at `path`. The call is collective.
   FileHeader(const Communicator &comm, const std::string &path) {
     size_t axes = 0;
     check(gridloom_file_header(comm.get(), path.c_str(), &axes, shape.data(), &dtype));
@@ -199,49 +229,72 @@ struct FileHeader {
   }
 };
 
+/// A layout says which box of a global array this rank owns, and how that box lies in memory.
 struct Layout : Owner<gridloom_layout> {
+  /// Makes the layout in which this rank owns `count` points from the index `start`, in C order and without ghosts.
   Layout(const Sizes &shape, const Sizes &start, const Sizes &count)
       : Owner(gridloom_layout_create, shape.size(), shape.data(), detail::of_length(start, shape.size()).data(),
               detail::of_length(count, shape.size()).data()) {}
+  /// Makes this rank's layout when `grid[a]` ranks divide axis a of `shape` evenly. The call is collective.
   Layout(const Communicator &comm, const Sizes &shape, const Sizes &grid)
       : Owner(gridloom_layout_split, comm.get(), shape.size(), shape.data(), detail::of_length(grid, shape.size()).data()) {}
+  /// Copies the layout on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
   Layout(gridloom_plan plan, int side) : Owner(gridloom_plan_layout, plan, side) {}
 
+  /// Sets the order in which the axes lie in memory, from slowest to fastest.
   void set_order(const Sizes &order) { check(gridloom_layout_set_order(get(), order.size(), order.data())); }
+  /// Sets how many layers of ghosts lie below and above the owned points along each axis.
   void set_ghosts(const Sizes &low, const Sizes &high) {
     check(gridloom_layout_set_ghosts(get(), low.size(), low.data(), detail::of_length(high, low.size()).data()));
   }
+  /// Sets how many unused elements follow each line along the fastest axis.
   void set_row_padding(size_t elements) { check(gridloom_layout_set_row_padding(get(), elements)); }
 
-  gridloom_box box() const { return ask<gridloom_box>(gridloom_layout_box); }
-  // The starts and the counts of all ranks in turn.
+  /// Returns the layout's shape, box, strides and ghosts.
+  gridloom_box box() const { return query<gridloom_box>(gridloom_layout_box); }
+  /// Returns the starts and the counts of the boxes of all `ranks`, one rank after another. The layout must come
+  /// from a split, or be one that a plan chose.
   std::pair<Sizes, Sizes> boxes(size_t ranks) const {
     Sizes starts(ranks * box().axes), counts(starts);
     check(gridloom_layout_boxes(get(), starts.size(), starts.data(), counts.data()));
     return {starts, counts};
   }
-  size_t owner(const Sizes &index) const { return ask<size_t>(gridloom_layout_owner, index.size(), index.data()); }
+  /// Returns the rank that owns a global index. The layout must come from a split, or be one that a plan chose.
+  size_t owner(const Sizes &index) const { return query<size_t>(gridloom_layout_owner, index.size(), index.data()); }
+  /// Returns zeros for that many fields of this layout, including ghosts and padding.
   template <class T>
   std::vector<T> zeros(size_t fields = 1) const { return std::vector<T>(fields * box().len); }
 
+  /// Writes the boxes of all ranks, from arrays on the host, as one .npy file. The call is collective.
   void save(const Communicator &comm, const std::string &path, In array) const {
     check(gridloom_save(comm.get(), path.c_str(), get(), &array));
   }
+  /// Reads this rank's box of a .npy file into an array on the host, and zeroes the ghosts. The call is collective.
   void load(const Communicator &comm, const std::string &path, Out array) const {
     check(gridloom_load(comm.get(), path.c_str(), get(), &array));
   }
 };
 
+/// A workspace is staging memory that several plans share. Those plans must not be in flight together.
 struct Workspace : Owner<gridloom_workspace> {
+  /// Makes a workspace. A borrowing workspace allocates nothing, and its plans use the memory of lend().
   explicit Workspace(bool is_borrowing = false) : Owner(gridloom_workspace_create, int(is_borrowing)) {}
-  size_t bytes() const { return ask<size_t>(gridloom_workspace_bytes); }
+  /// Returns the number of bytes that the workspace's plans need on this rank.
+  size_t bytes() const { return query<size_t>(gridloom_workspace_bytes); }
+  /// Lends a borrowing workspace `size` bytes, which its plans overwrite until the next call.
   void lend(void *memory, size_t size) { check(gridloom_workspace_lend(get(), memory, size)); }
 };
 
+/// A set of options holds named values, which are checked when a plan is made. gridloom.h lists each plan's
+/// options. Every set() returns the object, so that calls can be chained.
 struct Options : Owner<gridloom_options> {
+  /// Makes an empty set of options.
   Options() : Owner(gridloom_options_create) {}
-  Options &set(const char *name, const char *text) { return done(gridloom_options_set(get(), name, text)); }
+  /// Sets an option to text, such as "p2p" or the list "fft,fft,dct2".
+  Options &set(const char *name, const char *text) { return checked(gridloom_options_set(get(), name, text)); }
+  /// Sets an option to the text in a string.
   Options &set(const char *name, const std::string &text) { return set(name, text.c_str()); }
+  /// Sets an option to a number, or a switch to a bool.
   template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
   Options &set(const char *name, T number) {
     std::ostringstream text;
@@ -250,100 +303,155 @@ struct Options : Owner<gridloom_options> {
     text << +number;
     return set(name, text.str());
   }
-  Options &set(const char *name, void *pointer) { return done(gridloom_options_set_pointer(get(), name, pointer)); }
+  /// Sets an option to a pointer. The option "stream" takes a cudaStream_t, which must outlive the plan.
+  Options &set(const char *name, void *pointer) { return checked(gridloom_options_set_pointer(get(), name, pointer)); }
+  /// Sets an option, such as "grid", to numbers in braces.
   Options &set(const char *name, std::initializer_list<size_t> values) { return set(name, Sizes(values)); }
+  /// Sets an option, such as "grid", to a list of numbers.
   Options &set(const char *name, const Sizes &values) {
-    return done(gridloom_options_set_sizes(get(), name, values.size(), values.data()));
+    return checked(gridloom_options_set_sizes(get(), name, values.size(), values.data()));
   }
-  Options &set(const char *name, const Layout &it) { return done(gridloom_options_set_layout(get(), name, it.get())); }
-  Options &set(const char *name, const Workspace &it) { return done(gridloom_options_set_workspace(get(), name, it.get())); }
+  /// Sets an option, such as an FFT's "input" or "output", to a copy of a layout.
+  Options &set(const char *name, const Layout &value) { return checked(gridloom_options_set_layout(get(), name, value.get())); }
+  /// Sets the option "workspace", so that plans share that staging memory.
+  Options &set(const char *name, const Workspace &value) { return checked(gridloom_options_set_workspace(get(), name, value.get())); }
 
  private:
-  Options &done(int status) { return check(status), *this; }
+  Options &checked(int status) { return check(status), *this; }
 };
 
+/// A plan is an operation that is prepared once and run many times, by one thread at a time. This base class holds
+/// what all plans share.
 struct Plan : Owner<gridloom_plan> {
+  /// Returns the layout of an FFT's field, a redistribution's source or a halo's array.
   Layout input() const { return {get(), GRIDLOOM_INPUT}; }
+  /// Returns the layout of an FFT's spectrum, a redistribution's target or a halo's array.
   Layout output() const { return {get(), GRIDLOOM_OUTPUT}; }
-  int dtype(int side) const { return ask<int>(gridloom_plan_dtype, side); }
-  size_t workspace_bytes() const { return ask<size_t>(gridloom_plan_workspace_bytes); }
-  std::string describe() const { return ask<const char *>(gridloom_plan_describe); }
-  std::string report() const { return ask<const char *>(gridloom_plan_report); }
+  /// Returns the dtype of the arrays on one side, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
+  int dtype(int side) const { return query<int>(gridloom_plan_dtype, side); }
+  /// Returns the number of bytes of staging memory that the plan needs on this rank.
+  size_t workspace_bytes() const { return query<size_t>(gridloom_plan_workspace_bytes); }
+  /// Describes in words what the plan does.
+  std::string describe() const { return query<const char *>(gridloom_plan_describe); }
+  /// Returns the plan's exchanges, threads, tuning trials and stage times as JSON.
+  std::string report() const { return query<const char *>(gridloom_plan_report); }
+  /// Orders the next run or start of a GPU plan on a cudaStream_t, in place of the plan's own stream.
   void on_stream(void *stream) { check(gridloom_on_stream(get(), stream)); }
+  /// Makes the next run or start of a GPU plan wait for a cudaEvent_t that has been recorded.
   void after_event(void *event) { check(gridloom_after_event(get(), event)); }
 
-  // Any action, on separate arrays.
+  /// Runs an action such as GRIDLOOM_FORWARD, reading the arrays `from` and writing the arrays `to`. For a halo or
+  /// a gather-scatter, `from` is empty. `components` is the number of values at each entry of a gather-scatter. The
+  /// call is collective.
   void run(int action, const std::vector<In> &from, const std::vector<Out> &to, size_t components = 1) {
-    call(gridloom_run, action, from, to, components);
+    run_or_start(gridloom_run, action, from, to, components);
   }
+  /// Begins a run without waiting for it, with the arguments of run(). Until finish(), the arrays must stay valid,
+  /// and the program must neither write them nor read what the run writes. The call is collective.
   void start(int action, const std::vector<In> &from, const std::vector<Out> &to, size_t components = 1) {
-    call(gridloom_start, action, from, to, components);
+    run_or_start(gridloom_start, action, from, to, components);
   }
-  bool test() const { return ask<bool>(gridloom_test); }
+  /// Advances a started run without waiting, and returns whether only finish() is left to call.
+  bool test() const { return query<bool>(gridloom_test); }
+  /// Completes the run that start() began. The call is collective.
   void finish() { check(gridloom_finish(get())); }
 
  protected:
   using Owner::Owner;
-  void once(int action, const In *from, const Out &to, size_t components = 1) {
+  void run_one(int action, const In *from, const Out &to, size_t components = 1) {
     check(gridloom_run(get(), action, components, 1, from, &to));
   }
 
  private:
-  void call(decltype(gridloom_run) *how, int action, const std::vector<In> &from, const std::vector<Out> &to, size_t components) {
+  void run_or_start(decltype(gridloom_run) *function, int action, const std::vector<In> &from,
+                    const std::vector<Out> &to, size_t components) {
     const std::vector<gridloom_array> sources(from.begin(), from.end()), targets(to.begin(), to.end());
-    check(how(get(), action, components, to.size(), from.size() == to.size() ? sources.data() : nullptr, targets.data()));
+    check(function(get(), action, components, to.size(), from.size() == to.size() ? sources.data() : nullptr, targets.data()));
   }
 };
 
+/// This plan is the FFT of a distributed array of T: NumPy's fftn if T is complex, and rfftn if T is real.
 template <class T>
 struct Fft : Plan {
+  /// Makes the FFT of a global array of `shape`. The call is collective.
   Fft(const Communicator &comm, const Sizes &shape, const Options &options = {})
       : Plan(gridloom_plan_fft, comm.get(), shape.size(), shape.data(), dtype_of<T>(), options.get()) {}
-  void forward(In field, Out spectrum) { once(GRIDLOOM_FORWARD, &field, spectrum); }
-  void backward(In spectrum, Out field) { once(GRIDLOOM_BACKWARD, &spectrum, field); }
-  size_t in_place_len() const { return ask<size_t>(gridloom_fft_in_place_len); }
-  std::vector<ptrdiff_t> modes(size_t axis) const { return list<ptrdiff_t>(along(axis), gridloom_fft_modes, axis); }
-  std::vector<double> weights(size_t axis) const { return list<double>(along(axis), gridloom_fft_weights, axis); }
+  /// Transforms a field into its spectrum, in place if both begin at one address. The call is collective.
+  void forward(In field, Out spectrum) { run_one(GRIDLOOM_FORWARD, &field, spectrum); }
+  /// Transforms a spectrum into its field, in place if both begin at one address. The call is collective.
+  void backward(In spectrum, Out field) { run_one(GRIDLOOM_BACKWARD, &spectrum, field); }
+  /// Returns the length, in elements of the spectrum, of a buffer that holds either one field or its spectrum.
+  size_t in_place_len() const { return query<size_t>(gridloom_fft_in_place_len); }
+  /// Returns the whole-numbered mode of each of this rank's indices along one axis of the spectrum.
+  std::vector<ptrdiff_t> modes(size_t axis) const { return query_list<ptrdiff_t>(spectrum_count(axis), gridloom_fft_modes, axis); }
+  /// Returns the weight of each of this rank's indices along one axis of the spectrum. With the product of the
+  /// axes' weights, sums over half a spectrum obey Parseval's theorem.
+  std::vector<double> weights(size_t axis) const { return query_list<double>(spectrum_count(axis), gridloom_fft_weights, axis); }
+  /// Returns the angular wavenumber of each of this rank's indices along one axis of the spectrum, for a domain of
+  /// that physical length. The default length is 2 pi.
   std::vector<double> wavenumbers(size_t axis, double length = 6.283185307179586) const {
-    return list<double>(along(axis), gridloom_fft_wavenumbers, axis, length);
+    return query_list<double>(spectrum_count(axis), gridloom_fft_wavenumbers, axis, length);
   }
 
  private:
-  size_t along(size_t axis) const { return axis < GRIDLOOM_MAX_AXES ? output().box().count[axis] : 0; }
+  size_t spectrum_count(size_t axis) const { return axis < GRIDLOOM_MAX_AXES ? output().box().count[axis] : 0; }
 };
 
+/// This plan moves a distributed array of T from one layout to another, without touching ghosts.
 template <class T>
 struct Redistribute : Plan {
+  /// Makes the plan from this rank's source and target layouts. The call is collective.
   Redistribute(const Communicator &comm, const Layout &source, const Layout &target, const Options &options = {})
       : Plan(gridloom_plan_redistribute, comm.get(), source.get(), target.get(), dtype_of<T>(), options.get()) {}
-  // A transpose between pencils.
+  /// Makes a transpose from pencils along the axis `from` to pencils along the axis `to`. The call is collective.
   Redistribute(const Communicator &comm, const Sizes &shape, size_t from, size_t to, const Options &options = {})
       : Plan(gridloom_plan_transpose, comm.get(), shape.size(), shape.data(), from, to, dtype_of<T>(), options.get()) {}
+  /// Returns the layout that a forward run reads.
   Layout source() const { return input(); }
+  /// Returns the layout that a forward run writes.
   Layout target() const { return output(); }
-  void forward(In source, Out target) { once(GRIDLOOM_FORWARD, &source, target); }
-  void backward(In target, Out source) { once(GRIDLOOM_BACKWARD, &target, source); }
-  Sizes grid() const { return list<size_t>(input().box().axes - 1, gridloom_transpose_grid); }
+  /// Moves an array from the source layout to the target layout. The call is collective.
+  void forward(In source, Out target) { run_one(GRIDLOOM_FORWARD, &source, target); }
+  /// Moves an array from the target layout back to the source layout. The call is collective.
+  void backward(In target, Out source) { run_one(GRIDLOOM_BACKWARD, &target, source); }
+  /// Returns the number of ranks along each axis that a transpose's pencils split, for the next transpose's "grid".
+  Sizes grid() const { return query_list<size_t>(input().box().axes - 1, gridloom_transpose_grid); }
 };
 
+/// This plan exchanges the ghosts of a distributed array of T.
 template <class T>
 struct Halo : Plan {
+  /// Makes the plan for the ghosts of `layout`. The call is collective.
   Halo(const Communicator &comm, const Layout &layout, const Options &options = {})
       : Plan(gridloom_plan_halo, comm.get(), layout.get(), dtype_of<T>(), options.get()) {}
-  void update(Out array) { once(GRIDLOOM_UPDATE, nullptr, array); }
-  void accumulate(Out array) { once(GRIDLOOM_ACCUMULATE, nullptr, array); }
+  /// Fills each ghost with its owner's value. The call is collective.
+  void update(Out array) { run_one(GRIDLOOM_UPDATE, nullptr, array); }
+  /// Adds each ghost to its owner's value, and zeroes the ghost. The call is collective.
+  void accumulate(Out array) { run_one(GRIDLOOM_ACCUMULATE, nullptr, array); }
 };
 
+/// This plan combines the entries that share an id, on all ranks, and gives each of them the result.
 struct GatherScatter : Plan {
+  /// Each of these lists names a peer, and the indices of the entries that travel to it or from it.
   using Lists = std::vector<gridloom_list>;
+  /// Makes the plan from each entry's id. Id 0 takes no part, and a negative id is flagged: its entry gets the
+  /// result without contributing. The call is collective.
   GatherScatter(const Communicator &comm, const std::vector<int64_t> &ids, const Options &options = {})
       : Plan(gridloom_plan_gather_scatter, comm.get(), ids.size(), ids.data(), options.get()) {}
+  /// Makes the plan for `len` entries from the indices to send to each peer and to combine from each. The call is
+  /// collective.
   GatherScatter(const Communicator &comm, size_t len, const Lists &sends, const Lists &receives, const Options &options = {})
       : Plan(gridloom_plan_from_lists, comm.get(), len, sends.size(), sends.data(), receives.size(), receives.data(), options.get()) {}
-  void apply(Out values, int action = GRIDLOOM_ADD, size_t components = 1) { once(action, nullptr, values, components); }
-  size_t len() const { return ask<size_t>(gridloom_gather_scatter_len); }
-  std::vector<bool> flags() const { return list<bool>(len(), gridloom_gather_scatter_flags); }
-  Sizes multiplicity() const { return list<size_t>(len(), gridloom_gather_scatter_multiplicity); }
+  /// Combines the values in place, with `components` of them at each entry. The call is collective.
+  void apply(Out values, int action = GRIDLOOM_ADD, size_t components = 1) { run_one(action, nullptr, values, components); }
+  /// Returns the number of entries on this rank.
+  size_t len() const { return query<size_t>(gridloom_gather_scatter_len); }
+  /// Returns whether each entry is flagged.
+  std::vector<bool> flags() const { return query_list<bool>(len(), gridloom_gather_scatter_flags); }
+  /// Returns, for each entry, how many entries on all ranks share its id.
+  Sizes multiplicity() const { return query_list<size_t>(len(), gridloom_gather_scatter_multiplicity); }
+  /// Makes room for `components` values of T at each entry, so that the first such run need not. The call is
+  /// collective.
   template <class T>
   void reserve(size_t components) { check(gridloom_gather_scatter_reserve(get(), dtype_of<T>(), components)); }
 };
