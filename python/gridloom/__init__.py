@@ -7,7 +7,7 @@ A plan is made once by all ranks of a communicator, and then run on each rank's 
     u[...] = whole[fft.input.slices]
     spectrum = fft.forward(u)
 
-Calls marked collective must be made by all ranks, in the same order.
+A call that is described as collective must be made by all ranks, in the same order.
 """
 
 from ._communicator import Communicator, solo, threads, world

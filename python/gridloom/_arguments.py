@@ -1,4 +1,4 @@
-"""Python's numbers, sequences and dtypes, as the compiled part takes them."""
+"""Checks Python's numbers, sequences and dtypes, and converts them for the compiled module."""
 
 import operator
 import sys
@@ -19,6 +19,7 @@ Dtype: TypeAlias = np.dtype[Any]
 
 
 def size(name: str, value: Any) -> int:
+    """Checks that the argument `name` is a whole number that is not negative."""
     try:
         number = operator.index(value)
     except TypeError:
@@ -29,18 +30,18 @@ def size(name: str, value: Any) -> int:
 
 
 def is_sequence(value: object) -> bool:
-    """A set has no order, and a dictionary would give only its keys."""
+    """Tells whether a value lists items in order, which sets, mappings and text do not."""
     is_ordered = isinstance(value, Iterable) and not isinstance(value, str | AbstractSet | Mapping)
     return is_ordered and getattr(value, "ndim", 1) > 0
 
 
 def sizes(name: str, values: Any) -> tuple[int, ...]:
-    """A lone number is a sequence of one."""
+    """Checks each number of a sequence with `size`. A lone number is a sequence of one."""
     return tuple(size(name, value) for value in (values if is_sequence(values) else [values]))
 
 
 def widths(name: str, given: Any, axes: int) -> list[tuple[int, int]]:
-    """From one width, one for each axis, or a pair for each."""
+    """Returns a (low, high) pair for each axis, from one width, or a width or pair for each."""
     pairs = [sizes(name, each) for each in (given if is_sequence(given) else [given] * axes)]
     if len(pairs) != axes or any(len(pair) not in (1, 2) for pair in pairs):
         wanted = f"a width, or a width or a (low, high) pair for each of the {axes} axes"
@@ -49,7 +50,7 @@ def widths(name: str, given: Any, axes: int) -> list[tuple[int, int]]:
 
 
 def refuse_masked(array: object) -> None:
-    """What lies under a mask would be taken for data."""
+    """Refuses an array with masked values, since gridloom would take them for data."""
     if hasattr(array, "_mask") and np.ma.isMaskedArray(array):
         mask = np.ma.getmask(array)
         if np.frombuffer(mask.tobytes(), np.uint8).any():
@@ -62,9 +63,9 @@ def host_array(given: ArrayLike) -> NDArray[Any]:
 
 
 def separate_arrays(given: object) -> list[NDArray[Any]]:
-    """The items of a list or tuple that may stand for several arrays, and else none.
+    """Returns the items of a list or tuple that may stand for several arrays, or else nothing.
 
-    Nested lists, and nested tuples, are how NumPy writes one array.
+    Nested lists and nested tuples do not count, since NumPy reads them as one array.
     """
     if not isinstance(given, list | tuple):
         return []
@@ -75,7 +76,7 @@ def separate_arrays(given: object) -> list[NDArray[Any]]:
 
 
 def integers(name: str, given: ArrayLike) -> NDArray[np.int64]:
-    """In C order."""
+    """Converts an array of integers to aligned int64 in C order."""
     array = host_array(given)
     if array.size and array.dtype.kind not in "iu":
         raise ArgumentTypeError(f"{name} must be integers, not {array.dtype}")
@@ -94,7 +95,7 @@ def indices(name: str, given: ArrayLike) -> NDArray[np.uintp]:
 
 
 def plain_dtype(given: DTypeLike | None) -> Dtype:
-    """One whose bytes mean the same on another rank. It may be PyTorch's."""
+    """Converts a dtype of NumPy or PyTorch, whose bytes must mean the same on another rank."""
     if given is None:
         raise ArgumentTypeError("a dtype is needed")
     is_torch = type(given).__module__ == "torch"
@@ -108,13 +109,13 @@ def plain_dtype(given: DTypeLike | None) -> Dtype:
 
 
 def casts_safely(source: Dtype, target: Dtype) -> bool:
-    """As NumPy has it for numbers. Anything else may change only its byte order."""
+    """Applies NumPy's rule for safe casts to numbers. Other types may change only byte order."""
     are_numbers = source.kind in "biufc" and target.kind in "biufc"
     return np.can_cast(source, target, "safe" if are_numbers else "equiv")
 
 
-def numbers(dtype: Dtype) -> Dtype:
-    """One to compute with, where the compiled part would see only records."""
+def numeric_dtype(dtype: Dtype) -> Dtype:
+    """Checks that gridloom can compute with a dtype, and not only move it as a record."""
     if dtype.kind not in "iufc" or not dtype.isnative or dtype.char in "gG":
         raise ArgumentTypeError(
             f"gridloom computes with numbers up to float64 in native byte order, not {dtype}"

@@ -1,4 +1,4 @@
-"""Where the arrays of NumPy, CuPy, PyTorch and other libraries lie, and how to make more."""
+"""Locates the arrays of NumPy, CuPy, PyTorch and other libraries, and allocates new ones."""
 
 import importlib
 import sys
@@ -11,7 +11,7 @@ from ._arguments import Dtype, refuse_masked
 from ._errors import ArgumentError, ArgumentTypeError, Error
 
 CACHE_LINE = 64
-# DLPack's numbers.
+# DLPack's codes for devices, types and streams.
 HOST_DEVICES = (1, 3)
 CUDA_DEVICES = (2, 13)
 KINDS = {0: "int", 1: "uint", 2: "float", 5: "complex"}
@@ -20,7 +20,7 @@ NO_SYNCHRONIZATION = -1
 
 
 class View(NamedTuple):
-    """An array as gridloom sees it. Strides are in bytes."""
+    """Where an array of any library lies. Strides are in bytes, and `owner` keeps it alive."""
 
     address: int
     dtype: Dtype
@@ -44,13 +44,13 @@ def is_tensor(array: object) -> bool:
 
 
 def view(array: Any) -> View:
-    """Without copying or waiting."""
+    """Locates an array without copying it or waiting for a GPU."""
     if isinstance(array, np.ndarray):
         if type(array) is not np.ndarray:
             refuse_masked(array)
-        form = (array.dtype, array.shape, array.strides, array.flags.writeable, "cpu", None, array)
-        # A third of the time that View(...) takes.
-        return tuple.__new__(View, (_native.address(array), *form))
+        rest = (array.dtype, array.shape, array.strides, array.flags.writeable, "cpu", None, array)
+        # This takes a third of the time that View(...) does.
+        return tuple.__new__(View, (_native.address(array), *rest))
     # A tensor's interface hides that it is conjugated, and names no stream.
     interface = None if is_tensor(array) else getattr(array, "__cuda_array_interface__", None)
     if interface is not None:
@@ -93,7 +93,7 @@ def view_of_dlpack(array: Any) -> View:
 
 
 class NumPy:
-    """Makes arrays in two steps, so that several can share their bytes."""
+    """Allocates NumPy arrays. Bytes and views are made apart, so that arrays can share bytes."""
 
     def bytes(self, count: int, is_zeroed: bool) -> Any:
         raw = (np.zeros if is_zeroed else np.empty)(count + CACHE_LINE, np.uint8)
@@ -132,7 +132,7 @@ NUMPY = NumPy()
 
 
 def library_of(array: Any) -> NumPy | None:
-    """None if gridloom cannot make arrays like it."""
+    """Returns the allocator for arrays like this one, or None if gridloom has none."""
     if isinstance(array, np.ndarray):
         return NUMPY
     if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
@@ -141,7 +141,7 @@ def library_of(array: Any) -> NumPy | None:
 
 
 def library_for(device: str, like: object) -> NumPy:
-    """That of `like`, or else the usual one for a device."""
+    """Returns the allocator for arrays like `like`, or else the usual one for a device."""
     if like is not None:
         if library := library_of(like):
             return library
@@ -151,7 +151,7 @@ def library_for(device: str, like: object) -> NumPy:
         )
     if device == "cpu":
         return NUMPY
-    # One that the program has imported comes first.
+    # A library that the program has imported is preferred.
     for name in sorted(["cupy", "torch"], key=lambda name: name not in sys.modules):
         try:
             importlib.import_module(name)

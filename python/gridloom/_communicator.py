@@ -1,4 +1,4 @@
-"""The ranks that work together."""
+"""Communicators, and errors that all their ranks share."""
 
 import atexit
 import ctypes
@@ -19,32 +19,36 @@ from ._errors import (
     ArgumentTypeError,
     Error,
     PoisonedError,
-    foreign,
-    ours,
-    printable,
+    as_gridloom_error,
+    foreign_cause,
+    message_of,
 )
 
 T = TypeVar("T")
-# Ranks tell each other a class by its place here, from 1.
-CLASSES = (ArgumentError, ArgumentTypeError, Error)
-# How long interrupted thread ranks have to unwind. One that sleeps cannot be woken.
+# Ranks tell each other an exception's class by its place in this list, counted from 1.
+ERROR_CLASSES = (ArgumentError, ArgumentTypeError, Error)
+# Interrupted thread ranks get this long to unwind. A thread that sleeps cannot be woken.
 UNWINDING_SECONDS = 1.0
 
 
 class Communicator:
-    """Ranks for programs that do without mpi4py, from `world`, `solo` or `threads`."""
+    """A communicator is a group of ranks that work together, for programs without mpi4py.
+
+    Get one from `world`, `solo` or `threads`. Wherever gridloom takes `comm`, it also takes a
+    communicator of mpi4py, or None for this process alone.
+    """
 
     def __init__(self, native: _native.Comm) -> None:
         self._native = native
 
     @property
     def rank(self) -> int:
-        """This rank's number, from 0."""
+        """This rank has this number, counted from 0."""
         return self._native.rank()
 
     @property
     def size(self) -> int:
-        """The number of ranks."""
+        """The communicator has this many ranks."""
         return self._native.size()
 
     def barrier(self) -> None:
@@ -52,15 +56,21 @@ class Communicator:
         self._native.barrier()
 
     def sum(self, values: ArrayLike) -> Any:
-        """The sum over the ranks of a real number, or of a few in an array. Collective."""
-        with agreed(self._native, "is in a sum"):
+        """Returns the sum over the ranks of a real number, or of each of a few in an array.
+
+        The call is collective.
+        """
+        with shared_errors(self._native, "is in a sum"):
             array = np.asarray(values).astype(np.float64, casting="same_kind")
         return np.reshape(self._native.sum(array.ravel().tolist()), array.shape)[()]
 
     def all_gather(self, value: ArrayLike) -> NDArray[Any]:
-        """Each rank's number or small array, along a leading axis of ranks. Collective."""
+        """Returns every rank's number or small array, along a leading axis of ranks.
+
+        The call is collective, and all ranks must give the same dtype and shape.
+        """
         activity = "is in an all-gather"
-        with agreed(self._native, activity):
+        with shared_errors(self._native, activity):
             array = np.asarray(value)
             if array.dtype.hasobject:
                 raise ArgumentTypeError(f"value must be a number or an array, not {value!r}")
@@ -70,14 +80,15 @@ class Communicator:
 
     @contextmanager
     def agree(self) -> Iterator[None]:
-        """Makes a block of local work raise on all ranks or on none. Collective.
+        """Makes a `with` block of local work raise on all ranks or on none.
 
-        A rank that has raised keeps its exception. The others get an `Error` with the first one's text.
+        A rank that has raised keeps its exception, and the others get an `Error` with the text of
+        the lowest such rank. The call is collective.
         """
         try:
             yield
         except Exception as error:
-            self._native.agree(1, f"{type(error).__name__}: {printable(error)}", "is in `agree`")
+            self._native.agree(1, f"{type(error).__name__}: {message_of(error)}", "is in `agree`")
             raise
         if first := self._native.agree(0, "", "is in `agree`"):
             raise Error(first[1])
@@ -87,7 +98,7 @@ class Communicator:
 
 
 class MpiComm(Protocol):
-    """A communicator of mpi4py."""
+    """This protocol stands for a communicator of mpi4py."""
 
     def py2f(self) -> int: ...
 
@@ -96,20 +107,20 @@ Comm: TypeAlias = Communicator | MpiComm | None
 
 
 def world() -> Communicator:
-    """MPI's world under a launcher, and else this process alone. Collective.
+    """Returns MPI's world under a launcher, and otherwise this process alone.
 
-    It starts MPI unless the program has, and then finalizes it at exit.
+    It starts MPI unless the program has, and then finalizes it at exit. The call is collective.
     """
     return Communicator(_native.Comm.world())
 
 
 def solo() -> Communicator:
-    """This process alone, also where it is one of several ranks."""
+    """Returns a communicator of this process alone, even if it is one of several ranks."""
     return Communicator(_native.Comm.solo())
 
 
 def threads(ranks: int, body: Callable[[Communicator], T]) -> list[T]:
-    """Runs `body` on threads that act as ranks, and returns what each returns.
+    """Calls `body(comm)` on `ranks` threads that act as ranks, and returns their results.
 
     If ranks raise, this raises the exception that caused the others. Ctrl-C interrupts all ranks.
     """
@@ -151,7 +162,7 @@ def threads(ranks: int, body: Callable[[Communicator], T]) -> list[T]:
 
 
 def native_comm(comm: Comm) -> _native.Comm:
-    """Collective."""
+    """Converts any `comm` argument for the compiled module. The call is collective."""
     if comm is None:
         return _native.Comm.omitted()
     if isinstance(comm, Communicator):
@@ -168,11 +179,11 @@ def native_comm(comm: Comm) -> _native.Comm:
 
 @atexit.register
 def end_job_on_exception() -> None:
-    """After an uncaught exception, other ranks may wait for this one in calls of mpi4py."""
+    """Ends the job after an uncaught exception, since other ranks may be waiting in mpi4py."""
     trace = getattr(sys, "last_traceback", None)
     if trace is None or "mpi4py.MPI" not in sys.modules or hasattr(sys, "ps1"):
         return
-    # pytest and others also set the variable, for exceptions that never reached the outermost frame.
+    # pytest and others also set last_traceback, for exceptions that never reached the top frame.
     frame = trace.tb_frame
     if frame.f_back is None and frame.f_globals.get("__name__") in ("__main__", "runpy"):
         _native.exit_in_failure(
@@ -181,17 +192,18 @@ def end_job_on_exception() -> None:
 
 
 @contextmanager
-def agreed(comm: _native.Comm, activity: str) -> Iterator[None]:
-    """Makes a block that reads arguments fail on all ranks or on none. Collective.
+def shared_errors(comm: _native.Comm, activity: str) -> Iterator[None]:
+    """Makes a block that reads arguments fail on all ranks or on none. The call is collective.
 
-    If other ranks are in another call, the error says `activity` of this one.
+    If other ranks are in another call, the error describes this rank by `activity`, such as "is in
+    a sum".
     """
     cause, own = None, (0, "")
     try:
         yield
     except Exception as error:  # noqa: BLE001 - raised again on all ranks
-        cause, converted = error, ours(error)
-        number = next(n for n, each in enumerate(CLASSES, 1) if isinstance(converted, each))
-        own = (number, printable(converted))
+        cause, converted = error, as_gridloom_error(error)
+        number = next(n for n, each in enumerate(ERROR_CLASSES, 1) if isinstance(converted, each))
+        own = (number, message_of(converted))
     if first := comm.agree(*own, activity):
-        raise CLASSES[first[0] - 1](first[1]) from foreign(cause)
+        raise ERROR_CLASSES[first[0] - 1](first[1]) from foreign_cause(cause)

@@ -1,8 +1,8 @@
-"""The exceptions."""
+"""gridloom's exceptions, and the conversion of other exceptions to them."""
 
 
 class Error(Exception):
-    """Any failure of gridloom. Its message names the cause."""
+    """Every failure of gridloom raises this class or a subclass. The message names the cause."""
 
     __module__ = "gridloom"
 
@@ -25,8 +25,8 @@ class PoisonedError(Error):
     __module__ = "gridloom"
 
 
-def ours(error: Exception) -> Error:
-    """The same for an exception that reading an argument has raised."""
+def as_gridloom_error(error: Exception) -> Error:
+    """Converts an exception that was raised while reading an argument."""
     if isinstance(error, Error):
         return error
     if isinstance(error, TypeError):
@@ -36,10 +36,11 @@ def ours(error: Exception) -> Error:
     return Error(f"{type(error).__name__}: {error}")
 
 
-def printable(error: Exception) -> str:
+def message_of(error: Exception) -> str:
+    """Returns an exception's text without the surrogates that Rust's strings cannot hold."""
     return str(error).encode(errors="replace").decode()
 
 
-def foreign(cause: Exception | None) -> Exception | None:
-    """The cause, if it says more than the exception that `ours` makes of it."""
+def foreign_cause(cause: Exception | None) -> Exception | None:
+    """Returns an exception to chain as a cause, unless it is one of gridloom's own."""
     return None if isinstance(cause, Error) else cause

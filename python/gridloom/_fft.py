@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._arguments import Shape, element, is_sequence, numbers, plain_dtype, sizes
+from ._arguments import Shape, element, is_sequence, numeric_dtype, plain_dtype, sizes
 from ._communicator import Comm
-from ._errors import ours
+from ._errors import as_gridloom_error
 from ._layout import Layout
 from ._options import Compression, Options
-from ._two_way import TwoWay
+from ._two_way import BACKWARD, FORWARD, TwoWay
 
 
 class FftOptions(Options, total=False):
+    """An FFT takes these keywords besides the options of every plan. `FFT` describes them."""
+
     norm: str | None
     grid: Shape | None
     order: Shape | None
@@ -30,73 +32,97 @@ class FftOptions(Options, total=False):
 
 
 class FFT(TwoWay):
-    """The transform of an array of `shape`: `fftn` for a complex dtype, and `rfftn` for a real one.
+    """This plan is the FFT of a distributed array of `shape`.
 
-    Making it and running it are collective. Besides the options of every plan, it takes:
+    It computes NumPy's `fftn` for a complex dtype, and `rfftn` for a real one. Making the plan and
+    running it are collective. Besides the options of every `Plan`, it takes these:
 
     norm
-        "backward", "ortho" or "forward" as in NumPy, or "none" to scale neither way.
-    grid, order
-        The ranks along each axis of the input, and its memory order.
-    input, output
-        Your own Layouts. `output="input"` keeps the input's distribution.
+        The scaling is "backward" (the default), "ortho" or "forward" as in NumPy, or "none".
+    grid
+        This many ranks divide each of the input's leading axes.
+    order
+        The input's axes lie in memory in this order, from slowest to fastest.
+    input
+        The field has this Layout, in place of one that the plan chooses.
+    output
+        The spectrum has this Layout or, with "input", the input's distribution and order.
     whole_axes
-        Axes that the output must not split.
+        The output does not split these axes.
     kinds
-        For each axis: "fft", "none", "dct1" to "dct4" or "dst1" to "dst4".
+        Each axis is transformed by "fft", "none", "dct1" to "dct4" or "dst1" to "dst4".
     batch
-        The most fields in one call.
+        One run takes at most this many fields.
     padded
-        A larger physical shape, for dealiasing.
+        The field has this larger shape, for dealiasing.
     pad_rows
-        Gives a real field's rows the length of its spectrum's.
+        If true, a real field's rows are stored with the length of its spectrum's rows.
     compression
-        "lossless", ("rate", bits), ("precision", bits) or ("accuracy", tolerance).
+        Messages are compressed by "lossless", ("rate", bits), ("precision", bits) or
+        ("accuracy", tolerance).
     """
 
     input: Layout
-    """This rank's part of the field."""
+    """This layout holds this rank's part of the field."""
     output: Layout
-    """This rank's part of the spectrum, which is usually transposed."""
+    """This layout holds this rank's part of the spectrum, which is usually transposed."""
 
     def __init__(
         self, shape: Shape, dtype: DTypeLike, comm: Comm = None, **options: Unpack[FftOptions]
     ) -> None:
         def read() -> Any:
             plain = plain_dtype(dtype)
-            return plain, options, (sizes("shape", shape), element(numbers(plain)))
+            return plain, options, (sizes("shape", shape), element(numeric_dtype(plain)))
 
         self._create(_native.Plan.fft, comm, read)
-        self.input, self.output = self._sides(None)
+        self.input, self.output = self._init_sides(None)
 
     def forward(self, field: Any, out: Any = None) -> Any:
-        """The spectrum of a field, of several along a leading axis, or of each in a list."""
-        return self._move(0, field, out)
+        """Transforms a field, and returns its spectrum in `out` or in a new array.
+
+        Several fields may lie along a leading axis, or in a list. The call is collective.
+        """
+        return self._run_toward(FORWARD, field, out)
 
     def backward(self, spectrum: Any, out: Any = None) -> Any:
-        """The inverse of `forward`. The spectrum is left unchanged, unless `out` lies over it."""
-        return self._move(1, spectrum, out)
+        """Transforms a spectrum back, and returns its field in `out` or in a new array.
+
+        The spectrum is left unchanged, unless `out` lies over it. The call is collective.
+        """
+        return self._run_toward(BACKWARD, spectrum, out)
 
     def in_place(self, fields: int | None = None, like: object = None) -> tuple[Any, Any]:
-        """A field and a spectrum in one buffer of zeros, for `forward(field, out=spectrum)`."""
-        return self._views(fields, like, is_packed=False)
+        """Returns a field and a spectrum in one buffer of zeros, for `forward(field,
+        out=spectrum)`.
+
+        `fields` adds a leading axis, and the arrays are of the library and device of `like`.
+        """
+        return self._shared_views(fields, like, is_packed=False)
 
     def modes(self) -> tuple[NDArray[np.int64], ...]:
-        """For each axis, the whole-numbered modes of this rank's spectrum, shaped to broadcast."""
+        """Returns each axis's whole-numbered modes on this rank, shaped to broadcast together."""
         return along_axes(self._native.modes(), np.int64)
 
     def wavenumbers(self, lengths: float | Sequence[float] | None = None) -> tuple[Any, ...]:
-        """The same as angular wavenumbers, in a box with these lengths, by default 2π."""
+        """Returns each axis's angular wavenumbers on this rank, shaped to broadcast together.
+
+        `lengths` has the domain's physical length along each axis or along all, by default 2π.
+        """
         each: Any = lengths if is_sequence(lengths) else [lengths] * len(self.output.shape)
         try:
-            box = None if lengths is None else [float(length) for length in each]
+            domain = None if lengths is None else [float(length) for length in each]
         except (TypeError, ValueError) as error:
-            raise ours(error) from error
-        return along_axes(self._native.wavenumbers(box), np.finfo(self._forms[1].dtype).dtype)
+            raise as_gridloom_error(error) from error
+        return along_axes(
+            self._native.wavenumbers(domain), np.finfo(self._specs[FORWARD].target.dtype).dtype
+        )
 
     def weights(self) -> NDArray[Any]:
-        """How many modes each one stands for, so that sums over half a spectrum obey Parseval."""
-        real = np.finfo(self._forms[1].dtype).dtype
+        """Returns how many modes each point of this rank's spectrum stands for.
+
+        With these weights, sums over half a spectrum obey Parseval's theorem.
+        """
+        real = np.finfo(self._specs[FORWARD].target.dtype).dtype
         product: NDArray[Any] = np.ones((1,) * len(self.output.shape), real)
         for weights in along_axes(self._native.weights(), real):
             product = product * weights if np.any(weights != 1) else product
@@ -104,5 +130,6 @@ class FFT(TwoWay):
 
 
 def along_axes(lists: Iterable[NDArray[Any]], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
+    """Shapes a list for each axis so that the lists broadcast together."""
     arrays = [np.array(values, dtype) for values in lists]
     return tuple(np.meshgrid(*arrays, indexing="ij", sparse=True))

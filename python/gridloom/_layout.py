@@ -19,41 +19,51 @@ from ._arguments import (
     widths,
 )
 from ._arrays import library_for
-from ._communicator import Comm, agreed, native_comm
+from ._communicator import Comm, native_comm, shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
-from ._form import Form
+from ._spec import ArraySpec
 
 Index = tuple[EllipsisType | slice, ...]
 
 
 class Box(NamedTuple):
-    """One rank's part of a global array."""
+    """A box is one rank's part of a global array."""
 
     start: tuple[int, ...]
+    """The box's first point has this global index."""
     count: tuple[int, ...]  # type: ignore[assignment]
+    """The box has this many points along each axis."""
 
     @property
     def slices(self) -> Index:
-        """Its place in the global array, after any leading axes."""
+        """This index selects the box in the global array, after any leading axes."""
         return (..., *(slice(first, first + n) for first, n in zip(*self, strict=True)))
 
 
 class Layout:
-    """The box of `count` points from `start` that this rank holds of an array of `shape`.
+    """A layout says which box of a global array this rank owns, and how it lies in memory.
 
-    `order` lists the axes from slowest to fastest in memory; arrays always show them in logical
-    order. `ghosts` is a width, one for each axis, or a (low, high) pair for each. `row_padding`
-    adds unused elements after each line along the fastest axis. All may differ between ranks.
+    The rank owns `count` points from the index `start` of an array of `shape`, and by default all
+    of it. `order` lists the axes from slowest to fastest in memory; arrays always show them in
+    logical order. `ghosts` is a width, one for each axis, or a (low, high) pair for each.
+    `row_padding` adds unused elements after each line along the fastest axis. All but the shape may
+    differ between ranks.
     """
 
     shape: tuple[int, ...]
+    """The global array has this shape."""
     start: tuple[int, ...]
+    """This rank's first owned point has this global index."""
     count: tuple[int, ...]
+    """This rank owns this many points along each axis."""
     order: tuple[int, ...]
+    """The axes lie in memory in this order, from slowest to fastest."""
     ghosts: tuple[tuple[int, int], ...]
+    """Each axis has this (low, high) pair of ghost widths."""
     row_padding: int
+    """This many unused elements follow each line along the fastest axis."""
     dtype: Dtype | None
-    """What the arrays hold, if the layout is a plan's."""
+    """The arrays hold this dtype if the layout is a plan's. Otherwise it is None."""
 
     def __init__(
         self,
@@ -69,7 +79,7 @@ class Layout:
         start = (0,) * len(shape) if start is None else sizes("start", start)
         rest = (max(n - first, 0) for n, first in zip(shape, start, strict=False))
         box = _native.Layout(shape, start, sizes("count", rest if count is None else count))
-        self._adopt(stored(box, order, ghosts, row_padding))
+        self._adopt(with_storage(box, order, ghosts, row_padding))
 
     @classmethod
     def split(
@@ -82,17 +92,17 @@ class Layout:
         ghosts: Ghosts = 0,
         row_padding: int = 0,
     ) -> "Layout":
-        """This rank's box when `grid` ranks divide each of the leading axes. Collective.
+        """Returns this rank's layout when `grid` ranks divide each of the leading axes.
 
-        By default all ranks divide the first. They fill the grid in row-major order, and of p ranks
-        along n points the last n mod p get one more.
+        By default all ranks divide the first axis. They fill the grid in row-major order, and of p
+        ranks along n points the last n mod p get one more. The call is collective.
         """
         ranks = native_comm(comm)
-        with agreed(ranks, "is making a layout"):
+        with shared_errors(ranks, "is making a layout"):
             whole = sizes("shape", shape), sizes("grid", ranks.size() if grid is None else grid)
         box = _native.Layout.split(*whole, ranks)
-        with agreed(ranks, "is making a layout"):
-            return adopted(stored(box, order, ghosts, row_padding))
+        with shared_errors(ranks, "is making a layout"):
+            return from_native(with_storage(box, order, ghosts, row_padding))
 
     def _adopt(
         self, native: _native.Layout, dtype: Dtype | None = None, device: str = "cpu"
@@ -113,22 +123,26 @@ class Layout:
 
     @cached_property
     def slices(self) -> Index:
-        """This rank's part of the global array, as in `whole[layout.slices]`."""
+        """This index selects this rank's part of the global array, as in `whole[layout.slices]`."""
         return Box(self.start, self.count).slices
 
     @cached_property
     def interior(self) -> Index:
-        """The owned part of an array with ghosts, as in `array[layout.interior]`."""
+        """This index selects the owned points among the ghosts, as in `array[layout.interior]`."""
         return Box(tuple(low for low, _ in self.ghosts), self.count).slices
 
     @cached_property
     def boxes(self) -> tuple[Box, ...] | None:
-        """Every rank's box, if they form the even grid of a split; and else None."""
+        """This tuple has every rank's box if they form the even grid of a split, or is None."""
         boxes = self._native.boxes()
         return None if boxes is None else tuple(Box(tuple(s), tuple(n)) for s, n in boxes)
 
     def owner(self, indices: ArrayLike) -> Any:
-        """The rank that holds a global index, or those for an array with indices on its last axis."""
+        """Returns the rank that owns a global index.
+
+        Given an array with indices along its last axis, it returns an array of ranks. The layout
+        must come from `split`, or be one that a plan chose.
+        """
         array, axes = integers("indices", indices), len(self.shape)
         if self.boxes is None:
             raise ArgumentError("only a layout from split, or that a plan chose, knows its owners")
@@ -143,44 +157,48 @@ class Layout:
         return ranks.reshape(array.shape[:-1]) if array.ndim > 1 else int(ranks[0])
 
     def with_ghosts(self, ghosts: Ghosts) -> "Layout":
-        """The same box with these ghosts."""
-        native = stored(self._native, self.order, ghosts, self.row_padding)
-        return adopted(native, self.dtype, self._device)
+        """Returns a layout with the same box and these ghosts."""
+        native = with_storage(self._native, self.order, ghosts, self.row_padding)
+        return from_native(native, self.dtype, self._device)
 
     def with_order(self, order: Shape) -> "Layout":
-        """The same box with its axes stored in this order."""
-        native = stored(self._native, order, self.ghosts, self.row_padding)
-        return adopted(native, self.dtype, self._device)
+        """Returns a layout with the same box, whose axes lie in memory in this order."""
+        native = with_storage(self._native, order, self.ghosts, self.row_padding)
+        return from_native(native, self.dtype, self._device)
 
     def empty(
         self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
     ) -> Any:
-        """A new array, ghosts included, with a leading axis if `fields` is given.
+        """Returns an uninitialized array, ghosts included, with a leading axis if `fields` is
+        given.
 
-        It is of the library and device of the array `like`. By default it is NumPy's or, for the
-        layout of a plan on a GPU, CuPy's or PyTorch's.
+        The array is of the library and device of the array `like`. By default it is NumPy's or, for
+        the layout of a plan on a GPU, CuPy's or PyTorch's. The default dtype is the layout's.
         """
         library = library_for(self._device, like)
-        return self._form(dtype).make(library, leading_axis(fields), is_zeroed=False)
+        return self._spec(dtype).make(library, leading_axis(fields), is_zeroed=False)
 
     def zeros(
         self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
     ) -> Any:
-        """As `empty`, filled with zeros."""
-        library = library_for(self._device, like)
-        return self._form(dtype).make(library, leading_axis(fields), is_zeroed=True)
+        """Returns an array of zeros, ghosts included, with a leading axis if `fields` is given.
 
-    def _form(self, given: DTypeLike | None = None, device: str | None = None) -> Form:
+        `dtype` and `like` have the meaning that they have in `empty`.
+        """
+        library = library_for(self._device, like)
+        return self._spec(dtype).make(library, leading_axis(fields), is_zeroed=True)
+
+    def _spec(self, given: DTypeLike | None = None, device: str | None = None) -> ArraySpec:
         dtype = plain_dtype(self.dtype if given is None else given)
         shape = tuple(n + sum(pair) for n, pair in zip(self.count, self.ghosts, strict=True))
         strides = tuple(step * dtype.itemsize for step in self._strides)
-        return Form(dtype, shape, strides, self._elements, device or self._device)
+        return ArraySpec(dtype, shape, strides, self._elements, device or self._device)
 
     def _key(self) -> tuple[object, ...]:
         return (self.shape, self.start, self.count, self.order, self.ghosts, self.row_padding)
 
     def __eq__(self, other: object) -> bool:
-        """Whether this rank has the same box, stored in the same way."""
+        """Tells whether two layouts give this rank the same box, stored in the same way."""
         return isinstance(other, Layout) and self._key() == other._key()
 
     def __hash__(self) -> int:
@@ -202,19 +220,21 @@ class Layout:
         return text.format(*self._key())
 
 
-def stored(box: _native.Layout, order: Shape | None, ghosts: Ghosts, pad: int) -> _native.Layout:
-    usual = box.describe()[0][3]
-    order = sizes("order", usual if order is None else order)
-    return box.stored(order, widths("ghosts", ghosts, len(usual)), size("row_padding", pad))
+def with_storage(
+    box: _native.Layout, order: Shape | None, ghosts: Ghosts, pad: int
+) -> _native.Layout:
+    (_, _, _, current, _), *_ = box.describe()
+    order = sizes("order", current if order is None else order)
+    return box.with_storage(order, widths("ghosts", ghosts, len(current)), size("row_padding", pad))
 
 
-def adopted(native: _native.Layout, dtype: Dtype | None = None, device: str = "cpu") -> Layout:
+def from_native(native: _native.Layout, dtype: Dtype | None = None, device: str = "cpu") -> Layout:
     layout = Layout.__new__(Layout)
     layout._adopt(native, dtype, device)
     return layout
 
 
-def required(name: str, layout: object) -> Layout:
+def require_layout(name: str, layout: object) -> Layout:
     if not isinstance(layout, Layout):
         raise ArgumentTypeError(f"{name} must be a Layout, not {type(layout).__name__}")
     return layout

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 _T = TypeVar("_T")
 _Sizes: TypeAlias = Sequence[int]
-_Settings: TypeAlias = list[tuple[str, Layout | Workspace | str]]
+_Settings: TypeAlias = list[tuple[str, Layout | Workspace | int | str]]
 _Lists: TypeAlias = list[tuple[int, NDArray[np.uintp]]]
 _Fields: TypeAlias = tuple[Sequence[int], int]
 _Cuts: TypeAlias = list[tuple[int, int | None]]
@@ -55,7 +55,9 @@ class Layout:
     def __new__(cls, shape: _Sizes, start: _Sizes, count: _Sizes) -> Self: ...
     @staticmethod
     def split(shape: _Sizes, grid: _Sizes, comm: Comm) -> Layout: ...
-    def stored(self, order: _Sizes, ghosts: list[tuple[int, int]], row_padding: int) -> Layout: ...
+    def with_storage(
+        self, order: _Sizes, ghosts: list[tuple[int, int]], row_padding: int
+    ) -> Layout: ...
     def describe(self) -> tuple[list[list[int]], list[tuple[int, int]], int, int]: ...
     def cuts(self) -> _Cuts | None: ...
     def with_cuts(self, cuts: _Cuts) -> Layout: ...
@@ -89,7 +91,12 @@ class Plan:
     ) -> Plan: ...
     @staticmethod
     def transpose(
-        comm: Comm, settings: _Settings, shape: _Sizes, axes: tuple[int, int], element: Element
+        comm: Comm,
+        settings: _Settings,
+        shape: _Sizes,
+        source_axis: int,
+        target_axis: int,
+        element: Element,
     ) -> Plan: ...
     @staticmethod
     def halo(comm: Comm, settings: _Settings, layout: Layout, element: Element) -> Plan: ...
@@ -101,11 +108,13 @@ class Plan:
     ) -> Plan: ...
     def run(
         self,
-        what: tuple[str, tuple[int, bool] | None],
-        arrays: tuple[_Fields, _Fields],
+        action: tuple[str, tuple[int, bool] | None],
+        sources: _Fields,
+        targets: _Fields,
         element: Element | None,
-        stream: int | None,
-        flags: tuple[bool, bool],
+        stream: int | None = None,
+        is_start: bool = False,
+        is_stacked: bool = False,
     ) -> None: ...
     def after(self, event: int) -> None: ...
     def refuse(self, reason: str) -> None: ...

@@ -1,4 +1,4 @@
-"""The options of plans. They are passed on as text, and checked in Rust."""
+"""Workspaces, and the options of plans. Most options are passed on as text and checked in Rust."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,14 +15,15 @@ from ._errors import ArgumentError
 from ._layout import Layout
 
 Compression: TypeAlias = str | tuple[str, float] | None
-# The options whose lists have no order, and so may be sets.
+# The lists of these options have no order, and so may be sets.
 UNORDERED = ("allowed_methods", "allowed_engines", "whole_axes")
 
 
 class Workspace:
-    """Staging that several plans share, as their `workspace`. They are not in flight together.
+    """A workspace is staging memory that several plans share, through their option `workspace`.
 
-    One that is `borrowing` has no memory of its own, and its plans run within `lend`.
+    Those plans must not be in flight together. A `borrowing` workspace allocates nothing, and its
+    plans run within `lend`.
     """
 
     def __init__(self, borrowing: bool = False) -> None:
@@ -31,18 +32,22 @@ class Workspace:
 
     @property
     def bytes(self) -> int:
-        """What its plans need on this rank."""
+        """The workspace's plans need this many bytes on this rank."""
         return self._native.bytes()
 
     @contextmanager
     def lend(self, array: Any) -> Iterator[None]:
-        """Lets the plans overwrite a C-contiguous array during a `with` block."""
-        seen = view(array)
-        dense = c_strides((1, *seen.shape), seen.dtype.itemsize)
-        if not seen.is_writable or seen.dtype.hasobject or (dense[0] and seen.strides != dense[1:]):
+        """Lets the plans overwrite a C-contiguous array as their staging during a `with` block."""
+        viewed = view(array)
+        dense = c_strides((1, *viewed.shape), viewed.dtype.itemsize)
+        if (
+            not viewed.is_writable
+            or viewed.dtype.hasobject
+            or (dense[0] and viewed.strides != dense[1:])
+        ):
             raise ArgumentError("a workspace needs a writable, C-contiguous array of numbers")
-        self._native.lend(seen.address, dense[0])
-        self._lent = seen
+        self._native.lend(viewed.address, dense[0])
+        self._lent = viewed
         try:
             yield
         finally:
@@ -52,7 +57,7 @@ class Workspace:
 
 
 class Options(TypedDict, total=False):
-    """What every plan takes. None leaves an option to its GRIDLOOM_* variable or its default."""
+    """Every plan takes these keywords. `Plan` describes them."""
 
     method: str | None
     schedule: str | None
@@ -74,8 +79,8 @@ class Options(TypedDict, total=False):
     workspace: Workspace | None
 
 
-def handle(name: str, given: Any) -> int:
-    """That of a stream or an event: a number, or an object of CuPy, PyTorch or cuda.core."""
+def cuda_handle(name: str, given: Any) -> int:
+    """Returns the handle of a stream or event: a number, or CuPy's, PyTorch's or cuda.core's."""
     if hasattr(given, "__cuda_stream__"):
         return int(given.__cuda_stream__()[1])
     found = (getattr(given, a) for a in ("ptr", f"cuda_{name}", "handle") if hasattr(given, a))
@@ -90,14 +95,16 @@ def text(value: object) -> str:
     return ",".join(map(text, value)) if is_sequence(value) else str(value)  # type: ignore[call-overload]
 
 
-def setting(name: str, value: Any) -> _native.Layout | _native.Workspace | str:
+def setting(name: str, value: Any) -> _native.Layout | _native.Workspace | int | str:
     if isinstance(value, Layout | Workspace):
         return value._native
+    if name == "stream":
+        return cuda_handle(name, value)
     if name in UNORDERED and isinstance(value, AbstractSet):
         value = sorted(value)
     if name == "compression" and is_sequence(value):
         value = ":".join(map(text, value))
-    written = text(handle(name, value) if name == "stream" else value)
+    written = text(value)
     if written.encode(errors="replace").decode() != written:
         raise ArgumentError(f"{name} must be valid Unicode, not {written!r}")
     return written

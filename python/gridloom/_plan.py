@@ -1,4 +1,4 @@
-"""What all plans share: making them, running them on checked arrays, and runs in flight."""
+"""What all plans share: making them, and running or starting them on checked arrays."""
 
 import atexit
 import gc
@@ -6,53 +6,95 @@ import json
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from . import _native
 from ._arguments import Dtype
 from ._arrays import View
-from ._communicator import Comm, agreed, native_comm
-from ._errors import ArgumentError, Error, foreign, ours, printable
-from ._form import Form
-from ._layout import Layout, adopted
-from ._options import handle, settings
+from ._communicator import Comm, native_comm, shared_errors
+from ._errors import ArgumentError, Error, as_gridloom_error, foreign_cause, message_of
+from ._layout import Layout, from_native
+from ._options import cuda_handle, settings
+from ._spec import ArraySpec
 
 T = TypeVar("T")
-Action = tuple[str, tuple[int, bool] | None]
+# A method's name and None, or a gather-scatter's operator and (components, is_transposed).
+Action: TypeAlias = tuple[str, tuple[int, bool] | None]
+# The address of each field, and the number of elements in one field.
+Fields: TypeAlias = tuple[Sequence[int], int]
+
+NO_FIELDS: Fields = ((), 0)
+INPUT, OUTPUT = 0, 1
+
+# The arrays of each started run. This keeps them and their plan alive when the program lets go of
+# them, since other ranks may still be reading them.
+STARTED_ARRAYS: "dict[Plan, Sequence[View]]" = {}
 
 
-class Job(NamedTuple):
-    """A run whose arrays have been checked."""
+class CheckedRun(NamedTuple):
+    """The arguments of a run, once its arrays have been checked."""
 
     action: Action
-    fields: tuple[tuple[list[int], int], tuple[list[int], int]]
+    sources: Fields
+    targets: Fields
     views: Sequence[View]
     result: Any
     element: _native.Element | None = None
     is_stacked: bool = False
 
 
-class Flight(NamedTuple):
-    job: Job
-    pending: "weakref.ref[Pending[Any]]"
-    must_wait: bool
-
-
-# A plan in flight and its arrays outlive the program's references, since dropping it is an error.
-IN_FLIGHT: "dict[Plan, Flight]" = {}
-
-
 class Plan:
-    """An operation that is prepared once and run many times. It prints as its recipe.
+    """A plan is an operation that is prepared once and run many times. Printing it describes it.
 
     Its memory is freed by `close`, at the end of a `with` block, or by garbage collection. Ranks
-    may do that at different moments. One thread at a time may use it.
+    may do that at different moments. One thread at a time may use a plan.
+
+    Every plan takes the options below as keywords. An option that is None or left out comes from
+    its GRIDLOOM_* variable, or else from its default.
+
+    device
+        The arrays lie on "cpu", the default, or on "cuda".
+    stream
+        Runs on a GPU are ordered on this CUDA stream, in place of the arrays' own.
+    cuda_aware_mpi
+        If true, MPI is given device memory in place of copies on the host.
+    method
+        Messages travel by this method, such as "shared", "p2p" or the default "auto".
+    allowed_methods
+        The method "auto" chooses only among these.
+    schedule
+        Data is packed, sent and unpacked in the order "plain", "pipelined", "pairwise" or "fused".
+    permutation
+        Data changes its memory order while "packing" or while "unpacking".
+    persistent_requests
+        If true, point-to-point messages use MPI's persistent requests.
+    effort
+        Making the plan times more candidates from "estimate", the default, through "measure" and
+        "patient" to "exhaustive".
+    engine
+        An FFT's lines are transformed on the host by "rustfft", "fftw" or "mkl".
+    allowed_engines
+        Tuning chooses only among these engines.
+    tuning_seconds
+        Tuning begins no further run after this long.
+    tuning_file
+        Results of tuning are loaded from this file, and saved to it.
+    time_stages
+        If true, `report` adds up the time of each stage.
+    threads
+        This rank uses at most this many threads.
+    max_message_bytes
+        Longer messages travel in pieces.
+    ranks_per_node
+        Only groups of this many consecutive ranks share memory.
+    workspace
+        The plan shares this Workspace's staging memory with other plans.
     """
 
     device: str
-    """Where its arrays lie: "cpu" or "cuda"."""
+    """The plan's arrays lie on this device, "cpu" or "cuda"."""
 
     def _create(
         self,
@@ -60,14 +102,18 @@ class Plan:
         comm: Comm,
         read: Callable[[], tuple[Dtype | None, Mapping[str, Any], tuple[Any, ...]]],
     ) -> Dtype | None:
-        """`read` gives the dtype, the options and the maker's other arguments. Collective."""
+        """Makes the compiled plan, and returns its dtype. The call is collective.
+
+        `read` checks the caller's arguments, and returns the dtype, the options and the other
+        arguments of `maker`.
+        """
         ranks = native_comm(comm)
-        with agreed(ranks, "is making a plan"):
+        with shared_errors(ranks, "is making a plan"):
             dtype, options, arguments = read()
             given = settings(options)
         ranks.require_same("dtype", str(dtype), "is making a plan")
         self._native = maker(ranks, given, *arguments)
-        # They include its stream and its workspace, which must live as long.
+        # The options hold the stream and the workspace, which must live as long as the plan.
         self._options = options
         self._events: list[object] = []
         self.device = self.report()["device"]
@@ -75,21 +121,21 @@ class Plan:
 
     def _layout(self, side: int, dtype: Dtype | None = None) -> Layout:
         native, name = self._native.layout(side)
-        return adopted(native, np.dtype(name) if dtype is None else dtype, self.device)
+        return from_native(native, np.dtype(name) if dtype is None else dtype, self.device)
 
     def report(self) -> dict[str, Any]:
-        """Its exchanges, threads, workspace bytes, tuning trials and the times of its stages."""
+        """Returns the plan's exchanges, threads, workspace bytes, tuning trials and stage times."""
         report: dict[str, Any] = json.loads(self._native.report())
         return report
 
     def after(self, event: Any) -> Self:
-        """Makes the next run on the GPU wait for a CUDA event that has been recorded."""
-        self._native.after(handle("event", event))
+        """Makes the next run on a GPU wait for a recorded CUDA event, and returns the plan."""
+        self._native.after(cuda_handle("event", event))
         self._events.append(event)
         return self
 
     def close(self) -> None:
-        """Frees its memory. A run in flight is finished first."""
+        """Frees the plan's memory. A run that has been started is finished first."""
         self._finish()
         self._native.close()
 
@@ -105,101 +151,121 @@ class Plan:
         except ArgumentError as error:
             return f"<gridloom.{type(self).__name__}: {error}>"
 
-    def _run(self, prepare: Callable[..., Job], *arguments: Any, is_start: bool = False) -> Any:
-        """Returns the job's result or, after a start, its Pending. Collective."""
-        if self in IN_FLIGHT:
-            self._finish_abandoned()
-        try:
-            job = prepare(*arguments)
-        except Exception as error:  # noqa: BLE001 - raised again
-            self._refuse(error)
-        stream, must_wait = (None, False) if self.device == "cpu" else self._order(job.views)
-        flags = (is_start, job.is_stacked)
-        if not is_start:
-            self._native.run(job.action, job.fields, job.element, stream, flags)
-            self._settle(job, must_wait)
-            return job.result
-        pending = Pending(self, job.result)
-        # Entered first, so that an interrupt cannot come between the start and this.
-        IN_FLIGHT[self] = Flight(job, weakref.ref(pending), must_wait)
-        try:
-            self._native.run(job.action, job.fields, job.element, stream, flags)
-        except BaseException as error:
-            # An interrupt may have come before the start, or after it.
-            if isinstance(error, Error) or not self._native.is_in_flight():
-                del IN_FLIGHT[self]
-            raise
-        return pending
-
     def _ran_directly(
         self,
         action: Action,
-        form: Form,
-        array: Any,
-        read: tuple[Sequence[int], int] = ((), 0),
+        spec: ArraySpec,
+        target: Any,
+        sources: Fields = NO_FIELDS,
         element: _native.Element | None = None,
     ) -> bool:
-        """Runs without a Job, which takes longer than a small run, if it writes a usual array."""
-        if self in IN_FLIGHT or not form.is_exactly(array) or not array.flags.writeable:
+        """Runs at once on a plain NumPy field, since full checks cost more than a small run."""
+        if self in STARTED_ARRAYS or not spec.fits_as_is(target) or not target.flags.writeable:
             return False
-        written = [_native.address(array)], form.elements
-        self._native.run(action, (read, written), element, None, (False, False))
+        targets = [_native.address(target)], spec.elements
+        self._native.run(action, sources, targets, element)
         return True
 
-    def _refuse(self, error: Exception) -> NoReturn:
-        converted = ours(error)
-        self._native.refuse(printable(converted))
-        raise converted from foreign(error)
+    def _run(self, check: Callable[..., CheckedRun], *arguments: Any) -> Any:
+        """Runs on the arrays that `check(*arguments)` accepts, and returns what it wrote."""
+        run = self._checked(check, arguments)
+        self._begin(run, is_start=False)
+        self._end(run.views)
+        return run.result
 
-    def _order(self, views: Sequence[View]) -> tuple[int | None, bool]:
-        """The stream of a run, and whether the host must wait around it for lack of one."""
-        if self._options.get("stream") is not None:
+    def _start(self, check: Callable[..., CheckedRun], *arguments: Any) -> "Pending[Any]":
+        """Starts a run on the arrays that `check(*arguments)` accepts."""
+        run = self._checked(check, arguments)
+        pending = Pending(self, run.result)
+        self._last_pending = weakref.ref(pending)
+        # The arrays are held first, since an interrupt may come just after the start.
+        STARTED_ARRAYS[self] = run.views
+        try:
+            self._begin(run, is_start=True)
+        except BaseException:
+            self._release_arrays()
+            raise
+        return pending
+
+    def _checked(self, check: Callable[..., CheckedRun], arguments: Sequence[Any]) -> CheckedRun:
+        """Checks a new run's arguments, and tells the other ranks if they are wrong."""
+        if self in STARTED_ARRAYS:
+            self._finish_abandoned()
+        try:
+            return check(*arguments)
+        except Exception as error:  # noqa: BLE001 - raised again
+            converted = as_gridloom_error(error)
+            self._native.refuse(message_of(converted))
+            raise converted from foreign_cause(error)
+
+    def _begin(self, run: CheckedRun, is_start: bool) -> None:
+        stream, must_wait = self._stream_for(run.views)
+        if must_wait:
+            synchronize(run.views)
+        self._native.run(
+            run.action, run.sources, run.targets, run.element, stream, is_start, run.is_stacked
+        )
+
+    def _end(self, views: Sequence[View]) -> None:
+        self._events.clear()
+        _, must_wait = self._stream_for(views)
+        if must_wait:
+            synchronize(views)
+
+    def _stream_for(self, views: Sequence[View]) -> tuple[int | None, bool]:
+        """Returns the arrays' stream, and whether the host must wait for lack of one."""
+        if self.device == "cpu" or self._options.get("stream") is not None:
             return None, False
-        streams = {seen.stream for seen in views}
+        streams = {viewed.stream for viewed in views}
         if len(streams) == 1 and None not in streams:
             return streams.pop(), False
-        synchronize(views)
         return None, True
 
-    def _settle(self, job: Job, must_wait: bool) -> None:
-        self._events.clear()
-        if must_wait:
-            synchronize(job.views)
-
     def _finish(self) -> None:
-        if flight := IN_FLIGHT.get(self):
+        """Finishes the started run, if there is one."""
+        if self._native.is_in_flight():
+            views = STARTED_ARRAYS[self]
             try:
                 self._native.finish()
             finally:
-                if not self._native.is_in_flight():
-                    del IN_FLIGHT[self]
-            self._settle(flight.job, flight.must_wait)
+                self._release_arrays()
+            self._end(views)
+
+    def _release_arrays(self) -> None:
+        if not self._native.is_in_flight():
+            STARTED_ARRAYS.pop(self, None)
 
     def _finish_abandoned(self) -> None:
-        # So that all ranks come to the same answer, whenever they last collected.
-        if IN_FLIGHT[self].pending() is not None:
+        """Finishes a started run whose Pending the program has dropped, and refuses any other."""
+        # A collection makes all ranks come to the same answer, whenever each last collected.
+        if self._last_pending() is not None:
             gc.collect()
-        if IN_FLIGHT[self].pending() is not None:
+        if self._last_pending() is not None and self._native.is_in_flight():
             raise ArgumentError("the plan is in flight already; finish it first")
         self._finish()
+        self._release_arrays()
 
 
 class Pending(Generic[T]):
-    """A run that has been started. Leave its arrays alone until `finish`, or the end of `with`."""
+    """A plan's `start` returns this object, which stands for the run until it is finished.
+
+    Until `finish`, or the end of a `with` block on this object, the program must neither write the
+    run's arrays nor read what the run writes.
+    """
 
     def __init__(self, plan: Plan, result: T) -> None:
         self._plan, self._result = plan, result
 
     def _is_in_flight(self) -> bool:
-        return self._plan in IN_FLIGHT and IN_FLIGHT[self._plan].pending() is self
+        return self._plan._last_pending() is self and self._plan._native.is_in_flight()
 
     def test(self) -> bool:
-        """Moves data on without waiting, and says whether only the finish is left."""
+        """Advances the run without waiting, and returns whether only `finish` is left to call."""
         return not self._is_in_flight() or self._plan._native.test()
 
     def finish(self) -> T:
-        """Completes the run, and returns what it has written. Collective."""
-        if self._is_in_flight():
+        """Completes the run, and returns the arrays that it has written. The call is collective."""
+        if self._plan._last_pending() is self:
             self._plan._finish()
         return self._result
 
@@ -211,17 +277,19 @@ class Pending(Generic[T]):
 
 
 def synchronize(views: Sequence[View]) -> None:
-    if address := next((seen.address for seen in views if all(seen.shape)), None):
+    """Waits for all work on the GPU that holds the arrays."""
+    if address := next((viewed.address for viewed in views if all(viewed.shape)), None):
         _native.synchronize(address)
 
 
-def listed(arrays: Any) -> Sequence[Any]:
+def as_fields(arrays: Any) -> Sequence[Any]:
+    """Treats a lone array as a list of one."""
     return arrays if isinstance(arrays, list | tuple) else (arrays,)
 
 
 @atexit.register
 def finish_all() -> None:
-    """Other ranks may still need this one's data, and MPI is finalized next."""
-    for plan in list(IN_FLIGHT):
+    """Finishes started runs before MPI is finalized, since other ranks may need their data."""
+    for plan in list(STARTED_ARRAYS):
         with suppress(Error):
             plan._finish()

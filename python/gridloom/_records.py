@@ -1,4 +1,4 @@
-"""The records of a route: one array or several, and their bytes."""
+"""Reads the records of a route from one array or several, and packs them into bytes."""
 
 import math
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from ._errors import ArgumentError
 
 
 class Records:
-    """What a rank gives a route.
+    """The records that one rank gives a route.
 
-    A sequence of arrays may hold an array for each property of the records, or one for each
-    record. The lengths mostly tell which, and all ranks must come to the same answer.
+    A sequence of arrays may hold an array for each property of the records, or one for each record.
+    The lengths mostly tell which, and all ranks must come to the same answer.
     """
 
     def __init__(self, given: Any, count: int) -> None:
@@ -25,14 +25,14 @@ class Records:
         self.can_be_separate = bool(kinds) and all(shape[:1] == (count,) for _, shape in kinds)
         self.can_be_stacked = not kinds or (len(kinds) == 1 and len(self.items) == count)
         if not (self.can_be_separate or self.can_be_stacked):
-            place, item = next(it for it in enumerate(self.items) if it[1].shape[:1] != (count,))
+            place, item = next((n, a) for n, a in enumerate(self.items) if a.shape[:1] != (count,))
             raise ArgumentError(
                 f"array {place} has shape {item.shape}, but must have a record for each of the "
                 f"{count} ranks given; to route the arrays as records, join them with numpy.stack"
             )
 
     def are_separate(self, comm: _native.Comm) -> bool:
-        """Whether each item is an array to route. Collective."""
+        """Agrees with the other ranks whether each item is an array to route. It is collective."""
         is_tuple_of_arrays = isinstance(self.given, tuple) and any(
             getattr(item, "ndim", 0) for item in self.given
         )
@@ -59,7 +59,7 @@ def record_bytes(array: NDArray[Any]) -> int:
 
 
 def packed(arrays: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
-    """A row for each record, with its bytes from all the arrays."""
+    """Returns a row for each record, with its bytes from all the arrays."""
     widths = [record_bytes(array) for array in arrays]
     columns = [
         np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(len(array), width)
@@ -69,7 +69,7 @@ def packed(arrays: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
 
 
 def unpacked(rows: NDArray[np.uint8], like: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """The inverse of `packed`, for any number of rows."""
+    """Splits rows that `packed` made into arrays with the dtypes and record shapes of `like`."""
     ends = np.cumsum([record_bytes(array) for array in like])
     # A copy is aligned for its dtype, which a part of a row need not be.
     parts = [part.copy() for part in np.split(rows, ends[:-1], axis=1)] if len(like) > 1 else [rows]

@@ -7,34 +7,39 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._arguments import Shape, element, plain_dtype, size, sizes
 from ._communicator import Comm
-from ._layout import Layout, required
+from ._layout import Layout, require_layout
 from ._options import Compression, Options
-from ._plan import Job, Pending
-from ._two_way import TwoWay
+from ._plan import Action, CheckedRun
+from ._two_way import BACKWARD, FORWARD, TwoWay
 
 
 class RedistributeOptions(Options, total=False):
+    """`Redistribute` takes these keywords besides the options of every plan, and describes them."""
+
     fields: int | None
     in_place: bool | None
     compression: Compression
 
 
 class Redistribute(TwoWay):
-    """Moves an array from the boxes `source` to the boxes `target`, without touching ghosts.
+    """This plan moves an array from the layout `source` to `target`, without touching ghosts.
 
     The dtype may be any number or plain record; by default it is the source's. Making the plan and
-    running it are collective. Besides the options of every plan, it takes:
+    running it are collective. Besides the options of every `Plan`, it takes these:
 
     fields
-        How many fields a run will have. For any other number, the first such run prepares more.
+        A run will have this many fields. The first run with another number prepares for that too.
     in_place
-        Reserves the memory for runs in place now.
+        If true, the memory for runs in place is reserved when the plan is made.
     compression
-        "lossless", ("rate", bits), ("precision", bits) or ("accuracy", tolerance).
+        Messages are compressed by "lossless", ("rate", bits), ("precision", bits) or
+        ("accuracy", tolerance).
     """
 
     source: Layout
+    """A forward run reads arrays of this layout."""
     target: Layout
+    """A forward run writes arrays of this layout."""
 
     def __init__(
         self,
@@ -45,11 +50,15 @@ class Redistribute(TwoWay):
         **options: Unpack[RedistributeOptions],
     ) -> None:
         def read() -> Any:
-            layouts = required("source", source)._native, required("target", target)._native
+            layouts = (
+                require_layout("source", source)._native,
+                require_layout("target", target)._native,
+            )
             plain = plain_dtype(source.dtype if dtype is None else dtype)
             return plain, options, (*layouts, element(plain))
 
-        self.source, self.target = self._sides(self._create(_native.Plan.redistribute, comm, read))
+        checked = self._create(_native.Plan.redistribute, comm, read)
+        self.source, self.target = self._init_sides(checked)
 
     @classmethod
     def transpose(
@@ -62,44 +71,57 @@ class Redistribute(TwoWay):
         grid: Shape | None = None,
         **options: Unpack[RedistributeOptions],
     ) -> Self:
-        """From pencils along one axis to pencils along another, on a grid that tuning may choose."""
+        """Makes a plan from pencils along `source_axis` to pencils along `target_axis`.
+
+        `grid` has the ranks along each axis that a pencil splits; by default the plan chooses them.
+        The call is collective.
+        """
 
         def read() -> Any:
             axes = size("source_axis", source_axis), size("target_axis", target_axis)
             plain = plain_dtype(dtype)
-            return plain, {**options, "grid": grid}, (sizes("shape", shape), axes, element(plain))
+            return plain, {**options, "grid": grid}, (sizes("shape", shape), *axes, element(plain))
 
         plan = cls.__new__(cls)
-        plan.source, plan.target = plan._sides(plan._create(_native.Plan.transpose, comm, read))
+        checked = plan._create(_native.Plan.transpose, comm, read)
+        plan.source, plan.target = plan._init_sides(checked)
         return plan
 
     def __call__(self, array: Any, out: Any = None) -> Any:
-        """Moves a field, several along a leading axis, or each in a list."""
-        return self._move(0, array, out)
+        """Moves an array from the source to the target, and returns `out` or a new array.
+
+        Several fields may lie along a leading axis, or in a list. The call is collective.
+        """
+        return self._run_toward(FORWARD, array, out)
 
     def reverse(self, array: Any, out: Any = None) -> Any:
-        """The way back, from the target to the source."""
-        return self._move(1, array, out)
+        """Moves an array from the target back to the source, and returns `out` or a new array.
 
-    def start(self, array: Any, out: Any = None, *, reverse: bool = False) -> Pending[Any]:
-        """Begins a run without waiting for it."""
-        pending: Pending[Any] = self._run(self._job, int(bool(reverse)), array, out, is_start=True)
-        return pending
+        The call is collective.
+        """
+        return self._run_toward(BACKWARD, array, out)
 
     def in_place(self, like: object = None) -> tuple[Any, Any]:
-        """A source and a target in one buffer of zeros, with the plan's `fields` if it has any."""
-        return self._views(self._options.get("fields"), like, is_packed=True)
+        """Returns a source and a target array in one buffer of zeros, for `plan(a, out=b)`.
 
-    def _job(self, side: int, given: Any, out: Any) -> Job:
-        job = super()._job(side, given, out)
-        (sources, _), (targets, _) = job.fields
+        They have a leading axis if the plan has `fields`, and are of the library and device of
+        `like`.
+        """
+        return self._shared_views(self._options.get("fields"), like, is_packed=True)
+
+    def _checked_run(self, direction: Action, given: Any, out: Any) -> CheckedRun:
+        """Joins fields that are moved in place into one array, as the compiled module needs."""
+        run = super()._checked_run(direction, given, out)
+        (sources, _), (targets, _) = run.sources, run.targets
         count = len(sources)
         if count < 2 or sources[0] != targets[0] or count != self._options.get("fields"):
-            return job
-        # Fields that are moved in place must go as one array.
-        forms = (self._forms[side], self._forms[1 - side])
-        for form, (addresses, _) in zip(forms, job.fields, strict=True):
-            if not form.bytes or addresses != list(range(sources[0], 1 << 63, form.bytes)[:count]):
-                return job
-        read, written = (([sources[0]], count * form.elements) for form in forms)
-        return job._replace(fields=(read, written), is_stacked=True)
+            return run
+        first, (source, target, _) = sources[0], self._specs[direction]
+        for spec, addresses in ((source, sources), (target, targets)):
+            if not spec.bytes or addresses != [first + n * spec.bytes for n in range(count)]:
+                return run
+        return run._replace(
+            sources=([first], count * source.elements),
+            targets=([first], count * target.elements),
+            is_stacked=True,
+        )

@@ -1,66 +1,95 @@
-"""Plans that read arrays of one layout and write those of another, in either direction."""
+"""What FFTs and redistributions share: they read one layout and write another, either way round."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._arguments import Dtype
 from ._arrays import NUMPY, library_for
 from ._errors import ArgumentError
 from ._layout import Layout, leading_axis
-from ._plan import Job, Plan, listed
+from ._plan import INPUT, OUTPUT, Action, CheckedRun, Pending, Plan, as_fields
+from ._spec import ArraySpec
 
-ACTIONS = (("forward", None), ("backward", None))
-# Of complex128, so that a real field and its spectrum can share a buffer.
+FORWARD: Action = ("forward", None)
+BACKWARD: Action = ("backward", None)
+# The size of a complex128. Fields begin at multiples of it, which suits a field and its spectrum.
 WIDEST_BYTES = 16
 
 
+class RunSpecs(NamedTuple):
+    """What a run in one direction reads and writes."""
+
+    source: ArraySpec
+    target: ArraySpec
+    target_has_ghosts: bool
+
+
 class TwoWay(Plan):
-    def _sides(self, dtype: Dtype | None) -> tuple[Layout, Layout]:
-        first, second = self._layout(0, dtype), self._layout(1, dtype)
-        self._forms = (first._form(), second._form())
-        self._has_ghosts = [any(map(any, layout.ghosts)) for layout in (first, second)]
+    """This base class of `FFT` and `Redistribute` runs a plan forward and backward."""
+
+    def start(self, array: Any, out: Any = None, *, reverse: bool = False) -> Pending[Any]:
+        """Begins a forward run, or with `reverse` a backward run, and returns without waiting.
+
+        The returned `Pending` finishes the run, and gives `out` or a new array. The call is
+        collective.
+        """
+        return self._start(self._checked_run, BACKWARD if reverse else FORWARD, array, out)
+
+    def _init_sides(self, dtype: Dtype | None) -> tuple[Layout, Layout]:
+        """Returns the input and output layouts, and notes the arrays that runs on them need."""
+
+        def specs(source: Layout, target: Layout) -> RunSpecs:
+            return RunSpecs(source._spec(), target._spec(), any(map(any, target.ghosts)))
+
+        first, second = self._layout(INPUT, dtype), self._layout(OUTPUT, dtype)
+        self._specs = {FORWARD: specs(first, second), BACKWARD: specs(second, first)}
         return first, second
 
-    def _move(self, side: int, given: Any, out: Any) -> Any:
-        source, target = self._forms[side], self._forms[1 - side]
-        if source.is_exactly(given):
+    def _run_toward(self, direction: Action, given: Any, out: Any) -> Any:
+        source, target, has_ghosts = self._specs[direction]
+        if source.fits_as_is(given):
             if out is None:
-                # The job tries again, and tells the other ranks.
+                # After a MemoryError, `_checked_run` tries again and tells the other ranks.
                 with suppress(MemoryError):
-                    out = target.make(NUMPY, (), self._has_ghosts[1 - side])
+                    out = target.make(NUMPY, (), is_zeroed=has_ghosts)
             read = [_native.address(given)], source.elements
-            if self._ran_directly(ACTIONS[side], target, out, read):
+            if self._ran_directly(direction, target, out, read):
                 return out
-        return self._run(self._job, side, given, out)
+        return self._run(self._checked_run, direction, given, out)
 
-    def _job(self, side: int, given: Any, out: Any) -> Job:
-        """From that side to the other."""
-        source, target = self._forms[side], self._forms[1 - side]
-        read = [source.checked("the array", array, False) for array in listed(given)]
+    def _checked_run(self, direction: Action, given: Any, out: Any) -> CheckedRun:
+        """Checks a run's arrays, and allocates `out` if it is None."""
+        source, target, has_ghosts = self._specs[direction]
+        read = [source.checked("the array", array, is_written=False) for array in as_fields(given)]
         if out is None:
             made = [
                 target.make(
                     library_for(self.device, array),
-                    seen.shape[: len(seen.shape) - len(source.shape)],
-                    self._has_ghosts[1 - side],
+                    viewed.shape[: len(viewed.shape) - len(source.shape)],
+                    is_zeroed=has_ghosts,
                 )
-                for array, seen in zip(listed(given), read, strict=True)
+                for array, viewed in zip(as_fields(given), read, strict=True)
             ]
             out = made if isinstance(given, list | tuple) else made[0]
-        written = [target.checked("out", array, True) for array in listed(out)]
-        fields = (source.addresses(read), target.addresses(written))
-        if len(fields[0][0]) != len(fields[1][0]):
-            raise ArgumentError(f"out has {len(fields[1][0])} fields, not {len(fields[0][0])}")
-        return Job(ACTIONS[side], fields, read + written, out)
+        written = [target.checked("out", array, is_written=True) for array in as_fields(out)]
+        sources, targets = source.addresses(read), target.addresses(written)
+        if len(sources[0]) != len(targets[0]):
+            raise ArgumentError(f"out has {len(targets[0])} fields, not {len(sources[0])}")
+        return CheckedRun(direction, sources, targets, read + written, out)
 
-    def _views(self, fields: int | None, like: object, is_packed: bool) -> tuple[Any, Any]:
-        """Unless they are packed, each field begins at the same address on both sides."""
+    def _shared_views(self, fields: int | None, like: object, is_packed: bool) -> tuple[Any, Any]:
+        """Returns an input and an output array over one buffer of zeros.
+
+        Packed fields follow each other without gaps. Otherwise each field begins at the same
+        address in both arrays.
+        """
         leading, library = leading_axis(fields), library_for(self.device, like)
-        room = -(-max(form.bytes for form in self._forms) // WIDEST_BYTES) * WIDEST_BYTES
+        source, target, _ = self._specs[FORWARD]
+        room = -(-max(source.bytes, target.bytes) // WIDEST_BYTES) * WIDEST_BYTES
         raw = library.bytes(room * (leading[0] if leading else 1), is_zeroed=True)
         first, second = (
-            form.within(library, raw, leading, form.bytes if is_packed else room)
-            for form in self._forms
+            spec.view_of(library, raw, leading, spec.bytes if is_packed else room)
+            for spec in (source, target)
         )
         return first, second

@@ -108,6 +108,41 @@ def test_in_place(ranks, dtype, shape, fields):
     assert_holds(fft.backward(spectrum, out=u), fft.input, whole)
 
 
+@pytest.mark.parametrize("method", ["shared", "p2p", "alltoall"])
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@on_ranks
+def test_a_started_transform_equals_numpy(ranks, dtype, method):
+    whole, fft = noise(SHAPE, dtype), gl.FFT(SHAPE, dtype, ranks.comm, method=method)
+    wanted = np.fft.fftn(whole) if whole.dtype.kind == "c" else np.fft.rfftn(whole)
+    u, spectrum = part(whole, fft.input), fft.output.zeros()
+    pending = fft.start(u, out=spectrum)
+    assert isinstance(pending, gl.Pending)
+    with pytest.raises(ValueError, match="in flight"):
+        fft.forward(u)
+    while not pending.test():
+        pass
+    assert pending.finish() is spectrum
+    assert_holds(spectrum, fft.output, wanted)
+    with fft.start(spectrum, reverse=True) as backward:
+        # A Pending that has been finished leaves the plan's later run alone.
+        assert pending.test() and pending.finish() is spectrum
+        with pytest.raises(ValueError, match="in flight"):
+            fft.forward(u)
+    assert_holds(backward.finish(), fft.input, whole)
+
+
+@on_ranks
+def test_started_batches(ranks):
+    whole, fft = noise((3, *SHAPE)), gl.FFT(SHAPE, float, ranks.comm, batch=3)
+    wanted, fields = np.fft.rfftn(whole, axes=(1, 2, 3)), part(whole, fft.input)
+    assert_holds(fft.start(fields).finish(), fft.output, wanted)
+    assert_holds(fft.start([fields[2], fields[0].copy()]).finish(), fft.output, wanted[[2, 0]])
+    u, spectrum = fft.in_place(2)
+    u[...] = fields[:2]
+    assert_holds(fft.start(u, out=spectrum).finish(), fft.output, wanted[:2])
+    assert_holds(fft.start(spectrum, out=u, reverse=True).finish(), fft.input, whole[:2])
+
+
 @on_ranks(sizes=[2])
 def test_an_empty_rank_runs_padded_rows_in_place(ranks):
     whole = noise((2, 8))

@@ -88,6 +88,8 @@ def test_any_librarys_arrays(ranks, kind, has_stream):
     u = kind(part(whole, fft.input, **host), stream)
     spectrum = kind(fft.output.zeros(**host), stream)
     assert_holds(fft.forward(u, out=spectrum), fft.output, np.fft.rfftn(whole))
+    back = kind(fft.input.zeros(**host), stream)
+    assert_holds(fft.start(spectrum, out=back, reverse=True).finish(), fft.input, whole)
 
     gs = gl.GatherScatter([1, 1, 2], ranks.comm, device="cuda")
     values = gs.start(kind(np.array([1, 2, 4]), stream)).finish()

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,17 @@ def test_a_forgotten_start_keeps_its_arrays(ranks, method):
     del cycle
     assert_holds(move(part(-whole, move.source)), move.target, -whole)
     assert_holds(first, move.target, whole)
+
+
+@on_ranks(sizes=[3])
+def test_a_start_holds_its_arrays_only_until_the_finish(ranks):
+    whole, fft = noise(SHAPE), gl.FFT(SHAPE, float, ranks.comm)
+    u = part(whole, fft.input)
+    pending, alive = fft.start(u), weakref.ref(u)
+    del u
+    assert alive() is not None
+    assert_holds(pending.finish(), fft.output, np.fft.rfftn(whole))
+    assert alive() is None
 
 
 @pytest.mark.skipif(not IS_UNDER_MPI, reason="it needs mpi4py")
