@@ -101,7 +101,7 @@ module gridloom_c
   ! C's gridloom_box.
   type, bind(c) :: c_box
     integer(c_size_t) :: axes, len, row_padding
-    integer(c_size_t), dimension(8) :: shape, start, count, order, strides, low, high
+    integer(c_size_t), dimension(8) :: shape, start, count, order, strides, low_ghosts, high_ghosts
     integer(c_size_t) :: reserved(16)
   end type
 

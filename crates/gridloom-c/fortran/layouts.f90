@@ -262,12 +262,14 @@ contains
     integer(c_size_t) :: n, in_memory(c%axes), upper(c%axes)
     n = c%axes
     in_memory = c%order(n:1:-1) + 1
-    upper = c%start(in_memory) + c%count(in_memory) + c%high(in_memory)
+    upper = c%start(in_memory) + c%count(in_memory) + c%high_ghosts(in_memory)
     ! A box without rows has no padding.
-    if (c%count(in_memory(1)) + c%low(in_memory(1)) + c%high(in_memory(1)) > 0) upper(1) = upper(1) + c%row_padding
+    if (c%count(in_memory(1)) + c%low_ghosts(in_memory(1)) + c%high_ghosts(in_memory(1)) > 0) then
+      upper(1) = upper(1) + c%row_padding
+    end if
     box = gridloom_box(shape=narrowed(c%shape(n:1:-1)), first=narrowed(c%start(n:1:-1) + 1), &
                        last=narrowed(c%start(n:1:-1) + c%count(n:1:-1)), order=narrowed(n + 1 - in_memory), &
-                       lower=narrowed(c%start(in_memory) + 1 - c%low(in_memory)), upper=narrowed(upper), len=c%len)
+                       lower=narrowed(c%start(in_memory) + 1 - c%low_ghosts(in_memory)), upper=narrowed(upper), len=c%len)
   end function
 
   !> Gives the first and last owned indices of all `ranks`, in a column for each rank, numbered from 0. The layout

@@ -1,4 +1,4 @@
-! Asking a plan, and ordering and finishing its runs. A function that fails ends the program.
+! The calls that query a plan about itself, and that order, test and finish its runs.
 module gridloom_queries
   use gridloom_c
   use gridloom_layouts
@@ -53,6 +53,7 @@ module gridloom_queries
       type(c_ptr), value :: plan
     end function
   end interface
+  ! These functions borrow the interface of another with the same kinds of argument.
   procedure(c_describe), bind(c, name="gridloom_plan_report") :: c_report
   procedure(c_describe), bind(c, name="gridloom_plan_workspace_bytes") :: c_workspace_bytes
   procedure(c_describe), bind(c, name="gridloom_fft_in_place_len") :: c_in_place_len
@@ -125,29 +126,29 @@ contains
     json = text_at(first)
   end function
 
-  integer(c_size_t) function size_by(ask, plan)
-    procedure(c_describe) :: ask
+  integer(c_size_t) function queried_size(query, plan)
+    procedure(c_describe) :: query
     type(gridloom_plan), intent(in) :: plan
     integer(c_size_t), target :: answer
-    call report(ask(plan%pointer, c_loc(answer)))
-    size_by = answer
+    call report(query(plan%pointer, c_loc(answer)))
+    queried_size = answer
   end function
 
   !> Returns the number of bytes of staging memory that a plan needs on this rank.
   integer(c_size_t) function gridloom_plan_workspace_bytes(plan)
     type(gridloom_plan), intent(in) :: plan
-    gridloom_plan_workspace_bytes = size_by(c_workspace_bytes, plan)
+    gridloom_plan_workspace_bytes = queried_size(c_workspace_bytes, plan)
   end function
 
   !> Returns the length, in elements of the spectrum, of a buffer that holds either one field of an FFT or its
   !> spectrum. In a run in place, the fields of one array lie this far apart.
   integer(c_size_t) function gridloom_fft_in_place_len(plan)
     type(gridloom_plan), intent(in) :: plan
-    gridloom_fft_in_place_len = size_by(c_in_place_len, plan)
+    gridloom_fft_in_place_len = queried_size(c_in_place_len, plan)
   end function
 
-  ! An axis of the spectrum: its number in C, and this rank's first and last index along it.
-  subroutine locate(plan, axis, number, first, last)
+  ! Gives an axis's number in C, and this rank's first and last index of the spectrum along it.
+  subroutine spectrum_axis(plan, axis, number, first, last)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: axis
     integer(c_size_t), intent(out) :: number, first, last
@@ -167,7 +168,7 @@ contains
     integer, allocatable, intent(out) :: modes(:)
     integer(c_ptrdiff_t), allocatable, target :: wide(:)
     integer(c_size_t) :: number, first, last
-    call locate(plan, axis, number, first, last)
+    call spectrum_axis(plan, axis, number, first, last)
     allocate (wide(first:last + 1), modes(first:last))
     call report(c_modes(plan%pointer, number, last - first + 1, c_loc(wide)))
     modes(:) = int(wide(first:last))
@@ -181,7 +182,7 @@ contains
     real(c_double), intent(in) :: length
     real(c_double), allocatable, target, intent(out) :: wavenumbers(:)
     integer(c_size_t) :: number, first, last
-    call locate(plan, axis, number, first, last)
+    call spectrum_axis(plan, axis, number, first, last)
     allocate (wavenumbers(first:last))
     if (last >= first) call report(c_wavenumbers(plan%pointer, number, length, last - first + 1, c_loc(wavenumbers)))
   end subroutine
@@ -194,7 +195,7 @@ contains
     integer, intent(in) :: axis
     real(c_double), allocatable, target, intent(out) :: weights(:)
     integer(c_size_t) :: number, first, last
-    call locate(plan, axis, number, first, last)
+    call spectrum_axis(plan, axis, number, first, last)
     allocate (weights(first:last))
     if (last >= first) call report(c_weights(plan%pointer, number, last - first + 1, c_loc(weights)))
   end subroutine
@@ -202,7 +203,7 @@ contains
   !> Returns the number of entries that a gather-scatter has on this rank.
   integer(c_size_t) function gridloom_gather_scatter_len(plan)
     type(gridloom_plan), intent(in) :: plan
-    gridloom_gather_scatter_len = size_by(c_entries, plan)
+    gridloom_gather_scatter_len = queried_size(c_entries, plan)
   end function
 
   !> Returns whether each of this rank's entries of a gather-scatter is flagged.

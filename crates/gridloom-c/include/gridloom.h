@@ -367,9 +367,11 @@ int gridloom_test(gridloom_plan plan, bool *is_done);
 /** Completes the run that gridloom_start began. The call is collective. */
 int gridloom_finish(gridloom_plan plan);
 
-/** Orders the next run or start of a GPU plan on a cudaStream_t, in place of the plan's own stream. */
+/** Orders the next run or start of a GPU plan on a cudaStream_t, in place of the plan's own stream. The
+ * stream must live until that run has ended. */
 int gridloom_on_stream(gridloom_plan plan, void *stream);
-/** Makes the next run or start of a GPU plan wait for a cudaEvent_t that has been recorded. */
+/** Makes the next run or start of a GPU plan wait for a cudaEvent_t that has been recorded. The event must
+ * live until that run has begun. */
 int gridloom_after_event(gridloom_plan plan, void *event);
 
 /** Runs an FFT or a redistribution forward, from one array into another. The lengths count elements. The call

@@ -1,10 +1,11 @@
-//! What crosses the boundary: pointers, dtypes, text and errors.
+//! What crosses the boundary between C and Rust: pointers, dtypes, text and errors.
 //!
-//! Only a C caller makes these pointer types, and the header says what it promises of them. So their
-//! methods are safe.
+//! `Out`, `List` and `Text` wrap the pointers that C passes. Rust code cannot make one, and the
+//! header requires each to be null or valid for the length that is passed with it. So their methods
+//! are safe, provided that they are given that length.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
@@ -13,12 +14,12 @@ use gridloom::untyped::{Element, Memory, Notation};
 use gridloom::{Dtype, Error, ErrorKind, Result};
 
 const INTERNAL_ERROR: c_int = 7;
-/// From 1.
-const KINDS: [ErrorKind; 6] = {
+/// The kinds of error, in the order of the header's statuses from 1.
+const ERROR_KINDS: [ErrorKind; 6] = {
     use ErrorKind::*;
     [InvalidArgument, File, Resources, Mpi, Poisoned, Cuda]
 };
-/// From 1.
+/// The dtypes, in the order of the header's codes from 1.
 const DTYPES: [Dtype; 12] = {
     use Dtype::*;
     [
@@ -26,18 +27,19 @@ const DTYPES: [Dtype; 12] = {
         Uint64,
     ]
 };
-/// A record's bytes are added to it.
+/// The code of a record is this plus its size in bytes.
 const RECORD: c_int = 256;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
     static LAST_TEXT: RefCell<CString> = RefCell::default();
-    /// The notation of the next call's messages. It is reset then, since a program may mix the languages.
+    /// The notation of the next call's messages. That call resets it, since a program may mix
+    /// languages.
     static NEXT_NOTATION: Cell<Notation> = const { Cell::new(Notation::C) };
 }
 
 fn c_string(text: String) -> CString {
-    CString::new(text.replace('\0', "")).expect("it has no zeros")
+    CString::new(text.replace('\0', "")).expect("the zeros are removed")
 }
 
 /// Runs a function's body, and turns its error or its panic into a status. The caller's
@@ -46,13 +48,14 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> c_int {
     gridloom::internal::masked(|| guard_unmasked(body))
 }
 
-/// As `guard`, in the caller's floating-point environment, for work on the caller's own data.
+/// Runs a function's body as [`guard`] does, but in the caller's floating-point environment, for
+/// arithmetic on the caller's own data.
 pub fn guard_unmasked(body: impl FnOnce() -> Result<()>) -> c_int {
     let body = || NEXT_NOTATION.take().during(body);
     let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return 0,
         Ok(Err(error)) => {
-            let place = KINDS.iter().position(|&kind| kind == error.kind());
+            let place = ERROR_KINDS.iter().position(|&kind| kind == error.kind());
             (place.map_or(INTERNAL_ERROR, |place| 1 + place as c_int), error.to_string())
         }
         Err(_) => {
@@ -70,7 +73,7 @@ pub extern "C" fn next_call_is_from_fortran() {
     NEXT_NOTATION.set(Notation::Fortran);
 }
 
-/// [`guard`] for a function that only the Fortran module calls.
+/// Runs the body of a function that only Fortran calls as [`guard`] does, with Fortran's notation.
 pub fn guard_fortran(body: impl FnOnce() -> Result<()>) -> c_int {
     next_call_is_from_fortran();
     guard(body)
@@ -98,40 +101,44 @@ fn null(name: &str) -> Error {
     invalid(format!("{name} is null"))
 }
 
-/// Where a result goes.
+/// A pointer through which a C function returns one value or several.
 #[repr(transparent)]
 pub struct Out<T>(Option<NonNull<T>>);
 
 impl<T> Out<T> {
-    /// An error if it is null, to ask before work that other ranks share.
+    /// Refuses a null pointer. Collective calls check first, so that all ranks get the error.
     pub fn check(&self) -> Result<()> {
-        self.0.map(drop).ok_or_else(|| null("the pointer for the result"))
+        self.first().map(drop)
+    }
+
+    fn first(&self) -> Result<NonNull<T>> {
+        self.0.ok_or_else(|| null("the pointer for the result"))
     }
 
     pub fn put(&self, value: T) -> Result<()> {
-        self.check()?;
-        // SAFETY: as the caller has promised.
-        self.0.into_iter().zip([value]).for_each(|(place, value)| unsafe { place.write(value) });
-        Ok(())
+        self.fill(1, [value].into_iter())
     }
 
-    /// For one that has room for `len` values.
+    /// Writes `values`, for which the caller has given room for `len`.
     pub fn fill(&self, len: usize, values: impl ExactSizeIterator<Item = T>) -> Result<()> {
         if values.len() != len {
             return Err(invalid(format!("there are {} values, but room for {len}", values.len())));
         }
-        // SAFETY: as the caller has promised.
-        let at = |index| Out(self.0.map(|first| unsafe { first.add(index) }));
-        values.enumerate().try_for_each(|(index, value)| at(index).put(value))
+        for (index, value) in values.enumerate() {
+            // SAFETY: the header requires room for `len` values, and `index` is less than that.
+            unsafe { self.first()?.add(index).write(value) };
+        }
+        Ok(())
     }
 
+    /// Reads the same memory, for an argument that is both input and output.
     pub fn as_list(&self) -> List<T> {
         List(self.0)
     }
 }
 
 impl Out<*const c_char> {
-    /// The text lasts until this thread asks for another.
+    /// Returns text that lasts until this thread asks for another.
     pub fn put_text(&self, text: String) -> Result<()> {
         let text = c_string(text);
         let kept = LAST_TEXT.try_with(|last| {
@@ -143,12 +150,12 @@ impl Out<*const c_char> {
     }
 }
 
-/// Values that follow each other.
+/// A pointer to values that a C function reads.
 #[repr(transparent)]
 pub struct List<T>(Option<NonNull<T>>);
 
 impl<T> List<T> {
-    /// It may be null if there are none.
+    /// Borrows the `len` values of the argument `name`. The pointer may be null if there are none.
     pub fn get(&self, name: &str, len: usize) -> Result<&[T]> {
         if len == 0 {
             return Ok(&[]);
@@ -156,19 +163,20 @@ impl<T> List<T> {
             return Err(invalid(format!("{name} cannot have {len} entries")));
         }
         let first = self.0.ok_or_else(|| null(name))?;
-        // SAFETY: as the caller has promised.
+        // SAFETY: the header requires a pointer that is not null to lead to `len` values, which last
+        // until the C function returns.
         Ok(unsafe { std::slice::from_raw_parts(first.as_ptr(), len) })
     }
 }
 
 impl List<usize> {
-    /// A list of axes or of indices, where a negative entry is for the library to name.
-    pub fn short(&self, name: &str, axes: usize) -> Result<&[usize]> {
+    /// Borrows a list of axes or indices, and leaves negative entries for the library to name.
+    pub fn at_most_axes(&self, name: &str, axes: usize) -> Result<&[usize]> {
         require_axes(axes).and_then(|()| self.get(name, axes))
     }
 
-    /// A list with an entry for each axis, whose number cannot be trusted yet. C++ and Fortran pass
-    /// negative entries for one of another length.
+    /// Borrows a list with an entry for each of `axes`. C++ and Fortran pass negative entries in
+    /// place of a list of another length.
     pub fn by_axis(&self, name: &str, axes: usize) -> Result<&[usize]> {
         require_axes(axes)?;
         let list = self.get(name, axes)?;
@@ -180,23 +188,26 @@ impl List<usize> {
 }
 
 pub fn require_axes(axes: usize) -> Result<()> {
-    let too_many = || invalid(format!("an array must have 1 to {MOST_AXES} axes, not {axes}"));
-    (axes <= MOST_AXES).then_some(()).ok_or_else(too_many)
+    let too_many = || invalid(format!("an array must have 1 to {MAX_AXES} axes, not {axes}"));
+    (axes <= MAX_AXES).then_some(()).ok_or_else(too_many)
 }
 
-pub const MOST_AXES: usize = 8;
+/// The header's `GRIDLOOM_MAX_AXES`.
+pub const MAX_AXES: usize = 8;
 
+/// A pointer to a C string.
 #[repr(transparent)]
 pub struct Text(*const c_char);
 
 impl Text {
     pub fn get(&self, name: &str) -> Result<&OsStr> {
-        // SAFETY: as the caller has promised.
+        // SAFETY: the header requires text that is not null to end with a zero byte.
         let text = (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) });
         Ok(OsStr::from_bytes(text.ok_or_else(|| null(name))?.to_bytes()))
     }
 }
 
+/// Converts one of the header's dtype codes.
 pub fn element(dtype: c_int) -> Result<Element> {
     if dtype > RECORD {
         return Ok(Element { bytes: (dtype - RECORD) as usize, dtype: None });
@@ -205,15 +216,16 @@ pub fn element(dtype: c_int) -> Result<Element> {
     known.map(|&dtype| dtype.into()).ok_or_else(|| invalid(format!("{dtype} is no dtype")))
 }
 
+/// Returns the header's dtype code for an element.
 pub fn code_of(element: Element) -> c_int {
     let place = DTYPES.iter().position(|&dtype| Some(dtype) == element.dtype);
     place.map_or(RECORD + element.bytes as c_int, |place| 1 + place as c_int)
 }
 
-/// `gridloom_array`.
+/// The header's `gridloom_array`.
 #[repr(C)]
 pub struct Array {
-    pub address: usize,
+    pub data: *const c_void,
     pub len: usize,
     pub dtype: c_int,
 }
@@ -221,10 +233,11 @@ pub struct Array {
 impl Array {
     pub fn memory(&self) -> Result<Memory> {
         let dtype = if self.dtype == 0 { None } else { element(self.dtype)?.dtype };
-        Ok(Memory { address: self.address, elements: self.len, dtype })
+        Ok(Memory { address: self.data.expose_provenance(), elements: self.len, dtype })
     }
 
-    /// A `Memory` cannot tell a record from whatever the plan takes, so this compares them.
+    /// Also compares a record's size with the plan's element, since a `Memory` cannot name a
+    /// record.
     pub fn memory_for(&self, wanted: Option<Element>) -> Result<Memory> {
         match (element(self.dtype), wanted) {
             (Ok(given), Some(wanted)) if given.dtype.is_none() && given != wanted => {

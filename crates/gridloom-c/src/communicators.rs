@@ -1,6 +1,7 @@
-//! Communicators, and the operations that need only one.
+//! The C functions for communicators, and for the operations that need only a communicator.
 
 use std::ffi::{c_int, c_void};
+use std::ptr;
 
 use gridloom::internal::{collected, while_doing};
 use gridloom::{Communicator, untyped};
@@ -22,27 +23,29 @@ extern "C" fn gridloom_comm_solo(made: Out<Comm>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_from_handle(handle: usize, made: Out<Comm>) -> c_int {
-    // SAFETY: as the caller has promised.
+    // SAFETY: the header requires a live `MPI_Comm` of the MPI that the program links.
     guard(|| made.make(|_| unsafe { Communicator::from_mpi(handle) }))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_from_fortran(handle: c_int, made: Out<Comm>) -> c_int {
-    // SAFETY: as the caller has promised.
+    // SAFETY: the header requires the Fortran handle of a live communicator.
     guard(|| made.make(|_| unsafe { Communicator::from_mpi_fortran(handle) }))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_threads(
     ranks: usize,
-    body: Option<extern "C" fn(usize, usize)>,
-    argument: usize,
+    body: Option<extern "C" fn(Comm, *mut c_void)>,
+    argument: *mut c_void,
 ) -> c_int {
     guard_unmasked(|| {
         let body = body.ok_or_else(|| invalid("the function is null"))?;
+        // A pointer cannot be shared between threads, but its address can.
+        let argument = argument.expose_provenance();
         let rank = |comm: &Communicator| {
             let handle = Handle::new(comm.clone());
-            body(handle.number(), argument);
+            body(handle, ptr::with_exposed_provenance_mut(argument));
             let _ = handle.destroy();
         };
         Communicator::threads(ranks, rank).map(drop)
@@ -91,13 +94,13 @@ extern "C" fn gridloom_route(
             Ok((records.get("records", count.saturating_mul(record_bytes))?, record_bytes, ranks))
         };
         let bytes = untyped::route(&comm, given())?;
-        // SAFETY: it takes no pointers.
+        // SAFETY: `malloc` has no preconditions.
         let copy = unsafe { libc::malloc(bytes.len().max(1)) };
         let failure = || out_of_memory(bytes.len(), "the records that arrived");
-        // SAFETY: both are that long.
+        // SAFETY: the new allocation has room for all of `bytes`.
         let filled = (!copy.is_null())
             .then(|| unsafe { copy.copy_from(bytes.as_ptr().cast(), bytes.len()) });
-        // SAFETY: nobody else has it.
+        // SAFETY: `copy` is null or from `malloc`, and has not been given to the caller.
         comm.agree(filled.ok_or_else(failure)).inspect_err(|_| unsafe { libc::free(copy) })?;
         arrived.put(copy).and(arrived_count.put(bytes.len() / record_bytes))
     })

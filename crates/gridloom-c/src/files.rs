@@ -1,4 +1,4 @@
-//! NumPy's files.
+//! The C functions for `.npy` files.
 
 use std::ffi::c_int;
 use std::path::Path;
@@ -12,6 +12,7 @@ use crate::handles::Handle;
 
 type FileCall = unsafe fn(&Communicator, Result<(&Path, &Layout, untyped::Memory)>) -> Result<()>;
 
+/// Reads the arguments of a save or a load, and makes that `call`.
 fn with_file(
     call: FileCall,
     comm: Comm,
@@ -26,7 +27,7 @@ fn with_file(
                 (Path::new(path.get("the path")?), layout.as_ref().map_err(Error::clone)?);
             Ok((path, layout, array.get("the array", 1)?[0].memory()?))
         };
-        // SAFETY: as the caller has promised.
+        // SAFETY: the header requires the array to be valid on the host, and to be writable for a load.
         unsafe { call(&comm.cloned()?, given()) }
     })
 }
@@ -61,8 +62,8 @@ extern "C" fn gridloom_file_header(
 ) -> c_int {
     guard(|| {
         let comm = comm.cloned()?;
-        let has_places = axes.check().and(shape.check()).and(dtype.check());
-        let file = Reader::open(comm.agree(has_places.and(path.get("the path")))?, &comm)?;
+        let result_check = axes.check().and(shape.check()).and(dtype.check());
+        let file = Reader::open(comm.agree(result_check.and(path.get("the path")))?, &comm)?;
         let lengths = file.shape();
         require_axes(lengths.len())?;
         shape.fill(lengths.len(), lengths.iter().copied())?;

@@ -1,10 +1,12 @@
-//! The objects that C holds. A handle is a number that is never used again, so a stale one is known.
+//! The objects that C holds. A handle is a number that is never given out twice, so a stale handle
+//! is refused instead of followed.
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gridloom::untyped::{Arguments, Plan};
 use gridloom::{Communicator, Layout, Result, Workspace};
@@ -12,12 +14,20 @@ use parking_lot::Mutex;
 
 use crate::boundary::{Out, guard, invalid};
 
-/// The last number that was given out, and the objects by theirs.
-static OBJECTS: Mutex<(usize, BTreeMap<usize, Named>)> = Mutex::new((0, BTreeMap::new()));
+/// The live objects, by the numbers of their handles.
+static OBJECTS: Mutex<BTreeMap<usize, Entry>> = Mutex::new(BTreeMap::new());
 
-type Named = (&'static str, Arc<dyn Any + Send + Sync>);
+#[derive(Clone)]
+struct Entry {
+    /// The object's [`Object::NAME`].
+    name: &'static str,
+    /// A `Mutex` around the object.
+    object: Arc<dyn Any + Send + Sync>,
+}
 
+/// A type that C can hold by a handle.
 pub trait Object: Send + 'static {
+    /// What error messages call the type.
     const NAME: &str;
 }
 
@@ -31,34 +41,41 @@ macro_rules! objects {
 objects!(Communicator: "communicator", Layout: "layout", Arguments: "set of options");
 objects!(Plan: "plan", Workspace: "workspace");
 
+/// One of the header's handle types, such as `gridloom_plan`.
 #[repr(transparent)]
 pub struct Handle<T>(usize, PhantomData<T>);
 
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Handle<T> {}
+
 impl<T: Object> Handle<T> {
     pub fn new(object: T) -> Handle<T> {
-        let (last, objects) = &mut *OBJECTS.lock();
-        // It looks like an aligned pointer.
-        *last += 16;
-        objects.insert(*last, (T::NAME, Arc::new(Mutex::new(object))));
-        Handle(*last, PhantomData)
-    }
-
-    pub fn number(&self) -> usize {
-        self.0
+        // Multiples of 16 look like aligned pointers, which is how C declares handles.
+        static NEXT: AtomicUsize = AtomicUsize::new(16);
+        let number = NEXT.fetch_add(16, Ordering::Relaxed);
+        let entry = Entry { name: T::NAME, object: Arc::new(Mutex::new(object)) };
+        OBJECTS.lock().insert(number, entry);
+        Handle(number, PhantomData)
     }
 
     pub fn is_null(&self) -> bool {
         self.0 == 0
     }
 
+    /// Runs `work` on the object, which is locked meanwhile.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let found = OBJECTS.lock().1.get(&self.0).cloned();
-        let (name, any) = found.ok_or_else(|| {
+        let found = OBJECTS.lock().get(&self.0).cloned();
+        let Entry { name, object } = found.ok_or_else(|| {
             let fault = if self.is_null() { "is null" } else { "has been destroyed, or is none" };
             invalid(format!("the {} {fault}", T::NAME))
         })?;
         let other = |_| invalid(format!("a {name} was given for a {}", T::NAME));
-        work(&mut any.downcast::<Mutex<T>>().map_err(other)?.lock())
+        work(&mut object.downcast::<Mutex<T>>().map_err(other)?.lock())
     }
 
     pub fn cloned(&self) -> Result<T>
@@ -74,22 +91,22 @@ impl<T: Object> Handle<T> {
 }
 
 impl<T: Object> Out<Handle<T>> {
-    /// Makes an object, and leaves a null handle if that fails. `make` is told whether there is a
-    /// place for it, so that it can tell the other ranks.
+    /// Makes an object, and leaves a null handle if that fails. `make` is given the error for a
+    /// null result pointer, so that a collective call can tell the other ranks.
     pub fn make(&self, make: impl FnOnce(Result<()>) -> Result<T>) -> Result<()> {
-        let has_place = self.put(Handle(0, PhantomData));
-        let object = make(has_place.clone())?;
-        has_place.and_then(|()| self.put(Handle::new(object)))
+        let result_check = self.put(Handle(0, PhantomData));
+        let object = make(result_check.clone())?;
+        result_check.and_then(|()| self.put(Handle::new(object)))
     }
 }
 
 fn destroy(handle: usize) -> Result<()> {
-    let removed = OBJECTS.lock().1.remove(&handle);
+    let removed = OBJECTS.lock().remove(&handle);
     let stale = || invalid("the handle has been destroyed already, or is none");
     (handle == 0 || removed.is_some()).then_some(()).ok_or_else(stale)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_destroy(handle: usize) -> c_int {
-    guard(|| destroy(handle))
+extern "C" fn gridloom_destroy(handle: *mut c_void) -> c_int {
+    guard(|| destroy(handle.addr()))
 }

@@ -1,37 +1,47 @@
-//! Layouts.
+//! The C functions for layouts.
 
+use std::array;
 use std::ffi::c_int;
 
 use gridloom::untyped::{ByAxis, Index, Notation};
 use gridloom::{Layout, Result};
 
-use crate::boundary::{List, MOST_AXES, Out, guard, invalid};
+use crate::boundary::{List, MAX_AXES, Out, guard, invalid};
 use crate::communicators::Comm;
 use crate::handles::Handle;
 
-/// `gridloom_box`.
+/// The header's `gridloom_box`.
 #[repr(C)]
-pub struct Description {
+pub struct LayoutBox {
     axes: usize,
     len: usize,
     row_padding: usize,
-    /// The shape, start, count, order, strides, and the ghosts below and above.
-    lists: [[usize; MOST_AXES]; 7],
-    /// For later releases, since the caller allocates this.
-    reserved: [usize; 2 * MOST_AXES],
+    shape: [usize; MAX_AXES],
+    start: [usize; MAX_AXES],
+    count: [usize; MAX_AXES],
+    order: [usize; MAX_AXES],
+    strides: [usize; MAX_AXES],
+    low_ghosts: [usize; MAX_AXES],
+    high_ghosts: [usize; MAX_AXES],
+    /// Room for later releases, since the caller allocates the struct.
+    reserved: [usize; 2 * MAX_AXES],
 }
 
-impl Description {
-    pub fn of(it: &Layout) -> Description {
-        let (low, high): (Vec<_>, Vec<_>) = it.ghosts().iter().copied().unzip();
-        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides(), &low, &high];
-        let lists =
-            lists.map(|list| std::array::from_fn(|axis| list.get(axis).copied().unwrap_or(0)));
-        Description {
-            axes: low.len(),
-            len: it.len(),
-            row_padding: it.row_padding(),
-            lists,
+impl LayoutBox {
+    pub fn of(layout: &Layout) -> LayoutBox {
+        let padded = |list: &[usize]| array::from_fn(|axis| list.get(axis).copied().unwrap_or(0));
+        let (low, high): (Vec<_>, Vec<_>) = layout.ghosts().iter().copied().unzip();
+        LayoutBox {
+            axes: layout.shape().len(),
+            len: layout.len(),
+            row_padding: layout.row_padding(),
+            shape: padded(layout.shape()),
+            start: padded(layout.start()),
+            count: padded(layout.count()),
+            order: padded(layout.order()),
+            strides: padded(layout.strides()),
+            low_ghosts: padded(&low),
+            high_ghosts: padded(&high),
             reserved: Default::default(),
         }
     }
@@ -48,7 +58,7 @@ extern "C" fn gridloom_layout_create(
     guard(|| {
         made.make(|_| {
             let shape = shape.by_axis("shape", axes)?;
-            // The Fortran module has made these two lists of its `first` and `last`.
+            // The Fortran module has computed `start` and `count` from its `first` and `last`.
             let in_fortran = |name: &'static str, least: &'static str| {
                 move |error| match Notation::current() {
                     Notation::C => error,
@@ -73,15 +83,16 @@ extern "C" fn gridloom_layout_split(
     made: Out<Handle<Layout>>,
 ) -> c_int {
     guard(|| {
-        made.make(|has_place| {
+        made.make(|result_check| {
             let comm = comm.cloned()?;
             let given = || Ok((shape.by_axis("shape", axes)?, grid.by_axis("grid", axes)?));
-            let (shape, grid) = comm.agree(has_place.and_then(|()| given()))?;
+            let (shape, grid) = comm.agree(result_check.and_then(|()| given()))?;
             Layout::split(shape, grid, &comm)
         })
     })
 }
 
+/// Replaces a layout with a changed copy, and leaves it alone if the change fails.
 fn change(layout: Handle<Layout>, changed: impl FnOnce(Layout) -> Result<Layout>) -> c_int {
     guard(|| layout.with(|layout| changed(layout.clone()).map(|new| *layout = new)))
 }
@@ -92,7 +103,7 @@ extern "C" fn gridloom_layout_set_order(
     axes: usize,
     order: List<usize>,
 ) -> c_int {
-    change(layout, |layout| layout.with_order(order.short("order", axes)?))
+    change(layout, |layout| layout.with_order(order.at_most_axes("order", axes)?))
 }
 
 #[unsafe(no_mangle)]
@@ -114,8 +125,8 @@ extern "C" fn gridloom_layout_set_row_padding(layout: Handle<Layout>, elements: 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_layout_box(layout: Handle<Layout>, description: Out<Description>) -> c_int {
-    guard(|| layout.with(|layout| description.put(Description::of(layout))))
+extern "C" fn gridloom_layout_box(layout: Handle<Layout>, description: Out<LayoutBox>) -> c_int {
+    guard(|| layout.with(|layout| description.put(LayoutBox::of(layout))))
 }
 
 #[unsafe(no_mangle)]
@@ -141,7 +152,7 @@ extern "C" fn gridloom_layout_owner(
     rank: Out<usize>,
 ) -> c_int {
     guard(|| {
-        let index = index.short("index", axes)?;
+        let index = index.at_most_axes("index", axes)?;
         let unknown = || {
             let index: Vec<_> = index.iter().copied().map(Index).collect();
             invalid(format!("the layout knows no owner of {:?}", ByAxis(&index)))

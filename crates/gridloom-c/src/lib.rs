@@ -12,4 +12,5 @@ mod plans;
 mod queries;
 mod runs;
 
+// This links dtFFT's interface into the library.
 use gridloom_dtfft as _;

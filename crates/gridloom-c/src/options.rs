@@ -1,9 +1,10 @@
-//! Options by name, and workspaces.
+//! The C functions for options and workspaces.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::ptr;
 
 use gridloom::untyped::{self, Arguments, Value};
-use gridloom::{Layout, Result, Workspace};
+use gridloom::{CudaStream, Layout, Result, Workspace};
 
 use crate::boundary::{List, Out, Text, guard};
 use crate::handles::Handle;
@@ -11,7 +12,7 @@ use crate::handles::Handle;
 pub type Options = Handle<Arguments>;
 
 impl Options {
-    /// A null handle stands for none.
+    /// Copies the options. A null handle stands for no options.
     pub fn read(&self) -> Result<Arguments> {
         if self.is_null() { Ok(Arguments::default()) } else { self.cloned() }
     }
@@ -22,15 +23,17 @@ extern "C" fn gridloom_options_create(made: Out<Options>) -> c_int {
     guard(|| made.make(|_| Ok(Arguments::default())))
 }
 
-/// For the Fortran module.
+/// Makes options whose lists are in Fortran's order.
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_options_create_for_fortran(made: Out<Options>) -> c_int {
     guard(|| made.make(|_| Ok(Arguments::for_fortran())))
 }
 
-fn set(options: Options, name: Text, value: impl FnOnce() -> Result<Value>) -> c_int {
+/// Sets an option to the `value` for its name.
+fn set(options: Options, name: Text, value: impl FnOnce(&str) -> Result<Value>) -> c_int {
     guard(|| {
-        let (name, value) = (name.get("the name")?.to_string_lossy(), value()?);
+        let name = name.get("the name")?.to_string_lossy();
+        let value = value(&name)?;
         options.with(|options| {
             options.set(&name, value);
             Ok(())
@@ -40,7 +43,16 @@ fn set(options: Options, name: Text, value: impl FnOnce() -> Result<Value>) -> c
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_options_set(options: Options, name: Text, value: Text) -> c_int {
-    set(options, name, || Ok(Value::Text(value.get("the value")?.into())))
+    set(options, name, |name| {
+        let text = value.get("the value")?;
+        match text.to_str().filter(|_| name == "stream").map(|text| text.trim().parse()) {
+            // SAFETY: the header requires the option "stream" to be a stream that outlives its plans.
+            Some(Ok(handle)) => Ok(Value::Stream(unsafe {
+                CudaStream::from_raw(ptr::with_exposed_provenance_mut(handle))
+            })),
+            _ => Ok(Value::Text(text.into())),
+        }
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -50,15 +62,18 @@ extern "C" fn gridloom_options_set_sizes(
     len: usize,
     values: List<usize>,
 ) -> c_int {
-    set(options, name, || {
-        let words: Vec<_> = values.get("values", len)?.iter().map(usize::to_string).collect();
-        Ok(Value::Text(words.join(",").into()))
-    })
+    set(options, name, |_| values.get("values", len).map(Value::list))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_options_set_pointer(options: Options, name: Text, address: usize) -> c_int {
-    set(options, name, || Ok(Value::Text(address.to_string().into())))
+extern "C" fn gridloom_options_set_pointer(
+    options: Options,
+    name: Text,
+    pointer: *mut c_void,
+) -> c_int {
+    // SAFETY: only the option "stream" accepts this value, and the header requires that to be a
+    // stream that outlives its plans.
+    set(options, name, |_| Ok(Value::Stream(unsafe { CudaStream::from_raw(pointer) })))
 }
 
 #[unsafe(no_mangle)]
@@ -67,7 +82,7 @@ extern "C" fn gridloom_options_set_layout(
     name: Text,
     layout: Handle<Layout>,
 ) -> c_int {
-    set(options, name, || Ok(Value::Layout(Box::new(layout.cloned()?))))
+    set(options, name, |_| Ok(Value::Layout(Box::new(layout.cloned()?))))
 }
 
 #[unsafe(no_mangle)]
@@ -76,7 +91,7 @@ extern "C" fn gridloom_options_set_workspace(
     name: Text,
     workspace: Handle<Workspace>,
 ) -> c_int {
-    set(options, name, || workspace.cloned().map(Value::Workspace))
+    set(options, name, |_| workspace.cloned().map(Value::Workspace))
 }
 
 #[unsafe(no_mangle)]
@@ -97,9 +112,9 @@ extern "C" fn gridloom_workspace_bytes(workspace: Handle<Workspace>, bytes: Out<
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_workspace_lend(
     workspace: Handle<Workspace>,
-    address: usize,
+    memory: *mut c_void,
     bytes: usize,
 ) -> c_int {
-    // SAFETY: as the caller has promised.
-    guard(|| unsafe { untyped::lend(&workspace.cloned()?, address, bytes) })
+    // SAFETY: the header requires the caller to leave the memory to the workspace during the loan.
+    guard(|| unsafe { untyped::lend(&workspace.cloned()?, memory.expose_provenance(), bytes) })
 }

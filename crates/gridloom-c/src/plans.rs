@@ -1,4 +1,4 @@
-//! Making plans.
+//! The C functions that make plans.
 
 use std::ffi::c_int;
 
@@ -11,17 +11,16 @@ use crate::communicators::Comm;
 use crate::handles::Handle;
 use crate::options::Options;
 
-type Made = Out<Handle<Plan>>;
-
+/// Makes a plan. `subject` reads the other arguments, and all ranks get its error.
 pub fn create<'a>(
     comm: Comm,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
     subject: impl FnOnce() -> Result<Subject<'a>>,
 ) -> c_int {
     guard(|| {
-        made.make(|has_place| {
-            let given = has_place.and_then(|()| Ok((subject()?, options.read()?)));
+        made.make(|result_check| {
+            let given = result_check.and_then(|()| Ok((subject()?, options.read()?)));
             Plan::new(&comm.cloned()?, given).map(Plan::refusing_at_once)
         })
     })
@@ -38,7 +37,7 @@ extern "C" fn gridloom_plan_fft(
     shape: List<usize>,
     dtype: c_int,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     create(comm, options, made, || {
         Ok(Subject::Fft { shape: shape.by_axis("shape", axes)?, element: element(dtype)? })
@@ -52,7 +51,7 @@ extern "C" fn gridloom_plan_redistribute(
     target: Handle<Layout>,
     dtype: c_int,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     let (source, target) = (source.cloned(), target.cloned());
     create(comm, options, made, || {
@@ -70,7 +69,7 @@ extern "C" fn gridloom_plan_transpose(
     to: usize,
     dtype: c_int,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     create(comm, options, made, || {
         Ok(Subject::Transpose {
@@ -88,7 +87,7 @@ extern "C" fn gridloom_plan_halo(
     layout: Handle<Layout>,
     dtype: c_int,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     let layout = layout.cloned();
     create(comm, options, made, || {
@@ -102,12 +101,12 @@ extern "C" fn gridloom_plan_gather_scatter(
     len: usize,
     ids: List<i64>,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     create(comm, options, made, || ids.get("ids", len).map(Subject::Ids))
 }
 
-/// `gridloom_list`.
+/// The header's `gridloom_list`. Fortran's has indices of another type.
 #[repr(C)]
 pub struct PeerList<T> {
     peer: usize,
@@ -124,18 +123,19 @@ extern "C" fn gridloom_plan_from_lists(
     receive_count: usize,
     receives: List<PeerList<usize>>,
     options: Options,
-    made: Made,
+    made: Out<Handle<Plan>>,
 ) -> c_int {
     create(comm, options, made, || {
-        let lists = [sends.get("sends", send_count)?, receives.get("receives", receive_count)?];
-        from_lists(len, lists, |index| index)
+        let sends = sends.get("sends", send_count)?;
+        from_lists(len, sends, receives.get("receives", receive_count)?, |index| index)
     })
 }
 
-/// `lists` has the sends and then the receives, and `from_zero` converts their indices.
+/// Reads a gather-scatter's lists. `from_zero` converts an index to one that counts from 0.
 pub fn from_lists<T: Copy>(
     len: usize,
-    lists: [&[PeerList<T>]; 2],
+    sends: &[PeerList<T>],
+    receives: &[PeerList<T>],
     from_zero: impl Fn(T) -> usize,
 ) -> Result<Subject<'static>> {
     let read = |list: &PeerList<T>| {
@@ -146,6 +146,6 @@ pub fn from_lists<T: Copy>(
         let indices = list.indices.get("a list", list.len)?.iter();
         Ok((list.peer, collected(indices.map(|&index| from_zero(index)))?.into()))
     };
-    let [sends, receives] = lists.map(|lists| lists.iter().map(read).collect::<Result<_>>());
-    Ok(Subject::Lists { len, sends: sends?, receives: receives? })
+    let read_all = |lists: &[PeerList<T>]| lists.iter().map(read).collect::<Result<_>>();
+    Ok(Subject::Lists { len, sends: read_all(sends)?, receives: read_all(receives)? })
 }

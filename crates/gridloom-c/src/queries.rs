@@ -1,4 +1,4 @@
-//! Asking a plan.
+//! The C functions that ask a plan about itself.
 
 use std::ffi::{c_char, c_int};
 
@@ -7,9 +7,9 @@ use gridloom::{Error, ErrorKind, Layout, Result};
 
 use crate::boundary::{Out, code_of, element, guard, invalid};
 use crate::handles::Handle;
-use crate::layouts::Description;
+use crate::layouts::LayoutBox;
 
-fn side(side: c_int) -> Result<usize> {
+fn checked_side(side: c_int) -> Result<usize> {
     (0..=1)
         .contains(&side)
         .then_some(side as usize)
@@ -19,24 +19,20 @@ fn side(side: c_int) -> Result<usize> {
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_plan_layout(
     plan: Handle<Plan>,
-    which: c_int,
+    side: c_int,
     made: Out<Handle<Layout>>,
 ) -> c_int {
-    guard(|| made.make(|_| plan.with(|plan| Ok(plan.layout(side(which)?)?.0.clone()))))
+    guard(|| made.make(|_| plan.with(|plan| Ok(plan.layout(checked_side(side)?)?.0.clone()))))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_plan_box(
-    plan: Handle<Plan>,
-    which: c_int,
-    found: Out<Description>,
-) -> c_int {
-    guard(|| plan.with(|plan| found.put(Description::of(plan.layout(side(which)?)?.0))))
+extern "C" fn gridloom_plan_box(plan: Handle<Plan>, side: c_int, found: Out<LayoutBox>) -> c_int {
+    guard(|| plan.with(|plan| found.put(LayoutBox::of(plan.layout(checked_side(side)?)?.0))))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_plan_dtype(plan: Handle<Plan>, which: c_int, dtype: Out<c_int>) -> c_int {
-    guard(|| plan.with(|plan| dtype.put(code_of(plan.layout(side(which)?)?.1))))
+extern "C" fn gridloom_plan_dtype(plan: Handle<Plan>, side: c_int, dtype: Out<c_int>) -> c_int {
+    guard(|| plan.with(|plan| dtype.put(code_of(plan.layout(checked_side(side)?)?.1))))
 }
 
 #[unsafe(no_mangle)]
@@ -65,14 +61,16 @@ extern "C" fn gridloom_fft_in_place_len(plan: Handle<Plan>, len: Out<usize>) -> 
     guard(|| plan.with(|plan| len.put(plan.fft()?.in_place_len())))
 }
 
-/// Gives one of the lists that an FFT has for each axis.
-fn along<T>(
+/// Fills `values` with the list for `axis`, among the `lists` that an FFT has for its axes.
+fn fill_for_axis<T>(
     plan: Handle<Plan>,
-    (axis, len, values): (usize, usize, Out<T>),
-    lists: impl FnOnce(&gridloom::Fft<f64>) -> Result<Vec<Vec<T>>>,
+    axis: usize,
+    len: usize,
+    values: Out<T>,
+    lists: impl FnOnce(&Plan) -> Result<Vec<Vec<T>>>,
 ) -> c_int {
     guard(|| {
-        let list = plan.with(|plan| lists(plan.fft()?))?.into_iter().nth(axis);
+        let list = plan.with(|plan| lists(plan))?.into_iter().nth(axis);
         values.fill(len, list.ok_or_else(|| invalid("the plan has no such axis"))?.into_iter())
     })
 }
@@ -84,7 +82,7 @@ extern "C" fn gridloom_fft_modes(
     len: usize,
     modes: Out<isize>,
 ) -> c_int {
-    along(plan, (axis, len, modes), gridloom::Fft::try_modes)
+    fill_for_axis(plan, axis, len, modes, |plan| plan.fft()?.try_modes())
 }
 
 #[unsafe(no_mangle)]
@@ -95,7 +93,8 @@ extern "C" fn gridloom_fft_wavenumbers(
     len: usize,
     numbers: Out<f64>,
 ) -> c_int {
-    along(plan, (axis, len, numbers), |fft| {
+    fill_for_axis(plan, axis, len, numbers, |plan| {
+        let fft = plan.fft()?;
         let refusal = |error: Error| match error.kind() {
             ErrorKind::InvalidArgument => {
                 invalid(format!("length must be a positive number, not {length}"))
@@ -113,7 +112,7 @@ extern "C" fn gridloom_fft_weights(
     len: usize,
     weights: Out<f64>,
 ) -> c_int {
-    along(plan, (axis, len, weights), gridloom::Fft::try_weights)
+    fill_for_axis(plan, axis, len, weights, |plan| plan.fft()?.try_weights())
 }
 
 #[unsafe(no_mangle)]

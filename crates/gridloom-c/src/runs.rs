@@ -1,6 +1,6 @@
-//! Running plans.
+//! The C functions that run, start, test and finish plans of every kind.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use gridloom::untyped::{Action, Call, Plan};
 use gridloom::{Operator, Result};
@@ -8,12 +8,14 @@ use gridloom::{Operator, Result};
 use crate::boundary::{Array, List, Out, guard_unmasked, invalid};
 use crate::handles::Handle;
 
+/// The header's `GRIDLOOM_TRANSPOSED`.
 const TRANSPOSED: c_int = 256;
 
+/// Converts one of the header's actions.
 pub fn action(code: c_int, components: usize) -> Result<Action> {
     let apply = |operator: Operator| {
-        let how = operator.interleaved(components);
-        Action::Apply(if code & TRANSPOSED == 0 { how } else { how.transposed() })
+        let reduction = operator.interleaved(components);
+        Action::Apply(if code & TRANSPOSED == 0 { reduction } else { reduction.transposed() })
     };
     Ok(match (code, code & !TRANSPOSED) {
         (1..=4, _) if components != 1 => {
@@ -35,26 +37,25 @@ fn run(
     plan: Handle<Plan>,
     action: Result<Action>,
     count: usize,
-    arrays: [List<Array>; 2],
+    from: List<Array>,
+    to: List<Array>,
     is_start: bool,
 ) -> c_int {
     let read = |plan: &Plan| -> Result<_> {
         let action = action?;
-        // Only plans whose sides have one element take records.
+        // A plan that takes records has the same element on both sides.
         let element = plan.layout(0).ok().map(|(_, element)| element);
         let sources = if let Action::Forward | Action::Backward = action { count } else { 0 };
-        let memories =
-            |list: &[Array]| list.iter().map(|a| a.memory_for(element)).collect::<Result<Vec<_>>>();
-        Ok((
-            action,
-            memories(arrays[0].get("from", sources)?)?,
-            memories(arrays[1].get("to", count)?)?,
-        ))
+        let memories = |list: &[Array]| {
+            list.iter().map(|array| array.memory_for(element)).collect::<Result<Vec<_>>>()
+        };
+        Ok((action, memories(from.get("from", sources)?)?, memories(to.get("to", count)?)?))
     };
     guard_unmasked(|| {
         plan.with(|plan| {
             let (action, from, to) = read(plan).map_err(|reason| plan.refuse(reason))?;
-            // SAFETY: as the caller has promised.
+            // SAFETY: the header requires the arrays to stay valid, and to be left to the run, until it
+            // returns or, after a start, until the finish.
             unsafe {
                 plan.run(&Call { action, from: &from, to: &to, may_be_stacked: true, is_start })
             }
@@ -71,7 +72,7 @@ extern "C" fn gridloom_run(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), count, [from, to], false)
+    run(plan, action(code, components), count, from, to, false)
 }
 
 #[unsafe(no_mangle)]
@@ -83,7 +84,7 @@ extern "C" fn gridloom_start(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), count, [from, to], true)
+    run(plan, action(code, components), count, from, to, true)
 }
 
 #[unsafe(no_mangle)]
@@ -97,13 +98,15 @@ extern "C" fn gridloom_finish(plan: Handle<Plan>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_on_stream(plan: Handle<Plan>, stream: usize) -> c_int {
-    // SAFETY: as the caller has promised.
+extern "C" fn gridloom_on_stream(plan: Handle<Plan>, stream: *mut c_void) -> c_int {
+    let stream = stream.expose_provenance();
+    // SAFETY: the header requires a stream that lives until the next run has ended.
     guard_unmasked(|| plan.with(|plan| unsafe { plan.order(Some(stream), None) }))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gridloom_after_event(plan: Handle<Plan>, event: usize) -> c_int {
-    // SAFETY: as the caller has promised.
+extern "C" fn gridloom_after_event(plan: Handle<Plan>, event: *mut c_void) -> c_int {
+    let event = event.expose_provenance();
+    // SAFETY: the header requires an event that lives until the next run has begun.
     guard_unmasked(|| plan.with(|plan| unsafe { plan.order(None, Some(event)) }))
 }

@@ -1,4 +1,4 @@
-//! Communicators.
+//! Communicators, their small collective calls, and thread ranks.
 
 use gridloom::{Communicator, internal, untyped};
 use pyo3::prelude::*;
@@ -21,6 +21,8 @@ impl Comm {
         Comm(Communicator::solo())
     }
 
+    /// The communicator of a call without `comm`, which some operations refuse in a job of several
+    /// ranks.
     #[staticmethod]
     fn omitted() -> Comm {
         Comm(internal::omitted_communicator())
@@ -28,7 +30,7 @@ impl Comm {
 
     #[staticmethod]
     fn from_fortran(py: Python, handle: i32) -> PyResult<Comm> {
-        // SAFETY: mpi4py has just given the handle.
+        // SAFETY: the package has just taken the handle from a live communicator of mpi4py.
         detached(py, || unsafe { Communicator::from_mpi_fortran(handle) }).map(Comm)
     }
 
@@ -53,8 +55,9 @@ impl Comm {
         detached(py, || internal::while_doing(&self.0, activity, gather))
     }
 
-    /// The class and the message of the lowest rank that has a problem. No class is 0. If other ranks
-    /// are in another call, the error says `activity` of this one.
+    /// Returns the exception class and the message of the lowest rank that has failed. Class 0
+    /// means success. If other ranks are in another call, the error describes this rank by
+    /// `activity`.
     fn agree(
         &self,
         py: Python,
@@ -78,17 +81,17 @@ impl Comm {
     }
 }
 
-/// What `body` returns on each rank. It must not raise.
+/// Calls `body` on each thread rank, and returns the results. `body` must not raise.
 #[pyfunction]
 pub fn threads(py: Python, ranks: usize, body: Py<PyAny>, stop: &Stop) -> PyResult<Vec<Py<PyAny>>> {
     let rank = |comm: &Communicator| {
-        stop.obey();
+        stop.watch_on_this_thread();
         Python::attach(|py| body.call1(py, (Comm(comm.clone()),)))
     };
     detached(py, || Communicator::threads(ranks, rank))?.into_iter().collect()
 }
 
-/// Has the job aborted unless the other ranks soon exit too.
+/// Aborts the job unless the other ranks exit soon too.
 #[pyfunction]
 pub fn exit_in_failure(cause: &str) {
     internal::exit_in_failure(cause);

@@ -1,4 +1,4 @@
-//! Arrays, and the operations on them that need no plan.
+//! Element types, workspaces, and the operations on arrays that need no plan.
 
 use gridloom::untyped;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyUntypedArray, PyUntypedArrayMethods};
@@ -12,7 +12,8 @@ pub struct Element(pub untyped::Element);
 
 #[pymethods]
 impl Element {
-    /// A name that gridloom does not know stands for a record.
+    /// Makes the element with NumPy's `name`. A name that gridloom does not know stands for a
+    /// record.
     #[new]
     fn new(name: &str, bytes: usize) -> Element {
         Element(untyped::Element { bytes, dtype: untyped::dtype_named(name) })
@@ -34,15 +35,16 @@ impl Workspace {
     }
 
     fn lend(&self, address: usize, bytes: usize) -> PyResult<()> {
-        // SAFETY: the package keeps the array until a later call succeeds.
+        // SAFETY: `Workspace.lend` in Python has checked that the array is writable and contiguous,
+        // and keeps it until a later call succeeds.
         unsafe { untyped::lend(&self.0, address, bytes) }.map_err(exception)
     }
 }
 
-/// NumPy's own ways to this take microseconds.
+/// Returns the address of an array's data. NumPy's own ways to get it take microseconds.
 #[pyfunction]
 pub fn address(array: &Bound<PyUntypedArray>) -> usize {
-    // SAFETY: it is a live array.
+    // SAFETY: `array` is bound, so its pointer leads to a live NumPy array object.
     unsafe { (*array.as_array_ptr()).fields.data }.expose_provenance()
 }
 

@@ -1,4 +1,4 @@
-//! Reading a DLPack capsule. It is not consumed, so it frees the tensor when Python drops it.
+//! Reads a DLPack capsule without consuming it, so that it frees its tensor when Python drops it.
 
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -23,14 +23,16 @@ type Description = (usize, (u8, u8, u16), Vec<i64>, Option<Vec<i64>>);
 #[pyfunction]
 pub fn unpack(capsule: &Bound<PyCapsule>) -> PyResult<Description> {
     let tensor = capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>();
-    // SAFETY: that is what a capsule of this name holds.
+    // SAFETY: DLPack defines a capsule named "dltensor" to hold a managed tensor, which lives as
+    // long as the capsule.
     let tensor = unsafe { tensor.as_ref() };
     let list = |first: *const i64| {
-        // SAFETY: each list is null, or has an entry for each axis.
+        // SAFETY: DLPack defines the shape and any strides to have an entry for each axis.
         (!first.is_null())
             .then(|| unsafe { std::slice::from_raw_parts(first, tensor.axes as usize) })
     };
-    let [shape, strides] = [tensor.shape, tensor.strides].map(|l| list(l).map(<[i64]>::to_vec));
+    let [shape, strides] =
+        [tensor.shape, tensor.strides].map(|first| list(first).map(<[i64]>::to_vec));
     let dtype = (tensor.code, tensor.bits, tensor.lanes);
     Ok((tensor.data + tensor.byte_offset, dtype, shape.unwrap_or_default(), strides))
 }

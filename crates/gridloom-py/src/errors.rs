@@ -1,4 +1,4 @@
-//! gridloom's errors as the package's exceptions.
+//! Converts gridloom's errors to the package's exceptions.
 
 use gridloom::ErrorKind;
 use pyo3::prelude::*;

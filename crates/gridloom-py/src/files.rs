@@ -1,4 +1,5 @@
-//! `.npy` files of any plain dtype, which is written as the Python literal in a file's header.
+//! Reads and writes `.npy` files of any plain dtype. A dtype is passed as the Python literal that a
+//! file's header has.
 
 use std::path::PathBuf;
 use std::{ptr, slice};
@@ -23,7 +24,7 @@ impl Reader {
         detached(py, || RawReader::open(&path, &comm.0)).map(Reader)
     }
 
-    /// The shape, and the dtype that `read_into` gives.
+    /// Returns the file's shape, and the dtype that `read_into` gives without conversion.
     fn header(&self) -> (Vec<usize>, String) {
         (self.0.shape().to_vec(), self.0.descr().literal_when_read())
     }

@@ -1,5 +1,5 @@
-//! Ctrl-C. Python runs a signal's handler only on its main thread and between bytecodes, so gridloom's
-//! waits and planning ask for that now and then.
+//! Lets Ctrl-C interrupt gridloom. Python runs a signal's handler only on its main thread and
+//! between bytecodes, so gridloom's waits and planning check for signals now and then.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
-/// Asking takes the GIL, which another thread may hold for milliseconds.
+/// The time between checks. A check takes the GIL, which another thread may hold for milliseconds.
 const INTERVAL: Duration = Duration::from_millis(100);
 
 thread_local! {
-    static LAST_ASKED: Cell<Instant> = Cell::new(Instant::now());
+    static LAST_CHECKED: Cell<Instant> = Cell::new(Instant::now());
     /// The exception that has interrupted this thread's present call.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
-    /// The flag of the thread ranks that this thread is one of.
+    /// The flag that interrupts this thread, if it is a thread rank.
     static STOP: RefCell<Option<Stop>> = const { RefCell::new(None) };
 }
 
@@ -40,15 +40,15 @@ impl Stop {
 
 impl Stop {
     /// Lets the flag interrupt this thread's calls.
-    pub fn obey(&self) {
+    pub fn watch_on_this_thread(&self) {
         STOP.set(Some(self.clone()));
     }
 }
 
-/// Whether this thread's present call should stop.
+/// Tells whether this thread's present call should stop.
 pub fn is_requested() -> bool {
-    if LAST_ASKED.get().elapsed() > INTERVAL && RAISED.with_borrow(Option::is_none) {
-        LAST_ASKED.set(Instant::now());
+    if LAST_CHECKED.get().elapsed() > INTERVAL && RAISED.with_borrow(Option::is_none) {
+        LAST_CHECKED.set(Instant::now());
         let raised = match STOP.with_borrow(|stop| stop.as_ref().map(|stop| stop.0.load(Relaxed))) {
             Some(is_set) => is_set.then(|| PyKeyboardInterrupt::new_err(())),
             None => Python::try_attach(|py| py.check_signals().err()).flatten(),
@@ -58,7 +58,7 @@ pub fn is_requested() -> bool {
     RAISED.with_borrow(Option::is_some)
 }
 
-/// The exception that has interrupted the call that this thread has just made.
+/// Removes the exception that has interrupted the call that this thread has just made.
 pub fn take() -> Option<PyErr> {
     RAISED.take()
 }

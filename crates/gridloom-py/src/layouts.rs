@@ -1,4 +1,4 @@
-//! Layouts.
+//! The compiled part of the package's `Layout`.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -8,7 +8,7 @@ use crate::errors::{detached, exception, invalid};
 
 type Sizes = Vec<usize>;
 type Ghosts = Vec<(usize, usize)>;
-/// The parts of each dimension of a process grid, and the axis that it divides.
+/// The parts of each dimension of a process grid, and the axis that layout divides.
 type Cuts = Vec<(usize, Option<usize>)>;
 
 #[pyclass(frozen)]
@@ -26,20 +26,24 @@ impl Layout {
         detached(py, || gridloom::Layout::split(&shape, &grid, &comm.0)).map(Layout)
     }
 
-    fn stored(&self, order: Sizes, ghosts: Ghosts, row_padding: usize) -> PyResult<Layout> {
+    /// Returns the same box, stored in another way.
+    fn with_storage(&self, order: Sizes, ghosts: Ghosts, row_padding: usize) -> PyResult<Layout> {
         let changed = || {
             self.0.clone().with_order(&order)?.with_ghosts(&ghosts)?.with_row_padding(row_padding)
         };
         changed().map(Layout).map_err(exception)
     }
 
-    /// The shape, start, count, order and strides; the ghosts, the row padding and the length.
+    /// Returns the lists of shape, start, count, order and strides, and then the ghosts, the row
+    /// padding and the number of elements.
     fn describe(&self) -> ([Sizes; 5], Ghosts, usize, usize) {
-        let it = &self.0;
-        let lists = [it.shape(), it.start(), it.count(), it.order(), it.strides()];
-        (lists.map(<[usize]>::to_vec), it.ghosts().to_vec(), it.row_padding(), it.len())
+        let layout = &self.0;
+        let lists =
+            [layout.shape(), layout.start(), layout.count(), layout.order(), layout.strides()];
+        (lists.map(<[usize]>::to_vec), layout.ghosts().to_vec(), layout.row_padding(), layout.len())
     }
 
+    /// Returns the process grid, which a pickled layout needs to know the other ranks' boxes.
     fn cuts(&self) -> Option<Cuts> {
         self.0.cuts()
     }
@@ -48,13 +52,13 @@ impl Layout {
         self.0.clone().with_cuts(&cuts).map(Layout).map_err(exception)
     }
 
-    /// Each rank's start and count.
+    /// Returns each rank's start and count.
     fn boxes(&self) -> Option<Vec<(Sizes, Sizes)>> {
         let boxes = self.0.boxes()?.into_iter();
         Some(boxes.map(|ranges| ranges.iter().map(|r| (r.start, r.len())).unzip()).collect())
     }
 
-    /// For indices that follow each other.
+    /// Returns the owner of each global index. The indices follow each other in one flat list.
     fn owners<'py>(
         &self,
         indices: PyReadonlyArray1<'py, i64>,

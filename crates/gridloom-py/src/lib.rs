@@ -1,5 +1,6 @@
-//! `gridloom._native`, which only the package in `python/` calls. That checks Python's objects, and
-//! answers for the addresses that it passes; `gridloom::untyped` checks the rest.
+//! `gridloom._native`, the compiled module that only the package in `python/` calls. The package
+//! checks Python's objects and keeps alive whatever it passes by address, and `gridloom::untyped`
+//! checks the rest.
 //!
 //! Whatever may wait for another rank runs without the GIL, since that rank may be a thread.
 
@@ -16,6 +17,7 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
+/// Runs the `gridloom` command, and returns its exit status.
 #[pyfunction]
 fn command(py: Python, words: Vec<OsString>) -> u8 {
     py.detach(|| gridloom_cli::main(words))

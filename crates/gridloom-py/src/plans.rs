@@ -1,10 +1,11 @@
-//! Plans.
+//! The compiled part of the package's plans, which wraps a `gridloom::untyped::Plan`.
 
 use std::borrow::Cow;
 use std::ffi::OsString;
+use std::ptr;
 
 use gridloom::untyped::{self, Action, Arguments, Call, Memory, Subject, Value};
-use gridloom::{Operator, Result};
+use gridloom::{CudaStream, Operator, Result};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -14,17 +15,20 @@ use crate::data::{Element, Workspace};
 use crate::errors::{detached, invalid};
 use crate::layouts::Layout;
 
+/// An option's value, as the package passes it.
 #[derive(FromPyObject)]
 pub enum Setting<'py> {
     Layout(PyRef<'py, Layout>),
     Workspace(PyRef<'py, Workspace>),
     Text(OsString),
+    /// The handle of a CUDA stream.
+    Stream(usize),
 }
 
 type Settings<'py> = Vec<(String, Setting<'py>)>;
-/// Each peer with its entries.
+/// Each peer, with the indices of the entries that travel to it or from it.
 type Lists<'py> = Vec<(usize, PyReadonlyArray1<'py, usize>)>;
-/// The addresses of the fields, and the elements of each.
+/// The address of each field, and the number of elements in one field.
 type Fields = (Vec<usize>, usize);
 
 fn borrowed<'a>(lists: &'a Lists) -> PyResult<Vec<(usize, Cow<'a, [usize]>)>> {
@@ -45,27 +49,33 @@ fn arguments(settings: Settings) -> Arguments {
             Setting::Layout(layout) => Value::Layout(Box::new(layout.0.clone())),
             Setting::Workspace(workspace) => Value::Workspace(workspace.0.clone()),
             Setting::Text(text) => Value::Text(text),
+            // SAFETY: the package takes the handle from the caller's stream, and keeps that object
+            // as long as the plan.
+            Setting::Stream(handle) => Value::Stream(unsafe {
+                CudaStream::from_raw(ptr::with_exposed_provenance_mut(handle))
+            }),
         };
         arguments.set(&name, value);
     }
     arguments
 }
 
-/// From a method's name, or else from an operator, its components and whether it is transposed.
-fn action((name, reduction): (&str, Option<(usize, bool)>)) -> Result<Action> {
+/// Reads the package's `Action`: a method's name, or an operator's name with its components and
+/// whether it is transposed.
+fn parse_action(name: &str, reduction: Option<(usize, bool)>) -> Result<Action> {
     Ok(match (name, reduction) {
         ("forward", None) => Action::Forward,
         ("backward", None) => Action::Backward,
         ("update", None) => Action::Update,
         (_, None) => Action::Accumulate,
         (operator, Some((components, is_transposed))) => {
-            let how = operator.parse::<Operator>()?.interleaved(components);
-            Action::Apply(if is_transposed { how.transposed() } else { how })
+            let reduction = operator.parse::<Operator>()?.interleaved(components);
+            Action::Apply(if is_transposed { reduction.transposed() } else { reduction })
         }
     })
 }
 
-/// It is empty once it is closed.
+/// A plan, or `None` once it has been closed.
 #[pyclass(frozen)]
 pub struct Plan(Mutex<Option<untyped::Plan>>);
 
@@ -75,7 +85,8 @@ impl Plan {
         detached(py, || untyped::Plan::new(comm, Ok(given))).map(|plan| Plan(Some(plan).into()))
     }
 
-    fn slot<T: Send>(
+    /// Runs `work` without the GIL, unless another thread is using the plan.
+    fn locked<T: Send>(
         &self,
         py: Python,
         work: impl FnOnce(&mut Option<untyped::Plan>) -> Result<T> + Send,
@@ -85,12 +96,13 @@ impl Plan {
         detached(py, || work(&mut *self.0.try_lock().ok_or_else(busy)?))
     }
 
+    /// Runs `work` without the GIL on a plan that must still be open.
     fn with<T: Send>(
         &self,
         py: Python,
         work: impl FnOnce(&mut untyped::Plan) -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.slot(py, |slot| work(slot.as_mut().ok_or_else(|| invalid("the plan is closed"))?))
+        self.locked(py, |plan| work(plan.as_mut().ok_or_else(|| invalid("the plan is closed"))?))
     }
 }
 
@@ -123,10 +135,11 @@ impl Plan {
         comm: &Bound<Comm>,
         settings: Settings,
         shape: Vec<usize>,
-        axes: (usize, usize),
+        source_axis: usize,
+        target_axis: usize,
         element: &Element,
     ) -> PyResult<Plan> {
-        let ((from, to), element) = (axes, element.0);
+        let (from, to, element) = (source_axis, target_axis, element.0);
         Plan::new(comm, settings, Subject::Transpose { shape: &shape, from, to, element })
     }
 
@@ -157,29 +170,32 @@ impl Plan {
         Plan::new(comm, settings, Subject::Lists { len, sends, receives })
     }
 
-    /// The flags say whether it only starts, and whether a lone array may hold several fields.
+    /// Runs or starts the plan. With `is_stacked`, a lone array holds all the plan's fields.
+    #[pyo3(signature = (action, sources, targets, element, stream=None, is_start=false, is_stacked=false))]
+    #[expect(clippy::too_many_arguments, reason = "plain arguments are Python's fastest")]
     fn run(
         &self,
         py: Python,
-        what: (String, Option<(usize, bool)>),
-        arrays: [Fields; 2],
+        action: (String, Option<(usize, bool)>),
+        sources: Fields,
+        targets: Fields,
         element: Option<&Element>,
         stream: Option<usize>,
-        flags: (bool, bool),
+        is_start: bool,
+        is_stacked: bool,
     ) -> PyResult<()> {
-        let (dtype, (is_start, may_be_stacked)) = (element.and_then(|e| e.0.dtype), flags);
-        let [from, to] = &arrays.map(|(addresses, elements)| {
-            addresses
-                .into_iter()
-                .map(|address| Memory { address, elements, dtype })
-                .collect::<Vec<_>>()
-        });
+        let dtype = element.and_then(|element| element.0.dtype);
+        let memories = |(addresses, elements): Fields| -> Vec<_> {
+            addresses.into_iter().map(|address| Memory { address, elements, dtype }).collect()
+        };
+        let ((name, reduction), from, to) = (action, &memories(sources), &memories(targets));
         self.with(py, |plan| {
-            let action = action((&what.0, what.1)).map_err(|reason| plan.refuse(reason))?;
-            // SAFETY: the package has checked the arrays, and keeps them until the run has ended.
+            let action = parse_action(&name, reduction).map_err(|reason| plan.refuse(reason))?;
+            // SAFETY: the package has checked the arrays, and holds them until the run has ended.
+            // The stream is the one that those arrays name.
             unsafe {
                 stream.map_or(Ok(()), |_| plan.order(stream, None))?;
-                plan.run(&Call { action, from, to, may_be_stacked, is_start })
+                plan.run(&Call { action, from, to, may_be_stacked: is_stacked, is_start })
             }
         })
     }
@@ -189,6 +205,7 @@ impl Plan {
         self.with(py, |plan| unsafe { plan.order(None, Some(event)) })
     }
 
+    /// Tells the other ranks that this rank's arguments to a run are wrong.
     fn refuse(&self, py: Python, reason: String) -> PyResult<()> {
         self.with(py, |plan| {
             plan.refuse(invalid(reason));
@@ -205,19 +222,22 @@ impl Plan {
     }
 
     fn is_in_flight(&self, py: Python) -> PyResult<bool> {
-        self.with(py, |plan| Ok(plan.is_in_flight()))
+        self.locked(py, |plan| Ok(plan.as_ref().is_some_and(untyped::Plan::is_in_flight)))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
-        self.slot(py, |slot| {
-            *slot = None;
+        self.locked(py, |plan| {
+            *plan = None;
             Ok(())
         })
     }
 
-    /// With the name of its dtype.
+    /// Returns the layout on one side, with the name of its dtype.
     fn layout(&self, py: Python, side: usize) -> PyResult<(Layout, String)> {
-        self.with(py, |plan| plan.layout(side).map(|(it, e)| (Layout(it.clone()), e.to_string())))
+        self.with(py, |plan| {
+            let (layout, element) = plan.layout(side)?;
+            Ok((Layout(layout.clone()), element.to_string()))
+        })
     }
 
     fn describe(&self, py: Python) -> PyResult<String> {

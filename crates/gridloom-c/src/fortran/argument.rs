@@ -1,4 +1,5 @@
-//! A Fortran array as the contiguous memory that the library takes: its own, or a copy.
+//! Turns a Fortran array into the contiguous memory that the library takes: the array's own, or a
+//! copy.
 
 use std::ops::Range;
 
@@ -7,10 +8,12 @@ use gridloom::{Result, internal};
 use super::section::{Placement, Section};
 use crate::boundary::{Array, out_of_memory};
 
+/// One array of a call from Fortran.
 pub struct Argument<'a> {
     pub section: &'a Section,
     placement: Placement,
-    /// Words, so that it is aligned for every dtype.
+    /// The contiguous copy, if one is needed. It is made of words, which suits every dtype's
+    /// alignment.
     copy: Option<Vec<u64>>,
 }
 
@@ -19,7 +22,7 @@ impl<'a> Argument<'a> {
         Argument { section, placement, copy: None }
     }
 
-    /// The values of a list that is only read, such as ids.
+    /// Makes the argument for a list that is only read, such as ids, and copies it if it has gaps.
     pub fn list(name: &str, section: &'a Section) -> Result<Argument<'a>> {
         section.require_known(&|| name.into())?;
         let mut list = Argument::new(section, section.packed());
@@ -29,18 +32,20 @@ impl<'a> Argument<'a> {
         Ok(list)
     }
 
-    /// Whether the section leaves out the layout's ghosts and padding.
+    /// Tells whether the section is an interior: the owned points, without the layout's ghosts and
+    /// padding.
     pub fn is_interior(&self) -> bool {
         self.placement.len != self.section.len
     }
 
-    /// The addresses of the contiguous array in which the section lies as it should, if there is one.
-    /// An interior's addresses include the ghosts, which no run that takes an interior touches.
-    pub fn surroundings(&self) -> Option<Range<usize>> {
+    /// Returns the addresses of the contiguous array of which the section is the right part, if
+    /// there is one. For an interior these include the ghosts, which no run that takes an interior
+    /// touches.
+    pub fn enclosing_range(&self) -> Option<Range<usize>> {
         let bytes = self.section.element_bytes();
-        let start = self.section.address.checked_sub(self.placement.offset * bytes)?;
+        let start = self.section.address().checked_sub(self.placement.offset * bytes)?;
         let end = start.saturating_add(self.placement.len.saturating_mul(bytes));
-        self.section.lies_as(&self.placement).then_some(start..end)
+        self.section.has_strides_of(&self.placement).then_some(start..end)
     }
 
     /// Lets a copy stand in for the section. Unless `is_read`, the copy begins with zeros.
@@ -56,25 +61,27 @@ impl<'a> Argument<'a> {
         Ok(())
     }
 
+    /// Returns the memory to give the library: the copy, or else the enclosing array.
     pub fn contiguous(&mut self) -> Array {
         let address = match &mut self.copy {
             Some(copy) => copy.as_mut_ptr().expose_provenance(),
-            None => self.section.address - self.placement.offset * self.section.element_bytes(),
+            None => self.section.address() - self.placement.offset * self.section.element_bytes(),
         };
         self.section.at(address, self.placement.len)
     }
 
+    /// Borrows the elements in Fortran's order.
+    ///
     /// # Safety
-    /// `T` is the section's element, and the section is not an interior.
+    /// The section's bytes are valid values of `T`, and the argument is from [`list`](Self::list).
     pub unsafe fn values<T>(&mut self) -> &[T] {
-        let Array { address, len, .. } = self.contiguous();
+        let Array { data, len, .. } = self.contiguous();
         if len == 0 {
             return &[];
         }
-        let first = std::ptr::with_exposed_provenance::<u8>(address).cast();
         let bytes = len * self.section.element_bytes();
         // SAFETY: these bytes are the section or its copy, and both outlive the borrow.
-        unsafe { std::slice::from_raw_parts(first, bytes / size_of::<T>()) }
+        unsafe { std::slice::from_raw_parts(data.cast(), bytes / size_of::<T>()) }
     }
 
     /// Moves the results from the copy, if there is one, to the section's own elements.

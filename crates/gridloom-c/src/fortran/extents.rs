@@ -1,5 +1,5 @@
-//! Whether a Fortran array has the extents that a layout needs. The library checks only lengths, which
-//! an array with its dimensions in another order has too.
+//! Checks that a Fortran array has the extents that a layout needs. The library checks only
+//! lengths, which would let an array with its dimensions in another order pass.
 
 use gridloom::untyped::Bounds;
 use gridloom::{Layout, Result};
@@ -7,7 +7,8 @@ use gridloom::{Layout, Result};
 use super::section::{Placement, Section};
 use crate::boundary::invalid;
 
-/// Where the array's elements belong among the layout's. `may_lack_ghosts` admits the owned points alone.
+/// Works out where the array's elements belong among the layout's, or refuses its extents.
+/// `may_lack_ghosts` admits an array of the owned points alone.
 pub fn placement(
     name: &dyn Fn() -> String,
     array: &Section,
@@ -24,7 +25,7 @@ pub fn placement(
         return Ok(array.packed());
     }
     // A contiguous array that does not lie as the layout does was allocated without its ghosts.
-    let is_section = |owned: &Placement| array.lies_as(owned) || !array.is_contiguous();
+    let is_section = |owned: &Placement| array.has_strides_of(owned) || !array.is_contiguous();
     if may_lack_ghosts && let Some(owned) = interior(array, layout).filter(is_section) {
         return Ok(owned);
     }
@@ -45,8 +46,8 @@ pub fn placement(
     )))
 }
 
-/// Whether the array is a buffer whose dimensions do not claim to be the layout's: it has fewer, or a
-/// column for each field, or more that subdivide the layout's.
+/// Tells whether the array is a buffer whose dimensions do not claim to be the layout's: it has
+/// fewer, or a column for each field, or more that subdivide the layout's.
 fn is_flat(given: &[usize], stored: &[usize]) -> bool {
     fn products(extents: &[usize]) -> impl Iterator<Item = usize> {
         (1..=extents.len()).map(|dimensions| extents[..dimensions].iter().product())
@@ -57,7 +58,8 @@ fn is_flat(given: &[usize], stored: &[usize]) -> bool {
         || (given.len() > stored.len() && subdivides())
 }
 
-/// The places of the owned points, if the array has their extents. Further dimensions count fields.
+/// Places the array on the layout's owned points, if it has their extents. Further dimensions count
+/// fields.
 fn interior(array: &Section, layout: &Layout) -> Option<Placement> {
     let axes = || layout.order().iter().rev().copied();
     let (points, fields) = array.extents().split_at_checked(layout.order().len())?;
@@ -76,14 +78,16 @@ fn interior(array: &Section, layout: &Layout) -> Option<Placement> {
     Some(placement)
 }
 
-/// Whether the array has the layout's extents but for a longer last one, which a run in place may need.
+/// Tells whether the array has the layout's extents but for a longer last one, which a run in place
+/// may need.
 pub fn has_room(array: &Section, layout: &Layout) -> bool {
     let (given, stored) = (array.extents(), Bounds(layout).extents());
     let last = stored.len() - 1;
     given.starts_with(&stored[..last]) && given.get(last).is_some_and(|&n| n >= stored[last])
 }
 
-/// The places of a gather-scatter's values, which may have any extents unless those contradict `components`.
+/// Places a gather-scatter's values, which may have any extents that do not contradict
+/// `components`.
 pub fn placement_of_values(
     name: &dyn Fn() -> String,
     array: &Section,

@@ -1,4 +1,4 @@
-//! Runs and starts on Fortran's arrays.
+//! Runs and starts plans on Fortran's arrays, through contiguous copies where sections need them.
 
 use std::ffi::c_int;
 
@@ -12,12 +12,13 @@ use crate::boundary::{List, guard_unmasked, invalid, next_call_is_from_fortran};
 use crate::handles::Handle;
 use crate::runs::action;
 
-/// The values of `form` in `fortran/c.f90`. The third is for a call such as `gridloom_forward`.
+/// The values of `form` in `fortran/c.f90`. Any other value marks a call such as
+/// `gridloom_forward`.
 const RUN_ON_LISTS: c_int = 1;
 const START_ON_LISTS: c_int = 2;
 
-/// The arrays of a run are numbered through `from` and then `to`.
-struct Run<'a> {
+/// The arguments of a run. An array's `number` counts through `from` and then through `to`.
+struct FortranRun<'a> {
     action: Action,
     components: usize,
     form: c_int,
@@ -25,7 +26,7 @@ struct Run<'a> {
     to: &'a [Section],
 }
 
-impl<'a> Run<'a> {
+impl<'a> FortranRun<'a> {
     fn is_written(&self, number: usize) -> bool {
         number >= self.from.len()
     }
@@ -34,12 +35,12 @@ impl<'a> Run<'a> {
         self.from.get(number).unwrap_or_else(|| &self.to[number - self.from.len()])
     }
 
-    /// 0 for the plan's input, and 1 for its output.
+    /// Returns the side of the plan that an array is on.
     fn side(&self, number: usize) -> usize {
         usize::from(self.is_written(number) != (self.action == Action::Backward))
     }
 
-    /// The argument's name in the module.
+    /// Returns the name that the Fortran module gives an array, for error messages.
     fn name(&self, number: usize) -> String {
         match (self.form, self.action) {
             (RUN_ON_LISTS | START_ON_LISTS, _) => match number.checked_sub(self.from.len()) {
@@ -56,15 +57,15 @@ impl<'a> Run<'a> {
 
     fn placement(&self, plan: &Plan, number: usize) -> Result<Placement> {
         let (array, name) = (self.section(number), &|| self.name(number));
-        if let Ok(groups) = plan.gather_scatter() {
-            return placement_of_values(name, array, groups.flags().len(), self.components);
+        if let Ok(gather_scatter) = plan.gather_scatter() {
+            return placement_of_values(name, array, gather_scatter.flags().len(), self.components);
         }
         let (layout, _) = plan.layout(self.side(number))?;
         let (opposite, _) = plan.layout(1 - self.side(number))?;
         let may_lack_ghosts = !self.from.is_empty();
         placement(name, array, layout, may_lack_ghosts).or_else(|refusal| {
             // One array that is given for both sides cannot have the extents of both.
-            let fits = self.sharer(number).is_some_and(|other| {
+            let fits = self.in_place_partner(number).is_some_and(|other| {
                 let is_same = (array.dtype, array.extents()) == (other.dtype, other.extents());
                 layout.is_empty() || has_room(array, layout) || is_same && has_room(array, opposite)
             });
@@ -72,22 +73,22 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// The same field's array on the other side, if the two are run in place.
-    fn sharer(&self, number: usize) -> Option<&Section> {
+    /// Returns the same field's array on the other side, if the two are run in place.
+    fn in_place_partner(&self, number: usize) -> Option<&Section> {
         let own = self.section(number);
         let other = match number.checked_sub(self.from.len()) {
             Some(field) => self.from.get(field)?,
             None => self.to.get(number)?,
         };
-        let is_shared = own.address == other.address && own.len > 0 && other.len > 0;
+        let is_shared = own.address() == other.address() && own.len > 0 && other.len > 0;
         (is_shared && own.is_contiguous() && other.is_contiguous()).then_some(other)
     }
 
     fn needs_copy(&self, arguments: &[Argument], number: usize) -> bool {
-        let Some(own) = arguments[number].surroundings() else { return true };
+        let Some(own) = arguments[number].enclosing_range() else { return true };
         // The library would take an interior's ghosts for part of the array, and so for an overlap.
         let overlaps = |other: usize| {
-            let theirs = arguments[other].surroundings().unwrap_or_default();
+            let theirs = arguments[other].enclosing_range().unwrap_or_default();
             other != number
                 && self.is_written(number.max(other))
                 && own.start.max(theirs.start) < own.end.min(theirs.end)
@@ -97,7 +98,7 @@ impl<'a> Run<'a> {
 
     fn require_copyable(&self, plan: &Plan, number: usize) -> Result<()> {
         let own = self.section(number);
-        let is_own = |other: &&Section| other.address == own.address && other.len > 0;
+        let is_own = |other: &&Section| other.address() == own.address() && other.len > 0;
         let reason = if self.form == START_ON_LISTS {
             "and a start cannot copy it; use gridloom_run, or a contiguous array"
         } else if plan.device() != Device::Cpu {
@@ -111,6 +112,7 @@ impl<'a> Run<'a> {
         Err(invalid(format!("{name} is not contiguous as the plan's layout is, {reason}")))
     }
 
+    /// Checks every array, and copies those that the library cannot use where they lie.
     fn arguments(&self, plan: &Plan) -> Result<Vec<Argument<'a>>> {
         let numbers = 0..self.from.len() + self.to.len();
         let checked =
@@ -122,14 +124,15 @@ impl<'a> Run<'a> {
                 // A run writes all of its output but the ghosts, which must come back unchanged.
                 let is_overwritten = self.is_written(number)
                     && !self.from.is_empty()
-                    && (arguments[number].is_interior() || self.lacks_ghosts(plan, number));
+                    && (arguments[number].is_interior() || self.layout_is_dense(plan, number));
                 arguments[number].make_copy(&self.name(number), !is_overwritten)?;
             }
         }
         Ok(arguments)
     }
 
-    fn lacks_ghosts(&self, plan: &Plan, number: usize) -> bool {
+    /// Tells whether an array's layout has neither ghosts nor padding.
+    fn layout_is_dense(&self, plan: &Plan, number: usize) -> bool {
         let layout = plan.layout(self.side(number));
         layout.is_ok_and(|(layout, _)| layout.len() == layout.count().iter().product::<usize>())
     }
@@ -152,10 +155,11 @@ extern "C" fn gridloom_run_for_fortran(
         let action = action(code, components)?;
         let sources = if let Action::Forward | Action::Backward = action { from_count } else { 0 };
         let (from, to) = (from.get("from", sources)?, to.get("to", to_count)?);
-        let mut arguments = Run { action, components, form, from, to }.arguments(plan)?;
-        // Only plans whose sides have one element take records.
+        let mut arguments = FortranRun { action, components, form, from, to }.arguments(plan)?;
+        // A plan that takes records has the same element on both sides.
         let element = plan.layout(0).ok().map(|(_, element)| element);
-        let memories = arguments.iter_mut().map(|it| it.contiguous().memory_for(element));
+        let memories =
+            arguments.iter_mut().map(|argument| argument.contiguous().memory_for(element));
         let memories = memories.collect::<Result<Vec<Memory>>>()?;
         Ok((action, sources, arguments, memories))
     };
@@ -165,7 +169,8 @@ extern "C" fn gridloom_run_for_fortran(
             let (action, sources, mut arguments, memories) =
                 prepare(plan).map_err(|reason| plan.refuse(reason))?;
             let ((from, to), is_start) = (memories.split_at(sources), form == START_ON_LISTS);
-            // SAFETY: the copies outlive a run, and a start has none. The caller keeps the other arrays.
+            // SAFETY: the copies outlive a run, and a start has none. The Fortran module requires
+            // the caller to leave the other arrays to the run until its finish.
             unsafe { plan.run(&Call { action, from, to, may_be_stacked: true, is_start }) }?;
             // SAFETY: these are the arrays that the caller gave to be written.
             arguments[sources..].iter_mut().for_each(|argument| unsafe { argument.write_back() });

@@ -1,41 +1,49 @@
 //! A Fortran array, whose elements need not follow each other in memory.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::ptr;
 
 use gridloom::Result;
 
 use crate::boundary::{Array, element, invalid};
 
-/// Fortran's limit.
-pub const MOST_DIMENSIONS: usize = 15;
+/// The most dimensions that Fortran allows an array.
+pub const MAX_DIMENSIONS: usize = 15;
 
 /// The rank that `fortran/descriptors.c` gives an array whose last extent is unknown.
 const ASSUMED_SIZE: c_int = -1;
 /// The rank that `fortran/c.f90` gives an array whose address is unknown.
 const UNLOCATED: c_int = -2;
 
-/// The module's `gridloom_array`. One that the caller has filled in has rank 0, and is contiguous.
+/// The Fortran module's `gridloom_array`. If the caller has filled it in by hand, it has rank 0 and
+/// is contiguous.
 #[repr(C)]
 pub struct Section {
-    pub address: usize,
+    data: *mut c_void,
     pub len: usize,
     pub dtype: c_int,
     rank: c_int,
-    extents: [usize; MOST_DIMENSIONS],
-    /// In bytes, since the stride of a component need not be a multiple of its size.
-    strides: [isize; MOST_DIMENSIONS],
+    extents: [usize; MAX_DIMENSIONS],
+    /// The strides in bytes, since the stride of a component need not be a multiple of its size.
+    strides: [isize; MAX_DIMENSIONS],
 }
 
-/// Where a section's elements belong in the contiguous array that the library takes. All count elements.
+/// Where a section's elements belong in the contiguous array that the library takes. The offset,
+/// strides and length count elements.
 pub struct Placement {
     pub offset: usize,
-    pub strides: [usize; MOST_DIMENSIONS],
+    pub strides: [usize; MAX_DIMENSIONS],
     /// The length of the contiguous array.
     pub len: usize,
 }
 
 impl Section {
-    /// None for a scalar, or if the caller has set `len` by hand.
+    /// Returns the address of the first element.
+    pub fn address(&self) -> usize {
+        self.data.expose_provenance()
+    }
+
+    /// Returns the extents, which are empty for a scalar, or if the caller has set `len` by hand.
     pub fn extents(&self) -> &[usize] {
         let all = self.described_extents();
         if all.iter().product::<usize>() == self.len { all } else { &[] }
@@ -49,11 +57,12 @@ impl Section {
         element(self.dtype).map_or(0, |element| element.bytes)
     }
 
+    /// Describes `len` contiguous elements of the section's dtype at `address`.
     pub fn at(&self, address: usize, len: usize) -> Array {
-        Array { address, len, dtype: self.dtype }
+        Array { data: ptr::with_exposed_provenance(address), len, dtype: self.dtype }
     }
 
-    /// An error if it is unknown which elements the array has.
+    /// Refuses an array for which it is unknown which elements it has.
     pub fn require_known(&self, name: &dyn Fn() -> String) -> Result<()> {
         let fault = if self.rank == ASSUMED_SIZE {
             "is of assumed size; pass a section with a last bound, such as a(:, 1:n)"
@@ -73,9 +82,9 @@ impl Section {
         self.rank == ASSUMED_SIZE
     }
 
-    /// The elements one after another, in Fortran's order.
+    /// Places the elements one after another, in Fortran's order.
     pub fn packed(&self) -> Placement {
-        let (mut strides, mut next) = ([0; MOST_DIMENSIONS], 1);
+        let (mut strides, mut next) = ([0; MAX_DIMENSIONS], 1);
         for (stride, extent) in strides.iter_mut().zip(self.described_extents()) {
             (*stride, next) = (next, next * extent);
         }
@@ -83,11 +92,11 @@ impl Section {
     }
 
     pub fn is_contiguous(&self) -> bool {
-        self.lies_as(&self.packed())
+        self.has_strides_of(&self.packed())
     }
 
-    /// Whether the elements are as far apart as `placement` has them.
-    pub fn lies_as(&self, placement: &Placement) -> bool {
+    /// Tells whether the elements lie as far apart as `placement` has them.
+    pub fn has_strides_of(&self, placement: &Placement) -> bool {
         let (extents, bytes) = (self.described_extents(), self.element_bytes());
         let agrees = |dimension: usize| {
             extents[dimension] == 1
@@ -108,22 +117,24 @@ impl Section {
         let bytes = self.element_bytes();
         let packed_strides = placement.strides.map(|stride| (stride * bytes) as isize);
         let mut sides = [
-            (std::ptr::with_exposed_provenance_mut(self.address), &self.strides),
+            (self.data.cast(), &self.strides),
             (packed.wrapping_add(placement.offset * bytes), &packed_strides),
         ];
         sides.rotate_left(is_back.into());
-        // SAFETY: both sides have an element at each index within the extents.
+        // SAFETY: the section and the placement both have an element at each index within the extents,
+        // in different memory.
         unsafe { copy_strided(self.extents(), sides, bytes) }
     }
 }
 
-/// Each side is a first element and the strides, and the first side is the source.
+/// Copies elements of `bytes` each from the first of `sides` to the second. Each side is its first
+/// element and its strides in bytes.
 ///
 /// # Safety
-/// Both sides are valid within `extents`, and apart.
+/// Both sides are valid within `extents`, and do not overlap.
 unsafe fn copy_strided(
     extents: &[usize],
-    sides: [(*mut u8, &[isize; MOST_DIMENSIONS]); 2],
+    sides: [(*mut u8, &[isize; MAX_DIMENSIONS]); 2],
     bytes: usize,
 ) {
     let dimension = extents.len().saturating_sub(1);
@@ -140,7 +151,7 @@ unsafe fn copy_strided(
     };
     let is_row = sides.iter().all(|(_, strides)| strides[0] == bytes as isize);
     match bytes {
-        // SAFETY: each index gives a part of both sides.
+        // SAFETY: an index below the extent selects a slice that lies within both sides.
         _ if dimension > 0 => (0..extent).for_each(|index| unsafe {
             copy_strided(&extents[..dimension], at(index), bytes);
         }),

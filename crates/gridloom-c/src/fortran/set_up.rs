@@ -1,4 +1,4 @@
-//! Files, routes and the making of gather-scatters, on Fortran's arrays.
+//! Saves, loads and routes Fortran's arrays, and makes gather-scatters from them.
 
 use std::ffi::{c_int, c_void};
 use std::path::Path;
@@ -18,11 +18,12 @@ use crate::handles::Handle;
 use crate::options::Options;
 use crate::plans::{PeerList, create, from_lists};
 
-/// The arguments of a save or a load, with `argument` to hold the array's copy if it needs one.
+/// Reads the arguments of a save or a load. `argument` holds the array's copy if it needs one.
 fn file_arguments<'a, 'b>(
     path: &'a Text,
     layout: &'a Result<Layout>,
-    (array, is_read): (&'b Section, bool),
+    array: &'b Section,
+    is_read: bool,
     argument: &mut Option<Argument<'b>>,
 ) -> Result<(&'a Path, &'a Layout, Memory)> {
     let (path, layout) = (Path::new(path.get("path")?), layout.as_ref().map_err(Error::clone)?);
@@ -44,7 +45,7 @@ extern "C" fn gridloom_save_for_fortran(
 ) -> c_int {
     guard_fortran(|| {
         let (comm, layout, mut argument) = (comm.cloned()?, layout.cloned(), None);
-        let given = file_arguments(&path, &layout, (array, true), &mut argument);
+        let given = file_arguments(&path, &layout, array, true, &mut argument);
         // SAFETY: the memory is the caller's array, or the copy that `argument` holds.
         unsafe { untyped::save(&comm, given) }
     })
@@ -59,7 +60,7 @@ extern "C" fn gridloom_load_for_fortran(
 ) -> c_int {
     guard_fortran(|| {
         let (comm, layout, mut argument) = (comm.cloned()?, layout.cloned(), None);
-        let given = file_arguments(&path, &layout, (array, false), &mut argument);
+        let given = file_arguments(&path, &layout, array, false, &mut argument);
         // SAFETY: the memory is the array that the caller gave to be written, or the copy that `argument` holds.
         unsafe { untyped::load(&comm, given) }?;
         // SAFETY: the caller gave the array to be written.
@@ -68,7 +69,8 @@ extern "C" fn gridloom_load_for_fortran(
     })
 }
 
-/// `allocate` gives `arrived` that many columns, and returns their address or null.
+/// Routes the columns of `records`. `allocate` gives `arrived` its columns, and returns their
+/// address, or null if there is no memory.
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_route_for_fortran(
     comm: Comm,
@@ -83,7 +85,7 @@ extern "C" fn gridloom_route_for_fortran(
         let record_bytes = rows * records.element_bytes();
         let read = || {
             let mut ranks = Argument::list("ranks", ranks)?;
-            // SAFETY: the module's interface takes ranks of this type.
+            // SAFETY: the module's interface declares `ranks` as default integers, which are C's `int`.
             let ranks = unsafe { ranks.values::<c_int>() };
             if let Some(place) = ranks.iter().position(|&rank| rank < 0) {
                 let (number, rank) = (place + 1, ranks[place]);
@@ -98,7 +100,7 @@ extern "C" fn gridloom_route_for_fortran(
         let given = given.map(|(all, ranks)| (unsafe { all.values() }, record_bytes, &ranks[..]));
         let bytes = untyped::route(&comm, given)?;
         let room = allocate(arrived, rows, bytes.len() / record_bytes);
-        // SAFETY: the new array has as many bytes.
+        // SAFETY: `allocate` has made room for exactly these records.
         let filled =
             (!room.is_null()).then(|| unsafe { room.copy_from(bytes.as_ptr(), bytes.len()) });
         comm.agree(filled.ok_or_else(|| out_of_memory(bytes.len(), "arrived")))
@@ -115,7 +117,7 @@ extern "C" fn gridloom_plan_gather_scatter_for_fortran(
     let mut ids: Result<_> = Argument::list("ids", ids);
     let ids = ids.as_mut().map_err(|error| error.clone());
     next_call_is_from_fortran();
-    // SAFETY: the module's interface takes ids of this type.
+    // SAFETY: the module's interface declares `ids` as 64-bit integers.
     create(comm, options, made, || ids.map(|ids| Subject::Ids(unsafe { ids.values() })))
 }
 
@@ -133,8 +135,9 @@ extern "C" fn gridloom_plan_from_lists_for_fortran(
     next_call_is_from_fortran();
     create(comm, options, made, || {
         let negative = |_| invalid(format!("entries cannot be {entries}"));
-        let lists = [sends.get("sends", send_count)?, receives.get("receives", receive_count)?];
+        let sends = sends.get("sends", send_count)?;
+        let receives = receives.get("receives", receive_count)?;
         let from_zero = |index: c_int| (index as usize).wrapping_sub(1);
-        from_lists(usize::try_from(entries).map_err(negative)?, lists, from_zero)
+        from_lists(usize::try_from(entries).map_err(negative)?, sends, receives, from_zero)
     })
 }

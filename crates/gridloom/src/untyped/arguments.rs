@@ -1,4 +1,5 @@
-//! A plan's options by name. Nothing is checked before the plan is made, where all ranks hear of it.
+//! A plan's options by name. They are checked only when the plan is made, so that all ranks get the
+//! error.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -12,21 +13,52 @@ use crate::error::require;
 use crate::options::Switch;
 use crate::{CudaStream, ErrorKind, Layout, Options, Result, Workspace};
 
+/// The value of an option in [`Arguments`].
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Value {
-    /// Lists are joined by commas, and switches are 0 or 1.
+    /// A name, a number or a path. Lists are joined by commas, and switches are 0 or 1.
     Text(OsString),
+    /// A layout, for an FFT's `input` or `output`.
     Layout(Box<Layout>),
+    /// A workspace, for the option `workspace`.
     Workspace(Workspace),
+    /// A CUDA stream, for the option `stream`, which takes nothing else.
+    Stream(CudaStream),
 }
 
+impl Value {
+    /// Writes a value as text, as in `Value::text(Norm::Ortho)`.
+    pub fn text(value: impl Display) -> Value {
+        Value::Text(value.to_string().into())
+    }
+
+    /// Writes a list as text, as in `Value::list([2, 2])`.
+    pub fn list(items: impl IntoIterator<Item: Display>) -> Value {
+        Value::text(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// The options of an untyped [`Plan`](super::Plan), by name.
+///
+/// The names are those of the methods of [`Options`] and of the typed plan's builder, except that
+/// `tuning_seconds` stands for `tuning_time`. An unknown name or a wrong value is an error when the
+/// plan is made.
 #[derive(Debug, Clone, Default)]
 pub struct Arguments {
     values: BTreeMap<String, Value>,
+    /// Options that were given with their types. A value by name overrides them.
+    typed: Options,
     /// Fortran lists the axes backwards, and numbers them from 1.
     is_fortran: bool,
-    /// The names that the plan has asked for.
+    /// The names that the plan has asked for, to list when a name is unknown.
     known: Vec<&'static str>,
+}
+
+impl From<Options> for Arguments {
+    fn from(typed: Options) -> Arguments {
+        Arguments { typed, ..Arguments::default() }
+    }
 }
 
 fn parse<T: FromStr<Err: Display + 'static>>(name: &str, text: &str) -> Result<T> {
@@ -40,14 +72,17 @@ fn parse<T: FromStr<Err: Display + 'static>>(name: &str, text: &str) -> Result<T
 }
 
 impl Arguments {
+    /// Makes empty arguments whose lists have the fastest axis first, with axes numbered from 1.
     pub fn for_fortran() -> Arguments {
         Arguments { is_fortran: true, ..Arguments::default() }
     }
 
+    /// Sets an option, and replaces any earlier value of that name.
     pub fn set(&mut self, name: &str, value: Value) {
         self.values.insert(name.into(), value);
     }
 
+    /// Removes an option, and notes that the plan knows its name.
     pub(super) fn take(&mut self, name: &'static str) -> Option<Value> {
         self.known.push(name);
         self.values.remove(name)
@@ -61,6 +96,7 @@ impl Arguments {
         }
     }
 
+    /// Removes an option that has a single value, and parses it.
     pub(super) fn one<T: FromStr<Err: Display + 'static>>(
         &mut self,
         name: &'static str,
@@ -82,7 +118,7 @@ impl Arguments {
         self.text(name)?.map(items).transpose()
     }
 
-    /// Slowest axis first.
+    /// Removes a list with an entry for each axis, and returns it with the slowest axis first.
     pub(super) fn by_axis<T: FromStr<Err: Display + 'static>>(
         &mut self,
         name: &'static str,
@@ -92,7 +128,7 @@ impl Arguments {
         Ok(list)
     }
 
-    /// Two numbers for each axis.
+    /// Removes a list with a low and a high number for each axis.
     pub(super) fn pairs(&mut self, name: &'static str) -> Result<Option<Vec<(usize, usize)>>> {
         let (low, high) = if self.is_fortran { (1, 0) } else { (0, 1) };
         let pairs = |list: Vec<usize>| {
@@ -102,7 +138,8 @@ impl Arguments {
         self.by_axis(name)?.map(pairs).transpose()
     }
 
-    /// Numbers of axes, of an array that has `axes`. Except in Fortran, -1 is the last.
+    /// Removes a list that names axes of an array that has `axes`. Except in Fortran, -1 is the
+    /// last.
     pub(super) fn axes(&mut self, name: &'static str, axes: usize) -> Result<Option<Vec<usize>>> {
         let is_fortran = self.is_fortran;
         let number = |given: isize| {
@@ -128,12 +165,12 @@ impl Arguments {
         }
     }
 
-    /// Those that every plan takes.
+    /// Removes the options that every plan takes.
     pub(super) fn options(&mut self) -> Result<Options> {
-        let mut options = Options::new();
+        let mut options = std::mem::take(&mut self.typed);
         macro_rules! read {
-            ($how:ident, $($name:ident),*) => {$(
-                if let Some(value) = self.$how(stringify!($name))? {
+            ($getter:ident, $($name:ident),*) => {$(
+                if let Some(value) = self.$getter(stringify!($name))? {
                     options = options.$name(value);
                 }
             )*};
@@ -142,9 +179,17 @@ impl Arguments {
         read!(one, threads, max_message_bytes, ranks_per_node);
         read!(switch, cuda_aware_mpi, persistent_requests, time_stages);
         read!(text, tuning_file);
-        options = self.list("allowed_methods")?.iter().fold(options, |o, l| o.allowed_methods(l));
-        options = self.list("allowed_engines")?.iter().fold(options, |o, l| o.allowed_engines(l));
-        options = self.one("stream")?.map(CudaStream).into_iter().fold(options, Options::stream);
+        if let Some(methods) = self.list("allowed_methods")? {
+            options = options.allowed_methods(&methods);
+        }
+        if let Some(engines) = self.list("allowed_engines")? {
+            options = options.allowed_engines(&engines);
+        }
+        match self.take("stream") {
+            Some(Value::Stream(stream)) => options = options.stream(stream),
+            Some(_) => return Err(wrong_kind("stream", "a CUDA stream")),
+            None => {}
+        }
         if let Some(seconds) = self.one("tuning_seconds")? {
             let limit = Duration::try_from_secs_f64(seconds);
             require!(limit.is_ok(), "tuning_seconds cannot be {seconds}");
@@ -153,7 +198,7 @@ impl Arguments {
         Ok(options)
     }
 
-    /// An error if any is left.
+    /// Refuses any option that `plan` has not asked for.
     pub(super) fn finish(mut self, plan: &str) -> Result<()> {
         self.known.sort_unstable();
         let unknown =
@@ -165,6 +210,21 @@ impl Arguments {
     }
 }
 
+/// The error for an option that has another kind of [`Value`] than `wanted`.
 pub(super) fn wrong_kind(name: &str, wanted: &str) -> crate::Error {
     ErrorKind::InvalidArgument.error(format!("{name} must be {wanted}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_stand_for_a_stream() {
+        let mut arguments = Arguments::default();
+        arguments.set("stream", Value::text(0x7000));
+        assert_eq!(arguments.options().unwrap_err().to_string(), "stream must be a CUDA stream");
+        arguments.set("stream", Value::Stream(CudaStream::default()));
+        arguments.options().unwrap();
+    }
 }
