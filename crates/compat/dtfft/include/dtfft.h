@@ -81,7 +81,7 @@ typedef struct {
   int32_t n_measure_warmup_iters;
   int32_t n_measure_iters;
   dtfft_platform_t platform;
-  dtfft_stream_t stream;
+  dtfft_stream_t stream; /* It must outlive the plans that are created with it. */
   dtfft_backend_t backend;
   dtfft_backend_t reshape_backend;
   dtfft_transpose_mode_t transpose_mode;
@@ -90,12 +90,13 @@ typedef struct {
   dtfft_compression_config_t compression_config_reshape;
 } dtfft_config_t;
 
-/* The first fills in the defaults. The second holds for plans that are created afterwards, where no
- * DTFFT_* variable overrides it. */
+/* Fills in the default configuration. */
 dtfft_error_t dtfft_create_config(dtfft_config_t* config);
+/* Configures the plans that are created afterwards, except where a DTFFT_* variable overrides it. */
 dtfft_error_t dtfft_set_config(const dtfft_config_t* config);
 
-/* Arrays have room for the allocation size. aux is never used, and may be null. */
+/* in and out must have room for the allocation size, and are left to a started call until its end.
+ * aux is never used, and may be null. */
 dtfft_error_t dtfft_execute(dtfft_plan_t plan, void* in, void* out, dtfft_execute_t type,
                             void* aux);
 dtfft_error_t dtfft_transpose(dtfft_plan_t plan, void* in, void* out, dtfft_transpose_t type,
@@ -109,15 +110,15 @@ dtfft_error_t dtfft_reshape_start(dtfft_plan_t plan, void* in, void* out, dtfft_
                                   void* aux, dtfft_request_t* request);
 dtfft_error_t dtfft_reshape_end(dtfft_plan_t plan, dtfft_request_t request);
 
-/* Sets the handle to null. */
+/* Frees a plan, and sets its handle to null. */
 dtfft_error_t dtfft_destroy(dtfft_plan_t* plan);
 
-/* Memory of the plan's platform. */
+/* These allocate and free memory on the plan's platform. */
 dtfft_error_t dtfft_mem_alloc(dtfft_plan_t plan, size_t bytes, void** memory);
 dtfft_error_t dtfft_mem_free(dtfft_plan_t plan, void* memory);
 
-/* Any pointers but all may be null. A real-to-complex plan's sizes count reals, and its output
- * counts complex numbers. */
+/* Any of the results may be null, but not all. A real-to-complex plan's sizes count reals, and its
+ * output counts complex numbers. */
 dtfft_error_t dtfft_get_local_sizes(dtfft_plan_t plan, int32_t* in_starts, int32_t* in_counts,
                                     int32_t* out_starts, int32_t* out_counts, size_t* alloc_size);
 dtfft_error_t dtfft_get_pencil(dtfft_plan_t plan, dtfft_layout_t layout, dtfft_pencil_t* pencil);
@@ -159,7 +160,7 @@ int32_t dtfft_get_version(void);
  * compiled with your program, and give the library this instead. Do not use gridloom_* yourself. */
 typedef struct {
   uintptr_t handle;
-  int ndims; /* Of its Cartesian topology; 0 with none, and -1 with another kind. */
+  int ndims; /* The Cartesian topology's dimensions; 0 with no topology, -1 with another kind. */
   int dims[3];
   int (*dims_create)(int, int, int*);
   int (*finalized)(int*);
@@ -200,7 +201,7 @@ static inline dtfft_error_t gridloom_dtfft_create_on(
                                     executor, plan);
 }
 
-/* From the whole array's shape. A Cartesian communicator gives the process grid. */
+/* These create a plan from the whole array's shape. A Cartesian communicator gives the process grid. */
 static inline dtfft_error_t dtfft_create_plan_c2c(int8_t ndims, const int32_t* dims, MPI_Comm comm,
                                                   dtfft_precision_t precision,
                                                   dtfft_effort_t effort, dtfft_executor_t executor,
@@ -217,7 +218,7 @@ static inline dtfft_error_t dtfft_create_plan_r2c(int8_t ndims, const int32_t* d
                                   effort, executor, plan);
 }
 
-/* One kind for each axis; null with DTFFT_EXECUTOR_NONE. */
+/* kinds has one entry for each axis, and may be null with DTFFT_EXECUTOR_NONE. */
 static inline dtfft_error_t dtfft_create_plan_r2r(int8_t ndims, const int32_t* dims,
                                                   const dtfft_r2r_kind_t* kinds, MPI_Comm comm,
                                                   dtfft_precision_t precision,
@@ -227,7 +228,7 @@ static inline dtfft_error_t dtfft_create_plan_r2r(int8_t ndims, const int32_t* d
                                   effort, executor, plan);
 }
 
-/* From each rank's own box. Boxes that split x are bricks. */
+/* These create a plan from each rank's own box. Boxes that split x are bricks. */
 static inline dtfft_error_t dtfft_create_plan_c2c_pencil(
     const dtfft_pencil_t* pencil, MPI_Comm comm, dtfft_precision_t precision, dtfft_effort_t effort,
     dtfft_executor_t executor, dtfft_plan_t* plan) {

@@ -2,7 +2,7 @@
 #ifndef GRIDLOOM_DTFFT_ENUMS_H
 #define GRIDLOOM_DTFFT_ENUMS_H
 
-/* dtfft_get_error_string explains each. */
+/* dtfft_get_error_string explains each code. */
 typedef enum {
   DTFFT_SUCCESS = 0,
   DTFFT_ERROR_MPI_FINALIZED = -1,
@@ -74,7 +74,7 @@ typedef enum {
 
 typedef enum { DTFFT_EXECUTE_FORWARD = 11, DTFFT_EXECUTE_BACKWARD = 12 } dtfft_execute_t;
 
-/* Those between X and Z need a Z-slab. */
+/* Transposes between X and Z need a Z-slab. */
 typedef enum {
   DTFFT_TRANSPOSE_X_TO_Y = 1,
   DTFFT_TRANSPOSE_Y_TO_X = -1,

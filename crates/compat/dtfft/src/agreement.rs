@@ -1,4 +1,5 @@
-//! Collective calls fail on all ranks or on none, so that no rank waits for one that has returned.
+//! Makes collective calls fail on all ranks or on none, so that no rank waits for one that has
+//! returned.
 
 use std::ffi::c_int;
 use std::fmt::Display;
@@ -8,11 +9,13 @@ use gridloom::Communicator;
 
 use crate::code::{Code, Result, require, warn};
 
-/// The lowest code of any rank, which is that of the earliest check among boxes. With none, `common`
-/// must be the same on all ranks; `what` names it. Collective.
+/// Returns the lowest error code of any rank, which among the checks of boxes is the earliest. If
+/// no rank has failed, `common` must be the same on all ranks, and `what` names it in the warning.
+/// Collective.
 pub fn on_all_ranks<T>(
     result: Result<T>,
-    (what, common): (impl Display, impl Hash),
+    what: impl Display,
+    common: impl Hash,
     comm: &Communicator,
 ) -> Result<T> {
     let mut hasher = DefaultHasher::new();

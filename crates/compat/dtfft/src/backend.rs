@@ -28,8 +28,8 @@ c_enum! {
 }
 
 impl Backend {
-    /// Its name in `DTFFT_BACKEND`, and what stands for it.
-    pub fn meaning(self) -> (&'static str, Method, Schedule) {
+    /// Returns the backend's name in `DTFFT_BACKEND`, and the method and schedule that serve it.
+    pub fn counterpart(self) -> (&'static str, Method, Schedule) {
         match self {
             Backend::Datatype | Backend::None => ("mpi_dt", Method::Datatype, Schedule::Auto),
             Backend::A2a => ("mpi_a2a", Method::Alltoall, Schedule::Plain),
@@ -52,17 +52,17 @@ impl Backend {
         }
     }
 
-    /// The name for what tuning has picked; `Adaptive` if dtFFT has none.
-    pub fn standing_for(method: Method, schedule: Schedule) -> Backend {
+    /// Names the backend for what tuning has picked, or `Adaptive` if dtFFT has no name for it.
+    pub fn for_method(method: Method, schedule: Schedule) -> Backend {
         let fits = |backend: &Backend| {
-            let (_, own_method, own_schedule) = backend.meaning();
+            let (_, own_method, own_schedule) = backend.counterpart();
             own_method == method && [schedule, Schedule::Auto].contains(&own_schedule)
         };
         Backend::ALL.iter().copied().find(fits).unwrap_or(Backend::Adaptive)
     }
 
     pub fn is_pipelined(self) -> bool {
-        self.meaning().2 == Schedule::Pipelined
+        self.counterpart().2 == Schedule::Pipelined
     }
 
     pub fn compresses(self) -> bool {
@@ -70,6 +70,6 @@ impl Backend {
     }
 
     pub fn needs_gpu(self) -> bool {
-        self.meaning().1.needs_gpu() || self == Backend::NcclCompressed
+        self.counterpart().1.needs_gpu() || self == Backend::NcclCompressed
     }
 }

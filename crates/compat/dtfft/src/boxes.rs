@@ -5,66 +5,68 @@ use std::ops::Range;
 
 use crate::code::{Code, Result, require};
 
-/// Ranges of x, y and z. In two dimensions z is `0..1`.
-pub type Block = [Range<usize>; 3];
+/// A box, as its ranges of x, y and z. In two dimensions z is `0..1`.
+pub type Region = [Range<usize>; 3];
 
-pub fn volume(block: &Block) -> usize {
-    block.iter().map(Range::len).product()
+pub fn volume(region: &Region) -> usize {
+    region.iter().map(Range::len).product()
 }
 
-/// Part `index` of `parts`. The last ones get the extra points.
-pub fn share(whole: &Range<usize>, parts: usize, index: usize) -> Range<usize> {
+/// Divides a range into `parts`, and returns part `index`. The last parts get the extra points.
+pub fn even_part(whole: &Range<usize>, parts: usize, index: usize) -> Range<usize> {
     let (each, shorter) = (whole.len() / parts, parts - whole.len() % parts);
     let start = |index: usize| whole.start + index * each + index.saturating_sub(shorter);
     start(index)..start(index + 1)
 }
 
-/// The shape that the boxes tile, as far as `rank` can tell from comparing its own with the others.
-/// The ranks' lowest error code is the one to report.
-pub fn tiled_shape(boxes: &[Block], rank: usize, ndims: usize) -> Result<[usize; 3]> {
+/// Returns the shape that the boxes tile, as far as `rank` can tell from comparing its box with the
+/// others. The lowest error code of any rank is the one to report.
+pub fn tiled_shape(boxes: &[Region], rank: usize, ndims: usize) -> Result<[usize; 3]> {
     let own = &boxes[rank];
-    let filled = || boxes.iter().enumerate().filter(|(_, block)| volume_of(block) > 0);
-    let others = || filled().filter(|&(other, _)| other != rank && volume_of(own) > 0);
+    let filled = || boxes.iter().enumerate().filter(|(_, region)| wide_volume(region) > 0);
+    let others = || filled().filter(|&(other, _)| other != rank && wide_volume(own) > 0);
     // dtFFT compares boxes that begin together along two axes.
     let lines = if ndims == 2 { 2..3 } else { 0..3 };
-    let is_misshapen = |(_, other): (usize, &Block)| {
+    let is_misshapen = |(_, other): (usize, &Region)| {
         lines.clone().any(|along| {
             across(along).all(|axis| other[axis].start == own[axis].start)
                 && across(along).any(|axis| other[axis] != own[axis])
         })
     };
     require(!others().any(is_misshapen), Code::PencilShapeMismatch)?;
-    let overlaps = |(_, other): (usize, &Block)| {
+    let overlaps = |(_, other): (usize, &Region)| {
         other.iter().zip(own).all(|(a, b)| a.start < b.end && b.start < a.end)
     };
     require(!others().any(overlaps), Code::PencilOverlap)?;
     let shape =
-        array::from_fn(|axis| filled().map(|(_, block)| block[axis].end).fold(0, usize::max));
-    let points = volume_of(&shape.map(|len| 0..len));
-    let held: u128 = boxes.iter().map(volume_of).sum();
+        array::from_fn(|axis| filled().map(|(_, region)| region[axis].end).fold(0, usize::max));
+    let points = wide_volume(&shape.map(|len| 0..len));
+    let held: u128 = boxes.iter().map(wide_volume).sum();
     require(held == points, Code::PencilNotContinuous)?;
     require(points > 0, Code::InvalidDimensionSize)?;
     Ok(shape)
 }
 
-/// Boxes that are not yet checked may have more points than a `usize` counts.
-fn volume_of(block: &Block) -> u128 {
-    block.iter().map(|range| range.len() as u128).product()
+/// Counts the points of an unchecked box, which may be more than a `usize` holds.
+fn wide_volume(region: &Region) -> u128 {
+    region.iter().map(|range| range.len() as u128).product()
 }
 
+/// Returns the two axes other than `along`.
 fn across(along: usize) -> impl Iterator<Item = usize> {
     (0..3).filter(move |&axis| axis != along)
 }
 
-/// Boxes that are cut by planes through the whole array.
+/// The arrangement of boxes that are cut by planes through the whole array.
 pub struct Lattice {
+    /// The number of boxes along each axis.
     pub ranks: [usize; 3],
-    /// By rank.
+    /// Each rank's index in the lattice.
     pub places: Vec<[usize; 3]>,
 }
 
 impl Lattice {
-    pub fn find(boxes: &[Block]) -> Option<Lattice> {
+    pub fn find(boxes: &[Region]) -> Option<Lattice> {
         // Each line of the lattice, as its ranks in the order of their boxes.
         let lines = [0, 1, 2].map(|along| {
             let section = |rank: usize| {

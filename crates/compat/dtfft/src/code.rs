@@ -10,7 +10,7 @@ use crate::choices::c_enum;
 pub type Result<T> = std::result::Result<T, Code>;
 
 c_enum! {
-    /// Programs may name any of these, although some never arise here.
+    /// The header's `dtfft_error_t`. Programs may name any code, although some never arise here.
     Code {
         MpiFinalized = -1, c"MPI has not been initialized, or has been finalized";
         PlanNotCreated = 1, c"The plan has not been created, or has been destroyed";
@@ -85,8 +85,8 @@ impl Code {
         if code == 0 { c"Success" } else { Code::from_c(code).map_or(c"Unknown error", Code::text) }
     }
 
-    /// `refused` is what an invalid argument means in this call. A code cannot carry the cause, so
-    /// that is printed.
+    /// Converts an error of gridloom, and prints its cause, which a code cannot carry. An invalid
+    /// argument becomes `refused`.
     pub fn of(error: Error, refused: Code) -> Code {
         warn(&error.to_string());
         match error.kind() {
@@ -108,7 +108,7 @@ pub fn require(holds: bool, otherwise: Code) -> Result<()> {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// In one write, so that the lines of several ranks do not mix.
+/// Prints a line to stderr in one write, so that the lines of several ranks do not mix.
 pub fn warn(message: &str) {
     let _ = io::stderr().write_all(format!("gridloom: {message}\n").as_bytes());
 }

@@ -1,10 +1,10 @@
 //! The boxes that dtFFT gives a rank at each stage. Nothing here communicates.
 
-use crate::boxes::{Block, Lattice, share, volume};
+use crate::boxes::{Lattice, Region, even_part, volume};
 use crate::choices::Stage;
-use crate::grid::{Rules, Seat};
+use crate::grid::{GridRules, Position};
 
-/// One rank's boxes.
+/// One rank's box at each stage of a plan.
 #[derive(Debug)]
 pub struct Decomposition {
     pub ndims: usize,
@@ -13,53 +13,60 @@ pub struct Decomposition {
     pub is_y_slab: bool,
     pub output: Stage,
     halves_x: bool,
-    /// Of the field, and of its spectrum.
+    /// The shape of the field, and the shape of its spectrum.
     shapes: [[usize; 3]; 2],
-    blocks: Vec<(Stage, Block)>,
+    regions: Vec<(Stage, Region)>,
 }
 
 impl Decomposition {
-    /// Even pencils, on a Cartesian communicator's grid or else the default one.
-    pub fn even(rules: &Rules, grid: Option<[usize; 2]>, ranks: usize, rank: usize) -> Self {
+    /// Divides the array into even pencils, on a Cartesian communicator's grid or else the default
+    /// one.
+    pub fn even(rules: &GridRules, grid: Option<[usize; 2]>, ranks: usize, rank: usize) -> Self {
         // The last resort of the default grid is no Y-slab, even if it has that shape.
         let allows_y_slab =
             rules.allows_y_slab && (grid.is_some() || rules.fitting_slabs(ranks)[0]);
         let grid = grid.unwrap_or_else(|| rules.default_grid(ranks));
-        Decomposition::new(&Rules { allows_y_slab, ..*rules }, rules.even_seat(grid, rank), None)
+        Decomposition::new(
+            &GridRules { allows_y_slab, ..*rules },
+            rules.even_position(grid, rank),
+            None,
+        )
     }
 
-    /// `boxes` has each rank's own, and they tile the shape.
-    pub fn from_boxes(rules: &Rules, boxes: &[Block], rank: usize) -> Self {
+    /// Derives the pencils from the program's `boxes`, which has one for each rank and tiles the
+    /// shape.
+    pub fn from_boxes(rules: &GridRules, boxes: &[Region], rank: usize) -> Self {
         let own = boxes[rank].clone();
         if let Some(lattice) = Lattice::find(boxes) {
             let bricks = (lattice.ranks[0] > 1).then_some((own, lattice.ranks[rules.ndims - 1]));
-            return Decomposition::new(rules, rules.seat_among(boxes, &lattice, rank), bricks);
+            return Decomposition::new(rules, rules.position_among(boxes, &lattice, rank), bricks);
         }
         // dtFFT has no answer for these, as when idle ranks give a box of no size.
-        let seat = rules.even_seat(rules.default_grid(boxes.len()), rank);
-        if boxes.iter().any(|block| volume(block) > 0 && block[0].len() < rules.shape[0]) {
-            return Decomposition::new(rules, seat, Some((own, 1)));
+        let position = rules.even_position(rules.default_grid(boxes.len()), rank);
+        if boxes.iter().any(|region| volume(region) > 0 && region[0].len() < rules.shape[0]) {
+            return Decomposition::new(rules, position, Some((own, 1)));
         }
-        let mut all = Decomposition::new(rules, seat, None);
+        let mut all = Decomposition::new(rules, position, None);
         all.replace_x_pencil(own);
         all
     }
 
-    /// `bricks` is this rank's, and their number along the last axis.
-    fn new(rules: &Rules, seat: Seat, bricks: Option<(Block, usize)>) -> Self {
-        let Seat { grid, place, pencil } = seat;
+    /// For a plan made from bricks, `bricks` has this rank's brick and the number of bricks along
+    /// the last axis.
+    fn new(rules: &GridRules, position: Position, bricks: Option<(Region, usize)>) -> Self {
+        let Position { grid, place, pencil } = position;
         let spectrum = rules.spectrum_shape();
         let [x, y, z] = spectrum.map(|len| 0..len);
-        let own_x = share(&x, grid[0], place[0]);
-        let mut blocks = vec![
+        let own_x = even_part(&x, grid[0], place[0]);
+        let mut regions = vec![
             (Stage::XPencils, pencil.clone()),
             (Stage::YPencils, [own_x.clone(), y.clone(), pencil[2].clone()]),
         ];
         if rules.halves_x {
-            blocks.push((Stage::XPencilsFourier, [x, pencil[1].clone(), pencil[2].clone()]));
+            regions.push((Stage::XPencilsFourier, [x, pencil[1].clone(), pencil[2].clone()]));
         }
         if rules.ndims == 3 {
-            blocks.push((Stage::ZPencils, [own_x, share(&y, grid[1], place[1]), z]));
+            regions.push((Stage::ZPencils, [own_x, even_part(&y, grid[1], place[1]), z]));
         }
         let is_z_slab = rules.ndims == 3 && rules.allows_z_slab && grid[0] == 1;
         let is_y_slab = rules.ndims == 3 && rules.allows_y_slab && grid[1] == 1 && !is_z_slab;
@@ -68,38 +75,38 @@ impl Decomposition {
         if let Some((own, group)) = bricks {
             // Neighbours in the grid pool the axis before the last, and split the last.
             let (last, pooled) = (rules.ndims - 1, rules.ndims - 2);
-            let mut brick = blocks[if rules.ndims == 2 { 1 } else { blocks.len() - 1 }].1.clone();
+            let mut brick = regions[if rules.ndims == 2 { 1 } else { regions.len() - 1 }].1.clone();
             let first = place[pooled] / group * group;
-            let part = |index| share(&(0..spectrum[pooled]), grid[pooled], index);
+            let part = |index| even_part(&(0..spectrum[pooled]), grid[pooled], index);
             brick[pooled] = part(first).start..part(first + group - 1).end;
-            brick[last] = share(&brick[last], group, place[pooled] - first);
-            blocks.extend([(Stage::XBricks, own), (Stage::ZBricks, brick)]);
+            brick[last] = even_part(&brick[last], group, place[pooled] - first);
+            regions.extend([(Stage::XBricks, own), (Stage::ZBricks, brick)]);
             if rules.reshapes_output && group > 1 && !is_z_slab {
                 output = Stage::ZBricks;
             }
         }
         let (ndims, halves_x, shapes) = (rules.ndims, rules.halves_x, [rules.shape, spectrum]);
-        Decomposition { ndims, grid, is_z_slab, is_y_slab, output, halves_x, shapes, blocks }
+        Decomposition { ndims, grid, is_z_slab, is_y_slab, output, halves_x, shapes, regions }
     }
 
-    fn replace_x_pencil(&mut self, own: Block) {
+    fn replace_x_pencil(&mut self, own: Region) {
         let modes = if volume(&own) > 0 { self.shapes[1][0] } else { 0 };
-        for (stage, block) in &mut self.blocks {
+        for (stage, region) in &mut self.regions {
             match stage {
-                Stage::XPencils => *block = own.clone(),
-                Stage::XPencilsFourier => *block = [0..modes, own[1].clone(), own[2].clone()],
+                Stage::XPencils => *region = own.clone(),
+                Stage::XPencilsFourier => *region = [0..modes, own[1].clone(), own[2].clone()],
                 _ => {}
             }
         }
     }
 
-    /// `None` if the plan has no such stage.
-    pub fn block(&self, wanted: Stage) -> Option<&Block> {
-        self.blocks.iter().find_map(|(stage, block)| (*stage == wanted).then_some(block))
+    /// Returns this rank's box at a stage, or `None` if the plan has no such stage.
+    pub fn region(&self, wanted: Stage) -> Option<&Region> {
+        self.regions.iter().find_map(|(stage, region)| (*stage == wanted).then_some(region))
     }
 
     pub fn has_bricks(&self) -> bool {
-        self.block(Stage::XBricks).is_some()
+        self.region(Stage::XBricks).is_some()
     }
 
     pub fn input(&self) -> Stage {
@@ -115,7 +122,7 @@ impl Decomposition {
         if self.ndims == 2 { Stage::YPencils } else { Stage::ZPencils }
     }
 
-    /// Whether a real-to-complex plan has complex numbers here.
+    /// Tells whether a real-to-complex plan has complex numbers at this stage.
     pub fn is_halved(&self, stage: Stage) -> bool {
         self.halves_x && stage >= Stage::XPencilsFourier
     }
@@ -134,10 +141,11 @@ impl Decomposition {
         (0..self.ndims).map(|step| (fastest + step) % self.ndims).collect()
     }
 
-    /// The largest box, in elements of the input's type.
+    /// Returns the size of the largest box, in elements of the input's type.
     pub fn allocation(&self) -> usize {
-        let elements =
-            |(stage, block): &(Stage, Block)| volume(block) << usize::from(self.is_halved(*stage));
-        self.blocks.iter().map(elements).fold(0, usize::max)
+        let elements = |(stage, region): &(Stage, Region)| {
+            volume(region) << usize::from(self.is_halved(*stage))
+        };
+        self.regions.iter().map(elements).fold(0, usize::max)
     }
 }

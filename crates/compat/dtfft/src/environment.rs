@@ -6,27 +6,27 @@ use std::ffi::c_int;
 use crate::backend::Backend;
 use crate::choices::{Platform, TransposeMode};
 use crate::code::warn;
-use crate::config::{Config, Switch};
+use crate::config::{CBool, Config};
 
-/// As in dtFFT, a bad value is ignored with a warning. Variables that would change nothing here are
-/// not read.
+/// Applies the variables to a configuration. As in dtFFT, a bad value is ignored with a warning.
+/// Variables that would change nothing here are not read.
 pub fn overridden(mut config: Config, should_warn: bool) -> Config {
     let variables = Variables { should_warn };
-    let off = ["0", "false", "no", "off"].map(|word| (word, Switch::OFF));
-    let switches = [off, ["1", "true", "yes", "on"].map(|word| (word, Switch::ON))].concat();
+    let off = ["0", "false", "no", "off"].map(|word| (word, CBool::OFF));
+    let switches = [off, ["1", "true", "yes", "on"].map(|word| (word, CBool::ON))].concat();
     for (name, switch) in [
-        ("ENABLE_LOG", &mut config.log),
-        ("ENABLE_Z_SLAB", &mut config.z_slab),
-        ("ENABLE_Y_SLAB", &mut config.y_slab),
-        ("ENABLE_FOURIER_RESHAPE", &mut config.fourier_reshape),
-        ("ENABLE_KERNEL_AUTOTUNE", &mut config.kernel_autotune),
-        ("ENABLE_MPI", &mut config.mpi_backends),
-        ("ENABLE_MPI_DT", &mut config.datatype_backend),
-        ("ENABLE_NCCL", &mut config.nccl_backends),
-        ("ENABLE_NVSHMEM", &mut config.nvshmem_backends),
-        ("ENABLE_PIPE", &mut config.pipelined_backends),
-        ("ENABLE_RMA", &mut config.rma_backends),
-        ("ENABLE_FUSED", &mut config.fused_backends),
+        ("ENABLE_LOG", &mut config.enable_log),
+        ("ENABLE_Z_SLAB", &mut config.enable_z_slab),
+        ("ENABLE_Y_SLAB", &mut config.enable_y_slab),
+        ("ENABLE_FOURIER_RESHAPE", &mut config.enable_fourier_reshape),
+        ("ENABLE_KERNEL_AUTOTUNE", &mut config.enable_kernel_autotune),
+        ("ENABLE_MPI", &mut config.enable_mpi_backends),
+        ("ENABLE_MPI_DT", &mut config.enable_datatype_backend),
+        ("ENABLE_NCCL", &mut config.enable_nccl_backends),
+        ("ENABLE_NVSHMEM", &mut config.enable_nvshmem_backends),
+        ("ENABLE_PIPE", &mut config.enable_pipelined_backends),
+        ("ENABLE_RMA", &mut config.enable_rma_backends),
+        ("ENABLE_FUSED", &mut config.enable_fused_backends),
     ] {
         variables.apply(name, &switches, switch);
     }
@@ -36,7 +36,8 @@ pub fn overridden(mut config: Config, should_warn: bool) -> Config {
         [("pack", TransposeMode::Pack as c_int), ("unpack", TransposeMode::Unpack as c_int)];
     variables.apply("TRANSPOSE_MODE", &modes, &mut config.transpose_mode);
     let named = Backend::ALL.iter().filter(|&&backend| backend != Backend::None);
-    let backends: Vec<_> = named.map(|&backend| (backend.meaning().0, backend as c_int)).collect();
+    let backends: Vec<_> =
+        named.map(|&backend| (backend.counterpart().0, backend as c_int)).collect();
     variables.apply("BACKEND", &backends, &mut config.backend);
     variables.apply("RESHAPE_BACKEND", &backends, &mut config.reshape_backend);
     config

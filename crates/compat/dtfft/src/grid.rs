@@ -1,16 +1,16 @@
-//! dtFFT's choice of a process grid, and of each rank's seat in it. Nothing here communicates.
+//! dtFFT's choice of a process grid, and of each rank's position in it. Nothing here communicates.
 //!
 //! The grid is P1 × P2. A plan of two dimensions is one of three with a single z and P2 = 1.
 
-use crate::boxes::{Block, Lattice, share};
+use crate::boxes::{Lattice, Region, even_part};
 
-/// Slabs on a GPU have at least this many planes, or the default grid is another.
-const LEAST_PLANES_ON_GPU: usize = 32;
+/// On a GPU, the default grid has slabs only if each gets at least this many planes.
+const MIN_PLANES_ON_GPU: usize = 32;
 /// The thickness by which dtFFT judges the ways to divide bricks into pencils.
 const THIN_PLANES: usize = 4;
 
-/// What all ranks' boxes follow from.
-pub struct Rules<'a> {
+/// The facts from which the process grid and all ranks' boxes follow.
+pub struct GridRules<'a> {
     pub ndims: usize,
     pub shape: [usize; 3],
     /// Whether the plan is real-to-complex.
@@ -24,13 +24,13 @@ pub struct Rules<'a> {
 }
 
 /// A rank's place in the grid, and its X pencil.
-pub struct Seat {
+pub struct Position {
     pub grid: [usize; 2],
     pub place: [usize; 2],
-    pub pencil: Block,
+    pub pencil: Region,
 }
 
-impl Rules<'_> {
+impl GridRules<'_> {
     pub fn spectrum_shape(&self) -> [usize; 3] {
         let [nx, ny, nz] = self.shape;
         [if self.halves_x { nx / 2 + 1 } else { nx }, ny, nz]
@@ -39,7 +39,7 @@ impl Rules<'_> {
     /// Whether slabs that split y, and slabs that split z, would be thick enough.
     pub fn fitting_slabs(&self, ranks: usize) -> [bool; 2] {
         let [nx, ny, nz] = self.spectrum_shape();
-        let needed = ranks * if self.is_on_gpu { LEAST_PLANES_ON_GPU } else { 1 };
+        let needed = ranks * if self.is_on_gpu { MIN_PLANES_ON_GPU } else { 1 };
         [needed <= nx.min(ny), needed <= nz]
     }
 
@@ -54,40 +54,48 @@ impl Rules<'_> {
         }
     }
 
-    pub fn even_seat(&self, grid: [usize; 2], rank: usize) -> Seat {
+    pub fn even_position(&self, grid: [usize; 2], rank: usize) -> Position {
         let ([x, y, z], place) = (self.shape.map(|len| 0..len), [rank / grid[1], rank % grid[1]]);
-        Seat {
+        Position {
             grid,
             place,
-            pencil: [x, share(&y, grid[0], place[0]), share(&z, grid[1], place[1])],
+            pencil: [x, even_part(&y, grid[0], place[0]), even_part(&z, grid[1], place[1])],
         }
     }
 
-    /// The lattice is that of `boxes`, which has each rank's own.
-    pub fn seat_among(&self, boxes: &[Block], lattice: &Lattice, rank: usize) -> Seat {
+    /// Finds a rank's position from the program's `boxes`, which has one for each rank and forms
+    /// `lattice`.
+    pub fn position_among(&self, boxes: &[Region], lattice: &Lattice, rank: usize) -> Position {
         let [along_y, along_z] = self.division_of_bricks(lattice.ranks[0], &boxes[0]);
-        let seat = |([_, y, z], place): (&Block, &[usize; 3])| {
+        let position = |([_, y, z], place): (&Region, &[usize; 3])| {
             let [at_y, at_z] = [place[0] / along_z, place[0] % along_z];
-            Seat {
+            Position {
                 grid: [lattice.ranks[1] * along_y, lattice.ranks[2] * along_z],
                 place: [place[1] * along_y + at_y, place[2] * along_z + at_z],
-                pencil: [0..self.shape[0], share(y, along_y, at_y), share(z, along_z, at_z)],
+                pencil: [
+                    0..self.shape[0],
+                    even_part(y, along_y, at_y),
+                    even_part(z, along_z, at_z),
+                ],
             }
         };
-        let mut seats: Vec<_> = boxes.iter().zip(&lattice.places).map(seat).collect();
-        // An empty pencil begins where its neighbour does, and dtFFT then seats them by rank.
+        let mut positions: Vec<_> = boxes.iter().zip(&lattice.places).map(position).collect();
+        // An empty pencil begins where its neighbour does, and dtFFT then orders them by rank.
         for along in 0..2 {
-            let mut sorted: Vec<_> = seats.iter_mut().collect();
-            sorted.sort_by_key(|seat| (seat.place[1 - along], seat.pencil[1 + along].start));
-            for (index, seat) in sorted.into_iter().enumerate() {
-                seat.place[along] = index % seat.grid[along];
+            let mut sorted: Vec<_> = positions.iter_mut().collect();
+            sorted.sort_by_key(|position| {
+                (position.place[1 - along], position.pencil[1 + along].start)
+            });
+            for (index, position) in sorted.into_iter().enumerate() {
+                position.place[along] = index % position.grid[along];
             }
         }
-        seats.swap_remove(rank)
+        positions.swap_remove(rank)
     }
 
-    /// Into how many parts along y and z the `ranks` bricks of a line along x divide their range.
-    fn division_of_bricks(&self, ranks: usize, first: &Block) -> [usize; 2] {
+    /// The `ranks` bricks of a line along x become pencils by dividing their common range. Returns
+    /// the number of parts along y and along z.
+    fn division_of_bricks(&self, ranks: usize, first: &Region) -> [usize; 2] {
         let [_, y, z] = first.clone().map(|range| range.len());
         if self.ndims == 3 && z > THIN_PLANES * ranks {
             return [1, ranks];

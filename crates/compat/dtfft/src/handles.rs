@@ -7,27 +7,28 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
+use crate::address::Address;
 use crate::code::{Code, Result};
 use crate::plan::Plan;
 
-static PLANS: Mutex<BTreeMap<usize, Arc<Mutex<Plan>>>> = Mutex::new(BTreeMap::new());
+static PLANS: Mutex<BTreeMap<Address, Arc<Mutex<Plan>>>> = Mutex::new(BTreeMap::new());
 
-/// For a plan or a request; never null.
-pub fn fresh() -> usize {
+/// Returns a new handle for a plan or a request, which is never null.
+pub fn fresh() -> Address {
     static NEXT: AtomicUsize = AtomicUsize::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
+    Address(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-pub fn keep(plan: Plan) -> usize {
+pub fn keep(plan: Plan) -> Address {
     let handle = fresh();
     PLANS.lock().insert(handle, Arc::new(Mutex::new(plan)));
     handle
 }
 
-pub fn find(handle: usize) -> Result<Arc<Mutex<Plan>>> {
+pub fn find(handle: Address) -> Result<Arc<Mutex<Plan>>> {
     PLANS.lock().get(&handle).cloned().ok_or(Code::PlanNotCreated)
 }
 
-pub fn take(handle: usize) -> Result<Arc<Mutex<Plan>>> {
+pub fn take(handle: Address) -> Result<Arc<Mutex<Plan>>> {
     PLANS.lock().remove(&handle).ok_or(Code::PlanNotCreated)
 }

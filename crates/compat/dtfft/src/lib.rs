@@ -2,11 +2,14 @@
 //! lists the differences.
 //!
 //! `exports` has the C functions, which find a `plan` through `handles`. A plan takes its boxes
-//! from `decomposition` and its options from `config`, and its `runner`s are gridloom's plans. Axes
-//! are listed fastest first, as in dtFFT, until `runner` turns them round.
+//! from `decomposition` and its options from `config`, and does its work with the
+//! `gridloom::untyped::Plan`s that `subplans` makes. Axes are listed fastest first, as in dtFFT,
+//! until `subplans` reverses them.
 
+mod address;
 mod agreement;
 mod arguments;
+mod arrays;
 mod backend;
 mod boxes;
 mod choices;
@@ -15,11 +18,10 @@ mod config;
 mod decomposition;
 mod environment;
 mod exports;
-mod factory;
 mod grid;
 mod handles;
 mod options;
 mod plan;
 mod report;
 mod route;
-mod runner;
+mod subplans;

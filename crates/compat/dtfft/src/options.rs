@@ -1,4 +1,4 @@
-//! A configuration and an effort as the options of gridloom's plans.
+//! Converts dtFFT's configuration and effort to the options of gridloom's plans.
 
 use std::ptr;
 
@@ -10,35 +10,37 @@ use crate::code::{Code, Result, require};
 use crate::config::Config;
 use crate::route::Operation;
 
-/// How the data of one kind of operation travels.
+/// How the data of transposes, or of reshapes, travels.
 #[derive(Debug)]
-pub struct Travel {
-    /// `None` if tuning picks it.
+pub struct ExchangeOptions {
+    /// The backend, or `None` if tuning picks it.
     pub backend: Option<Backend>,
     pub options: Options,
     pub compression: Option<Compression>,
 }
 
-impl Travel {
+impl ExchangeOptions {
     /// dtFFT tunes the backend of transposes from `Patient` on, and that of reshapes at
     /// `Exhaustive`.
-    pub fn new(operation: Operation, config: &Config, effort: Effort) -> Result<Travel> {
+    pub fn new(operation: Operation, config: &Config, effort: Effort) -> Result<ExchangeOptions> {
         let (backend, compression, tuned_from) = match operation {
-            Operation::Transpose => (config.backend, config.transpose_compression, Effort::Patient),
+            Operation::Transpose => {
+                (config.backend, config.compression_config_transpose, Effort::Patient)
+            }
             Operation::Reshape => {
-                (config.reshape_backend, config.reshape_compression, Effort::Exhaustive)
+                (config.reshape_backend, config.compression_config_reshape, Effort::Exhaustive)
             }
         };
         let options = common_options(config, effort);
         if effort >= tuned_from {
             let options = with_enabled_backends(options, config)?;
-            return Ok(Travel { backend: None, options, compression: None });
+            return Ok(ExchangeOptions { backend: None, options, compression: None });
         }
         let backend = Backend::from_c(backend).filter(|&backend| backend != Backend::None);
         let backend = backend.unwrap_or(Backend::Datatype);
         require(config.is_on_gpu() || !backend.needs_gpu(), Code::InvalidPlatformBackend)?;
-        let (_, method, schedule) = backend.meaning();
-        Ok(Travel {
+        let (_, method, schedule) = backend.counterpart();
+        Ok(ExchangeOptions {
             backend: Some(backend),
             options: options.method(method).schedule(schedule),
             compression: backend.compresses().then(|| compression.checked()).transpose()?,
@@ -54,7 +56,7 @@ fn common_options(config: &Config, effort: Effort) -> Options {
     };
     let effort = match effort {
         // Only this effort times kernels, and it leaves a backend that is named alone.
-        _ if config.kernel_autotune.is_on() => gridloom::Effort::Exhaustive,
+        _ if config.enable_kernel_autotune.is_on() => gridloom::Effort::Exhaustive,
         Effort::Estimate => gridloom::Effort::Estimate,
         Effort::Measure => gridloom::Effort::Measure,
         Effort::Patient => gridloom::Effort::Patient,
@@ -64,30 +66,32 @@ fn common_options(config: &Config, effort: Effort) -> Options {
     if !config.is_on_gpu() {
         return options.device(Device::Cpu);
     }
-    // SAFETY: the program has given it as a stream for its plans.
-    let stream = unsafe { CudaStream::from_raw(ptr::with_exposed_provenance_mut(config.stream)) };
+    // SAFETY: `dtfft_config_t` requires `stream` to be a stream that outlives the plans made with it.
+    let stream = unsafe { CudaStream::from_raw(ptr::with_exposed_provenance_mut(config.stream.0)) };
     options.device(Device::Cuda).stream(stream)
 }
 
 fn with_enabled_backends(options: Options, config: &Config) -> Result<Options> {
-    let (mpi, gpu) = (config.mpi_backends.is_on(), config.is_on_gpu());
+    let (mpi, gpu) = (config.enable_mpi_backends.is_on(), config.is_on_gpu());
     let methods = [
-        (Method::Datatype, config.datatype_backend.is_on()),
+        (Method::Datatype, config.enable_datatype_backend.is_on()),
         (Method::Shared, mpi),
         (Method::P2p, mpi),
         (Method::Alltoall, mpi),
-        (Method::Rma, mpi && config.rma_backends.is_on()),
-        (Method::Nccl, gpu && config.nccl_backends.is_on()),
-        (Method::Nvshmem, gpu && config.nvshmem_backends.is_on()),
+        (Method::Rma, mpi && config.enable_rma_backends.is_on()),
+        (Method::Nccl, gpu && config.enable_nccl_backends.is_on()),
+        (Method::Nvshmem, gpu && config.enable_nvshmem_backends.is_on()),
     ];
-    let enabled: Vec<_> = methods.iter().filter(|(_, is_on)| *is_on).map(|pair| pair.0).collect();
+    let enabled: Vec<_> =
+        methods.iter().filter(|(_, is_on)| *is_on).map(|&(method, _)| method).collect();
     require(!enabled.is_empty(), Code::BackendsDisabled)?;
     // gridloom tunes over all schedules or keeps to one.
-    let schedule = match (config.pipelined_backends.is_on(), config.fused_backends.is_on()) {
-        (true, true) => Schedule::Auto,
-        (true, false) => Schedule::Pipelined,
-        (false, true) => Schedule::Fused,
-        (false, false) => Schedule::Plain,
-    };
+    let schedule =
+        match (config.enable_pipelined_backends.is_on(), config.enable_fused_backends.is_on()) {
+            (true, true) => Schedule::Auto,
+            (true, false) => Schedule::Pipelined,
+            (false, true) => Schedule::Fused,
+            (false, false) => Schedule::Plain,
+        };
     Ok(options.method(Method::Auto).allowed_methods(&enabled).schedule(schedule))
 }

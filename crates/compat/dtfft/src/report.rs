@@ -21,17 +21,20 @@ pub fn print_plan(plan: &Plan) {
         "gridloom's own plans follow, with their axes slowest first".into(),
     ];
     lines.extend(
-        plan.runners.iter().map(|(purpose, runner)| format!("{}: {runner}", name(purpose))),
+        plan.subplans.iter().map(|(purpose, subplan)| format!("{}: {subplan}", name(purpose))),
     );
     print(plan, &lines);
 }
 
 pub fn print_compression(plan: &Plan) -> Result<()> {
-    let travels = [&plan.arguments.transposes, &plan.arguments.reshapes];
-    require(travels.iter().any(|travel| travel.compression.is_some()), Code::CompressionNotUsed)?;
+    let both = [&plan.arguments.transposes, &plan.arguments.reshapes];
+    require(
+        both.iter().any(|exchange_options| exchange_options.compression.is_some()),
+        Code::CompressionNotUsed,
+    )?;
     let mut lines = vec!["compression of what rank 0 has sent:".into()];
-    for (purpose, runner) in &plan.runners {
-        for exchange in runner.report().exchanges {
+    for (purpose, subplan) in &plan.subplans {
+        for exchange in subplan.typed_report().exchanges {
             let line = |ratio| format!("  {}, {}: {ratio:.2} times", name(purpose), exchange.name);
             lines.extend(exchange.compression_ratio.map(line));
         }

@@ -6,7 +6,7 @@ use crate::choices::Stage;
 use crate::code::{Code, Result, require};
 use crate::decomposition::Decomposition;
 
-/// Each has its own backend.
+/// dtFFT's two kinds of redistribution, each of which has its own backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     Transpose,
@@ -24,7 +24,7 @@ impl Route {
         Route { from: self.to, to: self.from }
     }
 
-    /// The same stages, in the order of a forward transform.
+    /// Returns the route between these stages in the order of a forward transform.
     pub fn forward(self) -> Route {
         self.min(self.reversed())
     }
@@ -49,7 +49,7 @@ impl Operation {
         }
     }
 
-    /// For one of its [`types`](Self::types).
+    /// Returns the route that one of the operation's [`types`](Self::types) names.
     pub fn route(self, number: c_int, boxes: &Decomposition) -> Result<Route> {
         let (first, last) = (boxes.first_pencil(), boxes.last_pencil());
         let (from, to) = match number {

@@ -6,6 +6,11 @@ use super::plan::{Operation, Plan, any};
 use crate::{ExchangeReport, Fft, TuningTrial};
 
 impl Plan {
+    /// Returns the plan's exchanges, its tuning, and what its runs have measured so far.
+    pub fn typed_report(&self) -> crate::Report {
+        any!(self.operation(), plan => plan.report())
+    }
+
     /// The report, with the plan's other figures, as JSON.
     pub fn report(&self) -> String {
         let report = any!(self.operation(), plan => plan.report());

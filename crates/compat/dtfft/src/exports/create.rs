@@ -6,7 +6,8 @@ use std::{array, mem, slice};
 use gridloom::Communicator;
 
 use super::{Out, Pencil, boundary, required};
-use crate::arguments::{Extent, Given, Ranks, agree};
+use crate::address::Address;
+use crate::arguments::{Extent, MpiComm, RawArguments, agree};
 use crate::choices::{Executor, Family};
 use crate::code::{Code, Result, require};
 use crate::config::Config;
@@ -26,7 +27,7 @@ extern "C" fn dtfft_set_config(config: Option<&Config>) -> c_int {
     boundary(|| required(config)?.make_current())
 }
 
-/// Behind all six `dtfft_create_plan_*` of the header. `pencil` is null unless it gives the extent.
+/// Serves all six `dtfft_create_plan_*` of the header. `pencil` is null unless it gives the extent.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gridloom_dtfft_create_plan(
     family: c_int,
@@ -34,27 +35,27 @@ unsafe extern "C" fn gridloom_dtfft_create_plan(
     dims: *const i32,
     pencil: *const Pencil,
     kinds: *const c_int,
-    ranks: Option<&Ranks>,
+    mpi: Option<&MpiComm>,
     precision: c_int,
     effort: c_int,
     executor: c_int,
-    handle: Out<usize>,
+    handle: Out<Address>,
 ) -> c_int {
     boundary(|| {
-        let ranks = required(ranks)?;
-        // SAFETY: the header has made it from a communicator that MPI has just accepted.
-        let comm = unsafe { Communicator::from_mpi(ranks.handle) }?;
-        // SAFETY: the pointers are as the header says.
+        let mpi = required(mpi)?;
+        // SAFETY: the header has taken the handle from a communicator that MPI has just accepted.
+        let comm = unsafe { Communicator::from_mpi(mpi.handle) }?;
+        // SAFETY: the header requires `dims` to have `ndims` entries, and `pencil` to be set.
         let given = unsafe { extent(ndims, dims, pencil) }.and_then(|(ndims, extent)| {
             require(handle.is_some(), Code::InvalidUsage)?;
             let has_kinds = !kinds.is_null() && executor != Executor::None as c_int;
-            // SAFETY: there is one for each axis.
+            // SAFETY: with an executor, the header requires a kind for each axis.
             let kinds = has_kinds.then(|| unsafe { slice::from_raw_parts(kinds, ndims) }.to_vec());
             let family = required(Family::from_c(family))?;
-            Ok(Given { family, ndims, extent, kinds, precision, effort, executor })
+            Ok(RawArguments { family, ndims, extent, kinds, precision, effort, executor })
         });
-        let plan = Plan::new(agree(given, ranks, &comm)?, *ranks, comm)?;
-        if plan.config.log.is_on() {
+        let plan = Plan::new(agree(given, mpi, &comm)?, *mpi, comm)?;
+        if plan.config.enable_log.is_on() {
             report::print_plan(&plan);
         }
         required(handle)?.write(handles::keep(plan));
@@ -62,12 +63,14 @@ unsafe extern "C" fn gridloom_dtfft_create_plan(
     })
 }
 
-/// Reads no more than a program must set: not a pencil's `dim` and `size`, nor an unused axis.
+/// Reads the number of axes and the extent. It reads no more than a program must set: not a
+/// pencil's `dim` and `size`, nor an unused axis.
 ///
 /// # Safety
-/// Each pointer is null or as the header says.
+/// `dims` is null or has `ndims` entries. `pencil` is null, or has its `ndims` and that many starts
+/// and counts set.
 unsafe fn extent(ndims: i8, dims: *const i32, pencil: *const Pencil) -> Result<(usize, Extent)> {
-    // SAFETY: as promised; a list has an entry for each axis.
+    // SAFETY: both pointers are checked for null, and only `ndims` entries of a list are read.
     unsafe {
         let read = |list: *const i32, ndims, unused| {
             array::from_fn(|axis| if axis < ndims { list.add(axis).read() } else { unused })
@@ -86,9 +89,9 @@ unsafe fn extent(ndims: i8, dims: *const i32, pencil: *const Pencil) -> Result<(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn dtfft_destroy(handle: Option<&mut usize>) -> c_int {
+extern "C" fn dtfft_destroy(handle: Option<&mut Address>) -> c_int {
     boundary(|| {
         let plan = handles::take(mem::take(required(handle)?))?;
-        plan.lock().ranks.require_running()
+        plan.lock().mpi.require_running()
     })
 }

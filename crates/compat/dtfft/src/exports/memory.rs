@@ -1,4 +1,4 @@
-//! Memory on a plan's platform.
+//! Allocates and frees memory on a plan's platform.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -8,15 +8,17 @@ use gridloom::{Array, DeviceArray};
 use parking_lot::Mutex;
 
 use super::{Out, required, with_plan};
+use crate::address::Address;
 use crate::code::{Code, require};
 
-/// By address. Programs keep arrays after destroying the plan that gave them, so no plan owns them.
-static ALLOCATIONS: Mutex<BTreeMap<usize, Box<dyn Any + Send>>> = Mutex::new(BTreeMap::new());
+/// The owner of each allocation. Programs keep arrays after destroying their plan, so no plan owns
+/// them.
+static ALLOCATIONS: Mutex<BTreeMap<Address, Box<dyn Any + Send>>> = Mutex::new(BTreeMap::new());
 
 #[unsafe(no_mangle)]
-extern "C" fn dtfft_mem_alloc(handle: usize, bytes: usize, memory: Out<usize>) -> c_int {
+extern "C" fn dtfft_mem_alloc(handle: Address, bytes: usize, memory: Out<Address>) -> c_int {
     with_plan(handle, |plan| {
-        let address = required(memory)?.write(0);
+        let address = required(memory)?.write(Address::NULL);
         require(bytes > 0, Code::InvalidAllocBytes)?;
         let failed = |error| Code::of(error, Code::AllocFailed);
         let (start, owner): (_, Box<dyn Any + Send>) = if plan.config.is_on_gpu() {
@@ -26,16 +28,16 @@ extern "C" fn dtfft_mem_alloc(handle: usize, bytes: usize, memory: Out<usize>) -
             let mut array = Array::<u8>::zeros(bytes).map_err(failed)?;
             (array.as_mut_ptr(), Box::new(array))
         };
-        *address = start.expose_provenance();
+        *address = Address(start.expose_provenance());
         ALLOCATIONS.lock().insert(*address, owner);
         Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn dtfft_mem_free(handle: usize, address: usize) -> c_int {
+extern "C" fn dtfft_mem_free(handle: Address, address: Address) -> c_int {
     with_plan(handle, |_| {
-        require(address != 0, Code::InvalidUsage)?;
+        require(!address.is_null(), Code::InvalidUsage)?;
         let owner = ALLOCATIONS.lock().remove(&address);
         require(owner.is_some(), Code::FreeFailed)
     })

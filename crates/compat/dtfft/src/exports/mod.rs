@@ -1,5 +1,5 @@
-//! The functions of `dtfft.h`, which documents them. A pointer that is not null is valid as the
-//! header says; handles, requests and arrays arrive as addresses.
+//! The functions of `dtfft.h`, which documents them. The header requires each pointer to be null or
+//! valid.
 
 mod create;
 mod memory;
@@ -11,25 +11,27 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::address::Address;
 use crate::code::{Code, Result};
 use crate::handles;
 use crate::plan::Plan;
 
-/// Where C wants a result.
+/// A pointer through which a C function returns a value.
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
-/// The body of a C function, with the caller's floating-point traps off and its flags kept.
+/// Runs the body of a C function, with the caller's floating-point traps off and its flags kept.
 fn boundary(body: impl FnOnce() -> Result<()>) -> c_int {
     gridloom::internal::masked(|| unmasked_boundary(body))
 }
 
-/// The same for work on the caller's own data. A panic has printed its message, and goes no further.
+/// Runs the body of a C function in the caller's floating-point environment, for arithmetic on the
+/// caller's data. A panic, which has printed its message, becomes an error code.
 fn unmasked_boundary(body: impl FnOnce() -> Result<()>) -> c_int {
     let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Code::InvalidUsage));
     result.map_or_else(|code| code as c_int, |()| 0)
 }
 
-fn with_plan(handle: usize, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
+fn with_plan(handle: Address, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
     boundary(|| body(&mut handles::find(handle)?.lock()))
 }
 

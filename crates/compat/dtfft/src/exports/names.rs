@@ -1,4 +1,4 @@
-//! What needs no plan: the version, and the names and properties of constants.
+//! The functions that need no plan: the version, and the names and properties of constants.
 
 use std::ffi::{c_char, c_int};
 

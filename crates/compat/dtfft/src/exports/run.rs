@@ -3,79 +3,127 @@
 use std::ffi::c_int;
 
 use super::{Out, required, unmasked_boundary};
+use crate::address::Address;
+use crate::arrays::InOut;
 use crate::code::Result;
 use crate::handles;
 use crate::plan::Plan;
 use crate::route::Operation;
-use crate::runner::Arrays;
 
-fn with_running_plan(handle: usize, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
-    let run = |plan: &mut Plan| plan.ranks.require_running().and_then(|()| body(plan));
+fn with_running_plan(handle: Address, body: impl FnOnce(&mut Plan) -> Result<()>) -> c_int {
+    let run = |plan: &mut Plan| plan.mpi.require_running().and_then(|()| body(plan));
     unmasked_boundary(|| run(&mut handles::find(handle)?.lock()))
+}
+
+fn run(
+    handle: Address,
+    function: &str,
+    operation: Operation,
+    number: c_int,
+    arrays: InOut,
+    aux: Address,
+) -> c_int {
+    with_running_plan(handle, |plan| {
+        let checked = plan.checked_route(operation, number, arrays, aux);
+        plan.run(plan.agreed(checked, function, number)?, arrays)
+    })
+}
+
+fn start(
+    handle: Address,
+    function: &str,
+    operation: Operation,
+    number: c_int,
+    arrays: InOut,
+    aux: Address,
+    request: Out<Address>,
+) -> c_int {
+    with_running_plan(handle, |plan| {
+        let request = required(request).map(|request| request.write(Address::NULL));
+        let checked = request
+            .and_then(|request| Ok((request, plan.checked_route(operation, number, arrays, aux)?)));
+        let (request, route) = plan.agreed(checked, function, number)?;
+        *request = plan.start(route, arrays)?;
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dtfft_execute(
-    handle: usize,
-    source: usize,
-    target: usize,
+    handle: Address,
+    source: Address,
+    target: Address,
     direction: c_int,
-    aux: usize,
+    aux: Address,
 ) -> c_int {
-    // SAFETY: that is what the header asks of the arrays.
-    let arrays = unsafe { Arrays::new(source, target) };
+    // SAFETY: the header requires arrays of the allocation size, which the program leaves to the run.
+    let arrays = unsafe { InOut::new(source, target) };
     with_running_plan(handle, |plan| {
         let checked = plan.checked_direction(direction, arrays, aux);
         plan.execute(plan.agreed(checked, "dtfft_execute", direction)?, arrays)
     })
 }
 
-/// The blocking call of an operation, its start and its end.
-macro_rules! moves {
-    ($operation:expr, $run:ident, $start:ident, $end:ident) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $run(
-            handle: usize,
-            source: usize,
-            target: usize,
-            number: c_int,
-            aux: usize,
-        ) -> c_int {
-            // SAFETY: that is what the header asks of the arrays.
-            let arrays = unsafe { Arrays::new(source, target) };
-            with_running_plan(handle, |plan| {
-                let checked = plan.checked_route($operation, number, arrays, aux);
-                plan.run(plan.agreed(checked, stringify!($run), number)?, arrays)
-            })
-        }
-
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $start(
-            handle: usize,
-            source: usize,
-            target: usize,
-            number: c_int,
-            aux: usize,
-            request: Out<usize>,
-        ) -> c_int {
-            // SAFETY: as above.
-            let arrays = unsafe { Arrays::new(source, target) };
-            with_running_plan(handle, |plan| {
-                let checked = required(request).map(|at| at.write(0)).and_then(|request| {
-                    Ok((request, plan.checked_route($operation, number, arrays, aux)?))
-                });
-                let (request, route) = plan.agreed(checked, stringify!($start), number)?;
-                *request = plan.start(route, arrays)?;
-                Ok(())
-            })
-        }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $end(handle: usize, request: usize) -> c_int {
-            with_running_plan(handle, |plan| plan.end($operation, request))
-        }
-    };
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_transpose(
+    handle: Address,
+    source: Address,
+    target: Address,
+    number: c_int,
+    aux: Address,
+) -> c_int {
+    // SAFETY: the header requires arrays of the allocation size, which the program leaves to the run.
+    let arrays = unsafe { InOut::new(source, target) };
+    run(handle, "dtfft_transpose", Operation::Transpose, number, arrays, aux)
 }
 
-moves!(Operation::Transpose, dtfft_transpose, dtfft_transpose_start, dtfft_transpose_end);
-moves!(Operation::Reshape, dtfft_reshape, dtfft_reshape_start, dtfft_reshape_end);
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_transpose_start(
+    handle: Address,
+    source: Address,
+    target: Address,
+    number: c_int,
+    aux: Address,
+    request: Out<Address>,
+) -> c_int {
+    // SAFETY: the header requires arrays of the allocation size, which the program leaves to the run.
+    let arrays = unsafe { InOut::new(source, target) };
+    start(handle, "dtfft_transpose_start", Operation::Transpose, number, arrays, aux, request)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_transpose_end(handle: Address, request: Address) -> c_int {
+    with_running_plan(handle, |plan| plan.end(Operation::Transpose, request))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_reshape(
+    handle: Address,
+    source: Address,
+    target: Address,
+    number: c_int,
+    aux: Address,
+) -> c_int {
+    // SAFETY: the header requires arrays of the allocation size, which the program leaves to the run.
+    let arrays = unsafe { InOut::new(source, target) };
+    run(handle, "dtfft_reshape", Operation::Reshape, number, arrays, aux)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dtfft_reshape_start(
+    handle: Address,
+    source: Address,
+    target: Address,
+    number: c_int,
+    aux: Address,
+    request: Out<Address>,
+) -> c_int {
+    // SAFETY: the header requires arrays of the allocation size, which the program leaves to the run.
+    let arrays = unsafe { InOut::new(source, target) };
+    start(handle, "dtfft_reshape_start", Operation::Reshape, number, arrays, aux, request)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dtfft_reshape_end(handle: Address, request: Address) -> c_int {
+    with_running_plan(handle, |plan| plan.end(Operation::Reshape, request))
+}

@@ -133,7 +133,7 @@ def compare(libraries, seed, tally):
     if ours.code == 0:
         facts, their_facts = ours.facts(), theirs.facts()
         if facts[f"layout {X_BRICKS}"] != "error 16" and case.backend[1] != "mpi_dt":
-            # Ours may be larger there.
+            # gridloom's sizes may be larger there.
             their_facts |= {name: max(facts[name], their_facts[name]) for name in AUX_GETTERS}
         require_equal(facts, their_facts, context)
         require_equal(refusals(ours), refusals(theirs), context)
