@@ -20,7 +20,7 @@ typedef struct {
   size_t index[GRIDLOOM_MAX_AXES], number, place;
 } point;
 
-/* False if the box has no such point. */
+/* Finds a box's nth point, and returns false if there is none. */
 static inline bool nth_point(const gridloom_box *box, size_t n, point *found) {
   size_t scale = 1;
   found->number = found->place = 0;

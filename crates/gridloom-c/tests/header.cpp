@@ -48,6 +48,18 @@ static void ffts(const Communicator &comm) {
   }
   fft.backward(spectrum, {u.data(), u.size()});
   FOR_POINTS(p, in) EXPECT(std::abs(u[p.place] - 48 * (p.number == 10)) < 1e-13);
+  // The field is now 48 times the impulse.
+  auto started = fft.output().zeros<Complex>();
+  fft.start(GRIDLOOM_FORWARD, {u}, {started});
+  while (!fft.test()) continue;
+  fft.finish();
+  FOR_POINTS(p, out) {
+    const size_t i = p.index[0] - out.start[0], j = p.index[1] - out.start[1];
+    EXPECT(std::abs(started[p.place] - std::polar(48.0, -k0[i] - 2 * k1[j])) < 1e-12);
+  }
+  fft.start(GRIDLOOM_BACKWARD, {started}, {u});
+  fft.finish();
+  FOR_POINTS(p, in) EXPECT(std::abs(u[p.place] - 48 * 48 * (p.number == 10)) < 1e-11);
   EXPECT(fft.report().find("\"threads\":") != std::string::npos && !fft.describe().empty());
   THROWS(GRIDLOOM_ERROR_ARGUMENT, "null", first.describe());
   THROWS(GRIDLOOM_ERROR_ARGUMENT, "pigeon", Fft<float>(comm, {4}, Options().set("method", comm.rank() ? "p2p" : "pigeon")));

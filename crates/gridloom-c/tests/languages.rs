@@ -50,7 +50,7 @@ fn main() {
     gridloom_testkit::main(tests)
 }
 
-/// Where the library is installed. It is moved there afterwards, which must do no harm.
+/// Installs the library once, and returns its prefix. The prefix is moved, which must do no harm.
 fn prefix() -> Result<&'static Path, Missing> {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
         let [first, prefix] =
@@ -69,7 +69,7 @@ fn prefix() -> Result<&'static Path, Missing> {
     Ok(&PREFIX)
 }
 
-/// The folder of the program `a.out`.
+/// Compiles a program, and returns the folder that holds it as `a.out`.
 fn compiled(mpi: Mpi, wrapper: &str, flags: &str, sources: &[&str]) -> Result<TempDir, Missing> {
     let package = if wrapper == "mpifort" { "gridloom-fortran" } else { "gridloom" };
     let mut ask = Command::new("pkg-config");

@@ -36,8 +36,10 @@ contains
     type(gridloom_options) :: options
     type(gridloom_box) :: out
     integer, allocatable :: numbers(:, :, :), modes(:)
-    real(c_float), allocatable :: u(:, :, :)
-    complex(c_float_complex), allocatable :: spectrum(:, :, :)
+    real(c_float), allocatable, target, asynchronous :: u(:, :, :)
+    complex(c_float_complex), allocatable, target, asynchronous :: spectrum(:, :, :), started(:, :, :)
+    complex(c_double_complex) :: wanted
+    logical :: is_done
     real(c_double), allocatable :: k1(:), k2(:), k3(:), weights(:)
     integer :: i, j, k, at(3)
     call gridloom_options_set(options, "grid", [1, ranks, 1])
@@ -57,6 +59,14 @@ contains
     allocate (u, source=merge(1.0, 0.0, numbers == 1 + 2*8 + 3*40))
     allocate (spectrum(out%lower(1):out%upper(1), out%lower(2):out%upper(2), out%lower(3):out%upper(3)))
     call gridloom_forward(fft, u, spectrum)
+    allocate (started, mold=spectrum)
+    started = 0
+    call gridloom_start(fft, GRIDLOOM_DO_FORWARD, [gridloom_array(u)], [gridloom_array(started)])
+    is_done = .false.
+    do while (.not. is_done)
+      call gridloom_test(fft, is_done)
+    end do
+    call gridloom_finish(fft)
     call gridloom_fft_wavenumbers(fft, 1, 8.0_c_double, k1)
     call gridloom_fft_wavenumbers(fft, 2, 5.0_c_double, k2)
     call gridloom_fft_wavenumbers(fft, 3, 6.0_c_double, k3)
@@ -68,12 +78,16 @@ contains
       do j = out%lower(2), out%upper(2)
         do i = out%lower(1), out%upper(1)
           at(out%order) = [i, j, k]
-          EXPECT(abs(spectrum(i, j, k) - exp((0, -1)*(k1(at(1)) + 2*k2(at(2)) + 3*k3(at(3))))) < 1e-5)
+          wanted = exp((0, -1)*(k1(at(1)) + 2*k2(at(2)) + 3*k3(at(3))))
+          EXPECT(abs(spectrum(i, j, k) - wanted) < 1e-5 .and. abs(started(i, j, k) - wanted) < 1e-5)
         end do
       end do
     end do
     call gridloom_backward(fft, 2*spectrum, u)
     EXPECT(all(abs(u - merge(2, 0, numbers == 137)) < 1e-5))
+    call gridloom_start(fft, GRIDLOOM_DO_BACKWARD, [gridloom_array(started)], [gridloom_array(u)])
+    call gridloom_finish(fft)
+    EXPECT(all(abs(u - merge(1, 0, numbers == 137)) < 1e-5))
     call gridloom_destroy(fft)
   end subroutine
 

@@ -6,7 +6,7 @@ program sections
   use mpi_f08
   implicit none
   integer, parameter :: dp = c_double, n(3) = [8, 6, 4]
-  ! Its size is no multiple of a complex value's.
+  ! This type's size is no multiple of a complex value's.
   type :: cell
     real(dp) :: a = 0, b = 100
     complex(dp) :: z = 0

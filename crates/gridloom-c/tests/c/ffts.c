@@ -45,7 +45,7 @@ static double complex kernel(char kind, double n, double j, double k) {
   return kind == 's' ? 2 * sin(PI * (k + 1) * (j + 1) / (n + 1)) : j == k;
 }
 
-/* `whole` is the field's, which padding makes larger than the trial's shape. */
+/* Sums one mode by its definition. `whole` is the field's box, which padding makes larger than the trial's shape. */
 static double complex defined(const trial *t, const gridloom_box *whole, size_t field, const size_t *index) {
   double complex sum = 0, factors[3][16];
   for (int a = 0; a < 3; a++) {
@@ -57,6 +57,17 @@ static double complex defined(const trial *t, const gridloom_box *whole, size_t 
     sum += sample(t, field, p.number) * factors[0][p.index[0]] * factors[1][p.index[1]] * factors[2][p.index[2]];
   }
   return sum * t->scale;
+}
+
+/* Runs the plan at once, or else by a start, tests and a finish. */
+static void transform(gridloom_plan plan, bool is_started, int action, size_t count, const gridloom_array *from,
+                      const gridloom_array *to) {
+  OK((is_started ? gridloom_start : gridloom_run)(plan, action, 1, count, from, to));
+  if (!is_started) return;
+  REFUSED("in flight", gridloom_run(plan, action, 1, count, from, to));
+  /* A backward start is finished without any test. */
+  for (bool is_done = action == GRIDLOOM_BACKWARD; !is_done;) OK(gridloom_test(plan, &is_done));
+  OK(gridloom_finish(plan));
 }
 
 static void check(group all, trial t) {
@@ -89,21 +100,23 @@ static void check(group all, trial t) {
   for (size_t f = 0; f < t.fields; f++) {
     FOR_POINTS(p, box[0]) put(t.dtype, data[0], f * apart[0] + p.place, sample(&t, f, p.number));
   }
-  /* Truncation loses part of the field, so the way back is checked by going forward again. */
-  for (int round = 0; round < 2; round++) {
-    OK(gridloom_run(plan, GRIDLOOM_FORWARD, 1, count, arrays[0], arrays[1]));
+  /* Truncation loses part of the field, so each way back is checked by going forward again. */
+  for (int trip = 0; trip < 3; trip++) {
+    const bool is_started = trip == 1;
+    if (data[0] != data[1] && data[1]) memset(data[1], 0, t.fields * apart[1] * bytes_of(t.spectrum));
+    transform(plan, is_started, GRIDLOOM_FORWARD, count, arrays[0], arrays[1]);
     for (size_t f = 0; f < t.fields; f++) FOR_POINTS(p, box[1]) {
       EXPECT(cabs(get(t.spectrum, data[1], f * apart[1] + p.place) - defined(&t, &whole, f, p.index)) < tolerance);
       modes++;
     }
     if (data[0] != data[1] && data[0]) memset(data[0], 0, t.fields * apart[0] * bytes_of(t.dtype));
-    OK(gridloom_run(plan, GRIDLOOM_BACKWARD, 1, count, arrays[1], arrays[0]));
+    transform(plan, is_started, GRIDLOOM_BACKWARD, count, arrays[1], arrays[0]);
     for (size_t f = 0; f < t.fields && !is_padded; f++) FOR_POINTS(p, box[0]) {
       EXPECT(cabs(get(t.dtype, data[0], f * apart[0] + p.place) - sample(&t, f, p.number)) < tolerance);
     }
   }
   OK(gridloom_comm_sum(all.comm, &modes, 1));
-  EXPECT(modes == 2 * t.fields * box[1].shape[0] * box[1].shape[1] * box[1].shape[2]);
+  EXPECT(modes == 3 * t.fields * box[1].shape[0] * box[1].shape[1] * box[1].shape[2]);
   if (data[0] != data[1]) free(data[1]);
   free(data[0]);
   OK(gridloom_destroy(plan));

@@ -7,7 +7,7 @@ static void fill(const gridloom_box *box, int32_t *data, int32_t first) {
   FOR_POINTS(p, *box) data[p.place] = first + p.number;
 }
 
-/* Also spoils the values, so that the next run must write them again. */
+/* Checks the values and then spoils them, so that the next run must write them again. */
 static bool holds(const gridloom_box *box, int32_t *data, int32_t first) {
   FOR_POINTS(p, *box) {
     if (data[p.place] != first + (int32_t)p.number) return false;
@@ -16,7 +16,7 @@ static bool holds(const gridloom_box *box, int32_t *data, int32_t first) {
   return true;
 }
 
-/* Of 5 by 6 points, with ghosts and padding, column by column. */
+/* Makes a layout of 5 by 6 points with ghosts and padding, stored column by column. */
 static gridloom_layout slabs(group all, gridloom_box *box) {
   gridloom_layout layout;
   OK(gridloom_layout_split(all.comm, 2, SIZES(5, 6), SIZES(all.size, 1), &layout));
@@ -38,7 +38,7 @@ static gridloom_layout slabs(group all, gridloom_box *box) {
   return layout;
 }
 
-/* All of them on one rank. */
+/* Makes a layout that puts all points on one rank. */
 static gridloom_layout gathered(group all, size_t rank, gridloom_box *box) {
   gridloom_layout layout;
   OK(gridloom_layout_create(2, SIZES(5, 6), SIZES(0, 0), SIZES(all.rank == rank ? 5 : 0, 6), &layout));

@@ -123,8 +123,8 @@ static void runs(gridloom_comm comm, gridloom_layout layout) {
   REFUSED("cannot take that action", gridloom_update(move, a, 4));
   REFUSED("at least one array", gridloom_run(move, GRIDLOOM_FORWARD, 1, 0, NULL, NULL));
   REFUSED("from is null", gridloom_run(move, GRIDLOOM_FORWARD, 1, 1, NULL, &to));
-  REFUSED("cannot be started", gridloom_start(fft, GRIDLOOM_FORWARD, 1, 1, &from, &to));
-  REFUSED("never in flight", gridloom_test(fft, &is_done));
+  REFUSED("not in flight", gridloom_test(fft, &is_done));
+  REFUSED("not in flight", gridloom_finish(fft));
   REFUSED("on the CPU", gridloom_on_stream(fft, NULL));
   REFUSED("on the CPU", gridloom_after_event(halo, NULL));
   REFUSED("no side", gridloom_plan_box(fft, 2, &box));

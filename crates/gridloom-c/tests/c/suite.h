@@ -3,7 +3,7 @@
 
 #define SIZES(...) ((const size_t[]){__VA_ARGS__})
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-/* From names and values in turn. */
+/* Makes options from names and values in turn. */
 #define OPTIONS(...) options_of((const char *const[]){__VA_ARGS__, NULL})
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
 gridloom_options options_of(const char *const *words);
 group group_of(gridloom_comm comm);
 
-/* These run on any ranks. */
+/* These tests run on any number of ranks. */
 void ffts(group all);
 void moves(group all);
 void halos(group all);
