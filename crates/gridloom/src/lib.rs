@@ -22,6 +22,7 @@ mod arrays;
 mod backend;
 mod comm;
 mod exchange;
+mod exec;
 #[doc(hidden)]
 pub mod internal;
 mod io;
@@ -34,7 +35,7 @@ mod tune;
 #[doc(hidden)]
 pub mod untyped;
 
-use gridloom_base::{Direction, element, error, floats, geometry, memory};
+use gridloom_base::{ByDirection, Direction, element, error, floats, geometry, memory};
 
 pub use bytemuck;
 pub use ndarray;
@@ -45,11 +46,11 @@ pub use comm::Communicator;
 pub use element::{Dtype, Element, Reducible, Sample};
 pub use error::{Error, ErrorKind, Result};
 pub use exchange::Workspace;
+pub use exec::{Pending, Refused, Started};
 pub use gridloom_base::Reduction;
 pub use io::npy;
 pub use layout::Layout;
 pub use ops::fft::{Fft, FftBuilder, Norm};
-pub use ops::flight::{Pending, Refused, Started};
 pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder};
 pub use ops::halo::{Halo, HaloBuilder};
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};

@@ -2,36 +2,38 @@
 
 use std::sync::Arc;
 
-use crate::backend::cuda::{Queue, gpu_of};
-use crate::comm::{finalize_before_cuda, omitted_communicator};
+use crate::backend::{self, Backend};
+use crate::comm::omitted_communicator;
 use crate::exchange::{Context, PlanName};
 use crate::layout::shown;
 use crate::options::{Settings, given};
-use crate::{Communicator, Compression, Device, Dtype, Options, Result, Workspace};
+use crate::{Communicator, Compression, Dtype, Options, Result, Workspace};
 
+/// The arguments that every builder takes.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Common {
+pub(crate) struct Common {
     pub comm: Option<Communicator>,
     pub options: Options,
     pub workspace: Option<Workspace>,
     pub compression: Option<(Compression, Dtype)>,
 }
 
-/// From here on the arguments are the same everywhere, and so is any error about them.
+/// The common arguments once all ranks have agreed on them. Any later error about the arguments is
+/// therefore the same on all ranks.
 pub(super) struct Agreed {
     name: PlanName,
     pub comm: Communicator,
     pub settings: Settings,
     workspace: Workspace,
-    queue: Option<Arc<Queue>>,
+    backend: Arc<dyn Backend>,
     /// The most threads of any rank.
     pub most_threads: usize,
 }
 
 impl Common {
-    /// Compares these arguments, and the operation's `own`, between the ranks. The first of those
+    /// Compares these arguments between the ranks, and also the operation's `own`, of which the first
     /// names the operation. Collective.
-    pub fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
+    pub(super) fn agree(&self, own: &[(&str, String)]) -> Result<Agreed> {
         let comm = self.comm.clone().unwrap_or_else(omitted_communicator);
         let given =
             |wanted| own.iter().find(|(name, _)| *name == wanted).map(|(_, value)| shown(value));
@@ -59,16 +61,10 @@ impl Common {
         comm.require_same(&[own, &common, &settings.shared_by_ranks()].concat())?;
         self.compression.map(|(compression, _)| compression.checked()).transpose()?;
         self.workspace.iter().try_for_each(|workspace| workspace.require_one_each(&comm))?;
-        let queue = (settings.device == Device::Cuda).then(|| {
-            let gpu = comm.agree(gpu_of(&comm))?;
-            finalize_before_cuda();
-            let is_staged = !comm.takes_device_memory(settings.cuda_aware_mpi);
-            let is_direct = comm.largest(is_staged.into())? == 0;
-            comm.agree(Queue::new(gpu, settings.stream, is_direct).map(Arc::new))
-        });
+        let backend = backend::open(&comm, &settings)?;
         Ok(Agreed {
             name: PlanName { operation, number: comm.next_plan_number() },
-            queue: queue.transpose()?,
+            backend,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),
             comm,
@@ -101,39 +97,30 @@ macro_rules! common_arguments {
 }
 pub(super) use common_arguments;
 
-/// The public methods of a plan that has a method `queue`.
-macro_rules! device_methods {
-    () => {
-        /// Where its arrays must lie.
-        pub fn device(&self) -> $crate::Device {
-            self.queue().map_or($crate::Device::Cpu, |_| $crate::Device::Cuda)
+impl Agreed {
+    pub fn context(&self) -> Context<'_> {
+        let Agreed { name, comm, settings, workspace, backend, .. } = self;
+        Context { name, comm, settings, workspace, backend }
+    }
+}
+
+/// `Display` prints a plan's recipe and report, and `Debug` adds this rank's steps. The type has
+/// its plan without element types in a field `untyped`.
+macro_rules! printed_as {
+    ([$($generics:tt)*] $type:ty) => {
+        /// The recipe and the report, for people to read.
+        impl<$($generics)*> std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(&self.untyped, f)
+            }
         }
 
-        /// Orders the next run or start on this stream instead of the plan's. An error unless the
-        /// plan runs on a GPU.
-        pub fn on_stream(&mut self, stream: $crate::CudaStream) -> Result<&mut Self> {
-            $crate::ops::common::on_gpu(self.queue(), "a stream")?.name_stream(stream);
-            Ok(self)
-        }
-
-        /// Lets the next run or start wait for this event too, as it stands when that begins. An
-        /// error unless the plan runs on a GPU.
-        pub fn after(&mut self, event: $crate::CudaEvent) -> Result<&mut Self> {
-            $crate::ops::common::on_gpu(self.queue(), "an event")?.name_event(event);
-            Ok(self)
+        /// The recipe and the report, followed by this rank's steps.
+        impl<$($generics)*> std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{self}{}", self.untyped.plan.describe_steps())
+            }
         }
     };
 }
-pub(super) use device_methods;
-
-pub(super) fn on_gpu(queue: Option<Arc<Queue>>, what: &str) -> Result<Arc<Queue>> {
-    let refusal = || format!("a plan on the CPU cannot take {what}");
-    queue.ok_or_else(|| crate::ErrorKind::InvalidArgument.error(refusal()))
-}
-
-impl Agreed {
-    pub fn context(&self) -> Context<'_> {
-        let Agreed { name, comm, settings, workspace, queue, .. } = self;
-        Context { name, comm, settings, workspace, queue: queue.as_ref() }
-    }
-}
+pub(super) use printed_as;

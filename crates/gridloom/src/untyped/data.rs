@@ -155,12 +155,12 @@ pub fn require_same(comm: &Communicator, name: &str, value: String) -> Result<()
 
 /// Waits for all work in the CUDA context that holds this address.
 pub fn synchronize(address: usize) -> Result<()> {
-    Ok(gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address)?.synchronize()?)
+    crate::backend::cuda::synchronize_holder(address)
 }
 
 /// Tells whether an address lies in the memory of a CUDA GPU.
 pub fn is_on_gpu(address: usize) -> bool {
-    gridloom_cuda::Gpu::holding(&crate::options::cuda_places(), address).is_ok()
+    crate::backend::cuda::is_on_gpu(address)
 }
 
 /// Lends a borrowing workspace `bytes` from `address`, until a later call succeeds. Lending 0 bytes
