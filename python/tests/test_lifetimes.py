@@ -3,12 +3,10 @@
 import gc
 import inspect
 import random
-import re
 import subprocess
 import sys
 import threading
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,10 +100,3 @@ def test_the_package_has_the_command_and_docstrings():
     for item in (getattr(gl, name) for name in gl.__all__ if name != "__version__"):
         members = [m for n, m in vars(item).items() if inspect.isfunction(m) and n[0] != "_"]
         assert all(each.__doc__ for each in [item, *members]), item
-
-
-@alone
-def test_the_manuals_example_runs():
-    manual = Path(__file__).parents[2] / "docs/python.md"
-    (example,) = re.findall("```python(.*?)```", manual.read_text(), re.DOTALL)
-    subprocess.run([sys.executable, "-c", example], check=True)

@@ -1,4 +1,4 @@
-!> This module is gridloom for Fortran 2018: the calls of gridloom.h, on Fortran's arrays. See docs/c.md.
+!> This module is gridloom for Fortran 2018: the calls of gridloom.h, on Fortran's arrays. See docs/fortran.md.
 !>
 !> Axes are listed fastest first. Axes and indices count from 1, and ranks from 0. A collective call must be made
 !> by all ranks of its communicator, in the same order. A call with the optional argument `stat` stores its status

@@ -1,5 +1,7 @@
 //! The installed library from C, C++ and Fortran under each MPI, by pkg-config and by CMake.
 
+mod manual;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -47,6 +49,7 @@ fn main() {
             tests.push(test(format!("fortran_with_{module}_under_{mpi:?}"), fortran));
         }
     }
+    tests.extend(manual::tests());
     gridloom_testkit::main(tests)
 }
 

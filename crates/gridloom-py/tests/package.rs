@@ -1,5 +1,7 @@
 //! The Python package: its tests in `python/tests` on threads and under each MPI, and its example.
 
+mod manual;
+
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +29,7 @@ fn main() {
             test(format!("example_under_{mpi:?}"), move || example(ranks)),
         ]);
     }
+    tests.extend(manual::tests());
     gridloom_testkit::main(tests)
 }
 

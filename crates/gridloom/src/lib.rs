@@ -62,6 +62,10 @@ pub use report::{ExchangeReport, Report, StageTime, TuningTrial};
 /// The manual's examples run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide.md")]
+#[doc = include_str!("../../../docs/layouts.md")]
+#[doc = include_str!("../../../docs/fft.md")]
+#[doc = include_str!("../../../docs/overlap.md")]
+#[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/solvers.md")]
 #[doc = include_str!("../../../docs/transposes.md")]
 #[doc = include_str!("../../../docs/halos.md")]
