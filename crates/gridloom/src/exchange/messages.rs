@@ -177,7 +177,8 @@ impl Messages {
         }
         let bytes: usize = progress.iter().map(|message| message.bytes.len()).sum();
         Messages {
-            is_far: bytes > gridloom_kernels::CACHED_BYTES && !progress.iter().any(MessageProgress::has_ring),
+            is_far: bytes > gridloom_kernels::CACHED_BYTES
+                && !progress.iter().any(MessageProgress::has_ring),
             messages,
             places: vec![Span::EMPTY; offsets.len()],
             lengths: offsets.iter().map(Range::len).collect(),

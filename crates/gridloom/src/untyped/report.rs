@@ -9,7 +9,7 @@ use crate::{ExchangeReport, TuningTrial};
 impl Plan {
     /// Returns the plan's exchanges, its tuning, and what its runs have measured so far.
     pub fn typed_report(&self) -> crate::Report {
-        any!(self.operation(), plan => plan.report())
+        self.operation().plan().report()
     }
 
     /// The report, with the plan's other figures, as JSON.

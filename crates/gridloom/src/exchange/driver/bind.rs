@@ -6,7 +6,6 @@ use super::Exchange;
 use super::gpu_pipeline::GpuPipeline;
 use super::host_check::HostCheck;
 use super::report::ExchangeStats;
-use gridloom_kernels::Codec;
 use crate::exchange::context::Context;
 use crate::exchange::decline::decline_unless;
 use crate::exchange::methods::{MethodInfo, Peer, is_neighbour, method_info};
@@ -14,6 +13,7 @@ use crate::exchange::mode::Mode;
 use crate::exchange::space::Space;
 use crate::exchange::spec::ExchangeSpec;
 use crate::{Error, Method, Result, Schedule, memory};
+use gridloom_kernels::Codec;
 
 impl Exchange {
     /// Collective. If the method cannot serve, it [declines](crate::exchange::is_declined) on all ranks.

@@ -26,8 +26,8 @@ use super::space::Space;
 use super::state::ExchangeState;
 use super::transport::{CallerArrays, Transport};
 use crate::Result;
-use gridloom_kernels::Codec;
 use crate::comm::{Communicator, Stall, Tag, Watch};
+use gridloom_kernels::Codec;
 
 /// An operation's side of an exchange. On a GPU its calls only queue kernels.
 ///

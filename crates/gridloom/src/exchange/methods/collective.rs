@@ -1,7 +1,7 @@
 //! What the collective methods share: an all-to-all for each round, or several where the message
 //! cap cuts its pieces into parts.
 
-use crate::comm::{Blocks, Call, Strided, Style};
+use crate::comm::{AllToAll, Blocks, Strided, Style};
 use crate::exchange::context::Context;
 use crate::exchange::decline::decline_unless;
 use crate::exchange::lease::Lease;
@@ -35,7 +35,7 @@ pub(super) trait Cutter: Send + Sync + 'static {
 pub(super) struct Collective<C> {
     cutter: C,
     /// Calls take these in turn. The list is empty on a rank that trades with no other.
-    calls: Vec<Box<dyn Call>>,
+    calls: Vec<Box<dyn AllToAll>>,
     /// The number of calls for each round, which is the same on all ranks.
     parts: usize,
     /// The number of calls started in this run.

@@ -14,7 +14,7 @@ use crate::exchange::space::Space;
 use crate::exchange::state::ExchangeState;
 use crate::exchange::transport::{CallerArrays, SentPerRun, Transport};
 use crate::memory::{CACHE_LINE, Span};
-use crate::pattern::{Patch, Route, Step};
+use crate::pattern::{Patch, Route, RouteStep};
 use crate::{Result, Schedule};
 
 pub(super) const INFO: MethodInfo =
@@ -63,10 +63,10 @@ fn runs(
     element_bytes: usize,
 ) -> impl Iterator<Item = Span> + Clone {
     let pieces = 0..messages.messages[message].pieces.len();
-pieces.flat_map(move |index| {
-let (piece, fields) = messages.memory().piece((message, index));
-fields.map(move |place| place.part(0..piece.end() * element_bytes))
-})
+    pieces.flat_map(move |index| {
+        let (piece, fields) = messages.memory().piece((message, index));
+        fields.map(move |place| place.part(0..piece.end() * element_bytes))
+    })
 }
 
 struct Crystal {
@@ -118,7 +118,7 @@ impl Crystal {
     /// # Safety
     /// All pieces are packed, and the steps before are complete.
     unsafe fn begin_step(&mut self, state: &ExchangeState) -> Result<()> {
-        let Step { departing, moved, receives, .. } = &self.route.steps[self.begun];
+        let RouteStep { departing, moved, receives, .. } = &self.route.steps[self.begun];
         let [buffer, other] = [0, 1].map(|back| self.buffers[(self.begun + back) % 2]);
         let (element_bytes, size) = (state.element_bytes, point_bytes(state));
         let bytes = |elements: &Range<usize>| elements.start * size..elements.end * size;

@@ -9,7 +9,7 @@ use gridloom_cuda::nvshmem::{Id, Signal, World};
 use super::{Buffers, MethodInfo};
 use crate::backend::cuda::CudaBackend;
 use crate::backend::{Backend, StreamRole};
-use crate::comm::{Communicator, CollectiveFree};
+use crate::comm::{CollectiveFree, Communicator};
 use crate::exchange::context::Context;
 use crate::exchange::decline::decline_unless;
 use crate::exchange::lease::Lease;
@@ -87,7 +87,7 @@ fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> 
     ];
     let address = comm.agree(world.allocate(sizes.iter().sum()).map_err(explain))?;
     let memory = Arc::new(Symmetric { world, address });
-    comm.keep(memory.clone());
+    comm.defer_free(memory.clone());
     let mut free = Span::on_device(address, sizes.iter().sum());
     let [signals, inbox, outbox] = sizes.map(|bytes| free.take(bytes));
     let stream = cuda.stream(StreamRole::Sending);

@@ -16,7 +16,6 @@ use super::{absolute_text, file_error, require_regular};
 use crate::error::require;
 use crate::layout::{ByAxis, comparable};
 use crate::{Communicator, Dtype, Element, Layout, Result, memory};
-use gridloom_kernels::copy::copy_between;
 
 /// A `.npy` file that all ranks have opened, for when its shape or dtype is not known beforehand.
 ///

@@ -31,7 +31,6 @@ use super::target::Target;
 use crate::layout::{ByAxis, comparable};
 use crate::pattern::Decomposition;
 use crate::{Communicator, Element, Layout, Result, memory};
-use gridloom_kernels::copy::copy_between;
 
 /// A `.npy` file to be written. Making one before long work shows early whether the save can
 /// succeed.

@@ -5,7 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::grouping::{Grouping, Numbering, hashed, require_indexable};
-use crate::comm::{Freight, Stage};
+use crate::comm::{Routable, Stage};
 use crate::memory::{self, TryGrow};
 use crate::ops::route::{concatenated, sorted_by_rank};
 use crate::{Communicator, Result};
@@ -78,7 +78,7 @@ impl Sharing {
             Claim { key: id.unsigned_abs(), rank: comm.rank() as u32, number, payload }
         });
         let mut lists = comm.agree(HolderLists::of(send_to_rendezvous(comm, claims, cap)?))?;
-        comm.carry(&mut lists, cap)?;
+        comm.route_in_stages(&mut lists, cap)?;
         comm.agree(lists.sorted(comm.rank(), is_shared.len()))
     }
 
@@ -140,7 +140,7 @@ impl HolderLists {
     }
 }
 
-impl Freight for HolderLists {
+impl Routable for HolderLists {
     type Word = Holder;
 
     fn take_outgoing(&mut self, stage: &Stage) -> Result<Vec<Holder>> {

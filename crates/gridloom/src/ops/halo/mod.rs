@@ -110,9 +110,8 @@ impl<T: Pod> Halo<T> {
             &mut pointers.iter().map(|&field| unsafe { Writable::from_raw(Span::of_raw(field)) });
         let run = Run { is_read_meanwhile: true, ..update(Fields::Separate(arrays)) };
         // SAFETY: the run writes only in its start and its finish, and the shared references live only between the two.
-        self.untyped.plan.overlap(run, || {
-            work(self, unsafe { &*(std::ptr::from_ref(pointers) as *const [&[T]]) })
-        })
+        let shared = || unsafe { &*(std::ptr::from_ref(pointers) as *const [&[T]]) };
+        self.untyped.plan.overlap(run, || work(self, shared()))
     }
 
     /// Starts an update of an array that the returned value owns until it is finished: a vector,
