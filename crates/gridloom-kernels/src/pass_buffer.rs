@@ -35,9 +35,9 @@ impl PassBuffer {
     pub(crate) fn strided<'a>(
         axis: usize,
         source: &'a PassBuffer,
-        sink: &'a PassBuffer,
+        target: &'a PassBuffer,
     ) -> &'a PassBuffer {
-        if source.fastest_axes().next() == Some(axis) { sink } else { source }
+        if source.fastest_axes().next() == Some(axis) { target } else { source }
     }
 
     /// The axis across which lines along `axis` are taken together: the fastest with enough of them

@@ -74,3 +74,6 @@ pub use report::{ExchangeReport, Report, StageTime, TuningTrial};
 #[doc = include_str!("../../../docs/tuning.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
 struct Manual;
+
+#[cfg(test)]
+mod layers;

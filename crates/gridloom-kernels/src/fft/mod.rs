@@ -3,7 +3,7 @@
 //! One block goes from a [`Pass`] to a butterfly like this:
 //!
 //! 1. [`Pass::run_block`] takes the block through one sweep for each transformed axis. The first
-//!    sweep reads the source and the last writes the sink. Between sweeps the block stays in the
+//!    sweep reads the source and the last writes the target. Between sweeps the block stays in the
 //!    thread's [`Scratch`], in cache.
 //! 2. A sweep (`sweep`) cuts the block into panels (`panel`), within which all lines have the same
 //!    layout in memory, and each panel into tiles of a few lines.
@@ -40,5 +40,5 @@ pub use axis::{Axis, Band};
 pub use fourier::Fourier;
 pub use pass::{Pass, PassSpec};
 pub use planner::LinePlanner;
-pub use scratch::{Needs, Scratch};
+pub use scratch::{Scratch, ScratchSize};
 pub use trig::{Sum, Trig};

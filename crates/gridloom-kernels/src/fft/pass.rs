@@ -1,8 +1,7 @@
 //! A pass: one trip of a rank's box through the caches, transforming some axes on the way.
 //!
 //! The box is cut into blocks that are whole along those axes. A thread takes a block through one
-//! sweep per axis, and keeps it in its own block buffer between the sweeps. A pass over no axes is
-//! a copy.
+//! sweep per axis, and keeps it in its own block buffer between the sweeps.
 
 use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, Tiles, filled, grow};
 use gridloom_base::memory::CACHE_LINE;
@@ -11,9 +10,8 @@ use gridloom_base::{Direction, Result};
 use super::axis::{Axis, Band};
 use super::lines::LineSpec;
 use super::planner::LinePlanner;
-use super::scratch::{Needs, Scratch};
+use super::scratch::{Scratch, ScratchSize};
 use super::sweep::Sweep;
-use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
 use crate::storage::{Located, Storage};
 use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
@@ -32,11 +30,11 @@ pub struct PassSpec {
     /// forward, and last on the way backward.
     pub axes: Dims,
     /// The transform of each axis of the array, whether or not this pass does it.
-    pub tasks: [Axis; MAX_AXES],
+    pub all_axes: [Axis; MAX_AXES],
     /// The memory that the pass reads.
     pub source: PassBuffer,
     /// The memory that the pass writes.
-    pub sink: PassBuffer,
+    pub target: PassBuffer,
     /// The direction of the transforms.
     pub direction: Direction,
     /// Each line is divided by this power of its axis's [`period`](Axis::period).
@@ -47,10 +45,10 @@ impl PassSpec {
     /// The spectral side, with the padded length along each transformed axis that is not halved.
     fn widest(&self) -> PassBuffer {
         let [physical, mut widest] = match self.direction {
-            Direction::Forward => [self.source, self.sink],
-            Direction::Backward => [self.sink, self.source],
+            Direction::Forward => [self.source, self.target],
+            Direction::Backward => [self.target, self.source],
         };
-        for &axis in self.axes.iter().filter(|&&axis| !self.tasks[axis].is_halved) {
+        for &axis in self.axes.iter().filter(|&&axis| !self.all_axes[axis].is_halved) {
             widest.count[axis] = physical.count[axis];
         }
         widest
@@ -60,19 +58,19 @@ impl PassSpec {
     fn block(&self, most_bytes: usize) -> PassBuffer {
         let (widest, axes) = (self.widest(), &self.axes);
         let order = match (&axes[..], self.direction) {
-            (&[axis], _) => PassBuffer::strided(axis, &self.source, &self.sink).order,
+            (&[axis], _) => PassBuffer::strided(axis, &self.source, &self.target).order,
             (_, Direction::Forward) => self.source.order,
-            (_, Direction::Backward) => self.sink.order,
+            (_, Direction::Backward) => self.target.order,
         };
         let mut count = filled(1, order.len());
         axes.iter().for_each(|&axis| count[axis] = widest.count[axis].max(1));
         // A block with a buffer should stay in the cache; one without is only a unit of work.
         let (run_bytes, wanted_bytes, most_run_bytes) = match axes.len() {
-            0 | 1 => (8 * CACHE_LINE, UNBUFFERED_BLOCK_BYTES, UNBUFFERED_BLOCK_BYTES),
+            1 => (8 * CACHE_LINE, UNBUFFERED_BLOCK_BYTES, UNBUFFERED_BLOCK_BYTES),
             _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, usize::MAX),
         };
         let most_elements = most_run_bytes / widest.element_bytes;
-        for side in [&self.source, &self.sink] {
+        for side in [&self.source, &self.target] {
             PassBuffer { count: widest.count, ..*side }.widen_to_runs(
                 &mut count,
                 run_bytes,
@@ -112,8 +110,6 @@ struct PaddedAxis {
 pub struct Pass {
     sweeps: Vec<Sweep>,
     padded: Option<PaddedAxis>,
-    /// Copies the blocks of a pass without sweeps.
-    copier: StridedCopier,
     block_extent: Dims,
     block_order: Dims,
     /// Each transformed axis, with its length in the source.
@@ -136,7 +132,7 @@ impl Pass {
         threads: usize,
     ) -> Result<Pass> {
         kernels.simd.assert_available();
-        let PassSpec { axes, mut tasks, source, sink, direction, scale_power } = *spec;
+        let PassSpec { axes, mut all_axes, source, target, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
         let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
@@ -145,7 +141,7 @@ impl Pass {
         let extent = |swept: usize| {
             let mut count = block.count;
             for (index, &axis) in axes.iter().enumerate() {
-                count[axis] = if index < swept { sink } else { source }.count[axis].max(1);
+                count[axis] = if index < swept { target } else { source }.count[axis].max(1);
             }
             count
         };
@@ -155,11 +151,11 @@ impl Pass {
         let padded = (axes.len() > 1).then(|| {
             let sweep = if direction == Direction::Forward { 0 } else { axes.len() - 1 };
             let (axis, element_bytes) = (axes[sweep], block.element_bytes);
-            Some(PaddedAxis { sweep, axis, band: tasks[axis].band()?, element_bytes })
+            Some(PaddedAxis { sweep, axis, band: all_axes[axis].band()?, element_bytes })
         });
         let padded = padded.flatten();
         if let Some(PaddedAxis { axis, band, .. }) = padded {
-            (buffer.count[axis], tasks[axis].unpadded) = (band.all, tasks[axis].points);
+            (buffer.count[axis], all_axes[axis].unpadded) = (band.all, all_axes[axis].points);
         }
         // The first sweep writes whole vectors into the buffer; a later one can gather its lines.
         let across = axes.first().and_then(|&axis| buffer.across(axis));
@@ -167,7 +163,7 @@ impl Pass {
         let (buffer_strides, buffer_bytes) = buffer.buffer();
 
         let side = |swept: usize| {
-            let end = if swept == 0 { source } else { sink };
+            let end = if swept == 0 { source } else { target };
             let holder = if (1..axes.len()).contains(&swept) { buffer } else { end };
             PassBuffer { count: extent(swept), ..holder }
         };
@@ -178,18 +174,13 @@ impl Pass {
                 buffer.count[axis] = padded.band.all;
             }
             let element_bytes = from.element_bytes;
-            let line = LineSpec { axis: tasks[axis], element_bytes, direction, scale_power };
+            let line = LineSpec { axis: all_axes[axis], element_bytes, direction, scale_power };
             Sweep::new(axis, &from, &to, line, planner, kernels)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
         Ok(Pass {
             sweeps: axes.iter().enumerate().take(needed).map(sweep).collect::<Result<_>>()?,
             padded,
-            copier: StridedCopier {
-                simd: kernels.simd,
-                element_bytes: sink.element_bytes,
-                traversal: Traversal::AlongSource.or_streaming(sink.is_streamed),
-            },
             block_extent: extent(axes.len()),
             block_order: block.order,
             source_lengths: axes.iter().map(|&axis| (axis, source.count[axis])).collect(),
@@ -207,41 +198,35 @@ impl Pass {
     }
 
     /// The size of the scratch that each thread needs.
-    pub fn needs(&self) -> Needs {
-        let sweeps = self.sweeps.iter().map(Sweep::needs).fold(Needs::default(), Needs::max);
-        Needs { bytes: self.buffer_bytes + sweeps.bytes, ..sweeps }
+    pub fn scratch_size(&self) -> ScratchSize {
+        let sweeps = self
+            .sweeps
+            .iter()
+            .map(Sweep::scratch_size)
+            .fold(ScratchSize::default(), ScratchSize::max);
+        ScratchSize { bytes: self.buffer_bytes + sweeps.bytes, ..sweeps }
     }
 
-    /// The blocks of `region`, a part of the sink that is whole along the transformed axes.
+    /// The blocks of `region`, a part of the target that is whole along the transformed axes.
     #[inline]
     pub fn blocks(&self, region: &Region) -> Tiles {
         region.tiles(&self.block_extent, &self.block_order)
     }
 
-    /// Fills one of the sink's [`blocks`](Self::blocks). A thread calls [`fence`](crate::fence)
+    /// Fills one of the target's [`blocks`](Self::blocks). A thread calls [`fence`](crate::fence)
     /// after its last block.
     ///
     /// # Safety
     /// The memories are live and aligned for their elements. Nobody else writes the source or uses
-    /// this block of the sink. Source and sink do not overlap, or else they hold each line in the
+    /// this block of the target. Source and target do not overlap, or else they hold each line in the
     /// same place.
     pub unsafe fn run_block(
         &self,
         block: Region,
         source: &Storage,
-        sink: &Storage,
+        target: &Storage,
         scratch: &mut Scratch,
     ) {
-        if self.sweeps.is_empty() {
-            return source.for_each_part(&block, |held, from| {
-                let patch = from.patch(held);
-                sink.for_each_part(held, |part, to| {
-                    // SAFETY: `part` lies in the block, which the caller lends in both storages,
-                    // and `new` has checked `simd`.
-                    unsafe { self.copier.copy(&Located::new(from.memory, &patch, part), &to) }
-                });
-            });
-        }
         let lengthen =
             |held: Region, &(axis, length): &(_, usize)| held.with_range(axis, 0..length);
         let patch =
@@ -259,7 +244,7 @@ impl Pass {
             let padded = self.padded.as_ref().filter(|padded| padded.sweep == index);
             let buffer = if padded.is_some() { &whole } else { &kept };
             let from = if index == 0 { source } else { buffer };
-            let to = if index + 1 == self.sweeps.len() { sink } else { buffer };
+            let to = if index + 1 == self.sweeps.len() { target } else { buffer };
             let clear = |PaddedAxis { axis, band, element_bytes, .. }: &PaddedAxis| {
                 let zeros = patch.region.with_range(*axis, band.cleared(index == 0));
                 // SAFETY: the block buffer is part of the scratch, which is borrowed exclusively.
@@ -267,7 +252,7 @@ impl Pass {
             };
             // The padded axis's sweep needs zeros before it going backward, and after it going forward.
             padded.into_iter().filter(|_| index > 0).for_each(clear);
-            // SAFETY: the caller lends the block in the source and the sink. The block buffer and
+            // SAFETY: the caller lends the block in the source and the target. The block buffer and
             // the tile buffers are separate parts of the scratch, which is borrowed exclusively.
             unsafe { sweep.run(&extent(index), from, to, tile_buffers, &mut scratch.tables) };
             padded.into_iter().filter(|_| index == 0).for_each(clear);

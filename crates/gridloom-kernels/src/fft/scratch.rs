@@ -7,7 +7,7 @@ use super::panel::Segment;
 
 /// The size of the [`Scratch`] that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Needs {
+pub struct ScratchSize {
     /// The bytes of the block buffer, the tile buffers and the transform's own scratch.
     pub(super) bytes: usize,
     /// The entries in each table of point addresses.
@@ -16,10 +16,10 @@ pub struct Needs {
     pub(super) prefetched_lines: usize,
 }
 
-impl Needs {
+impl ScratchSize {
     /// The smallest size that serves both.
-    pub fn max(self, other: Needs) -> Needs {
-        Needs {
+    pub fn max(self, other: ScratchSize) -> ScratchSize {
+        ScratchSize {
             bytes: self.bytes.max(other.bytes),
             addresses: self.addresses.max(other.addresses),
             prefetched_lines: self.prefetched_lines.max(other.prefetched_lines),
@@ -38,25 +38,25 @@ pub struct Scratch {
 pub(super) struct SweepTables {
     /// The segments of the panel in the source.
     pub sources: Vec<Segment>,
-    /// The segments of the panel in the sink.
-    pub sinks: Vec<Segment>,
+    /// The segments of the panel in the target.
+    pub targets: Vec<Segment>,
     /// The address of each point of the first line, where the transform reads it.
     pub read_addresses: Vec<usize>,
     /// The address of each point of the first line, where the transform writes it.
     pub write_addresses: Vec<usize>,
-    /// The cache lines of the panel's first prefetch group: the source's, then the sink's.
+    /// The cache lines of the panel's first prefetch group: the source's, then the target's.
     pub prefetched: Vec<usize>,
 }
 
 impl Scratch {
-    /// Allocates the scratch. `patches` is the most patches that any source or sink has.
-    pub fn new(needs: Needs, patches: usize) -> Result<Scratch> {
+    /// Allocates the scratch. `patches` is the most patches that any source or target has.
+    pub fn new(needs: ScratchSize, patches: usize) -> Result<Scratch> {
         Ok(Scratch {
             memory: Buffer::for_plan(needs.bytes)?,
             tables: SweepTables {
                 // The gap in a padded spectrum may cut one segment in two.
                 sources: reserved(patches + 1)?,
-                sinks: reserved(patches + 1)?,
+                targets: reserved(patches + 1)?,
                 read_addresses: reserved(needs.addresses)?,
                 write_addresses: reserved(needs.addresses)?,
                 prefetched: reserved(needs.prefetched_lines)?,
@@ -66,10 +66,10 @@ impl Scratch {
 
     /// The bytes allocated.
     pub fn bytes(&self) -> usize {
-        let SweepTables { sources, sinks, read_addresses, write_addresses, prefetched } =
+        let SweepTables { sources, targets, read_addresses, write_addresses, prefetched } =
             &self.tables;
         self.memory.len()
-            + (sources.capacity() + sinks.capacity()) * size_of::<Segment>()
+            + (sources.capacity() + targets.capacity()) * size_of::<Segment>()
             + (read_addresses.capacity() + write_addresses.capacity() + prefetched.capacity())
                 * size_of::<usize>()
     }

@@ -15,7 +15,7 @@ use super::lines::{Batch, LineSpec, LineTransform, Lines};
 use super::panel::{Origin, PanelAxes, Segment, spread_over_modes};
 use super::planner::LinePlanner;
 use super::prefetcher::Prefetcher;
-use super::scratch::{Needs, SweepTables};
+use super::scratch::{ScratchSize, SweepTables};
 use super::tile::TileBuffer;
 use crate::KernelOptions;
 use crate::pass_buffer::PassBuffer;
@@ -47,12 +47,12 @@ impl Sweep {
     pub fn new(
         axis: usize,
         source: &PassBuffer,
-        sink: &PassBuffer,
+        target: &PassBuffer,
         spec: LineSpec,
         planner: &mut LinePlanner,
         KernelOptions { simd, tile_bytes }: KernelOptions,
     ) -> Result<Sweep> {
-        let strided = PassBuffer::strided(axis, source, sink);
+        let strided = PassBuffer::strided(axis, source, target);
         let across = strided.across(axis);
         let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);
         let side_by_side = across.map_or(1, |across| source.count[across]);
@@ -60,7 +60,7 @@ impl Sweep {
         let LineSpec { axis: task, direction, .. } = spec;
         let lanes = transform.lanes();
 
-        let line_bytes = task.points * source.element_bytes.min(sink.element_bytes);
+        let line_bytes = task.points * source.element_bytes.min(target.element_bytes);
         // Doubles a number of lines until they fill a tile, and cover runs of `run_bytes` on a side
         // where they lie side by side.
         let widened = |mut lines: usize, side: &PassBuffer, run_bytes: usize| {
@@ -75,7 +75,7 @@ impl Sweep {
         };
         let run_bytes = |side: &PassBuffer| if side.is_far { FAR_RUN_BYTES } else { CACHE_LINE };
         let tile_lines = widened(lanes.unwrap_or(1), source, CACHE_LINE);
-        let tile_lines = widened(tile_lines, sink, run_bytes(sink));
+        let tile_lines = widened(tile_lines, target, run_bytes(target));
         let tile = |side: &PassBuffer, is_spectral: bool| {
             let band = task.band().filter(|_| is_spectral);
             let is_long = side.count[axis] * side.element_bytes >= CACHE_LINE;
@@ -85,7 +85,7 @@ impl Sweep {
             TileBuffer::new(side, axis, band, is_real, tile_lines.min(side_by_side), lanes, simd)
         };
         let input = tile(source, direction == Direction::Backward);
-        let output = tile(sink, direction == Direction::Forward);
+        let output = tile(target, direction == Direction::Forward);
         Ok(Sweep {
             axes: PanelAxes { along: axis, across, down },
             order: strided.order,
@@ -97,12 +97,12 @@ impl Sweep {
         })
     }
 
-    pub fn needs(&self) -> Needs {
+    pub fn scratch_size(&self) -> ScratchSize {
         let cache_lines = |tile: &TileBuffer| {
             let bytes = self.group_lines * tile.points() * tile.element_bytes;
             if tile.is_far && bytes <= MOST_TILE_BYTES { 2 * bytes / CACHE_LINE } else { 0 }
         };
-        Needs {
+        ScratchSize {
             bytes: self.input.bytes + self.output.bytes + self.transform.scratch_bytes(),
             addresses: self
                 .transform
@@ -112,18 +112,18 @@ impl Sweep {
         }
     }
 
-    /// Transforms the lines of `block` from `source` into `sink`. `buffers` is the memory for the
+    /// Transforms the lines of `block` from `source` into `target`. `buffers` is the memory for the
     /// tile buffers and the transform's scratch.
     ///
     /// # Safety
     /// All three memories are live and aligned for their elements. Nobody else writes the block in
-    /// `source`, or uses `buffers` or the block in `sink`. A line of the sink overlaps no other
+    /// `source`, or uses `buffers` or the block in `target`. A line of the target overlaps no other
     /// line of the source.
     pub unsafe fn run(
         &self,
         block: &Region,
         source: &Storage,
-        sink: &Storage,
+        target: &Storage,
         buffers: Span,
         tables: &mut SweepTables,
     ) {
@@ -134,7 +134,7 @@ impl Sweep {
         }
         for panel in block.tiles(&extent, &self.order).iter() {
             // SAFETY: the panel is a part of the block that the caller lends.
-            unsafe { self.run_panel(panel, source, sink, buffers, tables) };
+            unsafe { self.run_panel(panel, source, target, buffers, tables) };
         }
     }
 
@@ -144,14 +144,14 @@ impl Sweep {
         &self,
         panel: Region,
         source: &Storage,
-        sink: &Storage,
+        target: &Storage,
         buffers: Span,
         tables: &mut SweepTables,
     ) {
         let output = panel.with_range(self.axes.along, 0..self.output.stored_points());
-        let (source_bytes, sink_bytes) = (self.input.element_bytes, self.output.element_bytes);
+        let (source_bytes, target_bytes) = (self.input.element_bytes, self.output.element_bytes);
         let border = (self.axes.find_segments(&panel, source, source_bytes, &mut tables.sources))
-            .or_else(|| self.axes.find_segments(&output, sink, sink_bytes, &mut tables.sinks))
+            .or_else(|| self.axes.find_segments(&output, target, target_bytes, &mut tables.targets))
             .or_else(|| self.end_of_full_vectors(&panel));
         // SAFETY: each half is a part of the caller's panel. Without a border, `tables` lists the
         // panel's own segments.
@@ -161,7 +161,7 @@ impl Sweep {
                 return self.run_tiles(lines, rows, buffers, tables);
             };
             for half in panel.cut(border) {
-                self.run_panel(half, source, sink, buffers, tables);
+                self.run_panel(half, source, target, buffers, tables);
             }
         }
     }
@@ -176,7 +176,7 @@ impl Sweep {
     /// Transforms a panel of `rows` rows of `lines` lines, whose segments are in `tables`. The
     /// contract is that of [`Self::run`], for the lines in those segments.
     unsafe fn run_tiles(&self, lines: usize, rows: usize, buffers: Span, tables: &mut SweepTables) {
-        let SweepTables { sources, sinks, read_addresses, write_addresses, prefetched } = tables;
+        let SweepTables { sources, targets, read_addresses, write_addresses, prefetched } = tables;
         let after = |bytes| buffers.part(bytes..buffers.len());
         let (input_tile, output_tile) =
             (self.input.placed(buffers), self.output.placed(after(self.input.bytes)));
@@ -196,13 +196,13 @@ impl Sweep {
             unsafe { self.input.clear(&input_tile, band.cleared(false)) };
         }
         if let Some(band) = &self.output.band {
-            spread_over_modes(sinks, band, true);
+            spread_over_modes(targets, band, true);
         }
 
         // Decide for the whole panel whether the transform bypasses each tile buffer.
         let reads_directly = self.input.can_bypass(sources, lines, lanes);
-        let overwrites_itself = reads_directly && sinks[0].start == sources[0].start;
-        let is_aligned = self.output.is_aligned(sinks, lines);
+        let overwrites_itself = reads_directly && targets[0].start == sources[0].start;
+        let is_aligned = self.output.is_aligned(targets, lines);
         let is_long = |segment: &Segment| {
             segment.point_stride == self.output.element_bytes
                 && segment.points * segment.point_stride >= LONG_RUN_BYTES
@@ -210,14 +210,14 @@ impl Sweep {
         // Lines that have just been read are in the cache, where ordinary stores are faster.
         let streams = self.output.is_streamed
             && !overwrites_itself
-            && (is_aligned || sinks.iter().all(is_long));
-        let writes_directly = self.output.can_bypass(sinks, lines, lanes)
+            && (is_aligned || targets.iter().all(is_long));
+        let writes_directly = self.output.can_bypass(targets, lines, lanes)
             && match lanes {
                 Some(_) => !streams || (is_aligned && self.output.are_contiguous),
                 None => !streams && !overwrites_itself,
             };
         let read = if reads_directly { &sources[..] } else { slice::from_ref(&input_tile) };
-        let written = if writes_directly { &sinks[..] } else { slice::from_ref(&output_tile) };
+        let written = if writes_directly { &targets[..] } else { slice::from_ref(&output_tile) };
         let from = self.input.lines(read, read_addresses);
         let to = Lines {
             streams: writes_directly && streams,
@@ -225,7 +225,7 @@ impl Sweep {
         };
 
         // List the cache lines of the first prefetch group. The others lie at a distance from it.
-        let (needs, group_lines) = (self.needs(), self.group_lines.min(lines));
+        let (needs, group_lines) = (self.scratch_size(), self.group_lines.min(lines));
         prefetched.clear();
         let mut list = |segments: &[Segment], is_wanted: bool| {
             let cache_lines = segments.iter().flat_map(|segment| segment.cache_lines(group_lines));
@@ -234,7 +234,7 @@ impl Sweep {
             prefetched.len()
         };
         let source_entries = list(sources, self.input.is_far);
-        list(sinks, self.output.is_far && !streams && !overwrites_itself);
+        list(targets, self.output.is_far && !streams && !overwrites_itself);
 
         let mut batch = Batch { from, to, lines, scratch };
         let mut run_tile = |origin: Origin, prefetcher: &mut Prefetcher| {
@@ -258,7 +258,7 @@ impl Sweep {
                     self.output.clear(&output_tile, band.cleared(true));
                 }
                 if !writes_directly {
-                    self.output.store(&output_tile, sinks, origin, lines, streams);
+                    self.output.store(&output_tile, targets, origin, lines, streams);
                 }
             }
         };
@@ -270,11 +270,11 @@ impl Sweep {
                     line if line < lines || rows == 1 => Origin { line, row },
                     _ => Origin { line: 0, row: row + 1 },
                 };
-                // The prefetcher adds the source's distance to every address. The sink has other
+                // The prefetcher adds the source's distance to every address. The target has other
                 // strides, so its addresses are shifted by the difference.
                 let distance = sources[0].distance(next);
                 let last_shift =
-                    replace(&mut shift, sinks[0].distance(next).wrapping_sub(distance));
+                    replace(&mut shift, targets[0].distance(next).wrapping_sub(distance));
                 for address in &mut prefetched[source_entries..] {
                     *address = address.wrapping_add(shift).wrapping_sub(last_shift);
                 }

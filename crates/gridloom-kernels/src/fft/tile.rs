@@ -1,5 +1,5 @@
 //! Tile buffers, which hold a tile's lines in the layout that a transform needs when the source or
-//! the sink has another, and the copies into and out of them.
+//! the target has another, and the copies into and out of them.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
 use crate::simd::Simd;
 
-/// The layout of the tile buffer for one side of a sweep, its source or its sink, and what the
+/// The layout of the tile buffer for one side of a sweep, its source or its target, and what the
 /// sweep knows of that side. The buffer's memory is part of a thread's scratch.
 pub(super) struct TileBuffer {
     /// The buffer, as a segment that begins at address 0.
@@ -83,7 +83,7 @@ impl TileBuffer {
         self.layout.points
     }
 
-    /// The points of a line in the source or the sink.
+    /// The points of a line in the source or the target.
     pub fn stored_points(&self) -> usize {
         self.band.map_or(self.layout.points, |band| band.kept)
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gridloom_kernels::copy::TileCopier;
-use gridloom_kernels::fft::{self, LinePlanner, Needs, PassSpec, Scratch};
+use gridloom_kernels::fft::{self, LinePlanner, PassSpec, Scratch, ScratchSize};
 use gridloom_kernels::fold::{Entries, ReduceKernel};
 use gridloom_kernels::{
     CACHED_BYTES, KernelOptions, LEAST_BYTES_PER_THREAD, PassBuffer, STREAMED_BYTES, fence,
@@ -74,14 +74,14 @@ impl HostKernels {
             (Kernel::Copy(kernel), bytes / LEAST_BYTES_PER_THREAD)
         };
 
-        let (mut lowered, mut needs, mut buffer_bytes, mut zero_bytes) =
-            (Vec::new(), Needs::default(), 0, 0);
+        let (mut lowered, mut scratch_size, mut buffer_bytes, mut zero_bytes) =
+            (Vec::new(), ScratchSize::default(), 0, 0);
         for &pass in passes {
             let (kernel, useful_threads) = match (pass, &mut planner) {
                 (Pass::Blocks(pass), Some(planner)) if !pass.operations.is_empty() => {
                     let spec = transform_spec(pass, lowering);
                     let kernel = fft::Pass::new(&spec, planner, options, settings.threads)?;
-                    needs = needs.max(kernel.needs());
+                    scratch_size = scratch_size.max(kernel.scratch_size());
                     let threads = kernel.threads();
                     (Kernel::Transform(Box::new(kernel)), threads)
                 }
@@ -109,8 +109,8 @@ impl HostKernels {
         let threads = lowered.iter().map(|pass| pass.threads).fold(1, usize::max);
         comm.team().lock().grow(threads)?;
         let each_thread = |is_needed: bool| 0..if is_needed { threads } else { 0 };
-        let scratches =
-            each_thread(planner.is_some()).map(|_| Scratch::new(needs, pieces).map(Mutex::new));
+        let scratches = each_thread(planner.is_some())
+            .map(|_| Scratch::new(scratch_size, pieces).map(Mutex::new));
         let tile_buffers =
             each_thread(buffer_bytes > 0).map(|_| Buffer::for_plan(buffer_bytes).map(Mutex::new));
         Ok(HostKernels {
@@ -258,14 +258,14 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
         let (is_far, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes.max(STREAMED_BYTES));
         PassBuffer { count: patch.region.count, order, element_bytes, is_far, is_streamed }
     };
-    let mut tasks = [fft::Axis::default(); MAX_AXES];
-    pass.transforms().for_each(|transform| tasks[transform.index] = transform.axis);
+    let mut all_axes = [fft::Axis::default(); MAX_AXES];
+    pass.transforms().for_each(|transform| all_axes[transform.index] = transform.axis);
     let first = pass.transforms().next().expect("the host scales within its transforms");
     PassSpec {
         axes: pass.transforms().map(|transform| transform.index).collect(),
-        tasks,
+        all_axes,
         source: buffer(&pass.source),
-        sink: buffer(&pass.target),
+        target: buffer(&pass.target),
         direction: first.direction,
         scale_power: first.scale_power,
     }

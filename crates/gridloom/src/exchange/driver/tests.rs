@@ -297,7 +297,10 @@ fn a_ring_waits_for_the_slowest_piece_to_leave() {
 fn a_ring_receives_no_more_than_has_been_unpacked() {
     Case::new(Schedule::Fused, &[&[16; 8]]).check(|run| {
         // Eight pieces of one cache line each arrive as fast as their few places allow.
-        assert_eq!(run.exchange.inbox().bytes(BufferKind::Workspace), RING_SLOTS * 64);
+        assert_eq!(
+            run.exchange.inbox().bytes(crate::exchange::messages::BufferKind::Workspace),
+            RING_SLOTS * 64
+        );
         let unpacked = run.allow(ALL, ALL).into_iter().filter(|call| matches!(call, Unpack(..)));
         assert!(unpacked.eq((0..8).map(|index| Unpack(0, index))));
     });
