@@ -11,7 +11,7 @@ from ._communicator import Comm
 from ._errors import ArgumentError
 from ._layout import Layout, require_layout
 from ._options import Options
-from ._plan import INPUT, NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields
+from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields
 
 T = TypeVar("T")
 UPDATE, ACCUMULATE = ("update", None), ("accumulate", None)
@@ -66,7 +66,7 @@ class Halo(Plan):
             given = {**options, "widths": pairs, "periodic": periodic}
             return plain, given, (layout._native, element(plain))
 
-        self.layout = self._layout(INPUT, self._create(_native.Plan.halo, comm, read))
+        self.layout = self._layout(self._create(_native.Plan.halo, comm, read))
         self._spec = self.layout._spec()
 
     def update(self, array: T) -> T:

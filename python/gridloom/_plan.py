@@ -26,7 +26,6 @@ Action: TypeAlias = tuple[str, tuple[int, bool] | None]
 Fields: TypeAlias = tuple[Sequence[int], int]
 
 NO_FIELDS: Fields = ((), 0)
-INPUT, OUTPUT = 0, 1
 
 # The arrays of each started run. This keeps them and their plan alive when the program lets go of
 # them, since other ranks may still be reading them.
@@ -119,8 +118,8 @@ class Plan:
         self.device = self.report()["device"]
         return dtype
 
-    def _layout(self, side: int, dtype: Dtype | None = None) -> Layout:
-        native, name = self._native.layout(side)
+    def _layout(self, dtype: Dtype | None, is_output: bool = False) -> Layout:
+        native, name = self._native.layout(is_output)
         return from_native(native, np.dtype(name) if dtype is None else dtype, self.device)
 
     def report(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from ._arguments import Dtype
 from ._arrays import NUMPY, library_for
 from ._errors import ArgumentError
 from ._layout import Layout, leading_axis
-from ._plan import INPUT, OUTPUT, Action, CheckedRun, Pending, Plan, as_fields
+from ._plan import Action, CheckedRun, Pending, Plan, as_fields
 from ._spec import ArraySpec
 
 FORWARD: Action = ("forward", None)
@@ -42,7 +42,7 @@ class TwoWay(Plan):
         def specs(source: Layout, target: Layout) -> RunSpecs:
             return RunSpecs(source._spec(), target._spec(), any(map(any, target.ghosts)))
 
-        first, second = self._layout(INPUT, dtype), self._layout(OUTPUT, dtype)
+        first, second = self._layout(dtype), self._layout(dtype, is_output=True)
         self._specs = {FORWARD: specs(first, second), BACKWARD: specs(second, first)}
         return first, second
 

@@ -2,18 +2,19 @@
 
 use std::ffi::{c_char, c_int};
 
-use gridloom::untyped::Plan;
+use gridloom::untyped::{Plan, Side};
 use gridloom::{Error, ErrorKind, Layout, Result};
 
 use crate::boundary::{Out, code_of, element, guard, invalid};
 use crate::handles::Handle;
 use crate::layouts::LayoutBox;
 
-fn checked_side(side: c_int) -> Result<usize> {
-    (0..=1)
-        .contains(&side)
-        .then_some(side as usize)
-        .ok_or_else(|| invalid(format!("{side} is no side")))
+fn checked_side(side: c_int) -> Result<Side> {
+    match side {
+        0 => Ok(Side::Input),
+        1 => Ok(Side::Output),
+        _ => Err(invalid(format!("{side} is no side"))),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -47,7 +48,7 @@ extern "C" fn gridloom_plan_describe(plan: Handle<Plan>, text: Out<*const c_char
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_plan_report(plan: Handle<Plan>, json: Out<*const c_char>) -> c_int {
-    guard(|| plan.with(|plan| json.put_text(plan.report())))
+    guard(|| plan.with(|plan| json.put_text(plan.report_json())))
 }
 
 #[unsafe(no_mangle)]

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
-use gridloom::untyped::{Action, Call, Plan};
-use gridloom::{Operator, Result};
+use gridloom::untyped::{Action, Call, Plan, Side};
+use gridloom::{CudaEvent, CudaStream, Operator, Result};
 
 use crate::boundary::{Array, List, Out, guard_unmasked, invalid};
 use crate::handles::Handle;
@@ -44,7 +44,7 @@ fn run(
     let read = |plan: &Plan| -> Result<_> {
         let action = action?;
         // A plan that takes records has the same element on both sides.
-        let element = plan.layout(0).ok().map(|(_, element)| element);
+        let element = plan.layout(Side::Input).ok().map(|(_, element)| element);
         let sources = if let Action::Forward | Action::Backward = action { count } else { 0 };
         let memories = |list: &[Array]| {
             list.iter().map(|array| array.memory_for(element)).collect::<Result<Vec<_>>>()
@@ -99,14 +99,14 @@ extern "C" fn gridloom_finish(plan: Handle<Plan>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_on_stream(plan: Handle<Plan>, stream: *mut c_void) -> c_int {
-    let stream = stream.expose_provenance();
     // SAFETY: the header requires a stream that lives until the next run has ended.
-    guard_unmasked(|| plan.with(|plan| unsafe { plan.order(Some(stream), None) }))
+    let stream = unsafe { CudaStream::from_raw(stream) };
+    guard_unmasked(|| plan.with(|plan| plan.on_stream(stream)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_after_event(plan: Handle<Plan>, event: *mut c_void) -> c_int {
-    let event = event.expose_provenance();
     // SAFETY: the header requires an event that lives until the next run has begun.
-    guard_unmasked(|| plan.with(|plan| unsafe { plan.order(None, Some(event)) }))
+    let event = unsafe { CudaEvent::from_raw(event) };
+    guard_unmasked(|| plan.with(|plan| plan.after(event)))
 }

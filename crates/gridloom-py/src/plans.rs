@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::ptr;
 
-use gridloom::untyped::{self, Action, Arguments, Call, Memory, Subject, Value};
-use gridloom::{CudaStream, Operator, Result};
+use gridloom::untyped::{self, Action, Arguments, Call, Memory, Side, Subject, Value};
+use gridloom::{CudaEvent, CudaStream, Operator, Result};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -191,18 +191,19 @@ impl Plan {
         let ((name, reduction), from, to) = (action, &memories(sources), &memories(targets));
         self.with(py, |plan| {
             let action = parse_action(&name, reduction).map_err(|reason| plan.refuse(reason))?;
-            // SAFETY: the package has checked the arrays, and holds them until the run has ended.
-            // The stream is the one that those arrays name.
-            unsafe {
-                stream.map_or(Ok(()), |_| plan.order(stream, None))?;
-                plan.run(&Call { action, from, to, may_be_stacked: is_stacked, is_start })
+            if let Some(stream) = stream.map(ptr::with_exposed_provenance_mut) {
+                // SAFETY: the run's arrays name this stream, and the package holds them.
+                plan.on_stream(unsafe { CudaStream::from_raw(stream) })?;
             }
+            // SAFETY: the package has checked the arrays, and holds them until the run has ended.
+            unsafe { plan.run(&Call { action, from, to, may_be_stacked: is_stacked, is_start }) }
         })
     }
 
     fn after(&self, py: Python, event: usize) -> PyResult<()> {
         // SAFETY: the package keeps the event until the next run has begun.
-        self.with(py, |plan| unsafe { plan.order(None, Some(event)) })
+        let event = unsafe { CudaEvent::from_raw(ptr::with_exposed_provenance_mut(event)) };
+        self.with(py, |plan| plan.after(event))
     }
 
     /// Tells the other ranks that this rank's arguments to a run are wrong.
@@ -233,7 +234,8 @@ impl Plan {
     }
 
     /// Returns the layout on one side, with the name of its dtype.
-    fn layout(&self, py: Python, side: usize) -> PyResult<(Layout, String)> {
+    fn layout(&self, py: Python, is_output: bool) -> PyResult<(Layout, String)> {
+        let side = if is_output { Side::Output } else { Side::Input };
         self.with(py, |plan| {
             let (layout, element) = plan.layout(side)?;
             Ok((Layout(layout.clone()), element.to_string()))
@@ -245,7 +247,7 @@ impl Plan {
     }
 
     fn report(&self, py: Python) -> PyResult<String> {
-        self.with(py, |plan| Ok(plan.report()))
+        self.with(py, |plan| Ok(plan.report_json()))
     }
 
     fn modes<'py>(&self, py: Python<'py>) -> ByAxis<'py, isize> {

@@ -32,7 +32,6 @@ mod options;
 mod pattern;
 mod report;
 mod tune;
-#[doc(hidden)]
 pub mod untyped;
 
 use gridloom_base::{ByDirection, Direction, element, error, floats, geometry, memory};

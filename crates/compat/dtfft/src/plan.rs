@@ -129,8 +129,8 @@ impl Plan {
         };
         let tuned = || {
             let mut subplans = self.subplans.iter().filter(|(purpose, _)| is_relevant(purpose));
-            let first = subplans
-                .find_map(|(_, subplan)| subplan.typed_report().exchanges.into_iter().next());
+            let first =
+                subplans.find_map(|(_, subplan)| subplan.report().exchanges.into_iter().next());
             first.map_or(Backend::Adaptive, |one| Backend::for_method(one.method, one.schedule))
         };
         match self.arguments.exchange_options(operation).backend {

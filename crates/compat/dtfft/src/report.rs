@@ -34,7 +34,7 @@ pub fn print_compression(plan: &Plan) -> Result<()> {
     )?;
     let mut lines = vec!["compression of what rank 0 has sent:".into()];
     for (purpose, subplan) in &plan.subplans {
-        for exchange in subplan.typed_report().exchanges {
+        for exchange in subplan.report().exchanges {
             let line = |ratio| format!("  {}, {}: {ratio:.2} times", name(purpose), exchange.name);
             lines.extend(exchange.compression_ratio.map(line));
         }

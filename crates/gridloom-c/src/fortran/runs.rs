@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use gridloom::untyped::{Action, Call, Memory, Plan};
+use gridloom::untyped::{Action, Call, Memory, Plan, Side};
 use gridloom::{Device, Result};
 
 use super::argument::Argument;
@@ -36,8 +36,9 @@ impl<'a> FortranRun<'a> {
     }
 
     /// Returns the side of the plan that an array is on.
-    fn side(&self, number: usize) -> usize {
-        usize::from(self.is_written(number) != (self.action == Action::Backward))
+    fn side(&self, number: usize) -> Side {
+        let written = self.action.written_side();
+        if self.is_written(number) { written } else { written.opposite() }
     }
 
     /// Returns the name that the Fortran module gives an array, for error messages.
@@ -48,7 +49,7 @@ impl<'a> FortranRun<'a> {
                 None => format!("from({})", number + 1),
             },
             (_, Action::Forward | Action::Backward) => {
-                ["input", "output"][self.side(number)].into()
+                if self.side(number) == Side::Input { "input" } else { "output" }.into()
             }
             (_, Action::Update | Action::Accumulate) => "array".into(),
             (_, Action::Apply(_)) => "values".into(),
@@ -61,7 +62,7 @@ impl<'a> FortranRun<'a> {
             return placement_of_values(name, array, gather_scatter.flags().len(), self.components);
         }
         let (layout, _) = plan.layout(self.side(number))?;
-        let (opposite, _) = plan.layout(1 - self.side(number))?;
+        let (opposite, _) = plan.layout(self.side(number).opposite())?;
         let may_lack_ghosts = !self.from.is_empty();
         placement(name, array, layout, may_lack_ghosts).or_else(|refusal| {
             // One array that is given for both sides cannot have the extents of both.
@@ -157,7 +158,7 @@ extern "C" fn gridloom_run_for_fortran(
         let (from, to) = (from.get("from", sources)?, to.get("to", to_count)?);
         let mut arguments = FortranRun { action, components, form, from, to }.arguments(plan)?;
         // A plan that takes records has the same element on both sides.
-        let element = plan.layout(0).ok().map(|(_, element)| element);
+        let element = plan.layout(Side::Input).ok().map(|(_, element)| element);
         let memories =
             arguments.iter_mut().map(|argument| argument.contiguous().memory_for(element));
         let memories = memories.collect::<Result<Vec<Memory>>>()?;

@@ -56,17 +56,19 @@ type Lists<'a> = Vec<(usize, Cow<'a, [usize]>)>;
 /// The operation of a plan, with the arguments that it cannot do without.
 #[expect(missing_docs, reason = "the fields are the arguments of the typed builders")]
 pub enum Subject<'a> {
-    /// As [`Fft::builder`](crate::Fft::builder).
+    /// An FFT, with the arguments of [`Fft::builder`](crate::Fft::builder).
     Fft { shape: &'a [usize], element: Element },
-    /// As [`Redistribute::builder`](crate::Redistribute::builder).
+    /// A redistribution, with the arguments of
+    /// [`Redistribute::builder`](crate::Redistribute::builder).
     Redistribute { source: &'a Layout, target: &'a Layout, element: Element },
-    /// As [`Redistribute::transpose`](crate::Redistribute::transpose).
+    /// A transpose, with the arguments of
+    /// [`Redistribute::transpose`](crate::Redistribute::transpose).
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
-    /// As [`Halo::builder`](crate::Halo::builder).
+    /// A halo exchange, with the argument of [`Halo::builder`](crate::Halo::builder).
     Halo { layout: &'a Layout, element: Element },
-    /// As [`GatherScatter::builder`].
+    /// A gather-scatter, with the argument of [`GatherScatter::builder`].
     Ids(&'a [i64]),
-    /// As [`GatherScatter::from_lists`].
+    /// A gather-scatter, with the arguments of [`GatherScatter::from_lists`].
     Lists { len: usize, sends: Lists<'a>, receives: Lists<'a> },
 }
 
@@ -97,6 +99,17 @@ fn read<'a>(
     subject: Subject<'a>,
     arguments: &mut Arguments,
 ) -> Result<Make<'a>> {
+    if let Subject::Fft { element, .. }
+    | Subject::Redistribute { element, .. }
+    | Subject::Transpose { element, .. }
+    | Subject::Halo { element, .. } = subject
+    {
+        let Element { bytes, dtype } = element;
+        require!(
+            dtype.is_none_or(|dtype| dtype.size() == bytes),
+            "{element} does not have {bytes} bytes"
+        );
+    }
     let options = arguments.options()?;
     // The plans for other numbers of fields share the workspace.
     let workspace = Some(arguments.workspace()?.unwrap_or_default());
@@ -235,4 +248,17 @@ fn halo(
             .build()
             .map(Operation::Halo)
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_element_must_have_the_size_of_its_dtype() {
+        let element = Element { bytes: 1, dtype: Some(Dtype::Float64) };
+        let subject = Subject::Transpose { shape: &[2, 2], from: 0, to: 1, element };
+        let refusal = Plan::new(&Communicator::solo(), Ok((subject, Arguments::default()))).err();
+        assert_eq!(refusal.unwrap().to_string(), "float64 does not have 1 bytes");
+    }
 }

@@ -1,4 +1,4 @@
-//! Any plan, and its runs on raw memory.
+//! A plan of any operation, and its runs on raw memory.
 
 use std::fmt;
 use std::time::Duration;
@@ -63,12 +63,28 @@ pub struct Plan {
     refuses_at_once: bool,
 }
 
+/// One of a plan's two layouts. A halo has the same layout on both sides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// An FFT's field, or a redistribution's source.
+    Input,
+    /// An FFT's spectrum, or a redistribution's target.
+    Output,
+}
+
+impl Side {
+    /// Returns the other side.
+    pub fn opposite(self) -> Side {
+        if self == Side::Input { Side::Output } else { Side::Input }
+    }
+}
+
 /// What a run does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    /// An FFT's or a redistribution's way from its input to its output.
+    /// An FFT or a redistribution goes from its input to its output.
     Forward,
-    /// The way back.
+    /// An FFT or a redistribution goes from its output back to its input.
     Backward,
     /// A halo fills its ghosts.
     Update,
@@ -76,6 +92,13 @@ pub enum Action {
     Accumulate,
     /// A gather-scatter combines its groups.
     Apply(Reduction),
+}
+
+impl Action {
+    /// Returns the side of the plan that the action writes.
+    pub fn written_side(self) -> Side {
+        if self == Action::Backward { Side::Input } else { Side::Output }
+    }
 }
 
 /// The arguments of one run.
@@ -121,16 +144,15 @@ impl Plan {
         &self.operations[self.current]
     }
 
-    /// The layout and the element of the input if `side` is 0, and else of the output. A halo has the
-    /// same for both.
-    pub fn layout(&self, side: usize) -> Result<(&Layout, Element)> {
+    /// Returns the layout and the element on one side. A gather-scatter has no layout.
+    pub fn layout(&self, side: Side) -> Result<(&Layout, Element)> {
         let layouts = match self.operation() {
             Operation::Fft(fft) => [fft.input(), fft.output()],
             Operation::Redistribute(plan) => plan.source_and_target(),
             Operation::Halo(halo) => [&halo.layout; 2],
             Operation::GatherScatter(_) => return Err(invalid("a gather-scatter has no layout")),
         };
-        Ok((layouts[side], self.elements[side]))
+        Ok((layouts[side as usize], self.elements[side as usize]))
     }
 
     /// The plan as an FFT, or an error if it is none.
@@ -174,17 +196,21 @@ impl Plan {
         self.operation().plan().workspace_bytes()
     }
 
-    /// Orders the next run on a stream, and behind an event. Both are given by their handles.
-    ///
-    /// # Safety
-    /// The handles are as [`CudaStream::from_raw`] and [`CudaEvent::from_raw`] need them.
-    pub unsafe fn order(&mut self, stream: Option<usize>, event: Option<usize>) -> Result<()> {
+    /// Orders the next run of a plan on a GPU on this stream, in place of the plan's own.
+    pub fn on_stream(&mut self, stream: CudaStream) -> Result<()> {
+        self.require_gpu().map(|()| self.next_stream = Some(stream))
+    }
+
+    /// Makes the next run of a plan on a GPU wait for an event that has been recorded.
+    pub fn after(&mut self, event: CudaEvent) -> Result<()> {
+        self.require_gpu().map(|()| self.next_events.push(event))
+    }
+
+    fn require_gpu(&self) -> Result<()> {
         require!(
             self.device() != Device::Cpu,
             "a plan on the CPU cannot take a stream or an event"
         );
-        self.next_stream = stream.map(CudaStream).or(self.next_stream);
-        self.next_events.extend(event.map(CudaEvent));
         Ok(())
     }
 
@@ -251,22 +277,23 @@ impl Plan {
                     Operation::Redistribute(plan) => plan.reverse_direction()?,
                     _ => Direction::Backward,
                 };
+                let (source, target) = (&from[0], &to[0]);
                 // One field and its spectrum may each be given with just their own length.
-                let has_own_lengths = matches!(operation, Operation::Fft(fft) if field_bytes(fft, direction) == [from[0].len(), to[0].len()]);
-                Run::new(
-                    direction,
-                    match is_one_array {
-                        true if from[0].start() == to[0].start() && !has_own_lengths => {
-                            RunArrays::InPlace(writable(if from[0].len() > to[0].len() {
-                                &from[0]
-                            } else {
-                                &to[0]
-                            }))
-                        }
-                        true => RunArrays::Apart(Fields::Stacked(readable(&from[0])), targets),
-                        false => RunArrays::Apart(Fields::Separate(&mut each_source), targets),
-                    },
-                )
+                let has_own_lengths = match operation {
+                    Operation::Fft(fft) => {
+                        field_bytes(fft, direction) == [source.len(), target.len()]
+                    }
+                    _ => false,
+                };
+                let arrays = if !is_one_array {
+                    RunArrays::Apart(Fields::Separate(&mut each_source), targets)
+                } else if source.start() == target.start() && !has_own_lengths {
+                    let longer = if source.len() > target.len() { source } else { target };
+                    RunArrays::InPlace(writable(longer))
+                } else {
+                    RunArrays::Apart(Fields::Stacked(readable(source)), targets)
+                };
+                Run::new(direction, arrays)
             }
         };
 

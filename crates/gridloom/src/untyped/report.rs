@@ -1,20 +1,20 @@
-//! A plan's report for other languages.
+//! A plan's report, and its form in JSON for other languages.
 
 use serde_json::{Value, json};
 
 use super::plan::Plan;
 use crate::ops::fft::FftPlan;
-use crate::{ExchangeReport, TuningTrial};
+use crate::{ExchangeReport, Report, TuningTrial};
 
 impl Plan {
     /// Returns the plan's exchanges, its tuning, and what its runs have measured so far.
-    pub fn typed_report(&self) -> crate::Report {
-        any!(self.operation(), plan => plan.report())
+    pub fn report(&self) -> Report {
+        self.operation().plan().report()
     }
 
-    /// The report, with the plan's other figures, as JSON.
-    pub fn report(&self) -> String {
-        let report = self.operation().plan().report();
+    /// Returns the report as JSON, with the plan's device, threads, workspace, engine and grid.
+    pub fn report_json(&self) -> String {
+        let report = self.report();
         let exchange = |e: &ExchangeReport| {
             json!({
                 "name": e.name, "method": e.method.to_string(), "schedule": e.schedule.to_string(),
