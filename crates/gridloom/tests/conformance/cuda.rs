@@ -218,7 +218,8 @@ pub fn a_start_takes_a_stream_and_an_event(comm: &Communicator) {
         let filled = Event::new(gpu).unwrap();
         filled.record(placed::stream().unwrap()).unwrap();
         let stream = streams[index % 2].get();
-        // SAFETY: as above, and the array is left alone until the finish.
+        // SAFETY: the streams and the event outlive the run, nothing else uses the array until the
+        // finish, and the copy of its 32 bytes is waited for below.
         unsafe {
             let array = gridloom::ElementsMut::locate_mut(&mut placed.within(0)).0;
             if index % 2 == 1 {

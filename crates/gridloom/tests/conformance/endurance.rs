@@ -145,7 +145,7 @@ fn too_large_for_the_node() {
     let rank = |comm: &Communicator| {
         let plan = Fft::<Complex64>::builder(&[edge; 3]).comm(comm).build();
         assert_eq!(assert_fails(comm, plan, "on a node that has"), ErrorKind::Resources);
-        // Its two windows and its two inboxes would each fit.
+        // This plan's two windows and two inboxes would each fit.
         let side = (0.4 * bytes as f64 / 8.0).sqrt() as usize;
         let options = Options::new().method(Method::Rma).schedule(gridloom::Schedule::Plain);
         let builder = Redistribute::<u64>::transpose(&[side; 2], 1, 0).in_place();

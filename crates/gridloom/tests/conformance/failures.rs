@@ -184,7 +184,7 @@ pub fn a_killed_rank_leaves_nothing(mpi: Mpi) -> std::result::Result<(), Missing
         let finished = run(command.env(CHILD, format!("{failure}/shared")).current_dir(&folder));
         assert_ne!(finished.status, Some(0), "{failure}: {finished:?}");
         assert!(finished.stderr.contains(LAST_WORDS), "{failure}: {finished:?}");
-        // Those of other tests have names only for a moment.
+        // The segments of other tests have names only for a moment.
         let mut new = Vec::from_iter(segments().into_iter().filter(|name| !before.contains(name)));
         for _ in 0..100 {
             std::thread::sleep(Duration::from_millis(100 * new.len().min(1) as u64));

@@ -119,7 +119,7 @@ pub fn variables() {
             let mut fft = Fft::<f64>::builder(&[4, 6]).comm(comm).build()?;
             known_answer::verify(&mut fft, comm).map(drop)
         });
-        // SAFETY: as above.
+        // SAFETY: this child runs nothing else, and the thread ranks have ended.
         unsafe { env::remove_var(&variable) };
         let Err(error) = outcomes.unwrap().remove(0) else { return true };
         let is_apt = |cause| error.to_string().contains(cause);

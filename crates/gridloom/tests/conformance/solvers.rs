@@ -305,7 +305,7 @@ pub fn other_engines_give_the_same(comm: &Communicator) {
     }
 }
 
-/// The same, on one rank.
+/// Runs on one rank, in a process that can load FFTW and MKL.
 pub fn patient_tuning_tries_the_allowed_engines() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("tuning.json");

@@ -52,8 +52,9 @@ pub struct Trial {
     pub padded: Vec<usize>,
     pub pads_rows: bool,
     pub batch: usize,
-    /// Those of a run, and how they are given.
+    /// The number of fields in a run, at most `batch`.
     pub fields: usize,
+    /// How a run is given its fields.
     pub way: Way,
     pub norm: Norm,
     pub grid: Option<Vec<usize>>,
