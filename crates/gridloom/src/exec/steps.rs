@@ -166,8 +166,10 @@ impl Steps {
     pub fn describe(&self, pass_name: impl Fn(usize) -> String) -> String {
         let mut text = String::new();
         let mut line = |role: &str, step: Option<&PassStep>| {
-            if let Some(PassStep { pass, from, to, .. }) = step {
-                let line = format!("{role}{}: {from:?} -> {to:?}", pass_name(*pass));
+            if let Some(PassStep { pass, from, to, also_reads }) = step {
+                let also: String =
+                    also_reads.iter().map(|buffer| format!(", {buffer:?}")).collect();
+                let line = format!("{role}{}: {from:?}{also} -> {to:?}", pass_name(*pass));
                 write!(text, "\n    {}", line.to_lowercase()).expect("a string grows");
             }
         };

@@ -247,6 +247,19 @@ fn a_gather_lacks_one_of_many(comm: &Communicator) -> Result<()> {
 fn at_default_settings() {
     Communicator::threads(2, |comm| assert_named(comm, &Options::new(), BETWEEN_RUNS[0])).unwrap();
     Communicator::threads(2, tests_between_computing_are_no_wait).unwrap();
+    Communicator::threads(4, a_later_exchange_of_a_started_fft_is_no_deadlock).unwrap();
+}
+
+/// Rank 3 is late, which keeps rank 2 in the first exchange of its pencils while it waits in a barrier.
+/// Rank 0 meanwhile waits for rank 2 in the second exchange, and has yet to enter that barrier.
+fn a_later_exchange_of_a_started_fft_is_no_deadlock(comm: &Communicator) {
+    let mut fft = Fft::<f64>::builder(&[4, 4, 4]).grid(&[2, 2]).comm(comm).build().unwrap();
+    sleep(Duration::from_millis(if comm.rank() == 3 { 2500 } else { 0 }));
+    let pending = fft.start(vec![1.0; fft.input().len()], fft.allocate_output().unwrap()).unwrap();
+    (comm.rank() == 2).then(|| comm.barrier().unwrap());
+    let (_, spectrum) = pending.finish().unwrap();
+    (comm.rank() != 2).then(|| comm.barrier().unwrap());
+    assert_eq!(spectrum[0].re, if comm.rank() == 0 { 64.0 } else { 0.0 });
 }
 
 /// Rank 0 starts before a barrier and rank 1 after it, which is no deadlock.

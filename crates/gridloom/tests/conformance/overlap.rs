@@ -96,6 +96,16 @@ pub fn a_started_run_goes_on_in_the_programs_mpi_calls(is_thread_multiple: bool)
             program.barrier();
         }
         points::verify(plan.target(), &target, 2).unwrap();
+
+        // This FFT has two exchanges, so the progress thread must also run the pass between them.
+        let builder = gridloom::Fft::<f64>::builder(&[6, 6, 6]).output_like_input().comm(&comm);
+        let mut fft = builder.options(Options::new().method(method)).build().unwrap();
+        let pending =
+            fft.start(vec![1.0; fft.input().len()], fft.allocate_output().unwrap()).unwrap();
+        (comm.rank() == 0).then(|| program.barrier());
+        let (_, spectrum) = pending.finish().unwrap();
+        (comm.rank() != 0).then(|| program.barrier());
+        assert_eq!(spectrum[0].re, if comm.rank() == 0 { 216.0 } else { 0.0 });
     }
     program.finish();
 }

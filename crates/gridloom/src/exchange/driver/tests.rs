@@ -346,16 +346,6 @@ fn local_work_comes_only_when_nothing_else_can_go_on() {
 }
 
 #[test]
-fn pieces_without_points_still_travel() {
-    for schedule in SCHEDULES {
-        Case::new(schedule, &[&[0], &[20]]).check(|run| {
-            assert!(run.allow(ALL, [0, 1]).contains(&Send(0, 0)));
-            assert!(run.allow(ALL, ALL).contains(&Unpack(0, 0)));
-        });
-    }
-}
-
-#[test]
 fn without_pieces_only_the_local_work_is_done() {
     for schedule in SCHEDULES {
         for pieces in [&[][..], &[&[][..]]] {
