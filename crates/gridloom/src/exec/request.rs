@@ -11,7 +11,7 @@ use super::run::Pace;
 use crate::comm::InFlight;
 use crate::error::require;
 use crate::exchange::Claim;
-use crate::{Communicator, Result};
+use crate::{Communicator, Error, ErrorKind, Result};
 
 /// Owns a program, and lets one caller at a time advance it.
 pub(super) struct Executor {
@@ -133,6 +133,9 @@ impl Executor {
         self.comm.remove_in_flight(&self.this);
         let _claim = state.claim.take();
         match std::mem::replace(&mut state.phase, Phase::Idle) {
+            Phase::Waiting if state.program.progress.is_none() => {
+                state.outcome = Err(lost_to_a_panic())
+            }
             Phase::Over(Err(error)) => state.outcome = Err(error),
             Phase::Over(Ok(())) | Phase::Waiting => state.outcome = how(&mut state.program),
             Phase::Idle => {}
@@ -153,7 +156,10 @@ impl InFlight for Executor {
         if is_awaited {
             state.program.watch();
         }
-        let is_over = state.program.advance(Pace::Test);
+        let is_over = match state.program.progress {
+            Some(_) => state.program.advance(Pace::Test),
+            None => Err(lost_to_a_panic()),
+        };
         if is_over != Ok(false) {
             state.phase = Phase::Over(is_over.map(drop));
             self.comm.remove_in_flight(&self.this);
@@ -165,6 +171,11 @@ impl InFlight for Executor {
             !std::mem::take(&mut state.is_attended) && state.program.advance_in_background()
         })
     }
+}
+
+/// The error of a started run that a panic has abandoned, in another call or on the progress thread.
+fn lost_to_a_panic() -> Error {
+    ErrorKind::Poisoned.error("a panic has ended the run before it was complete")
 }
 
 impl ExecutorState {

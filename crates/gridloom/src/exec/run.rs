@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::arguments::{FieldCount, Fields, Run, RunArrays, Writable};
+use super::arguments::{Checked, FieldCount, Fields, Run, RunArrays, Writable};
 use super::program::{BoundExchange, Placement, Program, TimedPass, Variant};
 use super::signature::Signature;
 use super::steps::{Buffer, ExchangeStep, PassStep, Step};
@@ -11,7 +11,7 @@ use crate::backend::{Backend, BufferMemory, Combination, Kernels, Part, PassMemo
 use crate::error::require;
 use crate::exchange::{Exchange, Lease, Messages, Packer};
 use crate::memory::Span;
-use crate::{Direction, Dtype, Operator, Result};
+use crate::{Direction, Dtype, Error, Operator, Result};
 
 /// How far a run has got.
 pub(super) struct Progress {
@@ -118,8 +118,12 @@ impl Program {
                 temporaries.extend(spare.take(bytes * temporary_fields).split(temporary_fields));
             }
             // A rank that waits in a later exchange must not take this rank's other calls for a deadlock.
-            for exchange in variant.steps.exchanges().filter(|_| is_started) {
-                exchanges[exchange].exchange.announce_runs(count.div_ceil(together));
+            if is_started && (count > together || variant.steps.exchanges().nth(1).is_some()) {
+                let runs = count.div_ceil(together);
+                variant
+                    .steps
+                    .exchanges()
+                    .for_each(|index| exchanges[index].exchange.announce_runs(runs));
             }
             Ok(Progress {
                 lease,
@@ -143,8 +147,7 @@ impl Program {
         // Held here, the run is abandoned by a panic too.
         let Some(mut progress) = self.progress.take() else { return Ok(true) };
         self.comm.require_own_process()?;
-        let pause =
-            self.take_steps(&mut progress, pace).map_err(|error| self.comm.poison(error))?;
+        let pause = self.take_steps(&mut progress, pace).map_err(|error| self.fail(error))?;
         if let Pause::Done = pause {
             let Progress { lease, device_wait, .. } = progress;
             let waited = || device_wait.iter().try_for_each(|wait| wait.0.wait_until_idle());
@@ -193,6 +196,16 @@ impl Program {
     /// Gives up the run, and returns whether one was under way.
     pub(super) fn abandon(&mut self) -> bool {
         self.progress.take().is_some()
+    }
+
+    /// Tells the other ranks of an error in a run. Some may have gone on to an exchange in their GPU's
+    /// streams, where only the end of the job reaches them.
+    fn fail(&self, error: Error) -> Error {
+        let error = self.comm.poison(error);
+        if self.exchanges.iter().any(|bound| bound.exchange.cannot_be_stopped()) {
+            self.comm.abandon(true);
+        }
+        error
     }
 
     fn variant(&self, progress: &Progress) -> &Variant {
@@ -261,9 +274,9 @@ impl Program {
             comm,
             ..
         } = self;
-        // Streams match exchanges by their order alone, so a start must queue all of its own.
-        let must_wait = pace == Pace::Finish
-            || (!is_last && exchanges.iter().any(|it| it.exchange.cannot_be_stopped()));
+        // On a GPU a start queues all up to the last exchange. Later, that work would land behind the
+        // caller's kernels, and in another order among NCCL's calls on each rank.
+        let must_wait = pace == Pace::Finish || (!is_last && staging.backend.is_gpu());
         let runner = PassRunner::new(&**kernels, passes, (arguments, temporaries), progress);
         let (bound, packed) = match step.pack.from {
             Buffer::Inbox(earlier) => {
@@ -381,7 +394,7 @@ impl<'a> PassRunner<'a> {
     fn new(
         kernels: &'a dyn Kernels,
         passes: &'a [TimedPass],
-        (arguments, temporaries): (&'a super::arguments::Checked, &'a [Span]),
+        (arguments, temporaries): (&'a Checked, &'a [Span]),
         progress: &Progress,
     ) -> Self {
         PassRunner {

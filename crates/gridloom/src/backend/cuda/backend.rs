@@ -12,7 +12,7 @@ use gridloom_cuda::nvtx::Ranges;
 use gridloom_cuda::{Gpu, Handle, Limits, Location, Memory, OwnStream, Pinned, Stream};
 use parking_lot::Mutex;
 
-use super::kernels::CudaKernels;
+use super::kernels::{CudaKernels, FoldTables};
 use super::memory::gpu_of;
 use crate::backend::{
     Allocation, Backend, Event, GpuInfo, GpuTile, Kernels, Lowering, Pass, Registration,
@@ -28,6 +28,7 @@ pub(crate) struct CudaBackend {
     pub gpu: &'static Gpu,
     /// The copy kernels, with the usual tile shapes.
     pub kernels: MoveKernels,
+    pub(super) fold_tables: FoldTables,
     info: GpuInfo,
     profiler: Option<Ranges>,
     /// Indexed by [`StreamRole`].
@@ -69,6 +70,7 @@ impl CudaBackend {
         Ok(CudaBackend {
             gpu,
             kernels: MoveKernels::load(gpu, None)?,
+            fold_tables: FoldTables::default(),
             info: GpuInfo {
                 context_id: std::ptr::from_ref(gpu).addr(),
                 ordinal: gpu.ordinal,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gridloom_cuda::Gpu;
 use gridloom_cuda::kernels::{self, Action, FoldKernels, FoldTable, Move, MoveKernels};
 use gridloom_kernels::fold::Folds;
+use parking_lot::Mutex;
 
 use super::transform::{DenseTransform, TransformSpec};
 use super::{CudaBackend, part_of};
@@ -28,7 +29,7 @@ enum Kernel {
     /// The index of a transform, or none for an empty box.
     Transform(Option<usize>),
     Move,
-    Fold(FoldKernels, FoldTable),
+    Fold(FoldKernels, Arc<FoldTable>),
 }
 
 impl CudaKernels {
@@ -57,9 +58,10 @@ impl CudaKernels {
                     Kernel::Move
                 }
                 Pass::Boxes(_) => Kernel::Move,
-                Pass::Fold(pass) => {
-                    Kernel::Fold(FoldKernels::load(gpu)?, upload(gpu, &pass.table)?)
-                }
+                Pass::Fold(pass) => Kernel::Fold(
+                    FoldKernels::load(gpu)?,
+                    backend.fold_tables.get(gpu, &pass.table)?,
+                ),
             };
             lowered.push((pass.clone(), kernel));
         }
@@ -169,6 +171,22 @@ impl Copier for CudaCopier<'_> {
             });
         // SAFETY: the caller lends the memories, and `start` has checked that each box lies within its own.
         backend.submit(|stream| unsafe { kernels.launch(stream, moves, action) });
+    }
+}
+
+/// A plan's tables of indices on its GPU. All of the tuner's candidates share them, and so does a plan that grows.
+#[derive(Default)]
+pub(super) struct FoldTables(Mutex<Vec<(Arc<Folds>, Arc<FoldTable>)>>);
+
+impl FoldTables {
+    fn get(&self, gpu: &'static Gpu, folds: &Arc<Folds>) -> Result<Arc<FoldTable>> {
+        let mut tables = self.0.lock();
+        if let Some((_, table)) = tables.iter().find(|(known, _)| Arc::ptr_eq(known, folds)) {
+            return Ok(table.clone());
+        }
+        let table = Arc::new(upload(gpu, folds)?);
+        tables.push((folds.clone(), table.clone()));
+        Ok(table)
     }
 }
 

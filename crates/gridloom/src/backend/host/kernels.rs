@@ -22,7 +22,7 @@ use crate::memory::{self, Buffer, Span};
 use crate::options::engine_folders;
 use crate::{Communicator, Effort, Result};
 
-/// The tiles of copies in a plan whose tuned tile size is that of its transforms.
+/// The tile size of the copies in a plan that also transforms.
 const COPY_TILE_BYTES: usize = 64 << 10;
 /// Fewer blocks of a fold do not pay for waking a thread, or for taking a task.
 const FOLD_BLOCKS_PER_TASK: usize = 16;
@@ -67,7 +67,9 @@ impl HostKernels {
             .map(|first| LinePlanner::new(first.dtype, engine, measures, &engine_folders()));
         let mut planner = planner.transpose()?;
         let options = KernelOptions { simd: settings.simd, tile_bytes: tiling.bytes };
-        let tile_bytes = if planner.is_some() { COPY_TILE_BYTES } else { tiling.bytes };
+        // Beside transforms, copies are rare. They get no say in the tile size, and little in the threads.
+        let (tile_bytes, fields) =
+            if planner.is_some() { (COPY_TILE_BYTES, 1) } else { (tiling.bytes, fields) };
         let copier = |points: usize, element_bytes: usize| {
             let bytes = points.saturating_mul(element_bytes * fields);
             let kernel = TileCopier::new(KernelOptions { tile_bytes, ..options }, element_bytes);
@@ -88,7 +90,8 @@ impl HostKernels {
                 (Pass::Blocks(pass), _) => {
                     let (source, target) = (&pass.source, &pass.target);
                     let points = source.patch.region.volume().max(target.patch.region.volume());
-                    if source.order != target.order {
+                    // A redistribution's messages may have a peer's order.
+                    if source.order != target.order || first_transform.is_none() {
                         buffer_bytes =
                             buffer_bytes.max(2 * tile_bytes.min(points * source.element_bytes));
                     }

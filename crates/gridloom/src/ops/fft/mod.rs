@@ -180,8 +180,8 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     /// [`Array`]s or the like. Collective.
     ///
     /// A start runs the passes up to the first exchange that needs another rank. It waits for other ranks
-    /// only to agree on the number of fields, if [`batch`](Self::batch) is above 1, and to queue several
-    /// exchanges by `nccl` or `nvshmem` in order.
+    /// only to agree on the number of fields, if [`batch`](Self::batch) is above 1, and on a GPU for each
+    /// exchange but the last.
     ///
     /// ```
     /// let comm = gridloom::Communicator::world()?;
