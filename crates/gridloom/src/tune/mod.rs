@@ -9,12 +9,14 @@ mod search;
 
 pub(crate) use key::digest;
 
-use crate::exchange::{Context, Mode, Tiling, carrier};
+use crate::backend::Tiling;
+use crate::exchange::{Context, Mode, carrier};
+use crate::exec::{Program, ProgramSpec};
 use crate::floats::masked;
-use crate::memory::Span;
 use crate::options::Settings;
 use crate::{
-    Communicator, Device, Effort, Engine, ErrorKind, Method, Permutation, Report, Result, Schedule,
+    ByDirection, Communicator, Device, Direction, Effort, Engine, ErrorKind, Method, Permutation,
+    Report, Result, Schedule,
 };
 
 /// All that tuning may choose.
@@ -22,17 +24,17 @@ use crate::{
 pub(crate) struct Choices {
     /// Empty if the caller has fixed it.
     pub grid: Vec<usize>,
-    /// For each exchange: forward, and back.
-    pub modes: Vec<[Mode; 2]>,
+    /// How each exchange runs, in the order of the forward direction.
+    pub modes: Vec<ByDirection<Mode>>,
     pub tiling: Tiling,
     pub engine: Engine,
 }
 
 /// An operation with its arguments. All its answers are the same on all ranks.
 pub(crate) trait Tunable {
-    type Program: Timeable;
-    /// Forward, and back.
-    const USUAL_PERMUTATIONS: [Permutation; 2] = [Permutation::Packing; 2];
+    /// Which side of an exchange permutes the axes, unless the settings or the tuner say otherwise.
+    const USUAL_PERMUTATIONS: ByDirection<Permutation> =
+        ByDirection { forward: Permutation::Packing, backward: Permutation::Packing };
     /// The usual size first.
     const TILE_BYTES: &[usize] = &[64 << 10];
     /// A schedule that cannot win on the host.
@@ -63,41 +65,28 @@ pub(crate) trait Tunable {
         1
     }
 
+    /// This rank's steps for these choices. Collective.
+    fn spec(&self, context: &Context, choices: &Choices) -> Result<ProgramSpec>;
+
     /// Collective. An error says why these choices cannot serve.
-    fn bind(&self, context: &Context, choices: &Choices) -> Result<Self::Program>;
-}
-
-/// A bound operation, as the tuner runs it.
-pub(crate) trait Timeable {
-    /// The array that it reads on the way forward, and the one that it writes.
-    fn array_bytes(&self) -> [usize; 2];
-
-    /// Two, unless there is no way back.
-    fn directions(&self) -> usize;
-
-    fn crosses_ranks(&self, exchange: usize) -> bool;
-
-    /// Collective.
-    ///
-    /// # Safety
-    /// The arrays are aligned for their elements and stay valid for the call. Nobody else uses
-    /// the one that is written, or writes the other.
-    unsafe fn run_on(&mut self, direction: usize, arrays: [Span; 2]) -> Result<()>;
+    fn bind(&self, context: &Context, choices: &Choices) -> Result<Program> {
+        Program::bind(context, self.spec(context, choices)?, choices.tiling, choices.engine)
+    }
 }
 
 /// A bound operation, its choices, and the part of a report that says how they were made.
-pub(crate) struct Tuned<P> {
-    pub program: P,
+pub(crate) struct Tuned {
+    pub program: Program,
     pub choices: Choices,
     pub report: Report,
 }
 
 /// Binds the best choices that the settings' effort finds. Collective.
-pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+pub(crate) fn plan<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned> {
     masked(|| choose(problem, context))
 }
 
-fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned<T::Program>> {
+fn choose<T: Tunable>(problem: &T, context: &Context) -> Result<Tuned> {
     let Context { comm, settings, .. } = *context;
     comm.free_dropped()?;
     let mut report = Report::default();
@@ -134,7 +123,7 @@ pub(crate) fn rebind<T: Tunable>(
     problem: &T,
     context: &Context,
     choices: &Choices,
-) -> Result<T::Program> {
+) -> Result<Program> {
     context.comm.free_dropped()?;
     let anew = |_| estimate(problem, context, &choices.grid).map(|(program, _)| program);
     masked(|| unless_declined(problem.bind(context, choices))?.or_else(anew))
@@ -152,7 +141,7 @@ fn estimate<T: Tunable>(
     problem: &T,
     context: &Context,
     grid: &[usize],
-) -> Result<(T::Program, Choices)> {
+) -> Result<(Program, Choices)> {
     let mut refusals = Vec::new();
     for &method in &context.settings.methods {
         let choices = usual_choices(problem, context.settings, method, grid);
@@ -174,7 +163,7 @@ fn usual_choices<T: Tunable>(
     method: Method,
     grid: &[usize],
 ) -> Choices {
-    let modes = [0, 1].map(|direction| usual_mode::<T>(settings, method, direction));
+    let modes = ByDirection::new(|direction| usual_mode::<T>(settings, method, direction));
     Choices {
         grid: grid.to_vec(),
         modes: vec![modes; problem.exchanges(grid)],
@@ -187,7 +176,7 @@ fn usual_choices<T: Tunable>(
 pub(crate) fn usual_mode<T: Tunable>(
     settings: &Settings,
     method: Method,
-    direction: usize,
+    direction: Direction,
 ) -> Mode {
     let usual = Mode {
         method,
