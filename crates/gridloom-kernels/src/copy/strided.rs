@@ -3,7 +3,7 @@
 use gridloom_base::geometry::{Loop, Loops, Patch, Region};
 use gridloom_base::memory::{CACHE_LINE, Span};
 
-use crate::simd::{self, InstructionSet, Kernel, Simd, VECTOR};
+use crate::simd::{self, CheckedSimd, InstructionSet, Kernel, Simd, VECTOR};
 use crate::storage::Located;
 
 /// How many rows ahead a loop over short rows prefetches.
@@ -17,21 +17,21 @@ pub fn copy_between(
     element_bytes: usize,
     simd: Simd,
 ) {
-    simd.assert_available();
+    let simd = simd.checked();
     let Some(common) = from.0.region.intersect(&to.0.region) else {
         return;
     };
     let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
     let copier = StridedCopier { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
     let from = locate(from.0, Span::of(from.1), &common);
-    // SAFETY: the processor has `simd`, and both slices are borrowed, the target exclusively.
+    // SAFETY: both slices are borrowed, the target exclusively.
     unsafe { copier.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
 }
 
 /// Copies strided elements of one size.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct StridedCopier {
-    pub simd: Simd,
+    pub simd: CheckedSimd,
     pub element_bytes: usize,
     pub traversal: Traversal,
 }
@@ -59,7 +59,7 @@ impl StridedCopier {
     /// Copies between two selections of the same lengths.
     ///
     /// # Safety
-    /// The processor has `self.simd`. Both memories are live, and the selections do not overlap.
+    /// Both memories are live, and the selections do not overlap.
     /// Nobody else writes the source or uses the target.
     pub unsafe fn copy(&self, from: &Located, to: &Located) {
         let (source, target) = (&from.selection, &to.selection);
@@ -82,15 +82,14 @@ impl StridedCopier {
     /// Copies the elements that two nested loops reach.
     ///
     /// # Safety
-    /// The processor has `self.simd`. Those elements are valid on both sides, which do not overlap.
+    /// Those elements are valid on both sides, which do not overlap.
     /// Nobody else writes the source or uses the target.
     #[inline]
     pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {
         let key = |level: Loop| (level.count == 1, level.to);
         let (inner, outer) = if key(a) <= key(b) { (a, b) } else { (b, a) };
         let traversal = self.traversal;
-        // SAFETY: the processor has `simd`, and each kernel reaches only the elements of the two
-        // loops.
+        // SAFETY: each kernel reaches only the elements of the two loops.
         unsafe {
             match self.element_bytes {
                 1 => simd::dispatch(self.simd, Plane::<1> { from, to, inner, outer, traversal }),
@@ -284,7 +283,7 @@ mod tests {
     #[test]
     fn every_instruction_set_copies_exactly_the_selected_elements() {
         let mut random = fastrand::Rng::with_seed(3);
-        for simd in Simd::available().flat_map(|simd| [simd; 500]) {
+        for simd in Simd::available().flat_map(|simd| [simd.checked(); 500]) {
             let axes = random.usize(1..=3);
             let longest = [400, 70, 18][axes - 1];
             let shape: Dims = (0..axes).map(|_| random.usize(1..=longest)).collect();

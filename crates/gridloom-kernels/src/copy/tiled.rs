@@ -19,10 +19,9 @@ pub struct TileCopier {
 impl TileCopier {
     /// A copier for elements of `element_bytes`. Panics if the processor lacks `options.simd`.
     pub fn new(options: KernelOptions, element_bytes: usize) -> TileCopier {
-        options.simd.assert_available();
         TileCopier {
             copier: StridedCopier {
-                simd: options.simd,
+                simd: options.simd.checked(),
                 element_bytes,
                 traversal: Traversal::AlongSource,
             },
@@ -62,8 +61,7 @@ impl TileCopier {
         let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
         let staged = (far && permutes()).then(|| side(to).buffer());
         let mut from = *from;
-        // SAFETY: `new` has checked `simd`, and the caller lends both tiles and the buffer, which
-        // do not overlap.
+        // SAFETY: the caller lends both tiles and the buffer, which do not overlap.
         unsafe {
             if let Some((strides, _)) = staged.filter(|&(_, bytes)| bytes <= buffer.len()) {
                 let selection = Selection { offset: 0, lengths: count, strides };

@@ -146,19 +146,18 @@ impl FftwApi {
 
     /// Looks up the functions. The library is never unloaded.
     fn find(engine: Engine, library: Library, prefix: &str) -> Option<FftwApi> {
-        fn function<F: Copy>(library: &Library, name: String) -> Option<F> {
-            // SAFETY: the fields of `Api` have the types that the manuals give.
-            unsafe { library.get::<F>(name.as_str()) }.ok().map(|symbol| *symbol)
-        }
         let library = Box::leak(Box::new(library));
-        Some(FftwApi {
-            engine,
-            plan: function(library, format!("{prefix}_plan_dft_1d"))?,
-            execute: function(library, format!("{prefix}_execute_dft"))?,
-            destroy: function(library, format!("{prefix}_destroy_plan"))?,
-            alignment_of: function(library, format!("{prefix}_alignment_of"))?,
-            limit_threads: function(library, "MKL_Set_Num_Threads_Local".into()),
-        })
+        // SAFETY: the fields of `FftwApi` have the types that the manuals give.
+        unsafe {
+            Some(FftwApi {
+                engine,
+                plan: *library.get(format!("{prefix}_plan_dft_1d")).ok()?,
+                execute: *library.get(format!("{prefix}_execute_dft")).ok()?,
+                destroy: *library.get(format!("{prefix}_destroy_plan")).ok()?,
+                alignment_of: *library.get(format!("{prefix}_alignment_of")).ok()?,
+                limit_threads: library.get("MKL_Set_Num_Threads_Local").ok().map(|found| *found),
+            })
+        }
     }
 }
 

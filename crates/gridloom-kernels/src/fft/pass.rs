@@ -124,14 +124,14 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// Plans a pass for up to `threads` threads. Panics if the processor lacks `kernels.simd`.
+    /// Plans a pass for up to `threads` threads. The processor must have `kernels.simd`, or a pass
+    /// with work to do panics.
     pub fn new(
         spec: &PassSpec,
         planner: &mut LinePlanner,
         kernels: KernelOptions,
         threads: usize,
     ) -> Result<Pass> {
-        kernels.simd.assert_available();
         let PassSpec { axes, mut all_axes, source, target, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);

@@ -11,7 +11,7 @@ use super::lanes::{self, F32x8, F32x16, F64x4, F64x8};
 use super::lines::{LineSpec, LineTransform};
 use super::single;
 use super::trig::Trig;
-use crate::simd::Simd;
+use crate::simd::CheckedSimd;
 
 /// Makes line transforms of one precision that share their tables.
 pub struct LinePlanner(Precision);
@@ -53,7 +53,7 @@ impl LinePlanner {
         &mut self,
         line: LineSpec,
         side_by_side: usize,
-        simd: Simd,
+        simd: CheckedSimd,
     ) -> Result<Box<dyn LineTransform>> {
         let _room = memory::set_aside(self.planning_bytes(&line.axis))?;
         #[cfg(target_arch = "x86_64")]

@@ -52,6 +52,7 @@ impl Sweep {
         planner: &mut LinePlanner,
         KernelOptions { simd, tile_bytes }: KernelOptions,
     ) -> Result<Sweep> {
+        let simd = simd.checked();
         let strided = PassBuffer::strided(axis, source, target);
         let across = strided.across(axis);
         let down = strided.fastest_axes().find(|&other| other != axis && Some(other) != across);

@@ -11,7 +11,7 @@ use super::lines::Lines;
 use super::panel::{Origin, Segment};
 use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
-use crate::simd::Simd;
+use crate::simd::CheckedSimd;
 
 /// The layout of the tile buffer for one side of a sweep, its source or its target, and what the
 /// sweep knows of that side. The buffer's memory is part of a thread's scratch.
@@ -31,7 +31,7 @@ pub(super) struct TileBuffer {
     pub are_contiguous: bool,
     /// Whether the side is the real data of a transform to or from a half spectrum.
     is_real: bool,
-    simd: Simd,
+    simd: CheckedSimd,
 }
 
 impl TileBuffer {
@@ -44,7 +44,7 @@ impl TileBuffer {
         is_real: bool,
         lines: usize,
         lanes: Option<usize>,
-        simd: Simd,
+        simd: CheckedSimd,
     ) -> TileBuffer {
         let points = band.map_or(side.count[axis], |band| band.all);
         let element_bytes = side.element_bytes;
@@ -230,7 +230,7 @@ impl TileBuffer {
         let traversal = Traversal::ShortSideInnermost.or_streaming(stream);
         let copier =
             StridedCopier { simd: self.simd, element_bytes: self.element_bytes, traversal };
-        // SAFETY: the loops reach only the caller's lines, and `Pass::new` has checked `simd`.
+        // SAFETY: the loops reach only the caller's lines.
         unsafe { copier.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
     }
 }

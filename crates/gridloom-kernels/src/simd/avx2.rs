@@ -3,16 +3,14 @@
 
 use std::arch::x86_64::*;
 
-use super::{InstructionSet, Kernel, Portable};
+use super::{InstructionSet, Portable};
 
-struct Avx2;
+pub(super) struct Avx2;
 
-/// # Safety
-/// The processor has AVX2 and FMA, and the kernel's memory is valid.
+/// Calls `work`, which must be inlined, in a function that is compiled for AVX2 and FMA.
 #[target_feature(enable = "avx2,fma")]
-pub(super) unsafe fn run(kernel: impl Kernel) {
-    // SAFETY: the processor has AVX2, and the caller lends the kernel's memory.
-    unsafe { kernel.run::<Avx2>() }
+pub(super) fn enabled(work: impl FnOnce()) {
+    work()
 }
 
 /// # Safety

@@ -34,18 +34,26 @@ impl Simd {
         }
     }
 
-    /// Kernels call this when they are made, since running a missing instruction is undefined.
-    pub(crate) fn assert_available(self) {
+    /// Panics if this processor lacks the instruction set.
+    pub(crate) fn checked(self) -> CheckedSimd {
         assert!(self.is_available(), "this processor does not have {self}");
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    pub(crate) fn has_avx2(self) -> bool {
-        matches!(self, Simd::Avx2 | Simd::Avx512)
+        CheckedSimd(self)
     }
 
     /// The instruction sets of this processor, best last.
     pub fn available() -> impl Iterator<Item = Simd> {
         Simd::ALL.iter().copied().filter(|simd| simd.is_available())
+    }
+}
+
+/// An instruction set that this processor has. Running a missing instruction is undefined, so
+/// kernels are chosen only by this type.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CheckedSimd(Simd);
+
+impl CheckedSimd {
+    #[inline(always)]
+    pub fn get(self) -> Simd {
+        self.0
     }
 }

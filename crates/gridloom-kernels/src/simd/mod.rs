@@ -9,6 +9,7 @@ mod neon;
 
 use gridloom_base::memory::CACHE_LINE;
 
+pub(crate) use choice::CheckedSimd;
 pub use choice::Simd;
 
 /// The size of the vectors that copies work in: the bytes that a strip takes from each source row.
@@ -66,19 +67,34 @@ pub(crate) trait Kernel {
 /// Runs the version of `kernel` that is compiled for `simd`.
 ///
 /// # Safety
-/// The processor has `simd`, and the kernel's memory is valid.
+/// The kernel's memory is valid.
 #[inline]
-pub(crate) unsafe fn dispatch(simd: Simd, kernel: impl Kernel) {
+pub(crate) unsafe fn dispatch(simd: CheckedSimd, kernel: impl Kernel) {
     // SAFETY: each arm needs only the instructions of `simd`, which the processor has, and the
     // caller lends the kernel's memory.
     unsafe {
-        match simd {
+        match simd.get() {
             #[cfg(target_arch = "x86_64")]
-            Simd::Avx2 | Simd::Avx512 => avx2::run(kernel),
+            Simd::Avx2 | Simd::Avx512 => avx2::enabled(
+                #[inline(always)]
+                move || kernel.run::<avx2::Avx2>(),
+            ),
             #[cfg(target_arch = "aarch64")]
             Simd::Neon => kernel.run::<neon::Neon>(),
             _ => kernel.run::<Portable>(),
         }
+    }
+}
+
+/// Calls `work` in a function that is compiled for `simd`, so that its loops may use those vectors.
+/// `work` must be `#[inline(always)]` for that.
+#[inline]
+pub(crate) fn vectorized(simd: CheckedSimd, work: impl FnOnce()) {
+    match simd.get() {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the processor has `simd`, which includes AVX2 and FMA.
+        Simd::Avx2 | Simd::Avx512 => unsafe { avx2::enabled(work) },
+        _ => work(),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Butterflies: forward DFTs of up to 16 points, in registers.
 //!
 //! Each function gets its inputs from a `load` closure and hands its outputs to a `store` closure,
-//! by index. The unsafe functions need only a processor that has `V`.
+//! by index.
 
 use std::f64::consts::FRAC_1_SQRT_2;
+
+use num_complex::Complex;
 
 use super::vector::{Point, Vector, unrolled};
 use crate::fft::fourier::rounded;
@@ -55,44 +57,28 @@ const fn roots(n: usize) -> &'static [(f64, f64)] {
     }
 }
 
-/// The cosine and sine of 2πk/N in every lane. k must not be a multiple of `N`.
+/// The cosine and sine of 2πk/N. k must not be a multiple of `N`.
 #[inline(always)]
-unsafe fn root<V: Vector, const N: usize>(k: isize) -> [V; 2] {
+fn root<V: Vector, const N: usize>(k: isize) -> Complex<V::Real> {
     let power = k.rem_euclid(N as isize) as usize;
     let (cos, sin) = const { roots(N) }[power.min(N - power) - 1];
-    // SAFETY: the processor has `V`.
-    unsafe { [constant(cos), constant(if power > N / 2 { -sin } else { sin })] }
-}
-
-#[inline(always)]
-unsafe fn constant<V: Vector>(value: f64) -> V {
-    // SAFETY: the processor has `V`.
-    unsafe { V::splat(rounded(value)) }
+    Complex::new(rounded(cos), rounded(if power > N / 2 { -sin } else { sin }))
 }
 
 /// The DFT of `R` points. It loads each input as late as it can and stores each output as early, so
 /// that few values spill from the registers. All loads come before any store, so it may work in
 /// place.
-///
-/// # Safety
-/// The processor has `V`.
 #[inline(always)]
-pub(super) unsafe fn butterfly<V: Vector, const R: usize>(
-    load: impl Inputs<V>,
-    store: impl Outputs<V>,
-) {
-    // SAFETY: the processor has `V`.
-    unsafe {
-        match const { R } {
-            6 => composite::<V, R, 2, 3>(load, store),
-            9 => composite::<V, R, 3, 3>(load, store),
-            10 => composite::<V, R, 2, 5>(load, store),
-            12 => composite::<V, R, 4, 3>(load, store),
-            14 => composite::<V, R, 2, 7>(load, store),
-            15 => composite::<V, R, 3, 5>(load, store),
-            16 => composite::<V, R, 4, 4>(load, store),
-            _ => simple::<V, R>(load, store),
-        }
+pub(super) fn butterfly<V: Vector, const R: usize>(load: impl Inputs<V>, store: impl Outputs<V>) {
+    match const { R } {
+        6 => composite::<V, R, 2, 3>(load, store),
+        9 => composite::<V, R, 3, 3>(load, store),
+        10 => composite::<V, R, 2, 5>(load, store),
+        12 => composite::<V, R, 4, 3>(load, store),
+        14 => composite::<V, R, 2, 7>(load, store),
+        15 => composite::<V, R, 3, 5>(load, store),
+        16 => composite::<V, R, 4, 4>(load, store),
+        _ => simple::<V, R>(load, store),
     }
 }
 
@@ -106,7 +92,7 @@ impl<V, F: FnMut(usize, Point<V>)> Outputs<V> for F {}
 
 /// The butterflies of radix 1, 2, 4, 8 and the odd primes.
 #[inline(always)]
-unsafe fn simple<V: Vector, const R: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
+fn simple<V: Vector, const R: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
     match const { R } {
         1 => store(0, load(0)),
         2 => {
@@ -129,15 +115,14 @@ unsafe fn simple<V: Vector, const R: usize>(load: impl Inputs<V>, mut store: imp
             let (second, sixth) = even[2].minus_and_plus_i(odd[2]);
             store(2, second);
             store(6, sixth);
-            // SAFETY: the processor has `V`.
-            let [plus, minus] = unsafe { [constant(FRAC_1_SQRT_2), constant(-FRAC_1_SQRT_2)] };
+            let [plus, minus] =
+                [first.splat(rounded(FRAC_1_SQRT_2)), first.splat(rounded(-FRAC_1_SQRT_2))];
             store(1, even[1].plus_scaled(first, plus));
             store(5, even[1].plus_scaled(first, minus));
             store(3, even[3].plus_scaled(third, minus));
             store(7, even[3].plus_scaled(third, plus));
         }
-        // SAFETY: the processor has `V`.
-        _ => unsafe { odd_prime::<V, R>(load, store) },
+        _ => odd_prime::<V, R>(load, store),
     }
 }
 
@@ -155,29 +140,27 @@ fn radix_4<V: Vector>(load: &impl Inputs<V>, first: usize, step: usize) -> [Poin
 /// `B` butterflies of `A` points, and then `A` of `B` points. Equal factors need twiddles between
 /// them; coprime factors need only the index maps of the Good–Thomas algorithm.
 #[inline(always)]
-unsafe fn composite<V: Vector, const R: usize, const A: usize, const B: usize>(
+fn composite<V: Vector, const R: usize, const A: usize, const B: usize>(
     load: impl Inputs<V>,
     mut store: impl Outputs<V>,
 ) {
-    // SAFETY: the processor has `V`.
-    unsafe {
-        let mut rows = [[Point::new(constant(0.0), constant(0.0)); B]; A];
-        unrolled!(b < B => simple::<V, A>(
-            #[inline(always)]
-            |a| load((B * a + if A == B { b } else { A * b }) % R),
-            #[inline(always)]
-            |a: usize, point: Point<V>| rows[a][b] = match A == B && a * b > 0 {
-                true => point.times(root::<V, R>(-((a * b) as isize))),
-                false => point,
-            },
-        ));
-        unrolled!(a < A => simple::<V, B>(
-            #[inline(always)]
-            |b: usize| rows[a][b],
-            #[inline(always)]
-            |b, point| store(const { output_indices::<A, B>() }[a][b], point),
-        ));
-    }
+    // Every entry is overwritten, so the compiler drops this load.
+    let mut rows = [[load(0); B]; A];
+    unrolled!(b < B => simple::<V, A>(
+        #[inline(always)]
+        |a| load((B * a + if A == B { b } else { A * b }) % R),
+        #[inline(always)]
+        |a: usize, point: Point<V>| rows[a][b] = match A == B && a * b > 0 {
+            true => point.times(root::<V, R>(-((a * b) as isize))),
+            false => point,
+        },
+    ));
+    unrolled!(a < A => simple::<V, B>(
+        #[inline(always)]
+        |b: usize| rows[a][b],
+        #[inline(always)]
+        |b, point| store(const { output_indices::<A, B>() }[a][b], point),
+    ));
 }
 
 /// The index among the outputs of each result of `composite`'s second butterflies.
@@ -193,7 +176,7 @@ const fn output_indices<const A: usize, const B: usize>() -> [[usize; B]; A] {
 /// The butterfly of an odd prime. It pairs input j with input P − j, which have equal cosines and
 /// opposite sines.
 #[inline(always)]
-unsafe fn odd_prime<V: Vector, const P: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
+fn odd_prime<V: Vector, const P: usize>(load: impl Inputs<V>, mut store: impl Outputs<V>) {
     // `x[j]` holds the sum of a pair, and `x[P - j]` its difference.
     let mut x = [load(0); P];
     let mut total = x[0];
@@ -208,8 +191,8 @@ unsafe fn odd_prime<V: Vector, const P: usize>(load: impl Inputs<V>, mut store: 
         let (mut cosines, mut sines) = (x[0], x[0]);
         unrolled!(pair < P / 2 => {
             let j = pair + 1;
-            // SAFETY: the processor has `V`.
-            let [cos, sin] = unsafe { root::<V, P>((j * k) as isize) };
+            let root = root::<V, P>((j * k) as isize);
+            let (cos, sin) = (total.splat(root.re), total.splat(root.im));
             cosines = cosines.plus_scaled(x[j], cos);
             sines = match j {
                 1 => x[P - j].scaled(sin),

@@ -118,7 +118,7 @@ unsafe fn multiply<V: Vector>(
     unsafe {
         simd_loop!(V, prefetcher => {
             for (point, &factor) in factors.iter().enumerate() {
-                to.store(point, from.load::<V>(point).times_number(factor));
+                to.store(point, from.load::<V>(point).times(factor));
             }
         })
     }

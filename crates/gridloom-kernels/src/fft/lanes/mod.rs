@@ -25,7 +25,7 @@ use self::trig::TrigLanes;
 use self::vector::{Vector, lanes};
 use super::fourier::Fourier;
 use super::lines::{LineSpec, LineTransform};
-use crate::simd::Simd;
+use crate::simd::{CheckedSimd, Simd};
 
 pub(super) use x86::{F32x8, F32x16, F64x4, F64x8};
 
@@ -37,14 +37,16 @@ const MOST_WORK_BYTES: usize = 640 << 10;
 pub(super) fn plan<Wide: Vector, Narrow: Vector>(
     spec: LineSpec,
     side_by_side: usize,
-    simd: Simd,
+    simd: CheckedSimd,
 ) -> Option<Box<dyn LineTransform>> {
     // A wide vector takes about 1.5 times as long as a narrow one.
     let vectors = |lanes| side_by_side.div_ceil(lanes);
     let pays = 3 * vectors(lanes::<Wide>()) <= 2 * vectors(lanes::<Narrow>());
-    let wide =
-        (simd == Simd::Avx512 && pays).then(|| plan_with::<Wide>(spec, side_by_side)).flatten();
-    wide.or_else(|| simd.has_avx2().then(|| plan_with::<Narrow>(spec, side_by_side)).flatten())
+    let wide = (simd.get() == Simd::Avx512 && pays)
+        .then(|| plan_with::<Wide>(spec, side_by_side))
+        .flatten();
+    let has_avx2 = matches!(simd.get(), Simd::Avx2 | Simd::Avx512);
+    wide.or_else(|| has_avx2.then(|| plan_with::<Narrow>(spec, side_by_side)).flatten())
 }
 
 fn plan_with<V: Vector>(spec: LineSpec, side_by_side: usize) -> Option<Box<dyn LineTransform>> {

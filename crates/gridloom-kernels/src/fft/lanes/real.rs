@@ -55,7 +55,7 @@ impl<V: Vector> Untangling<V> {
                     prefetcher.issue(prefetch_count::<V>(2));
                     let (low, high) = (from.load::<V>(k), from.load::<V>(m - k));
                     let even = Point::new(low.re + high.re, low.im - high.im).scaled(weight);
-                    let odd = Point::new(low.re - high.re, low.im + high.im).times_number(twiddle);
+                    let odd = Point::new(low.re - high.re, low.im + high.im).times(twiddle);
                     to.store(k, even + odd);
                     to.store(m - k, Point::new(even.re - odd.re, odd.im - even.im));
                 }

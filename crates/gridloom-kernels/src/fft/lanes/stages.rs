@@ -332,7 +332,7 @@ impl<V: Vector> TwiddleStage<V> {
                                 let point = legs.byte_add(leg * gap).read();
                                 match leg {
                                     0 => point.scaled(V::splat(scale)),
-                                    _ => point.times_number(*twiddles.add(leg - 1)),
+                                    _ => point.times(*twiddles.add(leg - 1)),
                                 }
                             },
                             #[inline(always)]

@@ -127,14 +127,16 @@ impl<V: Vector> Point<V> {
         )
     }
 
+    /// `value` in every lane of a vector like this point's.
     #[inline(always)]
-    pub fn times_number(self, factor: Complex<V::Real>) -> Self {
+    pub fn splat(self, value: V::Real) -> V {
         // SAFETY: `self` holds vectors, so the processor has their instructions.
-        self.times(unsafe { [V::splat(factor.re), V::splat(factor.im)] })
+        unsafe { V::splat(value) }
     }
 
     #[inline(always)]
-    pub fn times(self, [re, im]: [V; 2]) -> Self {
+    pub fn times(self, factor: Complex<V::Real>) -> Self {
+        let (re, im) = (self.splat(factor.re), self.splat(factor.im));
         Point::new(self.im.mul_sub_from(im, self.re * re), self.re.mul_add(im, self.im * re))
     }
 }

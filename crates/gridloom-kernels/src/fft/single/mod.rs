@@ -7,6 +7,7 @@ mod trig;
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
+use bytemuck::Pod;
 use gridloom_base::Result;
 use gridloom_base::memory::{CACHE_LINE, PlanBytes};
 use num_complex::Complex;
@@ -20,7 +21,7 @@ use super::fourier::{Fourier, rounded};
 use super::lines::{Batch, LineSpec, LineTransform};
 use super::prefetcher::Prefetcher;
 use super::trig::Sum;
-use crate::simd::Simd;
+use crate::simd::CheckedSimd;
 
 /// A transform of one line, which is a slice of reals on both sides.
 trait SingleLine<T>: Send + Sync + 'static {
@@ -29,10 +30,10 @@ trait SingleLine<T>: Send + Sync + 'static {
     fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]);
 }
 
-pub(super) fn plan<T: FftNum>(
+pub(super) fn plan<T: FftNum + Pod>(
     planner: &mut EnginePlanner<T>,
     line: LineSpec,
-    simd: Simd,
+    simd: CheckedSimd,
 ) -> Result<Box<dyn LineTransform>> {
     let (fourier @ Fourier { length, is_real, direction }, scale, trig) = line.decompose();
     let core: Box<dyn SingleLine<T>> = if !is_real {
@@ -91,14 +92,4 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
             }
         }
     }
-}
-
-fn pairs<T>(reals: &[T]) -> &[Complex<T>] {
-    // SAFETY: `Complex<T>` is `repr(C)` with two `T`, and has their alignment.
-    unsafe { from_raw_parts(reals.as_ptr().cast(), reals.len() / 2) }
-}
-
-fn pairs_mut<T>(reals: &mut [T]) -> &mut [Complex<T>] {
-    // SAFETY: `Complex<T>` is `repr(C)` with two `T`, and has their alignment.
-    unsafe { from_raw_parts_mut(reals.as_mut_ptr().cast(), reals.len() / 2) }
 }

@@ -1,7 +1,6 @@
 //! The cosine or sine transform of one line: a Fourier transform between two sparse matrices.
 
-use std::slice::from_raw_parts_mut;
-
+use bytemuck::{Pod, cast_slice_mut};
 use num_complex::Complex;
 use rustfft::FftNum;
 
@@ -24,15 +23,14 @@ impl<T> TrigLine<T> {
     }
 }
 
-impl<T: FftNum> SingleLine<T> for TrigLine<T> {
+impl<T: FftNum + Pod> SingleLine<T> for TrigLine<T> {
     fn scratch_len(&self) -> usize {
         2 * self.room() + self.core.scratch_len()
     }
 
     fn transform(&self, from: &[T], to: &mut [T], scratch: &mut [Complex<T>]) {
         let (both, scratch) = scratch.split_at_mut(2 * self.room());
-        // SAFETY: `Complex<T>` is `repr(C)` with two `T`, and the new slice takes over the borrow.
-        let both = unsafe { from_raw_parts_mut(both.as_mut_ptr().cast::<T>(), 2 * both.len()) };
+        let both: &mut [T] = cast_slice_mut(both);
         let ((input, output), reals) = (both.split_at_mut(both.len() / 2), self.trig.core.reals());
         let (input, output) = (&mut input[..reals[0]], &mut output[..reals[1]]);
         for part in 0..self.parts {
