@@ -32,11 +32,10 @@ impl fmt::Display for Abi {
 /// Room for a handle of either width, so that MPI can write one through a pointer. A narrow handle
 /// lies in the first bytes.
 #[repr(transparent)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Handle(usize);
 
 impl Handle {
-    pub(crate) const UNSET: Handle = Handle(0);
     /// The lowest bit of a narrow handle within the word.
     const NARROW_SHIFT: u32 =
         if cfg!(target_endian = "big") { usize::BITS - c_int::BITS } else { 0 };

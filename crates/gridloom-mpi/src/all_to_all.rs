@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use crate::abi::{Abi, Handle};
 use crate::comm::int;
+use crate::functions::Functions;
 use crate::{Comm, Datatype, Request, Result};
 
 /// The counts, displacements and types of what an all-to-all sends to, or receives from, each peer.
@@ -48,10 +49,11 @@ impl AllToAllTable {
 impl Comm {
     /// The ranks that pass the same `color`, in their present order. Collective.
     pub fn split(&self, color: usize) -> Result<Comm> {
-        let (color, mut part) = (int(color)?, Handle::UNSET);
+        let color = int(color)?;
         // SAFETY: `self` keeps its communicator alive.
-        self.runtime.call(|mpi| unsafe { mpi.MPI_Comm_split(self.handle, color, 0, &mut part) })?;
-        Comm::adopt(self.runtime, part)
+        Comm::create(self.runtime, |mpi, part| unsafe {
+            mpi.MPI_Comm_split(self.handle, color, 0, part)
+        })
     }
 
     /// A graph communicator of the same ranks, in which this one receives from `sources` and sends
@@ -64,15 +66,13 @@ impl Comm {
         let ranks = ranks.collect::<Result<Vec<_>>>()?;
         let weights = vec![1; ranks.len()];
         let (sources, targets) = (ranks.as_ptr(), ranks[sources.len()..].as_ptr());
-        let (weights, info, mut graph) = (weights.as_ptr(), self.no_info(), Handle::UNSET);
+        let (weights, info, comm) = (weights.as_ptr(), self.no_info(), self.handle);
         // SAFETY: each list is at least as long as its degree.
-        self.runtime.call(|mpi| unsafe {
-            let (comm, graph) = (self.handle, &raw mut graph);
+        Comm::create(self.runtime, |mpi, graph| unsafe {
             mpi.MPI_Dist_graph_create_adjacent(
                 comm, incoming, sources, weights, outgoing, targets, weights, info, 0, graph,
             )
-        })?;
-        Comm::adopt(self.runtime, graph)
+        })
     }
 
     /// An empty table for this many peers.
@@ -101,40 +101,26 @@ impl Comm {
         unit: &Datatype,
         neighbours: bool,
     ) -> Result<Request> {
-        let (send_counts, send_starts) = (sends.counts.as_ptr(), sends.displacements.as_ptr());
-        let (receive_counts, receive_starts) =
-            (receives.counts.as_ptr(), receives.displacements.as_ptr());
-        let (unit, comm) = (unit.handle, self.handle);
+        let start = match neighbours {
+            true => Functions::MPI_Ineighbor_alltoallv,
+            false => Functions::MPI_Ialltoallv,
+        };
         // SAFETY: the tables have an entry for each peer, and the caller keeps them and the memory
         // that they select until the request completes.
         self.begin(|mpi, request| unsafe {
-            if neighbours {
-                mpi.MPI_Ineighbor_alltoallv(
-                    from,
-                    send_counts,
-                    send_starts,
-                    unit,
-                    to,
-                    receive_counts,
-                    receive_starts,
-                    unit,
-                    comm,
-                    request,
-                )
-            } else {
-                mpi.MPI_Ialltoallv(
-                    from,
-                    send_counts,
-                    send_starts,
-                    unit,
-                    to,
-                    receive_counts,
-                    receive_starts,
-                    unit,
-                    comm,
-                    request,
-                )
-            }
+            start(
+                mpi,
+                from,
+                sends.counts.as_ptr(),
+                sends.displacements.as_ptr(),
+                unit.handle,
+                to,
+                receives.counts.as_ptr(),
+                receives.displacements.as_ptr(),
+                unit.handle,
+                self.handle,
+                request,
+            )
         })
     }
 

@@ -26,18 +26,21 @@ pub struct Persistent {
 }
 
 impl Comm {
-    /// Takes ownership of a communicator that MPI has just made.
-    pub(crate) fn adopt(runtime: &'static Runtime, handle: Handle) -> Result<Comm> {
+    /// Makes an MPI call that creates a communicator, and takes ownership of it.
+    pub(crate) fn create(
+        runtime: &'static Runtime,
+        call: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
+    ) -> Result<Comm> {
+        let handle = runtime.get(call)?;
         let library = runtime.library;
         let errors_return = library.handle(library.constants().errors_return);
-        let (mut rank, mut size) = (0, 0);
         // SAFETY: MPI has just made the communicator.
         unsafe {
             runtime.call(|mpi| mpi.MPI_Comm_set_errhandler(handle, errors_return))?;
-            runtime.call(|mpi| mpi.MPI_Comm_rank(handle, &mut rank))?;
-            runtime.call(|mpi| mpi.MPI_Comm_size(handle, &mut size))?;
+            let rank = runtime.get(|mpi, rank| mpi.MPI_Comm_rank(handle, rank))? as usize;
+            let size = runtime.get(|mpi, size| mpi.MPI_Comm_size(handle, size))? as usize;
+            Ok(Comm { runtime, handle, rank, size })
         }
-        Ok(Comm { runtime, handle, rank: rank as usize, size: size as usize })
     }
 
     /// This process's number.
@@ -53,12 +56,10 @@ impl Comm {
     /// Joins `mine` from the ranks of this node, in rank order. Collective, with equal lengths.
     pub fn gather_on_node(&self, mine: &[u8]) -> Result<Vec<u8>> {
         let (kind, info) = (self.runtime.library.constants().comm_type_shared, self.no_info());
-        let mut part = Handle::UNSET;
         // SAFETY: `self` keeps its communicator alive.
-        self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Comm_split_type(self.handle, kind, 0, info, &mut part)
+        let node = Comm::create(self.runtime, |mpi, node| unsafe {
+            mpi.MPI_Comm_split_type(self.handle, kind, 0, info, node)
         })?;
-        let node = Comm::adopt(self.runtime, part)?;
         let (count, byte) = (int(mine.len())?, self.byte());
         let mut all = vec![0; mine.len() * node.size];
         // SAFETY: `all` has room for `count` bytes from each rank.
@@ -71,10 +72,9 @@ impl Comm {
 
     /// This process's number in `MPI_COMM_WORLD`.
     pub fn world_rank(&self) -> Result<usize> {
-        let (world, mut rank) = (self.runtime.library.handle(self.runtime.world()), 0);
+        let world = self.runtime.world_handle();
         // SAFETY: the world communicator is valid.
-        self.runtime.call(|mpi| unsafe { mpi.MPI_Comm_rank(world, &mut rank) })?;
-        Ok(rank as usize)
+        Ok(self.runtime.get(|mpi, rank| unsafe { mpi.MPI_Comm_rank(world, rank) })? as usize)
     }
 
     /// Overwrites `data` with that of rank 0. Collective, with equal lengths.
@@ -91,52 +91,36 @@ impl Comm {
         self.begin(|mpi, request| unsafe { mpi.MPI_Ibarrier(self.handle, request) })
     }
 
-    /// Starts a send whose request completes only once `peer` has begun to receive it.
-    ///
-    /// # Safety
-    /// The bytes stay valid and unchanged until the request completes.
-    pub unsafe fn send_synchronously(&self, data: &[u8], peer: usize, tag: u16) -> Result<Request> {
-        let (count, peer, byte) = (int(data.len())?, int(peer)?, self.byte());
-        // SAFETY: the caller keeps the `count` bytes until the request completes.
-        self.begin(|mpi, request| unsafe {
-            mpi.MPI_Issend(data.as_ptr(), count, byte, peer, tag.into(), self.handle, request)
-        })
-    }
-
-    /// Starts to send `len` bytes.
+    /// Starts to send `data`. The request of a synchronous send completes only once `peer` has
+    /// begun to receive it.
     ///
     /// # Safety
     /// The bytes stay valid and unchanged until the request completes.
     pub unsafe fn send(
         &self,
-        data: *const u8,
-        len: usize,
+        data: Span,
         peer: usize,
         tag: u16,
+        is_synchronous: bool,
     ) -> Result<Request> {
-        let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
-        // SAFETY: the caller keeps the `len` bytes valid and unchanged until the request completes.
+        let (count, peer, byte) = (int(data.len())?, int(peer)?, self.byte());
+        let send = if is_synchronous { Functions::MPI_Issend } else { Functions::MPI_Isend };
+        // SAFETY: the caller keeps the bytes valid and unchanged until the request completes.
         self.begin(|mpi, request| unsafe {
-            mpi.MPI_Isend(data, count, byte, peer, tag.into(), self.handle, request)
+            send(mpi, data.start(), count, byte, peer, tag.into(), self.handle, request)
         })
     }
 
-    /// Starts to receive at most `len` bytes from `peer`, or from anyone.
+    /// Starts to receive a message that fits in `data`, from `peer` or from anyone.
     ///
     /// # Safety
     /// The bytes stay valid and untouched until the request completes.
-    pub unsafe fn receive(
-        &self,
-        data: *mut u8,
-        len: usize,
-        peer: Option<usize>,
-        tag: u16,
-    ) -> Result<Request> {
+    pub unsafe fn receive(&self, data: Span, peer: Option<usize>, tag: u16) -> Result<Request> {
         let anyone = self.runtime.library.constants().any_source;
-        let (count, peer, byte) = (int(len)?, peer.map_or(Ok(anyone), int)?, self.byte());
-        // SAFETY: the caller keeps the `len` bytes valid and untouched until the request completes.
+        let (count, peer, byte) = (int(data.len())?, peer.map_or(Ok(anyone), int)?, self.byte());
+        // SAFETY: the caller keeps the bytes valid and untouched until the request completes.
         self.begin(|mpi, request| unsafe {
-            mpi.MPI_Irecv(data, count, byte, peer, tag.into(), self.handle, request)
+            mpi.MPI_Irecv(data.start(), count, byte, peer, tag.into(), self.handle, request)
         })
     }
 
@@ -148,17 +132,13 @@ impl Comm {
         peer: usize,
         tag: u16,
     ) -> Result<Persistent> {
-        let (data, len) = (memory.start(), memory.len());
+        let (data, len, tag) = (memory.start(), memory.len(), tag.into());
         let (count, peer, byte) = (int(len)?, int(peer)?, self.byte());
         // SAFETY: the memory is not touched before `Persistent::start`.
         let Request(handle) = self.begin(|mpi, request| unsafe {
             match is_send {
-                true => {
-                    mpi.MPI_Send_init(data, count, byte, peer, tag.into(), self.handle, request)
-                }
-                false => {
-                    mpi.MPI_Recv_init(data, count, byte, peer, tag.into(), self.handle, request)
-                }
+                true => mpi.MPI_Send_init(data, count, byte, peer, tag, self.handle, request),
+                false => mpi.MPI_Recv_init(data, count, byte, peer, tag, self.handle, request),
             }
         })?;
         Ok(Persistent { runtime: self.runtime, handle })
@@ -169,9 +149,7 @@ impl Comm {
         &self,
         call: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
     ) -> Result<Request> {
-        let mut request = Handle::UNSET;
-        self.runtime.call(|mpi| call(mpi, &mut request))?;
-        Ok(Request(request))
+        self.runtime.get(call).map(Request)
     }
 
     /// Whether the request has completed.

@@ -61,9 +61,7 @@ fn derive(
     runtime: &'static Runtime,
     create: impl FnOnce(&Functions, *mut Handle) -> ReturnCode,
 ) -> Result<Datatype> {
-    let mut handle = Handle::UNSET;
-    runtime.call(|mpi| create(mpi, &mut handle))?;
-    Ok(Datatype { runtime, handle })
+    Ok(Datatype { runtime, handle: runtime.get(create)? })
 }
 
 impl Drop for Datatype {

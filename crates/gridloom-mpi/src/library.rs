@@ -157,12 +157,10 @@ impl Library {
         if self.is_open_mpi_before_5() {
             return false;
         }
-        // SAFETY: Open MPI and MPICH give this extension the same signature.
-        let query = unsafe {
-            self.object.get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support")
-        };
-        // SAFETY: the function takes no arguments, and MPI is initialized.
-        query.is_ok_and(|query| unsafe { query() } == 1)
+        type Query = extern "C" fn() -> c_int;
+        // SAFETY: Open MPI and MPICH give this extension the same signature, and it takes no arguments.
+        unsafe { self.object.get::<Query>("MPIX_Query_cuda_support") }
+            .is_ok_and(|query| query() == 1)
     }
 
     pub(crate) fn was_finalized(&self) -> bool {
@@ -212,13 +210,11 @@ fn address_of(object: &SharedObject, name: &str) -> Result<usize> {
 /// The major version of the standard ABI that the library has, or -1. MPICH 5 and Open MPI 6 have
 /// the query in both their libraries, and report -1 in the traditional one.
 fn standard_abi_version(object: &SharedObject) -> c_int {
-    type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+    type GetVersion = extern "C" fn(&mut c_int, &mut c_int) -> c_int;
     let (mut major, mut minor) = (-1, -1);
     // SAFETY: the standard gives this signature, and allows the call before initialization.
-    unsafe {
-        if let Ok(get_version) = object.get::<GetVersion>("MPI_Abi_get_version") {
-            get_version(&mut major, &mut minor);
-        }
+    if let Ok(get_version) = unsafe { object.get::<GetVersion>("MPI_Abi_get_version") } {
+        get_version(&mut major, &mut minor);
     }
     major
 }

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+use crate::abi::Handle;
 use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Library, Result, fork, job};
 
@@ -67,10 +68,8 @@ impl Runtime {
 
     /// The number of ranks in `MPI_COMM_WORLD`.
     pub fn world_size(&self) -> Result<usize> {
-        let (world, mut size) = (self.library.handle(self.world()), 0);
         // SAFETY: the world communicator is valid.
-        self.call(|mpi| unsafe { mpi.MPI_Comm_size(world, &mut size) })?;
-        Ok(size as usize)
+        Ok(self.get(|mpi, size| unsafe { mpi.MPI_Comm_size(self.world_handle(), size) })? as usize)
     }
 
     /// Whether `start` initialized MPI, so that finalizing it falls to gridloom.
@@ -86,6 +85,10 @@ impl Runtime {
     /// The handle of `MPI_COMM_WORLD`.
     pub fn world(&self) -> usize {
         self.library.constants().comm_world
+    }
+
+    pub(crate) fn world_handle(&self) -> Handle {
+        self.library.handle(self.world())
     }
 
     /// The C handle of a communicator that Fortran knows as `handle`.
@@ -119,9 +122,8 @@ impl Runtime {
 
     /// Ends the whole job with status 1.
     pub fn abort(&self) -> ! {
-        let world = self.library.handle(self.world());
         // SAFETY: the world communicator is valid.
-        let _ = self.call(|mpi| unsafe { mpi.MPI_Abort(world, 1) });
+        let _ = self.call(|mpi| unsafe { mpi.MPI_Abort(self.world_handle(), 1) });
         std::process::abort()
     }
 
@@ -129,6 +131,15 @@ impl Runtime {
     pub(crate) fn call(&self, call: impl FnOnce(&Functions) -> ReturnCode) -> Result<()> {
         let _guard = self.enter()?;
         self.library.check(call(&self.library.functions))
+    }
+
+    /// Makes one call that writes its result through a pointer, and returns that result.
+    pub(crate) fn get<T: Default>(
+        &self,
+        call: impl FnOnce(&Functions, *mut T) -> ReturnCode,
+    ) -> Result<T> {
+        let mut result = T::default();
+        self.call(|mpi| call(mpi, &mut result)).map(|()| result)
     }
 
     /// Checks that this thread may call MPI now, and takes the lock that the thread level needs.

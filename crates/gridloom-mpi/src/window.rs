@@ -35,7 +35,7 @@ impl Comm {
         let runtime = self.runtime;
         let constants = runtime.library.constants();
         let errors_return = runtime.library.handle(constants.errors_return);
-        let (info, mut start, mut handle) = (self.no_info(), null_mut(), Handle::UNSET);
+        let (info, mut start, mut handle) = (self.no_info(), null_mut(), Handle::default());
         // SAFETY: `self` keeps its communicator alive, and the window is the one just made.
         unsafe {
             runtime.call(|mpi| {
@@ -78,11 +78,11 @@ impl Window {
         offset: usize,
     ) -> Result<Request> {
         let byte = self.runtime.library.handle(self.runtime.library.constants().byte);
-        let (count, peer, mut request) = (int(len)?, int(peer)?, Handle::UNSET);
+        let (count, peer) = (int(len)?, int(peer)?);
         // SAFETY: `self` keeps the window alive and locked, `peer` has `len` bytes at `offset`, and
         // the caller keeps `to` until the request completes.
-        self.runtime.call(|mpi| unsafe {
-            mpi.MPI_Rget(to, count, byte, peer, offset, count, byte, self.handle, &mut request)
+        let request = self.runtime.get(|mpi, request| unsafe {
+            mpi.MPI_Rget(to, count, byte, peer, offset, count, byte, self.handle, request)
         })?;
         Ok(Request(request))
     }

@@ -75,7 +75,7 @@ impl MpiRank {
         }
         for peer in peers {
             // SAFETY: `pending` keeps the bytes until the request has completed.
-            let request = unsafe { self.comm.send_synchronously(&notice, peer, NOTICE_TAG) }?;
+            let request = unsafe { self.comm.send(Span::of(&notice), peer, NOTICE_TAG, true) }?;
             unreceived.pending.push((peer, request, notice.clone()));
         }
         Ok(())
@@ -115,8 +115,8 @@ impl MpiRank {
         // SAFETY: the caller keeps `data` valid and unshared until the request completes.
         Ok(unsafe {
             match side {
-                Side::Send => self.comm.send(data.start(), data.len(), peer, tag),
-                Side::Receive => self.comm.receive(data.start(), data.len(), Some(peer), tag),
+                Side::Send => self.comm.send(data, peer, tag, false),
+                Side::Receive => self.comm.receive(data, Some(peer), tag),
             }
         }?)
     }
@@ -149,8 +149,9 @@ impl MpiRank {
         // If a call below fails, the buffer is leaked, since MPI may still write to it.
         let mut notice = ManuallyDrop::new(vec![0; MOST_NOTICE_BYTES]);
         // SAFETY: the memory is freed or read only once the request is complete.
-        let mut request =
-            unsafe { self.comm.receive(notice.as_mut_ptr(), MOST_NOTICE_BYTES, None, NOTICE_TAG) }?;
+        let mut request = unsafe {
+            self.comm.receive(Span::new(notice.as_mut_ptr(), MOST_NOTICE_BYTES), None, NOTICE_TAG)
+        }?;
         while !self.test(&mut request)? {}
         Ok(Some(ManuallyDrop::into_inner(notice)))
     }
