@@ -6,23 +6,24 @@
 use std::cell::OnceCell;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::rc::Rc;
 
 use gridloom::bytemuck::Pod;
 use gridloom::{
     CudaStream, Device, Elements, ElementsMut, Fft, GatherScatter, Halo, Redistribute, Result,
     Sample,
 };
-use gridloom_cuda::{Gpu, Memory, OwnStream, Places, Stream};
+use gridloom_cuda::{Gpu, Memory, OwnStream, Places};
 
-thread_local!(static STREAM: OnceCell<OwnStream> = const { OnceCell::new() });
+thread_local!(static STREAM: OnceCell<Rc<OwnStream>> = const { OnceCell::new() });
 
 /// This thread's stream, made on first use. A plan must already have chosen the thread's GPU.
-pub fn stream() -> Result<Stream> {
+pub fn stream() -> Result<Rc<OwnStream>> {
     STREAM.with(|own| {
         if own.get().is_none() {
-            let _ = own.set(OwnStream::new(Gpu::current(&Places::default(), 0)?, false)?);
+            let _ = own.set(OwnStream::new(Gpu::current(&Places::default(), 0)?, false)?.into());
         }
-        Ok(own.get().expect("it was just set").get())
+        Ok(own.get().expect("it was just set").clone())
     })
 }
 
@@ -45,7 +46,7 @@ macro_rules! ordered {
                     return Ok(self);
                 }
                 // SAFETY: the stream lives as long as this thread.
-                self.on_stream(unsafe { CudaStream::from_raw(stream()?.handle().0 as _) })
+                self.on_stream(unsafe { CudaStream::from_raw(stream()?.get().handle().0 as _) })
             }
         }
     )*};
@@ -65,7 +66,7 @@ impl<'a, T: Pod> Placed<'a, T> {
     pub fn new(device: Device, host: &'a mut [T]) -> Result<Self> {
         let mut placed = Placed { host, copy: None, staging: None };
         if device != Device::Cpu {
-            placed.copy = Some(Memory::new(stream()?.gpu, size_of_val(placed.host))?);
+            placed.copy = Some(Memory::new(stream()?.get().gpu, size_of_val(placed.host))?);
             placed.change(|_| ())?;
         }
         Ok(placed)
@@ -78,7 +79,7 @@ impl<'a, T: Pod> Placed<'a, T> {
             let staging = self.staging.insert(Memory::of(copy.gpu(), self.host)?);
             // SAFETY: `staging` and `copy` both have the host array's size, and a `Memory` waits
             // for the GPU before it is freed.
-            unsafe { stream()?.copy(staging.address(), copy.address(), copy.bytes()) }?;
+            unsafe { stream()?.get().copy(staging.address(), copy.address(), copy.bytes()) }?;
         }
         Ok(())
     }
@@ -89,7 +90,7 @@ impl<'a, T: Pod> Placed<'a, T> {
             let to = self.host.as_mut_ptr().expose_provenance();
             // SAFETY: `copy` has the host array's size, and that array stays borrowed until the
             // wait below has seen the copy end.
-            unsafe { stream()?.copy(copy.address(), to, copy.bytes()) }?;
+            unsafe { stream()?.get().copy(copy.address(), to, copy.bytes()) }?;
             wait()?;
         }
         Ok(self.host)
@@ -158,9 +159,11 @@ impl<'a, T> PlacedSlice<'a, T> {
                 Device::Cpu => {
                     std::hint::black_box(self.start).copy_from_nonoverlapping(source.start, len)
                 }
-                _ => {
-                    stream()?.copy(source.start.addr(), self.start.addr(), len * size_of::<T>())?
-                }
+                _ => stream()?.get().copy(
+                    source.start.addr(),
+                    self.start.addr(),
+                    len * size_of::<T>(),
+                )?,
             }
         }
         Ok(())

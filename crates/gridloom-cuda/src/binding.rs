@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-/// A C pointer that is only passed on: a stream, an event, a context, or a device address.
+/// A C pointer that is only passed on: a stream, an event, or a device address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[repr(transparent)]
 pub struct Handle(pub usize);
@@ -26,9 +26,11 @@ pub enum Fact {
     Value(&'static str, i64),
 }
 
-/// Writes a type in the notation of [`Fact::Function`].
+/// Writes a type in the notation of [`Fact::Function`]. The default is void.
 pub(crate) trait Describe {
-    fn description() -> String;
+    fn description() -> String {
+        "v".into()
+    }
 }
 
 /// Implements [`Describe`] for types that are written as this letter and their size.
@@ -44,17 +46,8 @@ macro_rules! describe_types {
 pub(crate) use describe_types;
 describe_types!("i": i8, u8, i32, u32, i64, u64, usize);
 
-impl Describe for () {
-    fn description() -> String {
-        "v".into()
-    }
-}
-
-impl Describe for c_void {
-    fn description() -> String {
-        "v".into()
-    }
-}
+impl Describe for () {}
+impl Describe for c_void {}
 
 impl Describe for Handle {
     fn description() -> String {
@@ -74,11 +67,25 @@ impl<T: Describe> Describe for *const T {
     }
 }
 
-/// Declares the constants, and a table `Api` of the functions under their exported names.
+impl<T: Describe> Describe for &mut T {
+    fn description() -> String {
+        <*mut T>::description()
+    }
+}
+
+/// The type of a pointer to a C function.
+macro_rules! function_type {
+    (safe $($signature:tt)*) => { extern "C" fn $($signature)* };
+    ($($signature:tt)*) => { unsafe extern "C" fn $($signature)* };
+}
+pub(crate) use function_type;
+
+/// Declares the constants, and a table `Api` of the functions under their exported names. A function
+/// is `#[safe]` if any arguments of its types, at any time, give at worst an error code.
 macro_rules! binding {
     (
         $(const $constant:ident: $constant_type:ty = $value:expr;)*
-        $(fn $name:ident($($type:ty),*) -> $result:ty;)*
+        $($(#[$safe:ident])? fn $name:ident($($type:ty),*) -> $result:ty;)*
     ) => {
         $(
             #[allow(non_upper_case_globals)]
@@ -87,7 +94,7 @@ macro_rules! binding {
 
         #[allow(non_snake_case, clippy::unused_unit)]
         pub(crate) struct Api {
-            $(pub $name: unsafe extern "C" fn($($type),*) -> $result,)*
+            $(pub $name: $crate::binding::function_type!($($safe)? ($($type),*) -> $result),)*
         }
 
         impl Api {

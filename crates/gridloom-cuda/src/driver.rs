@@ -3,12 +3,23 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use crate::binding::{binding, call, describe_types, text};
+use crate::binding::{Describe, binding, call, describe_types, text};
 use crate::{Error, Handle, Interface, IpcEventHandle, IpcMemoryHandle, Places, Result};
 
 const FILES: &[&str] = &["libcuda.so.1"];
 
 describe_types!("s": IpcMemoryHandle, IpcEventHandle);
+
+/// A context that the driver has returned, or by default none. gridloom never destroys one.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+#[repr(transparent)]
+pub(crate) struct Context(Handle);
+
+impl Describe for Context {
+    fn description() -> String {
+        Handle::description()
+    }
+}
 
 binding! {
     const CUDA_ERROR_OUT_OF_MEMORY: c_int = 2;
@@ -32,24 +43,24 @@ binding! {
     const CU_EVENT_DISABLE_TIMING: c_uint = 2;
     const CU_EVENT_INTERPROCESS: c_uint = 4;
 
-    fn cuInit(c_uint) -> c_int;
-    fn cuDriverGetVersion(*mut c_int) -> c_int;
+    #[safe] fn cuInit(c_uint) -> c_int;
+    #[safe] fn cuDriverGetVersion(&mut c_int) -> c_int;
     fn cuGetErrorString(c_int, *mut *const c_char) -> c_int;
-    fn cuDeviceGetCount(*mut c_int) -> c_int;
-    fn cuDeviceGet(*mut c_int, c_int) -> c_int;
+    #[safe] fn cuDeviceGetCount(&mut c_int) -> c_int;
+    #[safe] fn cuDeviceGet(&mut c_int, c_int) -> c_int;
     fn cuDeviceGetName(*mut c_char, c_int, c_int) -> c_int;
-    fn cuDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
-    fn cuDevicePrimaryCtxRetain(*mut Handle, c_int) -> c_int;
-    fn cuCtxGetCurrent(*mut Handle) -> c_int;
-    fn cuCtxSetCurrent(Handle) -> c_int;
-    fn cuCtxPushCurrent_v2(Handle) -> c_int;
-    fn cuCtxPopCurrent_v2(*mut Handle) -> c_int;
-    fn cuCtxGetId(Handle, *mut u64) -> c_int;
-    fn cuCtxGetDevice(*mut c_int) -> c_int;
-    fn cuCtxGetStreamPriorityRange(*mut c_int, *mut c_int) -> c_int;
-    fn cuCtxEnablePeerAccess(Handle, c_uint) -> c_int;
-    fn cuCtxSynchronize() -> c_int;
-    fn cuMemAlloc_v2(*mut u64, usize) -> c_int;
+    #[safe] fn cuDeviceGetAttribute(&mut c_int, c_int, c_int) -> c_int;
+    #[safe] fn cuDevicePrimaryCtxRetain(&mut Context, c_int) -> c_int;
+    #[safe] fn cuCtxGetCurrent(&mut Context) -> c_int;
+    #[safe] fn cuCtxSetCurrent(Context) -> c_int;
+    #[safe] fn cuCtxPushCurrent_v2(Context) -> c_int;
+    #[safe] fn cuCtxPopCurrent_v2(&mut Context) -> c_int;
+    #[safe] fn cuCtxGetId(Context, &mut u64) -> c_int;
+    #[safe] fn cuCtxGetDevice(&mut c_int) -> c_int;
+    #[safe] fn cuCtxGetStreamPriorityRange(&mut c_int, &mut c_int) -> c_int;
+    #[safe] fn cuCtxEnablePeerAccess(Context, c_uint) -> c_int;
+    #[safe] fn cuCtxSynchronize() -> c_int;
+    #[safe] fn cuMemAlloc_v2(&mut u64, usize) -> c_int;
     fn cuMemFree_v2(u64) -> c_int;
     fn cuMemHostRegister_v2(Handle, usize, c_uint) -> c_int;
     fn cuMemHostUnregister(Handle) -> c_int;
@@ -57,16 +68,16 @@ binding! {
     fn cuMemsetD8Async(u64, u8, usize, Handle) -> c_int;
     fn cuPointerGetAttributes(c_uint, *mut c_int, *mut *mut c_void, u64) -> c_int;
     fn cuIpcGetMemHandle(*mut IpcMemoryHandle, u64) -> c_int;
-    fn cuIpcOpenMemHandle_v2(*mut u64, IpcMemoryHandle, c_uint) -> c_int;
+    #[safe] fn cuIpcOpenMemHandle_v2(&mut u64, IpcMemoryHandle, c_uint) -> c_int;
     fn cuIpcCloseMemHandle(u64) -> c_int;
     fn cuIpcGetEventHandle(*mut IpcEventHandle, Handle) -> c_int;
-    fn cuIpcOpenEventHandle(*mut Handle, IpcEventHandle) -> c_int;
-    fn cuStreamCreateWithPriority(*mut Handle, c_uint, c_int) -> c_int;
+    #[safe] fn cuIpcOpenEventHandle(&mut Handle, IpcEventHandle) -> c_int;
+    #[safe] fn cuStreamCreateWithPriority(&mut Handle, c_uint, c_int) -> c_int;
     fn cuStreamDestroy_v2(Handle) -> c_int;
-    fn cuStreamGetCtx(Handle, *mut Handle) -> c_int;
+    fn cuStreamGetCtx(Handle, &mut Context) -> c_int;
     fn cuStreamWaitEvent(Handle, Handle, c_uint) -> c_int;
     fn cuStreamSynchronize(Handle) -> c_int;
-    fn cuEventCreate(*mut Handle, c_uint) -> c_int;
+    #[safe] fn cuEventCreate(&mut Handle, c_uint) -> c_int;
     fn cuEventDestroy_v2(Handle) -> c_int;
     fn cuEventRecord(Handle, Handle) -> c_int;
     fn cuEventQuery(Handle) -> c_int;
@@ -90,8 +101,7 @@ impl Api {
             let (title, remedy) =
                 ("NVIDIA's driver", "device cuda needs an NVIDIA GPU and its driver");
             let api = Api::find(places.open(FILES, title, remedy)?.0, title)?;
-            // SAFETY: `cuInit` takes no pointers.
-            let started = unsafe { call!(&api, cuInit(0)) };
+            let started = call!(&api, cuInit(0));
             started.map(|()| api).map_err(|error| Error::Failed(format!("{error}; {remedy}")))
         };
         API.get_or_init(load).as_ref().map_err(Clone::clone)

@@ -5,15 +5,15 @@ use std::ffi::c_int;
 use parking_lot::Mutex;
 
 use crate::binding::{call, text};
-use crate::driver::{self, Api, get};
+use crate::driver::{self, Api, Context, get};
 use crate::module::Modules;
-use crate::{Error, Handle, Location, Places, Result, memory, search};
+use crate::{Error, Location, Places, Result, memory, search};
 
 /// A context with what gridloom has loaded into it. Its methods work on any thread.
 pub struct Gpu {
     pub(crate) api: &'static Api,
     pub(crate) places: Places,
-    pub(crate) context: Handle,
+    pub(crate) context: Context,
     /// The context's id. Unlike its handle, it is never given to a later context.
     id: u64,
     pub(crate) modules: Modules,
@@ -43,12 +43,9 @@ impl Gpu {
     /// The models of all GPUs that this process sees.
     pub fn names(places: &Places) -> Result<Vec<String>> {
         let api = Api::load(places)?;
-        // SAFETY: the pointers are to local variables.
-        unsafe {
-            let names = (0..get!(api, cuDeviceGetCount())?)
-                .map(|ordinal| name(api, get!(api, cuDeviceGet(ordinal))?));
-            names.collect()
-        }
+        let names = (0..get!(api, cuDeviceGetCount())?)
+            .map(|ordinal| name(api, get!(api, cuDeviceGet(ordinal))?));
+        names.collect()
     }
 
     /// This thread's context. If it has none, the primary context of GPU number `place`, modulo
@@ -56,19 +53,14 @@ impl Gpu {
     pub fn current(places: &Places, place: usize) -> Result<&'static Gpu> {
         static KNOWN: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
         let api = Api::load(places)?;
-        let mut id = 0;
-        // SAFETY: the pointers are to local variables, and the handles are the driver's.
-        let context = unsafe {
-            let mut context = get!(api, cuCtxGetCurrent())?;
-            if context == Handle::default() {
-                let ordinal = place.checked_rem(get!(api, cuDeviceGetCount())? as usize);
-                let ordinal = ordinal.ok_or(Error::Failed("the driver finds no GPU".into()))?;
-                let device = get!(api, cuDeviceGet(ordinal as c_int))?;
-                context = get!(api, cuDevicePrimaryCtxRetain(device))?;
-                call!(api, cuCtxSetCurrent(context))?;
-            }
-            call!(api, cuCtxGetId(context, &mut id)).map(|()| context)?
-        };
+        let (mut context, mut id) = (get!(api, cuCtxGetCurrent())?, 0);
+        if context == Context::default() {
+            let ordinal = place.checked_rem(get!(api, cuDeviceGetCount())? as usize);
+            let ordinal = ordinal.ok_or(Error::Failed("the driver finds no GPU".into()))?;
+            context = primary_context(api, ordinal)?;
+            call!(api, cuCtxSetCurrent(context))?;
+        }
+        call!(api, cuCtxGetId(context, &mut id))?;
         let mut known = KNOWN.lock();
         if let Some(gpu) = known.iter().find(|gpu| gpu.id == id) {
             return Ok(gpu);
@@ -84,51 +76,41 @@ impl Gpu {
         let Location::Device { ordinal, .. } = memory::locate(api, address)? else {
             return Err(Error::Failed("the array is in host memory".into()));
         };
-        // SAFETY: the pointers are to local variables, and the handles are the driver's.
-        unsafe {
-            let mut context = get!(api, cuCtxGetCurrent())?;
-            let is_there = context != Handle::default()
-                && (ordinal.is_none() || ordinal == Some(get!(api, cuCtxGetDevice())? as usize));
-            if !is_there {
-                let device = get!(api, cuDeviceGet(ordinal.unwrap_or(0) as c_int))?;
-                context = get!(api, cuDevicePrimaryCtxRetain(device))?;
-            }
-            call!(api, cuCtxPushCurrent_v2(context))?;
-            let gpu = Gpu::current(places, 0);
-            get!(api, cuCtxPopCurrent_v2()).and(gpu)
+        let mut context = get!(api, cuCtxGetCurrent())?;
+        let is_there = context != Context::default()
+            && (ordinal.is_none() || ordinal == Some(get!(api, cuCtxGetDevice())? as usize));
+        if !is_there {
+            context = primary_context(api, ordinal.unwrap_or(0))?;
         }
+        call!(api, cuCtxPushCurrent_v2(context))?;
+        let gpu = Gpu::current(places, 0);
+        get!(api, cuCtxPopCurrent_v2()).and(gpu)
     }
 
-    fn inspect(api: &'static Api, places: &Places, context: Handle, id: u64) -> Result<Gpu> {
-        // SAFETY: the pointers are to local variables, and the context is current.
-        unsafe {
-            let device = get!(api, cuCtxGetDevice())?;
-            let attribute =
-                |which| get!(api, cuDeviceGetAttribute(which, device)).map(|n| n as usize);
-            let major = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-            let minor = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-            Ok(Gpu {
-                api,
-                places: places.clone(),
-                context,
-                id,
-                modules: Modules::default(),
-                driver_version: get!(api, cuDriverGetVersion())? as u32,
-                ordinal: device as usize,
-                name: name(api, device)?,
-                architecture: (10 * major + minor) as u32,
-                limits: Limits {
-                    blocks: attribute(driver::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
-                    threads_per_block: attribute(
-                        driver::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-                    )?,
-                    shared_bytes_per_block: attribute(
-                        driver::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
-                    )?,
-                    warp: attribute(driver::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
-                },
-            })
-        }
+    fn inspect(api: &'static Api, places: &Places, context: Context, id: u64) -> Result<Gpu> {
+        let device = get!(api, cuCtxGetDevice())?;
+        let attribute = |which| get!(api, cuDeviceGetAttribute(which, device)).map(|n| n as usize);
+        let major = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(driver::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Gpu {
+            api,
+            places: places.clone(),
+            context,
+            id,
+            modules: Modules::default(),
+            driver_version: get!(api, cuDriverGetVersion())? as u32,
+            ordinal: device as usize,
+            name: name(api, device)?,
+            architecture: (10 * major + minor) as u32,
+            limits: Limits {
+                blocks: attribute(driver::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                threads_per_block: attribute(driver::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+                shared_bytes_per_block: attribute(
+                    driver::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK,
+                )?,
+                warp: attribute(driver::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+            },
+        })
     }
 
     /// Takes an entry for CUDA 13 and one for CUDA 12, and returns those that this GPU and its driver
@@ -144,21 +126,17 @@ impl Gpu {
 
     /// Runs `work` with this context current, and then restores the thread's.
     pub fn within<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
-        // SAFETY: the pointers are to local variables, and the handle is a context of the driver's.
-        unsafe {
-            if get!(self.api, cuCtxGetCurrent())? == self.context {
-                return work();
-            }
-            call!(self.api, cuCtxPushCurrent_v2(self.context))?;
-            let result = work();
-            get!(self.api, cuCtxPopCurrent_v2()).and(result)
+        if get!(self.api, cuCtxGetCurrent())? == self.context {
+            return work();
         }
+        call!(self.api, cuCtxPushCurrent_v2(self.context))?;
+        let result = work();
+        get!(self.api, cuCtxPopCurrent_v2()).and(result)
     }
 
     /// Waits for all work in the context.
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the call takes no arguments.
-        self.within(|| unsafe { call!(self.api, cuCtxSynchronize()) })
+        self.within(|| call!(self.api, cuCtxSynchronize()))
     }
 
     /// Lets this context's kernels use the memory of another in this process.
@@ -166,12 +144,16 @@ impl Gpu {
         if self.id == other.id {
             return Ok(());
         }
-        // SAFETY: `other.context` is a context that the driver has returned.
-        self.within(|| match unsafe { (self.api.cuCtxEnablePeerAccess)(other.context, 0) } {
+        self.within(|| match (self.api.cuCtxEnablePeerAccess)(other.context, 0) {
             driver::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
             code => self.api.check("cuCtxEnablePeerAccess", code),
         })
     }
+}
+
+fn primary_context(api: &Api, ordinal: usize) -> Result<Context> {
+    let device = get!(api, cuDeviceGet(ordinal as c_int))?;
+    get!(api, cuDevicePrimaryCtxRetain(device))
 }
 
 fn name(api: &Api, device: c_int) -> Result<String> {

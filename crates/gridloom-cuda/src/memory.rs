@@ -23,8 +23,7 @@ pub struct IpcMemoryHandle([u8; 64]);
 impl Memory {
     /// Allocates `len` bytes, aligned to 256. Their contents are unspecified.
     pub fn new(gpu: &'static Gpu, len: usize) -> Result<Memory> {
-        // SAFETY: the pointer is to a local variable.
-        let address = gpu.within(|| unsafe { get!(gpu.api, cuMemAlloc_v2(len.max(1))) });
+        let address = gpu.within(|| get!(gpu.api, cuMemAlloc_v2(len.max(1))));
         let address = address.map_err(|error| match error {
             Error::OutOfMemory(_) => Error::OutOfMemory(format!(
                 "cannot allocate {len} bytes on GPU {}: out of memory",
@@ -85,9 +84,7 @@ impl Mapping {
     /// Fails if `gpu` cannot reach the GPU that has the memory.
     pub fn open(gpu: &'static Gpu, ipc_handle: IpcMemoryHandle) -> Result<Mapping> {
         let flags = driver::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
-        // SAFETY: the driver checks the handle, and writes its result to a local variable.
-        let address =
-            gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenMemHandle_v2(ipc_handle, flags)) });
+        let address = gpu.within(|| get!(gpu.api, cuIpcOpenMemHandle_v2(ipc_handle, flags)));
         Ok(Mapping { gpu, address: address? })
     }
 

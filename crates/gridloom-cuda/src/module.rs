@@ -66,7 +66,7 @@ impl Kernel {
         block: [usize; 2],
         arguments: &A,
     ) -> Result<()> {
-        let Stream { gpu, handle } = stream;
+        let Stream { gpu, handle, .. } = stream;
         let (blocks, [x, y]) = (tasks.min(gpu.limits.blocks) as u32, block.map(|n| n as u32));
         let mut list = [(&raw const *arguments).cast_mut().cast::<c_void>()];
         let list = list.as_mut_ptr();

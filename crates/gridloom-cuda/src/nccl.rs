@@ -22,8 +22,8 @@ binding! {
 
     fn ncclGetErrorString(c_int) -> *const c_char;
     fn ncclGetLastError(Handle) -> *const c_char;
-    fn ncclGetUniqueId(*mut Id) -> c_int;
-    fn ncclCommInitRank(*mut Handle, c_int, Id, c_int) -> c_int;
+    #[safe] fn ncclGetUniqueId(&mut Id) -> c_int;
+    #[safe] fn ncclCommInitRank(&mut Handle, c_int, Id, c_int) -> c_int;
     fn ncclCommRegister(Handle, Handle, usize, *mut Handle) -> c_int;
     fn ncclCommDeregister(Handle, Handle) -> c_int;
     fn ncclGroupStart() -> c_int;
@@ -61,8 +61,7 @@ impl Id {
     pub fn new(gpu: &Gpu, is_root: bool) -> Result<Id> {
         let (api, mut id) = (Api::of(gpu)?, Id::zeroed());
         if is_root {
-            // SAFETY: the pointer is to a local variable.
-            gpu.within(|| unsafe { call!(api, ncclGetUniqueId(&mut id)) })?;
+            gpu.within(|| call!(api, ncclGetUniqueId(&mut id)))?;
         }
         Ok(id)
     }
@@ -108,10 +107,7 @@ impl Comm {
     /// Joins the ranks that share `id`. Collective, and blocks until all ranks have called it.
     pub fn new(gpu: &'static Gpu, id: Id, rank: usize, size: usize) -> Result<Comm> {
         let (api, mut handle) = (Api::of(gpu)?, Handle(0));
-        // SAFETY: the pointer is to a local variable.
-        gpu.within(|| unsafe {
-            call!(api, ncclCommInitRank(&mut handle, size as c_int, id, rank as c_int))
-        })?;
+        gpu.within(|| call!(api, ncclCommInitRank(&mut handle, size as c_int, id, rank as c_int)))?;
         Ok(Comm { api, gpu, handle: Mutex::new(handle), last_group: last_group(gpu)? })
     }
 
@@ -131,14 +127,9 @@ impl Comm {
             call!(api, ncclGroupStart())?;
             let queued = all.try_for_each(|Message { is_send, peer, address, len }| {
                 let (memory, peer) = (Handle(address), peer as c_int);
-                match is_send {
-                    true => {
-                        call!(api, ncclSend(memory, len, ncclUint8, peer, *comm, stream.handle))
-                    }
-                    false => {
-                        call!(api, ncclRecv(memory, len, ncclUint8, peer, *comm, stream.handle))
-                    }
-                }
+                let (name, queue) =
+                    if is_send { ("ncclSend", api.ncclSend) } else { ("ncclRecv", api.ncclRecv) };
+                api.check(name, queue(memory, len, ncclUint8, peer, *comm, stream.handle))
             });
             queued.and(call!(api, ncclGroupEnd()))
         })?;

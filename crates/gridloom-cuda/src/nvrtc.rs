@@ -14,7 +14,7 @@ const OPTIONS: [&str; 4] =
     ["--std=c++17", "-default-device", "--fmad=false", "--ptxas-options=--verbose"];
 
 binding! {
-    fn nvrtcVersion(*mut c_int, *mut c_int) -> c_int;
+    #[safe] fn nvrtcVersion(&mut c_int, &mut c_int) -> c_int;
     fn nvrtcGetErrorString(c_int) -> *const c_char;
     fn nvrtcCreateProgram(
         *mut Handle, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char
@@ -89,8 +89,7 @@ impl Compiler {
         let (library, folder) = places.open(files, "NVRTC", remedy)?;
         search::preload(folder.as_deref(), "libnvrtc-builtins.so.*");
         let (api, mut major, mut minor) = (Api::find(library, "NVRTC")?, 0, 0);
-        // SAFETY: the pointers are to local variables.
-        unsafe { call!(&api, nvrtcVersion(&mut major, &mut minor)) }?;
+        call!(&api, nvrtcVersion(&mut major, &mut minor))?;
         Ok(Compiler { api, version: format!("{major}.{minor}") })
     }
 

@@ -38,10 +38,10 @@ binding! {
     const NVSHMEM_CMP_GE: c_int = 5;
     const NVSHMEM_STATUS_LIMITED_MPG: c_int = 3;
 
-    fn nvshmemx_get_uniqueid(*mut Id) -> c_int;
+    #[safe] fn nvshmemx_get_uniqueid(&mut Id) -> c_int;
     fn nvshmemx_set_attr_uniqueid_args(c_int, c_int, *const Id, *mut Attributes) -> c_int;
     fn nvshmemx_hostlib_init_attr(c_uint, *mut Attributes) -> c_int;
-    fn nvshmemx_init_status() -> c_int;
+    #[safe] fn nvshmemx_init_status() -> c_int;
     fn nvshmem_my_pe() -> c_int;
     fn nvshmem_n_pes() -> c_int;
     fn nvshmem_malloc(usize) -> Handle;
@@ -107,8 +107,7 @@ impl Id {
         let api = Api::of(gpu)?;
         let mut id = Id { version: version(size_of::<Id>()) as c_int, ..Id::zeroed() };
         if is_root {
-            // SAFETY: the pointer is to a local variable.
-            gpu.within(|| unsafe { call!(api, nvshmemx_get_uniqueid(&mut id)) })?;
+            gpu.within(|| call!(api, nvshmemx_get_uniqueid(&mut id)))?;
         }
         Ok(id)
     }
@@ -155,8 +154,7 @@ impl World {
 
     /// False if ranks share a GPU without MPS. NVSHMEM then answers a `wait` by ending the process.
     pub fn can_wait(self) -> bool {
-        // SAFETY: the call takes no arguments.
-        unsafe { (self.api.nvshmemx_init_status)() != NVSHMEM_STATUS_LIMITED_MPG }
+        (self.api.nvshmemx_init_status)() != NVSHMEM_STATUS_LIMITED_MPG
     }
 
     /// Allocates `len` symmetric bytes, and returns their address. Collective and blocking, and all

@@ -10,7 +10,7 @@ const FILES: &[&str] = &["libnvtx3interop.so.1", "libnvToolsExt.so.1"];
 
 binding! {
     fn nvtxRangePushA(*const c_char) -> c_int;
-    fn nvtxRangePop() -> c_int;
+    #[safe] fn nvtxRangePop() -> c_int;
 }
 
 pub(crate) fn interface() -> Interface {
@@ -35,9 +35,8 @@ impl Ranges {
         unsafe { (self.0.nvtxRangePushA)(name.as_ptr()) };
     }
 
-    /// Ends this thread's innermost range.
+    /// Ends this thread's innermost range, if it has one.
     pub fn pop(self) {
-        // SAFETY: the call takes no arguments, and only returns an error if no range is open.
-        unsafe { (self.0.nvtxRangePop)() };
+        (self.0.nvtxRangePop)();
     }
 }

@@ -1,41 +1,44 @@
 //! Streams, which order work, and events, which tie them together.
 
+use std::marker::PhantomData;
+
 use bytemuck::{Pod, Zeroable};
 
 use crate::binding::call;
-use crate::driver::{self, get};
+use crate::driver::{self, Context, get};
 use crate::{Error, Gpu, Handle, Result};
 
-/// A stream that someone else keeps alive.
+/// A stream that its owner keeps alive during `'a`.
 #[derive(Clone, Copy)]
-pub struct Stream {
+pub struct Stream<'a> {
     /// The stream's context.
     pub gpu: &'static Gpu,
     pub(crate) handle: Handle,
+    owner: PhantomData<&'a ()>,
 }
 
 impl Gpu {
     /// CUDA's legacy default stream.
-    pub fn default_stream(&'static self) -> Stream {
-        Stream { gpu: self, handle: Handle::default() }
+    pub fn default_stream(&'static self) -> Stream<'static> {
+        Stream { gpu: self, handle: Handle::default(), owner: PhantomData }
     }
 
     /// Wraps a caller's stream. Fails unless the stream belongs to this context.
     ///
     /// # Safety
     /// `handle` is a stream, and lives as long as the result is used.
-    pub unsafe fn adopt(&'static self, handle: Handle) -> Result<Stream> {
-        let mut context = Handle::default();
+    pub unsafe fn adopt<'a>(&'static self, handle: Handle) -> Result<Stream<'a>> {
+        let mut context = Context::default();
         // SAFETY: the caller vouches for the stream, and the pointer is to a local variable.
         self.within(|| unsafe { call!(self.api, cuStreamGetCtx(handle, &mut context)) })?;
         let foreign = || format!("the stream is not of the plan's context on GPU {}", self.ordinal);
         (context == self.context)
-            .then_some(Stream { gpu: self, handle })
+            .then_some(Stream { handle, ..self.default_stream() })
             .ok_or_else(|| Error::Failed(foreign()))
     }
 }
 
-impl Stream {
+impl Stream<'_> {
     /// CUDA's own handle.
     pub fn handle(self) -> Handle {
         self.handle
@@ -46,7 +49,7 @@ impl Stream {
     /// # Safety
     /// Both ranges stay valid, and free of conflicting use, until the stream has got past it.
     pub unsafe fn copy(self, from: usize, to: usize, len: usize) -> Result<()> {
-        let Stream { gpu, handle } = self;
+        let Stream { gpu, handle, .. } = self;
         // SAFETY: the caller keeps both ranges valid until the copy has run.
         let copy = || unsafe { call!(gpu.api, cuMemcpyAsync(to as u64, from as u64, len, handle)) };
         if len == 0 { Ok(()) } else { gpu.within(copy) }
@@ -57,7 +60,7 @@ impl Stream {
     /// # Safety
     /// The range stays valid, and free of other use, until the stream has got past this.
     pub unsafe fn zero(self, address: usize, len: usize) -> Result<()> {
-        let Stream { gpu, handle } = self;
+        let Stream { gpu, handle, .. } = self;
         // SAFETY: the caller keeps the range valid until it has been zeroed.
         let zero = || unsafe { call!(gpu.api, cuMemsetD8Async(address as u64, 0, len, handle)) };
         if len == 0 { Ok(()) } else { gpu.within(zero) }
@@ -94,29 +97,28 @@ impl Stream {
 }
 
 /// A stream that gridloom creates and destroys. It does not wait for the default stream.
-pub struct OwnStream(Stream);
+pub struct OwnStream(Stream<'static>);
 
 impl OwnStream {
     /// The kernels of an urgent stream overtake those of others.
     pub fn new(gpu: &'static Gpu, is_urgent: bool) -> Result<OwnStream> {
         let (mut least, mut most, flags) = (0, 0, driver::CU_STREAM_NON_BLOCKING);
-        // SAFETY: the pointers are to local variables.
-        let handle = gpu.within(|| unsafe {
+        let handle = gpu.within(|| {
             call!(gpu.api, cuCtxGetStreamPriorityRange(&mut least, &mut most))?;
             get!(gpu.api, cuStreamCreateWithPriority(flags, if is_urgent { most } else { least }))
         })?;
-        Ok(OwnStream(Stream { gpu, handle }))
+        Ok(OwnStream(Stream { handle, ..gpu.default_stream() }))
     }
 
-    /// The stream, which must not be used after this value is dropped.
-    pub fn get(&self) -> Stream {
+    /// Borrows the stream.
+    pub fn get(&self) -> Stream<'_> {
         self.0
     }
 }
 
 impl Drop for OwnStream {
     fn drop(&mut self) {
-        let Stream { gpu, handle } = self.0;
+        let Stream { gpu, handle, .. } = self.0;
         // SAFETY: this value owns the stream, whose queued work CUDA still runs.
         let _ = gpu.within(|| unsafe { call!(gpu.api, cuStreamDestroy_v2(handle)) });
     }
@@ -152,14 +154,12 @@ impl Event {
 
     /// Opens another process's event.
     pub fn open(gpu: &'static Gpu, ipc_handle: IpcEventHandle) -> Result<Event> {
-        // SAFETY: the driver checks the handle, and writes its result to a local variable.
-        let handle = gpu.within(|| unsafe { get!(gpu.api, cuIpcOpenEventHandle(ipc_handle)) })?;
+        let handle = gpu.within(|| get!(gpu.api, cuIpcOpenEventHandle(ipc_handle)))?;
         Ok(Event { gpu, handle })
     }
 
     fn with_flags(gpu: &'static Gpu, flags: u32) -> Result<Event> {
-        // SAFETY: the pointer is to a local variable.
-        Ok(Event { gpu, handle: gpu.within(|| unsafe { get!(gpu.api, cuEventCreate(flags)) })? })
+        Ok(Event { gpu, handle: gpu.within(|| get!(gpu.api, cuEventCreate(flags)))? })
     }
 
     /// CUDA's own handle.

@@ -216,7 +216,7 @@ pub fn a_start_takes_a_stream_and_an_event(comm: &Communicator) {
         let mut line = [99, first, first + 1, first + 2];
         let mut placed = Placed::new(Device::Cuda, &mut line).unwrap();
         let filled = Event::new(gpu).unwrap();
-        filled.record(placed::stream().unwrap()).unwrap();
+        filled.record(placed::stream().unwrap().get()).unwrap();
         let stream = streams[index % 2].get();
         // SAFETY: the streams and the event outlive the run, nothing else uses the array until the
         // finish, and the copy of its 32 bytes is waited for below.

@@ -41,7 +41,7 @@ impl<T: Pod> Managed<T> {
             let allocate = DRIVER.get::<Allocate>("cuMemAllocManaged").unwrap();
             Ok(allocate(&mut start, bytes, CU_MEM_ATTACH_GLOBAL))
         };
-        assert_eq!(placed::stream().unwrap().gpu.within(allocate).unwrap(), 0);
+        assert_eq!(placed::stream().unwrap().get().gpu.within(allocate).unwrap(), 0);
         // SAFETY: the new memory is aligned for any type, and has room for `values`.
         unsafe { start.cast::<T>().copy_from_nonoverlapping(values.as_ptr(), values.len()) };
         Managed(NonNull::slice_from_raw_parts(NonNull::new(start.cast()).unwrap(), values.len()))
@@ -69,7 +69,7 @@ impl<T> Drop for Managed<T> {
         let start = self.0.as_ptr().cast();
         // SAFETY: `Free` is the signature in cuda.h, and `self` owns the allocation at `start`.
         let free = || Ok(unsafe { DRIVER.get::<Free>("cuMemFree_v2").unwrap()(start) });
-        placed::stream().unwrap().gpu.within(free).unwrap();
+        placed::stream().unwrap().get().gpu.within(free).unwrap();
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) struct CudaBackend {
     /// Indexed by [`StreamRole`].
     own_streams: Vec<OwnStream>,
     /// The caller's stream, for runs that name no other.
-    usual_stream: Stream,
+    usual_stream: Stream<'static>,
     /// The event by which one stream follows another. It can be recorded again at once.
     follow_event: gridloom_cuda::Event,
     run: Mutex<RunState>,
@@ -41,7 +41,7 @@ pub(crate) struct CudaBackend {
 
 /// The part of the backend that changes from run to run.
 struct RunState {
-    caller_stream: Stream,
+    caller_stream: Stream<'static>,
     next_stream: Option<CudaStream>,
     next_events: Vec<CudaEvent>,
     selected: StreamRole,
@@ -97,11 +97,11 @@ impl CudaBackend {
         any.downcast().ok()
     }
 
-    pub fn stream(&self, role: StreamRole) -> Stream {
+    pub fn stream(&self, role: StreamRole) -> Stream<'_> {
         self.own_stream(role).unwrap_or_else(|| self.run.lock().caller_stream)
     }
 
-    fn own_stream(&self, role: StreamRole) -> Option<Stream> {
+    fn own_stream(&self, role: StreamRole) -> Option<Stream<'_>> {
         self.own_streams.get(role as usize).map(OwnStream::get)
     }
 
@@ -290,7 +290,7 @@ impl From<GpuTile> for TileShape {
 }
 
 /// Checks that the caller's stream belongs to the plan's context.
-fn adopt(gpu: &'static Gpu, stream: CudaStream) -> Result<Stream> {
+fn adopt(gpu: &'static Gpu, stream: CudaStream) -> Result<Stream<'static>> {
     // SAFETY: `CudaStream::from_raw` requires a stream that lives while runs are ordered on it.
     Ok(unsafe { gpu.adopt(Handle(stream.0)) }?)
 }
