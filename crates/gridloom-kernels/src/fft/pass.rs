@@ -7,7 +7,7 @@ use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, Tiles, filled, grow
 use gridloom_base::memory::CACHE_LINE;
 use gridloom_base::{Direction, Result};
 
-use super::axis::{Axis, Band};
+use super::axis::{Axis, KeptModes};
 use super::lines::LineSpec;
 use super::planner::LinePlanner;
 use super::scratch::{Scratch, ScratchSize};
@@ -88,7 +88,7 @@ impl PassSpec {
             count,
             order,
             element_bytes: widest.element_bytes,
-            is_far: false,
+            exceeds_cache: false,
             is_streamed: false,
         }
     }
@@ -102,7 +102,7 @@ struct PaddedAxis {
     /// backward.
     sweep: usize,
     axis: usize,
-    band: Band,
+    band: KeptModes,
     element_bytes: usize,
 }
 
@@ -124,14 +124,14 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// Plans a pass for up to `threads` threads. Panics if the processor lacks `kernels.simd`.
+    /// Plans a pass for up to `threads` threads. The processor must have `kernels.simd`, or a pass
+    /// with work to do panics.
     pub fn new(
         spec: &PassSpec,
         planner: &mut LinePlanner,
         kernels: KernelOptions,
         threads: usize,
     ) -> Result<Pass> {
-        kernels.simd.assert_available();
         let PassSpec { axes, mut all_axes, source, target, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);

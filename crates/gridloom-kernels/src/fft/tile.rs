@@ -6,12 +6,12 @@ use std::ops::Range;
 use gridloom_base::geometry::{Loop, spread_stride};
 use gridloom_base::memory::{CACHE_LINE, Span};
 
-use super::axis::Band;
+use super::axis::KeptModes;
 use super::lines::Lines;
 use super::panel::{Origin, Segment};
 use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
-use crate::simd::Simd;
+use crate::simd::CheckedSimd;
 
 /// The layout of the tile buffer for one side of a sweep, its source or its target, and what the
 /// sweep knows of that side. The buffer's memory is part of a thread's scratch.
@@ -20,18 +20,18 @@ pub(super) struct TileBuffer {
     layout: Segment,
     lines: usize,
     /// The modes that the side holds, if it is a truncated spectrum. The buffer has all modes.
-    pub band: Option<Band>,
+    pub band: Option<KeptModes>,
     pub bytes: usize,
     pub element_bytes: usize,
     /// Whether the side is too large for a core's own caches.
-    pub is_far: bool,
+    pub exceeds_cache: bool,
     /// Whether the side is too large for any cache.
     pub is_streamed: bool,
     /// Whether each line is contiguous in the buffer. Otherwise the lines lie side by side.
     pub are_contiguous: bool,
     /// Whether the side is the real data of a transform to or from a half spectrum.
     is_real: bool,
-    simd: Simd,
+    simd: CheckedSimd,
 }
 
 impl TileBuffer {
@@ -40,11 +40,11 @@ impl TileBuffer {
     pub fn new(
         side: &PassBuffer,
         axis: usize,
-        band: Option<Band>,
+        band: Option<KeptModes>,
         is_real: bool,
         lines: usize,
         lanes: Option<usize>,
-        simd: Simd,
+        simd: CheckedSimd,
     ) -> TileBuffer {
         let points = band.map_or(side.count[axis], |band| band.all);
         let element_bytes = side.element_bytes;
@@ -70,7 +70,7 @@ impl TileBuffer {
             band,
             bytes: bytes.next_multiple_of(CACHE_LINE),
             element_bytes,
-            is_far: side.is_far,
+            exceeds_cache: side.exceeds_cache,
             is_streamed: side.is_streamed,
             are_contiguous: lanes.is_none(),
             is_real,
@@ -230,7 +230,7 @@ impl TileBuffer {
         let traversal = Traversal::ShortSideInnermost.or_streaming(stream);
         let copier =
             StridedCopier { simd: self.simd, element_bytes: self.element_bytes, traversal };
-        // SAFETY: the loops reach only the caller's lines, and `Pass::new` has checked `simd`.
+        // SAFETY: the loops reach only the caller's lines.
         unsafe { copier.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
     }
 }
