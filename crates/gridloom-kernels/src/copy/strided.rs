@@ -3,7 +3,7 @@
 use gridloom_base::geometry::{Loop, Loops, Patch, Region};
 use gridloom_base::memory::{CACHE_LINE, Span};
 
-use crate::simd::{self, CheckedSimd, InstructionSet, Kernel, Simd, VECTOR};
+use crate::simd::{self, CheckedSimd, InstructionSet, Kernel, Portable, Simd, VECTOR};
 use crate::storage::Located;
 
 /// How many rows ahead a loop over short rows prefetches.
@@ -226,6 +226,24 @@ impl<const E: usize> Plane<E> {
         }
     }
 
+    /// Transposes the strip that begins at these indices, under the contract of
+    /// [`InstructionSet::strip`].
+    #[inline(always)]
+    unsafe fn strip<I: InstructionSet, const STREAM: bool>(&self, inner: usize, outer: usize) {
+        let (from, to) = self.at(inner, outer);
+        let (from_stride, to_stride) = (self.inner.from * E, self.outer.to * E);
+        // SAFETY: each arm transposes the caller's strip, with `VECTOR / E` elements in a vector.
+        unsafe {
+            match E {
+                16 => I::strip::<1, STREAM>(from, from_stride, to, to_stride),
+                8 => I::strip::<2, STREAM>(from, from_stride, to, to_stride),
+                4 => I::strip::<4, STREAM>(from, from_stride, to, to_stride),
+                2 => Portable::strip::<8, STREAM>(from, from_stride, to, to_stride),
+                _ => Portable::strip::<16, STREAM>(from, from_stride, to, to_stride),
+            }
+        }
+    }
+
     /// Copies a plane whose inner loop is contiguous in the target, and whose outer loop is
     /// contiguous in the source.
     #[inline(always)]
@@ -233,7 +251,6 @@ impl<const E: usize> Plane<E> {
         let (inner_step, outer_step) = (CACHE_LINE / E, VECTOR / E);
         let inner_end = self.inner.count / inner_step * inner_step;
         let outer_end = self.outer.count / outer_step * outer_step;
-        let (from_stride, to_stride) = (self.inner.from * E, self.outer.to * E);
         // SAFETY: strips end at `inner_end` and `outer_end`; the edges cover what is left.
         unsafe {
             if STREAM
@@ -242,15 +259,13 @@ impl<const E: usize> Plane<E> {
             {
                 for outer in (0..outer_end).step_by(outer_step) {
                     for inner in (0..inner_end).step_by(inner_step) {
-                        let (from, to) = self.at(inner, outer);
-                        I::strip::<E, STREAM>(from, from_stride, to, to_stride);
+                        self.strip::<I, STREAM>(inner, outer);
                     }
                 }
             } else {
                 for inner in (0..inner_end).step_by(inner_step) {
                     for outer in (0..outer_end).step_by(outer_step) {
-                        let (from, to) = self.at(inner, outer);
-                        I::strip::<E, STREAM>(from, from_stride, to, to_stride);
+                        self.strip::<I, STREAM>(inner, outer);
                     }
                 }
             }

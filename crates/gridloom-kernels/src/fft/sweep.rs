@@ -252,14 +252,14 @@ impl Sweep {
             // accepts.
             unsafe {
                 if !reads_directly {
-                    self.input.load(&input_tile, sources, origin, lines);
+                    self.input.transfer::<true>(&input_tile, sources, origin, lines, false);
                 }
                 self.transform.apply(&batch, prefetcher);
                 if let Some(band) = &self.output.band {
                     self.output.clear(&output_tile, band.cleared(true));
                 }
                 if !writes_directly {
-                    self.output.store(&output_tile, targets, origin, lines, streams);
+                    self.output.transfer::<false>(&output_tile, targets, origin, lines, streams);
                 }
             }
         };

@@ -177,32 +177,13 @@ impl TileBuffer {
         Segment { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.layout }
     }
 
-    /// Fills `buffer` with the `lines` lines at `origin` in `segments`.
+    /// Copies the `lines` lines at `origin` in `segments` into `buffer` if `LOAD`, or else out of
+    /// it. The copy uses non-temporal stores if it `streams`.
     ///
     /// # Safety
-    /// Those lines are readable and fit in the buffer. `buffer` is from [`Self::placed`], and
-    /// nobody else uses its memory.
-    pub unsafe fn load(
-        &self,
-        buffer: &Segment,
-        segments: &[Segment],
-        origin: Origin,
-        lines: usize,
-    ) {
-        for (stored, buffered) in segments.iter().map(|segment| matching(segment, origin, buffer)) {
-            // SAFETY: the caller lends the lines and the buffer, which has room for each segment's
-            // points.
-            unsafe { self.copy(&stored, &buffered, lines, false) };
-        }
-    }
-
-    /// Copies `buffer` to the `lines` lines at `origin` in `segments`, with non-temporal stores if
-    /// it `streams`.
-    ///
-    /// # Safety
-    /// Those lines are writable and fit in the buffer, and nobody else uses them. `buffer` is from
-    /// [`Self::placed`].
-    pub unsafe fn store(
+    /// Those lines are valid and fit in the buffer, which is from [`Self::placed`]. Nobody else
+    /// writes the source or uses the target.
+    pub unsafe fn transfer<const LOAD: bool>(
         &self,
         buffer: &Segment,
         segments: &[Segment],
@@ -210,34 +191,23 @@ impl TileBuffer {
         lines: usize,
         streams: bool,
     ) {
-        for (stored, buffered) in segments.iter().map(|segment| matching(segment, origin, buffer)) {
-            // SAFETY: the caller lends the lines and the buffer, which holds each segment's points.
-            unsafe { self.copy(&buffered, &stored, lines, streams) };
-        }
-    }
-
-    /// # Safety
-    /// Both segments are valid for `lines` lines of `from.points` points, and do not overlap.
-    #[inline]
-    unsafe fn copy(&self, from: &Segment, to: &Segment, lines: usize, stream: bool) {
         let shift = self.element_bytes.trailing_zeros();
         let level =
             |count, from: usize, to: usize| Loop { count, from: from >> shift, to: to >> shift };
-        let plane = [
-            level(from.points, from.point_stride, to.point_stride),
-            level(lines, from.line_stride, to.line_stride),
-        ];
-        let traversal = Traversal::ShortSideInnermost.or_streaming(stream);
+        let traversal = Traversal::ShortSideInnermost.or_streaming(streams);
         let copier =
             StridedCopier { simd: self.simd, element_bytes: self.element_bytes, traversal };
-        // SAFETY: the loops reach only the caller's lines.
-        unsafe { copier.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
+        for segment in segments {
+            let start = buffer.start + segment.first_point * buffer.point_stride;
+            let (stored, buffered) = (segment.at(origin), Segment { start, ..*buffer });
+            let (from, to) = if LOAD { (stored, buffered) } else { (buffered, stored) };
+            let plane = [
+                level(segment.points, from.point_stride, to.point_stride),
+                level(lines, from.line_stride, to.line_stride),
+            ];
+            // SAFETY: the loops reach only the segment's points, in the lines and the buffer that
+            // the caller lends.
+            unsafe { copier.copy_plane(from.start as *const u8, to.start as *mut u8, plane) };
+        }
     }
-}
-
-/// The tile at `origin` in `part`, and the same points in the buffer.
-#[inline]
-fn matching(segment: &Segment, origin: Origin, buffer: &Segment) -> (Segment, Segment) {
-    let start = buffer.start + segment.first_point * buffer.point_stride;
-    (segment.at(origin), Segment { start, points: segment.points, ..*buffer })
 }

@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{InstructionSet, Portable};
+use super::InstructionSet;
 
 pub(super) struct Avx2;
 
@@ -76,40 +76,21 @@ unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [__m256i; N]
     }
 }
 
-/// [`InstructionSet::strip`] for `N` elements in 16 bytes, with its contract.
-#[inline(always)]
-unsafe fn strip<const N: usize, const STREAM: bool>(
-    from: *const u8,
-    from_stride: usize,
-    to: *mut u8,
-    to_stride: usize,
-) {
-    // SAFETY: the two squares read the strip's `4 * N` source rows, and the stores fill its `N`
-    // target rows.
-    unsafe {
-        let left = square::<N>(from, from_stride);
-        let right = square::<N>(from.add(2 * N * from_stride), from_stride);
-        for row in 0..N {
-            store::<STREAM>(to.add(row * to_stride), [left[row], right[row]]);
-        }
-    }
-}
-
 impl InstructionSet for Avx2 {
     #[inline(always)]
-    unsafe fn strip<const E: usize, const STREAM: bool>(
+    unsafe fn strip<const N: usize, const STREAM: bool>(
         from: *const u8,
         from_stride: usize,
         to: *mut u8,
         to_stride: usize,
     ) {
-        // SAFETY: each arm transposes the caller's strip, with `VECTOR / E` elements in a vector.
+        // SAFETY: the two squares read the strip's `4 * N` source rows, and the stores fill its `N`
+        // target rows.
         unsafe {
-            match E {
-                16 => strip::<1, STREAM>(from, from_stride, to, to_stride),
-                8 => strip::<2, STREAM>(from, from_stride, to, to_stride),
-                4 => strip::<4, STREAM>(from, from_stride, to, to_stride),
-                _ => Portable::strip::<E, STREAM>(from, from_stride, to, to_stride),
+            let left = square::<N>(from, from_stride);
+            let right = square::<N>(from.add(2 * N * from_stride), from_stride);
+            for row in 0..N {
+                store::<STREAM>(to.add(row * to_stride), [left[row], right[row]]);
             }
         }
     }

@@ -17,26 +17,29 @@ pub(crate) const VECTOR: usize = 16;
 
 /// The operations of one instruction set. The provided methods are the portable versions.
 pub(crate) trait InstructionSet {
-    /// Transposes a strip of elements of `E` bytes: takes [`VECTOR`] bytes from each of `CACHE_LINE
-    /// / E` source rows, and writes a cache line's worth to each of `VECTOR / E` target rows.
+    /// Transposes a strip whose vectors hold `N` elements: takes [`VECTOR`] bytes from each of
+    /// `4 * N` source rows, and writes a cache line's worth to each of `N` target rows. Only the
+    /// portable version takes an `N` above 4.
     ///
     /// # Safety
     /// The processor has this instruction set. All those bytes are valid, and the two sides do not
     /// overlap. With `STREAM`, the target rows are aligned to [`VECTOR`].
     #[inline(always)]
-    unsafe fn strip<const E: usize, const STREAM: bool>(
+    unsafe fn strip<const N: usize, const STREAM: bool>(
         from: *const u8,
         from_stride: usize,
         to: *mut u8,
         to_stride: usize,
     ) {
-        for row in 0..VECTOR / E {
-            for column in 0..CACHE_LINE / E {
+        let bytes = VECTOR / N;
+        for row in 0..N {
+            for column in 0..CACHE_LINE / bytes {
                 // SAFETY: the element lies in the strip's rows on both sides, which the caller
                 // lends.
                 unsafe {
-                    let element = from.add(column * from_stride + row * E);
-                    (to.add(row * to_stride + column * E)).copy_from_nonoverlapping(element, E);
+                    let element = from.add(column * from_stride + row * bytes);
+                    let target = to.add(row * to_stride + column * bytes);
+                    target.copy_from_nonoverlapping(element, bytes);
                 }
             }
         }
@@ -54,7 +57,7 @@ pub(crate) trait InstructionSet {
     }
 }
 
-struct Portable;
+pub(crate) struct Portable;
 impl InstructionSet for Portable {}
 
 /// Work to be compiled once per instruction set; `run` must be `#[inline(always)]` for that.

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 
 use gridloom_base::memory::CACHE_LINE;
 
-use super::{InstructionSet, Portable, VECTOR};
+use super::{InstructionSet, VECTOR};
 
 pub(super) struct Neon;
 
@@ -37,36 +37,25 @@ unsafe fn square<const N: usize>(from: *const u8, stride: usize) -> [uint32x4_t;
     }
 }
 
-/// [`InstructionSet::strip`] for `N` elements in a vector, with its contract.
-#[inline(always)]
-unsafe fn strip<const N: usize>(from: *const u8, from_stride: usize, to: *mut u8, stride: usize) {
-    for vector in 0..CACHE_LINE / VECTOR {
-        // SAFETY: the squares read the strip's `4 * N` source rows, and the stores fill its `N`
-        // target rows.
-        unsafe {
-            let rows = square::<N>(from.add(vector * N * from_stride), from_stride);
-            for (row, value) in rows.into_iter().enumerate() {
-                vst1q_u8(to.add(row * stride + vector * VECTOR), vreinterpretq_u8_u32(value));
-            }
-        }
-    }
-}
-
 impl InstructionSet for Neon {
     #[inline(always)]
-    unsafe fn strip<const E: usize, const STREAM: bool>(
+    unsafe fn strip<const N: usize, const STREAM: bool>(
         from: *const u8,
         from_stride: usize,
         to: *mut u8,
         to_stride: usize,
     ) {
-        // SAFETY: each arm transposes the caller's strip, with `VECTOR / E` elements in a vector.
-        unsafe {
-            match E {
-                16 => strip::<1>(from, from_stride, to, to_stride),
-                8 => strip::<2>(from, from_stride, to, to_stride),
-                4 => strip::<4>(from, from_stride, to, to_stride),
-                _ => Portable::strip::<E, STREAM>(from, from_stride, to, to_stride),
+        for vector in 0..CACHE_LINE / VECTOR {
+            // SAFETY: the squares read the strip's `4 * N` source rows, and the stores fill its `N`
+            // target rows.
+            unsafe {
+                let rows = square::<N>(from.add(vector * N * from_stride), from_stride);
+                for (row, value) in rows.into_iter().enumerate() {
+                    vst1q_u8(
+                        to.add(row * to_stride + vector * VECTOR),
+                        vreinterpretq_u8_u32(value),
+                    );
+                }
             }
         }
     }
