@@ -116,7 +116,7 @@ impl Codec {
 
     /// Compresses a piece in place. `place` begins with the header, and is shared equally by
     /// `fields` fields. Returns how many of its bytes must travel.
-    pub fn encode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) -> usize {
+    pub fn encode(&mut self, piece: &Patch, fields: usize, place: &mut [u8]) -> usize {
         let raw_bytes = piece.region.volume() * fields * self.dtype.size();
         // SAFETY: the scratch is private to this codec, which is borrowed exclusively.
         let scratch = unsafe { self.scratch.span().part(0..raw_bytes / 8 * 8).as_mut_slice() };
@@ -134,7 +134,7 @@ impl Codec {
     }
 
     /// Restores in place a piece that [`encode`](Self::encode) has made.
-    pub fn decode(&mut self, (piece, fields): (&Patch, usize), place: &mut [u8]) {
+    pub fn decode(&mut self, piece: &Patch, fields: usize, place: &mut [u8]) {
         let (header, data) = place.split_at(COMPRESSED_HEADER_BYTES);
         let len = cast_slice::<u8, usize>(header)[0];
         if len == 0 {

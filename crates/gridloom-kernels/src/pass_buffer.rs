@@ -17,7 +17,7 @@ pub struct PassBuffer {
     /// The size of an element.
     pub element_bytes: usize,
     /// Whether the memory is too large for a core's own caches, so that kernels prefetch it.
-    pub is_far: bool,
+    pub exceeds_cache: bool,
     /// Whether the memory is too large for any cache, so that kernels write it with non-temporal
     /// stores.
     pub is_streamed: bool,

@@ -64,7 +64,7 @@ impl Region {
 
     /// Cuts the box in two along `axis`. The second part begins at `index`.
     #[inline]
-    pub fn cut(&self, (axis, index): (usize, usize)) -> [Region; 2] {
+    pub fn cut(&self, axis: usize, index: usize) -> [Region; 2] {
         let range = self.range(axis);
         [range.start..index, index..range.end].map(|range| self.with_range(axis, range))
     }
@@ -88,7 +88,7 @@ impl Region {
             let mut borders: Vec<usize> = ends.filter(inside).collect();
             borders.sort_unstable();
             if let Some(&border) = borders.get(borders.len() / 2) {
-                let [low, high] = gap.cut((axis, border));
+                let [low, high] = gap.cut(axis, border);
                 gap = if is_short(&low, &parts) { low } else { high };
                 parts = parts.iter().filter_map(|part| gap.intersect(part)).collect();
             } else if parts.is_empty() {

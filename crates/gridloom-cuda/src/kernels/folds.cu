@@ -12,7 +12,7 @@ struct Run {
   // How many indices one row has in each `List`, and the number of rows.
   u32 lengths[3], rows;
   // How many arrivals come before the row's own result.
-  u32 turn;
+  u32 arrivals_before;
   // The message that the arrivals lie in, and the message that the rows write to.
   u32 source, target, unused;
 };
@@ -114,15 +114,17 @@ __device__ void fold_row(const Folds& folds, const Run& run, u32 row, u32 array,
   for (u32 i = 1; i < reads.count; i++) total = Number::combine(total, reads[i], operation);
   if (arriving > 0) {
     const Members<T> arrivals = in_message(ARRIVALS, run.source);
-    const u32 turn = reads.count > 0 ? run.turn : arriving;
-    if (turn > 0) {
+    const u32 arrivals_before = reads.count > 0 ? run.arrivals_before : arriving;
+    if (arrivals_before > 0) {
       T before = arrivals[0];
 #pragma unroll 1
-      for (u32 i = 1; i < turn; i++) before = Number::combine(before, arrivals[i], operation);
+      for (u32 i = 1; i < arrivals_before; i++)
+        before = Number::combine(before, arrivals[i], operation);
       total = reads.count > 0 ? Number::combine(before, total, operation) : before;
     }
 #pragma unroll 1
-    for (u32 i = turn; i < arriving; i++) total = Number::combine(total, arrivals[i], operation);
+    for (u32 i = arrivals_before; i < arriving; i++)
+      total = Number::combine(total, arrivals[i], operation);
   }
   if (reads.count + arriving > 1) total = Number::canonical(total);
 

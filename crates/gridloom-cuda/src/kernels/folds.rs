@@ -22,7 +22,7 @@ pub struct Run {
     pub starts: [u64; 3],
     pub lengths: [u32; 3],
     pub rows: u32,
-    pub turn: u32,
+    pub arrivals_before: u32,
     pub messages: [u32; 2],
     pub unused: u32,
 }

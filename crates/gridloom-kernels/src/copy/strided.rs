@@ -1,6 +1,6 @@
 //! Copying one selection to another. Packing, unpacking and permuting all come down to this copy.
 
-use gridloom_base::geometry::{Loop, Loops, Patch, Region};
+use gridloom_base::geometry::{Loop, Loops, Patch};
 use gridloom_base::memory::{CACHE_LINE, Span};
 
 use crate::simd::{self, CheckedSimd, InstructionSet, Kernel, Portable, Simd, VECTOR};
@@ -12,20 +12,21 @@ pub(crate) const ROWS_AHEAD: usize = 32;
 /// Copies the points that two arrays have in common. Panics if a patch reaches past its slice, or
 /// if the processor lacks `simd`.
 pub fn copy_between(
-    from: (&Patch, &[u8]),
-    to: (&Patch, &mut [u8]),
+    from: &Patch,
+    source: &[u8],
+    to: &Patch,
+    target: &mut [u8],
     element_bytes: usize,
     simd: Simd,
 ) {
     let simd = simd.checked();
-    let Some(common) = from.0.region.intersect(&to.0.region) else {
+    let Some(common) = from.region.intersect(&to.region) else {
         return;
     };
-    let locate = |patch, memory, region: &Region| Located::new(memory, patch, region);
     let copier = StridedCopier { simd, element_bytes, traversal: Traversal::ShortSideInnermost };
-    let from = locate(from.0, Span::of(from.1), &common);
+    let from = Located::new(Span::of(source), from, &common);
     // SAFETY: both slices are borrowed, the target exclusively.
-    unsafe { copier.copy(&from, &locate(to.0, Span::of_mut(to.1), &common)) };
+    unsafe { copier.copy(&from, &Located::new(Span::of_mut(target), to, &common)) };
 }
 
 /// Copies strided elements of one size.
@@ -278,7 +279,7 @@ impl<const E: usize> Plane<E> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use gridloom_base::geometry::{Dims, adjusted_strides, filled};
+    use gridloom_base::geometry::{Dims, Region, adjusted_strides, filled};
 
     fn random_patch(random: &mut fastrand::Rng, region: Region) -> Patch {
         let mut order: Dims = (0..region.count.len()).collect();

@@ -42,24 +42,30 @@ impl TileCopier {
         Region::whole(&from.lengths).tiles(&extent, &orders[0])
     }
 
-    /// Copies one tile. `far` says that the arrays are too large for the caches. A tile is then
-    /// permuted into `buffer` first if it fits, since main memory is fastest to write in long runs.
-    /// A thread calls [`fence`](crate::fence) after its last tile.
+    /// Copies one tile. With `exceeds_cache`, the arrays are too large for the caches. A tile is
+    /// then permuted into `buffer` first if it fits, since main memory is fastest to write in long
+    /// runs. A thread calls [`fence`](crate::fence) after its last tile.
     ///
     /// # Safety
     /// Both memories and `buffer` are live, and the tiles and `buffer` do not overlap. Nobody else
     /// writes `from`, or uses `to` or `buffer`.
-    pub unsafe fn copy_tile(&self, from: &Located, to: &Located, far: bool, buffer: Span) {
+    pub unsafe fn copy_tile(
+        &self,
+        from: &Located,
+        to: &Located,
+        exceeds_cache: bool,
+        buffer: Span,
+    ) {
         let (count, element_bytes) = (to.selection.lengths, self.copier.element_bytes);
         let side = |of: &Located| PassBuffer {
             count,
             order: of.selection.order(),
             element_bytes,
-            is_far: far,
-            is_streamed: far,
+            exceeds_cache,
+            is_streamed: exceeds_cache,
         };
         let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
-        let staged = (far && permutes()).then(|| side(to).buffer());
+        let staged = (exceeds_cache && permutes()).then(|| side(to).buffer());
         let mut from = *from;
         // SAFETY: the caller lends both tiles and the buffer, which do not overlap.
         unsafe {
@@ -69,8 +75,11 @@ impl TileCopier {
                 self.copier.copy(&from, &staged);
                 from = staged;
             }
-            StridedCopier { traversal: self.copier.traversal.or_streaming(far), ..self.copier }
-                .copy(&from, to);
+            StridedCopier {
+                traversal: self.copier.traversal.or_streaming(exceeds_cache),
+                ..self.copier
+            }
+            .copy(&from, to);
         }
     }
 }

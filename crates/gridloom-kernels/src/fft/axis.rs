@@ -55,10 +55,10 @@ impl Axis {
     }
 
     /// The modes that the spectrum keeps, if the axis is padded.
-    pub fn band(&self) -> Option<Band> {
+    pub fn band(&self) -> Option<KeptModes> {
         let (low, negative) = (self.unpadded.div_ceil(2), (self.unpadded - 1) / 2);
         let high = if self.is_halved { 0 } else { negative };
-        let band = Band { low, high, kept: self.modes(), all: self.all_modes() };
+        let band = KeptModes { low, high, kept: self.modes(), all: self.all_modes() };
         (self.points > self.unpadded).then_some(band)
     }
 }
@@ -66,7 +66,7 @@ impl Axis {
 /// The modes that a padded axis keeps: some at the start of its transform, and some at the end. A
 /// Nyquist mode between them has a place in the spectrum, but is always zero.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Band {
+pub struct KeptModes {
     /// The modes kept at the start, of non-negative frequency.
     low: usize,
     /// The modes kept at the end, of negative frequency.
@@ -77,7 +77,7 @@ pub struct Band {
     pub all: usize,
 }
 
-impl Band {
+impl KeptModes {
     /// The low and the high range of the truncated spectrum, each with the shift that gives its
     /// indices among all modes. The high range includes any Nyquist mode if `with_nyquist`.
     pub(super) fn kept_ranges(&self, with_nyquist: bool) -> [(Range<usize>, usize); 2] {

@@ -36,7 +36,7 @@ mod sweep;
 mod tile;
 mod trig;
 
-pub use axis::{Axis, Band};
+pub use axis::{Axis, KeptModes};
 pub use fourier::Fourier;
 pub use pass::{Pass, PassSpec};
 pub use planner::LinePlanner;

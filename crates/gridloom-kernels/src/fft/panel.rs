@@ -10,7 +10,7 @@ use std::ops::Range;
 use gridloom_base::geometry::Region;
 use gridloom_base::memory::CACHE_LINE;
 
-use super::axis::Band;
+use super::axis::KeptModes;
 use crate::storage::Storage;
 
 /// The three axes of a panel, which has one point along all others.
@@ -79,7 +79,7 @@ impl Segment {
 
 /// Renumbers the segments of a truncated spectrum, so that their points count among all modes of
 /// the padded axis. A segment that spans the gap becomes two.
-pub(super) fn spread_over_modes(segments: &mut Vec<Segment>, band: &Band, with_nyquist: bool) {
+pub(super) fn spread_over_modes(segments: &mut Vec<Segment>, band: &KeptModes, with_nyquist: bool) {
     let within = |segment: Segment, (range, distance): &(Range<usize>, usize)| {
         let first = segment.first_point.max(range.start);
         let points = (segment.first_point + segment.points).min(range.end).saturating_sub(first);

@@ -7,7 +7,7 @@ use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, Tiles, filled, grow
 use gridloom_base::memory::CACHE_LINE;
 use gridloom_base::{Direction, Result};
 
-use super::axis::{Axis, Band};
+use super::axis::{Axis, KeptModes};
 use super::lines::LineSpec;
 use super::planner::LinePlanner;
 use super::scratch::{Scratch, ScratchSize};
@@ -88,7 +88,7 @@ impl PassSpec {
             count,
             order,
             element_bytes: widest.element_bytes,
-            is_far: false,
+            exceeds_cache: false,
             is_streamed: false,
         }
     }
@@ -102,7 +102,7 @@ struct PaddedAxis {
     /// backward.
     sweep: usize,
     axis: usize,
-    band: Band,
+    band: KeptModes,
     element_bytes: usize,
 }
 

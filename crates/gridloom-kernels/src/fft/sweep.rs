@@ -74,7 +74,8 @@ impl Sweep {
             }
             lines
         };
-        let run_bytes = |side: &PassBuffer| if side.is_far { FAR_RUN_BYTES } else { CACHE_LINE };
+        let run_bytes =
+            |side: &PassBuffer| if side.exceeds_cache { FAR_RUN_BYTES } else { CACHE_LINE };
         let tile_lines = widened(lanes.unwrap_or(1), source, CACHE_LINE);
         let tile_lines = widened(tile_lines, target, run_bytes(target));
         let tile = |side: &PassBuffer, is_spectral: bool| {
@@ -101,7 +102,7 @@ impl Sweep {
     pub fn scratch_size(&self) -> ScratchSize {
         let cache_lines = |tile: &TileBuffer| {
             let bytes = self.group_lines * tile.points() * tile.element_bytes;
-            if tile.is_far && bytes <= MOST_TILE_BYTES { 2 * bytes / CACHE_LINE } else { 0 }
+            if tile.exceeds_cache && bytes <= MOST_TILE_BYTES { 2 * bytes / CACHE_LINE } else { 0 }
         };
         ScratchSize {
             bytes: self.input.bytes + self.output.bytes + self.transform.scratch_bytes(),
@@ -157,11 +158,11 @@ impl Sweep {
         // SAFETY: each half is a part of the caller's panel. Without a border, `tables` lists the
         // panel's own segments.
         unsafe {
-            let Some(border) = border else {
+            let Some((axis, index)) = border else {
                 let (lines, rows) = self.axes.size(&panel);
                 return self.run_tiles(lines, rows, buffers, tables);
             };
-            for half in panel.cut(border) {
+            for half in panel.cut(axis, index) {
                 self.run_panel(half, source, target, buffers, tables);
             }
         }
@@ -234,8 +235,8 @@ impl Sweep {
             cache_lines.take(room).for_each(|address| prefetched.push(address));
             prefetched.len()
         };
-        let source_entries = list(sources, self.input.is_far);
-        list(targets, self.output.is_far && !streams && !overwrites_itself);
+        let source_entries = list(sources, self.input.exceeds_cache);
+        list(targets, self.output.exceeds_cache && !streams && !overwrites_itself);
 
         let mut batch = Batch { from, to, lines, scratch };
         let mut run_tile = |origin: Origin, prefetcher: &mut Prefetcher| {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gridloom_base::geometry::{Loop, spread_stride};
 use gridloom_base::memory::{CACHE_LINE, Span};
 
-use super::axis::Band;
+use super::axis::KeptModes;
 use super::lines::Lines;
 use super::panel::{Origin, Segment};
 use crate::copy::{StridedCopier, Traversal};
@@ -20,11 +20,11 @@ pub(super) struct TileBuffer {
     layout: Segment,
     lines: usize,
     /// The modes that the side holds, if it is a truncated spectrum. The buffer has all modes.
-    pub band: Option<Band>,
+    pub band: Option<KeptModes>,
     pub bytes: usize,
     pub element_bytes: usize,
     /// Whether the side is too large for a core's own caches.
-    pub is_far: bool,
+    pub exceeds_cache: bool,
     /// Whether the side is too large for any cache.
     pub is_streamed: bool,
     /// Whether each line is contiguous in the buffer. Otherwise the lines lie side by side.
@@ -40,7 +40,7 @@ impl TileBuffer {
     pub fn new(
         side: &PassBuffer,
         axis: usize,
-        band: Option<Band>,
+        band: Option<KeptModes>,
         is_real: bool,
         lines: usize,
         lanes: Option<usize>,
@@ -70,7 +70,7 @@ impl TileBuffer {
             band,
             bytes: bytes.next_multiple_of(CACHE_LINE),
             element_bytes,
-            is_far: side.is_far,
+            exceeds_cache: side.exceeds_cache,
             is_streamed: side.is_streamed,
             are_contiguous: lanes.is_none(),
             is_real,

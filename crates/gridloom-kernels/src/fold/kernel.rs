@@ -6,7 +6,7 @@ use gridloom_base::memory::Span;
 use gridloom_base::{Dtype, Operator};
 
 use super::number::{Number, with_part_type};
-use super::table::{ARRIVALS, Folds, PREFETCH_INDICES, READS, Rows, Shape, WRITES};
+use super::table::{ARRIVALS, Folds, PREFETCH_INDICES, READS, RowShape, Rows, WRITES};
 use crate::simd::prefetch;
 
 /// The memory that the indices of a table refer to.
@@ -99,21 +99,22 @@ unsafe fn fold<T: Number, const OPERATOR: usize>(
     memories: [ListMemory; 3],
     parts: usize,
 ) {
-    let Shape { lengths, turn, .. } = rows.shape;
+    let RowShape { lengths, arrivals_before, .. } = rows.shape;
     let fits =
         |list: usize| rows.count * lengths[list] + PREFETCH_INDICES <= rows.indices[list].len();
     assert!((0..3).all(|list| lengths[list] == 0 || fits(list)));
-    assert!(turn <= lengths[ARRIVALS]);
+    assert!(arrivals_before <= lengths[ARRIVALS]);
     macro_rules! by_lengths {
         ($($lengths:tt),*) => {
             match (lengths, parts) {
                 $(($lengths, 1) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, 1),
                 ($lengths, _) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, parts),)*
-                _ => fold_rows::<T, OPERATOR>(&rows, memories, lengths, turn, parts),
+                _ => fold_rows::<T, OPERATOR>(&rows, memories, lengths, arrivals_before, parts),
             }
         };
     }
-    // SAFETY: the caller lends the entries, and the assertions cover the lists and the turn.
+    // SAFETY: the caller lends the entries, and the assertions cover the lists and
+    // `arrivals_before`.
     unsafe {
         by_lengths!(
             [2, 0, 0],
@@ -132,13 +133,14 @@ unsafe fn fold<T: Number, const OPERATOR: usize>(
 ///
 /// # Safety
 /// The entries are valid as [`fold`] demands. Each list that is in use has `lengths` indices for
-/// every row and `PREFETCH_INDICES` more, and `turn` is at most the number of arrivals.
+/// every row and `PREFETCH_INDICES` more, and `arrivals_before` is at most the number of
+/// arrivals.
 #[inline(always)]
 unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
     rows: &Rows,
     memories: [ListMemory; 3],
     lengths: [usize; 3],
-    turn: usize,
+    arrivals_before: usize,
     parts: usize,
 ) {
     let operator = Operator::ALL[OPERATOR];
@@ -159,16 +161,17 @@ unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
             writes.prefetch_later();
             for part in 0..parts {
                 let own = reads.fold(None, 0..reads.len, part, operator);
-                let before = arrivals.fold(None, 0..turn, part, operator);
+                let before = arrivals.fold(None, 0..arrivals_before, part, operator);
                 let so_far = match (before, own) {
                     (Some(before), Some(own)) => Some(before.combine(own, operator)),
                     _ => own,
                 };
-                let result = match arrivals.fold(so_far, turn..arrivals.len, part, operator) {
-                    None => T::IDENTITIES[OPERATOR],
-                    Some(total) if reads.len + arrivals.len > 1 => total.canonical(),
-                    Some(only) => only,
-                };
+                let result =
+                    match arrivals.fold(so_far, arrivals_before..arrivals.len, part, operator) {
+                        None => T::IDENTITIES[OPERATOR],
+                        Some(total) if reads.len + arrivals.len > 1 => total.canonical(),
+                        Some(only) => only,
+                    };
                 let written = if writes.len == 0 { reads } else { writes };
                 for member in 0..written.len {
                     *written.element(member).add(part) = result;

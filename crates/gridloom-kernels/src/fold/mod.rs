@@ -8,4 +8,4 @@ mod table;
 pub use boxes::add;
 pub use kernel::{Entries, ReduceKernel};
 
-pub use table::{Folds, FoldsBuilder, Row, Rows, Shape};
+pub use table::{Folds, FoldsBuilder, Row, RowShape, Rows};

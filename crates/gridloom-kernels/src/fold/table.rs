@@ -35,13 +35,13 @@ pub struct Folds {
 
 /// What the rows that one loop runs have in common.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Shape {
+pub struct RowShape {
     /// The number of reads, arrivals and stored writes. With no stored writes, a row writes the
     /// elements that it reads.
     pub lengths: [usize; 3],
     /// How many arrivals are combined before the row's own result, so that all ranks combine in the
     /// same order.
-    pub turn: usize,
+    pub arrivals_before: usize,
     /// The index of the message that the arrivals lie in, and of the message that the writes go to.
     pub messages: [usize; 2],
 }
@@ -57,12 +57,12 @@ pub struct Row<'a> {
     /// is the very slice that `reads` is, it is stored once.
     pub writes: &'a [u32],
     /// How many of the arrivals are combined before the row's own result.
-    pub turn: usize,
+    pub arrivals_before: usize,
     /// The index of the message that the arrivals lie in, and of the message that the writes go to.
     pub messages: [usize; 2],
 }
 
-impl Shape {
+impl RowShape {
     /// The position of the list that says what a row writes.
     #[inline(always)]
     pub(super) fn written(self) -> usize {
@@ -73,7 +73,7 @@ impl Shape {
 /// Consecutive rows of one shape, as the table stores them.
 #[derive(Debug)]
 struct Run {
-    shape: Shape,
+    shape: RowShape,
     rows: usize,
     /// Where the run begins in each list.
     starts: [usize; 3],
@@ -84,7 +84,7 @@ struct Run {
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     /// The shape of every row.
-    pub shape: Shape,
+    pub shape: RowShape,
     /// The number of rows.
     pub count: usize,
     /// The reads, arrivals and writes, each from the first of these rows to the end of the table.
@@ -137,7 +137,7 @@ impl Folds {
 pub struct FoldsBuilder {
     folds: Folds,
     /// The rows of the unfinished block, by shape: how many there are, and their indices.
-    open: Vec<(Shape, usize, [Vec<u32>; 3])>,
+    open: Vec<(RowShape, usize, [Vec<u32>; 3])>,
     open_indices: usize,
 }
 
@@ -151,11 +151,15 @@ impl FoldsBuilder {
 
     /// Adds a row.
     #[inline]
-    pub fn push(&mut self, Row { reads, arrivals, writes, turn, messages }: Row) -> Result<()> {
+    pub fn push(
+        &mut self,
+        Row { reads, arrivals, writes, arrivals_before, messages }: Row,
+    ) -> Result<()> {
         let row = [reads, arrivals, if std::ptr::eq(reads, writes) { &[] } else { writes }];
-        // The first two operands commute, so a turn of 1 is the same as 0.
-        let turn = if turn == 1 || reads.is_empty() { 0 } else { turn };
-        let shape = Shape { lengths: row.map(<[_]>::len), turn, messages };
+        // The first two operands commute, so one arrival before the row's result equals none.
+        let arrivals_before =
+            if arrivals_before == 1 || reads.is_empty() { 0 } else { arrivals_before };
+        let shape = RowShape { lengths: row.map(<[_]>::len), arrivals_before, messages };
         let position = self.open.iter().rposition(|(other, ..)| *other == shape);
         let position = position.unwrap_or_else(|| {
             self.open.push((shape, 0, Default::default()));

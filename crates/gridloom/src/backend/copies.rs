@@ -18,9 +18,9 @@ pub(super) type Pair = (Located, Located);
 /// What becomes of the target of each pair.
 #[derive(Clone, Copy)]
 pub(super) enum Effect {
-    /// It takes the source's values. One that `is_far` is too large for a core's caches.
+    /// It takes the source's values. One that `exceeds_cache` is too large for a core's caches.
     Copy {
-        is_far: bool,
+        exceeds_cache: bool,
     },
     Add(Dtype),
     Zero,
@@ -44,11 +44,11 @@ pub(super) unsafe fn copy_blocks(
     part: Part,
 ) {
     use BufferMemory::{Arrays, Messages};
-    let is_far = match memory.target {
+    let exceeds_cache = match memory.target {
         Arrays(arrays) => arrays[0].len() * arrays.len() > gridloom_kernels::CACHED_BYTES,
-        Messages(messages) => messages.is_far,
+        Messages(messages) => messages.exceeds_cache,
     };
-    let (effect, swapped) = (Effect::Copy { is_far }, |(array, piece): Pair| (piece, array));
+    let (effect, swapped) = (Effect::Copy { exceeds_cache }, |(array, piece): Pair| (piece, array));
     // SAFETY: the caller lends the memory, and the pieces and patches of a target are disjoint.
     unsafe {
         match (memory.source, memory.target, part) {
@@ -180,7 +180,7 @@ pub(super) unsafe fn move_boxes(copier: &impl Copier, pass: &BoxPass, memory: &P
                 .map(move |field| (located(source, false, field), located(target, true, field)))
         })
     });
-    let copy = Effect::Copy { is_far: false };
+    let copy = Effect::Copy { exceeds_cache: false };
     // SAFETY: the caller lends the memory. Only boxes that are added can share a target, and those go one by one.
     unsafe {
         match pass.action {

@@ -103,7 +103,7 @@ pub(crate) struct MessageMemory<'a> {
     /// The fields that a piece has room for.
     pub most_fields: usize,
     /// Whether the pieces together are too large to stay in a core's caches.
-    pub is_far: bool,
+    pub exceeds_cache: bool,
 }
 
 impl<'a> BufferMemory<'a> {

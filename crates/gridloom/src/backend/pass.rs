@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gridloom_kernels::fft::{Axis, Band};
+use gridloom_kernels::fft::{Axis, KeptModes};
 use gridloom_kernels::fold::Folds;
 use tinyvec::ArrayVec;
 
@@ -82,7 +82,7 @@ pub(crate) struct Operand {
     pub order: Dims,
     pub element_bytes: usize,
     /// The padded axes along which the array has all modes. A copy moves only the modes that are kept.
-    pub bands: ArrayVec<[(usize, Band); MOST_DENSE_AXES]>,
+    pub bands: ArrayVec<[(usize, KeptModes); MOST_DENSE_AXES]>,
 }
 
 impl Operand {
@@ -104,7 +104,7 @@ impl Operand {
     /// cuts them in two: the low and the high modes.
     pub fn patches(&self, is_source: bool) -> impl Iterator<Item = Patch> + Clone {
         (0..1 << self.bands.len()).map(move |corner: usize| {
-            let narrow = |patch: Patch, (bit, &(axis, band)): (usize, &(usize, Band))| {
+            let narrow = |patch: Patch, (bit, &(axis, band)): (usize, &(usize, KeptModes))| {
                 band.patches(&patch, axis, is_source)[corner >> bit & 1]
             };
             self.bands.iter().enumerate().fold(self.patch, narrow)
@@ -114,7 +114,7 @@ impl Operand {
     /// The slabs that must be zeroed before that copy: the Nyquist modes of a source, or the padding
     /// of a target. They overlap.
     pub fn slabs_to_zero(&self, is_source: bool) -> impl Iterator<Item = Region> {
-        let slab = move |&(axis, band): &(usize, Band)| {
+        let slab = move |&(axis, band): &(usize, KeptModes)| {
             self.patch.region.with_range(axis, band.cleared(is_source))
         };
         self.bands.iter().map(slab)

@@ -43,7 +43,7 @@ pub(crate) struct Messages {
     /// The number of fields that each place has room for.
     most_fields: usize,
     /// Whether each piece is written once, and all together outgrow a core's caches.
-    is_far: bool,
+    exceeds_cache: bool,
 }
 
 /// Where one message lies, and how many of its pieces have passed each stage of the present run.
@@ -177,7 +177,7 @@ impl Messages {
         }
         let bytes: usize = progress.iter().map(|message| message.bytes.len()).sum();
         Messages {
-            is_far: bytes > gridloom_kernels::CACHED_BYTES
+            exceeds_cache: bytes > gridloom_kernels::CACHED_BYTES
                 && !progress.iter().any(MessageProgress::has_ring),
             messages,
             places: vec![Span::EMPTY; offsets.len()],
@@ -206,8 +206,8 @@ impl Messages {
 
     /// The pieces as a pass reads or writes them.
     pub fn memory(&self) -> MessageMemory<'_> {
-        let &Messages { ref messages, ref places, fields, most_fields, is_far, .. } = self;
-        MessageMemory { messages, places, fields, most_fields, is_far }
+        let &Messages { ref messages, ref places, fields, most_fields, exceeds_cache, .. } = self;
+        MessageMemory { messages, places, fields, most_fields, exceeds_cache }
     }
 
     /// The bytes that these messages take of a buffer.

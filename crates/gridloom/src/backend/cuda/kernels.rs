@@ -183,7 +183,7 @@ fn upload(gpu: &'static Gpu, folds: &Folds) -> Result<FoldTable> {
             }),
             lengths: rows.shape.lengths.map(|length| length as u32),
             rows: rows.count as u32,
-            turn: rows.shape.turn as u32,
+            arrivals_before: rows.shape.arrivals_before as u32,
             messages: rows.shape.messages.map(|message| message as u32),
             unused: 0,
         }))?;

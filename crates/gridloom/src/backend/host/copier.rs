@@ -27,7 +27,9 @@ impl Copier for HostCopier<'_> {
         // SAFETY: the caller lends the boxes, whose tiles are disjoint, and each buffer is one thread's.
         self.for_each_tile(pairs, |from, to, buffer| unsafe {
             match effect {
-                Effect::Copy { is_far } => self.kernel.copy_tile(from, to, is_far, buffer),
+                Effect::Copy { exceeds_cache } => {
+                    self.kernel.copy_tile(from, to, exceeds_cache, buffer)
+                }
                 Effect::Add(dtype) => fold::add(dtype, from, to),
                 Effect::Zero => {
                     let strides = filled(0, to.selection.strides.len());

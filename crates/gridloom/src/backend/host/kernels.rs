@@ -255,8 +255,9 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
     let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
     let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
-        let (is_far, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes.max(STREAMED_BYTES));
-        PassBuffer { count: patch.region.count, order, element_bytes, is_far, is_streamed }
+        let (exceeds_cache, is_streamed) =
+            (bytes > CACHED_BYTES, bytes > kept_bytes.max(STREAMED_BYTES));
+        PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
     };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];
     pass.transforms().for_each(|transform| all_axes[transform.index] = transform.axis);

@@ -60,9 +60,9 @@ impl Exchange {
             // SAFETY: compressed pieces lie in host memory that the lease keeps. The packer is done
             // with this one, and the transport gets it only when its round is offered.
             let place = unsafe { sends.filled(at).as_mut_slice() };
-            let fields = (piece, sends.fields);
-            sends.lengths[at] = self.stats.compress.time(|| codec.encode(fields, place));
-            let raw = piece.region.volume() * sends.fields * self.state.element_bytes;
+            let fields = sends.fields;
+            sends.lengths[at] = self.stats.compress.time(|| codec.encode(piece, fields, place));
+            let raw = piece.region.volume() * fields * self.state.element_bytes;
             self.stats.count_compressed(raw, sends.lengths[at]);
         }
         Ok(true)
@@ -111,8 +111,8 @@ impl Exchange {
                 // SAFETY: the piece has arrived in host memory that the lease keeps, and the
                 // transport does not reuse its place before its next `advance`.
                 let place = unsafe { receives.filled(message.first_piece + index).as_mut_slice() };
-                let fields = (&message.pieces[index], receives.fields);
-                self.stats.decompress.time(|| codec.decode(fields, place));
+                let piece = &message.pieces[index];
+                self.stats.decompress.time(|| codec.decode(piece, receives.fields, place));
             }
         }
         let mut unpack = |receives: &Messages| {

@@ -194,7 +194,7 @@ impl RawReader {
                 convert(from, bytes, to, values);
                 bytes = values;
             }
-            copy_between((&block.patch, bytes), (&layout.patch(), data), element_bytes, simd);
+            copy_between(&block.patch, bytes, &layout.patch(), data, element_bytes, simd);
             done += block.len();
             progress(done as f64 / layout.region().volume() as f64);
         }

@@ -145,9 +145,9 @@ impl Writer {
         let (blocks, largest) = blocks(header, layout.region());
         let mut bytes = memory::zeros(largest * element_bytes)?;
         let written = write_and_sync(draft, |file| {
-            let (array, mut done) = ((&layout.patch(), data), 0);
+            let (patch, mut done) = (layout.patch(), 0);
             for block in blocks {
-                copy_between(array, (&block.patch, &mut bytes), element_bytes, simd);
+                copy_between(&patch, data, &block.patch, &mut bytes, element_bytes, simd);
                 block.for_each_run(|run, at| file.write_all_at(&bytes[run], at))?;
                 done += block.len();
                 progress(done as f64 / layout.region().volume() as f64);

@@ -288,7 +288,7 @@ mod tests {
     fn the_callers_uneven_slabs_need_no_exchange_of_their_own() {
         let mut cube = problem(&[64; 3], Dtype::Complex64);
         let (shape, order) = (cube.shape, cube.order);
-        let slabs = |axis| Partition::of(shape, Region::whole(&shape).cut((axis, 20)).to_vec());
+        let slabs = |axis| Partition::of(shape, Region::whole(&shape).cut(axis, 20).to_vec());
         (cube.input, cube.output) = (Some(slabs(0)), Some((slabs(2), order)));
         assert_eq!(stages(&cube, 2), ["the caller's boxes [2, 1] []", "the caller's boxes [0] []"]);
     }

@@ -168,12 +168,12 @@ impl LocalGroups {
                 (unflagged_members, members)
             };
             // Values are combined by ascending rank, so this many arrivals precede this rank's own.
-            let mut turn = 0;
+            let mut arrivals_before = 0;
             arrivals.clear();
             departures.clear();
             for index in self.sharing.of(group) {
                 if self.sharing.holders[index].rank == self.rank {
-                    turn = arrivals.len();
+                    arrivals_before = arrivals.len();
                 }
                 arrivals.extend(record_of(&received, index));
                 departures.extend(record_of(&sent, index));
@@ -186,7 +186,7 @@ impl LocalGroups {
             let is_alone =
                 arrivals.is_empty() && (members.len(), unflagged_members.len()) == (1, 1);
             if !writes.is_empty() && !is_alone {
-                let row = Row { reads, writes, turn, ..Row::default() };
+                let row = Row { reads, writes, arrivals_before, ..Row::default() };
                 match arrivals.is_empty() && departures.is_empty() {
                     true => tables.local.push(row)?,
                     false => tables.receive(row, &arrivals)?,

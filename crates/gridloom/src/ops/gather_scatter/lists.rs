@@ -113,8 +113,11 @@ fn tables(rank: usize, sends: &ByPeer, receives: &ByPeer) -> Result<Tables> {
         arrivals.try_extend(row.iter().map(|&(.., arrival)| arrival))?;
         // Values are combined by ascending rank, the entry's own among them, so that copies on
         // different ranks get the same bits.
-        let turn = row.partition_point(|&(_, peer, _)| peer < rank);
-        tables.receive(Row { reads: entry, writes: entry, turn, ..Row::default() }, &arrivals)?;
+        let arrivals_before = row.partition_point(|&(_, peer, _)| peer < rank);
+        tables.receive(
+            Row { reads: entry, writes: entry, arrivals_before, ..Row::default() },
+            &arrivals,
+        )?;
     }
     tables.finish()
 }
