@@ -134,12 +134,22 @@ fn bench_verifies_and_reports() -> Outcome {
     Ok(())
 }
 
+fn host_methods() -> usize {
+    gridloom::Method::ALL
+        .iter()
+        .filter(|&&method| method != gridloom::Method::Auto && !method.needs_gpu())
+        .count()
+}
+
 fn bench_transpose_compares_the_methods() -> Outcome {
     let line = "bench transpose --shape 12x10x9 --dtype float32 --ranks 4 --grid 2x2 --runs 3";
     let report = run(gridloom(line).arg("--json")).success();
     let report: Value = serde_json::from_str(&report).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!((results.len(), &report["axes"]), (1 + 7 * 4, &serde_json::json!([2, 0])));
+    assert_eq!(
+        (results.len(), &report["axes"]),
+        (1 + host_methods() * 4, &serde_json::json!([2, 0]))
+    );
     assert!(results.iter().all(|result| result["times_ms"].as_array().unwrap().len() == 3));
     let table = run(gridloom(line).args(["--method", "rma", "--stages"])).success();
     assert!(table.contains("rma pairwise") && table.contains("forward: pack"), "{table}");
@@ -184,7 +194,7 @@ fn bench_halo_compares_the_methods() -> Outcome {
     let report =
         json("bench halo --shape 8x6x5 --ranks 4 --grid 2x2 --width 1 --fields 2 --runs 2");
     let results = report["results"].as_array().unwrap();
-    assert_eq!((results.len(), &results[0]["method"]), (8, &"shared".into()));
+    assert_eq!((results.len(), &results[0]["method"]), (1 + host_methods(), &"shared".into()));
     assert_eq!(results[0]["bytes"], 4 * 2 * 8 * (6 * 5 * 7 - 4 * 3 * 5 - 4 * 3 * 2));
     assert!(results.iter().all(|r| r["times_ms"]["accumulate"].as_array().unwrap().len() == 2));
     let line = "bench halo --shape 2x5 --ranks 3 --grid 3 --width 4 --dtype complex64 --runs 1";

@@ -28,7 +28,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 #[test]
-fn a_module_imports_only_from_those_below_it() {
+fn a_module_imports_only_from_those_listed_before_it() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let root = code(&source.join("lib.rs"));
     // A module is also reached through the names that the root exports for it.

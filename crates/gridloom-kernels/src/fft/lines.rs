@@ -7,7 +7,7 @@ use rustfft::FftNum;
 
 use super::axis::Axis;
 use super::fourier::Fourier;
-use super::panel::{Origin, Segment};
+use super::panel::{LineSegment, Origin};
 use super::prefetcher::Prefetcher;
 use super::trig::Trig;
 
@@ -15,7 +15,7 @@ use super::trig::Trig;
 #[derive(Debug)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 pub(super) struct Lines<'a> {
-    pub segments: &'a [Segment],
+    pub segments: &'a [LineSegment],
     pub origin: Origin,
     /// Whether each line is contiguous in each segment. Otherwise the lines lie side by side, with
     /// room for a whole number of vectors, and all segments have the same line and row strides.
@@ -30,7 +30,7 @@ pub(super) struct Lines<'a> {
 impl Lines<'_> {
     /// The bytes from the panel's first line to `line` of this tile, in `segment`.
     #[inline(always)]
-    pub fn distance(&self, segment: &Segment, line: usize) -> usize {
+    pub fn distance(&self, segment: &LineSegment, line: usize) -> usize {
         segment.distance(self.origin) + line * segment.line_stride
     }
 

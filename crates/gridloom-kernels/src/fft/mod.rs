@@ -1,8 +1,8 @@
 //! Fourier, cosine and sine transforms along the axes of a box.
 //!
-//! One block goes from a [`Pass`] to a butterfly like this:
+//! One block goes from a [`TransformPass`] to a butterfly like this:
 //!
-//! 1. [`Pass::run_block`] takes the block through one sweep for each transformed axis. The first
+//! 1. [`TransformPass::run_block`] takes the block through one sweep for each transformed axis. The first
 //!    sweep reads the source and the last writes the target. Between sweeps the block stays in the
 //!    thread's [`Scratch`], in cache.
 //! 2. A sweep (`sweep`) cuts the block into panels (`panel`), within which all lines have the same
@@ -38,7 +38,7 @@ mod trig;
 
 pub use axis::{Axis, KeptModes};
 pub use fourier::Fourier;
-pub use pass::{Pass, PassSpec};
+pub use pass::{PassSpec, TransformPass};
 pub use planner::LinePlanner;
 pub use scratch::{Scratch, ScratchSize};
 pub use trig::{Sum, Trig};

@@ -26,7 +26,7 @@ pub(super) struct PanelAxes {
 
 /// The range of points, of all lines of a panel, that one patch holds. Strides count bytes.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Segment {
+pub(super) struct LineSegment {
     /// The index of the segment's first point within a whole line.
     pub first_point: usize,
     pub points: usize,
@@ -44,7 +44,7 @@ pub(super) struct Origin {
     pub row: usize,
 }
 
-impl Segment {
+impl LineSegment {
     /// The bytes from the panel's first tile to the one at `origin`.
     #[inline]
     pub fn distance(&self, origin: Origin) -> usize {
@@ -53,8 +53,8 @@ impl Segment {
 
     /// This segment, beginning with the tile at `origin`.
     #[inline]
-    pub fn at(&self, origin: Origin) -> Segment {
-        Segment { start: self.start + self.distance(origin), ..*self }
+    pub fn at(&self, origin: Origin) -> LineSegment {
+        LineSegment { start: self.start + self.distance(origin), ..*self }
     }
 
     /// Writes the addresses of the segment's points in the first line to a table that is indexed by
@@ -79,12 +79,16 @@ impl Segment {
 
 /// Renumbers the segments of a truncated spectrum, so that their points count among all modes of
 /// the padded axis. A segment that spans the gap becomes two.
-pub(super) fn spread_over_modes(segments: &mut Vec<Segment>, band: &KeptModes, with_nyquist: bool) {
-    let within = |segment: Segment, (range, distance): &(Range<usize>, usize)| {
+pub(super) fn spread_over_modes(
+    segments: &mut Vec<LineSegment>,
+    band: &KeptModes,
+    with_nyquist: bool,
+) {
+    let within = |segment: LineSegment, (range, distance): &(Range<usize>, usize)| {
         let first = segment.first_point.max(range.start);
         let points = (segment.first_point + segment.points).min(range.end).saturating_sub(first);
         let start = segment.start + (first - segment.first_point) * segment.point_stride;
-        Segment { first_point: first + distance, points, start, ..segment }
+        LineSegment { first_point: first + distance, points, start, ..segment }
     };
     let ranges = band.kept_ranges(with_nyquist);
     for index in 0..segments.len() {
@@ -110,7 +114,7 @@ impl PanelAxes {
         panel: &Region,
         storage: &Storage,
         element_bytes: usize,
-        segments: &mut Vec<Segment>,
+        segments: &mut Vec<LineSegment>,
     ) -> Option<(usize, usize)> {
         let mut cut: Option<(usize, usize)> = None;
         let off_centre = |&(axis, index): &(usize, usize)| {
@@ -126,7 +130,7 @@ impl PanelAxes {
                 }
             }
             let stride = |axis| located.selection.strides[axis] * element_bytes;
-            segments.push(Segment {
+            segments.push(LineSegment {
                 first_point: held.start[self.along],
                 points: held.count[self.along],
                 start: located.start(element_bytes).expose_provenance(),

@@ -107,7 +107,7 @@ struct PaddedAxis {
 }
 
 /// A planned pass. Any number of threads may run its blocks at once, each with its own [`Scratch`].
-pub struct Pass {
+pub struct TransformPass {
     sweeps: Vec<Sweep>,
     padded: Option<PaddedAxis>,
     block_extent: Dims,
@@ -123,7 +123,7 @@ pub struct Pass {
     threads: usize,
 }
 
-impl Pass {
+impl TransformPass {
     /// Plans a pass for up to `threads` threads. The processor must have `kernels.simd`, or a pass
     /// with work to do panics.
     pub fn new(
@@ -131,7 +131,7 @@ impl Pass {
         planner: &mut LinePlanner,
         kernels: KernelOptions,
         threads: usize,
-    ) -> Result<Pass> {
+    ) -> Result<TransformPass> {
         let PassSpec { axes, mut all_axes, source, target, direction, scale_power } = *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
@@ -178,7 +178,7 @@ impl Pass {
             Sweep::new(axis, &from, &to, line, planner, kernels)
         };
         let needed = if bytes == 0 { 0 } else { axes.len() };
-        Ok(Pass {
+        Ok(TransformPass {
             sweeps: axes.iter().enumerate().take(needed).map(sweep).collect::<Result<_>>()?,
             padded,
             block_extent: extent(axes.len()),

@@ -3,7 +3,7 @@
 use gridloom_base::Result;
 use gridloom_base::memory::{Buffer, reserved};
 
-use super::panel::Segment;
+use super::panel::LineSegment;
 
 /// The size of the [`Scratch`] that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,9 +37,9 @@ pub struct Scratch {
 /// The addresses that a sweep works out once for all tiles of a panel.
 pub(super) struct SweepTables {
     /// The segments of the panel in the source.
-    pub sources: Vec<Segment>,
+    pub sources: Vec<LineSegment>,
     /// The segments of the panel in the target.
-    pub targets: Vec<Segment>,
+    pub targets: Vec<LineSegment>,
     /// The address of each point of the first line, where the transform reads it.
     pub read_addresses: Vec<usize>,
     /// The address of each point of the first line, where the transform writes it.
@@ -69,7 +69,7 @@ impl Scratch {
         let SweepTables { sources, targets, read_addresses, write_addresses, prefetched } =
             &self.tables;
         self.memory.len()
-            + (sources.capacity() + targets.capacity()) * size_of::<Segment>()
+            + (sources.capacity() + targets.capacity()) * size_of::<LineSegment>()
             + (read_addresses.capacity() + write_addresses.capacity() + prefetched.capacity())
                 * size_of::<usize>()
     }

@@ -12,7 +12,7 @@ use gridloom_base::memory::{CACHE_LINE, Span};
 use gridloom_base::{Direction, Result};
 
 use super::lines::{Batch, LineSpec, LineTransform, Lines};
-use super::panel::{Origin, PanelAxes, Segment, spread_over_modes};
+use super::panel::{LineSegment, Origin, PanelAxes, spread_over_modes};
 use super::planner::LinePlanner;
 use super::prefetcher::Prefetcher;
 use super::scratch::{ScratchSize, SweepTables};
@@ -205,7 +205,7 @@ impl Sweep {
         let reads_directly = self.input.can_bypass(sources, lines, lanes);
         let overwrites_itself = reads_directly && targets[0].start == sources[0].start;
         let is_aligned = self.output.is_aligned(targets, lines);
-        let is_long = |segment: &Segment| {
+        let is_long = |segment: &LineSegment| {
             segment.point_stride == self.output.element_bytes
                 && segment.points * segment.point_stride >= LONG_RUN_BYTES
         };
@@ -229,7 +229,7 @@ impl Sweep {
         // List the cache lines of the first prefetch group. The others lie at a distance from it.
         let (needs, group_lines) = (self.scratch_size(), self.group_lines.min(lines));
         prefetched.clear();
-        let mut list = |segments: &[Segment], is_wanted: bool| {
+        let mut list = |segments: &[LineSegment], is_wanted: bool| {
             let cache_lines = segments.iter().flat_map(|segment| segment.cache_lines(group_lines));
             let room = if is_wanted { needs.prefetched_lines - prefetched.len() } else { 0 };
             cache_lines.take(room).for_each(|address| prefetched.push(address));

@@ -8,7 +8,7 @@ use gridloom_base::memory::{CACHE_LINE, Span};
 
 use super::axis::KeptModes;
 use super::lines::Lines;
-use super::panel::{Origin, Segment};
+use super::panel::{LineSegment, Origin};
 use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
 use crate::simd::CheckedSimd;
@@ -17,7 +17,7 @@ use crate::simd::CheckedSimd;
 /// sweep knows of that side. The buffer's memory is part of a thread's scratch.
 pub(super) struct TileBuffer {
     /// The buffer, as a segment that begins at address 0.
-    layout: Segment,
+    layout: LineSegment,
     lines: usize,
     /// The modes that the side holds, if it is a truncated spectrum. The buffer has all modes.
     pub band: Option<KeptModes>,
@@ -58,7 +58,7 @@ impl TileBuffer {
                 None => (element_bytes, pitch(points), pitch(points) * lines),
             };
         TileBuffer {
-            layout: Segment {
+            layout: LineSegment {
                 first_point: 0,
                 points,
                 start: 0,
@@ -90,12 +90,12 @@ impl TileBuffer {
 
     /// Whether a transform with these `lanes` can use the lines in `segments` where they lie,
     /// without this buffer.
-    pub fn can_bypass(&self, segments: &[Segment], lines: usize, lanes: Option<usize>) -> bool {
+    pub fn can_bypass(&self, segments: &[LineSegment], lines: usize, lanes: Option<usize>) -> bool {
         let (first, element) = (&segments[0], self.element_bytes);
-        let is_alike = |segment: &Segment| {
+        let is_alike = |segment: &LineSegment| {
             (segment.line_stride, segment.row_stride) == (element, first.row_stride)
         };
-        let is_run = |segment: &Segment| {
+        let is_run = |segment: &LineSegment| {
             segment.point_stride == element && segment.points * element >= CACHE_LINE
         };
         match lanes {
@@ -110,8 +110,8 @@ impl TileBuffer {
 
     /// Whether every tile in `segments`, whose rows have `lines` lines, consists of whole cache
     /// lines.
-    pub fn is_aligned(&self, segments: &[Segment], lines: usize) -> bool {
-        let strides = |segment: &Segment| match segment.point_stride == self.element_bytes {
+    pub fn is_aligned(&self, segments: &[LineSegment], lines: usize) -> bool {
+        let strides = |segment: &LineSegment| match segment.point_stride == self.element_bytes {
             true => segment.line_stride | (segment.points * self.element_bytes),
             false => segment.point_stride | (self.lines.min(lines) * self.element_bytes),
         };
@@ -122,7 +122,11 @@ impl TileBuffer {
 
     /// Describes the first tile in `segments`, which are the buffer itself or can bypass it. For
     /// lines side by side, it fills `addresses`.
-    pub fn lines<'a>(&self, segments: &'a [Segment], addresses: &'a mut Vec<usize>) -> Lines<'a> {
+    pub fn lines<'a>(
+        &self,
+        segments: &'a [LineSegment],
+        addresses: &'a mut Vec<usize>,
+    ) -> Lines<'a> {
         addresses.resize(if self.are_contiguous { 0 } else { self.points() }, 0);
         segments.iter().for_each(|segment| segment.write_addresses(addresses));
         let origin = Origin { line: 0, row: 0 };
@@ -134,7 +138,7 @@ impl TileBuffer {
     /// # Safety
     /// `buffer` is from [`Self::placed`], nobody else uses its memory, and its lines have these
     /// points.
-    pub unsafe fn clear(&self, buffer: &Segment, points: Range<usize>) {
+    pub unsafe fn clear(&self, buffer: &LineSegment, points: Range<usize>) {
         let runs = if buffer.point_stride == self.element_bytes { self.lines } else { 1 };
         let first = (buffer.start + points.start * buffer.point_stride) as *mut u8;
         for run in 0..runs {
@@ -153,7 +157,7 @@ impl TileBuffer {
     ///
     /// # Safety
     /// `buffer` is from [`Self::placed`], nobody else uses its memory, and no lines are loaded yet.
-    pub unsafe fn clear_spare_lanes(&self, buffer: &Segment, lines: usize, lanes: usize) {
+    pub unsafe fn clear_spare_lanes(&self, buffer: &LineSegment, lines: usize, lanes: usize) {
         /// The bytes zeroed at once, which divide the size of every vector.
         const STEP: usize = 32;
         if self.are_contiguous || lines >= lanes {
@@ -173,8 +177,8 @@ impl TileBuffer {
     }
 
     /// The buffer, placed at the start of `memory`.
-    pub fn placed(&self, memory: Span) -> Segment {
-        Segment { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.layout }
+    pub fn placed(&self, memory: Span) -> LineSegment {
+        LineSegment { start: memory.part(0..self.bytes).start().expose_provenance(), ..self.layout }
     }
 
     /// Copies the `lines` lines at `origin` in `segments` into `buffer` if `LOAD`, or else out of
@@ -185,8 +189,8 @@ impl TileBuffer {
     /// writes the source or uses the target.
     pub unsafe fn transfer<const LOAD: bool>(
         &self,
-        buffer: &Segment,
-        segments: &[Segment],
+        buffer: &LineSegment,
+        segments: &[LineSegment],
         origin: Origin,
         lines: usize,
         streams: bool,
@@ -199,7 +203,7 @@ impl TileBuffer {
             StridedCopier { simd: self.simd, element_bytes: self.element_bytes, traversal };
         for segment in segments {
             let start = buffer.start + segment.first_point * buffer.point_stride;
-            let (stored, buffered) = (segment.at(origin), Segment { start, ..*buffer });
+            let (stored, buffered) = (segment.at(origin), LineSegment { start, ..*buffer });
             let (from, to) = if LOAD { (stored, buffered) } else { (buffered, stored) };
             let plane = [
                 level(segment.points, from.point_stride, to.point_stride),

@@ -8,7 +8,7 @@ use gridloom_kernels::fold::Folds;
 use tinyvec::ArrayVec;
 
 use crate::geometry::{Dims, Patch, Region, Selection, Tiles};
-use crate::pattern::Slices;
+use crate::pattern::ChunkCuts;
 use crate::{Direction, Dtype, Layout};
 
 /// The most axes that a GPU transforms in one pass.
@@ -68,7 +68,7 @@ pub(crate) enum Parts {
     /// All at once, or by the pieces of the messages.
     Whole,
     /// A transform that packs: chunk by chunk.
-    Chunks(Slices),
+    Chunks(ChunkCuts),
     /// A copy within the rank: tile by tile, so that messages advance in between.
     Tiles(Tiles),
 }

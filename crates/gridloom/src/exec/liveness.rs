@@ -3,11 +3,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::steps::{Buffer, PassStep, ProgramSpec, Step, Steps};
+use super::steps::{PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::memory::CACHE_LINE;
 
 /// The indices of the steps during which `buffer` is live, unless no step uses it.
-pub(super) fn live_range(steps: &Steps, buffer: Buffer) -> Option<RangeInclusive<usize>> {
+pub(super) fn live_range(steps: &Steps, buffer: StepBuffer) -> Option<RangeInclusive<usize>> {
     let uses = |step: &Step| step.uses(buffer);
     Some(steps.list.iter().position(uses)?..=steps.list.iter().rposition(uses)?)
 }
@@ -39,7 +39,7 @@ impl ProgramSpec {
             // In this order an exchange and its way back, which are about as large, share an inbox.
             exchanges.sort_by_key(|&index| self.exchanges[index].position);
             for index in exchanges {
-                let range = live_range(steps, Buffer::Inbox(index)).expect("its step uses it");
+                let range = live_range(steps, StepBuffer::Inbox(index)).expect("its step uses it");
                 self.exchanges[index].spec.inbox_slot = slots.take(0, range);
             }
         }
@@ -50,22 +50,23 @@ impl Steps {
     /// Merges temporary buffers that are never live together. Those that fit in `free_target_bytes` of
     /// each field of the caller's target use that, until the target's own first step.
     pub(super) fn with_shared_temporaries(mut self, free_target_bytes: usize) -> Steps {
-        let first_target_step = live_range(&self, Buffer::Target).map_or(0, |range| *range.start());
+        let first_target_step =
+            live_range(&self, StepBuffer::Target).map_or(0, |range| *range.start());
         let mut slots = Slots::default();
         slots.take(0, first_target_step..=self.list.len());
-        let (mut names, mut sizes) = (vec![Buffer::Target; self.temporaries.len()], Vec::new());
+        let (mut names, mut sizes) = (vec![StepBuffer::Target; self.temporaries.len()], Vec::new());
         // Going backward, every other buffer of a chain that ends in the target lands there too.
         for (index, &bytes) in self.temporaries.iter().enumerate().rev() {
-            let Some(range) = live_range(&self, Buffer::Temporary(index)) else { continue };
+            let Some(range) = live_range(&self, StepBuffer::Temporary(index)) else { continue };
             let fits_target = (1..=free_target_bytes).contains(&bytes);
             if let Some(slot) = slots.take(usize::from(!fits_target), range).checked_sub(1) {
                 sizes.resize(sizes.len().max(slot + 1), 0);
                 sizes[slot] = bytes.next_multiple_of(CACHE_LINE).max(sizes[slot]);
-                names[index] = Buffer::Temporary(slot);
+                names[index] = StepBuffer::Temporary(slot);
             }
         }
         self.rename(
-            |buffer| if let Buffer::Temporary(index) = buffer { names[index] } else { buffer },
+            |buffer| if let StepBuffer::Temporary(index) = buffer { names[index] } else { buffer },
         );
         Steps { temporaries: sizes, ..self }
     }
@@ -73,7 +74,7 @@ impl Steps {
     /// Whether a run whose source and target share their memory would overwrite points that it has
     /// yet to read. `works_in_place` says whether a pass may do both at once.
     pub(super) fn overwrites_source(&self, works_in_place: impl Fn(usize) -> bool) -> bool {
-        let ranges = live_range(self, Buffer::Source).zip(live_range(self, Buffer::Target));
+        let ranges = live_range(self, StepBuffer::Source).zip(live_range(self, StepBuffer::Target));
         ranges.is_some_and(|(source, target)| match self.list[*source.end()] {
             _ if target.start() != source.end() => target.start() < source.end(),
             Step::Pass(step) => !works_in_place(step.pass),
@@ -83,11 +84,11 @@ impl Steps {
 
     /// Has the steps use a temporary buffer of `bytes` in place of the caller's source or target. The
     /// pass `copy` fills that buffer first, or empties it last.
-    pub(super) fn detour(&mut self, array: Buffer, copy: usize, bytes: usize) {
+    pub(super) fn detour(&mut self, array: StepBuffer, copy: usize, bytes: usize) {
         let temporary = self.temporary(bytes);
         self.rename(|buffer| if buffer == array { temporary } else { buffer });
         match array {
-            Buffer::Source => {
+            StepBuffer::Source => {
                 self.list.insert(0, Step::Pass(PassStep::new(copy, array, temporary)))
             }
             _ => self.push_pass(copy, temporary, array),
@@ -102,34 +103,34 @@ mod tests {
 
     /// Passes from the source through temporary buffers of these sizes to the target.
     fn chain(sizes: &[usize]) -> Steps {
-        let (mut steps, mut from) = (Steps::default(), Buffer::Source);
+        let (mut steps, mut from) = (Steps::default(), StepBuffer::Source);
         for &bytes in sizes {
             let to = steps.temporary(bytes);
             steps.push_pass(0, std::mem::replace(&mut from, to), to);
         }
-        steps.push_pass(0, from, Buffer::Target);
+        steps.push_pass(0, from, StepBuffer::Target);
         steps
     }
 
-    fn written(steps: &Steps) -> Vec<Buffer> {
+    fn written(steps: &Steps) -> Vec<StepBuffer> {
         steps.list.iter().flat_map(Step::passes).map(|pass| pass.to).collect()
     }
 
     #[test]
     fn a_chain_alternates_between_two_temporaries() {
         let steps = chain(&[64, 128, 192, 64]).with_shared_temporaries(0);
-        let (even, odd) = (Buffer::Temporary(1), Buffer::Temporary(0));
-        assert_eq!(written(&steps), [even, odd, even, odd, Buffer::Target]);
+        let (even, odd) = (StepBuffer::Temporary(1), StepBuffer::Temporary(0));
+        assert_eq!(written(&steps), [even, odd, even, odd, StepBuffer::Target]);
         assert_eq!(steps.temporaries, [128, 192]);
     }
 
     #[test]
     fn a_free_target_takes_the_temporaries_that_fit() {
-        let (own, target) = (Buffer::Temporary(0), Buffer::Target);
+        let (own, target) = (StepBuffer::Temporary(0), StepBuffer::Target);
         let steps = chain(&[64; 4]).with_shared_temporaries(64);
         assert_eq!(written(&steps), [target, own, target, own, target]);
         let steps = chain(&[128, 64]).with_shared_temporaries(64);
-        assert_eq!(written(&steps), [Buffer::Temporary(1), own, target]);
+        assert_eq!(written(&steps), [StepBuffer::Temporary(1), own, target]);
     }
 
     #[test]
@@ -137,14 +138,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(16);
         for _ in 0..500 {
             let mut steps = Steps::default();
-            let mut known = vec![Buffer::Source];
+            let mut known = vec![StepBuffer::Source];
             for _ in 0..random.usize(1..8) {
                 let (from, to) =
                     (known[random.usize(..known.len())], steps.temporary(random.usize(1..200)));
                 steps.push_pass(0, from, to);
                 known.push(to);
             }
-            steps.push_pass(0, known[random.usize(..known.len())], Buffer::Target);
+            steps.push_pass(0, known[random.usize(..known.len())], StepBuffer::Target);
             // Each step must still read what the step that it depended on has written.
             let producers = |steps: &Steps| {
                 let targets = written(steps);
@@ -163,11 +164,11 @@ mod tests {
         assert!(!chain(&[64]).overwrites_source(|_| false));
         assert!(!chain(&[]).overwrites_source(|_| true));
         assert!(chain(&[]).overwrites_source(|_| false));
-        let unpack = Some(PassStep::new(0, Buffer::Inbox(0), Buffer::Target));
-        let exchange = ExchangeStep { unpack, ..ExchangeStep::packing(0, 0, Buffer::Source) };
+        let unpack = Some(PassStep::new(0, StepBuffer::Inbox(0), StepBuffer::Target));
+        let exchange = ExchangeStep { unpack, ..ExchangeStep::packing(0, 0, StepBuffer::Source) };
         let mut steps = Steps { list: vec![Step::Exchange(exchange)], ..Steps::default() };
         assert!(steps.overwrites_source(|_| true));
-        steps.detour(Buffer::Source, 1, 64);
+        steps.detour(StepBuffer::Source, 1, 64);
         assert!(!steps.overwrites_source(|_| false));
     }
 }

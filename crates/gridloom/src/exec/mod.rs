@@ -2,15 +2,16 @@
 //!
 //! An operation describes its work as [`steps`]: passes and exchanges between named buffers. A
 //! [`Program`] binds those to a backend's kernels and to the methods' transports, gives the buffers
-//! memory by [`liveness`], and advances a run without blocking. A [`Plan`] holds a program, and has
+//! memory by [`liveness`], and advances a run as far as it can go. The `executor` keeps a started run
+//! going until its finish. A [`Plan`] holds an executor, and has
 //! `run`, `start`, `test` and `finish`. Nothing here knows an element's type at compile time.
 
 mod arguments;
+mod executor;
 mod liveness;
 mod pending;
 mod plan;
 mod program;
-mod request;
 mod run;
 mod signature;
 mod steps;
@@ -22,4 +23,6 @@ pub use pending::{Pending, Refused, Started};
 pub(crate) use plan::{Plan, plan_methods};
 pub(crate) use program::Program;
 pub(crate) use signature::Signature;
-pub(crate) use steps::{Buffer, ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, Steps};
+pub(crate) use steps::{
+    ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer, Steps,
+};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::request::Request;
+use super::executor::Request;
 use crate::{Error, Result};
 
 /// What a plan's `start` returns. Either way, the caller can get the arrays back.

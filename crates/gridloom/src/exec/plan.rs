@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::arguments::Run;
+use super::executor::{Executor, Request, StartNumber};
 use super::pending::{Pending, Started};
 use super::program::Program;
-use super::request::{Executor, Request, StartNumber};
 use crate::backend::Backend;
 use crate::exchange::Mode;
 use crate::{Direction, ExchangeReport, Report, Result};

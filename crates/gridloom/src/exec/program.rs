@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::arguments::{Checked, FieldCount, Interface};
 use super::liveness::live_range;
 use super::run::Progress;
-use super::steps::{Buffer, NamedExchange, NamedPass, ProgramSpec, Step, Steps};
+use super::steps::{NamedExchange, NamedPass, ProgramSpec, Step, StepBuffer, Steps};
 use crate::backend::timer::{Activity, Timer};
 use crate::backend::{BlockPass, Kernels, Lowering, Operand, Pass, Tiling};
 use crate::comm::MinMax;
@@ -48,15 +48,15 @@ pub(super) struct TimedPass {
 
 /// What a run finds out about the caller's arrays, which decides on its [`Variant`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Placement {
+pub(super) struct ArrayCase {
     pub is_in_place: bool,
     /// Whether all arrays have the program's `alignment`.
     pub is_aligned: bool,
 }
 
-/// One direction's steps, adapted to a [`Placement`] and with their buffers assigned.
+/// One direction's steps, adapted to a [`ArrayCase`] and with their buffers assigned.
 pub(super) struct Variant {
-    pub placement: Placement,
+    pub case: ArrayCase,
     pub steps: Steps,
     pub fields_together: usize,
     /// For each step, the exchanges whose inboxes no later step reads.
@@ -82,14 +82,14 @@ impl Program {
         let kernels = comm.agree(backend.clone().lower(&lowering, &passes))?;
         let alignment = (0..passes.len()).map(|pass| kernels.alignment(pass)).fold(1, usize::max);
         let variants = ByDirection::new(|direction| {
-            let placements = [true, false].into_iter().flat_map(|is_aligned| {
-                [false, true].map(|is_in_place| Placement { is_in_place, is_aligned })
+            let cases = [true, false].into_iter().flat_map(|is_aligned| {
+                [false, true].map(|is_in_place| ArrayCase { is_in_place, is_aligned })
             });
-            let possible = placements.filter(|it| {
+            let possible = cases.filter(|it| {
                 (it.is_aligned || alignment > 1) && (!it.is_in_place || whole_copies.is_some())
             });
             possible
-                .map(|placement| Variant::new(&spec, direction, placement, &*kernels, whole_copies))
+                .map(|case| Variant::new(&spec, direction, case, &*kernels, whole_copies))
                 .collect::<Vec<_>>()
         });
 
@@ -106,9 +106,8 @@ impl Program {
         };
         let exchanges = exchanges.into_iter().map(bind).collect::<Result<Vec<_>>>()?;
         let all_variants = || variants.iter().flatten();
-        let is_usual = |it: &&Variant| {
-            it.placement.is_aligned && (!it.placement.is_in_place || reserves_in_place)
-        };
+        let is_usual =
+            |it: &&Variant| it.case.is_aligned && (!it.case.is_in_place || reserves_in_place);
         let spare =
             all_variants().filter(is_usual).map(|it| it.spare_bytes(it.fields_together, &*kernels));
         let listed: Vec<_> = exchanges.iter().map(|bound| &bound.exchange).collect();
@@ -239,7 +238,7 @@ impl Variant {
     fn new(
         spec: &ProgramSpec,
         direction: Direction,
-        placement: Placement,
+        case: ArrayCase,
         kernels: &dyn Kernels,
         whole_copies: Option<[usize; 2]>,
     ) -> Variant {
@@ -248,19 +247,19 @@ impl Variant {
         let (source, target) = spec.interface.source_and_target(direction);
         if let Some((source, copies)) = source.zip(whole_copies) {
             let [copy_source, copy_target] = direction.source_and_target(copies);
-            let is_misaligned = |steps: &Steps, array: Buffer| {
+            let is_misaligned = |steps: &Steps, array: StepBuffer| {
                 let mut passes = steps.list.iter().flat_map(Step::passes);
-                !placement.is_aligned
+                !case.is_aligned
                     && passes.any(|step| step.uses(array) && kernels.alignment(step.pass) > 1)
             };
-            if is_misaligned(&steps, Buffer::Target) {
-                steps.detour(Buffer::Target, copy_target, target.bytes());
+            if is_misaligned(&steps, StepBuffer::Target) {
+                steps.detour(StepBuffer::Target, copy_target, target.bytes());
             }
             let works_in_place = |pass: usize| matches!(&spec.passes[pass].pass, Pass::Blocks(it) if it.works_in_place);
-            if is_misaligned(&steps, Buffer::Source)
-                || (placement.is_in_place && steps.overwrites_source(works_in_place))
+            if is_misaligned(&steps, StepBuffer::Source)
+                || (case.is_in_place && steps.overwrites_source(works_in_place))
             {
-                steps.detour(Buffer::Source, copy_source, source.bytes());
+                steps.detour(StepBuffer::Source, copy_source, source.bytes());
                 // Fields that share no messages can take turns in the copy.
                 if steps.exchanges().next().is_none() {
                     fields_together = 1;
@@ -269,15 +268,15 @@ impl Variant {
         }
         // Ghosts and padding must keep their values, and a source in place has yet to be read.
         let is_target_free = target.layout.len() == target.layout.region().volume()
-            && placement.is_aligned
-            && !placement.is_in_place;
+            && case.is_aligned
+            && !case.is_in_place;
         let steps = steps.with_shared_temporaries(if is_target_free { target.bytes() } else { 0 });
         let mut released = vec![Vec::new(); steps.list.len()];
         for exchange in steps.exchanges() {
-            let range = live_range(&steps, Buffer::Inbox(exchange)).expect("its step uses it");
+            let range = live_range(&steps, StepBuffer::Inbox(exchange)).expect("its step uses it");
             released[*range.end()].push(exchange);
         }
-        Variant { placement, steps, fields_together, released }
+        Variant { case, steps, fields_together, released }
     }
 
     /// The workspace that the temporary buffers of so many fields take, and then the kernels' work area.

@@ -1,12 +1,12 @@
-//! Takes one run of a program through its steps. Only [`Pace::Finish`] waits for other ranks.
+//! Takes one run of a program through its steps. The [`Pace`] says whether it waits for other ranks.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::arguments::{Checked, FieldCount, Fields, Run, RunArrays, Writable};
-use super::program::{BoundExchange, Placement, Program, TimedPass, Variant};
+use super::program::{ArrayCase, BoundExchange, Program, TimedPass, Variant};
 use super::signature::Signature;
-use super::steps::{Buffer, ExchangeStep, PassStep, Step};
+use super::steps::{ExchangeStep, PassStep, Step, StepBuffer};
 use crate::backend::{Backend, BufferMemory, Combination, Kernels, Part, PassMemory, PieceId};
 use crate::error::require;
 use crate::exchange::{Exchange, Lease, Messages, Packer};
@@ -38,7 +38,8 @@ pub(super) struct Progress {
 /// Who is advancing a run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
-    /// A start, a test or another plan's wait, which must not wait for other ranks.
+    /// A start, a test or another plan's wait, which returns instead of waiting for other ranks. Only
+    /// a GPU's start waits, for each exchange but the last.
     Test,
     /// A finish, which waits until the run is over.
     Finish,
@@ -97,14 +98,13 @@ impl Program {
 
             let is_aligned =
                 |array: &Span| array.len() == 0 || array.address().is_multiple_of(*alignment);
-            let placement = Placement {
+            let case = ArrayCase {
                 is_in_place: arguments.is_in_place(),
                 is_aligned: *alignment == 1
                     || arguments.sources.iter().chain(&arguments.targets).all(is_aligned),
             };
-            let index =
-                variants[direction].iter().position(|variant| variant.placement == placement);
-            let index = index.expect("each placement has a variant");
+            let index = variants[direction].iter().position(|variant| variant.case == case);
+            let index = index.expect("each case has a variant");
             let (variant, count) = (&variants[direction][index], arguments.targets.len());
             let (together, temporary_fields) = match interface.fields {
                 FieldCount::Records => (count, 1),
@@ -245,7 +245,7 @@ impl Program {
         let Program { kernels, passes, arguments, temporaries, exchanges, also_read, .. } = self;
         let runner = PassRunner::new(&**kernels, passes, (arguments, temporaries), progress);
         let memory = |buffer| match buffer {
-            Buffer::Inbox(index) => {
+            StepBuffer::Inbox(index) => {
                 BufferMemory::Messages(exchanges[index].exchange.inbox().memory())
             }
             _ => BufferMemory::Arrays(runner.arrays(buffer)),
@@ -279,7 +279,7 @@ impl Program {
         let must_wait = pace == Pace::Finish || (!is_last && staging.backend.is_gpu());
         let runner = PassRunner::new(&**kernels, passes, (arguments, temporaries), progress);
         let (bound, packed) = match step.pack.from {
-            Buffer::Inbox(earlier) => {
+            StepBuffer::Inbox(earlier) => {
                 let [bound, earlier] =
                     exchanges.get_disjoint_mut([step.exchange, earlier]).expect("they differ");
                 (bound, BufferMemory::Messages(earlier.exchange.inbox().memory()))
@@ -410,15 +410,15 @@ impl<'a> PassRunner<'a> {
     }
 
     /// The array of each field of a buffer.
-    fn arrays(&self, buffer: Buffer) -> &'a [Span] {
+    fn arrays(&self, buffer: StepBuffer) -> &'a [Span] {
         match buffer {
-            Buffer::Source => self.sources,
-            Buffer::Target => self.targets,
-            Buffer::Temporary(index) => {
+            StepBuffer::Source => self.sources,
+            StepBuffer::Target => self.targets,
+            StepBuffer::Temporary(index) => {
                 &self.temporaries[index * self.temporary_fields..]
                     [..self.temporary_fields.min(self.targets.len())]
             }
-            Buffer::Inbox(_) | Buffer::Outbox => unreachable!("{buffer:?} holds messages"),
+            StepBuffer::Inbox(_) | StepBuffer::Outbox => unreachable!("{buffer:?} holds messages"),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::exchange::{ExchangeSpec, Mode};
 
 /// Data that steps read and write, with one array or one share of each message for every field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub(crate) enum Buffer {
+pub(crate) enum StepBuffer {
     /// The caller's array that the run only reads.
     #[default]
     Source,
@@ -36,10 +36,10 @@ pub(crate) enum Step {
 pub(crate) struct PassStep {
     /// The pass's index in [`ProgramSpec::passes`].
     pub pass: usize,
-    pub from: Buffer,
-    pub to: Buffer,
+    pub from: StepBuffer,
+    pub to: StepBuffer,
     /// The further buffers that a fold reads.
-    pub also_reads: ArrayVec<[Buffer; 2]>,
+    pub also_reads: ArrayVec<[StepBuffer; 2]>,
 }
 
 /// An exchange, with the passes that its driver calls part by part while messages travel.
@@ -93,19 +93,19 @@ pub(crate) struct NamedExchange {
 }
 
 impl PassStep {
-    pub fn new(pass: usize, from: Buffer, to: Buffer) -> PassStep {
+    pub fn new(pass: usize, from: StepBuffer, to: StepBuffer) -> PassStep {
         PassStep { pass, from, to, also_reads: ArrayVec::new() }
     }
 
-    pub fn uses(&self, buffer: Buffer) -> bool {
+    pub fn uses(&self, buffer: StepBuffer) -> bool {
         self.from == buffer || self.to == buffer || self.also_reads.contains(&buffer)
     }
 }
 
 impl ExchangeStep {
     /// An exchange whose `pass` packs the buffer `from`, and whose pieces stay in the inbox.
-    pub fn packing(exchange: usize, pass: usize, from: Buffer) -> ExchangeStep {
-        let pack = PassStep::new(pass, from, Buffer::Outbox);
+    pub fn packing(exchange: usize, pass: usize, from: StepBuffer) -> ExchangeStep {
+        let pack = PassStep::new(pass, from, StepBuffer::Outbox);
         ExchangeStep { exchange, pack, unpack: None, local: None }
     }
 }
@@ -123,20 +123,20 @@ impl Step {
         all.into_iter().flatten()
     }
 
-    pub fn uses(&self, buffer: Buffer) -> bool {
-        self.exchange().map(Buffer::Inbox) == Some(buffer)
+    pub fn uses(&self, buffer: StepBuffer) -> bool {
+        self.exchange().map(StepBuffer::Inbox) == Some(buffer)
             || self.passes().any(|pass| pass.uses(buffer))
     }
 }
 
 impl Steps {
     /// Adds a temporary buffer with this many bytes for each field.
-    pub fn temporary(&mut self, bytes: usize) -> Buffer {
+    pub fn temporary(&mut self, bytes: usize) -> StepBuffer {
         self.temporaries.push(bytes);
-        Buffer::Temporary(self.temporaries.len() - 1)
+        StepBuffer::Temporary(self.temporaries.len() - 1)
     }
 
-    pub fn push_pass(&mut self, pass: usize, from: Buffer, to: Buffer) {
+    pub fn push_pass(&mut self, pass: usize, from: StepBuffer, to: StepBuffer) {
         self.list.push(Step::Pass(PassStep::new(pass, from, to)));
     }
 
@@ -146,7 +146,7 @@ impl Steps {
     }
 
     /// Replaces each buffer of each pass by what `new_name` makes of it.
-    pub fn rename(&mut self, new_name: impl Fn(Buffer) -> Buffer) {
+    pub fn rename(&mut self, new_name: impl Fn(StepBuffer) -> StepBuffer) {
         for step in &mut self.list {
             let passes = match step {
                 Step::Pass(pass) => [Some(pass), None, None],

@@ -105,20 +105,20 @@ impl Agreed {
 }
 
 /// `Display` prints a plan's recipe and report, and `Debug` adds this rank's steps. The type has
-/// its plan without element types in a field `untyped`.
+/// its plan without element types in a field `inner`.
 macro_rules! printed_as {
     ([$($generics:tt)*] $type:ty) => {
         /// The recipe and the report, for people to read.
         impl<$($generics)*> std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                std::fmt::Display::fmt(&self.untyped, f)
+                std::fmt::Display::fmt(&self.inner, f)
             }
         }
 
         /// The recipe and the report, followed by this rank's steps.
         impl<$($generics)*> std::fmt::Debug for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                write!(f, "{self}{}", self.untyped.plan.describe_steps())
+                write!(f, "{self}{}", self.inner.plan.describe_steps())
             }
         }
     };

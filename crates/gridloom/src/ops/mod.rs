@@ -8,7 +8,7 @@ pub(crate) mod common;
 pub(crate) mod fft;
 pub(crate) mod gather_scatter;
 pub(crate) mod halo;
+mod records;
 pub(crate) mod redistribute;
 mod reshape;
-mod route;
 mod split;

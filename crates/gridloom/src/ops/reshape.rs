@@ -5,7 +5,7 @@ use gridloom_kernels::{COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES};
 
 use crate::exchange::{Context, ExchangeSpec, Mode};
 use crate::memory::CACHE_LINE;
-use crate::pattern::{Chunking, Decomposition, Patch, Slices, Wire, redistribution};
+use crate::pattern::{ChunkCuts, Chunking, Decomposition, Patch, Wire, redistribution};
 use crate::{Compression, Device, Dtype, Permutation, Result};
 
 /// The pieces of a round should stay in the host's caches together, yet each be worth its latency.
@@ -60,7 +60,7 @@ impl Reshape {
             let cache_line = CACHE_LINE.div_ceil(element_bytes);
             Wire { order, other_order, strided_axes, cache_line, header }
         };
-        let mut chunking = Chunking::Slices(Slices::WHOLE);
+        let mut chunking = Chunking::ChunkCuts(ChunkCuts::WHOLE);
         if mode.wants_pieces() {
             let is_peer = |&peer: &usize| {
                 peer != rank && target.boxes[peer].intersect(&source.boxes[rank]).is_some()

@@ -1,25 +1,26 @@
 //! Who sends what to whom, and in which order it lies on the wire. A pattern is plain data: it
 //! knows no device or element type.
 
+mod crystal;
 mod decomposition;
 mod halo;
 mod load;
 mod redistribution;
-mod route;
 
 pub(crate) use crate::geometry::{Loops, Message, Patch};
+pub(crate) use crystal::{CrystalRoute, RouteStep};
 pub(crate) use decomposition::{Decomposition, layout_text};
 pub(crate) use halo::{Domain, Frame, Image};
 pub use load::Load;
-pub(crate) use redistribution::{Chunking, Slices, Wire, redistribution};
-pub(crate) use route::{Route, RouteStep};
+pub(crate) use redistribution::{ChunkCuts, Chunking, Wire, redistribution};
 
 /// One rank's part in an exchange.
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
-    /// The messages to send, in cyclic order from the next rank, so that the ranks do not all
-    /// address one peer at once.
+    /// The messages to send. A redistribution lists them in cyclic order from the next rank, so that the
+    /// ranks do not all address one peer at once. A halo or a gather-scatter lists them by ascending peer.
     pub sends: Vec<Message>,
+    /// The messages to receive, in the order in which the operation's passes expect them.
     pub receives: Vec<Message>,
 }
 

@@ -30,8 +30,8 @@ pub(crate) struct Wire {
 /// How messages are cut into pieces.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Chunking {
-    /// Slices of the sender's box, for a pass that produces whole regions of it.
-    Slices(Slices),
+    /// ChunkCuts of the sender's box, for a pass that produces whole regions of it.
+    ChunkCuts(ChunkCuts),
     /// Each message is cut on its own, into tiles of at most `volume` elements and at least `edge`
     /// points along each axis. A chunk then has a piece for every peer.
     Tiles { volume: usize, edge: usize },
@@ -39,14 +39,14 @@ pub(crate) enum Chunking {
 
 /// Each sender cuts its box into chunks of `step` points along `axis`.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Slices {
+pub(crate) struct ChunkCuts {
     pub axis: usize,
     pub step: usize,
 }
 
-impl Slices {
+impl ChunkCuts {
     /// One chunk, which is the whole box.
-    pub const WHOLE: Slices = Slices { axis: 0, step: usize::MAX };
+    pub const WHOLE: ChunkCuts = ChunkCuts { axis: 0, step: usize::MAX };
 
     /// Chunk number `index` of the box `source`.
     pub fn chunk(self, source: &Region, index: usize) -> Region {
@@ -114,7 +114,7 @@ fn message(
         Patch { region, offset: wire.header, strides }
     };
     let (axis, first_chunk, pieces) = match chunking {
-        Chunking::Slices(slices) => {
+        Chunking::ChunkCuts(slices) => {
             let range = common.range(slices.axis);
             let chunk_of = |point: usize| (point - source.start[slices.axis]) / slices.step;
             let chunks = chunk_of(range.start)..=chunk_of(range.end - 1);
@@ -166,7 +166,7 @@ mod tests {
             let wire = Wire { order, other_order, strided_axes: order, cache_line, header: 1 };
             let (axis, size) = (random.usize(..axes), random.usize(1..=9));
             let chunking = match random.bool() {
-                true => Chunking::Slices(Slices { axis, step: size }),
+                true => Chunking::ChunkCuts(ChunkCuts { axis, step: size }),
                 false => Chunking::Tiles { volume: size * size, edge: 1 + axis },
             };
             let of_rank = |rank| {

@@ -34,7 +34,7 @@ impl Operation {
             Operation::Fft(fft) => &fft.plan,
             Operation::Redistribute(redistribute) => &redistribute.plan,
             Operation::Halo(halo) => &halo.plan,
-            Operation::GatherScatter(gather_scatter) => &gather_scatter.untyped.plan,
+            Operation::GatherScatter(gather_scatter) => &gather_scatter.inner.plan,
         }
     }
 
@@ -43,7 +43,7 @@ impl Operation {
             Operation::Fft(fft) => &mut fft.plan,
             Operation::Redistribute(redistribute) => &mut redistribute.plan,
             Operation::Halo(halo) => &mut halo.plan,
-            Operation::GatherScatter(gather_scatter) => &mut gather_scatter.untyped.plan,
+            Operation::GatherScatter(gather_scatter) => &mut gather_scatter.inner.plan,
         }
     }
 }
@@ -183,7 +183,7 @@ impl Plan {
         };
         let checked = |(element, components)| Ok((combinable(element)?, components));
         let (dtype, components) = self.comm.agree(given.and_then(checked))?;
-        plan.untyped.reserve(dtype, components)
+        plan.inner.reserve(dtype, components)
     }
 
     /// The device on which the plan's arrays must lie.
@@ -267,7 +267,7 @@ impl Plan {
         let combined = || dtype.expect("it was checked");
         let run = match (&mut *operation, call.action) {
             (Operation::GatherScatter(plan), Action::Apply(how)) => {
-                plan.untyped.prepare(combined(), how, targets, to[0].len())?
+                plan.inner.prepare(combined(), how, targets, to[0].len())?
             }
             (_, Action::Update) => halo::update(targets),
             (_, Action::Accumulate) => halo::accumulation(combined(), targets),

@@ -165,8 +165,11 @@ pub fn calls_before_a_failure_end_alike() -> std::result::Result<(), Missing> {
 }
 
 pub fn on_mpi(mpi: Mpi) -> std::result::Result<(), Missing> {
-    for ((failure, expected), method) in
-        FAILURES.into_iter().cycle().take(10).zip(methods().cycle().skip(4))
+    for ((failure, expected), method) in FAILURES
+        .into_iter()
+        .cycle()
+        .take(10)
+        .zip(methods().cycle().skip_while(|&method| method != Method::Rma))
     {
         let finished = crate::launch(mpi, 4, &format!("{failure}/{method}"))?;
         assert_ne!(finished.status, Some(0), "{failure}: {finished:?}");

@@ -52,7 +52,7 @@ pub fn slabs_pencils_and_bricks(comm: &Communicator) {
         let bricks = [split([1, p, q], [0, 1, 2]), pencils[0].clone()];
         for ([sources, targets], method) in [slabs.clone(), pencils, bricks]
             .into_iter()
-            .zip(methods().skip(2))
+            .zip([Method::Alltoall, Method::Neighbor, Method::Rma])
             .chain([(slabs, Method::Datatype)])
         {
             let case =

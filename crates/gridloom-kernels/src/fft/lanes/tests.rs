@@ -14,7 +14,7 @@ use super::fourier::FourierLanes;
 use super::vector::Vector;
 use crate::fft::fourier::{Fourier, rounded};
 use crate::fft::lines::{Batch, LineTransform, Lines};
-use crate::fft::panel::{Origin, Segment};
+use crate::fft::panel::{LineSegment, Origin};
 use crate::fft::prefetcher::Prefetcher;
 
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl<T: FftNum, const N: usize> Vector for Wide<T, N> {
 struct TestLines<T> {
     reals: Vec<T>,
     /// The layout of `reals`, with strides that count reals.
-    segment: Segment,
+    segment: LineSegment,
     is_real: bool,
 }
 
@@ -103,8 +103,14 @@ impl<T: FftNum + Float> TestLines<T> {
         let (point_stride, line_stride) =
             if are_contiguous && is_long { (1, points) } else { (lines, 1) };
         let [point_stride, line_stride] = [point_stride * parts, line_stride * parts];
-        let segment =
-            Segment { first_point: 0, points, start: 0, point_stride, line_stride, row_stride: 0 };
+        let segment = LineSegment {
+            first_point: 0,
+            points,
+            start: 0,
+            point_stride,
+            line_stride,
+            row_stride: 0,
+        };
         TestLines { reals: vec![T::nan(); points * lines * parts], segment, is_real }
     }
 
@@ -113,12 +119,12 @@ impl<T: FftNum + Float> TestLines<T> {
         &mut self.reals[first..][..if self.is_real { 1 } else { 2 }]
     }
 
-    fn placed(&mut self) -> ([Segment; 1], Vec<usize>) {
+    fn placed(&mut self) -> ([LineSegment; 1], Vec<usize>) {
         let start = self.reals.as_mut_ptr().expose_provenance();
         let [point_stride, line_stride] =
             [self.segment.point_stride, self.segment.line_stride].map(|n| n * size_of::<T>());
         let (segment, mut addresses) = (
-            Segment { start, point_stride, line_stride, ..self.segment },
+            LineSegment { start, point_stride, line_stride, ..self.segment },
             vec![0; self.segment.points],
         );
         segment.write_addresses(&mut addresses);

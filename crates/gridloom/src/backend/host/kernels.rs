@@ -47,7 +47,7 @@ struct LoweredPass {
 }
 
 enum Kernel {
-    Transform(Box<fft::Pass>),
+    Transform(Box<fft::TransformPass>),
     Copy(TileCopier),
     /// A fold's kernel depends on the run's type and operator.
     Fold,
@@ -82,7 +82,8 @@ impl HostKernels {
             let (kernel, useful_threads) = match (pass, &mut planner) {
                 (Pass::Blocks(pass), Some(planner)) if !pass.operations.is_empty() => {
                     let spec = transform_spec(pass, lowering);
-                    let kernel = fft::Pass::new(&spec, planner, options, settings.threads)?;
+                    let kernel =
+                        fft::TransformPass::new(&spec, planner, options, settings.threads)?;
                     scratch_size = scratch_size.max(kernel.scratch_size());
                     let threads = kernel.threads();
                     (Kernel::Transform(Box::new(kernel)), threads)
@@ -134,15 +135,15 @@ impl HostKernels {
     /// As for [`Kernels::run`].
     unsafe fn transform(
         &self,
-        kernel: &fft::Pass,
+        kernel: &fft::TransformPass,
         pass: &BlockPass,
         memory: &PassMemory,
         part: Part,
     ) {
         let whole = &pass.target.patch.region;
         let blocks = match (part, pass.parts) {
-            (Part::Chunk(chunk, _), Parts::Chunks(slices)) => {
-                kernel.blocks(&slices.chunk(whole, chunk))
+            (Part::Chunk(chunk, _), Parts::Chunks(cuts)) => {
+                kernel.blocks(&cuts.chunk(whole, chunk))
             }
             _ => kernel.blocks(whole),
         };

@@ -8,7 +8,7 @@ use super::host_check::HostCheck;
 use super::report::ExchangeStats;
 use crate::exchange::context::Context;
 use crate::exchange::decline::decline_unless;
-use crate::exchange::methods::{MethodInfo, Peer, is_neighbour, method_info};
+use crate::exchange::methods::{MethodInfo, Peer, method_info, shares_node};
 use crate::exchange::mode::Mode;
 use crate::exchange::space::Space;
 use crate::exchange::spec::ExchangeSpec;
@@ -40,8 +40,8 @@ impl Exchange {
         let group = if is_pairwise { comm.group(&peers)? } else { Vec::new() };
         let copies_host_arrays = spec.arrays.is_some() && !backend.is_gpu();
         let mut state = spec.lay_out(comm.rank(), mode, &group, |peer| {
-            let is_neighbour = is_neighbour(comm, settings, peer);
-            (info.buffers)(Peer { is_neighbour, copies_host_arrays })
+            let shares_node = shares_node(comm, settings, peer);
+            (info.buffers)(Peer { shares_node, copies_host_arrays })
         });
         let (sends, receives) = (&state.sends, &state.receives);
         let rounds =

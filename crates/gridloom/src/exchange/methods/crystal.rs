@@ -14,7 +14,7 @@ use crate::exchange::space::Space;
 use crate::exchange::state::ExchangeState;
 use crate::exchange::transport::{CallerArrays, SentPerRun, Transport};
 use crate::memory::{CACHE_LINE, Span};
-use crate::pattern::{Patch, Route, RouteStep};
+use crate::pattern::{CrystalRoute, Patch, RouteStep};
 use crate::{Result, Schedule};
 
 pub(super) const INFO: MethodInfo =
@@ -23,7 +23,7 @@ pub(super) const INFO: MethodInfo =
 fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
     let (comm, cap) = (context.comm, context.settings.max_message_bytes);
     let ExchangeState { sends, receives, .. } = state;
-    let route = Route::survey(comm, sends.peers().zip(lengths(sends)), cap)?;
+    let route = CrystalRoute::survey(comm, sends.peers().zip(lengths(sends)), cap)?;
     let mut senders: Vec<_> = receives.peers().zip(0..).collect();
     senders.sort_unstable();
     let buffer_bytes =
@@ -70,7 +70,7 @@ fn runs(
 }
 
 struct Crystal {
-    route: Route,
+    route: CrystalRoute,
     /// The sender and the index of each message that ends here, ascending.
     senders: Vec<(usize, usize)>,
     buffer_bytes: [usize; 2],

@@ -7,11 +7,18 @@
 //! 2. Write its file in this folder and declare it below. The file has a [`Transport`], which needs
 //!    only `open` and `advance`, and a constant `INFO`: [`MethodInfo::new`] of the function that makes
 //!    the transport, with any fields that differ. `p2p.rs` is the model.
-//! 3. Add its line to [`method_info`]. The compiler asks for that.
+//! 3. Add its arm to [`method_info`]. The compiler asks for that.
+//! 4. Name it in the help of `--method` (`gridloom-cli`), in `docs/methods.md` and in `CHANGELOG.md`.
+//! 5. Run `cargo test --test conformance -- every_method`, and the same with `GRIDLOOM_TEST_MPI=OpenMpi`.
+//!    The suite and `gridloom check` take their methods from [`Method::ALL`]. The Python and C tests and
+//!    `scripts/gpu_checks.py` list theirs by hand.
 //!
-//! The driver does the packing, the schedules, compression and a GPU's staging. The options, the tuner
-//! and the tuning file find the method through [`Method`]. A method that cannot serve a plan says so
-//! with [`decline_unless!`](super::decline::decline_unless) or `Error::declined`.
+//! The driver does the packing, the schedules, compression and a GPU's staging. The other languages pass
+//! a method's name as text, and so does the tuning file. Tuning times every method that a CPU can run,
+//! so each one adds to its cost.
+//!
+//! A method that cannot serve a plan says so with [`decline_unless!`](super::decline::decline_unless) or
+//! `Error::declined`.
 
 mod alltoall;
 mod collective;
@@ -100,7 +107,7 @@ impl MethodInfo {
 #[derive(Clone, Copy)]
 pub(super) struct Peer {
     /// Whether the peer may share memory with this rank.
-    pub is_neighbour: bool,
+    pub shares_node: bool,
     /// Whether the messages go from array to array on the host, with nothing computed on the way.
     pub copies_host_arrays: bool,
 }
@@ -146,15 +153,15 @@ impl Mode {
 
     /// Whether every sender packs straight into its receiver's memory. All ranks give the same answer.
     pub fn needs_no_messages(&self, comm: &Communicator, settings: &Settings) -> bool {
-        let neighbour = Peer { is_neighbour: true, copies_host_arrays: false };
+        let neighbour = Peer { shares_node: true, copies_host_arrays: false };
         (method_info(self.method).buffers)(neighbour).send == BufferKind::Receiver
-            && (0..comm.size()).all(|rank| is_neighbour(comm, settings, rank))
+            && (0..comm.size()).all(|rank| shares_node(comm, settings, rank))
     }
 }
 
 /// Whether `rank` may share memory with this one: it is on this node, and the setting
 /// `ranks_per_node` does not part the two.
-pub(super) fn is_neighbour(comm: &Communicator, settings: &Settings, rank: usize) -> bool {
+pub(super) fn shares_node(comm: &Communicator, settings: &Settings, rank: usize) -> bool {
     let group = |rank| rank / settings.ranks_per_node.unwrap_or(usize::MAX);
     comm.node().place(rank).is_some() && group(rank) == group(comm.rank())
 }

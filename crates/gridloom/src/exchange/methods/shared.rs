@@ -17,7 +17,7 @@ use crate::{ErrorKind, Result};
 
 pub(super) const INFO: MethodInfo = MethodInfo {
     buffers: |peer| {
-        if peer.is_neighbour {
+        if peer.shares_node {
             Buffers { send: BufferKind::Receiver, receive: BufferKind::Segment }
         } else {
             Buffers::WORKSPACE

@@ -168,7 +168,7 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Fft<T, S>> {
-        Ok(Fft { untyped: self.arguments.build()?, sample: PhantomData })
+        Ok(Fft { inner: self.arguments.build()?, sample: PhantomData })
     }
 }
 

@@ -1,10 +1,10 @@
 //! Distributed FFTs. For a `problem`, `route` chooses the partitions that the data goes through, and
-//! `recipe` the passes along them. `fused` turns a recipe into steps for the host, and `dense` into
+//! `recipe` the passes along them. `host_steps` turns a recipe into steps for the host, and `gpu_steps` into
 //! steps for a GPU. The `planner` offers all that to the tuner, and `preview` shows it without running it.
 
 mod builder;
-mod dense;
-mod fused;
+mod gpu_steps;
+mod host_steps;
 mod modes;
 mod norm;
 mod plan;
@@ -51,7 +51,7 @@ use crate::{
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Fft<T: Sample, S: Sample = <T as Sample>::Complex> {
-    untyped: FftPlan,
+    inner: FftPlan,
     sample: PhantomData<(T, S)>,
 }
 
@@ -63,12 +63,12 @@ impl<T: Sample, S: Sample> Fft<T, S> {
 
     /// This rank's part of the array in physical space.
     pub fn input(&self) -> &Layout {
-        self.untyped.input()
+        self.inner.input()
     }
 
     /// This rank's part of the spectrum.
     pub fn output(&self) -> &Layout {
-        self.untyped.output()
+        self.inner.output()
     }
 
     /// Zeros for all fields of a batch.
@@ -88,7 +88,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
 
     /// The elements that hold either one field or its spectrum.
     pub fn in_place_len(&self) -> usize {
-        self.untyped.in_place_len()
+        self.inner.in_place_len()
     }
 
     /// The field at the start of an array for running in place. Its spectrum is the first
@@ -113,7 +113,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         field: &(impl Elements<T> + ?Sized),
         spectrum: &mut (impl ElementsMut<S> + ?Sized),
     ) -> Result<()> {
-        self.untyped.plan.run(Run::new(Direction::Forward, RunArrays::stacked(field, spectrum)))
+        self.inner.plan.run(Run::new(Direction::Forward, RunArrays::stacked(field, spectrum)))
     }
 
     /// The inverse of [`forward`](Self::forward). Collective.
@@ -124,7 +124,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         spectrum: &(impl Elements<S> + ?Sized),
         field: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
-        self.untyped.plan.run(Run::new(Direction::Backward, RunArrays::stacked(spectrum, field)))
+        self.inner.plan.run(Run::new(Direction::Backward, RunArrays::stacked(spectrum, field)))
     }
 
     /// As [`forward`](Self::forward), with an array for each field.
@@ -135,7 +135,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     ) -> Result<()> {
         let sources = Fields::Separate(&mut fields.iter().map(|array| Readable::new(*array)));
         let targets = Fields::Separate(&mut spectra.iter_mut().map(|array| Writable::new(*array)));
-        self.untyped.plan.run(Run::new(Direction::Forward, RunArrays::Apart(sources, targets)))
+        self.inner.plan.run(Run::new(Direction::Forward, RunArrays::Apart(sources, targets)))
     }
 
     /// As [`backward`](Self::backward), with an array for each field.
@@ -146,22 +146,18 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     ) -> Result<()> {
         let sources = Fields::Separate(&mut spectra.iter().map(|array| Readable::new(*array)));
         let targets = Fields::Separate(&mut fields.iter_mut().map(|array| Writable::new(*array)));
-        self.untyped.plan.run(Run::new(Direction::Backward, RunArrays::Apart(sources, targets)))
+        self.inner.plan.run(Run::new(Direction::Backward, RunArrays::Apart(sources, targets)))
     }
 
     /// As [`forward`](Self::forward), with field and spectrum both at the start of `array`, which
     /// has [`in_place_len`](Self::in_place_len) elements for each field.
     pub fn forward_in_place(&mut self, array: &mut (impl ElementsMut<S> + ?Sized)) -> Result<()> {
-        self.untyped
-            .plan
-            .run(Run::new(Direction::Forward, RunArrays::InPlace(Writable::new(array))))
+        self.inner.plan.run(Run::new(Direction::Forward, RunArrays::InPlace(Writable::new(array))))
     }
 
     /// The inverse of [`forward_in_place`](Self::forward_in_place).
     pub fn backward_in_place(&mut self, array: &mut (impl ElementsMut<S> + ?Sized)) -> Result<()> {
-        self.untyped
-            .plan
-            .run(Run::new(Direction::Backward, RunArrays::InPlace(Writable::new(array))))
+        self.inner.plan.run(Run::new(Direction::Backward, RunArrays::InPlace(Writable::new(array))))
     }
 
     /// Starts a forward transform, calls `work` while the data travels, and finishes the transform.
@@ -173,7 +169,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
         let run = Run::new(Direction::Forward, RunArrays::stacked(field, spectrum));
-        self.untyped.plan.overlap(run, || work(self))
+        self.inner.plan.overlap(run, || work(self))
     }
 
     /// Starts a forward transform on arrays that the returned value owns until it is finished: vectors,
@@ -199,7 +195,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         A: Elements<T> + 'static,
         B: ElementsMut<S> + 'static,
     {
-        self.untyped.plan.start_owned((field, spectrum), |(field, spectrum)| {
+        self.inner.plan.start_owned((field, spectrum), |(field, spectrum)| {
             Ok(Run::new(Direction::Forward, RunArrays::stacked(&*field, spectrum)))
         })
     }
@@ -210,7 +206,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         A: Elements<S> + 'static,
         B: ElementsMut<T> + 'static,
     {
-        self.untyped.plan.start_owned((spectrum, field), |(spectrum, field)| {
+        self.inner.plan.start_owned((spectrum, field), |(spectrum, field)| {
             Ok(Run::new(Direction::Backward, RunArrays::stacked(&*spectrum, field)))
         })
     }
@@ -224,7 +220,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         // SAFETY: the caller leaves both arrays to the run until its finish.
         unsafe {
             let arrays = RunArrays::stacked_raw(Span::of_raw(field), Span::of_raw(spectrum));
-            self.untyped.plan.start_raw(Run::new(Direction::Forward, arrays))
+            self.inner.plan.start_raw(Run::new(Direction::Forward, arrays))
         }
     }
 
@@ -241,31 +237,31 @@ impl<T: Sample, S: Sample> Fft<T, S> {
         // SAFETY: the caller leaves both arrays to the run until its finish.
         unsafe {
             let arrays = RunArrays::stacked_raw(Span::of_raw(spectrum), Span::of_raw(field));
-            self.untyped.plan.start_raw(Run::new(Direction::Backward, arrays))
+            self.inner.plan.start_raw(Run::new(Direction::Backward, arrays))
         }
     }
 
     /// The shape that the plan was made for, without padding.
     pub fn shape(&self) -> &[usize] {
-        self.untyped.shape()
+        self.inner.shape()
     }
 
     /// The transform along each axis.
     pub fn kinds(&self) -> Vec<Kind> {
-        self.untyped.kinds()
+        self.inner.kinds()
     }
 
     /// The most fields in one run.
     pub fn batch(&self) -> usize {
-        self.untyped.batch()
+        self.inner.batch()
     }
 
     /// What transforms the lines, unless cuFFT does.
     pub fn engine(&self) -> Option<Engine> {
-        self.untyped.engine()
+        self.inner.engine()
     }
 
-    plan_methods!(untyped.plan);
+    plan_methods!(inner.plan);
 }
 
 printed_as!([T: Sample, S: Sample] Fft<T, S>);

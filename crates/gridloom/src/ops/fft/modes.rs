@@ -32,7 +32,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
 
     /// As [`modes`](Self::modes), with an error in place of the panic.
     pub fn try_modes(&self) -> Result<Vec<Vec<isize>>> {
-        self.untyped.try_modes()
+        self.inner.try_modes()
     }
 
     /// The [`modes`](Self::modes) as angular wavenumbers, in a box with these `lengths`, or else 2π along each axis.
@@ -46,7 +46,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn wavenumbers(&self, lengths: Option<&[f64]>) -> Result<Vec<Vec<f64>>> {
-        self.untyped.wavenumbers(lengths)
+        self.inner.wavenumbers(lengths)
     }
 
     /// For each axis, how many modes of the whole spectrum each of this rank's indices stands for:
@@ -63,7 +63,7 @@ impl<T: Sample, S: Sample> Fft<T, S> {
 
     /// As [`weights`](Self::weights), with an error in place of the panic.
     pub fn try_weights(&self) -> Result<Vec<Vec<f64>>> {
-        self.untyped.try_weights()
+        self.inner.try_weights()
     }
 }
 

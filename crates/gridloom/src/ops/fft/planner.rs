@@ -1,7 +1,7 @@
 //! An FFT with the recipes that it may choose from, as the tuner sees it.
 
-use super::dense::DenseSteps;
-use super::fused::FusedSteps;
+use super::gpu_steps::GpuSteps;
+use super::host_steps::HostSteps;
 use super::norm::Norm;
 use super::problem::{Form, Problem};
 use super::recipe::{Recipe, Stage, describe_pass};
@@ -121,11 +121,11 @@ impl Tunable for Planner {
         let (Context { comm, settings, backend, .. }, stages, modes) =
             (*context, self.stages(&choices.grid), &choices.modes);
         if backend.is_gpu() {
-            return DenseSteps { planner: self, stages, context, modes }.spec();
+            return GpuSteps { planner: self, stages, context, modes }.spec();
         }
         let uses_messages = &|mode: &Mode| !mode.needs_no_messages(comm, settings);
         comm.agree(
-            FusedSteps { planner: self, stages, rank: comm.rank(), modes, uses_messages }.spec(),
+            HostSteps { planner: self, stages, rank: comm.rank(), modes, uses_messages }.spec(),
         )
     }
 }

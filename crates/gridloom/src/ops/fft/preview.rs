@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::fused::FusedSteps;
+use super::host_steps::HostSteps;
 use super::planner::Planner;
 use super::recipe::describe_pass;
 use crate::exchange::INBOX_SLOTS;
@@ -84,7 +84,7 @@ impl Preview {
             ByDirection::new(|direction| usual_mode::<Planner>(settings, Method::P2p, direction));
         let modes = &vec![modes; recipe.len() - 1];
         let mut spec =
-            FusedSteps { planner, stages: recipe, rank, modes, uses_messages: &|_| true }.spec()?;
+            HostSteps { planner, stages: recipe, rank, modes, uses_messages: &|_| true }.spec()?;
         spec.assign_inboxes();
         let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
         for (index, NamedExchange { position, spec, mode, .. }) in

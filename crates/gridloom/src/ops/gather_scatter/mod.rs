@@ -47,7 +47,7 @@ use crate::{ElementsMut, Reducible, Reduction, Result, Started};
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct GatherScatter {
-    pub(crate) untyped: GatherScatterPlan,
+    pub(crate) inner: GatherScatterPlan,
 }
 
 impl GatherScatter {
@@ -86,13 +86,13 @@ impl GatherScatter {
 
     /// For each of this rank's entries, whether it is flagged.
     pub fn flags(&self) -> &[bool] {
-        &self.untyped.problem.topology.flags
+        &self.inner.problem.topology.flags
     }
 
     /// For each entry, the members of its group on all ranks, flagged or not; 1 for id 0. With
     /// lists, one more than the values that it receives.
     pub fn multiplicity(&self) -> Result<Vec<usize>> {
-        self.untyped.problem.topology.multiplicity()
+        self.inner.problem.topology.multiplicity()
     }
 
     /// Makes room for this many values of `T` for each entry, in all arrays together. Collective.
@@ -100,7 +100,7 @@ impl GatherScatter {
     /// A new plan has room for 8 bytes. A run that needs more makes it too, but then allocates,
     /// and waits for the other ranks even in a start. Either way, the stage times begin anew.
     pub fn reserve<T: Reducible>(&mut self, components: usize) -> Result<()> {
-        self.untyped.reserve(T::DTYPE, components)
+        self.inner.reserve(T::DTYPE, components)
     }
 
     /// Combines the values of each group, in place.
@@ -121,8 +121,8 @@ impl GatherScatter {
         let first_bytes = fields.first_mut().map_or(0, |first| Writable::new(*first).bytes());
         let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
         let run =
-            self.untyped.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
-        self.untyped.plan.run(run)
+            self.inner.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
+        self.inner.plan.run(run)
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -146,8 +146,8 @@ impl GatherScatter {
         let first_bytes = fields.first_mut().map_or(0, |first| Writable::new(*first).bytes());
         let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
         let run =
-            self.untyped.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
-        self.untyped.plan.overlap(run, || work(self))
+            self.inner.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
+        self.inner.plan.overlap(run, || work(self))
     }
 
     /// Starts a run on an array that the returned value owns until it is finished, such as a
@@ -157,9 +157,9 @@ impl GatherScatter {
         values: A,
         how: impl Into<Reduction>,
     ) -> Started<A> {
-        self.untyped.plan.share().start_owned(values, |values| {
+        self.inner.plan.share().start_owned(values, |values| {
             let array = Writable::new(values);
-            self.untyped.prepare(T::DTYPE, how.into(), Fields::Stacked(array), array.bytes())
+            self.inner.prepare(T::DTYPE, how.into(), Fields::Stacked(array), array.bytes())
         })
     }
 
@@ -177,17 +177,13 @@ impl GatherScatter {
         // SAFETY: the caller leaves the arrays to the run until its finish.
         unsafe {
             let arrays = &mut fields.iter().map(|&field| Writable::from_raw(Span::of_raw(field)));
-            let run = self.untyped.prepare(
-                T::DTYPE,
-                how.into(),
-                Fields::Separate(arrays),
-                first_bytes,
-            )?;
-            self.untyped.plan.start_raw(run)
+            let run =
+                self.inner.prepare(T::DTYPE, how.into(), Fields::Separate(arrays), first_bytes)?;
+            self.inner.plan.start_raw(run)
         }
     }
 
-    plan_methods!(untyped.plan);
+    plan_methods!(inner.plan);
 }
 
 printed_as!([] GatherScatter);

@@ -3,7 +3,7 @@
 
 use super::grouping::{NO_GROUP, Numbering};
 use super::rendezvous::{Claim, send_to_rendezvous};
-use crate::ops::route::{concatenated, sorted_by_rank};
+use crate::ops::records::{concatenated, sorted_by_rank};
 use crate::{Communicator, Result, memory};
 
 const PAGE_BITS: u32 = 6;

@@ -8,8 +8,8 @@ use super::tables::Topology;
 use crate::backend::{FoldPass, FoldTarget, Pass};
 use crate::exchange::{Context, ExchangeSpec};
 use crate::exec::{
-    ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
-    Step,
+    ArraySpec, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec, Step,
+    StepBuffer,
 };
 use crate::tune::{Choices, Tunable, digest};
 use crate::{Communicator, Direction, Layout, Result};
@@ -50,34 +50,35 @@ impl Tunable for GatherScatterProblem {
             });
             let mut steps = std::mem::take(&mut spec.steps[direction]);
             let (inbox, pool) =
-                (Buffer::Inbox(exchange), steps.temporary(tables.pool_len * record_bytes));
+                (StepBuffer::Inbox(exchange), steps.temporary(tables.pool_len * record_bytes));
             // Every table reads the caller's arrays.
-            let mut step =
-                |table: &Arc<Folds>, to: Buffer, also_reads: &[Buffer], stage: Option<&str>| {
-                    let target =
-                        if to == pool { FoldTarget::Temporary } else { FoldTarget::Source };
-                    (table.blocks() > 0).then(|| {
-                        let pass = spec.add_pass(
-                            fold(table, target),
-                            stage.map(|stage| format!("{name}: {stage}")),
-                        );
-                        PassStep {
-                            pass,
-                            from: Buffer::Target,
-                            to,
-                            also_reads: also_reads.iter().copied().collect(),
-                        }
-                    })
-                };
-            let prepare = step(&tables.prepare, Buffer::Target, &[], Some("pack"));
-            let local = step(&tables.local, Buffer::Target, &[], None);
+            let mut step = |table: &Arc<Folds>,
+                            to: StepBuffer,
+                            also_reads: &[StepBuffer],
+                            stage: Option<&str>| {
+                let target = if to == pool { FoldTarget::Temporary } else { FoldTarget::Source };
+                (table.blocks() > 0).then(|| {
+                    let pass = spec.add_pass(
+                        fold(table, target),
+                        stage.map(|stage| format!("{name}: {stage}")),
+                    );
+                    PassStep {
+                        pass,
+                        from: StepBuffer::Target,
+                        to,
+                        also_reads: also_reads.iter().copied().collect(),
+                    }
+                })
+            };
+            let prepare = step(&tables.prepare, StepBuffer::Target, &[], Some("pack"));
+            let local = step(&tables.local, StepBuffer::Target, &[], None);
             let collect = step(&tables.collect, pool, &[inbox], Some("unpack"));
-            let unpack = step(&tables.unpack, Buffer::Target, &[inbox, pool], Some("unpack"));
+            let unpack = step(&tables.unpack, StepBuffer::Target, &[inbox, pool], Some("unpack"));
             let pack = spec.add_pass(fold(&tables.pack, FoldTarget::Messages), None);
             steps.list.extend(prepare.map(Step::Pass));
             steps.list.push(Step::Exchange(ExchangeStep {
                 local,
-                ..ExchangeStep::packing(exchange, pack, Buffer::Target)
+                ..ExchangeStep::packing(exchange, pack, StepBuffer::Target)
             }));
             steps.list.extend([collect, unpack].into_iter().flatten().map(Step::Pass));
             spec.steps[direction] = steps;

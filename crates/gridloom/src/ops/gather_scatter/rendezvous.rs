@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::grouping::{Grouping, Numbering, hashed, require_indexable};
 use crate::comm::{Routable, Stage};
 use crate::memory::{self, TryGrow};
-use crate::ops::route::{concatenated, sorted_by_rank};
+use crate::ops::records::{concatenated, sorted_by_rank};
 use crate::{Communicator, Result};
 
 /// A rank's report to a rendezvous that it holds a key: an id, or a page of ids.

@@ -88,7 +88,7 @@ impl<T: Pod> HaloBuilder<T> {
     ///
     /// The boxes of the ranks must hold each point of the array once.
     pub fn build(self) -> Result<Halo<T>> {
-        Ok(Halo { untyped: self.arguments.build()?, element: PhantomData })
+        Ok(Halo { inner: self.arguments.build()?, element: PhantomData })
     }
 }
 

@@ -40,7 +40,7 @@ use crate::{Array, ElementsMut, Layout, Reducible, Result, Started};
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Halo<T: Pod> {
-    untyped: HaloPlan,
+    inner: HaloPlan,
     element: PhantomData<T>,
 }
 
@@ -52,12 +52,12 @@ impl<T: Pod> Halo<T> {
 
     /// This rank's part of the array.
     pub fn layout(&self) -> &Layout {
-        &self.untyped.layout
+        &self.inner.layout
     }
 
     /// How many arrays each run serves.
     pub fn fields(&self) -> usize {
-        self.untyped.fields
+        self.inner.fields
     }
 
     /// Zeros for all fields.
@@ -67,7 +67,7 @@ impl<T: Pod> Halo<T> {
 
     /// Fills the ghosts. With several fields, `array` holds them one after another.
     pub fn update(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        self.untyped.plan.run(update(Fields::Stacked(Writable::new(array))))
+        self.inner.plan.run(update(Fields::Stacked(Writable::new(array))))
     }
 
     /// As [`update`](Self::update), with an array for each field.
@@ -76,7 +76,7 @@ impl<T: Pod> Halo<T> {
         fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
     ) -> Result<()> {
         let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
-        self.untyped.plan.run(update(Fields::Separate(arrays)))
+        self.inner.plan.run(update(Fields::Separate(arrays)))
     }
 
     /// Starts an update, calls `work` while the data travels, and finishes the update.
@@ -94,7 +94,7 @@ impl<T: Pod> Halo<T> {
         let run = update(Fields::Stacked(unsafe { Writable::from_raw(Span::of_raw(array)) }));
         // SAFETY: the run writes only in its start and its finish, and the shared reference lives only between the two.
         let read_meanwhile = || work(self, unsafe { &*array });
-        self.untyped.plan.overlap(Run { is_read_meanwhile: true, ..run }, read_meanwhile)
+        self.inner.plan.overlap(Run { is_read_meanwhile: true, ..run }, read_meanwhile)
     }
 
     /// As [`overlap`](Self::overlap), with a slice for each field.
@@ -111,7 +111,7 @@ impl<T: Pod> Halo<T> {
         let run = Run { is_read_meanwhile: true, ..update(Fields::Separate(arrays)) };
         // SAFETY: the run writes only in its start and its finish, and the shared references live only between the two.
         let shared = || unsafe { &*(std::ptr::from_ref(pointers) as *const [&[T]]) };
-        self.untyped.plan.overlap(run, || work(self, shared()))
+        self.inner.plan.overlap(run, || work(self, shared()))
     }
 
     /// Starts an update of an array that the returned value owns until it is finished: a vector,
@@ -120,7 +120,7 @@ impl<T: Pod> Halo<T> {
     where
         A: ElementsMut<T> + 'static,
     {
-        self.untyped
+        self.inner
             .plan
             .start_owned(array, |array| Ok(update(Fields::Stacked(Writable::new(array)))))
     }
@@ -133,13 +133,13 @@ impl<T: Pod> Halo<T> {
     pub unsafe fn start_raw(&mut self, array: *mut [T]) -> Result<()> {
         // SAFETY: the caller leaves the array to the run until its finish.
         unsafe {
-            self.untyped
+            self.inner
                 .plan
                 .start_raw(update(Fields::Stacked(Writable::from_raw(Span::of_raw(array)))))
         }
     }
 
-    plan_methods!(untyped.plan);
+    plan_methods!(inner.plan);
 }
 
 impl<T: Reducible> Halo<T> {
@@ -148,7 +148,7 @@ impl<T: Reducible> Halo<T> {
     /// A point takes its own rank's ghosts first and then those of the others in rank order, so
     /// every method and thread count gives the same bits.
     pub fn accumulate(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        self.untyped.plan.run(accumulation(T::DTYPE, Fields::Stacked(Writable::new(array))))
+        self.inner.plan.run(accumulation(T::DTYPE, Fields::Stacked(Writable::new(array))))
     }
 
     /// As [`accumulate`](Self::accumulate), with an array for each field.
@@ -157,7 +157,7 @@ impl<T: Reducible> Halo<T> {
         fields: &mut [&mut (impl ElementsMut<T> + ?Sized)],
     ) -> Result<()> {
         let arrays = &mut fields.iter_mut().map(|field| Writable::new(*field));
-        self.untyped.plan.run(accumulation(T::DTYPE, Fields::Separate(arrays)))
+        self.inner.plan.run(accumulation(T::DTYPE, Fields::Separate(arrays)))
     }
 
     /// As [`start`](Self::start), for [`accumulate`](Self::accumulate).
@@ -165,7 +165,7 @@ impl<T: Reducible> Halo<T> {
     where
         A: ElementsMut<T> + 'static,
     {
-        self.untyped.plan.start_owned(array, |array| {
+        self.inner.plan.start_owned(array, |array| {
             Ok(accumulation(T::DTYPE, Fields::Stacked(Writable::new(array))))
         })
     }

@@ -4,8 +4,8 @@ use super::links::{Link, Links};
 use crate::backend::{BoxAction, BoxList, BoxPass, Pass};
 use crate::exchange::{Context, ExchangeSpec};
 use crate::exec::{
-    ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
-    Step,
+    ArraySpec, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec, Step,
+    StepBuffer,
 };
 use crate::layout::shape_text;
 use crate::pattern::{Pattern, layout_text};
@@ -75,15 +75,16 @@ impl Tunable for HaloProblem {
                 spec.add_pass(pass(action, to_array(received)), Some(format!("{name}: unpack")));
             let steps = &mut spec.steps[direction];
             steps.list.push(Step::Exchange(ExchangeStep {
-                local: local.map(|local| PassStep::new(local, Buffer::Target, Buffer::Target)),
-                ..ExchangeStep::packing(exchange, pack, Buffer::Target)
+                local: local
+                    .map(|local| PassStep::new(local, StepBuffer::Target, StepBuffer::Target)),
+                ..ExchangeStep::packing(exchange, pack, StepBuffer::Target)
             }));
-            steps.push_pass(unpack, Buffer::Inbox(exchange), Buffer::Target);
+            steps.push_pass(unpack, StepBuffer::Inbox(exchange), StepBuffer::Target);
         }
         let all_ghosts = [to_array(ghosts), vec![own.clone()]].concat();
         let zero =
             spec.add_pass(pass(BoxAction::Zero, all_ghosts), Some("accumulate: unpack".into()));
-        spec.steps.backward.push_pass(zero, Buffer::Target, Buffer::Target);
+        spec.steps.backward.push_pass(zero, StepBuffer::Target, StepBuffer::Target);
         Ok(spec)
     }
 }

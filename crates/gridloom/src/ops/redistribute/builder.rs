@@ -89,7 +89,7 @@ impl<T: Pod> RedistributeBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
-        Ok(Redistribute { untyped: self.arguments.build()?, element: PhantomData })
+        Ok(Redistribute { inner: self.arguments.build()?, element: PhantomData })
     }
 }
 

@@ -42,7 +42,7 @@ use crate::{Array, Elements, ElementsMut, Layout, Result, Started};
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Redistribute<T: Pod> {
-    untyped: RedistributePlan,
+    inner: RedistributePlan,
     element: PhantomData<T>,
 }
 
@@ -64,22 +64,22 @@ impl<T: Pod> Redistribute<T> {
 
     /// This rank's part of the array before a run.
     pub fn source(&self) -> &Layout {
-        self.untyped.source_and_target()[0]
+        self.inner.source_and_target()[0]
     }
 
     /// This rank's part of the array after a run.
     pub fn target(&self) -> &Layout {
-        self.untyped.source_and_target()[1]
+        self.inner.source_and_target()[1]
     }
 
     /// The process grid of a [`transpose`](Self::transpose).
     pub fn grid(&self) -> Option<&[usize]> {
-        self.untyped.grid()
+        self.inner.grid()
     }
 
     /// How many arrays each run moves.
     pub fn fields(&self) -> usize {
-        self.untyped.fields()
+        self.inner.fields()
     }
 
     /// Zeros for all fields of the source.
@@ -103,7 +103,7 @@ impl<T: Pod> Redistribute<T> {
         source: &(impl Elements<T> + ?Sized),
         target: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
-        self.untyped.plan.run(Run::new(self.untyped.direction, RunArrays::stacked(source, target)))
+        self.inner.plan.run(Run::new(self.inner.direction, RunArrays::stacked(source, target)))
     }
 
     /// As [`run`](Self::run), with an array for each field.
@@ -114,15 +114,15 @@ impl<T: Pod> Redistribute<T> {
     ) -> Result<()> {
         let sources = Fields::Separate(&mut sources.iter().map(|field| Readable::new(*field)));
         let targets = Fields::Separate(&mut targets.iter_mut().map(|field| Writable::new(*field)));
-        self.untyped.plan.run(Run::new(self.untyped.direction, RunArrays::Apart(sources, targets)))
+        self.inner.plan.run(Run::new(self.inner.direction, RunArrays::Apart(sources, targets)))
     }
 
     /// As [`run`](Self::run), with source and target both at the start of `array`, which is long
     /// enough for either. The workspace takes a copy of the source.
     pub fn run_in_place(&mut self, array: &mut (impl ElementsMut<T> + ?Sized)) -> Result<()> {
-        self.untyped
+        self.inner
             .plan
-            .run(Run::new(self.untyped.direction, RunArrays::InPlace(Writable::new(array))))
+            .run(Run::new(self.inner.direction, RunArrays::InPlace(Writable::new(array))))
     }
 
     /// Moves an array that is laid out as the target back into the layout of the source.
@@ -131,8 +131,8 @@ impl<T: Pod> Redistribute<T> {
         target: &(impl Elements<T> + ?Sized),
         source: &mut (impl ElementsMut<T> + ?Sized),
     ) -> Result<()> {
-        let direction = self.untyped.reverse_direction()?;
-        self.untyped.plan.run(Run::new(direction, RunArrays::stacked(target, source)))
+        let direction = self.inner.reverse_direction()?;
+        self.inner.plan.run(Run::new(direction, RunArrays::stacked(target, source)))
     }
 
     /// The same plan with source and target swapped, to go back in any of the ways that it can go
@@ -140,7 +140,7 @@ impl<T: Pod> Redistribute<T> {
     ///
     /// The error, the same on all ranks, says why there is no reverse.
     pub fn reversed(&self) -> Result<Redistribute<T>> {
-        Ok(Redistribute { untyped: self.untyped.reversed()?, element: PhantomData })
+        Ok(Redistribute { inner: self.inner.reversed()?, element: PhantomData })
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
@@ -167,8 +167,8 @@ impl<T: Pod> Redistribute<T> {
         target: &mut (impl ElementsMut<T> + ?Sized),
         work: impl FnOnce(&Self) -> Result<R>,
     ) -> Result<R> {
-        let run = Run::new(self.untyped.direction, RunArrays::stacked(source, target));
-        self.untyped.plan.overlap(run, || work(self))
+        let run = Run::new(self.inner.direction, RunArrays::stacked(source, target));
+        self.inner.plan.overlap(run, || work(self))
     }
 
     /// Starts a run on arrays that the returned value owns until it is finished: vectors,
@@ -178,8 +178,8 @@ impl<T: Pod> Redistribute<T> {
         A: Elements<T> + 'static,
         B: ElementsMut<T> + 'static,
     {
-        self.untyped.plan.start_owned((source, target), |(source, target)| {
-            Ok(Run::new(self.untyped.direction, RunArrays::stacked(&*source, target)))
+        self.inner.plan.start_owned((source, target), |(source, target)| {
+            Ok(Run::new(self.inner.direction, RunArrays::stacked(&*source, target)))
         })
     }
 
@@ -192,11 +192,11 @@ impl<T: Pod> Redistribute<T> {
         // SAFETY: the caller leaves both arrays to the run until its finish.
         unsafe {
             let arrays = RunArrays::stacked_raw(Span::of_raw(source), Span::of_raw(target));
-            self.untyped.plan.start_raw(Run::new(self.untyped.direction, arrays))
+            self.inner.plan.start_raw(Run::new(self.inner.direction, arrays))
         }
     }
 
-    plan_methods!(untyped.plan);
+    plan_methods!(inner.plan);
 }
 
 printed_as!([T: Pod] Redistribute<T>);

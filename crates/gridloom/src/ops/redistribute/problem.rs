@@ -6,8 +6,8 @@ use super::geometry::{Geometry, Pencils};
 use crate::backend::{BlockPass, Operand, Parts};
 use crate::exchange::Context;
 use crate::exec::{
-    ArraySpec, Buffer, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec,
-    Step, checked_fields,
+    ArraySpec, ExchangeStep, FieldCount, Interface, NamedExchange, PassStep, ProgramSpec, Step,
+    StepBuffer, checked_fields,
 };
 use crate::layout::{shape_text, tile_extent};
 use crate::ops::reshape::Reshape;
@@ -115,9 +115,10 @@ impl Tunable for RedistributeProblem {
             });
             let copy = spec.add_pass(BlockPass { parts, ..BlockPass::copy(source, target) }, None);
             spec.steps[direction].list.push(Step::Exchange(ExchangeStep {
-                unpack: Some(PassStep::new(copy, Buffer::Inbox(exchange), Buffer::Target)),
-                local: own_block.map(|_| PassStep::new(copy, Buffer::Source, Buffer::Target)),
-                ..ExchangeStep::packing(exchange, copy, Buffer::Source)
+                unpack: Some(PassStep::new(copy, StepBuffer::Inbox(exchange), StepBuffer::Target)),
+                local: own_block
+                    .map(|_| PassStep::new(copy, StepBuffer::Source, StepBuffer::Target)),
+                ..ExchangeStep::packing(exchange, copy, StepBuffer::Source)
             }));
         }
         Ok(spec)

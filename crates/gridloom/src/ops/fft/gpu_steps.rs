@@ -11,7 +11,8 @@ use crate::backend::{
 };
 use crate::exchange::{Context, Mode};
 use crate::exec::{
-    ArraySpec, Buffer, ExchangeStep, Interface, NamedExchange, PassStep, ProgramSpec, Step, Steps,
+    ArraySpec, ExchangeStep, Interface, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer,
+    Steps,
 };
 use crate::geometry::{Dims, Patch, dense_strides};
 use crate::ops::reshape::Reshape;
@@ -19,7 +20,7 @@ use crate::pattern::Decomposition;
 use crate::{ByDirection, Direction, Kind, Result};
 
 /// One rank's view of a recipe.
-pub(super) struct DenseSteps<'a> {
+pub(super) struct GpuSteps<'a> {
     pub planner: &'a Planner,
     pub stages: &'a [Stage],
     pub context: &'a Context<'a>,
@@ -30,7 +31,7 @@ pub(super) struct DenseSteps<'a> {
 /// Where the data lies between two moves.
 #[derive(Clone, Copy)]
 struct Place {
-    buffer: Buffer,
+    buffer: StepBuffer,
     operand: Operand,
 }
 
@@ -57,7 +58,7 @@ struct Chain {
     owed: f64,
 }
 
-impl DenseSteps<'_> {
+impl GpuSteps<'_> {
     /// Collective.
     pub fn spec(&self) -> Result<ProgramSpec> {
         let mut spec =
@@ -88,7 +89,7 @@ impl DenseSteps<'_> {
         let operand = |array: &ArraySpec| Operand::of(&array.layout, array.element_bytes);
         let (source, target) = interface.source_and_target(direction);
         let source = Place {
-            buffer: Buffer::Source,
+            buffer: StepBuffer::Source,
             operand: operand(source.expect("an FFT has an input")),
         };
         let mut chain = Chain { moves: Vec::new(), source, steps: Steps::default(), owed: 1.0 };
@@ -191,7 +192,7 @@ impl DenseSteps<'_> {
                 let [pack, unpack, local] = [packing, unpacking, packing * unpacking]
                     .map(|factor| spec.add_pass(copy(factor), None));
                 spec.steps[direction].list.push(Step::Exchange(ExchangeStep {
-                    unpack: Some(PassStep::new(unpack, Buffer::Inbox(exchange), to.buffer)),
+                    unpack: Some(PassStep::new(unpack, StepBuffer::Inbox(exchange), to.buffer)),
                     local: Some(PassStep::new(local, from.buffer, to.buffer)),
                     ..ExchangeStep::packing(exchange, pack, from.buffer)
                 }));
@@ -258,7 +259,7 @@ impl Chain {
     /// Adds a move into a new temporary buffer or, if it `works_in_place`, within the present one.
     fn push(&mut self, action: Move, operand: Operand, works_in_place: bool) {
         let buffer = match self.place().buffer {
-            buffer @ Buffer::Temporary(_) if works_in_place => buffer,
+            buffer @ StepBuffer::Temporary(_) if works_in_place => buffer,
             _ => self.steps.temporary(0),
         };
         self.moves.push((action, Place { buffer, operand }));
@@ -271,7 +272,7 @@ impl Chain {
         match self.moves.last_mut() {
             Some((Move::Exchange { .. }, place)) => place.operand = wanted,
             _ if lie_alike(&place.operand, &wanted)
-                && (may_stay_in_source || place.buffer != Buffer::Source) => {}
+                && (may_stay_in_source || place.buffer != StepBuffer::Source) => {}
             _ => {
                 let factor = std::mem::replace(&mut self.owed, 1.0);
                 self.push(Move::Copy(factor), wanted, false);
@@ -297,8 +298,8 @@ impl Chain {
         let last_buffer = self.place().buffer;
         for (_, Place { buffer, operand }) in &mut self.moves {
             match *buffer {
-                same if same == last_buffer => *buffer = Buffer::Target,
-                Buffer::Temporary(index) => {
+                same if same == last_buffer => *buffer = StepBuffer::Target,
+                StepBuffer::Temporary(index) => {
                     self.steps.temporaries[index] =
                         operand.bytes().max(self.steps.temporaries[index])
                 }

@@ -10,7 +10,7 @@ use crate::comm::{Communicator, Routable, Stage};
 /// working buffers from the other: first with what leaves, then with what stays, and then with what
 /// arrives.
 #[derive(Debug, Default)]
-pub(crate) struct Route {
+pub(crate) struct CrystalRoute {
     pub steps: Vec<RouteStep>,
 }
 
@@ -41,24 +41,29 @@ struct RouteBuilder {
     waiting: Vec<(Label, usize)>,
     /// Other ranks' messages on their way through this one, each with its place in the buffer.
     passing: Vec<(Label, usize)>,
-    route: Route,
+    route: CrystalRoute,
     /// Whether the present stage has a step yet.
     has_step: bool,
 }
 
-impl Route {
+impl CrystalRoute {
     /// Finds this rank's route. `messages` gives the receiver and the length of each message that
     /// it sends, and `cap` is the most bytes in one message of labels. Collective.
     pub fn survey(
         comm: &Communicator,
         messages: impl Iterator<Item = (usize, usize)>,
         cap: usize,
-    ) -> Result<Route> {
+    ) -> Result<CrystalRoute> {
         let rank = comm.rank();
         let waiting = messages.enumerate().map(|(index, (to, len))| ([rank, to, len], index));
         let (waiting, passing) = (waiting.collect(), Vec::new());
-        let mut builder =
-            RouteBuilder { rank, waiting, passing, route: Route::default(), has_step: false };
+        let mut builder = RouteBuilder {
+            rank,
+            waiting,
+            passing,
+            route: CrystalRoute::default(),
+            has_step: false,
+        };
         comm.route_in_stages(&mut builder, cap)?;
         Ok(builder.route)
     }
@@ -148,7 +153,7 @@ mod tests {
     fn idle_stages_are_dropped() {
         let routes = Communicator::threads(8, |comm| {
             let messages = [(7, 5)].into_iter().filter(|_| comm.rank() == 0);
-            Route::survey(comm, messages, 1).unwrap().steps.len()
+            CrystalRoute::survey(comm, messages, 1).unwrap().steps.len()
         });
         // The message goes by way of ranks 4 and 6.
         assert_eq!(routes.unwrap(), [1, 0, 0, 0, 2, 0, 2, 1]);

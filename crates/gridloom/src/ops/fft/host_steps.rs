@@ -8,10 +8,10 @@ use super::problem::Form;
 use super::recipe::Stage;
 use crate::backend::{BlockOperation, BlockPass, Operand, Parts};
 use crate::exchange::{ExchangeSpec, Mode};
-use crate::exec::{Buffer, ExchangeStep, Interface, NamedExchange, ProgramSpec, Step};
+use crate::exec::{ExchangeStep, Interface, NamedExchange, ProgramSpec, Step, StepBuffer};
 use crate::geometry::{Dims, Patch, dense_strides};
 use crate::memory::CACHE_LINE;
-use crate::pattern::{Chunking, Slices, Wire, redistribution};
+use crate::pattern::{ChunkCuts, Chunking, Wire, redistribution};
 use crate::{ByDirection, Direction, Permutation, Result};
 
 /// A chunk keeps the ring small, yet gives each peer a piece that is worth its latency.
@@ -28,7 +28,7 @@ const LEAST_CHUNKS: usize = 4;
 const MOST_CHUNKS: usize = 1024;
 
 /// One rank's view of a recipe.
-pub(super) struct FusedSteps<'a> {
+pub(super) struct HostSteps<'a> {
     pub planner: &'a Planner,
     pub stages: &'a [Stage],
     pub rank: usize,
@@ -38,7 +38,7 @@ pub(super) struct FusedSteps<'a> {
     pub uses_messages: &'a dyn Fn(&Mode) -> bool,
 }
 
-impl FusedSteps<'_> {
+impl HostSteps<'_> {
     pub fn spec(&self) -> Result<ProgramSpec> {
         let mut spec = ProgramSpec::new(self.planner.interface(self.stages, self.rank));
         let has_peers = self.stages[0].partition.ranks() > 1;
@@ -55,7 +55,7 @@ impl FusedSteps<'_> {
     }
 
     fn add_steps(&self, spec: &mut ProgramSpec, direction: Direction) -> Result<()> {
-        let (mut from, last) = (Buffer::Source, self.stages.len() - 1);
+        let (mut from, last) = (StepBuffer::Source, self.stages.len() - 1);
         for turn in 0..=last {
             let index = if direction == Direction::Forward { turn } else { last - turn };
             let operands = self.operands(&spec.interface, index, direction);
@@ -63,17 +63,17 @@ impl FusedSteps<'_> {
             if turn == last {
                 pass.works_in_place = last == 0 && self.lines_coincide(&spec.interface);
                 let pass = add_pass(spec, pass, direction);
-                spec.steps[direction].push_pass(pass, from, Buffer::Target);
+                spec.steps[direction].push_pass(pass, from, StepBuffer::Target);
                 break;
             }
             let position = if direction == Direction::Forward { index } else { index - 1 };
-            let (exchange, slices) = self.exchange(position, direction, spec.fields_together)?;
-            pass.parts = Parts::Chunks(slices);
+            let (exchange, cuts) = self.exchange(position, direction, spec.fields_together)?;
+            pass.parts = Parts::Chunks(cuts);
             let (exchange, pass) = (spec.add_exchange(exchange), add_pass(spec, pass, direction));
             spec.steps[direction]
                 .list
                 .push(Step::Exchange(ExchangeStep::packing(exchange, pass, from)));
-            from = Buffer::Inbox(exchange);
+            from = StepBuffer::Inbox(exchange);
 
             let [_, receiver] = self.sender_and_receiver(position, direction);
             let inbox = self.operand(&self.wire_form(position, direction), receiver);
@@ -161,13 +161,13 @@ impl FusedSteps<'_> {
         position: usize,
         direction: Direction,
         fields: usize,
-    ) -> Result<(NamedExchange, Slices)> {
+    ) -> Result<(NamedExchange, ChunkCuts)> {
         let (problem, mode) = (&self.planner.problem, self.modes[position][direction]);
         let (earlier, later) = (&self.stages[position], &self.stages[position + 1]);
         let [sender, receiver] = self.sender_and_receiver(position, direction);
         let (form, peers) = (self.wire_form(position, direction), earlier.group_size(later));
         let compression = self.planner.compression.map(|how| (how, problem.dtype_of(&form)));
-        let mut slices = Slices::WHOLE;
+        let mut cuts = ChunkCuts::WHOLE;
         if mode.wants_pieces() && (self.uses_messages)(&mode) && peers > 1 {
             let edge = compression.map_or(1, |_| COMPRESSED_EDGE);
             let next_lines = if direction == Direction::Forward {
@@ -181,14 +181,15 @@ impl FusedSteps<'_> {
                 }
                 _ => edge,
             };
-            slices = chunks(sender, &form, peers, problem.threads, thickness);
+            cuts = chunks(sender, &form, peers, problem.threads, thickness);
         }
         let header = compression.map_or(0, |_| COMPRESSED_HEADER_BYTES / form.element_bytes);
         let wire = wire(earlier, later, &form, header);
         let region = |stage: &Stage, rank| stage.partition.region(&form.shape, rank);
         let (source, target) = (|rank| region(sender, rank), |rank| region(receiver, rank));
         let place = (self.rank, sender.partition.ranks());
-        let pattern = redistribution(place, source, target, |_, _| wire, Chunking::Slices(slices))?;
+        let pattern =
+            redistribution(place, source, target, |_, _| wire, Chunking::ChunkCuts(cuts))?;
         let element_bytes = form.element_bytes;
         let spec = ExchangeSpec {
             pattern,
@@ -198,10 +199,7 @@ impl FusedSteps<'_> {
             compression,
             inbox_slot: 0,
         };
-        Ok((
-            NamedExchange { name: exchange_name(position, direction), position, spec, mode },
-            slices,
-        ))
+        Ok((NamedExchange { name: exchange_name(position, direction), position, spec, mode }, cuts))
     }
 }
 
@@ -243,7 +241,7 @@ fn chunks(
     peers: usize,
     threads: usize,
     thickness: impl Fn(usize) -> usize,
-) -> Slices {
+) -> ChunkCuts {
     let count = sender.partition.largest(&form.shape);
     let wanted = (peers * PIECE_BYTES).clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end());
     let wanted = wanted.max(threads * CHUNK_BYTES_PER_THREAD);
@@ -251,7 +249,7 @@ fn chunks(
     let is_free = |axis: &usize| count[*axis] > 1 && !sender.axes.contains(axis);
     let free_axes = form.order.into_iter().filter(is_free);
     let Some(axis) = free_axes.min_by_key(|&axis| slice_bytes(axis).max(wanted)) else {
-        return Slices::WHOLE;
+        return ChunkCuts::WHOLE;
     };
     let faster = form.order.iter().rev().take_while(|&&other| other != axis);
     let run_bytes = faster.map(|&other| count[other]).product::<usize>() * form.element_bytes;
@@ -260,5 +258,5 @@ fn chunks(
     // Every thread should have a block of each chunk.
     let step = wanted.max(threads.saturating_mul(block_bytes)) / slice_bytes(axis);
     let step = step.max(count[axis].div_ceil(MOST_CHUNKS));
-    Slices { axis, step: step.next_multiple_of(least_step.next_multiple_of(thickness(axis))) }
+    ChunkCuts { axis, step: step.next_multiple_of(least_step.next_multiple_of(thickness(axis))) }
 }
