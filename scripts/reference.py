@@ -165,7 +165,7 @@ def fortran_page() -> str:
     items = [item for statements in files for item in fortran_items(statements)]
 
     def bare(name: str) -> str:
-        return re.findall(r"(?i)gridloom_\w+", name)[0].replace("_DO_", "_")
+        return str(re.findall(r"(?i)gridloom_\w+", name)[0]).replace("_DO_", "_")
 
     lists = (s for file in files for _, s in file if s.startswith(("public", "use gridloom_c,")))
     public = {bare(name) for line in lists for name in re.findall(r"(?i)gridloom_\w+", line)}
