@@ -39,13 +39,16 @@ pub(crate) fn open(comm: &Communicator, settings: &Settings) -> Result<Arc<dyn B
 /// The memory of one plan, the order of its work, and the kernels of its passes.
 ///
 /// A GPU only queues work, in streams that are named by their [`StreamRole`]. The host does its work
-/// at once, so its calls that order work do nothing.
+/// at once, so it keeps the defaults of the calls that order work, which do nothing. A GPU must
+/// override those.
 pub(crate) trait Backend: Any + Send + Sync {
     /// The device on which the plan's arrays lie.
     fn device(&self) -> Device;
 
     /// Describes the plan's GPU. The host has none.
-    fn gpu(&self) -> Option<&GpuInfo>;
+    fn gpu(&self) -> Option<&GpuInfo> {
+        None
+    }
 
     fn is_gpu(&self) -> bool {
         self.gpu().is_some()
@@ -70,13 +73,18 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// copies are slower but still right.
     ///
     /// # Safety
-    /// `pages` is whole pages of the host, which stay mapped until the result is dropped.
-    unsafe fn pin(&self, pages: Span) -> Option<Registration>;
+    /// The span is whole pages of the host, which stay mapped until the result is dropped.
+    unsafe fn pin(&self, _pages: Span) -> Option<Registration> {
+        None
+    }
 
-    /// Pins a buffer for as long as it lasts.
+    /// Pins a buffer for as long as it lasts. The host leaves it unmarked, so that a GPU plan in the
+    /// same workspace can still pin it.
     fn pin_buffer(&self, buffer: &Buffer) {
-        // SAFETY: a buffer is whole pages, and drops the registration before it unmaps them.
-        buffer.keep_pinned(|pages| unsafe { self.pin(pages) });
+        if self.is_gpu() {
+            // SAFETY: a buffer is whole pages, and drops the registration before it unmaps them.
+            buffer.keep_pinned(|pages| unsafe { self.pin(pages) });
+        }
     }
 
     /// Fails unless the plan's kernels can use all of `array`, which the error calls `name`.
@@ -89,33 +97,47 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn add_next_event(&self, event: CudaEvent) -> Result<()>;
 
     /// Begins a run on the stream that was set for it, behind the events that were added.
-    fn begin_run(&self) -> Result<()>;
+    fn begin_run(&self) -> Result<()> {
+        Ok(())
+    }
 
-    /// Sends later kernels to the stream `role`, and returns the role that was selected before.
-    fn select_stream(&self, role: StreamRole) -> StreamRole;
+    /// Sends later kernels to a stream, and returns the role that was selected before.
+    fn select_stream(&self, _role: StreamRole) -> StreamRole {
+        StreamRole::Caller
+    }
 
     /// Returns the first failure of a kernel launch since the last check.
-    fn check(&self) -> Result<()>;
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn new_event(&self) -> Result<Box<dyn Event>>;
 
-    /// Moves `event` to the present end of a stream.
-    fn record(&self, event: &dyn Event, role: StreamRole) -> Result<()>;
+    /// Moves the event to the present end of a stream.
+    fn record(&self, _event: &dyn Event, _role: StreamRole) -> Result<()> {
+        Ok(())
+    }
 
-    /// Holds a stream's later work back until the latest record of `event` is complete.
-    fn wait(&self, role: StreamRole, event: &dyn Event) -> Result<()>;
+    /// Holds a stream's later work back until the latest record of the event is complete.
+    fn wait(&self, _role: StreamRole, _event: &dyn Event) -> Result<()> {
+        Ok(())
+    }
 
-    /// Holds a stream's later work back until all that `leader` has queued now is done.
-    fn follow(&self, role: StreamRole, leader: StreamRole) -> Result<()>;
+    /// Holds a stream's later work back until all that the leader has queued now is done.
+    fn follow(&self, _role: StreamRole, _leader: StreamRole) -> Result<()> {
+        Ok(())
+    }
 
     /// Blocks until the selected stream has done its work. The next `check` reports a failure.
-    fn wait_for_selected_stream(&self);
+    fn wait_for_selected_stream(&self) {}
 
     /// Blocks until the plan's own streams have let go of all memory, whatever has failed.
-    fn drain(&self);
+    fn drain(&self) {}
 
     /// Blocks until the caller's stream and the plan's own have done all queued work.
-    fn wait_until_idle(&self) -> Result<()>;
+    fn wait_until_idle(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Copies `from` to `to` in a stream. Either may lie on the host.
     ///
@@ -135,10 +157,10 @@ pub(crate) trait Backend: Any + Send + Sync {
     ) -> Result<()>;
 
     /// Begins a named range on this thread, for the device's profiler.
-    fn push_profiler_range(&self, name: &CStr);
+    fn push_profiler_range(&self, _name: &CStr) {}
 
     /// Ends this thread's innermost range.
-    fn pop_profiler_range(&self);
+    fn pop_profiler_range(&self) {}
 }
 
 impl dyn Backend {

@@ -3,14 +3,11 @@
 mod copier;
 mod kernels;
 
-use std::ffi::CStr;
 use std::sync::Arc;
 
 use kernels::HostKernels;
 
-use super::{
-    Allocation, Backend, Event, GpuInfo, Kernels, Lowering, Pass, Registration, StreamRole, Tiling,
-};
+use super::{Allocation, Backend, Event, Kernels, Lowering, Pass, StreamRole, Tiling};
 use crate::error::require;
 use crate::memory::{Buffer, Span};
 use crate::{Communicator, CudaEvent, CudaStream, Device, ErrorKind, Result};
@@ -20,10 +17,6 @@ pub(crate) struct HostBackend;
 impl Backend for HostBackend {
     fn device(&self) -> Device {
         Device::Cpu
-    }
-
-    fn gpu(&self) -> Option<&GpuInfo> {
-        None
     }
 
     fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>> {
@@ -38,13 +31,6 @@ impl Backend for HostBackend {
         Ok(Box::new(Buffer::for_plan(bytes)?))
     }
 
-    unsafe fn pin(&self, _: Span) -> Option<Registration> {
-        None
-    }
-
-    /// Leaves the buffer unmarked, so that a GPU plan in the same workspace can still pin it.
-    fn pin_buffer(&self, _: &Buffer) {}
-
     fn require_reachable(&self, name: &str, array: Span) -> Result<()> {
         require!(!array.is_on_device(), "{name} is in device memory, but the plan runs on the CPU");
         Ok(())
@@ -58,40 +44,8 @@ impl Backend for HostBackend {
         Err(ErrorKind::InvalidArgument.error("a plan on the CPU cannot take an event"))
     }
 
-    fn begin_run(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn select_stream(&self, _: StreamRole) -> StreamRole {
-        StreamRole::Caller
-    }
-
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn new_event(&self) -> Result<Box<dyn Event>> {
         Ok(Box::new(AlwaysComplete))
-    }
-
-    fn record(&self, _: &dyn Event, _: StreamRole) -> Result<()> {
-        Ok(())
-    }
-
-    fn wait(&self, _: StreamRole, _: &dyn Event) -> Result<()> {
-        Ok(())
-    }
-
-    fn follow(&self, _: StreamRole, _: StreamRole) -> Result<()> {
-        Ok(())
-    }
-
-    fn wait_for_selected_stream(&self) {}
-
-    fn drain(&self) {}
-
-    fn wait_until_idle(&self) -> Result<()> {
-        Ok(())
     }
 
     unsafe fn copy(&self, _: StreamRole, from: Span, to: Span) -> Result<()> {
@@ -111,10 +65,6 @@ impl Backend for HostBackend {
         }
         Ok(())
     }
-
-    fn push_profiler_range(&self, _: &CStr) {}
-
-    fn pop_profiler_range(&self) {}
 }
 
 struct AlwaysComplete;

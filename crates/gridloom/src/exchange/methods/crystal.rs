@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::MethodInfo;
-use crate::backend::{Backend, Event, StreamRole};
+use crate::backend::{Backend, Event, HostBackend, StreamRole};
 use crate::comm::Transfers;
 use crate::exchange::context::Context;
 use crate::exchange::lease::Lease;
@@ -30,10 +30,12 @@ fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> 
         route.buffer_lengths().map(|len| (len * point_bytes(state)).next_multiple_of(CACHE_LINE));
     let largest = buffer_bytes[0].max(buffer_bytes[1]);
     let _room = comm.agree(crate::memory::set_aside(Transfers::queue_bytes(largest, cap)))?;
-    let backend = context.backend;
-    let event = (state.space == Space::Device).then(|| comm.agree(backend.new_event()));
+    let on_device = state.space == Space::Device;
+    let backend = if on_device { context.backend.clone() } else { Arc::new(HostBackend) };
+    let event = backend.new_event();
     Ok(Box::new(Crystal {
-        on_device: event.transpose()?.map(|event| (backend.clone(), event)),
+        copied: if on_device { comm.agree(event) } else { event }?,
+        backend,
         route,
         senders,
         buffer_bytes,
@@ -77,8 +79,10 @@ struct Crystal {
     /// Two parts of the outbox, which the steps use in turn.
     buffers: [Span; 2],
     transfers: Transfers,
-    /// If the buffers are in device memory: the GPU, and an event behind the last step's copies.
-    on_device: Option<(Arc<dyn Backend>, Box<dyn Event>)>,
+    /// The backend in whose memory the buffers lie, which is the host's if a GPU stages its pieces.
+    backend: Arc<dyn Backend>,
+    /// An event behind the last step's copies.
+    copied: Box<dyn Event>,
     /// The number of steps whose receives are posted and whose message is being gathered.
     begun: usize,
     /// The number of steps whose message has been sent.
@@ -101,15 +105,10 @@ impl Crystal {
     /// # Safety
     /// The spans are valid and disjoint, and no message uses them.
     unsafe fn copy(&self, mut pairs: impl Iterator<Item = [Span; 2]>) -> Result<()> {
-        let Some((backend, copied)) = &self.on_device else {
-            // SAFETY: the caller vouches that the spans are valid, disjoint and unused.
-            pairs.for_each(|[from, to]| unsafe { to.copy_from(from) });
-            return Ok(());
-        };
         // SAFETY: no message uses the spans now, and no later one does before the event is complete.
-        unsafe { backend.copy_all(StreamRole::Sending, &mut pairs) }?;
-        backend.record(&**copied, StreamRole::Sending)?;
-        backend.follow(StreamRole::Unpacking, StreamRole::Sending)
+        unsafe { self.backend.copy_all(StreamRole::Sending, &mut pairs) }?;
+        self.backend.record(&*self.copied, StreamRole::Sending)?;
+        self.backend.follow(StreamRole::Unpacking, StreamRole::Sending)
     }
 
     /// Posts the next step's receives, and gathers its message from this rank's pieces and from what
@@ -136,7 +135,7 @@ impl Crystal {
 
     /// Sends what the step has gathered, unless a GPU is still at it.
     fn try_send(&mut self, size: usize) -> Result<()> {
-        if !self.on_device.as_ref().map_or(Ok(true), |(_, copied)| copied.is_complete())? {
+        if !self.copied.is_complete()? {
             return Ok(());
         }
         if let Some((peer, elements)) = &self.route.steps[self.sent].send {
