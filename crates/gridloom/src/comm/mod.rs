@@ -36,7 +36,7 @@ pub(crate) use collectives::{
 pub(crate) use lifecycle::finalize_before_cuda;
 pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
 use messages::DeferredFree;
-pub(crate) use messages::{CollectiveFree, Transfers, Window};
+pub(crate) use messages::{CollectiveFree, OwnedTransfers, Transfers, Window};
 use network::{Network, mpi};
 use node::Pool;
 pub(crate) use node::{Node, Team};

@@ -1,17 +1,13 @@
 //! Small collectives for set-up: all-gather, broadcast, sum and barrier. They are built on
 //! point-to-point messages, so that they are the same on threads and MPI and notice a failed rank.
 
-use std::mem::ManuallyDrop;
-use std::ops::Range;
-
 use bytemuck::Pod;
 
 use crate::Result;
 use crate::comm::Communicator;
-use crate::comm::messages::Transfers;
+use crate::comm::messages::{OwnedTransfers, Transfers};
 use crate::comm::tags::{CollectiveKind, MOST_TAGGED_BYTES};
 use crate::comm::waiting::deadlock;
-use crate::memory::Span;
 
 /// The most bytes in one message, which keeps MPI's 32-bit counts from overflowing.
 const MESSAGE_CAP: usize = 1 << 30;
@@ -52,7 +48,7 @@ impl Communicator {
                 let more = held.min(size - held);
                 rounds.receive(held * each..(held + more) * each, (rank + held) % size)?;
                 rounds.send(0..more * each, (rank + size - held) % size)?;
-                rounds.complete()?;
+                rounds.wait(|| kind.activity())?;
             }
             Ok(())
         })?;
@@ -84,15 +80,15 @@ impl Communicator {
         if values.len() > most {
             return values.chunks_mut(most).try_for_each(|part| self.sum(part));
         }
-        let own = bytemuck::cast_slice(values);
-        let bytes = self.in_rounds(CollectiveKind::Sum, own, 2 * len, |rounds| {
+        let (kind, own) = (CollectiveKind::Sum, bytemuck::cast_slice(values));
+        let bytes = self.in_rounds(kind, own, 2 * len, |rounds| {
             for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
                 if !rank.is_multiple_of(2 * distance) {
                     rounds.send(0..len, rank - distance)?;
-                    rounds.complete()?;
+                    rounds.wait(|| kind.activity())?;
                 } else if rank + distance < size {
                     rounds.receive(len..2 * len, rank + distance)?;
-                    let (own, received) = rounds.complete()?.split_at_mut(len);
+                    let (own, received) = rounds.wait(|| kind.activity())?.split_at_mut(len);
                     for (own, received) in
                         own.as_chunks_mut().0.iter_mut().zip(received.as_chunks().0)
                     {
@@ -126,19 +122,16 @@ impl Communicator {
     /// For each flag, whether any rank has it set. Collective.
     pub(crate) fn any(&self, flags: &[bool]) -> Result<Vec<bool>> {
         let (rank, size, len) = (self.rank(), self.size(), flags.len());
-        let bytes =
-            self.in_rounds(CollectiveKind::Any, bytemuck::cast_slice(flags), 2 * len, |rounds| {
-                for distance in doublings(size) {
-                    rounds.receive(len..2 * len, (rank + distance) % size)?;
-                    rounds.send(0..len, (rank + size - distance) % size)?;
-                    let (known, received) = rounds.complete()?.split_at_mut(len);
-                    known
-                        .iter_mut()
-                        .zip(received)
-                        .for_each(|(known, received)| *known |= *received);
-                }
-                Ok(())
-            })?;
+        let kind = CollectiveKind::Any;
+        let bytes = self.in_rounds(kind, bytemuck::cast_slice(flags), 2 * len, |rounds| {
+            for distance in doublings(size) {
+                rounds.receive(len..2 * len, (rank + distance) % size)?;
+                rounds.send(0..len, (rank + size - distance) % size)?;
+                let (known, received) = rounds.wait(|| kind.activity())?.split_at_mut(len);
+                known.iter_mut().zip(received).for_each(|(known, received)| *known |= *received);
+            }
+            Ok(())
+        })?;
         Ok(bytes[..len].iter().map(|&flag| flag != 0).collect())
     }
 
@@ -148,16 +141,16 @@ impl Communicator {
         let slot = |index: usize| index * size_of::<T>()..(index + 1) * size_of::<T>();
         let values: Vec<T> = sends.iter().map(|&(_, value)| value).collect();
         let len = slot(sends.len() + senders.len()).start;
-        let bytes =
-            self.in_rounds(CollectiveKind::Tell, bytemuck::cast_slice(&values), len, |rounds| {
-                for (index, &peer) in senders.iter().enumerate() {
-                    rounds.receive(slot(sends.len() + index), peer)?;
-                }
-                for (index, &(peer, _)) in sends.iter().enumerate() {
-                    rounds.send(slot(index), peer)?;
-                }
-                rounds.complete().map(drop)
-            })?;
+        let kind = CollectiveKind::Tell;
+        let bytes = self.in_rounds(kind, bytemuck::cast_slice(&values), len, |rounds| {
+            for (index, &peer) in senders.iter().enumerate() {
+                rounds.receive(slot(sends.len() + index), peer)?;
+            }
+            for (index, &(peer, _)) in sends.iter().enumerate() {
+                rounds.send(slot(index), peer)?;
+            }
+            Ok(())
+        })?;
         Ok(bytemuck::pod_collect_to_vec(&bytes[slot(sends.len()).start..]))
     }
 
@@ -171,71 +164,37 @@ impl Communicator {
     fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
-        self.in_rounds(
-            CollectiveKind::Broadcast,
-            if place == 0 { bytes } else { &[] },
-            len,
-            |rounds| {
-                for informed in doublings(size) {
-                    if place < informed && place + informed < size {
-                        rounds.send(0..len, (root + place + informed) % size)?;
-                    } else if (informed..2 * informed).contains(&place) {
-                        rounds.receive(0..len, (root + place - informed) % size)?;
-                    }
-                    rounds.complete()?;
+        let (kind, first) = (CollectiveKind::Broadcast, if place == 0 { bytes } else { &[] });
+        self.in_rounds(kind, first, len, |rounds| {
+            for informed in doublings(size) {
+                if place < informed && place + informed < size {
+                    rounds.send(0..len, (root + place + informed) % size)?;
+                } else if (informed..2 * informed).contains(&place) {
+                    rounds.receive(0..len, (root + place - informed) % size)?;
                 }
-                Ok(())
-            },
-        )
+                rounds.wait(|| kind.activity())?;
+            }
+            Ok(())
+        })
     }
 
     /// Runs a collective's `algorithm` on a buffer of `len` bytes that begins with `first`, and
-    /// returns the buffer.
+    /// returns the buffer once all messages are complete.
     fn in_rounds(
         &self,
         kind: CollectiveKind,
         first: &[u8],
         len: usize,
-        algorithm: impl FnOnce(&mut Rounds) -> Result<()>,
+        algorithm: impl FnOnce(&mut OwnedTransfers<u8>) -> Result<()>,
     ) -> Result<Vec<u8>> {
-        let work = || {
-            let mut bytes = ManuallyDrop::new(crate::memory::zeros(len)?);
+        self.small_collective(kind, || {
+            let mut bytes = crate::memory::zeros(len)?;
             bytes[..first.len()].copy_from_slice(first);
-            let transfers = Transfers::new(self, kind.tag(), MESSAGE_CAP);
-            // MPI cannot cancel a send, so after a failure the bytes are never freed.
-            algorithm(&mut Rounds { memory: Span::of_mut(&mut bytes), transfers, kind })?;
-            Ok(ManuallyDrop::into_inner(bytes))
-        };
-        self.small_collective(kind, work)
-    }
-}
-
-/// A small collective's messages, from and into byte ranges of one buffer. The ranges of one round
-/// must not overlap, and the last round must be completed.
-struct Rounds {
-    memory: Span,
-    transfers: Transfers,
-    kind: CollectiveKind,
-}
-
-impl Rounds {
-    fn send(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        // SAFETY: `in_rounds` frees the buffer only after the last round, and only `complete` lends
-        // it out, when no message is pending.
-        unsafe { self.transfers.send(self.memory.part(bytes.clone()), bytes.len(), peer) }
-    }
-
-    fn receive(&mut self, bytes: Range<usize>, peer: usize) -> Result<()> {
-        // SAFETY: the buffer outlives the round and is not lent out during it, and no other message
-        // of the round uses this range.
-        unsafe { self.transfers.receive(self.memory.part(bytes), peer) }
-    }
-
-    /// Waits for the messages of this round, and lends out the buffer.
-    fn complete(&mut self) -> Result<&mut [u8]> {
-        self.transfers.wait(|| self.kind.activity())?;
-        // SAFETY: no message is left, and none can be posted during the loan.
-        Ok(unsafe { self.memory.as_mut_slice() })
+            let mut rounds =
+                OwnedTransfers::new(bytes, Transfers::new(self, kind.tag(), MESSAGE_CAP));
+            algorithm(&mut rounds)?;
+            rounds.wait(|| kind.activity()).map(std::mem::take)
+        })
     }
 }
 

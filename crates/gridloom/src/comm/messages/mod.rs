@@ -2,10 +2,12 @@
 //! freeing of what such methods allocate collectively.
 
 mod deferred_free;
+mod owned;
 mod transfers;
 mod window;
 
 pub(crate) use deferred_free::CollectiveFree;
 pub(super) use deferred_free::DeferredFree;
+pub(crate) use owned::OwnedTransfers;
 pub(crate) use transfers::Transfers;
 pub(crate) use window::Window;

@@ -167,7 +167,12 @@ impl Transfers {
 
     /// Whether everything posted so far has completed.
     pub fn test(&mut self) -> Result<bool> {
-        self.completed().map(|_| self.pending.is_empty())
+        self.completed().map(|_| self.is_idle())
+    }
+
+    /// Whether everything posted so far has been seen to complete.
+    pub(super) fn is_idle(&self) -> bool {
+        self.pending.is_empty()
     }
 
     /// The peers of the messages that may not have completed.

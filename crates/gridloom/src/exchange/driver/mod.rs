@@ -140,9 +140,7 @@ impl Exchange {
         self.tag.enter(variant)?;
         self.watch = None;
         if let Some(check) = &mut self.host_check {
-            // SAFETY: `drop` leaks the check of an unfinished run, and such a run poisons the
-            // communicator, so that no other begins.
-            unsafe { check.begin([variant, self.signature]) }?;
+            check.begin([variant, self.signature])?;
         }
         self.gpu.as_mut().map_or(Ok(()), |gpu| gpu.open(&self.state, lease))
     }
@@ -175,12 +173,8 @@ impl Exchange {
     }
 
     fn has_passed_host_check(&mut self) -> Result<bool> {
-        let Some(check) = &mut self.host_check else { return Ok(true) };
-        let is_complete = check.is_complete()?;
-        match is_complete.then(|| check.differing_peer()).flatten() {
-            Some(peer) => Err(self.tag.comm().report_variants(&self.name.activity("a run"), peer)),
-            None => Ok(is_complete),
-        }
+        let mismatch = |peer| self.tag.comm().report_variants(&self.name.activity("a run"), peer);
+        self.host_check.as_mut().map_or(Ok(true), |check| check.has_passed(mismatch))
     }
 
     /// Advances until the exchange is complete. A report of a deadlock calls the exchange `step`.
