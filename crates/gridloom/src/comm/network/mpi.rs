@@ -162,12 +162,7 @@ pub(crate) fn abort_job(runtime: &Runtime, cause: &str) -> ! {
     unsafe { libc::fflush(std::ptr::null_mut()) };
     print_line(&format!("ending the job: {cause}"));
     // MPICH's launcher drops the output that it has not read when it hears that a job ends.
-    let is_unread = || {
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: the call writes one integer, or fails.
-        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut bytes) };
-        bytes > 0
-    };
+    let is_unread = || rustix::io::ioctl_fionread(std::io::stderr()).is_ok_and(|bytes| bytes > 0);
     let start = Instant::now();
     while is_unread() && start.elapsed() < OUTPUT_TIMEOUT {
         sleep(Duration::from_millis(1));

@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use gridloom_mpi::loaded;
 use libloading::os::unix::Library as SharedObject;
 use parking_lot::Mutex;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// With none of these set, OpenMP leaves its threads unbound.
 const OPENMP_BINDINGS: [&str; 4] =
@@ -45,17 +46,16 @@ impl CoreMask {
     /// The calling thread's mask. If the kernel does not tell, it has all cores, so that ranks
     /// share them evenly.
     fn of_this_thread() -> CoreMask {
-        let mut mask = CoreMask::ALL;
-        // SAFETY: the call writes at most the given size, which is that of `mask`.
-        unsafe { libc::sched_getaffinity(0, size_of::<CoreMask>(), (&raw mut mask).cast()) };
-        mask
+        let Ok(set) = sched_getaffinity(None) else { return CoreMask::ALL };
+        (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).collect()
     }
 
     /// Lets the calling thread run on these cores. If the kernel refuses, the thread stays as it
     /// is.
     pub fn bind_this_thread(&self) {
-        // SAFETY: the call reads at most the given size, which is that of `self`.
-        unsafe { libc::sched_setaffinity(0, size_of::<CoreMask>(), self.0.as_ptr().cast()) };
+        let mut set = CpuSet::new();
+        self.cores().for_each(|core| set.set(core));
+        let _ = sched_setaffinity(None, &set);
     }
 
     pub(super) fn has(&self, core: usize) -> bool {

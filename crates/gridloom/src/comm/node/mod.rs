@@ -5,11 +5,13 @@ mod pool;
 mod team;
 
 use std::os::unix::fs::MetadataExt;
-use std::{fs, io, process};
+use std::{fs, process};
 
 use bytemuck::{Pod, Zeroable};
 use gridloom_mpi::Launcher;
 use parking_lot::Mutex;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 pub(super) use cores::process_cores;
 use cores::{CoreMask, node_cores};
@@ -98,11 +100,8 @@ impl Node {
     /// A rank of this node whose process is gone. Unlike `mpirun`, `srun` can leave the other ranks
     /// of a killed one running. It costs a system call for each rank.
     pub fn dead_rank(&self) -> Option<usize> {
-        let is_gone = |process| {
-            // SAFETY: signal 0 sends nothing, and only asks whether the process exists.
-            let has_failed = unsafe { libc::kill(process, 0) } != 0;
-            has_failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
-        };
+        let is_gone =
+            |process| Pid::from_raw(process).map(test_kill_process) == Some(Err(Errno::SRCH));
         self.processes.iter().find(|&&(_, process)| is_gone(process)).map(|&(rank, _)| rank)
     }
 

@@ -1,28 +1,27 @@
 //! Named shared memory. A segment has no pages while it has a name, so a job that dies leaves no
 //! memory behind.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
+
+use rustix::shm::{self, Mode, OFlags};
 
 use crate::memory::Buffer;
 
 /// Removes a segment's name when dropped; its memory lasts as long as someone maps it.
-pub(super) struct Name(CString);
+pub(super) struct Name(String);
 
 impl Drop for Name {
     fn drop(&mut self) {
-        // SAFETY: the name is a C string that outlives the call.
-        unsafe { libc::shm_unlink(self.0.as_ptr()) };
+        let _ = shm::unlink(&self.0);
     }
 }
 
 /// Makes a segment that must not be touched before [`reserve`].
 pub(super) fn create(name: &str, len: usize) -> io::Result<(Name, File, Buffer)> {
-    let name = CString::new(name)?;
-    let file = open(&name, libc::O_CREAT | libc::O_EXCL)?;
-    let name = Name(name);
+    let file = open(name, OFlags::CREATE | OFlags::EXCL)?;
+    let name = Name(name.into());
     file.set_len(len as u64)?;
     let buffer = Buffer::map(&file)?.counted();
     Ok((name, file, buffer))
@@ -43,15 +42,9 @@ pub(super) fn reserve(file: &File, len: usize) -> io::Result<()> {
 
 /// Maps a segment that another rank has created.
 pub(super) fn attach(name: &str) -> io::Result<Buffer> {
-    Buffer::map(&open(&CString::new(name)?, 0)?)
+    Buffer::map(&open(name, OFlags::empty())?)
 }
 
-fn open(name: &CString, flags: libc::c_int) -> io::Result<File> {
-    // SAFETY: the name is a C string, and a descriptor that comes back has no other owner.
-    unsafe {
-        match libc::shm_open(name.as_ptr(), libc::O_RDWR | flags, 0o600) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
+fn open(name: &str, flags: OFlags) -> io::Result<File> {
+    Ok(shm::open(name, OFlags::RDWR | flags, Mode::RUSR | Mode::WUSR)?.into())
 }

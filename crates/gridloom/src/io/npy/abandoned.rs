@@ -30,11 +30,10 @@ pub(super) fn locked_prefix(folder: &Path) -> io::Result<String> {
 
 /// Takes a draft's lock until `file` is closed, and says whether that worked. It does not wait.
 pub(super) fn try_lock(file: &File) -> bool {
-    // SAFETY: `flock` holds only integers, for which zero is valid.
-    let mut first_byte: libc::flock = unsafe { std::mem::zeroed() };
     // Only one byte is locked, since a lock on the whole file would entitle an NFS client to write
     // back whole pages.
-    (first_byte.l_type, first_byte.l_len) = (libc::F_WRLCK as _, 1);
+    let l_type = libc::F_WRLCK as _;
+    let first_byte = libc::flock { l_type, l_whence: 0, l_start: 0, l_len: 1, l_pid: 0 };
     // SAFETY: the descriptor is open, and this command takes a pointer to a `flock`.
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &first_byte) == 0 }
 }

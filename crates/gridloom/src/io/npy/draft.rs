@@ -3,14 +3,13 @@
 //! Where the file system allows, a draft has no name until it needs one, so that even a job that is
 //! killed leaves nothing behind. A later save removes what does stay; see [`super::abandoned`].
 
-use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, linkat};
 use tempfile::TempPath;
 
 use super::abandoned::{PREFIX, locked_prefix, try_lock};
@@ -105,11 +104,5 @@ fn through_descriptor(file: &File) -> PathBuf {
 
 /// Makes a hard link. Unlike `fs::hard_link`, this follows a symbolic link at `from`.
 fn link(from: &Path, to: &Path) -> io::Result<()> {
-    let [from, to] = [from, to].map(|path| CString::new(path.as_os_str().as_bytes()));
-    let (from, to, here) = (from?, to?, libc::AT_FDCWD);
-    // SAFETY: both paths are C strings that outlive the call.
-    match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    Ok(linkat(CWD, from, CWD, to, AtFlags::SYMLINK_FOLLOW)?)
 }
