@@ -1,4 +1,4 @@
-//! The state of an exchange, through which alone the driver and a transport work together.
+//! The state of an exchange, which the driver and a transport both update.
 
 use super::messages::{BufferKind, MessageProgress, Messages};
 use super::mode::Mode;

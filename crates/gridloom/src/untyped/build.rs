@@ -182,7 +182,9 @@ fn fft(
     }
     match arguments.take("output") {
         Some(Value::Layout(layout)) => fft.output = Some(*layout),
-        Some(Value::Text(text)) if text.to_string_lossy().trim().eq_ignore_ascii_case("input") => fft.output_like_input = true,
+        Some(Value::Text(text)) if text.to_string_lossy().trim().eq_ignore_ascii_case("input") => {
+            fft.output_like_input = true
+        }
         Some(_) => return Err(wrong_kind("output", "a layout, or \"input\"")),
         None => {}
     }
