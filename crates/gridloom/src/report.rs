@@ -22,7 +22,7 @@ use crate::{Method, Permutation, Schedule};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Report {
-    /// Those of the forward direction in order, then those of the way back.
+    /// The exchanges of the forward direction in order, then those of the way back.
     pub exchanges: Vec<ExchangeReport>,
     /// This rank's time in each stage over all runs, if
     /// [`time_stages`](crate::Options::time_stages) is on.
@@ -40,13 +40,13 @@ pub struct Report {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ExchangeReport {
-    /// Which one it is.
+    /// The exchange's name, such as "forward exchange 2".
     pub name: String,
-    /// Never `Auto`.
+    /// How its messages travel. Never `Auto`.
     pub method: Method,
-    /// Never `Auto`.
+    /// The order of packing, sending and unpacking. Never `Auto`.
     pub schedule: Schedule,
-    /// Never `Auto`.
+    /// Which side changes the memory order. Never `Auto`.
     pub permutation: Permutation,
     /// Whether its point-to-point messages use persistent requests.
     pub persistent_requests: bool,
@@ -58,7 +58,7 @@ pub struct ExchangeReport {
     pub messages: usize,
     /// The bytes of other ranks' data that the crystal router has it pass on in a run.
     pub forwarded_bytes: usize,
-    /// Whether some of it goes from a GPU through host memory.
+    /// Whether some of the data goes from a GPU through host memory.
     pub is_staged: bool,
     /// Raw bytes over bytes sent, in all runs so far that compressed something.
     pub compression_ratio: Option<f64>,
@@ -68,9 +68,9 @@ pub struct ExchangeReport {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct StageTime {
-    /// Which one it is.
+    /// The stage's name, such as "forward: pack".
     pub name: String,
-    /// The sum.
+    /// The time of all runs together.
     pub time: Duration,
 }
 
@@ -94,9 +94,9 @@ pub struct TuningTrial {
     pub candidate: String,
     /// The slowest rank's time for a run in each direction; none if it declined.
     pub times: Vec<Duration>,
-    /// How often it was timed. A clear loser is timed once.
+    /// How often the candidate was timed. A clear loser is timed once.
     pub repeats: usize,
-    /// For which directions it won, or why it declined.
+    /// For which directions the candidate won, or why it declined.
     pub outcome: String,
 }
 

@@ -18,7 +18,7 @@ pub(super) type Pair = (Located, Located);
 /// What becomes of the target of each pair.
 #[derive(Clone, Copy)]
 pub(super) enum Effect {
-    /// It takes the source's values. One that `exceeds_cache` is too large for a core's caches.
+    /// The target takes the source's values. `exceeds_cache` says that it is too large for a core's caches.
     Copy {
         exceeds_cache: bool,
     },

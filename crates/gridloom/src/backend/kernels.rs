@@ -63,7 +63,7 @@ pub(crate) enum Part<'a> {
     Whole,
     /// A chunk of an exchange, which fills these pieces of the target.
     Chunk(usize, &'a [PieceId]),
-    /// These pieces of the source, which have just arrived.
+    /// The listed pieces of the source, which have just arrived.
     Arrived(&'a [PieceId]),
     /// One of the pass's [slices](Kernels::slices).
     Slice(usize),

@@ -83,7 +83,7 @@ impl<'a> RunArrays<'a> {
         )
     }
 
-    /// The same from raw memory.
+    /// A source and a target in raw memory, that each hold all their fields.
     ///
     /// # Safety
     /// Both are as [`Borrowed::from_raw`] needs.

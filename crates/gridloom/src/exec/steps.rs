@@ -67,7 +67,7 @@ pub(crate) struct Steps {
 pub(crate) struct ProgramSpec {
     pub interface: Interface,
     pub passes: Vec<NamedPass>,
-    /// Those of the forward direction in order, and then those of the way back.
+    /// The exchanges of the forward direction in order, and then those of the way back.
     pub exchanges: Vec<NamedExchange>,
     /// The backward list is empty if the operation has no way back.
     pub steps: ByDirection<Steps>,

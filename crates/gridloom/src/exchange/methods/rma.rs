@@ -67,7 +67,7 @@ fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> 
 }
 
 struct Rma {
-    /// It comes before the window, so that it is dropped first.
+    /// A GPU's registration of the window. It is declared first, so that it is dropped before the window.
     _pinned: Option<Registration>,
     window: Window,
     /// Room for one [`Notice`] for each sent piece, and then for each received piece.

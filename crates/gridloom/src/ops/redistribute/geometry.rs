@@ -18,7 +18,7 @@ pub(super) struct Geometry {
     /// This rank's source layout, and then its target layout.
     pub layouts: [Layout; 2],
     /// The source boxes of all ranks, and then their target boxes.
-    pub holdings: [Decomposition; 2],
+    pub decompositions: [Decomposition; 2],
     /// Why the plan has no reverse, if the targets overlap or leave out points of the source.
     pub no_reverse: Option<Error>,
 }
@@ -34,9 +34,9 @@ impl Geometry {
             ByAxis(source),
             ByAxis(target)
         );
-        let holdings =
+        let decompositions =
             [Decomposition::gather(&layouts[0], comm)?, Decomposition::gather(&layouts[1], comm)?];
-        let ([sources, targets], rank) = (&holdings, comm.rank());
+        let ([sources, targets], rank) = (&decompositions, comm.rank());
         sources.require_disjoint(comm, "the source")?;
         sources.require_covering(comm, layouts[1].region(), |gap| {
             format!("rank {rank} wants {gap}, which no rank's source holds")
@@ -52,7 +52,7 @@ impl Geometry {
                 other.err().map(|why| why.kind().error(format!("the plan has no reverse: {why}")))
             }
         };
-        Ok(Geometry { layouts, holdings, no_reverse })
+        Ok(Geometry { layouts, decompositions, no_reverse })
     }
 }
 
@@ -125,7 +125,7 @@ impl Pencils {
         Geometry {
             layouts: [0, 1]
                 .map(|side| Layout::of_rank(self.shape, &partitions[side], rank, order(side))),
-            holdings: [0, 1]
+            decompositions: [0, 1]
                 .map(|side| Decomposition::of(self.shape, &partitions[side], order(side))),
             no_reverse: None,
         }

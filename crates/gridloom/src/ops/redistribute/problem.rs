@@ -104,7 +104,7 @@ impl Tunable for RedistributeProblem {
         {
             let (mode, [source, target]) =
                 (choices.modes[0][direction], direction.source_and_target(operands));
-            let boxes = direction.source_and_target(geometry.holdings.each_ref());
+            let boxes = direction.source_and_target(geometry.decompositions.each_ref());
             let messages =
                 self.reshape.exchange_spec(context, boxes, [source.patch, target.patch], mode)?;
             let exchange = spec.add_exchange(NamedExchange {
