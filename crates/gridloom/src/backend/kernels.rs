@@ -133,15 +133,12 @@ impl<'a> BufferMemory<'a> {
     }
 }
 
-impl<'a> MessageMemory<'a> {
-    /// A piece's points, and the memory of each of its fields.
-    pub fn piece(
-        self,
-        (message, index): PieceId,
-    ) -> (&'a Patch, impl Iterator<Item = Span> + Clone + use<>) {
-        let message = &self.messages[message];
-        let place = self.places[message.first_piece + index];
-        (&message.pieces[index], place.split(self.most_fields).take(self.fields))
+impl MessageMemory<'_> {
+    /// The memory of one field of a piece.
+    pub fn field(&self, (message, index): PieceId, field: usize) -> Span {
+        let place = self.places[self.messages[message].first_piece + index];
+        let bytes = place.len() / self.most_fields;
+        place.part(field * bytes..(field + 1) * bytes)
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::transform::{DenseTransform, TransformSpec};
 use super::{CudaBackend, part_of};
 use crate::Result;
-use crate::backend::copies::{Copier, Effect, Pair, SharedList, copy_blocks, move_boxes};
+use crate::backend::copies::{Copier, Effect, Pairs, copy_blocks, move_boxes};
 use crate::backend::{
     BlockOperation, FoldPass, FoldTarget, Kernels, Lowering, Part, Pass, PassMemory,
 };
@@ -20,6 +20,8 @@ use crate::memory::{Span, TryGrow};
 pub(super) struct CudaKernels {
     backend: Arc<CudaBackend>,
     moves: MoveKernels,
+    /// The boxes of one launch. The list is kept so that later runs need not allocate it.
+    listed_moves: Mutex<Vec<Move>>,
     passes: Vec<(Pass, Kernel)>,
     /// One for each spec that some pass has, since cuFFT's plans are costly.
     transforms: Vec<(TransformSpec, DenseTransform)>,
@@ -67,7 +69,13 @@ impl CudaKernels {
         }
         let tuned = |shape| MoveKernels::load(gpu, Some((permuted_bytes, shape)));
         let moves = lowering.tiling.shape.map(Into::into).map_or(Ok(backend.kernels), tuned)?;
-        Ok(CudaKernels { backend, moves, passes: lowered, transforms })
+        Ok(CudaKernels {
+            backend,
+            moves,
+            listed_moves: Mutex::default(),
+            passes: lowered,
+            transforms,
+        })
     }
 
     /// # Safety
@@ -150,7 +158,7 @@ struct CudaCopier<'a> {
 }
 
 impl Copier for CudaCopier<'_> {
-    unsafe fn apply(&self, pairs: impl SharedList<Pair>, effect: Effect) {
+    unsafe fn apply(&self, pairs: Pairs, effect: Effect) {
         let (size, CudaKernels { backend, moves: kernels, .. }) =
             (self.element_bytes, self.kernels);
         let action = match effect {
@@ -158,19 +166,22 @@ impl Copier for CudaCopier<'_> {
             Effect::Add(dtype) => Action::Add(part_of(dtype)),
             Effect::Zero => Action::Zero,
         };
-        let moves =
-            pairs.filter(|(_, to)| !to.selection.lengths.contains(&0)).map(move |(from, to)| {
-                let from = if action == Action::Zero { to } else { from };
-                let (source, target) = (&from.selection, &to.selection);
-                let mut one = Move::run(from.start(size).addr(), to.start(size).addr(), size);
-                for level in Loops::new(&source.lengths, &source.strides, &target.strides).levels()
-                {
-                    one.repeat(level.count, level.from * size, level.to * size);
-                }
-                one
-            });
+        let mut moves = self.kernels.listed_moves.lock();
+        moves.clear();
+        pairs(&mut |from, to| {
+            if to.selection.lengths.contains(&0) {
+                return;
+            }
+            let from = if action == Action::Zero { to } else { from };
+            let (source, target) = (&from.selection, &to.selection);
+            let mut one = Move::run(from.start(size).addr(), to.start(size).addr(), size);
+            for level in Loops::new(&source.lengths, &source.strides, &target.strides).levels() {
+                one.repeat(level.count, level.from * size, level.to * size);
+            }
+            moves.push(one);
+        });
         // SAFETY: the caller lends the memories, and `start` has checked that each box lies within its own.
-        backend.submit(|stream| unsafe { kernels.launch(stream, moves, action) });
+        backend.submit(|stream| unsafe { kernels.launch(stream, moves.iter().copied(), action) });
     }
 }
 

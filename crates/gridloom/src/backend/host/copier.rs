@@ -6,7 +6,7 @@ use gridloom_kernels::copy::TileCopier;
 use gridloom_kernels::{LEAST_BYTES_PER_THREAD, Located, fence, fold};
 use parking_lot::Mutex;
 
-use crate::backend::copies::{Copier, Effect, Pair, SharedList};
+use crate::backend::copies::{Copier, Effect, Pairs};
 use crate::comm::Team;
 use crate::geometry::{Selection, filled};
 use crate::memory::{Buffer, Span};
@@ -23,7 +23,7 @@ pub(super) struct HostCopier<'a> {
 }
 
 impl Copier for HostCopier<'_> {
-    unsafe fn apply(&self, pairs: impl SharedList<Pair>, effect: Effect) {
+    unsafe fn apply(&self, pairs: Pairs, effect: Effect) {
         // SAFETY: the caller lends the boxes, whose tiles are disjoint, and each buffer is one thread's.
         self.for_each_tile(pairs, |from, to, buffer| unsafe {
             match effect {
@@ -44,32 +44,29 @@ impl Copier for HostCopier<'_> {
 
 impl HostCopier<'_> {
     /// Calls `visit` with both sides of each tile, and with the buffer of the thread that took it.
-    fn for_each_tile(
-        &self,
-        pairs: impl SharedList<Pair>,
-        visit: impl Fn(&Located, &Located, Span) + Sync,
-    ) {
+    fn for_each_tile(&self, pairs: Pairs, visit: impl Fn(&Located, &Located, Span) + Sync) {
         let next = AtomicUsize::new(0);
         let work = |thread: usize| {
             let buffer = self.tile_buffers.get(thread).map(Mutex::lock);
             let buffer = buffer.as_ref().map_or(Span::EMPTY, |buffer| buffer.span());
             // Tiles are numbered through all pairs, and every thread walks the whole list.
             let (mut taken, mut passed) = (next.fetch_add(1, Relaxed), 0);
-            for (from, to) in pairs.clone() {
+            pairs(&mut |from, to| {
                 let tiles = self.kernel.tiles(&from.selection, &to.selection);
                 while let Some(tile) = tiles.get(taken - passed) {
                     visit(&from.tile(&tile), &to.tile(&tile), buffer);
                     taken = next.fetch_add(1, Relaxed);
                 }
                 passed += tiles.len();
-            }
+            });
             fence();
         };
         if self.threads == 1 {
             return work(0);
         }
-        let volume = |(from, _): Pair| from.selection.lengths.iter().product::<usize>();
-        let bytes = pairs.clone().map(volume).sum::<usize>() * self.kernel.element_bytes();
+        let mut points = 0;
+        pairs(&mut |from, _| points += from.selection.lengths.iter().product::<usize>());
+        let bytes = points * self.kernel.element_bytes();
         self.team.lock().run((bytes / LEAST_BYTES_PER_THREAD).clamp(1, self.threads), &work);
     }
 }

@@ -66,8 +66,9 @@ fn runs(
 ) -> impl Iterator<Item = Span> + Clone {
     let pieces = 0..messages.messages[message].pieces.len();
     pieces.flat_map(move |index| {
-        let (piece, fields) = messages.memory().piece((message, index));
-        fields.map(move |place| place.part(0..piece.end() * element_bytes))
+        let (memory, bytes) =
+            (messages.memory(), messages.messages[message].pieces[index].end() * element_bytes);
+        (0..memory.fields).map(move |field| memory.field((message, index), field).part(0..bytes))
     })
 }
 
