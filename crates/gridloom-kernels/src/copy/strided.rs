@@ -83,7 +83,7 @@ impl StridedCopier {
     /// Copies the elements that two nested loops reach.
     ///
     /// # Safety
-    /// Those elements are valid on both sides, which do not overlap.
+    /// The elements that the loops reach are valid on both sides, which do not overlap.
     /// Nobody else writes the source or uses the target.
     #[inline]
     pub unsafe fn copy_plane(&self, from: *const u8, to: *mut u8, [a, b]: [Loop; 2]) {

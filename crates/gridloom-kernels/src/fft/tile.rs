@@ -185,7 +185,7 @@ impl TileBuffer {
     /// it. The copy uses non-temporal stores if it `streams`.
     ///
     /// # Safety
-    /// Those lines are valid and fit in the buffer, which is from [`Self::placed`]. Nobody else
+    /// The lines are valid and fit in the buffer, which is from [`Self::placed`]. Nobody else
     /// writes the source or uses the target.
     pub unsafe fn transfer<const LOAD: bool>(
         &self,
