@@ -22,7 +22,7 @@ pub(crate) const INBOX_SLOTS: usize = 2;
 
 /// Staging memory that several plans of one rank can share. Cloning gives the same workspace.
 ///
-/// It grows to what the largest of its plans needs. Those plans cannot be in flight together, and
+/// A workspace grows to what its largest plan needs. Its plans cannot be in flight together, and
 /// all ranks must give the same plans the same workspace.
 ///
 /// ```

@@ -103,7 +103,7 @@ impl Partition {
     }
 
     /// The number of ranks that a rank exchanges data with on the way to `other`, itself included.
-    /// It is exact for a transpose, and otherwise estimated from the sizes of the boxes.
+    /// The number is exact for a transpose, and otherwise estimated from the sizes of the boxes.
     pub fn group_size(&self, other: &Partition, shape: &[usize]) -> usize {
         if let (Partition::Grid(ours), Partition::Grid(theirs)) = (self, other)
             && let Some(ranks) = ours.group_size(theirs)
