@@ -4,9 +4,6 @@
 use gridloom_base::geometry::{Dims, Patch, Region, adjusted_strides, spread_stride, widened};
 use gridloom_base::memory::CACHE_LINE;
 
-/// More lines side by side than this are no better for filling vectors.
-const ENOUGH_LINES: usize = 8;
-
 /// The shape, order and size class of the memory on one side of a sweep or a pass.
 #[derive(Debug, Clone, Copy)]
 pub struct PassBuffer {
@@ -30,28 +27,10 @@ impl PassBuffer {
         axes.filter(|&axis| self.count[axis] > 1)
     }
 
-    /// Of two sides, the one on which lines along `axis` are not contiguous, if either. Its order
-    /// decides which lines go together.
-    pub(crate) fn strided<'a>(
-        axis: usize,
-        source: &'a PassBuffer,
-        target: &'a PassBuffer,
-    ) -> &'a PassBuffer {
-        if source.fastest_axes().next() == Some(axis) { target } else { source }
-    }
-
-    /// The axis across which lines along `axis` are taken together: the fastest with enough of them
-    /// to fill a vector, or else the one with the most.
-    pub(crate) fn across(&self, axis: usize) -> Option<usize> {
-        let others = self.fastest_axes().filter(|&other| other != axis);
-        others.min_by_key(|&other| ENOUGH_LINES.saturating_sub(self.count[other]))
-    }
-
-    /// This side with `axes` moved to the fast end of its order.
-    pub(crate) fn with_fastest(mut self, axes: &[usize]) -> PassBuffer {
-        self.order.retain(|axis| !axes.contains(axis));
-        self.order.extend_from_slice(axes);
-        self
+    /// The axes of more than one point that are faster than `axis`, fastest first.
+    pub(crate) fn faster_than(&self, axis: usize) -> Dims {
+        let faster = self.order.iter().rev().copied().take_while(|&other| other != axis);
+        faster.filter(|&other| self.count[other] > 1).collect()
     }
 
     /// Widens `extent` so that it covers contiguous runs of `run_bytes` here, or of as much as
@@ -67,12 +46,13 @@ impl PassBuffer {
         }
     }
 
-    /// The strides and the size in bytes of a buffer for this box, with rows spread over the cache
-    /// sets.
-    pub(crate) fn buffer(&self) -> (Dims, usize) {
+    /// The strides and the size in bytes of a buffer for this box. The strides of the axes that
+    /// `are_spread` are padded, so that a line along one of them does not fall into one cache set.
+    pub(crate) fn buffer(&self, are_spread: &[usize]) -> (Dims, usize) {
         let cache_line = CACHE_LINE.div_ceil(self.element_bytes);
-        let strides = adjusted_strides(&self.count, &self.order, |_, stride| {
-            if stride / cache_line < 4 { stride } else { spread_stride(stride, cache_line) }
+        let strides = adjusted_strides(&self.count, &self.order, |axis, stride| {
+            let is_spread = stride / cache_line >= 4 && are_spread.contains(&axis);
+            if is_spread { spread_stride(stride, cache_line) } else { stride }
         });
         let whole = Region::whole(&self.count);
         let elements = Patch::new(whole, strides).select(&whole).end();

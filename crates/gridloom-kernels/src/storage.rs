@@ -1,6 +1,6 @@
 //! Where the elements of a rank's box lie: in one array, or spread over the pieces of messages.
 
-use gridloom_base::geometry::{Loops, Message, Patch, Region, Selection};
+use gridloom_base::geometry::{Message, Patch, Region, Selection};
 use gridloom_base::memory::Span;
 
 /// The memory that a pass reads or writes, as patches that do not overlap.
@@ -8,8 +8,9 @@ use gridloom_base::memory::Span;
 pub enum Storage<'a> {
     /// One patch of an array.
     Array(&'a Patch, Span),
-    /// Two patches of one array: the low and the high modes of a padded axis.
-    Halves(&'a [Patch; 2], Span),
+    /// Complex elements in two arrays of reals, whose offsets and strides count reals. A half
+    /// spectrum lies like this while it borrows the memory of its real field, which is too small.
+    InReals([(&'a Patch, Span); 2]),
     /// The pieces of messages, each in its own memory.
     Messages {
         /// The messages, which say what points each piece holds.
@@ -57,43 +58,27 @@ impl Located {
         let bytes = first * element_bytes..end * element_bytes;
         self.memory.part(bytes).start()
     }
-
-    /// Zeroes the elements.
-    ///
-    /// # Safety
-    /// The memory is live host memory, and nobody else uses these elements.
-    pub(crate) unsafe fn clear(&self, element_bytes: usize) {
-        let Selection { lengths, strides, .. } = &self.selection;
-        if lengths.contains(&0) {
-            return;
-        }
-        let (start, mut loops) = (self.start(element_bytes), Loops::new(lengths, strides, strides));
-        let run = loops.take(|level| level.to == 1).map_or(1, |level| level.count);
-        for (offset, _) in loops.offsets() {
-            // SAFETY: the caller lends the elements, and `start` has checked their bounds.
-            unsafe { start.add(offset * element_bytes).write_bytes(0, run * element_bytes) };
-        }
-    }
 }
 
 impl Storage<'_> {
-    /// Calls `visit` with each part of `region` that lies in one patch.
+    /// The bytes that a stride of 1 stands for, with elements of `element_bytes`.
     #[inline]
-    pub(crate) fn for_each_part(&self, region: &Region, mut visit: impl FnMut(&Region, Located)) {
-        let mut meet = |patch: &Patch, memory: Span| {
-            if let Some(part) = patch.region.intersect(region) {
-                visit(&part, Located::new(memory, patch, &part));
-            }
-        };
+    pub(crate) fn stride_bytes(&self, element_bytes: usize) -> usize {
+        if let Storage::InReals(_) = self { element_bytes / 2 } else { element_bytes }
+    }
+
+    /// Calls `visit` with each patch that may overlap `region`, and with its memory.
+    #[inline]
+    pub(crate) fn for_each_patch(&self, region: &Region, mut visit: impl FnMut(&Patch, Span)) {
         match *self {
-            Storage::Array(patch, memory) => meet(patch, memory),
-            Storage::Halves(patches, memory) => patches.iter().for_each(|half| meet(half, memory)),
+            Storage::Array(patch, memory) => visit(patch, memory),
+            Storage::InReals(parts) => parts.into_iter().for_each(|(at, memory)| visit(at, memory)),
             Storage::Messages { messages, places, field: (field, room) } => {
                 for message in messages {
                     for index in message.pieces_near(region) {
                         let place = places[message.first_piece + index];
-                        let each = place.len() / room;
-                        meet(&message.pieces[index], place.part(field * each..(field + 1) * each));
+                        let each = if room == 1 { place.len() } else { place.len() / room };
+                        visit(&message.pieces[index], place.part(field * each..(field + 1) * each));
                     }
                 }
             }

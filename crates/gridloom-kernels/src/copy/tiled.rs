@@ -65,7 +65,7 @@ impl TileCopier {
             is_streamed: exceeds_cache,
         };
         let permutes = || side(from).fastest_axes().next() != side(to).fastest_axes().next();
-        let staged = (exceeds_cache && permutes()).then(|| side(to).buffer());
+        let staged = (exceeds_cache && permutes()).then(|| side(to).buffer(&to.selection.order()));
         let mut from = *from;
         // SAFETY: the caller lends both tiles and the buffer, which do not overlap.
         unsafe {

@@ -1,5 +1,7 @@
-//! The interface between a sweep and the kernels: a batch of lines, and the transform that takes
-//! it.
+//! The interface between a sweep and the kernels: what to do to each line, and the transform that
+//! does it.
+
+use std::ops::Range;
 
 use gridloom_base::memory::Span;
 use gridloom_base::{Direction, Kind};
@@ -7,79 +9,33 @@ use rustfft::FftNum;
 
 use super::axis::Axis;
 use super::fourier::Fourier;
-use super::panel::{LineSegment, Origin};
-use super::prefetcher::Prefetcher;
+use super::panel::Panel;
+use super::scratch::ScratchSize;
 use super::trig::Trig;
-
-/// Where the lines of a tile lie: at `origin` in the segments of a panel or a tile buffer.
-#[derive(Debug)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
-pub(super) struct Lines<'a> {
-    pub segments: &'a [LineSegment],
-    pub origin: Origin,
-    /// Whether each line is contiguous in each segment. Otherwise the lines lie side by side, with
-    /// room for a whole number of vectors, and all segments have the same line and row strides.
-    pub are_contiguous: bool,
-    /// For lines side by side, the address of every point of the panel's first line.
-    pub addresses: &'a [usize],
-    /// Whether to write with non-temporal stores. The lines are then contiguous, and consist of
-    /// whole cache lines.
-    pub streams: bool,
-}
-
-impl Lines<'_> {
-    /// The bytes from the panel's first line to `line` of this tile, in `segment`.
-    #[inline(always)]
-    pub fn distance(&self, segment: &LineSegment, line: usize) -> usize {
-        segment.distance(self.origin) + line * segment.line_stride
-    }
-
-    /// The address at which `line` of this tile begins in the first segment.
-    #[inline(always)]
-    pub fn start(&self, line: usize) -> *mut u8 {
-        (self.segments[0].start + self.distance(&self.segments[0], line)) as *mut u8
-    }
-}
-
-/// The lines of one call to a transform. It is passed by reference, since copying what has just
-/// been written stalls a processor until all its earlier stores are done.
-#[derive(Debug)]
-pub(super) struct Batch<'a> {
-    pub from: Lines<'a>,
-    pub to: Lines<'a>,
-    pub lines: usize,
-    pub scratch: Span,
-}
+use crate::pass_buffer::PassBuffer;
 
 /// A one-dimensional transform with its element types erased, so that nothing above it is generic.
+/// It takes lines in any layout.
 pub(super) trait LineTransform: Send + Sync {
-    /// How many lines a vector holds. `None` means one line at a time, and each line must then be
-    /// contiguous and in one segment.
-    fn lanes(&self) -> Option<usize>;
+    fn scratch_size(&self) -> ScratchSize;
 
-    /// Whether a transform with lanes also takes contiguous lines, in segments of at least a cache
-    /// line. Real lines must be in one segment.
-    fn can_transpose(&self) -> bool {
-        true
-    }
-
-    fn scratch_bytes(&self) -> usize;
-
-    /// Transforms the batch, and issues some of the prefetches on the way.
+    /// Transforms all lines of `panel`.
     ///
     /// # Safety
-    /// The lines are valid, aligned for their elements, and in a layout that this transform takes.
-    /// The scratch has `scratch_bytes`, aligned to a cache line. Nothing overlaps, except that a
-    /// transform with lanes may write its lines over themselves.
-    unsafe fn apply(&self, batch: &Batch, prefetcher: &mut Prefetcher);
+    /// The lines are valid and aligned for their elements, and their segments hold each stored
+    /// point once. `work` and `addresses` are as large as `scratch_size` says, and `work` is aligned
+    /// to a cache line. Nothing overlaps, except that a line may be written over itself.
+    unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]);
 }
 
-/// What to do to each line.
+/// What to do to each line of a block, and how the block lies before and after.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct LineSpec {
     pub axis: Axis,
-    /// The size of the input's elements.
-    pub element_bytes: usize,
+    /// The index of the transformed axis.
+    pub along: usize,
+    pub source: PassBuffer,
+    pub target: PassBuffer,
     pub direction: Direction,
     /// Each line is divided by this power of its period.
     pub scale_power: f64,
@@ -96,5 +52,22 @@ impl LineSpec {
         }
         let fourier = Fourier { length: axis.points, is_real: axis.is_halved, direction };
         (fourier, (axis.points as f64).powf(-scale_power), None)
+    }
+
+    /// The points of the transform's input and of its output, with all modes of a padded axis.
+    pub fn points(&self) -> [usize; 2] {
+        self.direction.source_and_target([self.axis.points, self.axis.all_modes()])
+    }
+
+    /// The points of the input to zero before the transform, and those of the output after it.
+    pub fn zeros(&self) -> [Range<usize>; 2] {
+        let truncates = self.direction == Direction::Forward;
+        let spectral = self.axis.band().map_or(0..0, |band| band.cleared(truncates));
+        if truncates { [0..0, spectral] } else { [spectral, 0..0] }
+    }
+
+    /// The lines in a block.
+    pub fn lines(&self) -> usize {
+        self.source.count.iter().product::<usize>() / self.source.count[self.along]
     }
 }

@@ -6,14 +6,11 @@
 //!    sweep reads the source and the last writes the target. Between sweeps the block stays in the
 //!    thread's [`Scratch`], in cache.
 //! 2. A sweep (`sweep`) cuts the block into panels (`panel`), within which all lines have the same
-//!    layout in memory, and each panel into tiles of a few lines.
-//! 3. If the kernel cannot use a tile's lines where they lie, the sweep copies them through a tile
-//!    buffer (`tile`). It hands the tile to a `LineTransform` (`lines`), with the cache lines to
-//!    prefetch for the next tiles (`prefetcher`).
-//! 4. The [`LinePlanner`] has chosen that transform. `single` runs one line at a time through an
-//!    engine such as RustFFT (`engine`). `lanes` is gridloom's own kernel for AVX2 and AVX-512,
-//!    which puts one line in each lane of a vector.
-//! 5. In `lanes`, each vector of lines goes through radix stages (`lanes::stages`) in a small work
+//!    layout in memory, and hands each to a `LineTransform` (`lines`).
+//! 3. The [`LinePlanner`] has chosen that transform. `single` runs one line at a time through an
+//!    engine such as RustFFT (`engine`). `lanes` is gridloom's own kernel, which puts one line in
+//!    each lane of a vector.
+//! 4. In `lanes`, a tile of such vectors goes through radix stages (`lanes::stages`) in a work
 //!    buffer. A stage multiplies by twiddles and calls butterflies (`lanes::butterfly`), which are
 //!    DFTs of up to 16 points in registers.
 //!
@@ -23,7 +20,7 @@
 mod axis;
 mod engine;
 mod fourier;
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod lanes;
 mod lines;
 mod panel;
@@ -33,7 +30,6 @@ mod prefetcher;
 mod scratch;
 mod single;
 mod sweep;
-mod tile;
 mod trig;
 
 pub use axis::{Axis, KeptModes};

@@ -6,12 +6,13 @@ use gridloom_base::{Dtype, Engine, Kind, Result, memory};
 
 use super::axis::Axis;
 use super::engine::EnginePlanner;
-#[cfg(target_arch = "x86_64")]
-use super::lanes::{self, F32x8, F32x16, F64x4, F64x8};
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use super::lanes;
 use super::lines::{LineSpec, LineTransform};
+use super::panel::PanelAxes;
 use super::single;
 use super::trig::Trig;
-use crate::simd::CheckedSimd;
+use crate::KernelOptions;
 
 /// Makes line transforms of one precision that share their tables.
 pub struct LinePlanner(Precision);
@@ -47,30 +48,24 @@ impl LinePlanner {
         fourier.saturating_add(if axis.kind == Kind::Fft { 0 } else { Trig::planning_bytes(axis) })
     }
 
-    /// Chooses the kernel for lines of which `side_by_side` can be taken together.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    /// Chooses the kernel for a sweep, and the axes of its panels.
     pub(super) fn plan(
         &mut self,
-        line: LineSpec,
-        side_by_side: usize,
-        simd: CheckedSimd,
-    ) -> Result<Box<dyn LineTransform>> {
+        line: &LineSpec,
+        options: KernelOptions,
+    ) -> Result<(PanelAxes, Box<dyn LineTransform>)> {
         let _room = memory::set_aside(self.planning_bytes(&line.axis))?;
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if let Some(with_lanes) = match self.0 {
-            Precision::Single(EnginePlanner::RustFft(_)) => {
-                lanes::plan::<F32x16, F32x8>(line, side_by_side, simd)
-            }
-            Precision::Double(EnginePlanner::RustFft(_)) => {
-                lanes::plan::<F64x8, F64x4>(line, side_by_side, simd)
-            }
+            Precision::Single(EnginePlanner::RustFft(_)) => lanes::plan_f32(line, options),
+            Precision::Double(EnginePlanner::RustFft(_)) => lanes::plan_f64(line, options),
             _ => None,
         } {
             return Ok(with_lanes);
         }
         match &mut self.0 {
-            Precision::Single(planner) => single::plan(planner, line, simd),
-            Precision::Double(planner) => single::plan(planner, line, simd),
+            Precision::Single(planner) => single::plan(planner, line, options),
+            Precision::Double(planner) => single::plan(planner, line, options),
         }
     }
 }

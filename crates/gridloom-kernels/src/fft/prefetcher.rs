@@ -1,29 +1,105 @@
-//! Prefetching the next tiles a few cache lines at a time during the transforms of this one, so
-//! that waiting for memory overlaps the arithmetic.
+//! Prefetching the next tile a little at a time during the transform of this one, so that waiting
+//! for memory overlaps the arithmetic.
 
+use gridloom_base::memory::CACHE_LINE;
+
+use super::panel::{Origin, Panel, PanelSide};
 use crate::simd::prefetch;
 
-/// The cache lines that are still to be prefetched: each of `addresses`, plus `distance` bytes.
-#[derive(Clone)]
+/// The bytes that are prefetched from each listed address.
+pub(super) const BURST_BYTES: usize = 4 * CACHE_LINE;
+/// The fixed-point unit of a prefetcher's pace.
+const PACE_UNIT: usize = 256;
+
+/// The bursts that are still to be prefetched.
+#[derive(Clone, Default)]
 pub(super) struct Prefetcher<'a> {
-    addresses: &'a [usize],
-    distance: usize,
+    bursts: &'a [usize],
+    /// The bursts for each point that a loop visits, in [`PACE_UNIT`]s.
+    pace: usize,
 }
 
-impl<'a> Prefetcher<'a> {
-    pub fn new(addresses: &'a [usize], distance: usize) -> Self {
-        Prefetcher { addresses, distance }
+/// Collects the bursts for a [`Prefetcher`], as far as its table has room.
+pub(super) struct BurstList<'a> {
+    table: &'a mut [usize],
+    listed: usize,
+}
+
+impl<'a> BurstList<'a> {
+    #[inline(always)]
+    pub fn new(table: &'a mut [usize]) -> Self {
+        BurstList { table, listed: 0 }
     }
 
-    /// Prefetches the next `count` cache lines, if that many are left. A constant count unrolls, so
-    /// a butterfly gets no inner loop.
-    #[inline(always)]
-    pub fn issue(&mut self, count: usize) {
-        if let Some((due, rest)) = self.addresses.split_at_checked(count) {
-            for address in due {
-                prefetch(address.wrapping_add(self.distance) as *const u8);
+    /// Lists `runs` runs of `bytes`, which begin `stride` apart.
+    #[inline]
+    fn add_runs(&mut self, start: usize, bytes: usize, runs: usize, stride: usize) {
+        let are_near = stride < bytes + BURST_BYTES;
+        let (runs, bytes) = if are_near { (1, (runs - 1) * stride + bytes) } else { (runs, bytes) };
+        for run in 0..runs {
+            let free = &mut self.table[self.listed..];
+            let count = bytes.div_ceil(BURST_BYTES).min(free.len());
+            for (index, burst) in free[..count].iter_mut().enumerate() {
+                *burst = start + run * stride + index * BURST_BYTES;
             }
-            self.addresses = rest;
+            self.listed += count;
         }
+    }
+
+    /// Lists `count` lines from `origin` on, of `fields` fields that each line interleaves. They may
+    /// lie past the end of the panel.
+    pub fn add_lines(
+        &mut self,
+        panel: &Panel,
+        side: &PanelSide,
+        mut origin: Origin,
+        mut count: usize,
+        fields: usize,
+    ) {
+        while count > 0 {
+            let lines = count.min(panel.lines - origin.line);
+            for segment in side.segments {
+                let (points, line_stride) = (segment.points, segment.strides[0]);
+                let (step, element) = (segment.point_stride, side.element_bytes);
+                for field in 0..panel.fields / fields {
+                    match segment.address(origin, field) {
+                        start if step == fields * element => {
+                            self.add_runs(start, points * step, lines, line_stride)
+                        }
+                        start if line_stride == element => {
+                            self.add_runs(start, lines * element, points, step)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            (origin, count) = (panel.after(origin, lines), count - lines);
+        }
+    }
+
+    /// A prefetcher that is done once loops have visited so many points.
+    #[inline(always)]
+    pub fn paced_over(self, points: usize) -> Prefetcher<'a> {
+        let bursts = &self.table[..self.listed];
+        let pace = if bursts.is_empty() { 0 } else { bursts.len() * PACE_UNIT / points + 1 };
+        Prefetcher { bursts, pace }
+    }
+}
+
+impl Prefetcher<'_> {
+    /// Issues the prefetches that fall due while a loop visits so many points.
+    #[inline(always)]
+    pub fn issue(&mut self, points: usize) {
+        if self.bursts.is_empty() {
+            return;
+        }
+        let count = (points * self.pace).div_ceil(PACE_UNIT).min(self.bursts.len());
+        let (due, rest) = self.bursts.split_at(count);
+        for burst in due {
+            for line in 0..BURST_BYTES / CACHE_LINE {
+                prefetch((burst + line * CACHE_LINE) as *const u8);
+            }
+        }
+        self.bursts = rest;
     }
 }

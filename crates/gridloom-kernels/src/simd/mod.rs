@@ -112,6 +112,18 @@ pub fn fence() {
     }
 }
 
+/// Starts to load a cache line into the L1 cache. The address need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_near(address: *const u8) {
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}
+
 /// Starts to load a cache line into the L2 cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {

@@ -2,9 +2,9 @@
 
 use gridloom_kernels::Storage;
 
-use super::Tiling;
+use super::{Operand, Tiling};
 use crate::comm::Communicator;
-use crate::geometry::{Message, Patch};
+use crate::geometry::Message;
 use crate::memory::Span;
 use crate::options::Settings;
 use crate::{Dtype, Engine, Operator};
@@ -76,8 +76,8 @@ pub(crate) type PieceId = (usize, usize);
 pub(crate) struct PassMemory<'a> {
     pub source: BufferMemory<'a>,
     pub target: BufferMemory<'a>,
-    /// The further memories that a fold's table counts as messages.
-    pub also_read: &'a [Span],
+    /// The memory of the step's further buffers. A fold's table counts these as messages.
+    pub also_used: &'a [Span],
     /// Scratch memory on the plan's device.
     pub work: Span,
     /// How the run combines values, if it does.
@@ -122,10 +122,16 @@ impl<'a> BufferMemory<'a> {
         }
     }
 
-    /// One field, whose points lie as `patch` says if it is an array.
-    pub fn storage(&self, field: usize, patch: &'a Patch) -> Storage<'a> {
+    /// One field, whose points lie as `operand` says if it is an array. `further` is the memory of
+    /// the step's further buffer.
+    pub fn storage(&self, field: usize, operand: &'a Operand, further: &[Span]) -> Storage<'a> {
         match *self {
-            BufferMemory::Arrays(arrays) => Storage::Array(patch, arrays[field]),
+            BufferMemory::Arrays(arrays) => match &operand.in_reals {
+                Some([first, rest]) => {
+                    Storage::InReals([(first, arrays[field]), (rest, further[field])])
+                }
+                None => Storage::Array(&operand.patch, arrays[field]),
+            },
             BufferMemory::Messages(MessageMemory { messages, places, most_fields, .. }) => {
                 Storage::Messages { messages, places, field: (field, most_fields) }
             }

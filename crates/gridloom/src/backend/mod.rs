@@ -21,7 +21,7 @@ pub(crate) use kernels::{
 };
 pub(crate) use pass::{
     BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, FoldPass, FoldTarget, MOST_DENSE_AXES,
-    Operand, Parts, Pass, Transform,
+    Operand, Overlap, Parts, Pass, Transform,
 };
 
 use crate::memory::{Buffer, Span};

@@ -33,8 +33,16 @@ pub(crate) struct BlockPass {
     pub target: Operand,
     pub operations: Vec<BlockOperation>,
     pub parts: Parts,
-    /// Whether source and target may begin at the same address.
-    pub works_in_place: bool,
+    pub overlap: Overlap,
+}
+
+/// Whether the source and the target of a pass begin at the same address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    Never,
+    Maybe,
+    /// The pass then may also write to its source.
+    Always,
 }
 
 /// What a pass does to a block while that is in the cache.
@@ -83,16 +91,25 @@ pub(crate) struct Operand {
     pub element_bytes: usize,
     /// The padded axes along which the array has all modes. A copy moves only the modes that are kept.
     pub bands: ArrayVec<[(usize, KeptModes); MOST_DENSE_AXES]>,
+    /// In place of `patch`, for a transform on the host: the part of a half spectrum that lies in
+    /// the buffer, and the rest in the step's further buffer. Their strides count reals.
+    pub in_reals: Option<[Patch; 2]>,
 }
 
 impl Operand {
     pub fn new(patch: Patch, order: Dims, element_bytes: usize) -> Operand {
-        Operand { patch, order, element_bytes, bands: ArrayVec::new() }
+        Operand { patch, order, element_bytes, bands: ArrayVec::new(), in_reals: None }
     }
 
     /// The owned points of one of the caller's arrays.
     pub fn of(layout: &Layout, element_bytes: usize) -> Operand {
         Operand::new(layout.patch(), layout.order().iter().copied().collect(), element_bytes)
+    }
+
+    /// The axes of more than one point that are faster than `axis`, fastest first.
+    pub fn faster_than(&self, axis: usize) -> Dims {
+        let faster = self.order.iter().rev().copied().take_while(|&other| other != axis);
+        faster.filter(|&other| self.patch.region.count[other] > 1).collect()
     }
 
     /// The bytes from the start of an array to the end of its last point.
@@ -125,7 +142,7 @@ impl BlockPass {
     /// A plain copy.
     pub fn copy(source: Operand, target: Operand) -> BlockPass {
         let operations = Vec::new();
-        BlockPass { source, target, operations, parts: Parts::Whole, works_in_place: false }
+        BlockPass { source, target, operations, parts: Parts::Whole, overlap: Overlap::Never }
     }
 
     pub fn transforms(&self) -> impl Iterator<Item = &Transform> {

@@ -7,7 +7,7 @@ use super::liveness::live_range;
 use super::run::Progress;
 use super::steps::{NamedExchange, NamedPass, ProgramSpec, Step, StepBuffer, Steps};
 use crate::backend::timer::{Activity, Timer};
-use crate::backend::{BlockPass, Kernels, Lowering, Operand, Pass, Tiling};
+use crate::backend::{BlockPass, Kernels, Lowering, Operand, Overlap, Pass, Tiling};
 use crate::comm::MinMax;
 use crate::exchange::{Context, Exchange, Mode, Staging};
 use crate::memory::{self, CACHE_LINE, Span};
@@ -28,8 +28,8 @@ pub(crate) struct Program {
     pub(super) arguments: Checked,
     /// The present run's memory of each field of each temporary buffer.
     pub(super) temporaries: Vec<Span>,
-    /// Room to list what a fold also reads.
-    pub(super) also_read: Vec<Span>,
+    /// Room to list the memory of a step's further buffers.
+    pub(super) also_used: Vec<Span>,
     pub(super) comm: Communicator,
 }
 
@@ -124,10 +124,10 @@ impl Program {
             Ok((
                 arguments,
                 memory::reserved(most_temporaries * fields_together)?,
-                memory::reserved(folded_pieces)?,
+                memory::reserved(folded_pieces.max(fields_together))?,
             ))
         });
-        let (arguments, temporaries, also_read) = comm.agree(lists)?;
+        let (arguments, temporaries, also_used) = comm.agree(lists)?;
         let timed = |NamedPass { pass, stage }| TimedPass {
             stage: stage.map(|name| (name, context.timer(activity_of(&pass)))),
             pass,
@@ -143,7 +143,7 @@ impl Program {
             alignment,
             arguments,
             temporaries,
-            also_read,
+            also_used,
             comm: comm.clone(),
         })
     }
@@ -242,8 +242,9 @@ impl Variant {
         kernels: &dyn Kernels,
         whole_copies: Option<[usize; 2]>,
     ) -> Variant {
+        let own = spec.steps_in_place[direction].as_ref().filter(|_| case.is_in_place);
         let (mut steps, mut fields_together) =
-            (spec.steps[direction].clone(), spec.fields_together);
+            (own.unwrap_or(&spec.steps[direction]).clone(), spec.fields_together);
         let (source, target) = spec.interface.source_and_target(direction);
         if let Some((source, copies)) = source.zip(whole_copies) {
             let [copy_source, copy_target] = direction.source_and_target(copies);
@@ -255,9 +256,9 @@ impl Variant {
             if is_misaligned(&steps, StepBuffer::Target) {
                 steps.detour(StepBuffer::Target, copy_target, target.bytes());
             }
-            let works_in_place = |pass: usize| matches!(&spec.passes[pass].pass, Pass::Blocks(it) if it.works_in_place);
+            let works_in_place = |pass: usize| matches!(&spec.passes[pass].pass, Pass::Blocks(it) if it.overlap != Overlap::Never);
             if is_misaligned(&steps, StepBuffer::Source)
-                || (case.is_in_place && steps.overwrites_source(works_in_place))
+                || (case.is_in_place && own.is_none() && steps.overwrites_source(works_in_place))
             {
                 steps.detour(StepBuffer::Source, copy_source, source.bytes());
                 // Fields that share no messages can take turns in the copy.

@@ -242,7 +242,7 @@ impl Program {
     }
 
     fn run_pass(&mut self, step: PassStep, progress: &Progress) {
-        let Program { kernels, passes, arguments, temporaries, exchanges, also_read, .. } = self;
+        let Program { kernels, passes, arguments, temporaries, exchanges, also_used, .. } = self;
         let runner = PassRunner::new(&**kernels, passes, (arguments, temporaries), progress);
         let memory = |buffer| match buffer {
             StepBuffer::Inbox(index) => {
@@ -250,9 +250,9 @@ impl Program {
             }
             _ => BufferMemory::Arrays(runner.arrays(buffer)),
         };
-        also_read.clear();
-        also_read.extend(step.also_reads.iter().flat_map(|&buffer| memory(buffer).spans()));
-        runner.run(step.pass, [memory(step.from), memory(step.to)], also_read, Part::Whole);
+        also_used.clear();
+        also_used.extend(step.also_uses.iter().flat_map(|&buffer| memory(buffer).spans()));
+        runner.run(step.pass, [memory(step.from), memory(step.to)], also_used, Part::Whole);
     }
 
     /// Opens the exchange if need be, and advances it. Returns nothing once the next step can begin.
@@ -426,13 +426,13 @@ impl<'a> PassRunner<'a> {
         &self,
         pass: usize,
         [source, target]: [BufferMemory; 2],
-        also_read: &[Span],
+        also_used: &[Span],
         part: Part,
     ) {
         let memory = PassMemory {
             source,
             target,
-            also_read,
+            also_used,
             work: self.work,
             combination: self.combination,
         };

@@ -38,8 +38,8 @@ pub(crate) struct PassStep {
     pub pass: usize,
     pub from: StepBuffer,
     pub to: StepBuffer,
-    /// The further buffers that a fold reads.
-    pub also_reads: ArrayVec<[StepBuffer; 2]>,
+    /// The further buffers that a fold reads, or that hold the rest of a transform's operand.
+    pub also_uses: ArrayVec<[StepBuffer; 2]>,
 }
 
 /// An exchange, with the passes that its driver calls part by part while messages travel.
@@ -71,6 +71,8 @@ pub(crate) struct ProgramSpec {
     pub exchanges: Vec<NamedExchange>,
     /// The backward list is empty if the operation has no way back.
     pub steps: ByDirection<Steps>,
+    /// The steps of a run in place, if the operation has its own. Otherwise they are derived.
+    pub steps_in_place: ByDirection<Option<Steps>>,
     /// How many fields go through the steps together, and so share each message.
     pub fields_together: usize,
     /// Whether to make room for runs in place now, instead of at the first one.
@@ -94,11 +96,11 @@ pub(crate) struct NamedExchange {
 
 impl PassStep {
     pub fn new(pass: usize, from: StepBuffer, to: StepBuffer) -> PassStep {
-        PassStep { pass, from, to, also_reads: ArrayVec::new() }
+        PassStep { pass, from, to, also_uses: ArrayVec::new() }
     }
 
     pub fn uses(&self, buffer: StepBuffer) -> bool {
-        self.from == buffer || self.to == buffer || self.also_reads.contains(&buffer)
+        self.from == buffer || self.to == buffer || self.also_uses.contains(&buffer)
     }
 }
 
@@ -154,8 +156,8 @@ impl Steps {
                     [Some(&mut step.pack), step.unpack.as_mut(), step.local.as_mut()]
                 }
             };
-            for PassStep { from, to, also_reads, .. } in passes.into_iter().flatten() {
-                for buffer in [from, to].into_iter().chain(also_reads) {
+            for PassStep { from, to, also_uses, .. } in passes.into_iter().flatten() {
+                for buffer in [from, to].into_iter().chain(also_uses) {
                     *buffer = new_name(*buffer);
                 }
             }
@@ -166,9 +168,9 @@ impl Steps {
     pub fn describe(&self, pass_name: impl Fn(usize) -> String) -> String {
         let mut text = String::new();
         let mut line = |role: &str, step: Option<&PassStep>| {
-            if let Some(PassStep { pass, from, to, also_reads }) = step {
+            if let Some(PassStep { pass, from, to, also_uses }) = step {
                 let also: String =
-                    also_reads.iter().map(|buffer| format!(", {buffer:?}")).collect();
+                    also_uses.iter().map(|buffer| format!(", {buffer:?}")).collect();
                 let line = format!("{role}{}: {from:?}{also} -> {to:?}", pass_name(*pass));
                 write!(text, "\n    {}", line.to_lowercase()).expect("a string grows");
             }
@@ -196,6 +198,7 @@ impl ProgramSpec {
             passes: Vec::new(),
             exchanges: Vec::new(),
             steps: ByDirection::default(),
+            steps_in_place: ByDirection::default(),
             reserves_in_place: false,
         }
     }

@@ -58,7 +58,7 @@ impl Reshape {
             let is_padded = order != other_order && is_host;
             let strided_axes = order.into_iter().filter(|_| is_padded).collect();
             let cache_line = CACHE_LINE.div_ceil(element_bytes);
-            Wire { order, other_order, strided_axes, cache_line, header }
+            Wire { order, other_order, strided_axes, aligns_rows: false, cache_line, header }
         };
         let mut chunking = Chunking::ChunkCuts(ChunkCuts::WHOLE);
         if mode.wants_pieces() {

@@ -8,6 +8,8 @@ use crate::memory::{TryGrow, collected};
 
 /// Strides of fewer cache lines than this are not padded, which keeps padding under 4%.
 const LEAST_PADDED_LINES: usize = 64;
+/// Rows of fewer cache lines than this are not aligned, which keeps their padding under 11%.
+const LEAST_ALIGNED_LINES: usize = 8;
 /// About the most tiles in one message, which keeps the pattern of a huge array small.
 const MOST_TILES: usize = 1024;
 
@@ -21,10 +23,26 @@ pub(crate) struct Wire {
     /// The axes that a pass will gather or scatter lines along. Their strides are padded, so that a
     /// line does not fall into one cache set.
     pub strided_axes: Dims,
+    /// Whether long rows are padded to whole cache lines, for a pass that writes them with
+    /// non-temporal stores.
+    pub aligns_rows: bool,
     /// The elements in a cache line.
     pub cache_line: usize,
     /// The elements left free before each piece.
     pub header: usize,
+}
+
+impl Wire {
+    /// The strides of a piece with these extents.
+    pub fn strides(&self, count: &[usize]) -> Dims {
+        adjusted_strides(count, &self.order, |axis, stride| match stride / self.cache_line {
+            LEAST_PADDED_LINES.. if self.strided_axes.contains(&axis) => {
+                spread_stride(stride, self.cache_line)
+            }
+            LEAST_ALIGNED_LINES.. if self.aligns_rows => stride.next_multiple_of(self.cache_line),
+            _ => stride,
+        })
+    }
 }
 
 /// How messages are cut into pieces.
@@ -101,18 +119,8 @@ fn message(
     wire: &Wire,
     chunking: Chunking,
 ) -> Result<Message> {
-    let pad_stride = |axis, stride| {
-        let padded = stride >= LEAST_PADDED_LINES * wire.cache_line;
-        if padded && wire.strided_axes.contains(&axis) {
-            spread_stride(stride, wire.cache_line)
-        } else {
-            stride
-        }
-    };
-    let piece = |region: Region| {
-        let strides = adjusted_strides(&region.count, &wire.order, pad_stride);
-        Patch { region, offset: wire.header, strides }
-    };
+    let piece =
+        |region: Region| Patch { region, offset: wire.header, strides: wire.strides(&region.count) };
     let (axis, first_chunk, pieces) = match chunking {
         Chunking::ChunkCuts(slices) => {
             let range = common.range(slices.axis);
@@ -163,7 +171,7 @@ mod tests {
             let mut order: Dims = (0..axes).collect();
             random.shuffle(&mut order);
             let (other_order, cache_line) = ((0..axes).collect(), random.usize(1..=2));
-            let wire = Wire { order, other_order, strided_axes: order, cache_line, header: 1 };
+            let wire = Wire { order, other_order, strided_axes: order, aligns_rows: true, cache_line, header: 1 };
             let (axis, size) = (random.usize(..axes), random.usize(1..=9));
             let chunking = match random.bool() {
                 true => Chunking::ChunkCuts(ChunkCuts { axis, step: size }),

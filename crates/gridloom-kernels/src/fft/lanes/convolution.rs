@@ -1,12 +1,12 @@
-//! Lengths with a prime factor above 13, as cyclic convolutions of a length without one. A prime p
-//! takes Rader's algorithm if p − 1 is such a length, and all others take Bluestein's.
+//! Lengths with a large prime factor, as cyclic convolutions of a length with none above 13. A prime
+//! p takes Rader's algorithm if p − 1 is such a length, and all others take Bluestein's.
 
 use gridloom_base::Direction;
 use num_complex::{Complex, Complex64};
 use rustfft::FftPlanner;
 
-use super::access::{LineGroup, Load, Store, WorkPoints};
-use super::stages::{RadixStages, radices};
+use super::access::{LineGroup, WorkPoints};
+use super::stages::{RadixStages, is_prime, radices};
 use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
@@ -26,7 +26,15 @@ pub(super) struct Convolution<V: Vector> {
     scale: V::Real,
 }
 
+/// Rader's algorithm beats a direct DFT from this prime on.
+const LEAST_RADER_PRIME: usize = 47;
+
 impl<V: Vector> Convolution<V> {
+    /// Whether `length` is a prime for which a convolution is faster than a direct DFT.
+    pub fn beats_direct_dft(length: usize) -> bool {
+        length >= LEAST_RADER_PRIME && is_prime(length) && radices::<V>(length - 1).is_some()
+    }
+
     pub fn new(length: usize, direction: Direction, scale: f64) -> Self {
         let powers = radices::<V>(length - 1).and_then(|_| powers_of_a_generator(length));
         let size = powers.as_ref().map_or_else(|| cheapest_from::<V>(2 * length - 1), Vec::len);
@@ -75,28 +83,29 @@ impl<V: Vector> Convolution<V> {
     pub unsafe fn run(&self, start: *mut u8, prefetcher: &mut Prefetcher) {
         let (stages, scale) = (&self.stages, self.scale);
         let [first, second] = [start, start.wrapping_add(stages.bytes)].map(LineGroup::of_one);
+        let (first, second) = (&first, &second);
         let (inputs, outputs) =
-            (first.points(&self.input_offsets), first.points(&self.output_offsets));
+            (first.points(0, &self.input_offsets), first.points(0, &self.output_offsets));
         let (spectrum, product) =
-            (first.points(&stages.output_offsets), second.points(&stages.input_offsets));
+            (first.points(0, &stages.output_offsets), second.points(0, &stages.input_offsets));
         // SAFETY: the processor has `V`, and every table of offsets lies within `self.bytes()` of
         // `start`.
         unsafe {
             if let Some(chirp) = &self.chirp {
                 multiply::<V>(chirp, inputs, inputs, prefetcher);
-                let rest = first.points(&stages.input_offsets[chirp.len()..]);
+                let rest = first.points(0, &stages.input_offsets[chirp.len()..]);
                 (0..rest.offsets.len()).for_each(|point| rest.at::<V>(point).write_bytes(0, 1));
             }
-            stages.run_in_place(first, prefetcher);
+            stages.run(first, 0..stages.count(), prefetcher);
             multiply::<V>(&self.factors, spectrum, product, prefetcher);
             if self.chirp.is_none() {
                 simd_loop!(V, prefetcher => {
                     let (scale, first) = (V::splat(scale), inputs.load::<V>(0));
                     outputs.store(0, (first + spectrum.load(0)).scaled(scale));
-                    product.store(0, product.load(0).plus_scaled(first, scale));
+                    product.store(0, product.load::<V>(0).plus_scaled(first, scale));
                 });
             }
-            stages.run_in_place(second, prefetcher);
+            stages.run(second, 0..stages.count(), prefetcher);
             if let Some(chirp) = &self.chirp {
                 multiply::<V>(chirp, outputs, outputs, prefetcher);
             }
@@ -126,7 +135,7 @@ unsafe fn multiply<V: Vector>(
 
 /// The numbers from 1 to `modulus − 1` as the powers of a primitive root, if `modulus` is prime.
 fn powers_of_a_generator(modulus: usize) -> Option<Vec<usize>> {
-    if (2..=modulus.isqrt()).any(|factor| modulus.is_multiple_of(factor)) {
+    if !is_prime(modulus) {
         return None;
     }
     let powers = |base: usize| -> Vec<usize> {

@@ -1,21 +1,17 @@
-//! The Fourier transform of a batch of lines: loading each vector of lines, its complex FFT, the
-//! untangling of real lines, and storing the result.
+//! The Fourier transform of vectors of lines in their work buffers: the complex FFT, and the steps
+//! around it for real lines.
+
+use std::ops::Range;
 
 use gridloom_base::Direction;
 
-use super::access::{Contiguous, LineGroup, Load, SideBySide, copy};
+use super::access::LineGroup;
 use super::convolution::Convolution;
-use super::real::Untangling;
-use super::stages::{RadixStages, radices, storing_radices};
-use super::transpose::transpose;
-use super::vector::{Point, Vector, lanes};
+use super::real::{Untangling, mirror};
+use super::stages::{RadixStages, radices, radices_with_large_prime, storing_radices};
+use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::Fourier;
-use crate::fft::lines::{Batch, LineTransform, Lines};
 use crate::fft::prefetcher::Prefetcher;
-
-/// The work buffers of a [`LineGroup`] take at most this, which leaves most of the L1 cache to the
-/// lines themselves.
-const GROUP_BYTES: usize = 10 << 10;
 
 /// The algorithm for the complex FFT.
 enum Algorithm<V: Vector> {
@@ -23,200 +19,145 @@ enum Algorithm<V: Vector> {
     Convolution(Convolution<V>),
 }
 
+/// How a line relates to the complex FFT.
+enum Symmetry<V: Vector> {
+    Complex,
+    /// The FFT takes the pairs of a real line. The offsets are those of the half spectrum's modes.
+    EvenReal(Untangling<V>, Vec<u32>),
+    /// The FFT takes the whole line. The offsets are those of the vectors that are zeroed before it.
+    OddReal(Vec<u32>),
+}
+
 pub(super) struct FourierLanes<V: Vector> {
     algorithm: Algorithm<V>,
-    /// For a backward real transform: turns the half spectrum into the complex FFT's input.
-    untangling_before: Option<Untangling<V>>,
-    /// For a forward real transform: turns the complex FFT's output into the half spectrum.
-    untangling_after: Option<Untangling<V>>,
-    /// The byte offset of each input point in a work buffer.
+    symmetry: Symmetry<V>,
+    direction: Direction,
+    /// The byte offset in a work buffer of each real of the input.
     pub input_offsets: Vec<u32>,
-    /// The byte offset of each output point in a work buffer.
+    /// The byte offset in a work buffer of each real of the output.
     pub output_offsets: Vec<u32>,
     /// The size of one vector's work buffer.
-    bytes: usize,
-    /// The most vectors in a [`LineGroup`]. It is a power of two, like the lines of a tile.
-    most_vectors: usize,
+    pub bytes: usize,
+}
+
+impl<V: Vector> Algorithm<V> {
+    /// The byte offsets of the input points and of the output points, and the size of a work buffer.
+    fn layout(&self) -> (&[u32], &[u32], usize) {
+        match self {
+            Algorithm::RadixStages(it) => (&it.input_offsets, &it.output_offsets, it.bytes),
+            Algorithm::Convolution(it) => (&it.input_offsets, &it.output_offsets, it.bytes()),
+        }
+    }
 }
 
 impl<V: Vector> FourierLanes<V> {
-    /// A real line must have an even length, and the complex FFT at least two points.
-    pub fn new(line: Fourier, scale: f64) -> Self {
+    /// The line has at least two points. `stores_lines` says that the last stage may do so.
+    pub fn new(line: Fourier, scale: f64, stores_lines: bool) -> Self {
         let Fourier { length, is_real, direction } = line;
-        let (points, own_scale) = if is_real { (length / 2, 1.0) } else { (length, scale) };
-        let radices = if is_real { radices::<V>(points) } else { storing_radices::<V>(points) };
-        let algorithm = match radices {
+        let is_paired = is_real && length > 2 && length.is_multiple_of(2);
+        let (points, own_scale) = if is_paired { (length / 2, 1.0) } else { (length, scale) };
+        let radices = match (stores_lines && !is_real) || own_scale != 1.0 {
+            true => storing_radices::<V>(points),
+            false => radices::<V>(points),
+        };
+        let direct = || {
+            radices_with_large_prime::<V>(points)
+                .filter(|_| !Convolution::<V>::beats_direct_dft(points))
+        };
+        let algorithm = match radices.or_else(direct) {
             Some(radices) => {
                 Algorithm::RadixStages(RadixStages::new(radices, direction, own_scale))
             }
             None => Algorithm::Convolution(Convolution::new(points, direction, own_scale)),
         };
-        let (inputs, outputs, bytes) = match &algorithm {
-            Algorithm::RadixStages(it) => (&it.input_offsets, &it.output_offsets, it.bytes),
-            Algorithm::Convolution(it) => (&it.input_offsets, &it.output_offsets, it.bytes()),
-        };
-        let (mut input_offsets, mut output_offsets) = (inputs.clone(), outputs.clone());
-        let (mut untangling_before, mut untangling_after) = (None, None);
-        if is_real {
-            let (spectrum, untangling) = match direction {
-                Direction::Forward => (&mut output_offsets, &mut untangling_after),
-                Direction::Backward => (&mut input_offsets, &mut untangling_before),
-            };
+
+        let (inputs, outputs, bytes) = algorithm.layout();
+        let [physical, spectral] = direction.source_and_target([inputs, outputs]);
+        let imaginary = |&point: &u32| point + size_of::<V>() as u32;
+        let both_parts =
+            |points: &[u32]| points.iter().flat_map(|at| [*at, imaginary(at)]).collect::<Vec<_>>();
+        let (symmetry, offsets) = if is_paired {
             // A half spectrum has one more point than the complex FFT.
-            spectrum.push(bytes as u32);
-            *untangling = Some(Untangling::new(line, scale));
-        }
-        let bytes = bytes + size_of::<Point<V>>();
-        let most_vectors = 1 << (GROUP_BYTES / bytes).max(1).ilog2();
-        FourierLanes {
-            algorithm,
-            untangling_before,
-            untangling_after,
-            input_offsets,
-            output_offsets,
-            bytes,
-            most_vectors,
+            let modes = [spectral, &[bytes as u32]].concat();
+            let offsets = [both_parts(physical), both_parts(&modes)];
+            (Symmetry::EvenReal(Untangling::new(line, scale), modes), offsets)
+        } else if is_real {
+            // Backward, the modes that are their own conjugates count as real.
+            let real_points = match direction {
+                Direction::Forward => physical,
+                Direction::Backward => &spectral[..if length == 2 { 2 } else { 1 }],
+            };
+            let offsets = [physical.to_vec(), both_parts(&spectral[..length / 2 + 1])];
+            (Symmetry::OddReal(real_points.iter().map(imaginary).collect()), offsets)
+        } else {
+            (Symmetry::Complex, [physical, spectral].map(both_parts))
+        };
+        let [input_offsets, output_offsets] = direction.source_and_target(offsets);
+        // An odd number of points from one vector's buffer to the next spreads them over the cache.
+        let bytes = ((bytes / size_of::<Point<V>>() + 1) | 1) * size_of::<Point<V>>();
+        FourierLanes { algorithm, symmetry, direction, input_offsets, output_offsets, bytes }
+    }
+
+    /// The radix stages, if they are the whole transform.
+    pub fn only_stages(&self) -> Option<&RadixStages<V>> {
+        match (&self.algorithm, &self.symmetry) {
+            (Algorithm::RadixStages(stages), Symmetry::Complex) => Some(stages),
+            _ => None,
         }
     }
 
-    /// Transforms a group of vectors. It reads `from`, or else the input points of the work
-    /// buffers, and writes `to`, or else their output points.
+    /// About how many points of a vector the loops of one transform visit.
+    pub fn visited_points(&self) -> usize {
+        let untangles = usize::from(matches!(self.symmetry, Symmetry::EvenReal(..)));
+        match &self.algorithm {
+            Algorithm::RadixStages(it) => it.input_offsets.len() * (it.count() + untangles),
+            Algorithm::Convolution(it) => 2 * it.bytes() / size_of::<Point<V>>(),
+        }
+    }
+
+    /// Transforms from the input offsets of each work buffer to its output offsets. If the caller
+    /// runs some of [`Self::only_stages`] itself, `stages` are the others.
     ///
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
-    /// else uses. `from` and `to` are valid for whole vectors of lines. `from` needs an untangling
-    /// or a radix stage to come first, and `to` needs [`Self::can_store_directly`].
-    #[inline(always)]
+    /// else uses.
     pub unsafe fn run(
         &self,
-        group: LineGroup,
-        from: Option<impl Load>,
-        to: Option<SideBySide<false>>,
+        group: &LineGroup,
+        stages: Option<Range<usize>>,
         prefetcher: &mut Prefetcher,
     ) {
-        let (inputs, outputs) =
-            (group.points(&self.input_offsets), group.points(&self.output_offsets));
-        let vectors = group.vectors;
-        let (before, after) = (&self.untangling_before, &self.untangling_after);
-        // SAFETY: the offsets lie within `self.bytes`. The caller vouches for the processor, for
-        // work buffers of that size, and for `from` and `to`.
+        let is_forward = self.direction == Direction::Forward;
+        // SAFETY: the caller vouches for the processor and the work buffers, in which all offsets
+        // lie.
         unsafe {
-            match (before, from) {
-                (Some(before), Some(from)) => before.run(vectors, from, inputs, prefetcher),
-                (Some(before), None) => before.run(vectors, inputs, inputs, prefetcher),
-                (None, _) => {}
+            match &self.symmetry {
+                Symmetry::EvenReal(untangling, modes) if !is_forward => {
+                    untangling.run(group, modes, prefetcher)
+                }
+                Symmetry::OddReal(zeros) => {
+                    simd_loop!(V, prefetcher => { group.clear::<V>(zeros) });
+                    if !is_forward {
+                        mirror::<V>(group, self.algorithm.layout().0, prefetcher);
+                    }
+                }
+                _ => {}
             }
-            let (read, written) =
-                (from.filter(|_| before.is_none()), to.filter(|_| after.is_none()));
             match &self.algorithm {
-                Algorithm::RadixStages(stages) => stages.run(read, written, group, prefetcher),
-                Algorithm::Convolution(convolution) => (0..vectors)
+                Algorithm::RadixStages(all) => {
+                    all.run(group, stages.unwrap_or(0..all.count()), prefetcher)
+                }
+                Algorithm::Convolution(convolution) => (0..group.vectors)
                     .for_each(|vector| convolution.run(group.buffer(vector), prefetcher)),
             }
-            match (after, to) {
-                (Some(after), Some(to)) => after.run(vectors, outputs, to, prefetcher),
-                (Some(after), None) => after.run(vectors, outputs, outputs, prefetcher),
-                (None, _) => {}
-            }
-        }
-    }
-
-    /// Whether the first arithmetic can itself load lines that lie side by side.
-    fn can_load_directly(&self) -> bool {
-        let has_stage = matches!(self.algorithm, Algorithm::RadixStages(_));
-        self.untangling_before.is_some() || (has_stage && self.untangling_after.is_none())
-    }
-
-    /// Whether the last arithmetic can itself store lines that lie side by side.
-    fn can_store_directly(&self) -> bool {
-        let has_later_stage =
-            matches!(&self.algorithm, Algorithm::RadixStages(stages) if stages.count() > 1);
-        self.untangling_after.is_some() || (has_later_stage && self.untangling_before.is_none())
-    }
-
-    /// Copies `count` lines from the `first` on into the work buffers if `LOAD`, or else out again.
-    ///
-    /// # Safety
-    /// The processor has `V`. The lines are valid, and `group` has a work buffer for each vector.
-    #[inline(always)]
-    unsafe fn transfer<const LOAD: bool>(
-        &self,
-        lines: &Lines,
-        first: usize,
-        count: usize,
-        group: LineGroup,
-        prefetcher: &mut Prefetcher,
-    ) {
-        let (offsets, is_real) = match LOAD {
-            true => (&self.input_offsets, self.untangling_after.is_some()),
-            false => (&self.output_offsets, self.untangling_before.is_some()),
-        };
-        let (work, vectors, points) = (group.points(offsets), group.vectors, offsets.len());
-        let (real, complex) =
-            (SideBySide::<true>::new(lines, first), SideBySide::<false>::new(lines, first));
-        let element_bytes = size_of::<V::Real>() * if is_real { 1 } else { 2 };
-        // SAFETY: the processor has `V`, and the caller lends the lines and the work buffers.
-        // `offsets` has an entry for each point of a line.
-        unsafe {
-            match (is_real, LOAD) {
-                _ if lines.are_contiguous => {
-                    transpose::<V, LOAD>(lines, first, count, element_bytes, work, prefetcher)
+            match &self.symmetry {
+                Symmetry::EvenReal(untangling, modes) if is_forward => {
+                    untangling.run(group, modes, prefetcher)
                 }
-                (true, true) => copy::<V>(vectors, points, real, work, prefetcher),
-                (true, false) => copy::<V>(vectors, points, work, real, prefetcher),
-                (false, true) => copy::<V>(vectors, points, complex, work, prefetcher),
-                (false, false) => copy::<V>(vectors, points, work, complex, prefetcher),
+                // A convolution leaves rounding errors in the imaginary part of the mean.
+                Symmetry::OddReal(_) if is_forward => group.clear::<V>(&self.output_offsets[1..2]),
+                _ => {}
             }
-        }
-    }
-}
-
-impl<V: Vector> LineTransform for FourierLanes<V> {
-    fn lanes(&self) -> Option<usize> {
-        Some(lanes::<V>())
-    }
-
-    fn scratch_bytes(&self) -> usize {
-        self.most_vectors * self.bytes
-    }
-
-    unsafe fn apply(
-        &self,
-        Batch { from, to, lines, scratch }: &Batch,
-        prefetcher: &mut Prefetcher,
-    ) {
-        let loads_directly = !from.are_contiguous && self.can_load_directly();
-        let stores_directly = !to.are_contiguous && self.can_store_directly();
-        let has_stage = matches!(self.algorithm, Algorithm::RadixStages(_));
-        let loads_contiguous = from.are_contiguous && from.segments.len() == 1 && has_stage;
-        let mut line = 0;
-        while line < *lines {
-            // A vector that is not full goes alone.
-            let vectors = ((lines - line) / lanes::<V>()).min(self.most_vectors).max(1);
-            let count = (vectors * lanes::<V>()).min(lines - line);
-            let work = LineGroup { start: scratch.start(), stride: self.bytes, vectors };
-            let written = stores_directly.then_some(SideBySide::new(to, line));
-            // SAFETY: `plan` chose `V` for this processor. The batch lends the lines, and scratch
-            // for `most_vectors` work buffers. `Contiguous` reads only full vectors.
-            unsafe {
-                if const { lanes::<V>() == 4 } && loads_contiguous && count >= 4 {
-                    let read = Contiguous {
-                        start: from.start(line),
-                        stride: from.segments[0].line_stride,
-                    };
-                    self.run(work, Some(read), written, prefetcher);
-                } else {
-                    if !loads_directly {
-                        self.transfer::<true>(from, line, count, work, prefetcher);
-                    }
-                    let read = loads_directly.then_some(SideBySide::<false>::new(from, line));
-                    self.run(work, read, written, prefetcher);
-                }
-                if !stores_directly {
-                    self.transfer::<false>(to, line, count, work, prefetcher);
-                }
-            }
-            line += count;
         }
     }
 }

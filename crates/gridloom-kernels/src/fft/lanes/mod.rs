@@ -1,9 +1,10 @@
 //! SIMD transforms of several lines at once, one line in each lane of a vector.
 //!
 //! All lanes do the same arithmetic, so a butterfly needs no shuffles. A *vector of lines* is as
-//! many lines as a vector has lanes. It is loaded into a work buffer, goes through radix stages
-//! there, and is stored again. Where they can, the first and last stages do the loading and storing
-//! themselves. The loops also issue the prefetches for the next tiles.
+//! many lines as a vector has lanes. A tile of such vectors (`tile`, `transform`) is loaded into work
+//! buffers, goes through radix stages there, and is stored again. Lines that lie side by side are
+//! loaded and stored by the first and last stages themselves (`side_by_side`). Contiguous lines are
+//! transposed, also where those of several fields are interleaved (`transpose`).
 //!
 //! These kernels serve lines whose work buffer stays in the cache; `single` serves the rest.
 
@@ -11,57 +12,120 @@ mod access;
 mod butterfly;
 mod convolution;
 mod fourier;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod prime;
 mod real;
+mod side_by_side;
 mod stages;
 #[cfg(test)]
 mod tests;
+mod tile;
+mod transform;
 mod transpose;
 mod trig;
 mod vector;
+#[cfg(target_arch = "x86_64")]
 mod x86;
 
-use self::fourier::FourierLanes;
-use self::trig::TrigLanes;
+#[cfg(target_arch = "aarch64")]
+use self::neon::{F32x8, F64x4};
+use self::transform::LaneTransform;
 use self::vector::{Vector, lanes};
-use super::fourier::Fourier;
+#[cfg(target_arch = "x86_64")]
+use self::x86::{F32x8, F32x16, F64x4, F64x8};
 use super::lines::{LineSpec, LineTransform};
-use crate::simd::{CheckedSimd, Simd};
+use super::panel::PanelAxes;
+use crate::pass_buffer::PassBuffer;
+use crate::{KernelOptions, Simd};
 
-pub(super) use x86::{F32x8, F32x16, F64x4, F64x8};
-
-/// A larger work buffer would not stay in a core's own caches.
+/// Larger work buffers would not stay in a core's own caches.
 const MOST_WORK_BYTES: usize = 640 << 10;
+/// The longest axis whose lines are transposed as interleaved fields.
+const MOST_FIELDS: usize = 16;
 
-/// Plans with the `Wide` vector of AVX-512 or the `Narrow` one of AVX2. Returns `None` if these
-/// kernels do not suit the processor, the length or the number of lines.
-pub(super) fn plan<Wide: Vector, Narrow: Vector>(
-    spec: LineSpec,
-    side_by_side: usize,
-    simd: CheckedSimd,
-) -> Option<Box<dyn LineTransform>> {
-    // A wide vector takes about 1.5 times as long as a narrow one.
-    let vectors = |lanes| side_by_side.div_ceil(lanes);
-    let pays = 3 * vectors(lanes::<Wide>()) <= 2 * vectors(lanes::<Narrow>());
-    let wide = (simd.get() == Simd::Avx512 && pays)
-        .then(|| plan_with::<Wide>(spec, side_by_side))
-        .flatten();
-    let has_avx2 = matches!(simd.get(), Simd::Avx2 | Simd::Avx512);
-    wide.or_else(|| has_avx2.then(|| plan_with::<Narrow>(spec, side_by_side)).flatten())
+/// The time that a point takes in a vector of 32 bytes: for the arithmetic, and on each side for
+/// each way to reach the lines. Copying singly is for each line, and the others for all.
+const ARITHMETIC: usize = 16;
+const SIDE_BY_SIDE: usize = 1;
+const TRANSPOSED: usize = 4;
+const SINGLY: usize = 2;
+
+type Planned = Option<(PanelAxes, Box<dyn LineTransform>)>;
+
+/// Plans a sweep in single precision, unless these kernels do not suit the processor, the length or
+/// the number of lines.
+pub(super) fn plan_f32(spec: &LineSpec, options: KernelOptions) -> Planned {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(wide) = plan_wide::<F32x16, F32x8>(spec, options) {
+        return Some(wide);
+    }
+    plan::<F32x8>(spec, options)
 }
 
-fn plan_with<V: Vector>(spec: LineSpec, side_by_side: usize) -> Option<Box<dyn LineTransform>> {
-    if spec.axis.points > MOST_WORK_BYTES / size_of::<V>() || 2 * side_by_side <= lanes::<V>() {
-        return None;
+/// [`plan_f32`] for double precision.
+pub(super) fn plan_f64(spec: &LineSpec, options: KernelOptions) -> Planned {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(wide) = plan_wide::<F64x8, F64x4>(spec, options) {
+        return Some(wide);
     }
-    let (fourier @ Fourier { length, is_real, .. }, scale, trig) = spec.decompose();
-    if length < if is_real { 4 } else { 2 } || (is_real && !length.is_multiple_of(2)) {
-        return None;
+    plan::<F64x4>(spec, options)
+}
+
+/// Plans with the `Wide` vector of AVX-512, if that is faster than the `Narrow` one of AVX2.
+#[cfg(target_arch = "x86_64")]
+fn plan_wide<Wide: Vector, Narrow: Vector>(spec: &LineSpec, options: KernelOptions) -> Planned {
+    // A wide vector takes about 1.4 times as long as a narrow one.
+    let pays = || crate::knob("WIDE", 14) * arrange::<Wide>(spec).1 <= 10 * arrange::<Narrow>(spec).1;
+    (options.simd == Simd::Avx512 && pays()).then(|| plan::<Wide>(spec, options)).flatten()
+}
+
+fn plan<V: Vector>(spec: &LineSpec, options: KernelOptions) -> Planned {
+    let is_suited = options.simd.checked().get() != Simd::Portable
+        && (2..=MOST_WORK_BYTES / size_of::<V>()).contains(&spec.axis.points)
+        && 2 * spec.lines() > lanes::<V>();
+    let axes = is_suited.then(|| arrange::<V>(spec).0)?;
+    let fields = axes.fields.map_or(1, |axis| spec.source.count[axis]);
+    let transform = LaneTransform::<V>::new(spec, fields, options.tile_bytes);
+    let fits = transform.least_bytes() <= MOST_WORK_BYTES * if fields > 1 { 4 } else { 1 };
+    fits.then(|| (axes, Box::new(transform) as _))
+}
+
+/// Chooses which lines of a block share a vector. Also returns the time of a point of all lines.
+fn arrange<V: Vector>(spec: &LineSpec) -> (PanelAxes, usize) {
+    let sides = [&spec.source, &spec.target];
+    let interleaved = sides.map(|side| match side.faster_than(spec.along)[..] {
+        [axis] => Some(axis).filter(|&axis| {
+            let bytes = side.count[axis] * spec.axis.points * side.element_bytes * lanes::<V>();
+            side.count[axis] <= MOST_FIELDS && bytes <= MOST_WORK_BYTES
+        }),
+        _ => None,
+    });
+    let fields = [None].into_iter().chain(interleaved.into_iter().flatten().map(Some));
+    let choices = fields.flat_map(|axis| sides.map(|it| PanelAxes::in_order_of(it, spec.along, axis)));
+    let timed = choices.map(|axes| (axes, time(&axes, sides, lanes::<V>())));
+    timed.min_by_key(|&(_, time)| time).expect("there are choices")
+}
+
+/// An estimate of the time that a point of all lines of a block takes, if its arrays have no gaps.
+fn time(axes: &PanelAxes, sides: [&PassBuffer; 2], lanes: usize) -> usize {
+    let lines_along = |axes: &[usize]| axes.iter().map(|&axis| sides[0].count[axis]).product();
+    let (lines, fields): (usize, usize) =
+        (lines_along(&axes.across), lines_along(axes.fields.as_slice()));
+    let (mut run, mut each) = (lines, ARITHMETIC);
+    for side in sides {
+        let faster = side.faster_than(axes.along);
+        let common = faster.iter().zip(axes.across).take_while(|&(&a, b)| a == b).count();
+        let side_by_side = lines_along(&faster[..common]);
+        each += if faster.is_empty() || faster[..] == *axes.fields.as_slice() {
+            TRANSPOSED
+        } else if common > 0 && (2 * side_by_side >= lanes || side_by_side == lines) {
+            run = run.min(side_by_side);
+            if side_by_side < lanes { TRANSPOSED } else { SIDE_BY_SIDE }
+        } else {
+            SINGLY * lanes
+        };
     }
-    let core = FourierLanes::<V>::new(fourier, scale);
-    (core.scratch_bytes() <= MOST_WORK_BYTES).then(|| match trig {
-        Some(trig) => {
-            Box::new(TrigLanes::new(core, trig, spec.element_bytes / size_of::<V::Real>())) as _
-        }
-        None => Box::new(core) as _,
-    })
+    let all = sides[0].count.iter().product::<usize>() / sides[0].count[axes.along];
+    all / (lines * fields) * fields * (lines / run) * run.div_ceil(lanes) * each
 }

@@ -1,11 +1,13 @@
-//! Untangling across lanes: the step between the complex FFT of a real line's pairs and the line's
-//! half spectrum. [`untangling`] gives the formula.
+//! The steps between the complex FFT and a real line's half spectrum, across lanes.
+//!
+//! A line of even length is transformed as its pairs, and untangled: [`untangling`] gives the
+//! formula. One of odd length is transformed as a complex line.
 
 use gridloom_base::Direction;
 use num_complex::Complex;
 
-use super::access::{Load, Store};
-use super::vector::{Point, Vector, prefetch_count, simd_loop};
+use super::access::LineGroup;
+use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::{Fourier, rounded, untangling};
 use crate::fft::prefetcher::Prefetcher;
 
@@ -22,44 +24,62 @@ impl<V: Vector> Untangling<V> {
         Untangling { line, weight, twiddles, scale: rounded(scale) }
     }
 
-    /// Untangles `vectors` vectors of lines. `from` and `to` may be the same.
+    /// Untangles the points at `offsets` in each work buffer, in place.
     ///
     /// # Safety
-    /// The processor has `V`. Both sides are valid for that many vectors, with a point for each
-    /// pair of reals; the half spectrum has one more.
-    pub unsafe fn run(
-        &self,
-        vectors: usize,
-        from: impl Load,
-        to: impl Store,
-        prefetcher: &mut Prefetcher,
-    ) {
+    /// The processor has `V`. The work buffers are aligned and unshared, and have a point at each
+    /// offset, of which there is one for each mode of the half spectrum.
+    pub unsafe fn run(&self, group: &LineGroup, offsets: &[u32], prefetcher: &mut Prefetcher) {
         let Untangling { line, weight, ref twiddles, scale } = *self;
         let (m, twiddles) = (line.length / 2, &twiddles[..]);
         // SAFETY: the processor has `V`. Point `m` is used only in the half spectrum, and all
         // others are below `m`.
         unsafe {
-            simd_loop!(V, prefetcher, vector < vectors => {
-                let (from, to) = (from.vector::<V>(vector), to.vector::<V>(vector));
+            simd_loop!(V, prefetcher, vector < group.vectors => {
+                let points = group.points(vector, offsets);
                 let (weight, scale) = (V::splat(weight), V::splat(scale));
-                let first = from.load(0).scaled(scale);
+                let first = points.load::<V>(0).scaled(scale);
                 if line.direction == Direction::Forward {
                     let zero = V::splat(rounded(0.0));
-                    to.store(0, Point::new(first.re + first.im, zero));
-                    to.store(m, Point::new(first.re - first.im, zero));
+                    points.store(0, Point::new(first.re + first.im, zero));
+                    points.store(m, Point::new(first.re - first.im, zero));
                 } else {
-                    let last = from.load::<V>(m).re * scale;
-                    to.store(0, Point::new(first.re + last, first.re - last));
+                    let last = points.load::<V>(m).re * scale;
+                    points.store(0, Point::new(first.re + last, first.re - last));
                 }
                 for (k, &twiddle) in (1..).zip(twiddles) {
-                    prefetcher.issue(prefetch_count::<V>(2));
-                    let (low, high) = (from.load::<V>(k), from.load::<V>(m - k));
+                    if k % 4 == 1 {
+                        prefetcher.issue(8);
+                    }
+                    let (low, high) = (points.load::<V>(k), points.load::<V>(m - k));
                     let even = Point::new(low.re + high.re, low.im - high.im).scaled(weight);
                     let odd = Point::new(low.re - high.re, low.im + high.im).times(twiddle);
-                    to.store(k, even + odd);
-                    to.store(m - k, Point::new(even.re - odd.re, odd.im - even.im));
+                    points.store(k, even + odd);
+                    points.store(m - k, Point::new(even.re - odd.re, odd.im - even.im));
                 }
             })
         }
+    }
+}
+
+/// Completes the half spectrum of a line of odd length with the conjugates of its modes.
+///
+/// # Safety
+/// The processor has `V`. The work buffers are aligned and unshared, and have a point at each of
+/// `offsets`, which are those of the whole line.
+pub(super) unsafe fn mirror<V: Vector>(
+    group: &LineGroup,
+    offsets: &[u32],
+    prefetcher: &mut Prefetcher,
+) {
+    // SAFETY: the processor has `V`, and both indices are below the length.
+    unsafe {
+        simd_loop!(V, prefetcher, vector < group.vectors => {
+            let (points, zero) = (group.points(vector, offsets), V::splat(rounded(0.0)));
+            for k in 1..=offsets.len() / 2 {
+                let Point { re, im } = points.load::<V>(k);
+                points.store(offsets.len() - k, Point::new(re, zero - im));
+            }
+        })
     }
 }

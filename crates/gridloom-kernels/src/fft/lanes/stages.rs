@@ -6,13 +6,16 @@
 //! the forward one with input point j taken from n − j.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use gridloom_base::Direction;
 use num_complex::Complex;
 
-use super::access::{LineGroup, Load, SideBySide, Store};
+use super::access::LineGroup;
 use super::butterfly::butterfly;
-use super::vector::{Point, Vector, prefetch_count, simd_loop};
+use super::prime::{MOST_PRIME, PrimeButterfly};
+use super::side_by_side::SideBySide;
+use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
 
@@ -26,6 +29,19 @@ pub(super) fn radices<V: Vector>(length: usize) -> Option<Vec<usize>> {
     // With twiddles, radix 16 spills so many of AVX2's registers that one more stage is cheaper.
     let later_limit = if size_of::<V>() <= 32 { MOST_RADIX - 1 } else { MOST_RADIX };
     radices_within(length, MOST_RADIX, later_limit).filter(|radices| !radices.is_empty())
+}
+
+pub(super) fn is_prime(number: usize) -> bool {
+    (2..=number.isqrt()).all(|factor| !number.is_multiple_of(factor))
+}
+
+/// The radices of a length with one prime factor above 13, which comes first, unless that is too
+/// large for a direct DFT.
+pub(super) fn radices_with_large_prime<V: Vector>(length: usize) -> Option<Vec<usize>> {
+    let mut factors = (MOST_RADIX + 1..=MOST_PRIME).filter(|&n| length.is_multiple_of(n));
+    let prime = factors.find(|&n| is_prime(n))?;
+    let limit = if size_of::<V>() <= 32 { MOST_RADIX - 1 } else { MOST_RADIX };
+    Some([vec![prime], radices_within(length / prime, limit, limit)?].concat())
 }
 
 /// The radices for a transform whose last stage may store the lines. The first stage cannot store
@@ -73,8 +89,16 @@ pub(super) struct RadixStages<V: Vector> {
     pub output_offsets: Vec<u32>,
     /// The size of the work buffer.
     pub bytes: usize,
-    direction: Direction,
+    /// The index of each input point among the legs of all first-stage butterflies.
+    pub input_legs: Vec<u32>,
+    /// The index of each output point among the legs of all last-stage butterflies.
+    pub output_legs: Vec<u32>,
     first_radix: usize,
+    /// The byte offset of each first-stage butterfly in the work buffer, in the order of the
+    /// input points.
+    first_offsets: Vec<u32>,
+    /// The first stage's butterfly, if its radix is too large for the registers.
+    large_prime: Option<PrimeButterfly<V>>,
     later: Vec<TwiddleStage<V>>,
 }
 
@@ -120,11 +144,26 @@ impl<V: Vector> RadixStages<V> {
                 reversed * radix + digit
             })]
         };
+        let (length, first_radix, last_radix) =
+            (output_offsets.len(), radices[0], radices[radices.len() - 1]);
+        let (first_span, last_span) = (length / first_radix, length / last_radix);
+        let input_leg = |point: usize| {
+            let leg = in_direction(point, length, direction) / first_span;
+            (point % first_span * first_radix + leg) as u32
+        };
+        let first_offset = |point: usize| {
+            let first_leg = in_direction(point, length, direction) % first_span;
+            input_offset(in_direction(first_leg, length, direction))
+        };
+        let output_leg = |point| (point % last_span * last_radix + point / last_span) as u32;
         RadixStages {
-            input_offsets: (0..output_offsets.len()).map(input_offset).collect(),
+            input_offsets: (0..length).map(input_offset).collect(),
             bytes: room * size_of::<Point<V>>(),
-            direction,
-            first_radix: radices[0],
+            input_legs: (0..length).map(input_leg).collect(),
+            output_legs: (0..length).map(output_leg).collect(),
+            first_radix,
+            first_offsets: (0..first_span).map(first_offset).collect(),
+            large_prime: (first_radix > MOST_RADIX).then(|| PrimeButterfly::new(first_radix)),
             later: (1..radices.len()).map(stage).collect(),
             output_offsets,
         }
@@ -134,72 +173,88 @@ impl<V: Vector> RadixStages<V> {
         1 + self.later.len()
     }
 
-    /// Transforms a group of vectors. It reads `from`, or else the input points of the work
-    /// buffers, and writes `to`, or else their output points. `to` needs two stages or more.
+    /// Whether [`Self::load_first`] can run the first stage.
+    pub fn can_load(&self) -> bool {
+        self.large_prime.is_none()
+    }
+
+    /// Whether [`Self::store_last`] can run the last stage.
+    pub fn can_store(&self) -> bool {
+        !self.later.is_empty()
+    }
+
+    /// Runs these stages within the work buffers. All of them take the input points to the output
+    /// points.
     ///
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
-    /// else uses. `from` and `to` are valid for whole vectors of lines, and lie outside the stages'
-    /// bytes.
-    #[inline(always)]
-    pub unsafe fn run(
-        &self,
-        from: Option<impl Load>,
-        to: Option<SideBySide<false>>,
-        work: LineGroup,
-        prefetcher: &mut Prefetcher,
-    ) {
-        // SAFETY: the caller vouches for the processor, the work buffers and the lines.
-        // `with_radix` gives each stage its own radix.
-        unsafe {
-            match from {
-                Some(from) => {
-                    with_radix!(
-                        R = self.first_radix,
-                        self.first_from_lines::<R>(from, work, prefetcher)
-                    )
-                }
-                None => {
-                    with_radix!(R = self.first_radix, self.first_in_place::<R>(work, prefetcher))
-                }
-            }
-            for (index, stage) in self.later.iter().enumerate() {
-                let offsets = &self.output_offsets[..];
-                match to.filter(|_| index + 1 == self.later.len()) {
-                    Some(to) => with_radix!(
-                        R = stage.radix,
-                        stage.last_into_lines::<R>(work, offsets, to, prefetcher)
-                    ),
-                    None => {
-                        with_radix!(R = stage.radix, stage.in_place::<R>(work, offsets, prefetcher))
+    /// else uses.
+    pub unsafe fn run(&self, work: &LineGroup, stages: Range<usize>, prefetcher: &mut Prefetcher) {
+        for index in stages {
+            // SAFETY: the caller vouches for the processor and the work buffers. `with_radix` gives
+            // each stage its own radix.
+            unsafe {
+                match (index.checked_sub(1).map(|index| &self.later[index]), &self.large_prime) {
+                    (None, Some(prime)) => prime.run(work, &self.first_offsets, prefetcher),
+                    (None, None) => {
+                        with_radix!(R = self.first_radix, self.first::<R>(work, prefetcher))
                     }
+                    (Some(stage), _) => with_radix!(
+                        R = stage.radix,
+                        stage.in_place::<R>(work, &self.output_offsets, prefetcher)
+                    ),
                 }
             }
         }
     }
 
-    /// Transforms from the input points of the work buffers to their output points.
+    /// Runs the first stage from the lines into the work buffers.
     ///
     /// # Safety
-    /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
-    /// else uses.
-    pub unsafe fn run_in_place(&self, work: LineGroup, prefetcher: &mut Prefetcher) {
-        // SAFETY: the caller vouches for the processor and the work buffers, and no other memory is
-        // used.
-        unsafe { self.run(None::<SideBySide<false>>, None, work, prefetcher) }
+    /// As for [`Self::run`], and [`Self::can_load`]. `from` has a readable vector of lines for each
+    /// work buffer, with its points in the order of `input_legs`.
+    pub unsafe fn load_first(&self, from: &SideBySide, work: &LineGroup, prefetcher: &mut Prefetcher) {
+        // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
+        unsafe { with_radix!(R = self.first_radix, self.first_from::<R>(from, work, prefetcher)) }
+    }
+
+    /// Runs the last stage from the work buffers into the lines, with non-temporal stores if it
+    /// `streams`.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], and [`Self::can_store`]. `to` has a writable vector of lines for each
+    /// work buffer, with its points in the order of `output_legs`, and aligned if it `streams`.
+    pub unsafe fn store_last(
+        &self,
+        work: &LineGroup,
+        to: &SideBySide,
+        streams: bool,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let (stage, offsets) = (&self.later[self.later.len() - 1], &self.output_offsets[..]);
+        // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
+        unsafe {
+            with_radix!(
+                R = stage.radix,
+                match streams {
+                    true => stage.last_into::<R, true>(work, offsets, to, prefetcher),
+                    false => stage.last_into::<R, false>(work, offsets, to, prefetcher),
+                }
+            )
+        }
     }
 
     /// Runs the first stage within the work buffers, under the contract of [`Self::run`].
-    unsafe fn first_in_place<const R: usize>(&self, group: LineGroup, prefetcher: &mut Prefetcher) {
-        let offsets = &self.output_offsets[..];
+    unsafe fn first<const R: usize>(&self, group: &LineGroup, prefetcher: &mut Prefetcher) {
+        let offsets = &self.first_offsets[..];
         // SAFETY: the processor has `V`. The offsets lie in the work buffers, and the legs of a
         // first-stage butterfly are consecutive points there.
         unsafe {
             simd_loop!(V, prefetcher, vector < group.vectors => {
                 let work = group.buffer(vector);
-                for legs in offsets.chunks_exact(R) {
-                    prefetcher.issue(prefetch_count::<V>(R));
-                    let legs = work.add(legs[0] as usize).cast::<Point<V>>();
+                for &offset in offsets {
+                    prefetcher.issue(R);
+                    let legs = work.add(offset as usize).cast::<Point<V>>();
                     butterfly::<V, R>(
                         #[inline(always)]
                         |leg| legs.add(leg).read(),
@@ -211,39 +266,33 @@ impl<V: Vector> RadixStages<V> {
         }
     }
 
-    /// Runs the first stage from the lines into the work buffers, under the contract of
-    /// [`Self::run`].
-    #[inline(always)]
-    unsafe fn first_from_lines<const R: usize>(
+    /// [`Self::load_first`] for one radix, with its contract.
+    unsafe fn first_from<const R: usize>(
         &self,
-        from: impl Load,
-        group: LineGroup,
+        from: &SideBySide,
+        group: &LineGroup,
         prefetcher: &mut Prefetcher,
     ) {
-        let (input_offsets, direction) = (&self.input_offsets[..], self.direction);
-        let (length, span) = (input_offsets.len(), input_offsets.len() / R);
-        // SAFETY: the processor has `V`. Every index is below `length`, the points of a line, and
-        // the legs of a first-stage butterfly are consecutive points of a work buffer.
+        let offsets = &self.first_offsets[..];
+        // SAFETY: the processor has `V`. The lines have R points for each offset, and the legs of a
+        // first-stage butterfly are consecutive points of a work buffer.
         unsafe {
-            simd_loop!(V, prefetcher, vector < group.vectors => {
-                let (from, work) = (from.vector::<V>(vector), group.buffer(vector));
-                let step = if direction == Direction::Forward { span } else { span.wrapping_neg() };
-                for k in 0..span {
-                    prefetcher.issue(prefetch_count::<V>(R));
-                    let first = in_direction(k, length, direction);
-                    let second = in_direction(k + span, length, direction);
-                    let offset = *input_offsets.get_unchecked(first);
-                    let legs = work.add(offset as usize).cast::<Point<V>>();
-                    butterfly::<V, R>(
-                        #[inline(always)]
-                        |leg: usize| match leg {
-                            0 => from.load(first),
-                            _ => from.load(second.wrapping_add((leg - 1).wrapping_mul(step))),
-                        },
-                        #[inline(always)]
-                        |leg, point| legs.add(leg).write(point),
-                    );
-                }
+            simd_loop!(V, prefetcher => {
+                from.for_each::<V, R>(
+                    offsets.len(),
+                    #[inline(always)]
+                    |k, vector, inputs| {
+                        prefetcher.issue(R);
+                        let offset = *offsets.get_unchecked(k) as usize;
+                        let legs = group.buffer(vector).add(offset).cast::<Point<V>>();
+                        butterfly::<V, R>(
+                            #[inline(always)]
+                            |leg| inputs.load(leg),
+                            #[inline(always)]
+                            |leg, point| legs.add(leg).write(point),
+                        );
+                    },
+                );
             })
         }
     }
@@ -256,94 +305,95 @@ fn in_direction(point: usize, length: usize, direction: Direction) -> usize {
 }
 
 impl<V: Vector> TwiddleStage<V> {
-    /// Runs the stage within the work buffers, under the contract of [`Self::run`].
+    /// Runs the stage within the work buffers, under the contract of [`RadixStages::run`]. `offsets`
+    /// are the transform's output offsets.
     unsafe fn in_place<const R: usize>(
         &self,
-        group: LineGroup,
+        group: &LineGroup,
         offsets: &[u32],
         prefetcher: &mut Prefetcher,
     ) {
-        // SAFETY: the arguments are the caller's, and each result goes to the address of a leg just
-        // read.
+        let (span, inputs) = (self.span, self.inputs::<R>(offsets));
+        // SAFETY: the processor has `V`. Each offset is that of a butterfly's first leg, and each
+        // result goes to the address of a leg just read.
         unsafe {
-            self.run::<R>(
-                group,
-                offsets,
-                prefetcher,
-                #[inline(always)]
-                |point, _, _, address| address.write(point),
-            )
-        }
-    }
-
-    /// Runs the last stage from the work buffers into the lines, under the contract of
-    /// [`Self::run`]. `to` must be writable for the group's vectors.
-    #[inline(always)]
-    unsafe fn last_into_lines<const R: usize>(
-        &self,
-        group: LineGroup,
-        offsets: &[u32],
-        to: impl Store,
-        prefetcher: &mut Prefetcher,
-    ) {
-        // SAFETY: the arguments are the caller's, and the last stage's results are the points of
-        // `to`.
-        unsafe {
-            self.run::<R>(
-                group,
-                offsets,
-                prefetcher,
-                #[inline(always)]
-                move |point, vector, number, _| to.vector::<V>(vector).store(number, point),
-            )
-        }
-    }
-
-    /// Runs the stage's butterflies. `store` gets each result, the index of its vector, its index
-    /// among the points of the joined transform, and its address in the work buffer.
-    ///
-    /// # Safety
-    /// The processor has `V`, `R` is the stage's radix, and `offsets` are the transform's output
-    /// offsets, which lie in each of the group's work buffers.
-    #[inline(always)]
-    unsafe fn run<const R: usize>(
-        &self,
-        group: LineGroup,
-        offsets: &[u32],
-        prefetcher: &mut Prefetcher,
-        store: impl Fn(Point<V>, usize, usize, *mut Point<V>),
-    ) {
-        let (span, scale, twiddles) = (self.span, self.scale, self.twiddles.as_ptr());
-        let gap = offsets.get(span).map_or(0, |&offset| offset as usize);
-        // SAFETY: the processor has `V`. A butterfly's legs lie `gap` bytes apart in the work
-        // buffer, and there are R − 1 twiddles for each k.
-        unsafe {
-            let transforms = offsets.chunks_exact(span * R);
             simd_loop!(V, prefetcher, vector < group.vectors => {
-                let work = group.buffer(vector);
-                for transform in transforms.clone() {
-                    let mut twiddles = twiddles;
+                let mut rest = offsets;
+                while let Some((transform, later)) = rest.split_at_checked(span * R) {
+                    rest = later;
                     for (k, &offset) in transform[..span].iter().enumerate() {
-                        prefetcher.issue(prefetch_count::<V>(R));
-                        let legs = work.add(offset as usize).cast::<Point<V>>();
+                        prefetcher.issue(R);
+                        let first = group.buffer(vector).add(offset as usize).cast::<Point<V>>();
                         butterfly::<V, R>(
                             #[inline(always)]
-                            |leg: usize| {
-                                let point = legs.byte_add(leg * gap).read();
-                                match leg {
-                                    0 => point.scaled(V::splat(scale)),
-                                    _ => point.times(*twiddles.add(leg - 1)),
-                                }
-                            },
+                            |leg| inputs.load(first, k, leg),
                             #[inline(always)]
-                            |leg, point| {
-                                store(point, vector, k + leg * span, legs.byte_add(leg * gap))
-                            },
+                            |leg, point| first.byte_add(leg * inputs.gap).write(point),
                         );
-                        twiddles = twiddles.add(R - 1);
                     }
                 }
             })
+        }
+    }
+
+    /// [`RadixStages::store_last`] for one radix, with its contract.
+    unsafe fn last_into<const R: usize, const STREAM: bool>(
+        &self,
+        group: &LineGroup,
+        offsets: &[u32],
+        to: &SideBySide,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let (span, inputs) = (self.span, self.inputs::<R>(offsets));
+        // SAFETY: the processor has `V`. The last stage has `span` butterflies, whose first legs are
+        // the first output points.
+        unsafe {
+            simd_loop!(V, prefetcher => {
+                to.for_each::<V, R>(
+                    span,
+                    #[inline(always)]
+                    |k, vector, outputs| {
+                        prefetcher.issue(R);
+                        let first = group.buffer(vector).add(*offsets.get_unchecked(k) as usize);
+                        butterfly::<V, R>(
+                            #[inline(always)]
+                            |leg| inputs.load(first.cast(), k, leg),
+                            #[inline(always)]
+                            |leg, point| outputs.store::<V, STREAM>(leg, point),
+                        );
+                    },
+                );
+            })
+        }
+    }
+
+    fn inputs<const R: usize>(&self, offsets: &[u32]) -> TwiddledLegs<V, R> {
+        let gap = offsets.get(self.span).map_or(0, |&offset| offset as usize);
+        TwiddledLegs { gap, scale: self.scale, twiddles: self.twiddles.as_ptr() }
+    }
+}
+
+/// What the butterflies of a [`TwiddleStage`] of radix `R` need to load their legs.
+#[derive(Clone, Copy)]
+struct TwiddledLegs<V: Vector, const R: usize> {
+    /// The bytes between a butterfly's legs in the work buffer.
+    gap: usize,
+    scale: V::Real,
+    twiddles: *const Complex<V::Real>,
+}
+
+impl<V: Vector, const R: usize> TwiddledLegs<V, R> {
+    /// # Safety
+    /// `first` is the first leg of butterfly `k` of the stage, in a work buffer, and `leg` is below R.
+    #[inline(always)]
+    unsafe fn load(self, first: *const Point<V>, k: usize, leg: usize) -> Point<V> {
+        // SAFETY: the legs lie `gap` bytes apart, and there are R − 1 twiddles for each k.
+        unsafe {
+            let point = first.byte_add(leg * self.gap).read();
+            match leg {
+                0 => point.scaled(point.splat(self.scale)),
+                _ => point.times(*self.twiddles.add(k * (R - 1) + leg - 1)),
+            }
         }
     }
 }

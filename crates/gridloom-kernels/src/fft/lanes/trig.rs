@@ -1,101 +1,95 @@
-//! Cosine and sine transforms of lines that lie side by side. A complex line counts as two real
-//! lines.
+//! Cosine and sine transforms of vectors of lines in their work buffers. A complex line counts as two
+//! real lines.
 
-use super::access::{LineGroup, SideBySide};
+use super::access::LineGroup;
 use super::fourier::FourierLanes;
-use super::vector::{Vector, lanes, simd_loop};
+use super::vector::{Vector, simd_loop};
 use crate::fft::fourier::rounded;
-use crate::fft::lines::{Batch, LineTransform, Lines};
 use crate::fft::prefetcher::Prefetcher;
 use crate::fft::trig::{Sum, Trig};
 
+/// The sparse matrices around a Fourier transform. In a work buffer the line follows that
+/// transform's own bytes, first its real parts and then any imaginary ones.
 pub(super) struct TrigLanes<V: Vector> {
-    core: FourierLanes<V>,
     before: Matrix<V>,
     after: Matrix<V>,
+    /// The byte offset in a work buffer of each real of the line.
+    pub offsets: Vec<u32>,
     /// The reals in an element: 1, or 2 for complex data.
     parts: usize,
 }
 
 /// One of the sparse matrices of a [`Trig`].
 struct Matrix<V: Vector> {
-    sums: Vec<Sum<V::Real>>,
+    /// Each row, with the byte offsets of its terms as its indices, and the offset of its result.
+    rows: Vec<(Sum<V::Real>, u32)>,
     has_second_terms: bool,
 }
 
 impl<V: Vector> TrigLanes<V> {
-    pub fn new(core: FourierLanes<V>, trig: Trig<V::Real>, parts: usize) -> Self {
-        let matrix = |sums: Vec<Sum<V::Real>>| Matrix {
-            has_second_terms: sums.iter().any(|sum| sum.weights[1] != rounded(0.0)),
-            sums,
-        };
-        TrigLanes { core, before: matrix(trig.before), after: matrix(trig.after), parts }
-    }
-}
-
-impl<V: Vector> LineTransform for TrigLanes<V> {
-    fn lanes(&self) -> Option<usize> {
-        Some(lanes::<V>())
+    pub fn new(core: &FourierLanes<V>, trig: Trig<V::Real>, parts: usize) -> Self {
+        let points = trig.after.len();
+        let offset = |index: usize| (core.bytes + index * size_of::<V>()) as u32;
+        let line: Vec<_> = (0..points).map(offset).collect();
+        TrigLanes {
+            before: Matrix::new(&trig.before, &line, &core.input_offsets),
+            after: Matrix::new(&trig.after, &core.output_offsets, &line),
+            offsets: (0..points * parts).map(|at| offset(at % parts * points + at / parts)).collect(),
+            parts,
+        }
     }
 
-    fn can_transpose(&self) -> bool {
-        false
+    /// The bytes that the line adds to a work buffer.
+    pub fn bytes(&self) -> usize {
+        self.offsets.len().next_multiple_of(4) * size_of::<V>()
     }
 
-    fn scratch_bytes(&self) -> usize {
-        self.core.scratch_bytes()
-    }
-
-    unsafe fn apply(
-        &self,
-        Batch { from, to, lines, scratch }: &Batch,
-        prefetcher: &mut Prefetcher,
-    ) {
-        let group = LineGroup::of_one(scratch.start());
-        let [input, output] = [&self.core.input_offsets, &self.core.output_offsets]
-            .map(|offsets| group.points(offsets));
-        let vectors = (lines * self.parts).div_ceil(lanes::<V>());
-        for column in (0..vectors).map(|vector| vector * size_of::<V>()) {
-            // SAFETY: `plan` chose `V` for this processor. The batch lends whole vectors of lines
-            // side by side, and the core's work buffer. The matrices index only within a line and
-            // within that buffer.
+    /// Transforms the line in each work buffer.
+    ///
+    /// # Safety
+    /// The processor has `V`. Each work buffer is aligned for `V`, and has the bytes of `core` and
+    /// of the line, which nobody else uses.
+    pub unsafe fn run(&self, core: &FourierLanes<V>, group: &LineGroup, prefetcher: &mut Prefetcher) {
+        for part in 0..self.parts {
+            let skipped = part * self.after.rows.len() * size_of::<V>();
+            // SAFETY: the caller lends the work buffers, in which the matrices' offsets lie for
+            // either part.
             unsafe {
-                let rows = |lines: &Lines| {
-                    let (addresses, distance) =
-                        (lines.addresses.as_ptr(), lines.distance(&lines.segments[0], 0));
-                    move |row| (*addresses.add(row) + distance + column) as *mut V
-                };
-                self.before.apply(rows(from), |index| input.real(index), prefetcher);
-                self.core.run(group, None::<SideBySide<false>>, None, prefetcher);
-                self.after.apply(|index| output.real(index), rows(to), prefetcher);
+                self.before.apply(group, [skipped, 0], prefetcher);
+                core.run(group, None, prefetcher);
+                self.after.apply(group, [0, skipped], prefetcher);
             }
         }
     }
 }
 
 impl<V: Vector> Matrix<V> {
-    /// Multiplies a vector of lines by the matrix. `from` and `to` give the address of each real.
+    /// The matrix of `sums`, from the reals at the offsets `from` to those at `to`.
+    fn new(sums: &[Sum<V::Real>], from: &[u32], to: &[u32]) -> Self {
+        let placed = |sum: &Sum<_>| Sum { indices: sum.indices.map(|it| from[it as usize]), ..*sum };
+        Matrix {
+            rows: sums.iter().map(placed).zip(to.iter().copied()).collect(),
+            has_second_terms: sums.iter().any(|sum| sum.weights[1] != rounded(0.0)),
+        }
+    }
+
+    /// Multiplies each vector of lines by the matrix. Its terms and its results lie so many bytes
+    /// past their offsets.
     ///
     /// # Safety
-    /// The processor has `V`. `from` is readable at each of the matrix's indices, and `to` is
-    /// writable at each of its rows.
-    unsafe fn apply(
-        &self,
-        from: impl Fn(usize) -> *mut V,
-        to: impl Fn(usize) -> *mut V,
-        prefetcher: &mut Prefetcher,
-    ) {
-        let (sums, has_second_terms) = (&self.sums[..], self.has_second_terms);
-        // SAFETY: the processor has `V`, and the caller lends a vector at each index and each row.
+    /// The processor has `V`, and each work buffer has an aligned, unshared vector at those places.
+    unsafe fn apply(&self, group: &LineGroup, skipped: [usize; 2], prefetcher: &mut Prefetcher) {
+        let (rows, has_second_terms) = (&self.rows[..], self.has_second_terms);
+        // SAFETY: the processor has `V`, and the caller lends a vector at each offset.
         unsafe {
-            simd_loop!(V, prefetcher => {
-                for (row, &Sum { indices: [first, second], weights }) in sums.iter().enumerate() {
-                    let mut value = from(first as usize).read_unaligned() * V::splat(weights[0]);
+            simd_loop!(V, prefetcher, vector < group.vectors => {
+                let [from, to] = skipped.map(|bytes| group.buffer(vector).add(bytes).cast::<V>());
+                for &(Sum { indices: [first, second], weights }, result) in rows {
+                    let mut value = *from.byte_add(first as usize) * V::splat(weights[0]);
                     if has_second_terms {
-                        let term = from(second as usize).read_unaligned();
-                        value = term.mul_add(V::splat(weights[1]), value);
+                        value = (*from.byte_add(second as usize)).mul_add(V::splat(weights[1]), value);
                     }
-                    to(row).write_unaligned(value);
+                    *to.byte_add(result as usize) = value;
                 }
             })
         }

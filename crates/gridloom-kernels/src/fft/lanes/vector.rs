@@ -3,15 +3,14 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use gridloom_base::memory::CACHE_LINE;
 use num_complex::Complex;
 use rustfft::FftNum;
 
 /// One real number from each of several lines.
 ///
 /// A value exists only on a processor that has the vector's instructions, which makes its
-/// arithmetic safe. The caller of an unsafe method vouches for those instructions, and for half a
-/// vector of valid memory at each pointer.
+/// arithmetic safe. The caller of an unsafe method vouches for those instructions, and for the valid
+/// memory that the method reaches.
 ///
 /// Lanes hold their lines in the order that `unzip` gives, with the middle quarters swapped.
 pub(in crate::fft) trait Vector:
@@ -27,6 +26,12 @@ pub(in crate::fft) trait Vector:
     /// Stores one half. With `STREAM` the store is non-temporal, and `to` must be aligned to a
     /// half.
     unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8);
+    /// Stores the whole vector. With `STREAM` the store is non-temporal, and `to` must be aligned.
+    unsafe fn store<const STREAM: bool>(self, to: *mut Self);
+    /// Loads the lanes in the first `bytes`, and zeros into the others.
+    unsafe fn load_first(from: *const Self, bytes: usize) -> Self;
+    /// Stores the lanes in the first `bytes`.
+    unsafe fn store_first(self, to: *mut Self, bytes: usize);
     /// `self · factor + term`
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// `term − self · factor`
@@ -84,13 +89,6 @@ pub(super) use unrolled;
 /// How many lines a vector holds.
 pub(super) const fn lanes<V: Vector>() -> usize {
     size_of::<V>() / size_of::<V::Real>()
-}
-
-/// How many cache lines a loop prefetches while it visits `points` points. Three loops over a
-/// vector of lines then fetch the next such vector, at about the rate of main memory.
-#[inline(always)]
-pub(super) const fn prefetch_count<V>(points: usize) -> usize {
-    (points * size_of::<Point<V>>()).div_ceil(3 * CACHE_LINE)
 }
 
 /// One complex number from each line.

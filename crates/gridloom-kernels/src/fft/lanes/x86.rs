@@ -22,29 +22,36 @@ macro_rules! intrinsics {
 
 macro_rules! vector {
     (
-        $name:ident($register:ty) of $real:ty, $width:ident,
+        $module:ident::$name:ident($register:ty) of $real:ty, $width:ident,
         $splat:ident $add:ident $sub:ident $mul:ident $mul_add:ident $mul_sub_from:ident,
         unzip = $unzip:expr, zip = $zip:expr
     ) => {
-        #[derive(Clone, Copy)]
-        #[repr(transparent)]
-        pub(in crate::fft) struct $name($register);
+        pub(super) use $module::$name;
 
-        vector!($name: Add add $add, Sub sub $sub, Mul mul $mul);
+        // The compiler builds each module's kernels on a thread of their own.
+        mod $module {
+            use super::*;
 
-        impl Vector for $name {
-            type Real = $real;
+            #[derive(Clone, Copy)]
+            #[repr(transparent)]
+            pub(in crate::fft) struct $name($register);
 
-            $width!();
-            intrinsics! {
-                [unsafe fn splat(value: $real) -> Self] = Self($splat(value));
-                [fn mul_add(self, b: Self, c: Self) -> Self] = Self($mul_add(self.0, b.0, c.0));
-                [fn mul_sub_from(self, b: Self, c: Self) -> Self] =
-                    Self($mul_sub_from(self.0, b.0, c.0));
-                [fn unzip(a: Self, b: Self) -> (Self, Self)] =
-                    (Self($unzip(a.0, b.0, 0)), Self($unzip(a.0, b.0, 1)));
-                [fn zip(a: Self, b: Self) -> (Self, Self)] =
-                    (Self($zip(a.0, b.0, 0)), Self($zip(a.0, b.0, 1)));
+            vector!($name: Add add $add, Sub sub $sub, Mul mul $mul);
+
+            impl Vector for $name {
+                type Real = $real;
+
+                $width!();
+                intrinsics! {
+                    [unsafe fn splat(value: $real) -> Self] = Self($splat(value));
+                    [fn mul_add(self, b: Self, c: Self) -> Self] = Self($mul_add(self.0, b.0, c.0));
+                    [fn mul_sub_from(self, b: Self, c: Self) -> Self] =
+                        Self($mul_sub_from(self.0, b.0, c.0));
+                    [fn unzip(a: Self, b: Self) -> (Self, Self)] =
+                        (Self($unzip(a.0, b.0, 0)), Self($unzip(a.0, b.0, 1)));
+                    [fn zip(a: Self, b: Self) -> (Self, Self)] =
+                        (Self($zip(a.0, b.0, 0)), Self($zip(a.0, b.0, 1)));
+                }
             }
         }
     };
@@ -79,6 +86,14 @@ macro_rules! avx2 {
                 let half = transmute::<_, [__m128d; 2]>(self)[usize::from(is_high)];
                 if STREAM { _mm_stream_pd(to.cast(), half) } else { _mm_storeu_pd(to.cast(), half) }
             };
+            [unsafe fn store<const STREAM: bool>(self, to: *mut Self)] = match STREAM {
+                true => _mm256_stream_ps(to.cast(), transmute(self)),
+                false => to.write_unaligned(self),
+            };
+            [unsafe fn load_first(from: *const Self, bytes: usize) -> Self] =
+                transmute(_mm256_maskload_ps(from.cast(), first_words(bytes)));
+            [unsafe fn store_first(self, to: *mut Self, bytes: usize)] =
+                _mm256_maskstore_ps(to.cast(), first_words(bytes), transmute(self));
             [fn swap_middle_quarters(self) -> Self] =
                 transmute(_mm256_permute4x64_pd(transmute(self), 0b11_01_10_00));
         }
@@ -108,6 +123,14 @@ macro_rules! avx512 {
                 let to = to.cast();
                 if STREAM { _mm256_stream_pd(to, half) } else { _mm256_storeu_pd(to, half) }
             };
+            [unsafe fn store<const STREAM: bool>(self, to: *mut Self)] = match STREAM {
+                true => _mm512_stream_ps(to.cast(), transmute(self)),
+                false => to.write_unaligned(self),
+            };
+            [unsafe fn load_first(from: *const Self, bytes: usize) -> Self] =
+                transmute(_mm512_maskz_loadu_ps(first_bits(bytes / 4), from.cast()));
+            [unsafe fn store_first(self, to: *mut Self, bytes: usize)] =
+                _mm512_mask_storeu_ps(to.cast(), first_bits(bytes / 4), transmute(self));
             [fn swap_middle_quarters(self) -> Self] =
                 transmute(_mm512_shuffle_f64x2(transmute(self), transmute(self), 0b11_01_10_00));
         }
@@ -115,25 +138,39 @@ macro_rules! avx512 {
 }
 
 vector!(
-    F64x4(__m256d) of f64, avx2,
+    f64x4::F64x4(__m256d) of f64, avx2,
     _mm256_set1_pd _mm256_add_pd _mm256_sub_pd _mm256_mul_pd _mm256_fmadd_pd _mm256_fnmadd_pd,
     unzip = zip_f64x4, zip = zip_f64x4
 );
 vector!(
-    F32x8(__m256) of f32, avx2,
+    f32x8::F32x8(__m256) of f32, avx2,
     _mm256_set1_ps _mm256_add_ps _mm256_sub_ps _mm256_mul_ps _mm256_fmadd_ps _mm256_fnmadd_ps,
     unzip = unzip_f32x8, zip = zip_f32x8
 );
 vector!(
-    F64x8(__m512d) of f64, avx512,
+    f64x8::F64x8(__m512d) of f64, avx512,
     _mm512_set1_pd _mm512_add_pd _mm512_sub_pd _mm512_mul_pd _mm512_fmadd_pd _mm512_fnmadd_pd,
     unzip = permute_f64x8::<false>, zip = permute_f64x8::<true>
 );
 vector!(
-    F32x16(__m512) of f32, avx512,
+    f32x16::F32x16(__m512) of f32, avx512,
     _mm512_set1_ps _mm512_add_ps _mm512_sub_ps _mm512_mul_ps _mm512_fmadd_ps _mm512_fnmadd_ps,
     unzip = permute_f32x16::<false>, zip = permute_f32x16::<true>
 );
+
+/// AVX-512's mask of the first `count` of 16 lanes.
+#[inline(always)]
+fn first_bits(count: usize) -> u16 {
+    ((1u32 << count) - 1) as u16
+}
+
+// AVX2's mask of the 32-bit words in the first `bytes`.
+intrinsics! {
+    [unsafe fn first_words(bytes: usize) -> __m256i] = {
+        let starts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+        _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes as i32), starts)
+    };
+}
 
 // Each function returns the first or the second result of a zip or an unzip, as `which` says.
 intrinsics! {

@@ -3,25 +3,25 @@
 
 mod complex;
 mod real;
+mod tiles;
 mod trig;
-
-use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use bytemuck::Pod;
 use gridloom_base::Result;
-use gridloom_base::memory::{CACHE_LINE, PlanBytes};
+use gridloom_base::memory::PlanBytes;
 use num_complex::Complex;
 use rustfft::FftNum;
 
 use self::complex::ComplexLine;
 use self::real::{EvenReal, OddReal};
+use self::tiles::LineByLine;
 use self::trig::TrigLine;
 use super::engine::EnginePlanner;
 use super::fourier::{Fourier, rounded};
-use super::lines::{Batch, LineSpec, LineTransform};
-use super::prefetcher::Prefetcher;
+use super::lines::{LineSpec, LineTransform};
+use super::panel::PanelAxes;
 use super::trig::Sum;
-use crate::simd::CheckedSimd;
+use crate::KernelOptions;
 
 /// A transform of one line, which is a slice of reals on both sides.
 trait SingleLine<T>: Send + Sync + 'static {
@@ -32,9 +32,10 @@ trait SingleLine<T>: Send + Sync + 'static {
 
 pub(super) fn plan<T: FftNum + Pod>(
     planner: &mut EnginePlanner<T>,
-    line: LineSpec,
-    simd: CheckedSimd,
-) -> Result<Box<dyn LineTransform>> {
+    line: &LineSpec,
+    options: KernelOptions,
+) -> Result<(PanelAxes, Box<dyn LineTransform>)> {
+    let simd = options.simd.checked();
     let (fourier @ Fourier { length, is_real, direction }, scale, trig) = line.decompose();
     let core: Box<dyn SingleLine<T>> = if !is_real {
         let scale = (scale != 1.0).then(|| rounded(scale));
@@ -47,49 +48,16 @@ pub(super) fn plan<T: FftNum + Pod>(
     // An engine keeps about one twiddle for each complex point.
     let twiddle_bytes = fourier.reals()[0] * size_of::<T>();
     let sums = trig.as_ref().map_or(0, |trig| trig.before.len() + trig.after.len());
-    let _tables = PlanBytes::new(twiddle_bytes + sums * size_of::<Sum<T>>());
-    let (single, [input_reals, output_reals]) = match trig {
-        None => (core, fourier.reals()),
+    let tables = PlanBytes::new(twiddle_bytes + sums * size_of::<Sum<T>>());
+    let single = match trig {
+        None => core,
         Some(trig) => {
-            let parts = line.element_bytes / size_of::<T>();
-            (Box::new(TrigLine { core, trig, parts }) as _, [parts * line.axis.points; 2])
+            Box::new(TrigLine { core, trig, parts: line.source.element_bytes / size_of::<T>() })
         }
     };
-    Ok(Box::new(LineByLine { single, input_reals, output_reals, _tables }))
-}
-
-struct LineByLine<T> {
-    single: Box<dyn SingleLine<T>>,
-    input_reals: usize,
-    output_reals: usize,
-    _tables: PlanBytes,
-}
-
-impl<T: FftNum> LineTransform for LineByLine<T> {
-    fn lanes(&self) -> Option<usize> {
-        None
-    }
-
-    fn scratch_bytes(&self) -> usize {
-        self.single.scratch_len() * size_of::<Complex<T>>()
-    }
-
-    unsafe fn apply(
-        &self,
-        Batch { from, to, lines, scratch }: &Batch,
-        prefetcher: &mut Prefetcher,
-    ) {
-        // SAFETY: the batch lends `scratch_len` numbers and contiguous lines of these lengths,
-        // which are aligned and do not overlap.
-        unsafe {
-            let scratch = from_raw_parts_mut(scratch.start().cast(), self.single.scratch_len());
-            for line in 0..*lines {
-                (0..(self.input_reals * size_of::<T>()).div_ceil(CACHE_LINE))
-                    .for_each(|_| prefetcher.issue(1));
-                let from = from_raw_parts(from.start(line).cast(), self.input_reals);
-                let to = from_raw_parts_mut(to.start(line).cast(), self.output_reals);
-                self.single.transform(from, to, scratch);
-            }
-        }
-    }
+    // The side on which lines are not contiguous, if either, decides which of them go together.
+    let is_contiguous = line.source.faster_than(line.along).is_empty();
+    let strided = if is_contiguous { &line.target } else { &line.source };
+    let axes = PanelAxes::in_order_of(strided, line.along, None);
+    Ok((axes, Box::new(LineByLine::new(single, line, options, tables))))
 }

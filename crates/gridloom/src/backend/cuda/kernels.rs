@@ -89,7 +89,7 @@ impl CudaKernels {
     ) {
         let how = memory.combination.expect("a run that folds says how");
         let targets = if pass.target == FoldTarget::Source { &[] } else { memory.target.spans() };
-        let lists = [memory.source.spans(), memory.also_read, targets];
+        let lists = [memory.source.spans(), memory.also_used, targets];
         let entries = kernels::Entries {
             addresses: lists.map(|list| list.iter().copied().map(Span::address)),
             part: part_of(how.dtype),

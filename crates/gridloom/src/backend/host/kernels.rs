@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::copier::HostCopier;
 use crate::backend::copies::{copy_blocks, move_boxes};
 use crate::backend::{
-    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Part, Parts, Pass,
+    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Overlap, Part, Parts, Pass,
     PassMemory,
 };
 use crate::geometry::MAX_AXES;
@@ -149,8 +149,8 @@ impl HostKernels {
         };
         let mut team = self.comm.team().lock();
         for field in 0..memory.source.fields() {
-            let source = memory.source.storage(field, &pass.source.patch);
-            let target = memory.target.storage(field, &pass.target.patch);
+            let source = memory.source.storage(field, &pass.source, memory.also_used);
+            let target = memory.target.storage(field, &pass.target, memory.also_used);
             team.share(kernel.threads(), blocks.len(), &|thread, tasks| {
                 let scratch = &mut self.scratches[thread].lock();
                 for block in tasks.filter_map(|task| blocks.get(task)) {
@@ -180,7 +180,7 @@ impl HostKernels {
             unsafe { message.part(0..size_of::<u32>()).copy_from(Span::of(&[how.signature])) };
         }
         let kernel = ReduceKernel::new(how.dtype, how.operator, how.components);
-        let entries = Entries { arrays: memory.source.spans(), sources: memory.also_read, targets };
+        let entries = Entries { arrays: memory.source.spans(), sources: memory.also_used, targets };
         // Threads take tasks in the table's order, in which neighbouring blocks share cache lines.
         let next = AtomicUsize::new(blocks.start);
         let work = |_| {
@@ -260,7 +260,7 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
     let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
         let (exceeds_cache, is_streamed) =
-            (bytes > CACHED_BYTES, bytes > kept_bytes.max(STREAMED_BYTES));
+            (bytes > gridloom_kernels::knob("CACHED", CACHED_BYTES), bytes > kept_bytes.max(gridloom_kernels::knob("STREAMED", STREAMED_BYTES)));
         PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
     };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];
@@ -273,5 +273,6 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
         target: buffer(&pass.target),
         direction: first.direction,
         scale_power: first.scale_power,
+        is_in_place: pass.overlap == Overlap::Always,
     }
 }

@@ -7,7 +7,7 @@ use super::planner::{Planner, exchange_name, stage_name};
 use super::problem::Form;
 use super::recipe::{DenseGroup, Stage};
 use crate::backend::{
-    BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, Operand, Pass, Transform,
+    BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, Operand, Overlap, Pass, Transform,
 };
 use crate::exchange::{Context, Mode};
 use crate::exec::{
@@ -182,7 +182,10 @@ impl GpuSteps<'_> {
         }
         let pass = match action {
             Move::Transform(transforms) => BlockPass {
-                works_in_place: !transforms.iter().any(|transform| transform.axis.is_halved),
+                overlap: match transforms.iter().any(|transform| transform.axis.is_halved) {
+                    true => Overlap::Never,
+                    false => Overlap::Maybe,
+                },
                 operations: transforms.into_iter().map(BlockOperation::Transform).collect(),
                 ..copy(1.0)
             },

@@ -1,12 +1,13 @@
 //! A recipe as steps for the host, whose transforms read and write any order and any messages. So
 //! each pass unpacks the exchange before it as it reads, and packs the next as it writes.
 
-use gridloom_kernels::{CACHED_BYTES, COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES};
+use gridloom_kernels::{CACHED_BYTES, COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES, STREAMED_BYTES};
 
+use super::local_steps::LocalSteps;
 use super::planner::{Planner, exchange_name, stage_name};
 use super::problem::Form;
 use super::recipe::Stage;
-use crate::backend::{BlockOperation, BlockPass, Operand, Parts};
+use crate::backend::{BlockOperation, BlockPass, Operand, Overlap, Parts};
 use crate::exchange::{ExchangeSpec, Mode};
 use crate::exec::{ExchangeStep, Interface, NamedExchange, ProgramSpec, Step, StepBuffer};
 use crate::geometry::{Dims, Patch, dense_strides};
@@ -48,9 +49,12 @@ impl HostSteps<'_> {
             spec.fields_together =
                 (CACHED_BYTES / bytes.fold(1, usize::max)).clamp(1, spec.fields_together);
         }
-        Direction::BOTH
-            .into_iter()
-            .try_for_each(|direction| self.add_steps(&mut spec, direction))?;
+        if self.stages.iter().all(|stage| stage.is_in_first_partition) {
+            let ends = self.ends(&spec.interface);
+            LocalSteps::new(self.planner, self.stages, self.rank, ends).add_to(&mut spec);
+        } else {
+            Direction::BOTH.into_iter().try_for_each(|it| self.add_steps(&mut spec, it))?;
+        }
         Ok(spec)
     }
 
@@ -59,9 +63,8 @@ impl HostSteps<'_> {
         for turn in 0..=last {
             let index = if direction == Direction::Forward { turn } else { last - turn };
             let operands = self.operands(&spec.interface, index, direction);
-            let mut pass = self.pass(self.stages[index].axes, operands, direction);
+            let mut pass = pass_of(self.planner, self.stages[index].axes, operands, direction);
             if turn == last {
-                pass.works_in_place = last == 0 && self.lines_coincide(&spec.interface);
                 let pass = add_pass(spec, pass, direction);
                 spec.steps[direction].push_pass(pass, from, StepBuffer::Target);
                 break;
@@ -78,7 +81,8 @@ impl HostSteps<'_> {
             let [_, receiver] = self.sender_and_receiver(position, direction);
             let inbox = self.operand(&self.wire_form(position, direction), receiver);
             for &axes in &self.stages[position].in_inbox {
-                let pass = add_pass(spec, self.pass(axes, [inbox; 2], direction), direction);
+                let pass = pass_of(self.planner, axes, [inbox; 2], direction);
+                let pass = add_pass(spec, BlockPass { overlap: Overlap::Always, ..pass }, direction);
                 spec.steps[direction].push_pass(pass, from, from);
             }
         }
@@ -93,7 +97,7 @@ impl HostSteps<'_> {
     /// has its lines contiguous.
     fn wire_form(&self, position: usize, direction: Direction) -> Form {
         let sender_permutes = self.modes[position][direction].permutation == Permutation::Packing;
-        let is_later = sender_permutes == (direction == Direction::Forward);
+        let is_later = (sender_permutes == (direction == Direction::Forward)) != (gridloom_kernels::knob("WIRE", 0) & (1 + usize::from(direction == Direction::Backward)) != 0);
         let order = self.stages[position + usize::from(is_later)].after.order;
         Form { order, ..self.stages[position].after }
     }
@@ -105,54 +109,29 @@ impl HostSteps<'_> {
         Operand::new(patch, form.order, form.element_bytes)
     }
 
+    /// The caller's field and spectrum.
+    fn ends(&self, Interface { input, output, .. }: &Interface) -> [Operand; 2] {
+        let (first, last) = (&self.stages[0], &self.stages[self.stages.len() - 1]);
+        let input = input.as_ref().expect("an FFT has an input");
+        [(input, first, first.before), (output, last, last.after)].map(|(array, stage, form)| {
+            // The caller's empty box may lie elsewhere than the stage's.
+            let mut operand = Operand::of(&array.layout, array.element_bytes);
+            operand.patch.region = stage.partition.region(&form.shape, self.rank);
+            operand
+        })
+    }
+
     /// What a stage reads and what it writes in the forward transform: messages, or the caller's arrays.
     fn operands(&self, interface: &Interface, index: usize, direction: Direction) -> [Operand; 2] {
-        let stage = &self.stages[index];
-        let input = interface.input.as_ref().filter(|_| index == 0);
-        let output = Some(&interface.output).filter(|_| index + 1 == self.stages.len());
-        [(stage.before, input, index.wrapping_sub(1)), (stage.after, output, index)].map(
-            |(form, array, position)| {
-                let Some(array) = array else {
-                    return self.operand(
-                        &Form { order: self.wire_form(position, direction).order, ..form },
-                        stage,
-                    );
-                };
-                // The caller's empty box may lie elsewhere than the stage's.
-                let mut operand = Operand::of(&array.layout, array.element_bytes);
-                operand.patch.region = stage.partition.region(&form.shape, self.rank);
-                operand
-            },
-        )
-    }
-
-    /// Axes and operands are given as the forward transform has them.
-    fn pass(&self, mut axes: Dims, operands: [Operand; 2], direction: Direction) -> BlockPass {
-        if direction == Direction::Backward {
-            axes.reverse();
-        }
-        let transform = |index| BlockOperation::Transform(self.planner.transform(index, direction));
-        let [source, target] = direction.source_and_target(operands);
-        BlockPass {
-            operations: axes.into_iter().map(transform).collect(),
-            ..BlockPass::copy(source, target)
-        }
-    }
-
-    /// Whether a pass from the field to the spectrum in one memory writes each line where it has read it.
-    fn lines_coincide(&self, Interface { input, output, .. }: &Interface) -> bool {
-        let problem = &self.planner.problem;
-        let arrays = [input.as_ref().expect("an FFT has an input"), output];
-        let is_alike =
-            |[a, b]: [usize; 2]| a * arrays[0].element_bytes == b * arrays[1].element_bytes;
-        let mut axes = problem.axes().iter().enumerate();
-        !problem.axes_to_transform().is_empty()
-            && is_alike(arrays.map(|array| array.layout.offset()))
-            && axes.all(|(index, axis)| {
-                let strides = arrays.map(|array| array.layout.strides()[index]);
-                axis.band().is_none()
-                    && if axis.is_halved { strides == [1; 2] } else { is_alike(strides) }
-            })
+        let (stage, [field, spectrum]) = (&self.stages[index], self.ends(interface));
+        let in_messages = |form: Form, position: usize| {
+            self.operand(&Form { order: self.wire_form(position, direction).order, ..form }, stage)
+        };
+        let is_last = index + 1 == self.stages.len();
+        [
+            if index == 0 { field } else { in_messages(stage.before, index - 1) },
+            if is_last { spectrum } else { in_messages(stage.after, index) },
+        ]
     }
 
     /// An exchange, and the chunks in which its sender packs it.
@@ -203,14 +182,32 @@ impl HostSteps<'_> {
     }
 }
 
-fn add_pass(spec: &mut ProgramSpec, pass: BlockPass, direction: Direction) -> usize {
+/// The pass over `axes`. These and the operands are given as the forward transform has them.
+pub(super) fn pass_of(
+    planner: &Planner,
+    mut axes: Dims,
+    operands: [Operand; 2],
+    direction: Direction,
+) -> BlockPass {
+    if direction == Direction::Backward {
+        axes.reverse();
+    }
+    let transform = |index| BlockOperation::Transform(planner.transform(index, direction));
+    let [source, target] = direction.source_and_target(operands);
+    BlockPass {
+        operations: axes.into_iter().map(transform).collect(),
+        ..BlockPass::copy(source, target)
+    }
+}
+
+pub(super) fn add_pass(spec: &mut ProgramSpec, pass: BlockPass, direction: Direction) -> usize {
     let name = stage_name(&pass, direction);
     spec.add_pass(pass, Some(name))
 }
 
 /// The order of the points in messages. The strides that a sweep will follow are padded, so that a
 /// line does not fall into one cache set.
-fn wire(earlier: &Stage, later: &Stage, form: &Form, header: usize) -> Wire {
+pub(super) fn wire(earlier: &Stage, later: &Stage, form: &Form, header: usize) -> Wire {
     let next_lines = later.axes.first().or(later.after.order.last());
     let ends = [earlier.axes.last(), next_lines];
     let swept = || earlier.in_inbox.iter().flatten().chain(ends.into_iter().flatten());
@@ -218,6 +215,7 @@ fn wire(earlier: &Stage, later: &Stage, form: &Form, header: usize) -> Wire {
         order: form.order,
         other_order: form.order,
         strided_axes: form.order.into_iter().filter(|a| swept().any(|b| a == b)).collect(),
+        aligns_rows: form.largest_bytes(&earlier.partition) > gridloom_kernels::knob("ALIGN", STREAMED_BYTES),
         cache_line: CACHE_LINE / form.element_bytes,
         header,
     }

@@ -1,10 +1,12 @@
 //! Distributed FFTs. For a `problem`, `route` chooses the partitions that the data goes through, and
-//! `recipe` the passes along them. `host_steps` turns a recipe into steps for the host, and `gpu_steps` into
-//! steps for a GPU. The `planner` offers all that to the tuner, and `preview` shows it without running it.
+//! `recipe` the passes along them. `host_steps` turns a recipe into steps for the host, or `local_steps` if it
+//! has no exchange, and `gpu_steps` into steps for a GPU.
+//! The `planner` offers all that to the tuner, and `preview` shows it without running it.
 
 mod builder;
 mod gpu_steps;
 mod host_steps;
+mod local_steps;
 mod modes;
 mod norm;
 mod plan;

@@ -73,7 +73,8 @@ impl fmt::Display for FftPlan {
         for (index, stage) in stages.iter().enumerate() {
             let partition = stage.partition.describe(problem.shape.len());
             write!(f, "\n  {} on {partition}", describe_pass(&stage.axes))?;
-            if let Some(next) = stages.get(index + 1) {
+            let is_local = stages.iter().all(|stage| stage.is_in_first_partition);
+            if let Some(next) = stages.get(index + 1).filter(|_| !is_local) {
                 match Direction::BOTH.map(|direction| plan.mode_between_ranks(direction, index)) {
                     [Some(there), Some(back)] => {
                         write!(

@@ -87,6 +87,8 @@ impl Preview {
             HostSteps { planner, stages: recipe, rank, modes, uses_messages: &|_| true }.spec()?;
         spec.assign_inboxes();
         let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
+        let temporaries = spec.steps.iter().map(|steps| steps.temporaries.iter().sum());
+        let temporaries = temporaries.fold(0, usize::max) * spec.fields_together;
         for (index, NamedExchange { position, spec, mode, .. }) in
             spec.exchanges.into_iter().enumerate()
         {
@@ -111,7 +113,7 @@ impl Preview {
             stages,
             input_bytes: spec.interface.input.as_ref().map_or(0, batch_bytes),
             output_bytes: batch_bytes(&spec.interface.output),
-            staging_bytes: inboxes.iter().sum::<usize>() + outbox,
+            staging_bytes: inboxes.iter().sum::<usize>() + outbox + temporaries,
             heading: format!("{} on {ranks} ranks", problem.heading()),
         })
     }

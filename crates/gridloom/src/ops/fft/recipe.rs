@@ -19,6 +19,8 @@ const LEAST_BLOCK_WIDTH: usize = 8;
 #[derive(Debug, Clone)]
 pub(super) struct Stage {
     pub partition: Partition,
+    /// Whether no exchange between ranks comes before the stage.
+    pub is_in_first_partition: bool,
     /// The axes to transform, in order. A plain copy has none.
     pub axes: Dims,
     /// The global array before the transforms.
@@ -63,6 +65,7 @@ impl Recipe {
             let ready = problem.take_ready(&mut pending, partition);
             let mut stage = Stage {
                 partition: partition.clone(),
+                is_in_first_partition: index == 0,
                 axes: Dims::new(),
                 before: form,
                 after: form,
@@ -85,20 +88,23 @@ impl Recipe {
                 continue;
             }
             let passes = passes(problem, ready, &form, (partition, route.get(index + 1)));
-            let is_alone = route.len() == 1 && passes.len() == 1;
             for (axes, in_inbox) in passes {
                 let before = form;
                 form = problem.transformed(form, &axes);
-                if !problem.output_like_input && !is_alone {
-                    // The transformed axes become the fastest, so that lines are stored whole.
-                    let others = form.order.into_iter().filter(|axis| !axes.contains(axis));
-                    form.order = others.chain(axes).collect();
+                if !problem.output_like_input && index > 0 {
+                    // The split axes become the slowest, so that each block is contiguous.
+                    let (whole, split): (Dims, Dims) =
+                        problem.order.into_iter().partition(|&axis| partition.is_whole(axis));
+                    form.order = split.into_iter().chain(whole).collect();
                 }
                 stages.push(Stage { axes, before, after: form, in_inbox, ..stage.clone() });
             }
         }
         if let Some(((_, order), last)) = problem.output.as_ref().zip(stages.last_mut()) {
             last.after.order = *order;
+        }
+        if problem.device == Device::Cpu {
+            permute_while_transforming(&mut stages);
         }
         Recipe { stages }
     }
@@ -116,6 +122,20 @@ impl Recipe {
         };
         let passes: f64 = self.stages.iter().map(|s| bytes(s) * passes(s)).sum();
         passes + self.stages.windows(2).map(exchange).sum::<f64>()
+    }
+}
+
+/// Moves each change of the fastest axis back to a stage that transforms the old or the new one, as
+/// far as there is such a stage. Only there does it cost no gathering of single elements.
+fn permute_while_transforming(stages: &mut [Stage]) {
+    let fastest = |form: &Form| form.order.into_iter().rfind(|&axis| form.shape[axis] > 1);
+    for index in (1..stages.len()).rev() {
+        let Stage { axes, before, after, .. } = stages[index];
+        let ends = [fastest(&before), fastest(&after)];
+        let is_free = ends[0] == ends[1] || ends.iter().flatten().any(|axis| axes.contains(axis));
+        if !is_free && !axes.is_empty() {
+            (stages[index].before.order, stages[index - 1].after.order) = (after.order, after.order);
+        }
     }
 }
 
@@ -183,7 +203,7 @@ fn group_axes(
     axes.iter().for_each(|&axis| widest.shape[axis] = problem.axes[axis].all_modes());
     let count = split.largest(&widest.shape);
     let share = widest.largest_bytes(split) / (problem.threads * blocks_per_thread);
-    let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
+    let budget = share.clamp(gridloom_kernels::knob("SMALL", SMALL_BLOCK_BYTES), gridloom_kernels::knob("LARGE", LARGEST_BLOCK_BYTES));
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
     let block_bytes = |group: &Dims| {
         let across = contiguous.filter(|axis| !group.contains(axis));
@@ -192,7 +212,10 @@ fn group_axes(
     };
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
-    sorted.sort_by_key(|&axis| Some(axis) != problem.real_axis());
+    // Without an exchange, the first pass already writes the output's order.
+    let output = problem.output.as_ref().filter(|(output, _)| output.has_the_boxes_of(split, &widest.shape));
+    let written = output.and_then(|(_, order)| order.iter().copied().rfind(|&axis| count[axis] > 1));
+    sorted.sort_by_key(|&axis| [problem.real_axis(), contiguous, written].map(|it| it != Some(axis)));
     let mut groups: Vec<Dims> = Vec::new();
     for axis in sorted {
         let joined = |group: &Dims| group.iter().copied().chain([axis]).collect();

@@ -54,7 +54,7 @@ impl Tunable for GatherScatterProblem {
             // Every table reads the caller's arrays.
             let mut step = |table: &Arc<Folds>,
                             to: StepBuffer,
-                            also_reads: &[StepBuffer],
+                            also_uses: &[StepBuffer],
                             stage: Option<&str>| {
                 let target = if to == pool { FoldTarget::Temporary } else { FoldTarget::Source };
                 (table.blocks() > 0).then(|| {
@@ -66,7 +66,7 @@ impl Tunable for GatherScatterProblem {
                         pass,
                         from: StepBuffer::Target,
                         to,
-                        also_reads: also_reads.iter().copied().collect(),
+                        also_uses: also_uses.iter().copied().collect(),
                     }
                 })
             };

@@ -1,0 +1,63 @@
+//! Tiles: the vectors of a panel's lines that are loaded, transformed and stored together.
+
+use crate::fft::panel::{Origin, Panel};
+
+/// The most vectors in a tile.
+pub(super) const MOST_VECTORS: usize = 64;
+
+/// Up to a vector of consecutive lines of one field. They may continue in the following rows.
+#[derive(Clone, Copy, Default)]
+pub(super) struct LineVector {
+    pub origin: Origin,
+    pub field: usize,
+    pub lines: usize,
+}
+
+/// Which of a panel's lines to put in tiles. The lines come in runs, which no vector spans.
+#[derive(Clone, Copy)]
+pub(super) struct Tiling {
+    pub lanes: usize,
+    /// The lines in a run: those of a row, or of the whole panel.
+    pub run: usize,
+    /// The first line to take from each run.
+    pub first: usize,
+    /// The number of lines to take from each run.
+    pub taken: usize,
+    /// Whether the last vector of a run is made full by overlapping the one before. The two then
+    /// share a tile, so that a transform in place loads both before it stores either.
+    pub overlaps: bool,
+    /// The vectors at which a tile ends, give or take the fields and an overlapping vector.
+    pub vectors: usize,
+}
+
+impl Tiling {
+    /// The most vectors in a tile that aims at `vectors`, with so many fields.
+    pub fn most_vectors(vectors: usize, fields: usize) -> usize {
+        vectors.next_multiple_of(fields) + fields
+    }
+
+    /// Calls `visit` with each tile, in which the fields of the same lines follow each other, and
+    /// with the position after it.
+    #[inline(always)]
+    pub fn for_each(&self, panel: &Panel, mut visit: impl FnMut(&[LineVector], Origin)) {
+        let (mut tile, mut filled) = ([LineVector::default(); MOST_VECTORS], 0);
+        let runs = if self.run == panel.lines { panel.rows } else { 1 };
+        for row in 0..runs {
+            let mut origin = panel.after(Origin { line: 0, row }, self.first);
+            let mut left = self.taken;
+            while left > 0 {
+                let lines = left.min(self.lanes);
+                for field in 0..panel.fields {
+                    tile[filled + field] = LineVector { origin, field, lines };
+                }
+                (filled, left) = (filled + panel.fields, left - lines);
+                let is_short = self.overlaps && (1..self.lanes).contains(&left);
+                let overlap = if is_short { self.lanes - left } else { 0 };
+                (origin, left) = (panel.after(origin, lines - overlap), left + overlap);
+                if !is_short && (filled >= self.vectors || (left == 0 && row + 1 == runs)) {
+                    visit(&tile[..std::mem::take(&mut filled)], origin);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! The transform of a panel: cutting it into tiles, and loading, transforming and storing each in
+//! the way that suits the layout of each side.
+
+use std::ops::Range;
+
+use gridloom_base::memory::Span;
+
+use super::access::LineGroup;
+use super::fourier::FourierLanes;
+use super::side_by_side::{self, AddressTables};
+use super::tile::{LineVector, MOST_VECTORS, Tiling};
+use super::transpose::{can_transpose, copy_singly, transpose};
+use super::trig::TrigLanes;
+use super::vector::{Point, Vector, lanes, simd_loop};
+use crate::fft::lines::{LineSpec, LineTransform};
+use crate::fft::panel::{LineSegment, Origin, Panel, PanelSide};
+use crate::fft::prefetcher::{BURST_BYTES, BurstList, Prefetcher};
+use crate::fft::scratch::ScratchSize;
+
+/// The run of each point that a tile aims at, where lines lie side by side outside the caches.
+const FAR_RUN_BYTES: usize = 2 << 10;
+/// Such a tile's work buffers take at most this, so that they stay in a core's own caches.
+const FAR_TILE_BYTES: usize = 560 << 10;
+
+pub(super) struct LaneTransform<V: Vector> {
+    fourier: FourierLanes<V>,
+    trig: Option<TrigLanes<V>>,
+    input: Placement,
+    output: Placement,
+    /// The most fields of a panel.
+    fields: usize,
+    /// The size of one vector's work buffer.
+    bytes: usize,
+    /// The vectors whose work buffers stay in the L1 cache together.
+    near_vectors: usize,
+    /// The vectors of a tile that gives long runs.
+    far_vectors: usize,
+    /// Whether the target is too large for any cache.
+    is_streamed: bool,
+}
+
+/// Where the reals of the input or of the output lie in the work buffers, as byte offsets.
+struct Placement {
+    /// For one line.
+    offsets: Vec<u32>,
+    /// For the interleaved lines of all fields, from the first field's work buffer on.
+    interleaved: Vec<u32>,
+    /// The reals that are zero in a padded spectrum.
+    zeros: Range<usize>,
+    /// Whether a panel holds all points.
+    is_complete: bool,
+}
+
+/// How the lines of one side of a panel get into the lanes, or out of them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    SideBySide,
+    /// Contiguous runs, each with the lines of so many fields. Some segments may still go singly.
+    Transposed(usize),
+    Singly,
+}
+
+/// What all tiles of a panel have in common.
+struct PanelRun<'a> {
+    panel: &'a Panel<'a>,
+    from: Access,
+    to: Access,
+    /// Whether to write with non-temporal stores.
+    streams: bool,
+    /// The addresses for the first stage, if that loads full vectors itself.
+    first_stage: Option<AddressTables<'a>>,
+    /// The addresses for the last stage, if that stores full vectors itself.
+    last_stage: Option<AddressTables<'a>>,
+    bursts: &'a mut [usize],
+}
+
+impl<V: Vector> LaneTransform<V> {
+    /// A transform for panels of up to so many `fields`, whose tiles take about `tile_bytes` where
+    /// they need no long runs.
+    pub fn new(spec: &LineSpec, fields: usize, tile_bytes: usize) -> Self {
+        let (line, scale, trig) = spec.decompose();
+        let stores_lines = trig.is_none() && !spec.target.faster_than(spec.along).is_empty();
+        let fourier = FourierLanes::<V>::new(line, scale, stores_lines);
+        let sides = [&spec.source, &spec.target];
+        let parts = sides.map(|side| side.element_bytes / size_of::<V::Real>());
+        let trig = trig.map(|trig| TrigLanes::new(&fourier, trig, parts[0]));
+        let bytes = fourier.bytes + trig.as_ref().map_or(0, TrigLanes::bytes);
+        let [input, output] = std::array::from_fn(|side| {
+            let own = [&fourier.input_offsets, &fourier.output_offsets][side];
+            let offsets = trig.as_ref().map_or(own, |trig| &trig.offsets).clone();
+            let of_all_fields = |point: &[u32]| {
+                let of_field = |field| point.iter().map(move |at| at + (field * bytes) as u32);
+                (0..fields).flat_map(of_field).collect::<Vec<_>>()
+            };
+            let (points, zeros) = (offsets.chunks(parts[side]), &spec.zeros()[side]);
+            Placement {
+                interleaved: points.filter(|_| fields > 1).flat_map(of_all_fields).collect(),
+                offsets,
+                zeros: zeros.start * parts[side]..zeros.end * parts[side],
+                is_complete: zeros.is_empty() && sides[side].count[spec.along] == spec.points()[side],
+            }
+        });
+
+        let most = (spec.lines().div_ceil(lanes::<V>() / 2)).min(MOST_VECTORS / 2);
+        let near_vectors = (crate::knob("NEAR", tile_bytes + tile_bytes / 2) / bytes).clamp(1, most);
+        let is_far = |side: &&crate::PassBuffer| {
+            side.exceeds_cache && !side.faster_than(spec.along).is_empty()
+        };
+        let for_runs = (crate::knob("RUN", FAR_RUN_BYTES) / size_of::<Point<V>>()).min(crate::knob("FAR", FAR_TILE_BYTES) / bytes).min(most);
+        let far_vectors = if sides.iter().any(is_far) { for_runs } else { 0 }.max(near_vectors);
+        let is_streamed = spec.target.is_streamed;
+        LaneTransform {
+            fourier,
+            trig,
+            input,
+            output,
+            fields,
+            bytes,
+            near_vectors,
+            far_vectors,
+            is_streamed,
+        }
+    }
+
+    /// The bytes of the work buffers for one vector of each field.
+    pub fn least_bytes(&self) -> usize {
+        self.fields * self.bytes
+    }
+
+    /// The entries of the address tables of one side, and those of the list of bursts.
+    fn table_lengths(&self) -> (usize, usize) {
+        let vectors = Tiling::most_vectors(self.far_vectors, self.fields);
+        let points = self.fourier.only_stages().map_or(0, |stages| stages.input_legs.len());
+        let reals = self.input.offsets.len() + self.output.offsets.len();
+        (vectors * points, vectors * (reals * size_of::<V>() / BURST_BYTES + 4 * lanes::<V>()))
+    }
+
+    fn access(&self, panel: &Panel, side: &PanelSide) -> Access {
+        let fills_lanes =
+            2 * panel.lines >= lanes::<V>() || side.has_joined_rows(panel.lines);
+        let transposes = |fields: usize| {
+            side.segments.iter().any(|it| can_transpose::<V>(it, fields, side.element_bytes))
+        };
+        if side.is_side_by_side() && fills_lanes {
+            Access::SideBySide
+        } else if transposes(1) {
+            Access::Transposed(1)
+        } else if panel.fields == self.fields && transposes(self.fields) {
+            Access::Transposed(self.fields)
+        } else {
+            Access::Singly
+        }
+    }
+
+    /// Whether to write with non-temporal stores, which are fast only for whole cache lines.
+    fn streams(&self, panel: &Panel, to: Access) -> bool {
+        let target = &panel.target;
+        let is_aligned = || match to {
+            Access::SideBySide => {
+                let rows = |it: &LineSegment| if panel.rows == 1 { 0 } else { it.strides[1] };
+                target.is_aligned(|it| [it.point_stride, rows(it), it.field_stride])
+            }
+            Access::Transposed(fields) => target.is_aligned(|it| {
+                let field_stride = if fields == 1 { it.field_stride } else { 0 };
+                [it.strides[0], it.strides[1], field_stride, it.points * it.point_stride]
+            }),
+            Access::Singly => false,
+        };
+        // Lines that have just been read are in the cache, where ordinary stores are faster.
+        self.is_streamed && !panel.is_in_place() && is_aligned()
+    }
+
+    /// Transforms one tile. `next` is the position of the tile after it.
+    ///
+    /// # Safety
+    /// As for [`LineTransform::apply`], and `work` has a buffer for each vector of the tile.
+    #[inline]
+    unsafe fn run_tile(&self, run: &mut PanelRun, tile: &[LineVector], next: Origin, work: *mut u8) {
+        let PanelRun { panel, from, to, streams, .. } = *run;
+        let work = &LineGroup { start: work, stride: self.bytes, vectors: tile.len() };
+        let is_full = tile.iter().all(|vector| vector.lines == lanes::<V>());
+
+        let mut bursts = BurstList::new(run.bursts);
+        let mut copies = 0;
+        let wants_target = !streams && !panel.is_in_place();
+        for (side, access, is_wanted) in [(&panel.source, from, true), (&panel.target, to, wants_target)] {
+            if let Access::Transposed(fields) = access {
+                copies += self.input.offsets.len() / 2;
+                if is_wanted && side.exceeds_cache {
+                    let lines = tile.len() / panel.fields * lanes::<V>();
+                    bursts.add_lines(panel, side, next, lines, fields);
+                }
+            }
+        }
+        let prefetcher = &mut bursts.paced_over(tile.len() * (self.fourier.visited_points() + copies));
+
+        let stages = self.fourier.only_stages();
+        let first_stage = stages.zip(run.first_stage.as_mut()).filter(|_| is_full);
+        let last_stage = stages.zip(run.last_stage.as_mut()).filter(|_| is_full);
+        let others = stages.map(|stages| {
+            usize::from(first_stage.is_some())..stages.count() - usize::from(last_stage.is_some())
+        });
+        // SAFETY: `plan` chose `V` for this processor. The caller lends the lines and the work
+        // buffers, and each side has the access and alignment that its layout allows.
+        unsafe {
+            match first_stage {
+                Some((stages, tables)) => {
+                    stages.load_first(&tables.of(tile, panel.source.exceeds_cache), work, prefetcher)
+                }
+                None => self.transfer::<true>(panel, from, tile, work, false, prefetcher),
+            }
+            if others.as_ref().is_none_or(|stages| !stages.is_empty()) {
+                self.transform(work, others, prefetcher);
+            }
+            match last_stage {
+                Some((stages, tables)) => {
+                    let lines = tables.of(tile, panel.target.exceeds_cache && !streams);
+                    stages.store_last(work, &lines, streams, prefetcher)
+                }
+                None => self.transfer::<false>(panel, to, tile, work, streams, prefetcher),
+            }
+        }
+    }
+
+    /// Transforms the lines in the work buffers, as many at a time as stay in the L1 cache. `stages`
+    /// is as for [`FourierLanes::run`].
+    ///
+    /// # Safety
+    /// The processor has `V`. Each work buffer is aligned, and has `self.bytes` that nobody else uses.
+    unsafe fn transform(
+        &self,
+        work: &LineGroup,
+        stages: Option<Range<usize>>,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let mut first = 0;
+        while first < work.vectors {
+            let vectors = self.near_vectors.min(work.vectors - first);
+            let group = &LineGroup { start: work.buffer(first), vectors, stride: self.bytes };
+            // SAFETY: the group is a part of the caller's work buffers.
+            unsafe {
+                match &self.trig {
+                    Some(trig) => trig.run(&self.fourier, group, prefetcher),
+                    None => self.fourier.run(group, stages.clone(), prefetcher),
+                }
+            }
+            first += vectors;
+        }
+    }
+
+    /// Copies a tile from the source into the work buffers if `LOAD`, or else from those into the
+    /// target. The contract is that of [`Self::run_tile`].
+    unsafe fn transfer<const LOAD: bool>(
+        &self,
+        panel: &Panel,
+        access: Access,
+        tile: &[LineVector],
+        work: &LineGroup,
+        streams: bool,
+        prefetcher: &mut Prefetcher,
+    ) {
+        let (side, placement) =
+            if LOAD { (&panel.source, &self.input) } else { (&panel.target, &self.output) };
+        let offsets = &placement.offsets[..];
+        let zeros = &offsets[placement.zeros.clone()];
+        // SAFETY: the processor has `V`, `access` describes the lines, and all offsets lie in the
+        // work buffers.
+        unsafe {
+            if !zeros.is_empty() {
+                simd_loop!(V, prefetcher => { work.clear::<V>(zeros) });
+            }
+            if access == Access::SideBySide {
+                return side_by_side::copy::<V, LOAD>(side, tile, offsets, work, streams, prefetcher);
+            }
+            let parts = side.element_bytes / size_of::<V::Real>();
+            for segment in side.segments {
+                let reals = |each: usize| segment.first_point * each..segment.range().end * each;
+                match access {
+                    Access::Transposed(fields)
+                        if can_transpose::<V>(segment, fields, side.element_bytes) =>
+                    {
+                        let all = if fields == 1 { offsets } else { &placement.interleaved };
+                        let run = (fields, &all[reals(fields * parts)]);
+                        transpose::<V, LOAD>(panel, segment, tile, run, work, streams, prefetcher)
+                    }
+                    _ => {
+                        let line = (parts, &offsets[reals(parts)]);
+                        copy_singly::<V, LOAD>(panel, segment, tile, line, work)
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<V: Vector> LineTransform for LaneTransform<V> {
+    fn scratch_size(&self) -> ScratchSize {
+        let (tables, bursts) = self.table_lengths();
+        let vectors = Tiling::most_vectors(self.far_vectors, self.fields);
+        ScratchSize { bytes: vectors * self.bytes, addresses: 2 * tables + bursts }
+    }
+
+    unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]) {
+        let Panel { source, target, lines, rows, .. } = panel;
+        let (from, to) = (self.access(panel, source), self.access(panel, target));
+        let streams = self.streams(panel, to);
+        let (reads_rows, writes_rows) = (from == Access::SideBySide, to == Access::SideBySide);
+
+        let (table_length, burst_length) = self.table_lengths();
+        let (input_table, rest) = addresses.split_at_mut(table_length);
+        let (output_table, rest) = rest.split_at_mut(table_length);
+        let stages = self.fourier.only_stages().filter(|_| self.trig.is_none());
+        let first = stages.filter(|it| reads_rows && self.input.is_complete && it.can_load());
+        let last = stages.filter(|it| writes_rows && self.output.is_complete && it.can_store());
+        let mut run = PanelRun {
+            panel,
+            from,
+            to,
+            streams,
+            first_stage: first.map(|it| AddressTables::new(source, &it.input_legs, input_table)),
+            last_stage: last.map(|it| AddressTables::new(target, &it.output_legs, output_table)),
+            bursts: &mut rest[..burst_length],
+        };
+
+        let ends_with_row = (reads_rows && !source.has_joined_rows(*lines))
+            || (writes_rows && !target.has_joined_rows(*lines));
+        let is_far = (reads_rows && source.exceeds_cache)
+            || (writes_rows && target.exceeds_cache && !streams);
+        let length = if ends_with_row { *lines } else { lines * rows };
+        let whole = Tiling {
+            lanes: lanes::<V>(),
+            run: length,
+            first: 0,
+            taken: length,
+            overlaps: (reads_rows || writes_rows) && length > lanes::<V>(),
+            vectors: (if is_far { self.far_vectors } else { self.near_vectors })
+                .min(self.far_vectors.next_multiple_of(self.fields) + 1 - panel.fields),
+        };
+        // An overlapping vector would stream parts of cache lines, so the rest is left to the end.
+        let rest = if whole.overlaps && writes_rows && streams { length % lanes::<V>() } else { 0 };
+        let parts = [(0, length - rest), (length - rest, rest)];
+        for (first, taken) in parts.into_iter().filter(|&(_, taken)| taken > 0) {
+            Tiling { first, taken, ..whole }.for_each(panel, |tile, next| {
+                let work = work.part(0..tile.len() * self.bytes).start();
+                // SAFETY: the caller lends the lines, and `part` has checked the work buffers.
+                unsafe { self.run_tile(&mut run, tile, next, work) }
+            });
+        }
+    }
+}
