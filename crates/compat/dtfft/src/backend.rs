@@ -31,7 +31,7 @@ impl Backend {
     /// Returns the backend's name in `DTFFT_BACKEND`, and the method and schedule that serve it.
     pub fn counterpart(self) -> (&'static str, Method, Schedule) {
         match self {
-            Backend::Datatype | Backend::None => ("mpi_dt", Method::Datatype, Schedule::Auto),
+            Backend::Datatype => ("mpi_dt", Method::Datatype, Schedule::Auto),
             Backend::A2a => ("mpi_a2a", Method::Alltoall, Schedule::Plain),
             Backend::P2p => ("mpi_p2p", Method::P2p, Schedule::Plain),
             Backend::P2pPipelined => ("mpi_p2p_pipe", Method::P2p, Schedule::Pipelined),
@@ -48,7 +48,7 @@ impl Backend {
             Backend::NcclCompressed => ("nccl_compressed", Method::P2p, Schedule::Fused),
             Backend::Cufftmp => ("cufftmp", Method::Nvshmem, Schedule::Plain),
             Backend::CufftmpPipelined => ("cufftmp_pipe", Method::Nvshmem, Schedule::Pipelined),
-            Backend::Adaptive => ("adaptive", Method::Auto, Schedule::Auto),
+            Backend::Adaptive | Backend::None => ("adaptive", Method::Auto, Schedule::Auto),
         }
     }
 

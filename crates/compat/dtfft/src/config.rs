@@ -78,8 +78,9 @@ impl Config {
         n_measure_iters: 5,
         platform: Platform::Host as c_int,
         stream: Address::NULL,
-        backend: Backend::Datatype as c_int,
-        reshape_backend: Backend::Datatype as c_int,
+        // dtFFT's default is `Datatype`, which could not be told from a program's own choice of it.
+        backend: Backend::None as c_int,
+        reshape_backend: Backend::None as c_int,
         transpose_mode: TransposeMode::Pack as c_int,
         access_mode: AccessMode::Write as c_int,
         compression_config_transpose: CompressionConfig::LOSSLESS,

@@ -1,5 +1,6 @@
 //! Converts dtFFT's configuration and effort to the options of gridloom's plans.
 
+use std::ffi::c_int;
 use std::ptr;
 
 use gridloom::{Compression, CudaStream, Device, Method, Options, Permutation, Schedule};
@@ -13,7 +14,7 @@ use crate::route::Operation;
 /// How the data of transposes, or of reshapes, travels.
 #[derive(Debug)]
 pub struct ExchangeOptions {
-    /// The backend, or `None` if tuning picks it.
+    /// The backend, or `None` if tuning picks it. `Backend::None` says that the program named none.
     pub backend: Option<Backend>,
     pub options: Options,
     pub compression: Option<Compression>,
@@ -21,7 +22,8 @@ pub struct ExchangeOptions {
 
 impl ExchangeOptions {
     /// dtFFT tunes the backend of transposes from `Patient` on, and that of reshapes at
-    /// `Exhaustive`.
+    /// `Exhaustive`. Its default switches leave it only `Datatype` on the host, so they count as no
+    /// wish to pick among backends.
     pub fn new(operation: Operation, config: &Config, effort: Effort) -> Result<ExchangeOptions> {
         let (backend, compression, tuned_from) = match operation {
             Operation::Transpose => {
@@ -32,27 +34,40 @@ impl ExchangeOptions {
             }
         };
         let options = common_options(config, effort);
-        if effort >= tuned_from {
+        let enables_only_datatype = config.enable_datatype_backend.is_on()
+            && !config.enable_mpi_backends.is_on()
+            && !config.is_on_gpu();
+        if effort >= tuned_from && !enables_only_datatype {
             let options = with_enabled_backends(options, config)?;
             return Ok(ExchangeOptions { backend: None, options, compression: None });
         }
-        let backend = Backend::from_c(backend).filter(|&backend| backend != Backend::None);
-        let backend = backend.unwrap_or(Backend::Datatype);
+        let backend = Backend::from_c(backend).unwrap_or(Backend::None);
         require(config.is_on_gpu() || !backend.needs_gpu(), Code::InvalidPlatformBackend)?;
         let (_, method, schedule) = backend.counterpart();
+        let options = match backend {
+            Backend::None | Backend::Adaptive => options,
+            _ if effort == Effort::Exhaustive || unpacks(config) => {
+                options.method(method).schedule(schedule)
+            }
+            _ => options.method(method).schedule(schedule).permutation(Permutation::Packing),
+        };
         Ok(ExchangeOptions {
             backend: Some(backend),
-            options: options.method(method).schedule(schedule),
+            options,
             compression: backend.compresses().then(|| compression.checked()).transpose()?,
         })
     }
 }
 
+fn unpacks(config: &Config) -> bool {
+    config.transpose_mode == TransposeMode::Unpack as c_int
+}
+
 fn common_options(config: &Config, effort: Effort) -> Options {
-    let permutation = match TransposeMode::from_c(config.transpose_mode) {
-        _ if effort == Effort::Exhaustive => Permutation::Auto,
-        Some(TransposeMode::Unpack) => Permutation::Unpacking,
-        _ => Permutation::Packing,
+    // `Pack` is the default, so it binds only a backend that the program has named.
+    let options = match unpacks(config) && effort != Effort::Exhaustive {
+        true => Options::new().permutation(Permutation::Unpacking),
+        false => Options::new(),
     };
     let effort = match effort {
         // Only this effort times kernels, and it leaves a backend that is named alone.
@@ -62,7 +77,7 @@ fn common_options(config: &Config, effort: Effort) -> Options {
         Effort::Patient => gridloom::Effort::Patient,
         Effort::Exhaustive => gridloom::Effort::Exhaustive,
     };
-    let options = Options::new().effort(effort).permutation(permutation);
+    let options = options.effort(effort);
     if !config.is_on_gpu() {
         return options.device(Device::Cpu);
     }

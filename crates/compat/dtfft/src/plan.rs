@@ -137,6 +137,7 @@ impl Plan {
             // dtFFT reports this backend even where nothing travels.
             Some(Backend::Datatype) => Backend::Datatype,
             _ if self.comm.size() == 1 => Backend::None,
+            Some(Backend::None) => Backend::Adaptive,
             named => named.unwrap_or_else(tuned),
         }
     }

@@ -1,11 +1,11 @@
 //! Makes the plans of gridloom that serve a dtFFT plan.
 
 use gridloom::untyped::{self, Arguments, Element, Subject, Value};
-use gridloom::{Communicator, Dtype, Engine, ErrorKind, Layout, Result, Workspace};
+use gridloom::{Communicator, Dtype, Layout, Result, Workspace};
 
 use crate::arguments::PlanArguments;
 use crate::boxes::volume;
-use crate::choices::{Executor, Family, Precision, Stage};
+use crate::choices::{Family, Precision, Stage};
 use crate::decomposition::Decomposition;
 use crate::route::{Operation, Route};
 
@@ -18,26 +18,11 @@ pub struct SubplanBuilder<'a> {
 }
 
 impl SubplanBuilder<'_> {
-    /// Makes the FFT from the plan's input straight to its output. Collective.
+    /// Makes the FFT from the plan's input straight to its output. All executors give the same
+    /// values, so none of them chooses the engine. Collective.
     pub fn transform(&self) -> Result<untyped::Plan> {
-        let engine = match self.arguments.executor {
-            Executor::Fftw3 => Engine::Fftw,
-            Executor::Mkl => Engine::Mkl,
-            _ => return self.transform_by(Engine::Rustfft),
-        };
-        // A missing engine is refused on all ranks, before anything is timed.
-        match self.transform_by(engine) {
-            Err(error) if error.kind() == ErrorKind::InvalidArgument => {
-                self.transform_by(Engine::Rustfft)
-            }
-            built => built,
-        }
-    }
-
-    fn transform_by(&self, engine: Engine) -> Result<untyped::Plan> {
         let input = self.layout(self.boxes.input())?;
         let mut options = self.options(Operation::Transpose);
-        options.set("engine", Value::text(engine));
         options.set("kinds", Value::list(self.arguments.kinds.iter().rev()));
         options.set("norm", Value::text("none"));
         options.set("input", Value::Layout(input.clone().into()));

@@ -108,16 +108,17 @@ fn example(mpi: Mpi) -> Outcome {
     mpi.compile(&[&as_cpp[..], &own].concat(), Path::new("/dev/null"))
 }
 
-/// FFTW is where the loader finds it. MKL is too under one MPI, and is missing under the other.
+/// With dtFFT's defaults, a plan is gridloom's default one. Under MPICH a variable names the engine.
 fn transforms(mpi: Mpi) -> Outcome {
-    let (program, mkl) = (Program::of_this_folder(mpi, "transforms.c", &[])?, engines()?);
+    let program = Program::of_this_folder(mpi, "transforms.c", &[])?;
     let mut command = program.launch(RANKS)?;
     if mpi == Mpi::Mpich {
-        command.env("GRIDLOOM_ENGINE_PATH", mkl);
+        command.env("GRIDLOOM_ENGINE_PATH", engines()?).env("GRIDLOOM_ENGINE", "fftw");
     }
     let log = checked(command.env("DTFFT_ENABLE_LOG", "1")).stdout;
-    assert!(log.contains("engine fftw") && log.contains("executor MKL"), "{log}");
-    assert_eq!(log.contains("engine mkl"), mpi == Mpi::Mpich, "{log}");
+    require_reports(&log, &[("ADAPTIVE", &["executor FFTW3", "by shared", "while unpacking"])]);
+    assert!(log.contains("executor MKL") && !log.contains("engine mkl"), "{log}");
+    assert_eq!(log.contains("engine fftw"), mpi == Mpi::Mpich, "{log}");
     Ok(())
 }
 

@@ -143,12 +143,26 @@ static void idle_ranks(void) {
   }
 }
 
+static void no_backend_named(void) {
+  for (dtfft_effort_t effort = DTFFT_ESTIMATE; effort <= DTFFT_PATIENT; effort++) {
+    dtfft_plan_t plan = create(brick_of(dims), defaults(), effort);
+    dtfft_backend_t of_reshapes;
+    DTFFT_CALL(dtfft_get_reshape_backend(plan, &of_reshapes))
+    CHECK(backend_of(plan) == DTFFT_BACKEND_ADAPTIVE && of_reshapes == DTFFT_BACKEND_ADAPTIVE);
+    size_t aux, allocation;
+    DTFFT_CALL(dtfft_get_aux_size(plan, &aux))
+    DTFFT_CALL(dtfft_get_alloc_size(plan, &allocation))
+    CHECK(aux == allocation && error_of_moves(plan, MOVES) == 0);
+    DTFFT_CALL(dtfft_destroy(&plan))
+  }
+}
+
 static void tuning_and_variables(void) {
   dtfft_config_t config = defaults();
   config.backend = DTFFT_BACKEND_MPI_A2A;
-  /* Tuning overrides that backend, and by default has only one to pick. */
+  /* Tuning keeps that backend, unless the program enables others to pick from. */
   dtfft_plan_t plan = create(brick_of(dims), config, DTFFT_PATIENT);
-  CHECK(backend_of(plan) == DTFFT_BACKEND_MPI_DATATYPE && error_of_moves(plan, MOVES) == 0);
+  CHECK(backend_of(plan) == DTFFT_BACKEND_MPI_A2A && error_of_moves(plan, MOVES) == 0);
   DTFFT_CALL(dtfft_destroy(&plan))
 
   setenv("DTFFT_ENABLE_MPI_DT", "0", 1);
@@ -167,6 +181,7 @@ static void tuning_and_variables(void) {
 int main(void) {
   begin();
   each_backend();
+  no_backend_named();
   lossy_compression();
   side_by_side();
   idle_ranks();

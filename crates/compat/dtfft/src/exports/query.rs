@@ -6,6 +6,7 @@ use gridloom::{Method, Schedule};
 
 use super::{Out, Pencil, required, with_plan};
 use crate::address::Address;
+use crate::backend::Backend;
 use crate::boxes::volume;
 use crate::choices::Stage;
 use crate::code::{Code, Result, require};
@@ -109,7 +110,13 @@ extern "C" fn dtfft_get_stream(handle: Address, result: Out<Address>) -> c_int {
 /// Returns the size of `aux` for an operation. gridloom never uses `aux`, but programs pass its
 /// size to `dtfft_mem_alloc`, which refuses zero.
 fn aux_of(plan: &Plan, operation: Operation) -> usize {
-    let arrays = match (plan.backend(operation).counterpart(), operation) {
+    // A program that names no backend gets the sizes of dtFFT's default one, as a single rank does.
+    let backend =
+        match (plan.arguments.exchange_options(operation).backend, plan.backend(operation)) {
+            (Some(Backend::None), _) | (_, Backend::None) => Backend::Datatype,
+            (_, backend) => backend,
+        };
+    let arrays = match (backend.counterpart(), operation) {
         ((.., Schedule::Fused), _) => 2,
         ((.., Schedule::Pipelined), _) => 1,
         ((_, Method::Datatype, _), _) | (_, Operation::Transpose) => 0,
