@@ -92,6 +92,23 @@ pub struct FftBenchArguments {
     /// Transform within one array, whose rows are padded if it is real
     #[arg(long, conflicts_with = "batch")]
     pub in_place: bool,
+    /// How the spectrum is distributed and stored
+    #[arg(long, value_enum, value_name = "LAYOUT", default_value_t = Spectrum::Own)]
+    pub spectrum: Spectrum,
+    /// Interleave this many fields, as one more axis that is the fastest and stays whole
+    #[arg(long, value_name = "N")]
+    pub interleaved: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Spectrum {
+    /// As the plan finds cheapest
+    Own,
+    /// As FFTW's transposed one: the field in slabs along axis 0, the spectrum along axis 1 and
+    /// stored in the order 1, 0, 2, ...
+    Transposed,
+    /// As the field; in one process that is NumPy's order
+    LikeInput,
 }
 
 #[derive(Args)]

@@ -63,7 +63,7 @@ pub struct SolverArguments {
     pub kinds: KindArguments,
     /// An FFT's larger shape in physical space, to dealias
     #[arg(long, value_name = "SHAPE")]
-    padded: Option<Lengths>,
+    pub padded: Option<Lengths>,
     /// How many fields an FFT takes together [default: 1]
     #[arg(long, value_name = "N")]
     batch: Option<usize>,

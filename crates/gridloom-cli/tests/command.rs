@@ -13,6 +13,10 @@ type Outcome = Result<(), Missing>;
 fn main() {
     let mut tests = vec![
         test("bench_verifies_and_reports", bench_verifies_and_reports),
+        test(
+            "bench_fft_takes_the_layouts_of_other_libraries",
+            bench_fft_takes_the_layouts_of_other_libraries,
+        ),
         test("wrong_command_lines_exit_with_2", wrong_command_lines_exit_with_2),
         test("bad_variables_are_named", bad_variables_are_named),
         test("info_says_what_is_missing", info_says_what_is_missing),
@@ -131,6 +135,41 @@ fn bench_verifies_and_reports() -> Outcome {
     let table =
         run(&mut gridloom("bench fft --shape 16x16 --ranks 2 --method p2p --runs 1")).success();
     assert!(table.contains("exchange among 2 ranks by p2p") && table.contains("median"), "{table}");
+    Ok(())
+}
+
+/// The strides are those of FFTW's manual, for rank 0 of 2.
+fn bench_fft_takes_the_layouts_of_other_libraries() -> Outcome {
+    for (options, input, output) in [
+        ("--spectrum transposed", &[54, 9, 1][..], &[5, 40, 1][..]),
+        ("--spectrum transposed --in-place", &[60, 10, 1], &[5, 40, 1]),
+        ("--spectrum transposed --interleaved 3", &[162, 27, 3, 1], &[15, 120, 3, 1]),
+        ("--spectrum transposed --interleaved 3 --in-place", &[180, 30, 3, 1], &[15, 120, 3, 1]),
+        (
+            "--spectrum transposed --interleaved 2 --padded 12x6x9",
+            &[108, 18, 2, 1],
+            &[10, 80, 2, 1],
+        ),
+        ("--spectrum like-input --grid 2 --in-place", &[60, 10, 1], &[30, 5, 1]),
+        ("--spectrum like-input --interleaved 2", &[108, 18, 2, 1], &[60, 10, 2, 1]),
+    ] {
+        let line = format!("bench fft --shape 8x6x9 --dtype float64 --ranks 2 --runs 1 {options}");
+        let report = json(&line);
+        assert_eq!(report["input"]["strides"], serde_json::json!(input), "{options}");
+        assert_eq!(report["output"]["strides"], serde_json::json!(output), "{options}");
+        assert!(report["forward_error"].as_f64().unwrap() < 1e-15, "{report}");
+    }
+    let report = json("bench fft --shape 8x6 --ranks 4 --interleaved 4 --runs 1");
+    assert_eq!([&report["input"]["count"][2], &report["output"]["count"][2]], [4, 4]);
+    for (options, cause) in [
+        ("--shape 8 --spectrum transposed", "at least two axes"),
+        ("--shape 8x6 --spectrum transposed --grid 1x2", "leave out --grid"),
+        ("--shape 8x6 --interleaved 2 --grid 1x1x2", "does not divide 2 axes"),
+        ("--shape 8x6 --interleaved 2 --padded 12", "--padded 12 must have 2 axes"),
+    ] {
+        let refused = run(&mut gridloom(&format!("bench fft --ranks 2 {options}")));
+        assert!(refused.status == Some(1) && refused.stderr.contains(cause), "{refused:?}");
+    }
     Ok(())
 }
 

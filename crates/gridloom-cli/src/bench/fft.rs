@@ -7,7 +7,7 @@ use gridloom_check::placed::{Ordered, Placed};
 use serde_json::json;
 use std::collections::BTreeSet;
 
-use super::{median, stages_json, timed, times_in_turn};
+use super::{fft_layouts, median, stages_json, timed, times_in_turn};
 use crate::arguments::{BenchArguments, FftBenchArguments, SampleType};
 use crate::kinds::with_fft_types;
 
@@ -21,16 +21,14 @@ pub fn run(arguments: &FftBenchArguments, comm: &Communicator) -> Result<String>
 }
 
 fn bench<T: Value, S: Value>(
-    FftBenchArguments { bench: arguments, solver, engine, in_place }: &FftBenchArguments,
+    all: &FftBenchArguments,
     kinds: &[Kind],
     comm: &Communicator,
 ) -> Result<String> {
+    let FftBenchArguments { bench: arguments, engine, in_place, interleaved, .. } = all;
     let shape = &arguments.shape.0;
     let options = engine.iter().copied().fold(arguments.options(), Options::engine);
-    let builder = arguments.plan.builder::<T, S>(shape, comm).options(options).kinds(kinds);
-    let builder = solver.apply(builder);
-    let is_halved = *in_place && T::DTYPE != S::DTYPE;
-    let builder = if is_halved { builder.pad_rows() } else { builder };
+    let builder = fft_layouts::builder::<T, S>(all, kinds, comm)?.options(options);
     let (fft, plan_ms) = timed(comm, || builder.clone().build())?;
     crate::warn(&fft.report(), comm);
     let (batch, device) = (fft.batch(), fft.device());
@@ -47,10 +45,13 @@ fn bench<T: Value, S: Value>(
         let report = json!({
             "operation": "fft",
             "shape": shape,
-            "padded": fft.input().shape(),
+            "padded": fft.input().shape()[..shape.len()],
             "kinds": kinds.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "batch": batch,
             "in_place": in_place,
+            "interleaved": interleaved.map_or(1, |fields| fields.get()),
+            "input": fft_layouts::json(fft.input()),
+            "output": fft_layouts::json(fft.output()),
             "dtype": T::DTYPE.to_string(),
             "engine": fft.engine().map(|engine| engine.to_string()),
             "device": device.to_string(),

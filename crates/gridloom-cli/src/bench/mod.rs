@@ -1,6 +1,7 @@
 //! `gridloom bench`: each operation is verified, and then timed by its slowest rank.
 
 pub mod fft;
+mod fft_layouts;
 pub mod gather_scatter;
 pub mod halo;
 mod methods;
