@@ -1,182 +1,137 @@
-"""Times gridloom's FFT beside its peers, and prints the ratios.
+"""Times gridloom's FFT beside its peers, and prints the ratios. Each title states the layouts.
 
-Every contender first transforms the same random field, which is checked against SciPy in long
-double. They are then timed in turns, so that a machine's drift touches all alike.
+One job runs all contenders of a setting. Each first transforms the same random field, and is checked
+against SciPy in long double. They are then timed in turns, so that a machine's drift touches all
+alike. target/benchmark-cache keeps the references and FFTW's wisdom; delete it on another machine.
 """
 
 import argparse
-import json
-import math
-import os
 import sys
-import tempfile
+import time
 from collections import defaultdict
-from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import chart
-import numpy as np
-import scipy.fft
-from harness import RANKS, Job, Peer, gridloom, print_table
+from fft_settings import LIKE, OWN, SETTINGS, Comparison, Setting
+from harness import Figures, add_job_arguments, compile_c, fastest, print_table, run_job
+from references import Case
 
-SHAPES = [
-    *(f"complex:{n}" for n in ["64x64x64", "128x128x128", "256x256x256", "4096x4096"]),
-    *(f"real:{n}" for n in ["128x128x128", "192x192x192", "256x256x256", "200x150x90"]),
-    *["complex:127x131x61", "real:1024x1024x16", "real:16x1024x1024"],
-]
-TABLE = [f"{shape}:{precision}" for precision in ("f64", "f32") for shape in SHAPES]
-CUBES = ["complex:128x128x128:f64", "complex:256x256x256:f64"]
-MPI_PEERS = ["FFTW-MPI", "dtFFT", "mpi4py-fft"]
-TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_osc": "pt2pt"}
-# Like the peers, gridloom is used both ways.
-VARIANTS = {"in place": ["--in-place"], "out of place": []}
-TOLERANCES = {"f64": 5e-15, "f32": 2e-6}
-# A turn has enough runs to transform this many points, within limits.
-POINTS_IN_A_TURN, RUNS_IN_A_TURN = 2e7, (3, 1000)
+# The figures of each way of each contender.
+Result = dict[str, dict[str, Figures]]
+FACTS = {"error": ".1e", "planning, ms": ".1f", "workspace, copies": ".3f"}
 
 
-@dataclass
-class Setting:
-    title: str
-    job: Job
-    peers: list[str]
-    cases: list[str]
-    grid: list[str] = field(default_factory=list)
+def ratio(setting: Setting, comparison: Comparison, result: Result) -> float:
+    def time_of(name: str) -> float:
+        return fastest(result[name], comparison.ways)["ms"]
+
+    return min(time_of(peer) for peer in setting.peers if result[peer]) / time_of(comparison.ours)
 
 
-SETTINGS = {
-    "ranks": Setting(f"{RANKS} MPI ranks of one thread", Job(), MPI_PEERS, TABLE),
-    "threads": Setting(
-        f"One process of {RANKS} threads", Job(1, RANKS), ["ducc0", "MKL", "FFTW", "SciPy"], TABLE
-    ),
-    "network": Setting(
-        f"{RANKS} ranks over loopback TCP",
-        Job(variables=TCP | {"GRIDLOOM_RANKS_PER_NODE": "1"}),
-        MPI_PEERS,
-        CUBES,
-    ),
-    "pencils": Setting(
-        "4 ranks as 2×2 pencils",
-        Job(4, variables={"OMPI_MCA_mpi_yield_when_idle": "1"}),
-        MPI_PEERS[1:],
-        CUBES,
-        grid=["2", "2"],
-    ),
-    "latency": Setting(
-        f"{RANKS} ranks, where latency rules",
-        Job(),
-        MPI_PEERS[:1],
-        ["complex:16x16x16:f64", "real:16x16x16:f64"],
-    ),
-}
-
-
-@dataclass
-class Result:
-    case: str
-    milliseconds: dict[str, float]
-    error: float
-    plan_ms: float
-    workspace_copies: float
-
-    def ratio(self) -> float:
-        ours, *theirs = self.milliseconds.values()
-        return min(theirs) / ours
-
-
-def prepare(case: str, folder: Path) -> list[Path]:
-    """The files of the field and of its spectrum."""
-    kind, lengths, precision = case.split(":")
-    parts = np.random.default_rng(0).standard_normal([2, *map(int, lengths.split("x"))], np.float32)
-    values = parts[0] if kind == "real" else parts[0] + 1j * parts[1]
-    files = [folder / "field.npy", folder / f"{kind}-{lengths}.npy"]
-    np.save(files[0], values * (np.float64 if precision == "f64" else np.float32)(1))
-    # Single precision holds the values exactly, so one spectrum serves both.
-    if not files[1].exists():
-        transform = scipy.fft.rfftn if kind == "real" else scipy.fft.fftn
-        np.save(files[1], transform(values * np.longdouble(1), workers=-1))
-    return files
-
-
-def measure(setting: Setting, case: str, rounds: int, folder: Path) -> Result:
-    files, job = prepare(case, folder), setting.job
-    values, reference = (np.load(file, mmap_mode="r") for file in files)
-    grid = ["--grid", "x".join(setting.grid)] if setting.grid else []
-    gridloom("fft", files[0], folder / "out.npy", *grid, job=job)
-    spectrum = np.load(folder / "out.npy")
-    error = float(np.linalg.norm((spectrum - reference).ravel()) / np.linalg.norm(spectrum.ravel()))
-    runs = int(np.clip(math.ceil(POINTS_IN_A_TURN / values.size), *RUNS_IN_A_TURN))
-    bench = ["bench", "fft", "--shape", case.split(":")[1], "--dtype", values.dtype, *grid]
-
-    times: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    reports, tolerance = [], TOLERANCES[case.split(":")[2]]
-    with ExitStack() as stack:
-        os.sync()
-        arguments = [*map(str, files), *setting.grid]
-        peers = [Peer(n, ["fft_peers.py", n, *arguments], stack, job) for n in setting.peers]
-        # dtFFT is wrong with most of the plans that FFTW measures, and may not find a right one.
-        peers = [peer for peer in peers if peer.name != "dtFFT" or peer.error < tolerance]
-        errors = {"gridloom": error} | {peer.name: peer.error for peer in peers}
-        if not all(error < tolerance for error in errors.values()):
-            sys.exit(f"{case}: the contenders do not compute the same thing: {errors}")
-        for _ in range(rounds):
-            for variant, flags in VARIANTS.items():
-                report = json.loads(gridloom(*bench, *flags, "--runs", runs, "--json", job=job))
-                times["gridloom", variant] += report["times_ms"]
-            reports.append(report)
-            for peer in peers:
-                for variant, more in peer.time(runs).items():
-                    times[peer.name, variant] += more
-    best = {
-        name: min(median(values) for (owner, _), values in times.items() if owner == name)
-        for name in errors
-    }
-    plan_ms = median(report["plan_ms"] for report in reports)
-    copies = reports[0]["workspace_bytes"] / (spectrum.nbytes / job.ranks)
-    return Result(case.replace(":", " "), best, error, plan_ms, copies)
-
-
-def print_results(setting: Setting, results: list[Result]) -> None:
-    names, ratios = ["gridloom", *setting.peers], [result.ratio() for result in results]
-    rows = [
-        [
-            result.case,
-            *(f"{ms:.4g}" if ms else "wrong" for ms in map(result.milliseconds.get, names)),
-            f"{result.ratio():.2f}×",
+def measure(name: str, cases: list[Case], arguments: argparse.Namespace) -> dict[Case, Result]:
+    setting, results = SETTINGS[name], {}
+    program = ["fft_job.py", name, arguments.rounds, *cases]
+    last = time.perf_counter()
+    for case, result in zip(cases, run_job(setting.job, program, arguments.library), strict=True):
+        results[case], seconds, last = result, time.perf_counter() - last, time.perf_counter()
+        notes = [
+            f"{it.name} {fastest(result[it.ours], it.ways)['ms']:.4g} ms "
+            f"{ratio(setting, it, result):.2f}×"
+            for it in setting.comparisons
+            if result
         ]
-        for result in results
-    ]
-    print(f"\n{setting.title}: geometric mean {geometric_mean(ratios):.2f}×", end=", ")
-    print(f"least {min(ratios):.2f}×. Forward plus backward, median in ms")
-    print_table(["case", *names, "ratio"], rows)
-    rows = [
-        [each.case, f"{each.error:.1e}", f"{each.plan_ms:.1f}", f"{each.workspace_copies:.3f}"]
-        for each in results
-    ]
-    print_table(["case", "error", "planning, ms", "workspace, copies"], rows)
+        print(f"{case}: {'; '.join(notes) or name} (took {seconds:.1f} s)", file=sys.stderr)
+    return results
+
+
+def print_cases(setting: Setting, comparison: Comparison, results: dict[Case, Result]) -> None:
+    names = [comparison.ours, *setting.peers]
+    shows_own = comparison.ours == LIKE and any(it.ours == OWN for it in setting.comparisons)
+    rows = []
+    for case, result in results.items():
+        ours, *peers = (fastest(result[it], comparison.ways) if result[it] else {} for it in names)
+        row = [str(case).replace(":", " ")]
+        row += [f"{figures['ms']:.4g}" if figures else "wrong" for figures in (ours, *peers)]
+        row.append(f"{ratio(setting, comparison, result):.2f}×")
+        if shows_own:
+            row.append(f"{ours['ms'] / fastest(result[OWN], comparison.ways)['ms']:.2f}×")
+        rows.append(row + [format(ours[fact], style) for fact, style in FACTS.items()])
+    print_table(["case", *names, "ratio", *["over own layout"] * shows_own, *FACTS], rows)
+
+
+def print_sweep(
+    comparison: Comparison, ratios: dict[Case, float], results: dict[Case, Result]
+) -> None:
+    """A row for each shape, and a column for each kind and precision."""
+    cells: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for case, result in results.items():
+        microseconds = 1e3 * fastest(result[comparison.ours], comparison.ways)["ms"]
+        row = cells["x".join(map(str, case.shape + case.fields))]
+        row[f"{case.kind} {case.precision}"] = f"{ratios[case]:.2f}× ({microseconds:.4g})"
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    rows = [[shape, *(row.get(it, "") for it in columns)] for shape, row in cells.items()]
+    print_table(["ratio (gridloom's µs)", *columns], rows)
+
+
+def summary(ratios: dict[Case, float]) -> list[str]:
+    values = ratios.values()
+    return [f"{figure:.2f}×" for figure in (geometric_mean(values), min(values), max(values))]
+
+
+def report(setting: Setting, results: dict[Case, Result]) -> dict[str, dict[Case, float]]:
+    """Prints a setting's tables, and returns the ratios of each."""
+    tables = {}
+    for comparison in setting.comparisons:
+        ratios = {case: ratio(setting, comparison, result) for case, result in results.items()}
+        mean, least, _ = summary(ratios)
+        print(f"\n{comparison.title}: geometric mean {mean}, least {least}.", end=" ")
+        print("Forward plus backward, median" + " in ms" * (not setting.is_sweep))
+        if setting.is_sweep:
+            print_sweep(comparison, ratios, results)
+        else:
+            print_cases(setting, comparison, results)
+        tables[comparison.name] = ratios
     sys.stdout.flush()
+    return tables
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="as in real:192x192x192:f64")
-    parser.add_argument("--setting", choices=SETTINGS, action="append", help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
+    parser.add_argument(
+        "cases", nargs="*", type=Case.parse, help="as in real:96x96x96:f64, then :3 for 3 fields"
+    )
+    parser.add_argument(
+        "--setting",
+        choices=[*SETTINGS, "threads-own"],
+        action="append",
+        help="default: all; threads and threads-own are measured together",
+    )
+    add_job_arguments(parser)
+    parser.add_argument(
+        "--prepare", dest="rounds", action="store_const", const=0, help="only fill the cache"
+    )
     parser.add_argument("--chart", type=Path, help="draw the ratios into this SVG file")
     arguments = parser.parse_args()
-    ratios = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for setting in map(SETTINGS.__getitem__, arguments.setting or SETTINGS):
-            results = []
-            for case in arguments.cases or setting.cases:
-                results.append(measure(setting, case, arguments.rounds, Path(folder)))
-                print(f"{setting.title}: {results[-1]}", file=sys.stderr)
-            print_results(setting, results)
-            ratios[setting.title] = {result.case: result.ratio() for result in results}
-    if arguments.chart:
-        chart.draw(ratios, arguments.chart)
+    names = dict.fromkeys(name.removesuffix("-own") for name in arguments.setting or SETTINGS)
+    cases = {name: arguments.cases or [*map(Case.parse, SETTINGS[name].cases)] for name in names}
+    others = set(names) - {"interleaved", "like-input", "small"}
+    if others and any(case.fields for case in arguments.cases):
+        parser.error(f"the settings {sorted(others)} take no interleaved fields")
+    compile_c("loop.c", "dtfft_plan.c")
+    panels = {}
+    for name in names:
+        for case in cases[name]:
+            case.write_reference()
+        results = measure(name, cases[name], arguments)
+        if arguments.rounds:
+            panels[name] = report(SETTINGS[name], results)
+    if panels:
+        tables = [table for panel in panels.values() for table in panel.items()]
+        rows = [[name, str(len(ratios)), *summary(ratios)] for name, ratios in tables]
+        print_table(["comparison", "cases", "geometric mean", "least", "most"], rows)
+        if arguments.chart:
+            chart.draw(panels, arguments.chart)
 
 
 if __name__ == "__main__":

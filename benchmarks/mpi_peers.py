@@ -1,42 +1,47 @@
 """The FFT libraries that run on MPI ranks."""
 
 import ctypes
+import math
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from fftw_library import DESTROY_INPUT, TRANSPOSED_IN, TRANSPOSED_OUT, fftw_for
+from harness import IN_PLACE
 from mpi4py import MPI
-from variant import Fftw, Problem, Variant, aligned, pointer
-from worker import COMM, Array, dtfft_view, stored
+from timing import Call
+from variant import Problem, Variant, aligned, pointer
+from worker import COMM, Array, Box, dtfft_view, stored
 
 DTFFT_ATTEMPTS = 12
 
 
-def fftw(problem: Problem, is_cosine: bool = False) -> Iterator[Variant]:
-    """FFTW_MEASURE with a transposed spectrum, free to destroy its input."""
-    shape, modes, library = problem.shape, problem.modes, Fftw(problem, "mpi")
-    comm = ctypes.c_void_p(COMM.handle)
-    lengths = ctypes.c_ssize_t * len(shape)
-    library.function("mpi_init")()
+def fftw(
+    problem: Problem, is_transposed: bool = True, is_cosine: bool = False
+) -> Iterator[Variant]:
+    """FFTW_MEASURE, free to destroy its input. Real rows are padded in both placements."""
+    shape, modes, fields, library = problem.shape, problem.modes, problem.fields, fftw_for(problem)
+    comm, lengths = ctypes.c_void_p(COMM.handle), ctypes.c_ssize_t * len(shape)
+    # The number of fields, and FFTW's default blocks.
+    many = [ctypes.c_ssize_t(n) for n in (math.prod(fields), 0, 0)]
     local = [ctypes.c_ssize_t() for _ in range(4)]
-    size = library.function("mpi_local_size_transposed", ctypes.c_ssize_t)(
-        len(shape), lengths(*modes), comm, *map(ctypes.byref, local)
+    size = library.function("mpi_local_size_many_transposed", ctypes.c_ssize_t)(
+        len(shape), lengths(*modes), *many, comm, *map(ctypes.byref, local)
     )
     rows, first_row, columns, first_column = (number.value for number in local)
+    axes, slab = list(range(len(shape + fields))), (slice(first_row, first_row + rows),)
+    there = DESTROY_INPUT | TRANSPOSED_OUT * is_transposed
+    back = DESTROY_INPUT | TRANSPOSED_IN * is_transposed
 
-    def plan(kind: str, source: Array, target: Array, *rest: object) -> Callable[[], object]:
-        arguments = len(shape), lengths(*shape), pointer(source), pointer(target), comm
-        return library.plan(f"mpi_plan_{kind}", *arguments, *rest)
+    def plan(kind: str, source: Array, target: Array, *rest: object) -> Call:
+        arguments = len(shape), lengths(*shape), *many, pointer(source), pointer(target), comm
+        return library.plan(problem, f"mpi_plan_many_{kind}", *arguments, *rest)
 
-    for name in ("out of place", "in place"):
+    for name in problem.placements:
         a = aligned(size, problem.dtype if is_cosine else problem.complex_dtype)
-        b = a if name == "in place" else aligned(size, a.dtype)
-        there = Fftw.DESTROY_INPUT | Fftw.TRANSPOSED_OUT
-        back = Fftw.DESTROY_INPUT | Fftw.TRANSPOSED_IN
-        field = a[: rows * np.prod(modes[1:])].reshape([rows, *modes[1:]])
-        counts = [modes[0], columns, *modes[2:]]
+        b = a if name == IN_PLACE else aligned(size, a.dtype)
         if is_cosine:
             dct2, dct3 = ((ctypes.c_int * len(shape))(*[kind] * len(shape)) for kind in (5, 4))
             plans = plan("r2r", a, b, dct2, there), plan("r2r", b, a, dct3, back)
@@ -44,15 +49,16 @@ def fftw(problem: Problem, is_cosine: bool = False) -> Iterator[Variant]:
             plans = plan("dft_r2c", a, b, there), plan("dft_c2r", b, a, back)
         else:
             plans = plan("dft", a, b, -1, there), plan("dft", b, a, 1, back)
-        yield Variant(
-            name,
-            field.view(problem.dtype)[..., : shape[-1]],
-            (slice(first_row, first_row + rows),),
-            stored(b, counts, [1, 0, *range(2, len(shape))]),
-            (slice(None), slice(first_column, first_column + columns)),
-            *plans,
-            period=float(2 ** len(shape) * np.prod(shape)) if is_cosine else None,
-        )
+        row = modes[-1] * a.itemsize // problem.dtype.itemsize
+        padded = stored(a.view(problem.dtype), [rows, *shape[1:-1], row, *fields], axes)
+        spectrum_box: Box = slab
+        spectrum = stored(b, [rows, *modes[1:], *fields], axes)
+        if is_transposed:
+            spectrum = stored(b, [modes[0], columns, *modes[2:], *fields], [1, 0, *axes[2:]])
+            spectrum_box = slice(None), slice(first_column, first_column + columns)
+        field = padded[tuple(map(slice, shape))]
+        period = math.prod(shape) * 2 ** (len(shape) * is_cosine)
+        yield Variant(name, field, slab, spectrum, spectrum_box, *plans, period)
 
 
 def dtfft(problem: Problem) -> Iterator[Variant]:
@@ -82,7 +88,7 @@ def dtfft(problem: Problem) -> Iterator[Variant]:
         if COMM.allreduce(is_right, MPI.LAND):
             break
         if not is_right:
-            Fftw(problem, "mpi").function("forget_wisdom")()
+            fftw_for(problem).function("forget_wisdom")()
     plan = create(library.Effort.PATIENT)
     aux = plan.get_ndarray(plan.aux_size)
 
@@ -91,9 +97,9 @@ def dtfft(problem: Problem) -> Iterator[Variant]:
 
     axes = list(range(len(shape)))
     last = library.Layout.Z_PENCILS if len(shape) == 3 else library.Layout.Y_PENCILS
-    for name in ("out of place", "in place"):
+    for name in problem.placements:
         a = plan.get_ndarray(plan.alloc_size)
-        b = a if name == "in place" else plan.get_ndarray(plan.alloc_size)
+        b = a if name == IN_PLACE else plan.get_ndarray(plan.alloc_size)
         spectrum = (b[: b.size // 2 * 2] if problem.is_real else b).view(problem.complex_dtype)
         yield Variant(
             name,
@@ -101,6 +107,7 @@ def dtfft(problem: Problem) -> Iterator[Variant]:
             *dtfft_view(plan, spectrum, last, [*axes[1:], 0]),
             run(a, b, library.Execute.FORWARD),
             run(b, a, library.Execute.BACKWARD),
+            math.prod(shape),
         )
 
 
@@ -118,6 +125,7 @@ def mpi4py_fft(problem: Problem, is_padded: bool = False) -> Iterator[Variant]:
             padding=is_padded and [1.5] * len(shape),
             collapse=collapse,
         )
+        problem.cleanup.callback(plan.destroy)
         yield Variant(
             "whole axes together" if collapse else "axis by axis",
             plan.forward.input_array,
@@ -126,5 +134,5 @@ def mpi4py_fft(problem: Problem, is_padded: bool = False) -> Iterator[Variant]:
             plan.local_slice(True),
             partial(plan.forward, normalize=is_padded),
             plan.backward,
-            period=1 if is_padded else None,
+            1 if is_padded else math.prod(shape),
         )

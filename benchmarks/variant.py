@@ -1,12 +1,19 @@
-"""What the FFT peers have in common."""
+"""What the contenders in an FFT benchmark have in common: the problem, and the check."""
 
 import ctypes
+import dataclasses
+import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from worker import Array, Box
+from harness import PLACEMENTS
+from worker import COMM, Array, Box
+
+# The comparison takes about this many points at a time, so that its temporaries stay in the cache.
+CHUNK_POINTS = 1 << 15
 
 
 @dataclass
@@ -15,7 +22,12 @@ class Problem:
     modes: list[int]
     dtype: np.dtype[Any]
     # The ranks along the two leading axes, if pencils are asked for.
-    grid: list[int]
+    grid: list[int] = dataclasses.field(default_factory=list)
+    # The length of one more axis for interleaved fields, if there is one.
+    fields: list[int] = dataclasses.field(default_factory=list)
+    placements: list[str] = dataclasses.field(default_factory=lambda: PLACEMENTS)
+    # Frees the contenders' plans.
+    cleanup: ExitStack = dataclasses.field(default_factory=ExitStack)
 
     @property
     def is_real(self) -> bool:
@@ -32,7 +44,7 @@ class Problem:
 
 @dataclass
 class Variant:
-    """One way to use a peer. The arrays are views in NumPy's axis order."""
+    """One way to use a contender. The arrays are views in NumPy's axis order."""
 
     name: str
     field: Array
@@ -41,8 +53,35 @@ class Variant:
     spectrum_box: Box
     forward: Callable[[], object]
     backward: Callable[[], object]
-    # By how much a round trip multiplies, unless that is the number of points.
-    period: float | None = None
+    # By how much a round trip multiplies.
+    period: float
+    # Figures about the plan, by the heading of their column.
+    facts: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def errors(self, field: Array, spectrum: Array) -> tuple[float, float]:
+        """The errors of the spectrum and of the round trip, which leaves the field unscaled."""
+        self.field[...] = field[self.field_box]
+        self.forward()
+        forward = relative_error(self.spectrum, spectrum[self.spectrum_box])
+        self.backward()
+        return forward, relative_error(self.field, field[self.field_box], self.period)
+
+
+def relative_error(actual: Array, expected: Array, period: float = 1) -> float:
+    """The distance of `actual` from `period` times `expected` in the L2 norm, over all ranks."""
+    slowest = int(np.argmax(actual.strides))
+    actual, expected = (np.moveaxis(array, slowest, 0) for array in (actual, expected))
+    step = 1 + CHUNK_POINTS * len(actual) // max(actual.size, 1)
+    squares = np.zeros(2)
+    for first in range(0, len(actual), step):
+        chunk = expected[first : first + step] * np.float64(period)
+        flat = chunk.ravel("K")
+        squares[1] += np.vdot(flat, flat).real
+        chunk -= actual[first : first + step]
+        flat = chunk.ravel("K")
+        squares[0] += np.vdot(flat, flat).real
+    error, norm = COMM.allreduce(squares)
+    return math.sqrt(error / norm)
 
 
 def aligned(size: int, dtype: np.dtype[Any]) -> Array:
@@ -53,24 +92,3 @@ def aligned(size: int, dtype: np.dtype[Any]) -> Array:
 
 def pointer(array: Array) -> ctypes.c_void_p:
     return ctypes.c_void_p(array.ctypes.data)
-
-
-class Fftw:
-    """FFTW in a problem's precision, with its `mpi` or `omp` library."""
-
-    DESTROY_INPUT, TRANSPOSED_IN, TRANSPOSED_OUT = 1, 1 << 29, 1 << 30
-
-    def __init__(self, problem: Problem, extension: str) -> None:
-        self.suffix = "f" if problem.is_single else ""
-        ctypes.CDLL(f"libfftw3{self.suffix}.so.3", ctypes.RTLD_GLOBAL)
-        self.library = ctypes.CDLL(f"libfftw3{self.suffix}_{extension}.so.3")
-
-    def function(self, name: str, result: type = ctypes.c_int) -> Any:
-        function = getattr(self.library, f"fftw{self.suffix}_{name}")
-        function.restype = result
-        return function
-
-    def plan(self, name: str, *arguments: object) -> Callable[[], object]:
-        handle = ctypes.c_void_p(self.function(name, ctypes.c_void_p)(*arguments))
-        execute = self.function("execute")
-        return lambda: execute(handle)

@@ -82,6 +82,7 @@ typedef struct {
   int32_t n_measure_iters;
   dtfft_platform_t platform;
   dtfft_stream_t stream; /* It must outlive the plans that are created with it. */
+  /* Both are DTFFT_BACKEND_NONE by default, which lets gridloom choose. */
   dtfft_backend_t backend;
   dtfft_backend_t reshape_backend;
   dtfft_transpose_mode_t transpose_mode;
