@@ -3,6 +3,9 @@
 One job runs all contenders of a setting. Each first transforms the same random field, and is checked
 against SciPy in long double. They are then timed in turns, so that a machine's drift touches all
 alike. target/benchmark-cache keeps the references and FFTW's wisdom; delete it on another machine.
+
+A peer's time is "none" where it has no plan that is right. That happens to dtFFT, and to FFTW-MPI
+without the transposed flags on large arrays, which it takes minutes to plan: only --prepare does.
 """
 
 import argparse
@@ -52,7 +55,7 @@ def print_cases(setting: Setting, comparison: Comparison, results: dict[Case, Re
     for case, result in results.items():
         ours, *peers = (fastest(result[it], comparison.ways) if result[it] else {} for it in names)
         row = [str(case).replace(":", " ")]
-        row += [f"{figures['ms']:.4g}" if figures else "wrong" for figures in (ours, *peers)]
+        row += [f"{figures['ms']:.4g}" if figures else "none" for figures in (ours, *peers)]
         row.append(f"{ratio(setting, comparison, result):.2f}×")
         if shows_own:
             row.append(f"{ours['ms'] / fastest(result[OWN], comparison.ways)['ms']:.2f}×")

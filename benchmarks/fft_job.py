@@ -55,7 +55,7 @@ class RoundTrips:
         return self.loop.seconds(self.batch)
 
 
-def plan(setting: Setting, problem: Problem, has_ours: bool) -> dict[str, list[Variant]]:
+def plan(setting: Setting, problem: Problem) -> dict[str, list[Variant]]:
     contenders = {}
     for peer in setting.peers:
         # Only FFTW itself plans the messages too. The others use its serial transforms.
@@ -63,7 +63,7 @@ def plan(setting: Setting, problem: Problem, has_ours: bool) -> dict[str, list[V
         scope = setting.wisdom if library.startswith("FFTW") else setting.job.ranks
         with fftw_for(problem).wisdom(f"{scope}.{library}"):
             contenders[peer] = list(PEERS[peer](problem))
-    ours = {comparison.ours for comparison in setting.comparisons if has_ours}
+    ours = {comparison.ours for comparison in setting.comparisons if not problem.is_preparing}
     if LIKE in ours:
         contenders[LIKE] = list(gridloom_ffts.like(contenders[setting.peers[0]], problem))
     if OWN in ours:
@@ -71,7 +71,7 @@ def plan(setting: Setting, problem: Problem, has_ours: bool) -> dict[str, list[V
     return contenders
 
 
-def problem_of(setting: Setting, case: Case) -> Problem:
+def problem_of(setting: Setting, case: Case, is_preparing: bool) -> Problem:
     *leading, last = case.shape
     real = np.dtype({"f64": np.float64, "f32": np.float32}[case.precision])
     is_real = case.kind == "real"
@@ -82,15 +82,16 @@ def problem_of(setting: Setting, case: Case) -> Problem:
         setting.grid,
         list(case.fields),
         setting.placements,
+        is_preparing,
     )
 
 
 def measure(setting: Setting, case: Case, rounds: int) -> dict[str, dict[str, Any]]:
     """The figures of each contender's ways."""
-    problem = problem_of(setting, case)
+    problem = problem_of(setting, case, is_preparing=rounds == 0)
     with problem.cleanup:
-        contenders = plan(setting, problem, has_ours=rounds > 0)
-        if rounds == 0:
+        contenders = plan(setting, problem)
+        if problem.is_preparing:
             return {}
         field, spectrum = (np.asarray(np.load(file, mmap_mode="r")) for file in case.files())
         right: dict[str, list[Variant]] = {name: [] for name in contenders}

@@ -13,7 +13,8 @@ from worker import milliseconds, serve
 
 PEERS: dict[str, Callable[[Problem], Iterator[Variant]]] = {
     "FFTW-MPI": mpi_peers.fftw,
-    "FFTW-MPI untransposed": partial(mpi_peers.fftw, is_transposed=False),
+    "FFTW-MPI untransposed": mpi_peers.fftw_untransposed,
+    "FFTW-MPI transposed back": mpi_peers.fftw_transposed_back,
     "FFTW-MPI dct2": partial(mpi_peers.fftw, is_cosine=True),
     "dtFFT": mpi_peers.dtfft,
     "dtfft.h": gridloom_ffts.dtfft_interface,

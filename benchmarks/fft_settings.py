@@ -108,7 +108,7 @@ SETTINGS = {
     "like-input": Setting(
         Job(),
         "ranks",
-        ["FFTW-MPI untransposed"],
+        ["FFTW-MPI transposed back", "FFTW-MPI untransposed"],
         TABLE,
         [
             Comparison(

@@ -12,11 +12,15 @@ from timing import Call
 from variant import Problem
 from worker import COMM
 
-DESTROY_INPUT, TRANSPOSED_IN, TRANSPOSED_OUT = 1, 1 << 29, 1 << 30
+DESTROY_INPUT, WISDOM_ONLY, TRANSPOSED_IN, TRANSPOSED_OUT = 1, 1 << 21, 1 << 29, 1 << 30
 # Wisdom fits only a planner with the same extensions, so a job registers all at its start. On
 # ranks, those include the threads that mpi4py-fft would register later.
 EXTENSIONS = ["threads", "mpi"] if COMM.size > 1 else ["omp"]
 INITIALIZERS = {"threads": "init_threads", "omp": "init_threads", "mpi": "mpi_init"}
+
+
+class NoPlan(Exception):
+    """FFTW's planner has returned null."""
 
 
 class Fftw:
@@ -39,10 +43,10 @@ class Fftw:
     def plan(self, problem: Problem, name: str, *arguments: object) -> Call:
         handle = ctypes.c_void_p(self.function(name, ctypes.c_void_p)(*arguments))
         if not handle:
-            raise ValueError(f"{self.prefix}_{name} has no plan for {problem.shape}")
+            raise NoPlan(f"{self.prefix}_{name} has no plan for {problem.shape}")
         problem.cleanup.callback(self.function("destroy_plan"), handle)
         self.save_wisdom()
-        return Call(self.function("execute"), handle)
+        return Call(self.function("execute"), handle, reaches=arguments)
 
     @contextmanager
     def wisdom(self, name: str) -> Iterator[None]:

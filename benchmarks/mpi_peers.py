@@ -8,57 +8,122 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from fftw_library import DESTROY_INPUT, TRANSPOSED_IN, TRANSPOSED_OUT, fftw_for
+from fftw_library import DESTROY_INPUT, TRANSPOSED_IN, TRANSPOSED_OUT, WISDOM_ONLY, NoPlan, fftw_for
 from harness import IN_PLACE
 from mpi4py import MPI
-from timing import Call
+from timing import Call, Calls, Step
 from variant import Problem, Variant, aligned, pointer
-from worker import COMM, Array, Box, dtfft_view, stored
+from worker import COMM, Array, box, dtfft_view, stored
 
 DTFFT_ATTEMPTS = 12
+FORWARD, BACKWARD = -1, 1
+# Without the transposed flags, FFTW measures for minutes on larger arrays.
+MOST_POINTS_TO_PLAN_UNTRANSPOSED = 3e6
 
 
-def fftw(
-    problem: Problem, is_transposed: bool = True, is_cosine: bool = False
-) -> Iterator[Variant]:
-    """FFTW_MEASURE, free to destroy its input. Real rows are padded in both placements."""
-    shape, modes, fields, library = problem.shape, problem.modes, problem.fields, fftw_for(problem)
-    comm, lengths = ctypes.c_void_p(COMM.handle), ctypes.c_ssize_t * len(shape)
-    # The number of fields, and FFTW's default blocks.
-    many = [ctypes.c_ssize_t(n) for n in (math.prod(fields), 0, 0)]
-    local = [ctypes.c_ssize_t() for _ in range(4)]
-    size = library.function("mpi_local_size_many_transposed", ctypes.c_ssize_t)(
-        len(shape), lengths(*modes), *many, comm, *map(ctypes.byref, local)
-    )
-    rows, first_row, columns, first_column = (number.value for number in local)
-    axes, slab = list(range(len(shape + fields))), (slice(first_row, first_row + rows),)
-    there = DESTROY_INPUT | TRANSPOSED_OUT * is_transposed
-    back = DESTROY_INPUT | TRANSPOSED_IN * is_transposed
+class FftwSlabs:
+    """FFTW-MPI's plans and arrays for a problem. Real rows are padded in both placements."""
 
-    def plan(kind: str, source: Array, target: Array, *rest: object) -> Call:
-        arguments = len(shape), lengths(*shape), *many, pointer(source), pointer(target), comm
-        return library.plan(problem, f"mpi_plan_many_{kind}", *arguments, *rest)
+    def __init__(self, problem: Problem, is_cosine: bool = False) -> None:
+        self.problem, self.is_cosine, self.library = problem, is_cosine, fftw_for(problem)
+        self.comm = ctypes.c_void_p(COMM.handle)
+        # The number of fields, and FFTW's default blocks.
+        self.many = [ctypes.c_ssize_t(n) for n in (math.prod(problem.fields), 0, 0)]
+        local = [ctypes.c_ssize_t() for _ in range(4)]
+        self.size = self.library.function("mpi_local_size_many_transposed", ctypes.c_ssize_t)(
+            *self.lengths(problem.modes), *self.many, self.comm, *map(ctypes.byref, local)
+        )
+        self.rows, self.first_row, self.columns, self.first_column = (n.value for n in local)
 
-    for name in problem.placements:
-        a = aligned(size, problem.dtype if is_cosine else problem.complex_dtype)
-        b = a if name == IN_PLACE else aligned(size, a.dtype)
-        if is_cosine:
-            dct2, dct3 = ((ctypes.c_int * len(shape))(*[kind] * len(shape)) for kind in (5, 4))
-            plans = plan("r2r", a, b, dct2, there), plan("r2r", b, a, dct3, back)
-        elif problem.is_real:
-            plans = plan("dft_r2c", a, b, there), plan("dft_c2r", b, a, back)
+    @staticmethod
+    def lengths(shape: list[int]) -> tuple[int, Any]:
+        return len(shape), (ctypes.c_ssize_t * len(shape))(*shape)
+
+    def allocate(self) -> Array:
+        problem = self.problem
+        return aligned(self.size, problem.dtype if self.is_cosine else problem.complex_dtype)
+
+    def transform(self, source: Array, target: Array, sign: int, flags: int) -> Call:
+        """FFTW_MEASURE, free to destroy its input."""
+        shape, is_forward = self.problem.shape, sign == FORWARD
+        more: list[object] = []
+        if self.is_cosine:
+            dct2, dct3 = 5, 4
+            kinds = [dct2 if is_forward else dct3] * len(shape)
+            kind, more = "r2r", [(ctypes.c_int * len(shape))(*kinds)]
+        elif self.problem.is_real:
+            kind = "dft_r2c" if is_forward else "dft_c2r"
         else:
-            plans = plan("dft", a, b, -1, there), plan("dft", b, a, 1, back)
+            kind, more = "dft", [sign]
+        arguments = *self.lengths(shape), *self.many, pointer(source), pointer(target), self.comm
+        name = f"mpi_plan_many_{kind}"
+        return self.library.plan(self.problem, name, *arguments, *more, DESTROY_INPUT | flags)
+
+    def transpose(self, source: Array, target: Array, sign: int) -> Call:
+        """Forward, it takes a transposed spectrum to the field's distribution and order."""
+        rows, columns, *rest = self.problem.modes + self.problem.fields
+        matrix = (columns, rows) if sign == FORWARD else (rows, columns)
+        sizes = map(ctypes.c_ssize_t, (*matrix, 2 * math.prod(rest), 0, 0))
+        arguments = *sizes, pointer(source), pointer(target), self.comm, DESTROY_INPUT
+        return self.library.plan(self.problem, "mpi_plan_many_transpose", *arguments)
+
+    def variant(self, name: str, a: Array, b: Array, is_transposed: bool, *runs: Step) -> Variant:
+        problem, slab = self.problem, box([self.first_row], [self.rows])
+        shape, modes, fields = problem.shape, problem.modes, problem.fields
+        axes = list(range(len(shape + fields)))
         row = modes[-1] * a.itemsize // problem.dtype.itemsize
-        padded = stored(a.view(problem.dtype), [rows, *shape[1:-1], row, *fields], axes)
-        spectrum_box: Box = slab
-        spectrum = stored(b, [rows, *modes[1:], *fields], axes)
+        padded = stored(a.view(problem.dtype), [self.rows, *shape[1:-1], row, *fields], axes)
+        spectrum, spectrum_box = stored(b, [self.rows, *modes[1:], *fields], axes), slab
         if is_transposed:
-            spectrum = stored(b, [modes[0], columns, *modes[2:], *fields], [1, 0, *axes[2:]])
-            spectrum_box = slice(None), slice(first_column, first_column + columns)
-        field = padded[tuple(map(slice, shape))]
-        period = math.prod(shape) * 2 ** (len(shape) * is_cosine)
-        yield Variant(name, field, slab, spectrum, spectrum_box, *plans, period)
+            spectrum = stored(b, [modes[0], self.columns, *modes[2:], *fields], [1, 0, *axes[2:]])
+            spectrum_box = box([0, self.first_column], [modes[0], self.columns])
+        field, (forward, backward) = padded[tuple(map(slice, shape))], runs
+        period = math.prod(shape) * 2 ** (len(shape) * self.is_cosine)
+        return Variant(name, field, slab, spectrum, spectrum_box, forward, backward, period)
+
+
+def fftw(problem: Problem, is_cosine: bool = False) -> Iterator[Variant]:
+    """With a transposed spectrum."""
+    slabs = FftwSlabs(problem, is_cosine)
+    for name in problem.placements:
+        a = slabs.allocate()
+        b = a if name == IN_PLACE else slabs.allocate()
+        forward = slabs.transform(a, b, FORWARD, TRANSPOSED_OUT)
+        yield slabs.variant(
+            name, a, b, True, forward, slabs.transform(b, a, BACKWARD, TRANSPOSED_IN)
+        )
+
+
+def fftw_untransposed(problem: Problem) -> Iterator[Variant]:
+    """Without the transposed flags. A large array takes part only if FFTW has its wisdom."""
+    slabs = FftwSlabs(problem)
+    is_large = math.prod(problem.shape + problem.fields) > MOST_POINTS_TO_PLAN_UNTRANSPOSED
+    flags = WISDOM_ONLY * (is_large and not problem.is_preparing)
+    for name in problem.placements:
+        a = slabs.allocate()
+        b = a if name == IN_PLACE else slabs.allocate()
+        try:
+            runs = slabs.transform(a, b, FORWARD, flags), slabs.transform(b, a, BACKWARD, flags)
+        except NoPlan:
+            continue
+        yield slabs.variant(name, a, b, False, *runs)
+
+
+def fftw_transposed_back(problem: Problem) -> Iterator[Variant]:
+    """The transposed plan, and FFTW's transpose of its spectrum into the field's layout.
+
+    That is the same two exchanges as without the flags. The transpose is always out of place,
+    which is FFTW's faster way, so a run in place has a spare array.
+    """
+    slabs = FftwSlabs(problem)
+    for name in problem.placements:
+        a, other = slabs.allocate(), slabs.allocate()
+        between, b = (other, a) if name == IN_PLACE else (a, other)
+        there = slabs.transform(a, between, FORWARD, TRANSPOSED_OUT)
+        back = slabs.transform(between, a, BACKWARD, TRANSPOSED_IN)
+        forward = Calls([there, slabs.transpose(between, b, FORWARD)])
+        backward = Calls([slabs.transpose(b, between, BACKWARD), back])
+        yield slabs.variant(name, a, b, False, forward, backward)
 
 
 def dtfft(problem: Problem) -> Iterator[Variant]:

@@ -25,13 +25,29 @@ def compiled(source: str) -> ctypes.CDLL:
 class Call:
     """A C function with its arguments, which are integers, pointers or ctypes' arrays."""
 
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
+    def __init__(self, function: Any, *arguments: Any, reaches: object = None) -> None:
+        # The loop holds only addresses, so all that the call reaches must stay alive here.
+        self.function, self.alive = function, (arguments, reaches)
         words = [ctypes.cast(word, ctypes.c_void_p).value or 0 for word in (function, *arguments)]
         self.words = words + [0] * (MOST_ARGUMENTS - len(arguments))
 
     def __call__(self) -> None:
         self.function(*map(ctypes.c_void_p, self.words[1:]))
+
+
+class Calls(list[Call]):
+    """Several calls that make one step."""
+
+    def __call__(self) -> None:
+        for call in self:
+            call()
+
+
+def as_calls(step: Step) -> list[Call]:
+    """A step that only Python can take, as ducc0's, is called back."""
+    if isinstance(step, Calls):
+        return step
+    return [step if isinstance(step, Call) else Call(ctypes.CFUNCTYPE(None)(step))]
 
 
 @cache
@@ -42,12 +58,10 @@ def mean_seconds() -> Any:
 
 
 class Loop:
-    """Repeats some steps. A step that is no `Call` is called back in Python, for ducc0 and the like."""
+    """Repeats some steps."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.calls = [
-            step if isinstance(step, Call) else Call(ctypes.CFUNCTYPE(None)(step)) for step in steps
-        ]
+        self.calls = [call for step in steps for call in as_calls(step)]
         words = [word for call in self.calls for word in call.words]
         self.table = (ctypes.c_ulong * len(words))(*words)
 

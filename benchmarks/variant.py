@@ -26,6 +26,8 @@ class Problem:
     # The length of one more axis for interleaved fields, if there is one.
     fields: list[int] = dataclasses.field(default_factory=list)
     placements: list[str] = dataclasses.field(default_factory=lambda: PLACEMENTS)
+    # Whether the job only fills the cache, so that planning may take any time.
+    is_preparing: bool = False
     # Frees the contenders' plans.
     cleanup: ExitStack = dataclasses.field(default_factory=ExitStack)
 
@@ -91,4 +93,5 @@ def aligned(size: int, dtype: np.dtype[Any]) -> Array:
 
 
 def pointer(array: Array) -> ctypes.c_void_p:
-    return ctypes.c_void_p(array.ctypes.data)
+    """The pointer keeps its array alive."""
+    return array.ctypes.data_as(ctypes.c_void_p)
