@@ -108,7 +108,8 @@ def measure(setting: Setting, case: Case, rounds: int) -> dict[str, dict[str, An
             name: {variant.name: RoundTrips(variant, field.size, setting) for variant in variants}
             for name, variants in right.items()
         }
-        times = race(turns, rounds, SPINNING_SECONDS * (setting.job.threads > 1))
+        pause = SPINNING_SECONDS * (setting.job.threads > 1)
+        times = race(turns, rounds * setting.turns_in_a_round, pause)
         return {
             name: {it.name: {"ms": times[name][it.name], **it.facts} for it in variants}
             for name, variants in right.items()

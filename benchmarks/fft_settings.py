@@ -68,6 +68,8 @@ class Setting:
     grid: list[int] = field(default_factory=list)
     # A turn has enough runs to transform about this many points.
     points_in_a_turn: float = 1e7
+    # Short cases take more turns, which evens out more of the machine's drift.
+    turns_in_a_round: int = 1
     # Whether the cases are a range of cubes, which is shown by edge.
     is_sweep: bool = False
 
@@ -146,7 +148,8 @@ SETTINGS = {
         SMALL,
         [Comparison("small", f"{ON_RANKS}, small cubes, {TRANSPOSED}, {OUT_OF_PLACE}")],
         placements=[OUT_OF_PLACE],
-        points_in_a_turn=2e6,
+        points_in_a_turn=1e6,
+        turns_in_a_round=3,
         is_sweep=True,
     ),
     "dtfft": Setting(
@@ -159,6 +162,7 @@ SETTINGS = {
             f"{ON_RANKS}, gridloom's own interface against its dtfft.h with dtFFT's defaults, "
             "dtFFT's X and Z pencils on both sides",
         ),
+        turns_in_a_round=4,
     ),
     "libraries": Setting(
         Job(),
