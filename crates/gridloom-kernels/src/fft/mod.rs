@@ -19,6 +19,8 @@
 //!
 //! Both kernels build real transforms on complex ones (`fourier`), and cosine and sine transforms
 //! on Fourier transforms ([`Trig`]).
+//!
+//! A [`LongPass`] (`long`) cuts a very long line into short transforms, which take that same way.
 
 mod axis;
 mod engine;
@@ -26,6 +28,7 @@ mod fourier;
 #[cfg(target_arch = "x86_64")]
 mod lanes;
 mod lines;
+mod long;
 mod panel;
 mod pass;
 mod planner;
@@ -38,6 +41,7 @@ mod trig;
 
 pub use axis::{Axis, KeptModes};
 pub use fourier::Fourier;
+pub use long::{LongPass, LongScratch, Phase};
 pub use pass::{PassSpec, TransformPass};
 pub use planner::LinePlanner;
 pub use scratch::{Scratch, ScratchSize};

@@ -69,13 +69,7 @@ impl Trig<f64> {
     /// With a power of one half it is orthogonal. Panics unless the axis has a cosine or sine kind.
     pub fn new(axis: &Axis, direction: Direction, scale_power: f64) -> Trig<f64> {
         let (n, last) = (axis.points, axis.points - 1);
-        let kind = match (direction, axis.kind) {
-            (Direction::Backward, Kind::Dct2) => Kind::Dct3,
-            (Direction::Backward, Kind::Dct3) => Kind::Dct2,
-            (Direction::Backward, Kind::Dst2) => Kind::Dst3,
-            (Direction::Backward, Kind::Dst3) => Kind::Dst2,
-            (_, kind) => kind,
-        };
+        let kind = forward_kind(axis.kind, direction);
         let (mut trig, heavy_inputs, light_outputs): (_, &[usize], &[usize]) = match kind {
             Kind::Dct1 => (dct1(n), &[0, last], &[0, last]),
             Kind::Dst1 => (dst1(n), &[], &[]),
@@ -122,6 +116,17 @@ impl Trig<f64> {
         let [before, after] =
             [self.before, self.after].map(|sums| sums.into_iter().map(round).collect());
         Trig { before, core: self.core, after }
+    }
+}
+
+/// The kind whose forward transform is that of `kind` in this direction.
+pub(super) fn forward_kind(kind: Kind, direction: Direction) -> Kind {
+    match (direction, kind) {
+        (Direction::Backward, Kind::Dct2) => Kind::Dct3,
+        (Direction::Backward, Kind::Dct3) => Kind::Dct2,
+        (Direction::Backward, Kind::Dst2) => Kind::Dst3,
+        (Direction::Backward, Kind::Dst3) => Kind::Dst2,
+        (_, kind) => kind,
     }
 }
 

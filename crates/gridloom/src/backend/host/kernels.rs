@@ -12,6 +12,7 @@ use gridloom_kernels::{
 use parking_lot::Mutex;
 
 use super::copier::HostCopier;
+use super::long::LongKernel;
 use crate::backend::copies::{copy_blocks, move_boxes};
 use crate::backend::{
     BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Part, Parts, Pass,
@@ -48,6 +49,7 @@ struct LoweredPass {
 
 enum Kernel {
     Transform(Box<fft::TransformPass>),
+    Long(Box<LongKernel>),
     Copy(TileCopier),
     /// A fold's kernel depends on the run's type and operator.
     Fold,
@@ -80,6 +82,15 @@ impl HostKernels {
             (Vec::new(), ScratchSize::default(), 0, 0);
         for &pass in passes {
             let (kernel, useful_threads) = match (pass, &mut planner) {
+                (Pass::Blocks(pass), Some(planner))
+                    if !pass.operations.is_empty()
+                        && fft::LongPass::suits(&transform_spec(pass, lowering)) =>
+                {
+                    let spec = transform_spec(pass, lowering);
+                    let kernel = LongKernel::new(pass, &spec, planner, options, lowering)?;
+                    let threads = kernel.threads();
+                    (Kernel::Long(Box::new(kernel)), threads)
+                }
                 (Pass::Blocks(pass), Some(planner)) if !pass.operations.is_empty() => {
                     let spec = transform_spec(pass, lowering);
                     let kernel =
@@ -124,6 +135,11 @@ impl HostKernels {
             tile_buffers: tile_buffers.collect::<Result<_>>()?,
             zeros: memory::zeros(zero_bytes.div_ceil(size_of::<u128>()))?,
         })
+    }
+
+    fn long_kernels(&self) -> impl Iterator<Item = &LongKernel> {
+        let kernels = self.passes.iter().map(|pass| &pass.kernel);
+        kernels.filter_map(|kernel| if let Kernel::Long(it) = kernel { Some(&**it) } else { None })
     }
 
     fn copier<'a>(&'a self, kernel: &'a TileCopier, threads: usize) -> HostCopier<'a> {
@@ -208,6 +224,9 @@ impl Kernels for HostKernels {
                 (Pass::Blocks(pass), Kernel::Transform(kernel)) => {
                     self.transform(kernel, pass, memory, part)
                 }
+                (Pass::Blocks(pass), Kernel::Long(kernel)) => {
+                    kernel.run(&mut self.comm.team().lock(), pass, memory, part)
+                }
                 (Pass::Blocks(pass), Kernel::Copy(kernel)) => {
                     copy_blocks(&self.copier(kernel, threads), pass, memory, part)
                 }
@@ -249,7 +268,12 @@ impl Kernels for HostKernels {
 
     fn bytes(&self) -> usize {
         let scratches = self.scratches.iter().map(|scratch| scratch.lock().bytes());
+        let scratches = scratches.chain(self.long_kernels().map(LongKernel::bytes));
         scratches.chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
+    }
+
+    fn work_bytes(&self) -> usize {
+        self.long_kernels().map(LongKernel::work_bytes).fold(0, usize::max)
     }
 }
 

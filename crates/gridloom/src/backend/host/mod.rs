@@ -2,6 +2,7 @@
 
 mod copier;
 mod kernels;
+mod long;
 
 use std::sync::Arc;
 
