@@ -5,6 +5,8 @@
 //! phase that transforms columns of the work array, multiplies them and transforms them again. It
 //! is a forward transform too, of the conjugate.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, cast_slice_mut};
 use gridloom_base::memory::{Buffer, Span};
 use gridloom_base::{Direction, Result};
@@ -15,9 +17,9 @@ use super::ends::Ends;
 use super::four_step::WorkArray;
 use super::line::Line;
 use super::roots::Roots;
-use super::short::{MOST_POINTS, RUNS_AHEAD, ShortPass, ShortPlanner, Side};
+use super::short::{MOST_POINTS, ShortPass, ShortPlanner, Side, is_fast};
 use super::trig::split;
-use super::{Algorithm, TaskMemory};
+use super::{Algorithm, BlockMemory};
 use crate::fft::fourier::rounded;
 use crate::fft::{Scratch, ScratchSize};
 use crate::simd::{CheckedSimd, vectorized};
@@ -78,8 +80,8 @@ impl<T: FftNum + Pod> Convolution<T> {
         unsafe {
             let (work, tile) = (work.span(), tile.span().as_mut_slice());
             for block in 0..self.into_rows.blocks() {
-                let firsts = (self.into_rows.lines(block).start..).step_by(pitch);
-                for (first, run) in firsts.zip(self.into_rows.runs(block, tile)) {
+                let rows = 0..self.into_rows.length;
+                for (first, run) in self.into_rows.runs(block, rows, pitch, tile) {
                     // The convolution is cyclic, so negative distances lie at the end.
                     let end = first + run.len();
                     run.fill(Complex::from(scale));
@@ -119,15 +121,13 @@ impl<T: FftNum + Pod> Convolution<T> {
         }
     }
 
-    /// Fills the tile with a block of the input times the chirp, and zeros past the line's end. The
-    /// contract is that of [`Ends::load`].
+    /// Fills rows of the tile with the input times the chirp, and zeros past the line's end. The
+    /// contract is that of [`Algorithm::load`].
     #[inline(always)]
-    unsafe fn load(&self, mut source: Line, block: usize, tile: &mut [u8]) {
+    unsafe fn load_runs(&self, source: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
         let (ends, pitch) = (&self.ends, self.from_columns.length);
-        let firsts = (self.into_rows.lines(block).start..).step_by(pitch);
-        let mut reals = [T::zero(); MOST_POINTS];
-        source.ahead = (RUNS_AHEAD * pitch) as isize;
-        for (first, run) in firsts.zip(self.into_rows.runs::<Complex<T>>(block, tile)) {
+        let (source, mut reals) = (source.with_pitch(pitch), [T::zero(); MOST_POINTS]);
+        for (first, run) in self.into_rows.runs::<Complex<T>>(block, rows, pitch, tile) {
             let (run, padding) = split(run, first, self.points[0]);
             padding.fill(Complex::from(T::zero()));
             if run.is_empty() {
@@ -149,15 +149,14 @@ impl<T: FftNum + Pod> Convolution<T> {
         }
     }
 
-    /// Takes the conjugate of a block in the tile, times the chirp, to the target. The contract is
-    /// that of [`Ends::store`].
+    /// Takes the conjugate of rows of the tile, times the chirp, to the target. The contract is that
+    /// of [`Algorithm::store`].
     #[inline(always)]
-    unsafe fn store(&self, mut target: Line, block: usize, tile: &mut [u8]) {
+    unsafe fn store_runs(&self, target: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
         let (ends, pitch) = (&self.ends, self.from_columns.length);
-        let firsts = (self.from_rows.lines(block).start..self.points[1]).step_by(pitch);
-        let mut reals = [T::zero(); MOST_POINTS];
-        target.ahead = (RUNS_AHEAD * pitch) as isize;
-        for (first, run) in firsts.zip(self.from_rows.runs::<Complex<T>>(block, tile)) {
+        let (target, mut reals) = (target.with_pitch(pitch), [T::zero(); MOST_POINTS]);
+        let runs = self.from_rows.runs::<Complex<T>>(block, rows, pitch, tile);
+        for (first, run) in runs.take_while(|&(first, _)| first < self.points[1]) {
             let run = split(run, first, self.points[1]).0;
             run.iter_mut().for_each(|value| *value = value.conj());
             self.multiply_by_chirp(first, run);
@@ -205,17 +204,6 @@ impl<T: FftNum + Pod> Convolution<T> {
     }
 }
 
-/// Whether a length has only the factors that make a transform fast.
-fn is_fast(mut length: usize) -> bool {
-    let is_aligned = length.is_multiple_of(8);
-    for factor in [2, 3, 5, 7] {
-        while length.is_multiple_of(factor) {
-            length /= factor;
-        }
-    }
-    is_aligned && length == 1
-}
-
 impl<T: FftNum + Pod> Algorithm for Convolution<T> {
     fn phases(&self) -> Vec<&ShortPass> {
         vec![&self.into_rows, &self.from_columns, &self.from_rows]
@@ -230,20 +218,22 @@ impl<T: FftNum + Pod> Algorithm for Convolution<T> {
         self.work.bytes()
     }
 
-    unsafe fn run(&self, phase: usize, block: usize, memory: TaskMemory) {
-        let TaskMemory { source, target, work, tile, scratch } = memory;
-        // SAFETY: the caller lends the lines and the work array, of which each block of a phase has
-        // its own rows or columns.
+    unsafe fn load(&self, source: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
+        vectorized(
+            self.simd,
+            #[inline(always)]
+            // SAFETY: the caller lends the source.
+            || unsafe { self.load_runs(source, block, rows, tile) },
+        );
+    }
+
+    unsafe fn transform(&self, phase: usize, block: usize, memory: BlockMemory) {
+        let BlockMemory { work, tile, scratch, .. } = memory;
+        // SAFETY: the caller lends the work array, of which each block of a phase has its own rows
+        // or columns.
         unsafe {
             match phase {
-                0 => {
-                    vectorized(
-                        self.simd,
-                        #[inline(always)]
-                        || self.load(source, block, tile),
-                    );
-                    self.transform_into_rows(block, tile, work, scratch);
-                }
+                0 => self.transform_into_rows(block, tile, work, scratch),
                 1 => {
                     let (there, back) = (&self.from_columns, &self.into_columns);
                     let columns = self.work.columns(work, there.lines(block));
@@ -259,13 +249,17 @@ impl<T: FftNum + Pod> Algorithm for Convolution<T> {
                     let (pass, rows) = (&self.from_rows, self.from_rows.lines(block));
                     self.work.twiddle(work, rows.clone(), self.simd);
                     pass.run(block, self.work.rows(work, rows), pass.in_tile(tile), scratch);
-                    vectorized(
-                        self.simd,
-                        #[inline(always)]
-                        || self.store(target, block, tile),
-                    );
                 }
             }
         }
+    }
+
+    unsafe fn store(&self, target: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
+        vectorized(
+            self.simd,
+            #[inline(always)]
+            // SAFETY: the caller lends the target.
+            || unsafe { self.store_runs(target, block, rows, tile) },
+        );
     }
 }

@@ -19,9 +19,9 @@ use rustfft::FftNum;
 use super::ends::Ends;
 use super::line::Line;
 use super::roots::Twiddles;
-use super::short::{Block, RUNS_AHEAD, ShortPass, ShortPlanner, Side};
+use super::short::{Block, ShortPass, ShortPlanner, Side};
 use super::trig::split;
-use super::{Algorithm, TaskMemory};
+use super::{Algorithm, BlockMemory};
 use crate::fft::{Fourier, PassSpec, ScratchSize};
 use crate::simd::{CheckedSimd, vectorized};
 use crate::{CACHED_BYTES, PassBuffer};
@@ -157,22 +157,43 @@ impl<T: FftNum + Pod> FourStep<T> {
         })
     }
 
-    /// Gathers a block of the input's columns into the tile if `LOAD`, or else scatters a block of
-    /// the output's columns from it. The contract is that of [`Ends::load`] or [`Ends::store`].
-    unsafe fn transfer<const LOAD: bool>(&self, mut line: Line, block: usize, tile: &mut [u8]) {
-        let (ends, n) = (&self.ends, self.ends.core.length);
-        let (pass, pitch, is_halved) = match LOAD {
-            true => (&self.first, self.second.length, ends.has_real_output()),
-            false => (&self.second, self.first.length, ends.has_real_input()),
-        };
-        let columns = pass.lines(block);
-        line.ahead = (RUNS_AHEAD * pitch) as isize;
+    /// The matrix in the source of phase 0 or the target of phase 1, if it can bypass the tile.
+    fn in_line(&self, phase: usize, line: Line, block: usize) -> Option<Block> {
+        let (pass, pitch) = self.pass_and_pitch(phase);
+        let memory = line.contiguous(pass.element_bytes[phase])?;
+        self.bypasses_tile[phase].then(|| Block::columns(memory, pitch, pass.lines(block).start))
+    }
+
+    /// The transforms of a phase, and the length of a row of its matrix in the line.
+    fn pass_and_pitch(&self, phase: usize) -> (&ShortPass, usize) {
+        if phase == 0 {
+            (&self.first, self.second.length)
+        } else {
+            (&self.second, self.first.length)
+        }
+    }
+
+    /// Is [`Algorithm::load`] if `LOAD`, or else [`Algorithm::store`], with its contract.
+    unsafe fn transfer<const LOAD: bool>(
+        &self,
+        line: Line,
+        block: usize,
+        rows: Range<usize>,
+        tile: &mut [u8],
+    ) {
+        let (ends, n, phase) = (&self.ends, self.ends.core.length, usize::from(!LOAD));
+        if self.in_line(phase, line, block).is_some() {
+            return;
+        }
+        let (pass, pitch) = self.pass_and_pitch(phase);
+        let is_halved = if LOAD { ends.has_real_output() } else { ends.has_real_input() };
+        let (line, columns) = (line.with_pitch(pitch), pass.lines(block).len());
         vectorized(
             self.simd,
             #[inline(always)]
             move || {
-                for (row, run) in pass.runs::<T>(block, tile).enumerate() {
-                    let (first, end) = (row * pitch + columns.start, row * pitch + columns.end);
+                for (first, run) in pass.runs::<T>(block, rows, pitch, tile) {
+                    let end = first + columns;
                     let own_reals = if is_halved { 2 * (n / 2 + 1) } else { usize::MAX };
                     let (own, mirrored) = split(run, 2 * first, own_reals);
                     let parts = [(line, first, own), (line.descending(), n + 1 - end, mirrored)];
@@ -219,33 +240,30 @@ impl<T: FftNum + Pod> Algorithm for FourStep<T> {
         self.work.bytes()
     }
 
-    unsafe fn run(&self, phase: usize, block: usize, memory: TaskMemory) {
-        let TaskMemory { source, target, work, tile, scratch } = memory;
-        let (pass, line, pitch) = match phase {
-            0 => (&self.first, source, self.second.length),
-            _ => (&self.second, target, self.first.length),
-        };
-        let lines = pass.lines(block);
-        let direct = (line.contiguous(pass.element_bytes[phase]))
-            .filter(|_| self.bypasses_tile[phase])
-            .map(|memory| Block::columns(memory, pitch, lines.start));
-        // SAFETY: the caller lends the line and the work array, of which each block of a phase has
+    unsafe fn load(&self, source: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
+        // SAFETY: the caller lends the source.
+        unsafe { self.transfer::<true>(source, block, rows, tile) }
+    }
+
+    unsafe fn transform(&self, phase: usize, block: usize, memory: BlockMemory) {
+        let BlockMemory { source, target, work, tile, scratch } = memory;
+        let (pass, _) = self.pass_and_pitch(phase);
+        let outer = self.in_line(phase, [source, target][phase], block);
+        let (outer, lines) = (outer.unwrap_or(pass.in_tile(tile)), pass.lines(block));
+        // SAFETY: the caller lends the lines and the work array, of which each block of a phase has
         // its own rows or columns.
         unsafe {
             if phase == 0 {
-                if direct.is_none() {
-                    self.transfer::<true>(line, block, tile);
-                }
-                let from = direct.unwrap_or(pass.in_tile(tile));
-                pass.run(block, from, self.work.rows(work, lines.clone()), scratch);
+                pass.run(block, outer, self.work.rows(work, lines.clone()), scratch);
                 self.work.twiddle(work, lines, self.simd);
             } else {
-                let to = direct.unwrap_or(pass.in_tile(tile));
-                pass.run(block, self.work.columns(work, lines), to, scratch);
-                if direct.is_none() {
-                    self.transfer::<false>(line, block, tile);
-                }
+                pass.run(block, self.work.columns(work, lines), outer, scratch);
             }
         }
+    }
+
+    unsafe fn store(&self, target: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
+        // SAFETY: the caller lends the target.
+        unsafe { self.transfer::<false>(target, block, rows, tile) }
     }
 }

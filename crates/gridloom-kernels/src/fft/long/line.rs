@@ -9,6 +9,9 @@ use gridloom_base::memory::{CACHE_LINE, Span};
 use crate::fft::KeptModes;
 use crate::{Storage, prefetch};
 
+/// How many runs ahead a task prefetches.
+const RUNS_AHEAD: isize = 8;
+
 /// The points of a line that one patch holds.
 #[derive(Debug, Clone)]
 pub(super) struct Segment {
@@ -56,7 +59,7 @@ impl LineFinder {
         let gap = self.band.map(|band| band.cleared(false));
         segments.extend(gap.map(|points| Segment { points, start: None, stride: 0 }));
         segments.sort_unstable_by_key(|segment| segment.points.end);
-        Line { segments, is_reversed: false, ahead: 0 }
+        Line { segments, is_reversed: false, ahead: RUNS_AHEAD }
     }
 
     /// Zeroes the Nyquist mode of a truncated line, which no [`Line`] reaches.
@@ -69,7 +72,7 @@ impl LineFinder {
         };
         storage.for_each_part(&start.with_range(self.axis, low.end..high.start), |_, located| {
             // SAFETY: the part is that mode, which the caller lends.
-            unsafe { located.clear(self.element_bytes) }
+            unsafe { located.start(self.element_bytes).write_bytes(0, self.element_bytes) }
         });
     }
 }
@@ -81,8 +84,8 @@ pub(super) struct Line<'a> {
     segments: &'a [Segment],
     /// Whether points count from the end.
     is_reversed: bool,
-    /// Each access prefetches the run that lies this many of its steps further on.
-    pub ahead: isize,
+    /// Each access prefetches the run that lies this many of its steps further on, unless it is 0.
+    ahead: isize,
 }
 
 impl Line<'_> {
@@ -90,6 +93,16 @@ impl Line<'_> {
     #[inline(always)]
     pub fn reversed_if(self, is_reversed: bool) -> Self {
         Line { is_reversed, ..self }
+    }
+
+    /// This line, which prefetches only if `prefetches`.
+    pub fn prefetching_if(self, prefetches: bool) -> Self {
+        Line { ahead: if prefetches { self.ahead } else { 0 }, ..self }
+    }
+
+    /// This line, for a task whose runs begin `pitch` steps apart.
+    pub fn with_pitch(self, pitch: usize) -> Self {
+        Line { ahead: self.ahead * pitch as isize, ..self }
     }
 
     /// This line, for a task that visits its runs in descending order.
@@ -167,7 +180,7 @@ impl Line<'_> {
             let part = done..count.min(done + room / step.unsigned_abs() + 1);
             let place = start
                 .map(|start| (start + (point - points.start) * stride, signed * *stride as isize));
-            if let Some((address, step)) = place {
+            if let Some((address, step)) = place.filter(|_| self.ahead != 0) {
                 prefetch_run(address.wrapping_add_signed(self.ahead * step), step, part.len());
             }
             done = part.end;

@@ -14,8 +14,6 @@ use crate::{KernelOptions, PassBuffer, Storage};
 pub(super) const RUN_BYTES: usize = 256;
 /// The most complex points in a run.
 pub(super) const MOST_POINTS: usize = RUN_BYTES / size_of::<[f32; 2]>();
-/// How many runs ahead a block prefetches the long line.
-pub(super) const RUNS_AHEAD: usize = 8;
 
 /// How the short lines lie in the memory that a [`ShortPass`] reads or writes.
 #[derive(Clone, Copy)]
@@ -126,16 +124,22 @@ impl ShortPass {
         Block::columns(Span::of_mut(tile), self.width, 0)
     }
 
-    /// The run of each point of a block in a tile.
+    /// The runs in these rows of a block's tile. Each comes with the index of its first element in
+    /// a matrix whose rows are `pitch` apart.
     #[inline(always)]
     pub fn runs<'a, E: bytemuck::Pod>(
         &self,
         block: usize,
+        rows: Range<usize>,
+        pitch: usize,
         tile: &'a mut [u8],
-    ) -> impl Iterator<Item = &'a mut [E]> + use<'a, E> {
-        let used = self.lines(block).len() * RUN_BYTES / self.width;
-        let rows = tile[..self.tile_bytes()].chunks_exact_mut(RUN_BYTES);
-        rows.map(move |row| bytemuck::cast_slice_mut(&mut row[..used]))
+    ) -> impl Iterator<Item = (usize, &'a mut [E])> + use<'a, E> {
+        let lines = self.lines(block);
+        let used = lines.len() * RUN_BYTES / self.width;
+        let runs = tile[rows.start * RUN_BYTES..rows.end * RUN_BYTES].chunks_exact_mut(RUN_BYTES);
+        rows.zip(runs).map(move |(row, run)| {
+            (row * pitch + lines.start, bytemuck::cast_slice_mut(&mut run[..used]))
+        })
     }
 
     pub fn scratch_size(&self) -> ScratchSize {
@@ -161,6 +165,17 @@ impl ShortPass {
             unsafe { self.pass.run_block(part, &source, &target, scratch) };
         }
     }
+}
+
+/// Whether a length has only small factors, and enough twos to fill vectors.
+pub(super) fn is_fast(mut length: usize) -> bool {
+    let is_aligned = length.is_multiple_of(8);
+    for factor in [2, 3, 5, 7] {
+        while length.is_multiple_of(factor) {
+            length /= factor;
+        }
+    }
+    is_aligned && length == 1
 }
 
 fn dims(both: [usize; 2]) -> Dims {
