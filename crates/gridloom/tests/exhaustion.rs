@@ -183,14 +183,15 @@ fn counting_plan(comm: &Communicator, method: Method) -> Result<GatherScatter> {
 /// As under `ulimit -v 1048576`.
 fn one_gibibyte(comm: &Communicator) {
     limit(libc::RLIMIT_AS, Some(1 << 30));
-    alike(comm, Fft::<Complex64>::builder(&[4_000_037]).build()).unwrap_err();
+    alike(comm, Fft::<Complex64>::builder(&[15_485_863]).build()).unwrap_err();
     let indices: Vec<usize> = (0..10_000_000).collect();
     let builder = GatherScatter::from_lists(indices.len(), [(0, &indices)], [(0, &indices)]);
     alike(comm, builder.build()).unwrap_err();
     counting_plan(comm, Method::Auto).unwrap();
 }
 
-/// The bounds on a line's tables hold for each of RustFFT's ways, and for each kind.
+/// The bounds on a line's tables hold for each of RustFFT's ways, and for each kind. One long line
+/// is cut into short transforms, whereas many lines of up to 1 MiB go to RustFFT whole.
 fn tables() {
     let check = |case: String, plan: &dyn Fn() -> Result<()>| {
         IS_AUDITING.store(true, Relaxed);
@@ -202,11 +203,15 @@ fn tables() {
         check(format!("{n} complex"), &|| Fft::<Complex64>::builder(&[n]).build().map(drop));
         check(format!("{n} single"), &|| Fft::<Complex32>::builder(&[n]).build().map(drop));
         check(format!("{n} real"), &|| Fft::<f64>::builder(&[n]).build().map(drop));
+        let many = Fft::<f32>::builder(&[16, n]).kinds(&[Kind::None, Kind::Fft]);
+        check(format!("16 lines of {n}"), &|| many.clone().build().map(drop));
     }
     for kind in [Kind::Dct1, Kind::Dst1, Kind::Dct2, Kind::Dst4] {
         for n in [65_535, 65_536, 65_537] {
             let plan = || Fft::<f32, f32>::builder(&[n]).kinds(&[kind]).build().map(drop);
             check(format!("{n} {kind}"), &plan);
+            let many = Fft::<f32, f32>::builder(&[16, n]).kinds(&[Kind::None, kind]);
+            check(format!("16 lines of {n} {kind}"), &|| many.clone().build().map(drop));
         }
     }
 }

@@ -149,8 +149,8 @@ impl<T: FftNum + Pod> Convolution<T> {
         }
     }
 
-    /// Takes the conjugate of rows of the tile, times the chirp, to the target. The contract is that
-    /// of [`Algorithm::store`].
+    /// Takes the conjugate of rows of the tile, times the chirp, to the target. The contract is
+    /// that of [`Algorithm::store`].
     #[inline(always)]
     unsafe fn store_runs(&self, target: Line, block: usize, rows: Range<usize>, tile: &mut [u8]) {
         let (ends, pitch) = (&self.ends, self.from_columns.length);

@@ -173,7 +173,7 @@ impl<T: FftNum + Pod> FourStep<T> {
         }
     }
 
-    /// Is [`Algorithm::load`] if `LOAD`, or else [`Algorithm::store`], with its contract.
+    /// Does [`Algorithm::load`] if `LOAD`, or else [`Algorithm::store`], under its contract.
     unsafe fn transfer<const LOAD: bool>(
         &self,
         line: Line,

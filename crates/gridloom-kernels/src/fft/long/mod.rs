@@ -58,7 +58,8 @@ trait Algorithm: Send + Sync {
     /// The size of the work array, in whole cache lines.
     fn work_bytes(&self) -> usize;
 
-    /// Fills some rows of the tile for a block of the first phase, unless `transform` does without.
+    /// Fills some rows of the tile for a block of the first phase, unless `transform` reads the
+    /// source itself.
     ///
     /// # Safety
     /// The source is valid, and nobody writes it.
@@ -71,7 +72,8 @@ trait Algorithm: Send + Sync {
     /// done, and the target and the work array are used only for other blocks of this phase.
     unsafe fn transform(&self, phase: usize, block: usize, memory: BlockMemory);
 
-    /// Stores some rows of the tile after a block of the last phase, unless `transform` did without.
+    /// Stores some rows of the tile after a block of the last phase, unless `transform` has
+    /// written the target itself.
     ///
     /// # Safety
     /// The target is valid, and is used only for other blocks of that phase.
