@@ -16,6 +16,8 @@
 //!
 //! Both kernels build real transforms on complex ones (`fourier`), and cosine and sine transforms
 //! on Fourier transforms ([`Trig`]).
+//!
+//! A [`LongPass`] (`long`) cuts a very long line into short transforms, which take that same way.
 
 mod axis;
 mod engine;
@@ -23,6 +25,7 @@ mod fourier;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod lanes;
 mod lines;
+mod long;
 mod panel;
 mod pass;
 mod planner;
@@ -34,6 +37,7 @@ mod trig;
 
 pub use axis::{Axis, KeptModes};
 pub use fourier::Fourier;
+pub use long::{LongPass, LongScratch, Phase};
 pub use pass::{PassSpec, TransformPass};
 pub use planner::LinePlanner;
 pub use scratch::{Scratch, ScratchSize};
