@@ -120,6 +120,40 @@ unsafe fn copy_records(from: *const u8, to: *mut u8, [inner, outer]: [Loop; 2], 
     }
 }
 
+/// Copies a run of at least a cache line's worth, without a call. If it `streams`, the target's whole
+/// cache lines get non-temporal stores. A cache line that got both kinds would be very slow.
+///
+/// # Safety
+/// The processor has `I`. The run is valid on both sides, which do not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_run<I: InstructionSet>(
+    from: *const u8,
+    to: *mut u8,
+    bytes: usize,
+    streams: bool,
+) {
+    let (head, last) = (to.addr().wrapping_neg() % CACHE_LINE, bytes - CACHE_LINE);
+    let mut done = head;
+    // SAFETY: every move ends within the run, and `head` aligns the non-temporal stores.
+    unsafe {
+        if !streams {
+            I::copy_line::<false>(from, to);
+            while done < last {
+                I::copy_line::<false>(from.add(done), to.add(done));
+                done += CACHE_LINE;
+            }
+            return I::copy_line::<false>(from.add(last), to.add(last));
+        }
+        while done <= last {
+            I::copy_line::<true>(from.add(done), to.add(done));
+            done += CACHE_LINE;
+        }
+        for end in [0..head, done..bytes].into_iter().filter(|end| !end.is_empty()) {
+            to.add(end.start).copy_from_nonoverlapping(from.add(end.start), end.len());
+        }
+    }
+}
+
 /// A copy by two loops over elements of `E` bytes. The inner loop has the smaller step in the
 /// target. The unsafe methods need all elements of the plane to be valid on both sides.
 struct Plane<const E: usize> {
@@ -205,23 +239,11 @@ impl<const E: usize> Plane<E> {
         let bytes = self.inner.count * E;
         for outer in 0..self.outer.count {
             let (from, to) = self.at(0, outer);
-            // SAFETY: every move ends within the run's `bytes`, and `done` aligns the non-temporal
-            // stores.
+            // SAFETY: the run lies in the plane, and has at least a cache line's worth if it streams.
             unsafe {
-                if !self.streams() || bytes < CACHE_LINE {
-                    to.copy_from_nonoverlapping(from, bytes);
-                    continue;
-                }
-                let mut done = to.addr().wrapping_neg() % VECTOR;
-                if done > 0 {
-                    to.copy_from_nonoverlapping(from, done);
-                }
-                while done + CACHE_LINE <= bytes {
-                    I::stream_line(from.add(done), to.add(done));
-                    done += CACHE_LINE;
-                }
-                if done < bytes {
-                    (to.add(done)).copy_from_nonoverlapping(from.add(done), bytes - done);
+                match self.streams() && bytes >= CACHE_LINE {
+                    true => copy_run::<I>(from, to, bytes, true),
+                    false => to.copy_from_nonoverlapping(from, bytes),
                 }
             }
         }

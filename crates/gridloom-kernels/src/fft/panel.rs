@@ -42,7 +42,8 @@ pub(super) struct LineSegment {
 }
 
 /// The position of a line in its panel.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(super) struct Origin {
     pub line: usize,
     pub row: usize,
@@ -109,6 +110,12 @@ impl PanelSide<'_> {
     /// Whether the same point of neighbouring lines is contiguous.
     pub fn is_side_by_side(&self) -> bool {
         self.segments.iter().all(|segment| segment.strides[0] == self.element_bytes)
+    }
+
+    /// Whether lines, rows and fields have the same strides in all segments.
+    pub fn has_uniform_strides(&self) -> bool {
+        let strides = |it: &LineSegment| (it.strides[0], it.strides[1], it.field_stride);
+        self.segments[1..].iter().all(|it| strides(it) == strides(&self.segments[0]))
     }
 
     /// Whether each row of `lines` lines begins where the one before ends.

@@ -8,15 +8,17 @@ use crate::simd::prefetch;
 
 /// The bytes that are prefetched from each listed address.
 pub(super) const BURST_BYTES: usize = 4 * CACHE_LINE;
-/// The fixed-point unit of a prefetcher's pace.
-const PACE_UNIT: usize = 256;
+/// A prefetcher counts visited points in these fractions.
+const PARTS_OF_A_POINT: isize = 16;
 
 /// The bursts that are still to be prefetched.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Prefetcher<'a> {
     bursts: &'a [usize],
-    /// The bursts for each point that a loop visits, in [`PACE_UNIT`]s.
-    pace: usize,
+    /// The visited points from one burst to the next, in [`PARTS_OF_A_POINT`].
+    interval: isize,
+    /// The same until the next burst.
+    wait: isize,
 }
 
 /// Collects the bursts for a [`Prefetcher`], as far as its table has room.
@@ -81,8 +83,13 @@ impl<'a> BurstList<'a> {
     #[inline(always)]
     pub fn paced_over(self, points: usize) -> Prefetcher<'a> {
         let bursts = &self.table[..self.listed];
-        let pace = if bursts.is_empty() { 0 } else { bursts.len() * PACE_UNIT / points + 1 };
-        Prefetcher { bursts, pace }
+        match bursts.len() {
+            0 => Prefetcher { bursts, interval: 0, wait: isize::MAX },
+            count => {
+                let interval = (points * PARTS_OF_A_POINT as usize / count) as isize;
+                Prefetcher { bursts, interval, wait: 0 }
+            }
+        }
     }
 }
 
@@ -90,16 +97,16 @@ impl Prefetcher<'_> {
     /// Issues the prefetches that fall due while a loop visits so many points.
     #[inline(always)]
     pub fn issue(&mut self, points: usize) {
-        if self.bursts.is_empty() {
-            return;
-        }
-        let count = (points * self.pace).div_ceil(PACE_UNIT).min(self.bursts.len());
-        let (due, rest) = self.bursts.split_at(count);
-        for burst in due {
+        self.wait -= points as isize * PARTS_OF_A_POINT;
+        while self.wait < 0 {
+            let [burst, rest @ ..] = self.bursts else {
+                self.wait = isize::MAX;
+                return;
+            };
             for line in 0..BURST_BYTES / CACHE_LINE {
                 prefetch((burst + line * CACHE_LINE) as *const u8);
             }
+            (self.bursts, self.wait) = (rest, self.wait + self.interval);
         }
-        self.bursts = rest;
     }
 }

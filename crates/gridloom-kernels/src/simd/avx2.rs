@@ -96,9 +96,9 @@ impl InstructionSet for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn stream_line(from: *const u8, to: *mut u8) {
+    unsafe fn copy_line<const STREAM: bool>(from: *const u8, to: *mut u8) {
         let from = from.cast::<__m256i>();
-        // SAFETY: the caller lends 64 bytes on each side, and `to` is aligned to 16.
-        unsafe { store::<true>(to, [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))]) }
+        // SAFETY: the caller lends 64 bytes on each side, and aligns `to` to 16 with `STREAM`.
+        unsafe { store::<STREAM>(to, [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))]) }
     }
 }

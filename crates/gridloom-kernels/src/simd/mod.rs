@@ -45,13 +45,13 @@ pub(crate) trait InstructionSet {
         }
     }
 
-    /// Copies a cache line's worth, with non-temporal stores if there are any.
+    /// Copies a cache line's worth, with non-temporal stores if `STREAM` and there are any.
     ///
     /// # Safety
-    /// The processor has this instruction set. Both sides are valid and do not overlap, and `to` is
-    /// aligned to [`VECTOR`].
+    /// The processor has this instruction set. Both sides are valid and do not overlap. With
+    /// `STREAM`, `to` is aligned to [`VECTOR`].
     #[inline(always)]
-    unsafe fn stream_line(from: *const u8, to: *mut u8) {
+    unsafe fn copy_line<const STREAM: bool>(from: *const u8, to: *mut u8) {
         // SAFETY: the caller lends a cache line's worth on each side.
         unsafe { to.copy_from_nonoverlapping(from, CACHE_LINE) }
     }

@@ -123,6 +123,20 @@ impl PatchList<'_> {
     }
 }
 
+/// The number of fields in a run of a [`BoxPass`].
+pub(super) fn box_fields(memory: &PassMemory) -> usize {
+    if let BufferMemory::Arrays(arrays) = memory.source { arrays.len() } else { memory.target.fields() }
+}
+
+/// The memory in `buffer` that the boxes of a pass's list count in, for one field.
+pub(super) fn memory_of_list(buffer: &BufferMemory, pass: &BoxPass, list: usize, field: usize) -> Span {
+    let bytes = pass.lists[list].volume * pass.element_bytes;
+    match buffer {
+        BufferMemory::Arrays(arrays) => arrays[field],
+        BufferMemory::Messages(all) => all.places[list].part(field * bytes..(field + 1) * bytes),
+    }
+}
+
 /// Runs a pass over listed boxes. With no [`Combination`](super::Combination), as when the tuner times
 /// records of an unknown type, it copies instead of adding.
 ///
@@ -130,21 +144,11 @@ impl PatchList<'_> {
 /// As for [`Kernels::run`](super::Kernels::run).
 pub(super) unsafe fn move_boxes(copier: &impl Copier, pass: &BoxPass, memory: &PassMemory) {
     let PassMemory { source, target, combination, .. } = memory;
-    let fields =
-        if let BufferMemory::Arrays(arrays) = source { arrays.len() } else { target.fields() };
-    let field_of = move |buffer: &BufferMemory, message: usize, list: &BoxList, field: usize| {
-        let bytes = list.volume * pass.element_bytes;
-        match buffer {
-            BufferMemory::Arrays(arrays) => arrays[field],
-            BufferMemory::Messages(all) => {
-                all.places[message].part(field * bytes..(field + 1) * bytes)
-            }
-        }
-    };
+    let fields = box_fields(memory);
     let visit_fields = |(message, list, places): (usize, &BoxList, &[Selection; 2]),
                         visit: Visit| {
         let located = |buffer, is_target: bool, field| Located {
-            memory: field_of(buffer, message, list, field),
+            memory: memory_of_list(buffer, pass, message, field),
             selection: places[usize::from(is_target != list.is_reversed)],
         };
         (0..fields)

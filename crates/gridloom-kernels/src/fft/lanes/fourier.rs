@@ -1,8 +1,6 @@
 //! The Fourier transform of vectors of lines in their work buffers: the complex FFT, and the steps
 //! around it for real lines.
 
-use std::ops::Range;
-
 use gridloom_base::Direction;
 
 use super::access::LineGroup;
@@ -98,11 +96,14 @@ impl<V: Vector> FourierLanes<V> {
         FourierLanes { algorithm, symmetry, direction, input_offsets, output_offsets, bytes }
     }
 
-    /// The radix stages, if they are the whole transform.
-    pub fn only_stages(&self) -> Option<&RadixStages<V>> {
-        match (&self.algorithm, &self.symmetry) {
-            (Algorithm::RadixStages(stages), Symmetry::Complex) => Some(stages),
-            _ => None,
+    /// The radix stages if they take the input as complex points, and if they give the output so.
+    #[inline(always)]
+    pub fn outer_stages(&self) -> [Option<&RadixStages<V>>; 2] {
+        let Algorithm::RadixStages(stages) = &self.algorithm else { return [None; 2] };
+        match self.symmetry {
+            Symmetry::Complex => [Some(stages); 2],
+            Symmetry::EvenReal(..) => self.direction.source_and_target([Some(stages), None]),
+            Symmetry::OddReal(_) => [None; 2],
         }
     }
 
@@ -115,8 +116,8 @@ impl<V: Vector> FourierLanes<V> {
         }
     }
 
-    /// Transforms from the input offsets of each work buffer to its output offsets. If the caller
-    /// runs some of [`Self::only_stages`] itself, `stages` are the others.
+    /// Transforms from the input offsets of each work buffer to its output offsets. `skips` says
+    /// whether the caller runs the first and the last of the [`Self::outer_stages`] itself.
     ///
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
@@ -124,7 +125,7 @@ impl<V: Vector> FourierLanes<V> {
     pub unsafe fn run(
         &self,
         group: &LineGroup,
-        stages: Option<Range<usize>>,
+        skips: [bool; 2],
         prefetcher: &mut Prefetcher,
     ) {
         let is_forward = self.direction == Direction::Forward;
@@ -145,7 +146,7 @@ impl<V: Vector> FourierLanes<V> {
             }
             match &self.algorithm {
                 Algorithm::RadixStages(all) => {
-                    all.run(group, stages.unwrap_or(0..all.count()), prefetcher)
+                    all.run(group, usize::from(skips[0])..all.count() - usize::from(skips[1]), prefetcher)
                 }
                 Algorithm::Convolution(convolution) => (0..group.vectors)
                     .for_each(|vector| convolution.run(group.buffer(vector), prefetcher)),

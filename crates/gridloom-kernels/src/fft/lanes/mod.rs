@@ -17,6 +17,7 @@ mod neon;
 mod prime;
 mod real;
 mod side_by_side;
+mod stage_lines;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -56,7 +57,7 @@ type Planned = Option<(PanelAxes, Box<dyn LineTransform>)>;
 /// Plans a sweep in single precision, unless these kernels do not suit the processor, the length or
 /// the number of lines.
 pub(super) fn plan_f32(spec: &LineSpec, options: KernelOptions) -> Planned {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(QUICK)]
     if let Some(wide) = plan_wide::<F32x16, F32x8>(spec, options) {
         return Some(wide);
     }
@@ -65,7 +66,7 @@ pub(super) fn plan_f32(spec: &LineSpec, options: KernelOptions) -> Planned {
 
 /// [`plan_f32`] for double precision.
 pub(super) fn plan_f64(spec: &LineSpec, options: KernelOptions) -> Planned {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(QUICK)]
     if let Some(wide) = plan_wide::<F64x8, F64x4>(spec, options) {
         return Some(wide);
     }

@@ -8,173 +8,20 @@
 use gridloom_base::memory::CACHE_LINE;
 
 use super::access::LineGroup;
-use super::tile::{LineVector, MOST_VECTORS};
+use super::tile::LineVector;
 use super::vector::{Point, Vector, lanes, simd_loop};
-use crate::fft::panel::{LineSegment, Origin, PanelSide};
+use crate::fft::panel::PanelSide;
 use crate::fft::prefetcher::Prefetcher;
 use crate::simd::prefetch_near;
 
-/// How far ahead of its loads or stores a loop prefetches.
-const AHEAD_BYTES: usize = 2 << 10;
 /// The points that a copy takes through all vectors together.
 const COPIED_POINTS: usize = 8;
 
-/// The addresses of a tile's complex points, in the order in which a radix stage uses them.
-pub(super) struct AddressTables<'a> {
-    side: &'a PanelSide<'a>,
-    /// The index of each point in a table.
-    indices: &'a [u32],
-    /// One table after another.
-    tables: &'a mut [usize],
-    /// Whether all segments have the same strides, so that the first table serves every vector.
-    is_uniform: bool,
-    /// For each vector, where its table begins, and the bytes to add to the addresses there.
-    vectors: [(usize, usize); MOST_VECTORS],
-}
-
-impl<'a> AddressTables<'a> {
-    /// `tables` has room for the points of each vector of a tile.
-    #[inline]
-    pub fn new(side: &'a PanelSide<'a>, indices: &'a [u32], tables: &'a mut [usize]) -> Self {
-        let strides = |segment: &LineSegment| (segment.strides[1], segment.field_stride);
-        let is_uniform = side.segments.iter().all(|it| strides(it) == strides(&side.segments[0]));
-        let vectors = [(0, 0); MOST_VECTORS];
-        let mut new = AddressTables { side, indices, tables, is_uniform, vectors };
-        if is_uniform {
-            new.fill(0, 0, 0);
-        }
-        new
-    }
-
-    /// Fills the table that begins at entry `start`, for the first line of a row.
-    #[inline]
-    fn fill(&mut self, start: usize, row: usize, field: usize) {
-        let table = &mut self.tables[start..][..self.indices.len()];
-        for segment in self.side.segments {
-            let mut address = segment.address(Origin { line: 0, row }, field);
-            for &index in &self.indices[segment.range()] {
-                table[index as usize] = address;
-                address += segment.point_stride;
-            }
-        }
-    }
-
-    /// The addresses for `tile`, all of whose vectors are full. If it `looks_ahead`, a loop over
-    /// them prefetches.
-    #[inline]
-    pub fn of(&mut self, tile: &[LineVector], looks_ahead: bool) -> SideBySide<'_> {
-        let (first, mut filled) = (&self.side.segments[0], 0);
-        for (index, &LineVector { origin, field, .. }) in tile.iter().enumerate() {
-            if self.is_uniform {
-                self.vectors[index] = (0, first.address(origin, field) - first.start);
-                continue;
-            }
-            let is_alike = |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
-            if !tile[..index].last().is_some_and(is_alike) {
-                self.fill(filled, origin.row, field);
-                filled += self.indices.len();
-            }
-            self.vectors[index] = (filled - self.indices.len(), origin.line * first.strides[0]);
-        }
-        SideBySide { tables: self.tables, vectors: &self.vectors[..tile.len()], looks_ahead }
-    }
-}
-
-/// A tile's lines, for a radix stage that loads or stores them itself.
-pub(super) struct SideBySide<'a> {
-    tables: &'a [usize],
-    vectors: &'a [(usize, usize)],
-    looks_ahead: bool,
-}
-
-/// The points of one butterfly in one vector of lines.
-#[derive(Clone, Copy)]
-pub(super) struct Legs {
-    addresses: *const usize,
-    distance: usize,
-}
-
-impl SideBySide<'_> {
-    /// Calls `visit` with the index of each of `butterflies` butterflies of `R` points, that of each
-    /// vector, and the points.
-    ///
-    /// # Safety
-    /// The lines have `butterflies * R` points.
-    #[inline(always)]
-    pub unsafe fn for_each<V: Vector, const R: usize>(
-        &self,
-        butterflies: usize,
-        mut visit: impl FnMut(usize, usize, Legs),
-    ) {
-        let (tables, vectors, count) = (self.tables.as_ptr(), self.vectors, self.vectors.len());
-        let step = |(k, vector): (usize, usize)| match vector + 1 {
-            next if next == count => (k + 1, 0),
-            next => (k, next),
-        };
-        // SAFETY: `step` keeps the vector's index below `count`, and each table has an entry for
-        // each of the R points of every butterfly.
-        let legs = |(k, vector): (usize, usize)| unsafe {
-            let (table, distance) = *vectors.get_unchecked(vector);
-            Legs { addresses: tables.add(table + k * R), distance }
-        };
-        let lead = AHEAD_BYTES.div_ceil(R * size_of::<Point<V>>());
-        let (mut now, mut ahead) = ((0, 0), (butterflies, 0));
-        if self.looks_ahead {
-            ahead = (0..lead).fold(now, |position, _| step(position));
-        }
-        for _ in 0..butterflies * count {
-            if ahead.0 < butterflies {
-                for leg in 0..R {
-                    // SAFETY: the butterfly has R legs.
-                    prefetch_point::<V>(unsafe { legs(ahead).address::<V>(leg) }.cast());
-                }
-                ahead = step(ahead);
-            }
-            visit(now.0, now.1, legs(now));
-            now = step(now);
-        }
-    }
-}
-
+/// Starts to load one complex point of a vector of lines.
 #[inline(always)]
-fn prefetch_point<V>(address: *const u8) {
+pub(super) fn prefetch_point<V>(address: *const u8) {
     for line in 0..size_of::<Point<V>>() / CACHE_LINE {
         prefetch_near(address.wrapping_add(line * CACHE_LINE));
-    }
-}
-
-impl Legs {
-    /// # Safety
-    /// The butterfly has this leg.
-    #[inline(always)]
-    unsafe fn address<V>(self, leg: usize) -> *mut V {
-        // SAFETY: the table has an entry for each leg.
-        (unsafe { *self.addresses.add(leg) } + self.distance) as *mut V
-    }
-
-    /// # Safety
-    /// The processor has `V`. The butterfly has this leg, whose point is readable.
-    #[inline(always)]
-    pub unsafe fn load<V: Vector>(self, leg: usize) -> Point<V> {
-        // SAFETY: a point of a full vector of lines is two contiguous vectors.
-        let (re, im) = unsafe {
-            let at = self.address::<V>(leg);
-            V::unzip(at.read_unaligned(), at.add(1).read_unaligned())
-        };
-        Point { re, im }
-    }
-
-    /// # Safety
-    /// The butterfly has this leg, whose point is writable, and aligned for `V` with `STREAM`.
-    #[inline(always)]
-    pub unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>) {
-        let (low, high) = V::zip(point.re, point.im);
-        // SAFETY: a point of a full vector of lines is two contiguous vectors.
-        unsafe {
-            let at = self.address::<V>(leg);
-            low.store::<STREAM>(at);
-            high.store::<STREAM>(at.add(1));
-        }
     }
 }
 

@@ -14,7 +14,7 @@ use num_complex::Complex;
 use super::access::LineGroup;
 use super::butterfly::butterfly;
 use super::prime::{MOST_PRIME, PrimeButterfly};
-use super::side_by_side::SideBySide;
+use super::stage_lines::{Legs, StageLines};
 use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
@@ -213,34 +213,26 @@ impl<V: Vector> RadixStages<V> {
     /// # Safety
     /// As for [`Self::run`], and [`Self::can_load`]. `from` has a readable vector of lines for each
     /// work buffer, with its points in the order of `input_legs`.
-    pub unsafe fn load_first(&self, from: &SideBySide, work: &LineGroup, prefetcher: &mut Prefetcher) {
+    pub unsafe fn load_first(&self, from: &impl StageLines, work: &LineGroup, prefetcher: &mut Prefetcher) {
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
         unsafe { with_radix!(R = self.first_radix, self.first_from::<R>(from, work, prefetcher)) }
     }
 
-    /// Runs the last stage from the work buffers into the lines, with non-temporal stores if it
-    /// `streams`.
+    /// Runs the last stage from the work buffers into the lines, with non-temporal stores if `STREAM`.
     ///
     /// # Safety
     /// As for [`Self::run`], and [`Self::can_store`]. `to` has a writable vector of lines for each
-    /// work buffer, with its points in the order of `output_legs`, and aligned if it `streams`.
-    pub unsafe fn store_last(
+    /// work buffer, with its points in the order of `output_legs`, and aligned with `STREAM`.
+    pub unsafe fn store_last<const STREAM: bool>(
         &self,
         work: &LineGroup,
-        to: &SideBySide,
-        streams: bool,
+        to: &impl StageLines,
         prefetcher: &mut Prefetcher,
     ) {
         let (stage, offsets) = (&self.later[self.later.len() - 1], &self.output_offsets[..]);
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
         unsafe {
-            with_radix!(
-                R = stage.radix,
-                match streams {
-                    true => stage.last_into::<R, true>(work, offsets, to, prefetcher),
-                    false => stage.last_into::<R, false>(work, offsets, to, prefetcher),
-                }
-            )
+            with_radix!(R = stage.radix, stage.last_into::<R, STREAM>(work, offsets, to, prefetcher))
         }
     }
 
@@ -269,7 +261,7 @@ impl<V: Vector> RadixStages<V> {
     /// [`Self::load_first`] for one radix, with its contract.
     unsafe fn first_from<const R: usize>(
         &self,
-        from: &SideBySide,
+        from: &impl StageLines,
         group: &LineGroup,
         prefetcher: &mut Prefetcher,
     ) {
@@ -280,11 +272,12 @@ impl<V: Vector> RadixStages<V> {
             simd_loop!(V, prefetcher => {
                 from.for_each::<V, R>(
                     offsets.len(),
+                    group,
                     #[inline(always)]
-                    |k, vector, inputs| {
+                    |k, buffer, inputs| {
                         prefetcher.issue(R);
                         let offset = *offsets.get_unchecked(k) as usize;
-                        let legs = group.buffer(vector).add(offset).cast::<Point<V>>();
+                        let legs = buffer.add(offset).cast::<Point<V>>();
                         butterfly::<V, R>(
                             #[inline(always)]
                             |leg| inputs.load(leg),
@@ -341,7 +334,7 @@ impl<V: Vector> TwiddleStage<V> {
         &self,
         group: &LineGroup,
         offsets: &[u32],
-        to: &SideBySide,
+        to: &impl StageLines,
         prefetcher: &mut Prefetcher,
     ) {
         let (span, inputs) = (self.span, self.inputs::<R>(offsets));
@@ -351,10 +344,11 @@ impl<V: Vector> TwiddleStage<V> {
             simd_loop!(V, prefetcher => {
                 to.for_each::<V, R>(
                     span,
+                    group,
                     #[inline(always)]
-                    |k, vector, outputs| {
+                    |k, buffer, outputs| {
                         prefetcher.issue(R);
-                        let first = group.buffer(vector).add(*offsets.get_unchecked(k) as usize);
+                        let first = buffer.add(*offsets.get_unchecked(k) as usize);
                         butterfly::<V, R>(
                             #[inline(always)]
                             |leg| inputs.load(first.cast(), k, leg),

@@ -2,11 +2,9 @@
 
 use crate::fft::panel::{Origin, Panel};
 
-/// The most vectors in a tile.
-pub(super) const MOST_VECTORS: usize = 64;
-
 /// Up to a vector of consecutive lines of one field. They may continue in the following rows.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(super) struct LineVector {
     pub origin: Origin,
     pub field: usize,
@@ -37,10 +35,10 @@ impl Tiling {
     }
 
     /// Calls `visit` with each tile, in which the fields of the same lines follow each other, and
-    /// with the position after it.
+    /// with the position after it. `tile` has room for the [most vectors](Self::most_vectors).
     #[inline(always)]
-    pub fn for_each(&self, panel: &Panel, mut visit: impl FnMut(&[LineVector], Origin)) {
-        let (mut tile, mut filled) = ([LineVector::default(); MOST_VECTORS], 0);
+    pub fn for_each(&self, panel: &Panel, tile: &mut [LineVector], mut visit: impl FnMut(&[LineVector], Origin)) {
+        let mut filled = 0;
         let runs = if self.run == panel.lines { panel.rows } else { 1 };
         for row in 0..runs {
             let mut origin = panel.after(Origin { line: 0, row }, self.first);

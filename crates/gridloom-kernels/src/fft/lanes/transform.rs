@@ -7,8 +7,9 @@ use gridloom_base::memory::Span;
 
 use super::access::LineGroup;
 use super::fourier::FourierLanes;
-use super::side_by_side::{self, AddressTables};
-use super::tile::{LineVector, MOST_VECTORS, Tiling};
+use super::side_by_side;
+use super::stage_lines::{AddressTables, GATHERED_LANES};
+use super::tile::{LineVector, Tiling};
 use super::transpose::{can_transpose, copy_singly, transpose};
 use super::trig::TrigLanes;
 use super::vector::{Point, Vector, lanes, simd_loop};
@@ -21,6 +22,13 @@ use crate::fft::scratch::ScratchSize;
 const FAR_RUN_BYTES: usize = 2 << 10;
 /// Such a tile's work buffers take at most this, so that they stay in a core's own caches.
 const FAR_TILE_BYTES: usize = 560 << 10;
+
+/// The most vectors that a tile aims at.
+const MOST_VECTORS: usize = 32;
+/// The legs of a butterfly in longer lines would crowd the sets of the L1 cache while it gathers.
+const MOST_GATHERED_POINTS: usize = 256;
+/// The entries of a table of addresses that a [`LineVector`] takes.
+const VECTOR_ENTRIES: usize = size_of::<LineVector>() / size_of::<usize>();
 
 pub(super) struct LaneTransform<V: Vector> {
     fourier: FourierLanes<V>,
@@ -35,8 +43,11 @@ pub(super) struct LaneTransform<V: Vector> {
     near_vectors: usize,
     /// The vectors of a tile that gives long runs.
     far_vectors: usize,
+    /// The most vectors in any tile.
+    most_vectors: usize,
     /// Whether the target is too large for any cache.
     is_streamed: bool,
+    knobs: [usize; 4],
 }
 
 /// Where the reals of the input or of the output lie in the work buffers, as byte offsets.
@@ -79,7 +90,8 @@ impl<V: Vector> LaneTransform<V> {
     /// they need no long runs.
     pub fn new(spec: &LineSpec, fields: usize, tile_bytes: usize) -> Self {
         let (line, scale, trig) = spec.decompose();
-        let stores_lines = trig.is_none() && !spec.target.faster_than(spec.along).is_empty();
+        let is_strided = !spec.target.faster_than(spec.along).is_empty();
+        let stores_lines = trig.is_none() && is_strided;
         let fourier = FourierLanes::<V>::new(line, scale, stores_lines);
         let sides = [&spec.source, &spec.target];
         let parts = sides.map(|side| side.element_bytes / size_of::<V::Real>());
@@ -101,7 +113,7 @@ impl<V: Vector> LaneTransform<V> {
             }
         });
 
-        let most = (spec.lines().div_ceil(lanes::<V>() / 2)).min(MOST_VECTORS / 2);
+        let most = (spec.lines().div_ceil(lanes::<V>() / 2)).min(MOST_VECTORS);
         let near_vectors = (crate::knob("NEAR", tile_bytes + tile_bytes / 2) / bytes).clamp(1, most);
         let is_far = |side: &&crate::PassBuffer| {
             side.exceeds_cache && !side.faster_than(spec.along).is_empty()
@@ -118,7 +130,9 @@ impl<V: Vector> LaneTransform<V> {
             bytes,
             near_vectors,
             far_vectors,
+            most_vectors: Tiling::most_vectors(far_vectors, fields),
             is_streamed,
+            knobs: [crate::knob("GATHER", 3), crate::knob("SBS", 0), crate::knob("LOOK", 0), crate::knob("PACE", 12)],
         }
     }
 
@@ -127,12 +141,29 @@ impl<V: Vector> LaneTransform<V> {
         self.fields * self.bytes
     }
 
-    /// The entries of the address tables of one side, and those of the list of bursts.
-    fn table_lengths(&self) -> (usize, usize) {
-        let vectors = Tiling::most_vectors(self.far_vectors, self.fields);
-        let points = self.fourier.only_stages().map_or(0, |stages| stages.input_legs.len());
+    /// The most vectors in a tile, the entries of the address tables of one side, and those of the
+    /// list of bursts.
+    #[inline(always)]
+    fn table_lengths(&self) -> [usize; 3] {
+        let vectors = self.most_vectors;
         let reals = self.input.offsets.len() + self.output.offsets.len();
-        (vectors * points, vectors * (reals * size_of::<V>() / BURST_BYTES + 4 * lanes::<V>()))
+        let bursts = vectors * (reals * size_of::<V>() / BURST_BYTES + 4 * lanes::<V>());
+        [vectors, AddressTables::entries(vectors, self.input.offsets.len().min(self.output.offsets.len()) / 2), bursts]
+    }
+
+    /// Whether a radix stage can itself reach the lines of a side that has this `access`.
+    #[inline(always)]
+    fn is_reached_by_stage(&self, side: &PanelSide, access: Access, placement: &Placement) -> bool {
+        let is_complex = side.element_bytes == 2 * size_of::<V::Real>();
+        let gathers = || {
+            lanes::<V>() == GATHERED_LANES
+                && placement.offsets.len() <= 2 * MOST_GATHERED_POINTS
+                && side.has_uniform_strides()
+                && (is_complex || (side.segments.len() == 1 && side.is_contiguous()))
+        };
+        self.trig.is_none()
+            && placement.is_complete
+            && if access == Access::SideBySide { is_complex } else { gathers() }
     }
 
     fn access(&self, panel: &Panel, side: &PanelSide) -> Access {
@@ -181,48 +212,57 @@ impl<V: Vector> LaneTransform<V> {
         let is_full = tile.iter().all(|vector| vector.lines == lanes::<V>());
 
         let mut bursts = BurstList::new(run.bursts);
-        let mut copies = 0;
+        let [first_stage, last_stage] = self.fourier.outer_stages();
+        let first_stage = first_stage.zip(run.first_stage.as_mut()).filter(|_| is_full);
+        let last_stage = last_stage.zip(run.last_stage.as_mut()).filter(|_| is_full);
+        let skips = [first_stage.is_some(), last_stage.is_some()];
         let wants_target = !streams && !panel.is_in_place();
         for (side, access, is_wanted) in [(&panel.source, from, true), (&panel.target, to, wants_target)] {
-            if let Access::Transposed(fields) = access {
-                copies += self.input.offsets.len() / 2;
-                if is_wanted && side.exceeds_cache {
-                    let lines = tile.len() / panel.fields * lanes::<V>();
-                    bursts.add_lines(panel, side, next, lines, fields);
-                }
+            let Access::Transposed(fields) = access else { continue };
+            if is_wanted && side.exceeds_cache {
+                let lines = tile.len() / panel.fields * lanes::<V>();
+                bursts.add_lines(panel, side, next, lines, fields);
             }
         }
-        let prefetcher = &mut bursts.paced_over(tile.len() * (self.fourier.visited_points() + copies));
+        let copies = skips.iter().filter(|&&is_skipped| !is_skipped).count();
+        let points = self.fourier.visited_points() + copies * self.input.offsets.len() / 2;
+        let prefetcher = &mut bursts.paced_over(tile.len() * points * self.knobs[3] / 16);
 
-        let stages = self.fourier.only_stages();
-        let first_stage = stages.zip(run.first_stage.as_mut()).filter(|_| is_full);
-        let last_stage = stages.zip(run.last_stage.as_mut()).filter(|_| is_full);
-        let others = stages.map(|stages| {
-            usize::from(first_stage.is_some())..stages.count() - usize::from(last_stage.is_some())
-        });
         // SAFETY: `plan` chose `V` for this processor. The caller lends the lines and the work
         // buffers, and each side has the access and alignment that its layout allows.
         unsafe {
             match first_stage {
+                Some((stages, tables)) if from == Access::SideBySide => {
+                    let lines = tables.side_by_side(tile, panel.source.exceeds_cache);
+                    stages.load_first(&lines, work, prefetcher)
+                }
                 Some((stages, tables)) => {
-                    stages.load_first(&tables.of(tile, panel.source.exceeds_cache), work, prefetcher)
+                    if const { lanes::<V>() == GATHERED_LANES } {
+                        stages.load_first(&tables.gathered(panel, tile), work, prefetcher)
+                    }
                 }
                 None => self.transfer::<true>(panel, from, tile, work, false, prefetcher),
             }
-            if others.as_ref().is_none_or(|stages| !stages.is_empty()) {
-                self.transform(work, others, prefetcher);
-            }
+            self.transform(work, skips, prefetcher);
             match last_stage {
+                Some((stages, tables)) if to == Access::SideBySide => {
+                    let lines = tables.side_by_side(tile, panel.target.exceeds_cache && !streams);
+                    match streams {
+                        true => stages.store_last::<true>(work, &lines, prefetcher),
+                        false => stages.store_last::<false>(work, &lines, prefetcher),
+                    }
+                }
                 Some((stages, tables)) => {
-                    let lines = tables.of(tile, panel.target.exceeds_cache && !streams);
-                    stages.store_last(work, &lines, streams, prefetcher)
+                    if const { lanes::<V>() == GATHERED_LANES } {
+                        stages.store_last::<false>(work, &tables.gathered(panel, tile), prefetcher)
+                    }
                 }
                 None => self.transfer::<false>(panel, to, tile, work, streams, prefetcher),
             }
         }
     }
 
-    /// Transforms the lines in the work buffers, as many at a time as stay in the L1 cache. `stages`
+    /// Transforms the lines in the work buffers, as many at a time as stay in the L1 cache. `skips`
     /// is as for [`FourierLanes::run`].
     ///
     /// # Safety
@@ -230,7 +270,7 @@ impl<V: Vector> LaneTransform<V> {
     unsafe fn transform(
         &self,
         work: &LineGroup,
-        stages: Option<Range<usize>>,
+        skips: [bool; 2],
         prefetcher: &mut Prefetcher,
     ) {
         let mut first = 0;
@@ -241,7 +281,7 @@ impl<V: Vector> LaneTransform<V> {
             unsafe {
                 match &self.trig {
                     Some(trig) => trig.run(&self.fourier, group, prefetcher),
-                    None => self.fourier.run(group, stages.clone(), prefetcher),
+                    None => self.fourier.run(group, skips, prefetcher),
                 }
             }
             first += vectors;
@@ -295,9 +335,9 @@ impl<V: Vector> LaneTransform<V> {
 
 impl<V: Vector> LineTransform for LaneTransform<V> {
     fn scratch_size(&self) -> ScratchSize {
-        let (tables, bursts) = self.table_lengths();
-        let vectors = Tiling::most_vectors(self.far_vectors, self.fields);
-        ScratchSize { bytes: vectors * self.bytes, addresses: 2 * tables + bursts }
+        let [vectors, tables, bursts] = self.table_lengths();
+        let addresses = vectors * VECTOR_ENTRIES + 2 * tables + bursts;
+        ScratchSize { bytes: vectors * self.bytes, addresses }
     }
 
     unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]) {
@@ -306,19 +346,23 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
         let streams = self.streams(panel, to);
         let (reads_rows, writes_rows) = (from == Access::SideBySide, to == Access::SideBySide);
 
-        let (table_length, burst_length) = self.table_lengths();
-        let (input_table, rest) = addresses.split_at_mut(table_length);
+        let [vectors, table_length, burst_length] = self.table_lengths();
+        let (tile, rest) = addresses.split_at_mut(vectors * VECTOR_ENTRIES);
+        let (input_table, rest) = rest.split_at_mut(table_length);
         let (output_table, rest) = rest.split_at_mut(table_length);
-        let stages = self.fourier.only_stages().filter(|_| self.trig.is_none());
-        let first = stages.filter(|it| reads_rows && self.input.is_complete && it.can_load());
-        let last = stages.filter(|it| writes_rows && self.output.is_complete && it.can_store());
+        let [first, last] = self.fourier.outer_stages();
+        let first = first
+            .filter(|it| it.can_load() && self.is_reached_by_stage(source, from, &self.input));
+        let last = last.filter(|it| {
+            it.can_store() && self.is_reached_by_stage(target, to, &self.output) && (writes_rows || !streams)
+        });
         let mut run = PanelRun {
             panel,
             from,
             to,
             streams,
-            first_stage: first.map(|it| AddressTables::new(source, &it.input_legs, input_table)),
-            last_stage: last.map(|it| AddressTables::new(target, &it.output_legs, output_table)),
+            first_stage: first.map(|it| AddressTables::new(source, &it.input_legs, input_table, vectors)),
+            last_stage: last.map(|it| AddressTables::new(target, &it.output_legs, output_table, vectors)),
             bursts: &mut rest[..burst_length],
         };
 
@@ -332,15 +376,15 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
             run: length,
             first: 0,
             taken: length,
-            overlaps: (reads_rows || writes_rows) && length > lanes::<V>(),
+            overlaps: (reads_rows || writes_rows || first.or(last).is_some()) && length > lanes::<V>(),
             vectors: (if is_far { self.far_vectors } else { self.near_vectors })
-                .min(self.far_vectors.next_multiple_of(self.fields) + 1 - panel.fields),
+                .min(vectors - self.fields + 1 - panel.fields),
         };
         // An overlapping vector would stream parts of cache lines, so the rest is left to the end.
         let rest = if whole.overlaps && writes_rows && streams { length % lanes::<V>() } else { 0 };
         let parts = [(0, length - rest), (length - rest, rest)];
         for (first, taken) in parts.into_iter().filter(|&(_, taken)| taken > 0) {
-            Tiling { first, taken, ..whole }.for_each(panel, |tile, next| {
+            Tiling { first, taken, ..whole }.for_each(panel, bytemuck::cast_slice_mut(tile), |tile, next| {
                 let work = work.part(0..tile.len() * self.bytes).start();
                 // SAFETY: the caller lends the lines, and `part` has checked the work buffers.
                 unsafe { self.run_tile(&mut run, tile, next, work) }

@@ -56,7 +56,7 @@ impl<V: Vector> TrigLanes<V> {
             // either part.
             unsafe {
                 self.before.apply(group, [skipped, 0], prefetcher);
-                core.run(group, None, prefetcher);
+                core.run(group, [false; 2], prefetcher);
                 self.after.apply(group, [0, skipped], prefetcher);
             }
         }

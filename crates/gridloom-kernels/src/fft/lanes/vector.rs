@@ -58,7 +58,7 @@ macro_rules! simd_loop {
             #[inline(always)]
             move || {
                 #[allow(unused_mut)]
-                let mut $prefetcher = original.clone();
+                let mut $prefetcher = *original;
                 let () = $body;
                 *original = $prefetcher;
             },

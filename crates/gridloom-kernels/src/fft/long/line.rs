@@ -45,15 +45,9 @@ impl LineFinder {
         let all = [(0..self.points, 0), (0..0, 0)];
         segments.clear();
         for (stored, shift) in self.band.map_or(all, |band| band.kept_ranges(false)) {
-            storage.for_each_part(&start.with_range(self.axis, stored), |part, located| {
-                let held = part.range(self.axis);
-                segments.push(Segment {
-                    points: held.start + shift..held.end + shift,
-                    start: Some(
-                        located.start(self.element_bytes).expose_provenance() + skipped_bytes,
-                    ),
-                    stride: located.selection.strides[self.axis] * self.element_bytes,
-                });
+            self.for_each_segment(storage, &start.with_range(self.axis, stored), |held, at, stride| {
+                let points = held.start + shift..held.end + shift;
+                segments.push(Segment { points, start: Some(at + skipped_bytes), stride });
             });
         }
         let gap = self.band.map(|band| band.cleared(false));
@@ -70,9 +64,28 @@ impl LineFinder {
         let Some([(low, _), (high, _)]) = self.band.map(|band| band.kept_ranges(false)) else {
             return;
         };
-        storage.for_each_part(&start.with_range(self.axis, low.end..high.start), |_, located| {
-            // SAFETY: the part is that mode, which the caller lends.
-            unsafe { located.start(self.element_bytes).write_bytes(0, self.element_bytes) }
+        let nyquist = start.with_range(self.axis, low.end..high.start);
+        // SAFETY: the only segment is that mode, which the caller lends.
+        self.for_each_segment(storage, &nyquist, |_, at, _| unsafe {
+            (at as *mut u8).write_bytes(0, self.element_bytes)
+        });
+    }
+
+    /// Calls `visit` with the points of `line` that each patch holds, the address of the first, and
+    /// the bytes between them. Panics if a patch outgrows its memory.
+    fn for_each_segment(
+        &self,
+        storage: &Storage,
+        line: &Region,
+        mut visit: impl FnMut(Range<usize>, usize, usize),
+    ) {
+        let unit = storage.stride_bytes(self.element_bytes);
+        storage.for_each_patch(line, |patch, memory| {
+            let Some(part) = patch.region.intersect(line) else { return };
+            let held = patch.select(&part);
+            let bytes = held.offset * unit..(held.end() - 1) * unit + self.element_bytes;
+            let start = memory.part(bytes).start().expose_provenance();
+            visit(part.range(self.axis), start, held.strides[self.axis] * unit);
         });
     }
 }

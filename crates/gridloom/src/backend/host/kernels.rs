@@ -11,6 +11,7 @@ use gridloom_kernels::{
 };
 use parking_lot::Mutex;
 
+use super::boxes::BoxKernel;
 use super::copier::HostCopier;
 use super::long::LongKernel;
 use crate::backend::copies::{copy_blocks, move_boxes};
@@ -51,6 +52,7 @@ enum Kernel {
     Transform(Box<fft::TransformPass>),
     Long(Box<LongKernel>),
     Copy(TileCopier),
+    Boxes(BoxKernel),
     /// A fold's kernel depends on the run's type and operator.
     Fold,
 }
@@ -113,7 +115,14 @@ impl HostKernels {
                     if pass.action == BoxAction::Zero {
                         zero_bytes = pass.element_bytes.max(zero_bytes);
                     }
-                    copier(pass.lists.iter().map(|list| list.volume).sum(), pass.element_bytes)
+                    let points = pass.lists.iter().map(|list| list.volume).sum();
+                    let (kernel, threads) = copier(points, pass.element_bytes);
+                    match pass.action {
+                        BoxAction::Copy => {
+                            (Kernel::Boxes(BoxKernel::new(pass, settings.simd)?), threads)
+                        }
+                        _ => (kernel, threads),
+                    }
                 }
                 (Pass::Fold(pass), _) => (Kernel::Fold, pass.table.blocks() / FOLD_BLOCKS_PER_TASK),
             };
@@ -230,6 +239,9 @@ impl Kernels for HostKernels {
                 (Pass::Blocks(pass), Kernel::Copy(kernel)) => {
                     copy_blocks(&self.copier(kernel, threads), pass, memory, part)
                 }
+                (Pass::Boxes(pass), Kernel::Boxes(kernel)) => {
+                    kernel.run(self.comm.team(), threads, pass, memory)
+                }
                 (Pass::Boxes(pass), Kernel::Copy(kernel)) => {
                     move_boxes(&self.copier(kernel, threads), pass, memory)
                 }
@@ -279,12 +291,10 @@ impl Kernels for HostKernels {
 
 /// A pass of transforms in the kernels' terms.
 fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
-    // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
-    let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
+    let kept_bytes = lowering.settings.cache_bytes.max(STREAMED_BYTES);
     let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
-        let (exceeds_cache, is_streamed) =
-            (bytes > gridloom_kernels::knob("CACHED", CACHED_BYTES), bytes > kept_bytes.max(gridloom_kernels::knob("STREAMED", STREAMED_BYTES)));
+        let (exceeds_cache, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes);
         PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
     };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];

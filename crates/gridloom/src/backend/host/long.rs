@@ -54,8 +54,8 @@ impl LongKernel {
         };
         let (kernel, work) = (&self.kernel, memory.work);
         for field in 0..memory.source.fields() {
-            let source = memory.source.storage(field, &pass.source.patch);
-            let target = memory.target.storage(field, &pass.target.patch);
+            let source = memory.source.storage(field, &pass.source, memory.also_used);
+            let target = memory.target.storage(field, &pass.target, memory.also_used);
             for phase in kernel.phases(&region) {
                 team.share(self.threads(), phase.tasks, &|thread, tasks| {
                     let scratch = &mut self.scratches[thread].lock();

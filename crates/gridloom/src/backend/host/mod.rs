@@ -1,5 +1,6 @@
 //! The host as a backend. It does its work at once, so it has nothing to order or to wait for.
 
+mod boxes;
 mod copier;
 mod kernels;
 mod long;

@@ -97,7 +97,7 @@ impl HostSteps<'_> {
     /// has its lines contiguous.
     fn wire_form(&self, position: usize, direction: Direction) -> Form {
         let sender_permutes = self.modes[position][direction].permutation == Permutation::Packing;
-        let is_later = (sender_permutes == (direction == Direction::Forward)) != (gridloom_kernels::knob("WIRE", 0) & (1 + usize::from(direction == Direction::Backward)) != 0);
+        let is_later = sender_permutes == (direction == Direction::Forward);
         let order = self.stages[position + usize::from(is_later)].after.order;
         Form { order, ..self.stages[position].after }
     }
@@ -215,7 +215,8 @@ pub(super) fn wire(earlier: &Stage, later: &Stage, form: &Form, header: usize) -
         order: form.order,
         other_order: form.order,
         strided_axes: form.order.into_iter().filter(|a| swept().any(|b| a == b)).collect(),
-        aligns_rows: form.largest_bytes(&earlier.partition) > gridloom_kernels::knob("ALIGN", STREAMED_BYTES),
+        aligns_rows: form.largest_bytes(&earlier.partition) > STREAMED_BYTES
+            && !(earlier.axes.is_empty() || later.axes.is_empty()),
         cache_line: CACHE_LINE / form.element_bytes,
         header,
     }

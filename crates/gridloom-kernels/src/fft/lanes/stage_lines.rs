@@ -1,0 +1,305 @@
+//! The lines of a tile as the first radix stage loads them and the last one stores them, which saves
+//! each a copy through the work buffers.
+
+use super::access::LineGroup;
+use super::side_by_side::prefetch_point;
+use super::tile::LineVector;
+use super::vector::{Point, Vector, lanes};
+use crate::fft::panel::{LineSegment, Origin, Panel, PanelSide};
+
+/// How far ahead of its loads or stores a loop prefetches.
+const AHEAD_BYTES: usize = 2 << 10;
+/// The lanes of the only vectors that can gather: those in whose halves a complex point fits.
+pub(super) const GATHERED_LANES: usize = 4;
+
+/// What a stage needs of one vector of lines, as [`SideBySide`] and [`Gathered`] define it.
+pub(super) type VectorPlace = [usize; GATHERED_LANES];
+
+/// The addresses of a tile's complex points, in the order in which a radix stage uses them.
+pub(super) struct AddressTables<'a> {
+    side: &'a PanelSide<'a>,
+    /// The index of each point in a table.
+    indices: &'a [u32],
+    /// One table after another.
+    tables: &'a mut [usize],
+    vectors: &'a mut [VectorPlace],
+    /// Whether all segments have the same strides, so that the first table serves every vector.
+    is_uniform: bool,
+}
+
+impl<'a> AddressTables<'a> {
+    /// The entries that tables for so many vectors of so many points need.
+    pub fn entries(vectors: usize, points: usize) -> usize {
+        vectors * (points + GATHERED_LANES)
+    }
+
+    /// `room` has the [`entries`](Self::entries) for `vectors`. The points of a real side are its
+    /// pairs, which must be contiguous.
+    #[inline(always)]
+    pub fn new(
+        side: &'a PanelSide<'a>,
+        indices: &'a [u32],
+        room: &'a mut [usize],
+        vectors: usize,
+    ) -> Self {
+        let (vectors, tables) = room.split_at_mut(vectors * GATHERED_LANES);
+        let (vectors, is_uniform) = (vectors.as_chunks_mut().0, side.has_uniform_strides());
+        let mut new = AddressTables { side, indices, tables, vectors, is_uniform };
+        if is_uniform {
+            new.fill(0, 0, 0);
+        }
+        new
+    }
+
+    /// Fills the table that begins at entry `start`, for the first line of a row.
+    #[inline(always)]
+    fn fill(&mut self, start: usize, row: usize, field: usize) {
+        let table = &mut self.tables[start..][..self.indices.len()];
+        for segment in self.side.segments {
+            let mut address = segment.address(Origin { line: 0, row }, field);
+            let (indices, stride) = match segment.points > self.indices.len() {
+                true => (self.indices, 2 * segment.point_stride),
+                false => (&self.indices[segment.range()], segment.point_stride),
+            };
+            for &index in indices {
+                table[index as usize] = address;
+                address += stride;
+            }
+        }
+    }
+
+    /// The addresses for a tile of full vectors whose lines lie side by side. If it `looks_ahead`, a
+    /// loop over them prefetches.
+    #[inline(always)]
+    pub fn side_by_side(&mut self, tile: &[LineVector], looks_ahead: bool) -> SideBySide<'_> {
+        let first = self.side.segments[0];
+        if self.is_uniform {
+            for (place, vector) in self.vectors.iter_mut().zip(tile) {
+                (place[0], place[1]) = (0, first.address(vector.origin, vector.field) - first.start);
+            }
+        } else {
+            self.fill_for_each_row(tile, &first);
+        }
+        SideBySide { tables: self.tables, vectors: &self.vectors[..tile.len()], looks_ahead }
+    }
+
+    fn fill_for_each_row(&mut self, tile: &[LineVector], first: &LineSegment) {
+        let mut filled = 0;
+        for (index, &LineVector { origin, field, .. }) in tile.iter().enumerate() {
+            let is_alike = |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
+            if !tile[..index].last().is_some_and(is_alike) {
+                self.fill(filled, origin.row, field);
+                filled += self.indices.len();
+            }
+            let place = &mut self.vectors[index];
+            (place[0], place[1]) = (filled - self.indices.len(), origin.line * first.strides[0]);
+        }
+    }
+
+    /// The addresses for a tile of full vectors of [`GATHERED_LANES`] lines. Panics unless the side
+    /// has uniform strides.
+    #[inline(always)]
+    pub fn gathered(&mut self, panel: &Panel, tile: &[LineVector]) -> Gathered<'_> {
+        assert!(self.is_uniform);
+        let first = LineSegment { start: 0, ..self.side.segments[0] };
+        for (place, &LineVector { origin, field, .. }) in self.vectors.iter_mut().zip(tile) {
+            if origin.line + GATHERED_LANES <= panel.lines {
+                let distance = first.address(origin, field);
+                *place = std::array::from_fn(|line| distance + line * first.strides[0]);
+            } else {
+                *place = std::array::from_fn(|line| first.address(panel.after(origin, line), field));
+            }
+        }
+        Gathered { table: self.tables, vectors: &self.vectors[..tile.len()] }
+    }
+}
+
+/// A tile's lines, for a radix stage that loads or stores them itself.
+pub(super) trait StageLines {
+    type Legs: Legs;
+
+    /// Calls `visit` for each of `butterflies` butterflies of `R` points in each vector, with the
+    /// butterfly's index, the vector's work buffer, and the points.
+    ///
+    /// # Safety
+    /// The lines have `butterflies * R` points.
+    unsafe fn for_each<V: Vector, const R: usize>(
+        &self,
+        butterflies: usize,
+        work: &LineGroup,
+        visit: impl FnMut(usize, *mut u8, Self::Legs),
+    );
+}
+
+/// The points of one butterfly in one vector of lines.
+pub(super) trait Legs: Copy {
+    /// # Safety
+    /// The processor has `V`. The butterfly has this leg, whose point is readable.
+    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V>;
+
+    /// # Safety
+    /// The butterfly has this leg, whose point is writable, and aligned for `V` with `STREAM`.
+    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>);
+}
+
+/// Lines that lie side by side. A stage takes each butterfly through all vectors, for the reason that
+/// [`side_by_side`](super::side_by_side) gives.
+pub(super) struct SideBySide<'a> {
+    tables: &'a [usize],
+    /// For each vector, where its table begins, and the bytes to add to the addresses there.
+    vectors: &'a [VectorPlace],
+    looks_ahead: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ContiguousLegs {
+    addresses: *const usize,
+    distance: usize,
+}
+
+impl StageLines for SideBySide<'_> {
+    type Legs = ContiguousLegs;
+
+    #[inline(always)]
+    unsafe fn for_each<V: Vector, const R: usize>(
+        &self,
+        butterflies: usize,
+        work: &LineGroup,
+        mut visit: impl FnMut(usize, *mut u8, ContiguousLegs),
+    ) {
+        let (tables, vectors) = (self.tables.as_ptr(), self.vectors);
+        let legs = |k: usize, &[table, distance, ..]: &VectorPlace| ContiguousLegs {
+            addresses: tables.wrapping_add(k * R).wrapping_add(table),
+            distance,
+        };
+        let lead = AHEAD_BYTES.div_ceil(R * size_of::<Point<V>>());
+        // The butterfly and the vector to prefetch next.
+        let mut ahead = match self.looks_ahead {
+            true => (lead / vectors.len(), lead % vectors.len()),
+            false => (butterflies, 0),
+        };
+        let LineGroup { start, stride, .. } = *work;
+        for k in 0..butterflies {
+            let mut buffer = start;
+            for place in vectors {
+                if ahead.0 < butterflies {
+                    let later = legs(ahead.0, &vectors[ahead.1]);
+                    for leg in 0..R {
+                        // SAFETY: each table has an entry for the R legs of every butterfly.
+                        prefetch_point::<V>(unsafe { later.address::<V>(leg) }.cast());
+                    }
+                    let next = ahead.1 + 1;
+                    ahead = if next == vectors.len() { (ahead.0 + 1, 0) } else { (ahead.0, next) };
+                }
+                visit(k, buffer, legs(k, place));
+                buffer = buffer.wrapping_add(stride);
+            }
+        }
+    }
+}
+
+impl ContiguousLegs {
+    /// # Safety
+    /// The butterfly has this leg.
+    #[inline(always)]
+    unsafe fn address<V>(self, leg: usize) -> *mut V {
+        // SAFETY: the table has an entry for each leg.
+        (unsafe { *self.addresses.add(leg) } + self.distance) as *mut V
+    }
+}
+
+impl Legs for ContiguousLegs {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V> {
+        // SAFETY: a point of a full vector of lines is two contiguous vectors.
+        let (re, im) = unsafe {
+            let at = self.address::<V>(leg);
+            V::unzip(at.read_unaligned(), at.add(1).read_unaligned())
+        };
+        Point { re, im }
+    }
+
+    #[inline(always)]
+    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>) {
+        let (low, high) = V::zip(point.re, point.im);
+        // SAFETY: a point of a full vector of lines is two contiguous vectors.
+        unsafe {
+            let at = self.address::<V>(leg);
+            low.store::<STREAM>(at);
+            high.store::<STREAM>(at.add(1));
+        }
+    }
+}
+
+/// Lines with any strides, whose points go into the halves of vectors one by one. A stage takes one
+/// vector at a time, so that it uses each cache line up while that is in the L1 cache.
+pub(super) struct Gathered<'a> {
+    table: &'a [usize],
+    /// For each vector, the bytes to add to the table's addresses for each of its lines.
+    vectors: &'a [VectorPlace],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct GatheredLegs {
+    addresses: *const usize,
+    distances: VectorPlace,
+}
+
+impl StageLines for Gathered<'_> {
+    type Legs = GatheredLegs;
+
+    #[inline(always)]
+    unsafe fn for_each<V: Vector, const R: usize>(
+        &self,
+        butterflies: usize,
+        work: &LineGroup,
+        mut visit: impl FnMut(usize, *mut u8, GatheredLegs),
+    ) {
+        assert!(lanes::<V>() == GATHERED_LANES);
+        let table = self.table.as_ptr();
+        for (vector, &distances) in self.vectors.iter().enumerate() {
+            let buffer = work.buffer(vector);
+            for k in 0..butterflies {
+                visit(k, buffer, GatheredLegs { addresses: table.wrapping_add(k * R), distances });
+            }
+        }
+    }
+}
+
+impl GatheredLegs {
+    /// The point of this leg in each line.
+    ///
+    /// # Safety
+    /// The butterfly has this leg.
+    #[inline(always)]
+    unsafe fn points(self, leg: usize) -> [*mut u8; GATHERED_LANES] {
+        // SAFETY: the table has an entry for each leg.
+        let (address, [a, b, c, d]) = (unsafe { *self.addresses.add(leg) }, self.distances);
+        [(address + a) as _, (address + b) as _, (address + c) as _, (address + d) as _]
+    }
+}
+
+impl Legs for GatheredLegs {
+    #[inline(always)]
+    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V> {
+        // SAFETY: with four lanes, a line's point is half a vector.
+        let (re, im) = unsafe {
+            let [a, b, c, d] = self.points(leg);
+            V::unzip(V::load_halves(a, b), V::load_halves(c, d))
+        };
+        Point { re, im }
+    }
+
+    #[inline(always)]
+    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>) {
+        let (low, high) = V::zip(point.re, point.im);
+        // SAFETY: with four lanes, a line's point is half a vector.
+        unsafe {
+            let [a, b, c, d] = self.points(leg);
+            low.store_half::<false>(false, a);
+            low.store_half::<false>(true, b);
+            high.store_half::<false>(false, c);
+            high.store_half::<false>(true, d);
+        }
+    }
+}
