@@ -84,7 +84,7 @@ impl<'a> BurstList<'a> {
     pub fn paced_over(self, points: usize) -> Prefetcher<'a> {
         let bursts = &self.table[..self.listed];
         match bursts.len() {
-            0 => Prefetcher { bursts, interval: 0, wait: isize::MAX },
+            0 => Prefetcher::idle(),
             count => {
                 let interval = (points * PARTS_OF_A_POINT as usize / count) as isize;
                 Prefetcher { bursts, interval, wait: 0 }
@@ -94,6 +94,12 @@ impl<'a> BurstList<'a> {
 }
 
 impl Prefetcher<'_> {
+    /// A prefetcher with nothing to do.
+    #[inline(always)]
+    pub fn idle() -> Self {
+        Prefetcher { bursts: &[], interval: 0, wait: isize::MAX }
+    }
+
     /// Issues the prefetches that fall due while a loop visits so many points.
     #[inline(always)]
     pub fn issue(&mut self, points: usize) {

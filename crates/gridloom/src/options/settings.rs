@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use gridloom_kernels::Simd;
 
-use super::cache::default_cache_bytes;
+use super::cache::BYTES_PER_CORE;
 use super::thread_limits::openmp_threads;
 use super::{CudaStream, Device, Effort, Engine, Method, Options, Permutation, Schedule};
 use crate::error::require;
@@ -42,7 +42,7 @@ pub(crate) struct Settings {
     pub tuning_file: Option<PathBuf>,
     pub time_stages: bool,
     pub simd: Simd,
-    /// An FFT's passes write larger arrays past the caches.
+    /// This rank's part of the last-level cache.
     pub cache_bytes: usize,
 }
 
@@ -80,7 +80,7 @@ impl Options {
             time_stages: self.time_stages.or(switch("GRIDLOOM_TIME_STAGES")?).unwrap_or(false),
             simd: chosen_simd()?,
             cache_bytes: variable("GRIDLOOM_CACHE_BYTES")?
-                .unwrap_or_else(default_cache_bytes),
+                .unwrap_or_else(|| *BYTES_PER_CORE * threads.min(cores)),
         })
     }
 

@@ -31,6 +31,7 @@ mod x86;
 
 #[cfg(target_arch = "aarch64")]
 use self::neon::{F32x8, F64x4};
+use self::tile::MOST_FIELDS;
 use self::transform::LaneTransform;
 use self::vector::{Vector, lanes};
 #[cfg(target_arch = "x86_64")]
@@ -42,8 +43,6 @@ use crate::{KernelOptions, Simd};
 
 /// Larger work buffers would not stay in a core's own caches.
 const MOST_WORK_BYTES: usize = 640 << 10;
-/// The longest axis whose lines are transposed as interleaved fields.
-const MOST_FIELDS: usize = 16;
 
 /// The time that a point takes in a vector of 32 bytes: for the arithmetic, and on each side for
 /// each way to reach the lines. Copying singly is for each line, and the others for all.

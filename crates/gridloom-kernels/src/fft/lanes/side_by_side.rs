@@ -5,15 +5,19 @@
 //! one vector at a time would touch a short run for each point, and with a stride that is a power of
 //! two, all of those compete for the same cache sets.
 
+use std::ops::Range;
+
 use gridloom_base::memory::CACHE_LINE;
 
 use super::access::LineGroup;
-use super::tile::LineVector;
+use super::tile::{LineVector, MOST_TILE_VECTORS};
 use super::vector::{Point, Vector, lanes, simd_loop};
 use crate::fft::panel::PanelSide;
 use crate::fft::prefetcher::Prefetcher;
 use crate::simd::prefetch_near;
 
+/// How far ahead of its loads or stores a loop prefetches.
+pub(super) const AHEAD_BYTES: usize = 2 << 10;
 /// The points that a copy takes through all vectors together.
 const COPIED_POINTS: usize = 8;
 
@@ -30,17 +34,18 @@ pub(super) fn prefetch_point<V>(address: *const u8) {
 ///
 /// # Safety
 /// The processor has `V`. The lines are valid and lie side by side, and `work` has a buffer for each
-/// vector. If the copy `streams`, each point of a full vector is aligned for `V`.
+/// vector.
 pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
     side: &PanelSide,
     tile: &[LineVector],
     offsets: &[u32],
     work: &LineGroup,
-    streams: bool,
     prefetcher: &mut Prefetcher,
 ) {
-    let (element_bytes, looks_ahead) = (side.element_bytes, side.exceeds_cache && !streams);
+    let (element_bytes, looks_ahead) = (side.element_bytes, side.exceeds_cache);
     let parts = element_bytes / size_of::<V::Real>();
+    let per_cache_line = if parts * size_of::<V>() < CACHE_LINE { 2 } else { 1 };
+    let lead = (AHEAD_BYTES / (COPIED_POINTS * size_of::<V>()) / parts).min(tile.len());
     for segment in side.segments {
         let offsets = &offsets[segment.first_point * parts..][..segment.points * parts];
         let stride = segment.point_stride;
@@ -56,11 +61,13 @@ pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
                     };
                     for (index, vector) in tile.iter().enumerate() {
                         prefetcher.issue(COPIED_POINTS);
-                        if looks_ahead {
-                            let next = tile.get(index + 1).map(|next| start(next, chunk));
-                            let next = next.unwrap_or_else(|| start(&tile[0], chunk + 1));
+                        if looks_ahead && index & (per_cache_line - 1) == 0 {
+                            let later = match index + lead {
+                                later if later < tile.len() => start(&tile[later], chunk),
+                                later => start(&tile[later - tile.len()], chunk + 1),
+                            };
                             for point in 0..COPIED_POINTS {
-                                prefetch_point::<V>((next + point * stride) as *const u8);
+                                prefetch_point::<V>((later + point * stride) as *const u8);
                             }
                         }
                         let run = Run {
@@ -70,14 +77,75 @@ pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
                             offsets,
                             work: work.buffer(index),
                         };
-                        match (vector.lines == lanes::<V>(), streams && !LOAD) {
-                            (true, false) => run.copy::<V, LOAD, true, false>(parts),
-                            (true, true) => run.copy::<V, LOAD, true, true>(parts),
-                            (false, _) => run.copy::<V, LOAD, false, false>(parts),
+                        match vector.lines == lanes::<V>() {
+                            true => run.copy::<V, LOAD, true>(parts),
+                            false => run.copy::<V, LOAD, false>(parts),
                         }
                     }
                 }
             })
+        }
+    }
+}
+
+/// Copies a tile of full vectors out of the work buffers with non-temporal stores, one point of all
+/// vectors at a time. Those stores are fast only at consecutive addresses.
+///
+/// # Safety
+/// As for [`copy`], and each point of a vector is aligned for `V`.
+pub(super) unsafe fn stream<V: Vector>(
+    side: &PanelSide,
+    tile: &[LineVector],
+    offsets: &[u32],
+    work: &LineGroup,
+    prefetcher: &mut Prefetcher,
+) {
+    let parts = side.element_bytes / size_of::<V::Real>();
+    for segment in side.segments {
+        let offsets = &offsets[segment.first_point * parts..][..segment.points * parts];
+        // SAFETY: the processor has `V`. The loops reach the segment's points in each vector's own
+        // lines, and the offsets lie in its work buffer.
+        unsafe {
+            simd_loop!(V, prefetcher => {
+                let (segment, &LineGroup { start, stride, .. }) = (*segment, work);
+                let mut starts = [0; MOST_TILE_VECTORS];
+                for (start, vector) in starts.iter_mut().zip(tile) {
+                    *start = segment.address(vector.origin, vector.field);
+                }
+                for (point, offsets) in offsets.chunks(parts).enumerate() {
+                    prefetcher.issue(tile.len());
+                    let (mut buffer, skipped) = (start, point * segment.point_stride);
+                    for start in &starts[..tile.len()] {
+                        let (to, real) = ((start + skipped) as *mut V, |offset: u32| *buffer.add(offset as usize).cast::<V>());
+                        if let [re, im] = *offsets {
+                            let (low, high) = V::zip(real(re), real(im));
+                            low.store::<true>(to);
+                            high.store::<true>(to.add(1));
+                        } else {
+                            real(offsets[0]).swap_middle_quarters().store::<true>(to);
+                        }
+                        buffer = buffer.wrapping_add(stride);
+                    }
+                }
+            })
+        }
+    }
+}
+
+/// Zeroes these points of a tile's lines, as far as the side has them.
+///
+/// # Safety
+/// The lines are writable, and lie side by side.
+#[inline]
+pub(super) unsafe fn clear(side: &PanelSide, tile: &[LineVector], points: Range<usize>) {
+    for point in points {
+        for segment in side.segments.iter().filter(|segment| segment.range().contains(&point)) {
+            let skipped = (point - segment.first_point) * segment.point_stride;
+            for &LineVector { origin, field, lines } in tile {
+                let at = (segment.address(origin, field) + skipped) as *mut u8;
+                // SAFETY: the point of a vector's lines is contiguous.
+                unsafe { at.write_bytes(0, lines * side.element_bytes) };
+            }
         }
     }
 }
@@ -98,7 +166,7 @@ impl Run<'_> {
     /// Copies points of so many `parts` each, under the contract of [`copy`]. They fill a whole
     /// vector of lines if `IS_FULL`.
     #[inline(always)]
-    unsafe fn copy<V: Vector, const LOAD: bool, const IS_FULL: bool, const STREAM: bool>(
+    unsafe fn copy<V: Vector, const LOAD: bool, const IS_FULL: bool>(
         &self,
         parts: usize,
     ) {
@@ -120,7 +188,7 @@ impl Run<'_> {
             let store = std::convert::identity(
                 #[inline(always)]
                 |point, half: usize, value: V| match IS_FULL {
-                    true => value.store::<STREAM>(at(point, half)),
+                    true => value.store::<false>(at(point, half)),
                     false => value.store_first(at(point, half), bytes[half]),
                 },
             );

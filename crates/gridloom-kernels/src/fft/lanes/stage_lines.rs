@@ -1,14 +1,14 @@
 //! The lines of a tile as the first radix stage loads them and the last one stores them, which saves
 //! each a copy through the work buffers.
 
+use gridloom_base::memory::Span;
+
 use super::access::LineGroup;
-use super::side_by_side::prefetch_point;
+use super::side_by_side::{AHEAD_BYTES, prefetch_point};
 use super::tile::LineVector;
 use super::vector::{Point, Vector, lanes};
 use crate::fft::panel::{LineSegment, Origin, Panel, PanelSide};
 
-/// How far ahead of its loads or stores a loop prefetches.
-const AHEAD_BYTES: usize = 2 << 10;
 /// The lanes of the only vectors that can gather: those in whose halves a complex point fits.
 pub(super) const GATHERED_LANES: usize = 4;
 
@@ -25,6 +25,8 @@ pub(super) struct AddressTables<'a> {
     vectors: &'a mut [VectorPlace],
     /// Whether all segments have the same strides, so that the first table serves every vector.
     is_uniform: bool,
+    /// The address of the points that no segment has, if there are any.
+    spare: Option<usize>,
 }
 
 impl<'a> AddressTables<'a> {
@@ -34,29 +36,35 @@ impl<'a> AddressTables<'a> {
     }
 
     /// `room` has the [`entries`](Self::entries) for `vectors`. The points of a real side are its
-    /// pairs, which must be contiguous.
+    /// pairs, which must be contiguous. If the side lacks points, `spare` has room for one point of
+    /// all vectors, and takes their place.
     #[inline(always)]
     pub fn new(
         side: &'a PanelSide<'a>,
         indices: &'a [u32],
         room: &'a mut [usize],
         vectors: usize,
+        spare: Option<Span>,
     ) -> Self {
         let (vectors, tables) = room.split_at_mut(vectors * GATHERED_LANES);
-        let (vectors, is_uniform) = (vectors.as_chunks_mut().0, side.has_uniform_strides());
-        let mut new = AddressTables { side, indices, tables, vectors, is_uniform };
+        let is_uniform = spare.is_none() && side.has_uniform_strides();
+        let (vectors, spare) = (vectors.as_chunks_mut().0, spare.map(|it| it.start().expose_provenance()));
+        let mut new = AddressTables { side, indices, tables, vectors, is_uniform, spare };
         if is_uniform {
-            new.fill(0, 0, 0);
+            new.fill(0, Origin { line: 0, row: 0 }, 0);
         }
         new
     }
 
-    /// Fills the table that begins at entry `start`, for the first line of a row.
+    /// Fills the table that begins at entry `start`, for the line at `origin`.
     #[inline(always)]
-    fn fill(&mut self, start: usize, row: usize, field: usize) {
+    fn fill(&mut self, start: usize, origin: Origin, field: usize) {
         let table = &mut self.tables[start..][..self.indices.len()];
+        if let Some(spare) = self.spare {
+            table.fill(spare);
+        }
         for segment in self.side.segments {
-            let mut address = segment.address(Origin { line: 0, row }, field);
+            let mut address = segment.address(origin, field);
             let (indices, stride) = match segment.points > self.indices.len() {
                 true => (self.indices, 2 * segment.point_stride),
                 false => (&self.indices[segment.range()], segment.point_stride),
@@ -84,15 +92,15 @@ impl<'a> AddressTables<'a> {
     }
 
     fn fill_for_each_row(&mut self, tile: &[LineVector], first: &LineSegment) {
-        let mut filled = 0;
+        let (mut filled, mut first_line) = (0, 0);
         for (index, &LineVector { origin, field, .. }) in tile.iter().enumerate() {
             let is_alike = |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
             if !tile[..index].last().is_some_and(is_alike) {
-                self.fill(filled, origin.row, field);
-                filled += self.indices.len();
+                self.fill(filled, origin, field);
+                (filled, first_line) = (filled + self.indices.len(), origin.line);
             }
             let place = &mut self.vectors[index];
-            (place[0], place[1]) = (filled - self.indices.len(), origin.line * first.strides[0]);
+            (place[0], place[1]) = (filled - self.indices.len(), (origin.line - first_line) * first.strides[0]);
         }
     }
 
@@ -138,8 +146,8 @@ pub(super) trait Legs: Copy {
     unsafe fn load<V: Vector>(self, leg: usize) -> Point<V>;
 
     /// # Safety
-    /// The butterfly has this leg, whose point is writable, and aligned for `V` with `STREAM`.
-    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>);
+    /// The butterfly has this leg, whose point is writable.
+    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>);
 }
 
 /// Lines that lie side by side. A stage takes each butterfly through all vectors, for the reason that
@@ -220,13 +228,13 @@ impl Legs for ContiguousLegs {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>) {
+    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>) {
         let (low, high) = V::zip(point.re, point.im);
         // SAFETY: a point of a full vector of lines is two contiguous vectors.
         unsafe {
             let at = self.address::<V>(leg);
-            low.store::<STREAM>(at);
-            high.store::<STREAM>(at.add(1));
+            low.store::<false>(at);
+            high.store::<false>(at.add(1));
         }
     }
 }
@@ -291,7 +299,7 @@ impl Legs for GatheredLegs {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Vector, const STREAM: bool>(self, leg: usize, point: Point<V>) {
+    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>) {
         let (low, high) = V::zip(point.re, point.im);
         // SAFETY: with four lanes, a line's point is half a vector.
         unsafe {

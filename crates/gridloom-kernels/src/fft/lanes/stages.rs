@@ -218,12 +218,12 @@ impl<V: Vector> RadixStages<V> {
         unsafe { with_radix!(R = self.first_radix, self.first_from::<R>(from, work, prefetcher)) }
     }
 
-    /// Runs the last stage from the work buffers into the lines, with non-temporal stores if `STREAM`.
+    /// Runs the last stage from the work buffers into the lines.
     ///
     /// # Safety
     /// As for [`Self::run`], and [`Self::can_store`]. `to` has a writable vector of lines for each
-    /// work buffer, with its points in the order of `output_legs`, and aligned with `STREAM`.
-    pub unsafe fn store_last<const STREAM: bool>(
+    /// work buffer, with its points in the order of `output_legs`.
+    pub unsafe fn store_last(
         &self,
         work: &LineGroup,
         to: &impl StageLines,
@@ -232,7 +232,7 @@ impl<V: Vector> RadixStages<V> {
         let (stage, offsets) = (&self.later[self.later.len() - 1], &self.output_offsets[..]);
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
         unsafe {
-            with_radix!(R = stage.radix, stage.last_into::<R, STREAM>(work, offsets, to, prefetcher))
+            with_radix!(R = stage.radix, stage.last_into::<R>(work, offsets, to, prefetcher))
         }
     }
 
@@ -330,7 +330,7 @@ impl<V: Vector> TwiddleStage<V> {
     }
 
     /// [`RadixStages::store_last`] for one radix, with its contract.
-    unsafe fn last_into<const R: usize, const STREAM: bool>(
+    unsafe fn last_into<const R: usize>(
         &self,
         group: &LineGroup,
         offsets: &[u32],
@@ -353,7 +353,7 @@ impl<V: Vector> TwiddleStage<V> {
                             #[inline(always)]
                             |leg| inputs.load(first.cast(), k, leg),
                             #[inline(always)]
-                            |leg, point| outputs.store::<V, STREAM>(leg, point),
+                            |leg, point| outputs.store(leg, point),
                         );
                     },
                 );

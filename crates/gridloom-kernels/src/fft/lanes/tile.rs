@@ -2,6 +2,13 @@
 
 use crate::fft::panel::{Origin, Panel};
 
+/// The most vectors that a tile aims at.
+pub(super) const MOST_VECTORS: usize = 32;
+/// The longest axis whose lines are transposed as interleaved fields.
+pub(super) const MOST_FIELDS: usize = 16;
+/// A bound on [`Tiling::most_vectors`].
+pub(super) const MOST_TILE_VECTORS: usize = MOST_VECTORS + 2 * MOST_FIELDS;
+
 /// Up to a vector of consecutive lines of one field. They may continue in the following rows.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]

@@ -9,7 +9,8 @@ use super::access::LineGroup;
 use super::fourier::FourierLanes;
 use super::side_by_side;
 use super::stage_lines::{AddressTables, GATHERED_LANES};
-use super::tile::{LineVector, Tiling};
+use super::stages::RadixStages;
+use super::tile::{LineVector, MOST_VECTORS, Tiling};
 use super::transpose::{can_transpose, copy_singly, transpose};
 use super::trig::TrigLanes;
 use super::vector::{Point, Vector, lanes, simd_loop};
@@ -23,8 +24,6 @@ const FAR_RUN_BYTES: usize = 2 << 10;
 /// Such a tile's work buffers take at most this, so that they stay in a core's own caches.
 const FAR_TILE_BYTES: usize = 560 << 10;
 
-/// The most vectors that a tile aims at.
-const MOST_VECTORS: usize = 32;
 /// The legs of a butterfly in longer lines would crowd the sets of the L1 cache while it gathers.
 const MOST_GATHERED_POINTS: usize = 256;
 /// The entries of a table of addresses that a [`LineVector`] takes.
@@ -47,7 +46,6 @@ pub(super) struct LaneTransform<V: Vector> {
     most_vectors: usize,
     /// Whether the target is too large for any cache.
     is_streamed: bool,
-    knobs: [usize; 4],
 }
 
 /// Where the reals of the input or of the output lie in the work buffers, as byte offsets.
@@ -78,10 +76,15 @@ struct PanelRun<'a> {
     to: Access,
     /// Whether to write with non-temporal stores.
     streams: bool,
-    /// The addresses for the first stage, if that loads full vectors itself.
-    first_stage: Option<AddressTables<'a>>,
-    /// The addresses for the last stage, if that stores full vectors itself.
-    last_stage: Option<AddressTables<'a>>,
+}
+
+/// The radix stages, with the addresses at which the first loads full vectors or the last stores them.
+type OuterStage<'a, V> = (&'a RadixStages<V>, AddressTables<'a>);
+
+/// The tables that the tiles of a panel fill in turn.
+struct PanelTables<'a, V: Vector> {
+    first_stage: Option<OuterStage<'a, V>>,
+    last_stage: Option<OuterStage<'a, V>>,
     bursts: &'a mut [usize],
 }
 
@@ -99,7 +102,7 @@ impl<V: Vector> LaneTransform<V> {
         let bytes = fourier.bytes + trig.as_ref().map_or(0, TrigLanes::bytes);
         let [input, output] = std::array::from_fn(|side| {
             let own = [&fourier.input_offsets, &fourier.output_offsets][side];
-            let offsets = trig.as_ref().map_or(own, |trig| &trig.offsets).clone();
+            let offsets = trig.as_ref().map_or(own, |trig| &trig.offsets[side]).clone();
             let of_all_fields = |point: &[u32]| {
                 let of_field = |field| point.iter().map(move |at| at + (field * bytes) as u32);
                 (0..fields).flat_map(of_field).collect::<Vec<_>>()
@@ -132,7 +135,6 @@ impl<V: Vector> LaneTransform<V> {
             far_vectors,
             most_vectors: Tiling::most_vectors(far_vectors, fields),
             is_streamed,
-            knobs: [crate::knob("GATHER", 3), crate::knob("SBS", 0), crate::knob("LOOK", 0), crate::knob("PACE", 12)],
         }
     }
 
@@ -148,7 +150,14 @@ impl<V: Vector> LaneTransform<V> {
         let vectors = self.most_vectors;
         let reals = self.input.offsets.len() + self.output.offsets.len();
         let bursts = vectors * (reals * size_of::<V>() / BURST_BYTES + 4 * lanes::<V>());
-        [vectors, AddressTables::entries(vectors, self.input.offsets.len().min(self.output.offsets.len()) / 2), bursts]
+        let points = self.input.offsets.len().min(self.output.offsets.len()) / 2;
+        [vectors, AddressTables::entries(vectors, points), bursts]
+    }
+
+    /// The size of one point of a tile, which stands in for the modes that a padded axis does not keep.
+    #[inline(always)]
+    fn spare_bytes(&self) -> usize {
+        self.most_vectors * size_of::<Point<V>>()
     }
 
     /// Whether a radix stage can itself reach the lines of a side that has this `access`.
@@ -157,12 +166,12 @@ impl<V: Vector> LaneTransform<V> {
         let is_complex = side.element_bytes == 2 * size_of::<V::Real>();
         let gathers = || {
             lanes::<V>() == GATHERED_LANES
+                && placement.is_complete
                 && placement.offsets.len() <= 2 * MOST_GATHERED_POINTS
                 && side.has_uniform_strides()
                 && (is_complex || (side.segments.len() == 1 && side.is_contiguous()))
         };
         self.trig.is_none()
-            && placement.is_complete
             && if access == Access::SideBySide { is_complex } else { gathers() }
     }
 
@@ -201,37 +210,89 @@ impl<V: Vector> LaneTransform<V> {
         self.is_streamed && !panel.is_in_place() && is_aligned()
     }
 
+    /// A prefetcher for the contiguous lines of the tile at `next`, which keeps pace with `tile`.
+    /// `skips` is as for [`FourierLanes::run`].
+    #[inline(always)]
+    fn prefetcher<'a>(
+        &self,
+        PanelRun { panel, from, to, streams }: &PanelRun,
+        (tile, next): (&[LineVector], Origin),
+        skips: [bool; 2],
+        table: &'a mut [usize],
+    ) -> Prefetcher<'a> {
+        let mut bursts = BurstList::new(table);
+        let wants_target = !streams && !panel.is_in_place();
+        let sides = [(&panel.source, from, true), (&panel.target, to, wants_target)];
+        for (side, &access, is_wanted) in sides {
+            if let (Access::Transposed(fields), true) = (access, is_wanted && side.exceeds_cache) {
+                bursts.add_lines(panel, side, next, tile.len() / panel.fields * lanes::<V>(), fields);
+            }
+        }
+        let copies = skips.iter().filter(|&&is_skipped| !is_skipped).count();
+        let other_loops = copies + usize::from(self.trig.is_some());
+        let points = self.fourier.visited_points() + other_loops * self.input.offsets.len() / 2;
+        bursts.paced_over(tile.len() * points)
+    }
+
     /// Transforms one tile. `next` is the position of the tile after it.
     ///
     /// # Safety
     /// As for [`LineTransform::apply`], and `work` has a buffer for each vector of the tile.
     #[inline]
-    unsafe fn run_tile(&self, run: &mut PanelRun, tile: &[LineVector], next: Origin, work: *mut u8) {
-        let PanelRun { panel, from, to, streams, .. } = *run;
-        let work = &LineGroup { start: work, stride: self.bytes, vectors: tile.len() };
+    unsafe fn run_tile(
+        &self,
+        run: &PanelRun,
+        PanelTables { first_stage, last_stage, bursts }: &mut PanelTables<V>,
+        (tile, next): (&[LineVector], Origin),
+        work: *mut u8,
+    ) {
         let is_full = tile.iter().all(|vector| vector.lines == lanes::<V>());
-
-        let mut bursts = BurstList::new(run.bursts);
-        let [first_stage, last_stage] = self.fourier.outer_stages();
-        let first_stage = first_stage.zip(run.first_stage.as_mut()).filter(|_| is_full);
-        let last_stage = last_stage.zip(run.last_stage.as_mut()).filter(|_| is_full);
+        let mut first_stage = first_stage.as_mut().filter(|_| is_full);
+        let mut last_stage = last_stage.as_mut().filter(|_| is_full);
         let skips = [first_stage.is_some(), last_stage.is_some()];
-        let wants_target = !streams && !panel.is_in_place();
-        for (side, access, is_wanted) in [(&panel.source, from, true), (&panel.target, to, wants_target)] {
-            let Access::Transposed(fields) = access else { continue };
-            if is_wanted && side.exceeds_cache {
-                let lines = tile.len() / panel.fields * lanes::<V>();
-                bursts.add_lines(panel, side, next, lines, fields);
+        let prefetcher = &mut self.prefetcher(run, (tile, next), skips, bursts);
+
+        // Only lines that lie side by side need the whole tile at once. On the other side a few
+        // vectors go at a time, which keeps them in the L1 cache and spreads the traffic to memory.
+        let [loads_all, stores_all] = [run.from, run.to].map(|it| it == Access::SideBySide);
+        let step = if loads_all == stores_all { tile.len() } else { self.near_vectors.next_multiple_of(run.panel.fields) };
+        let whole = &LineGroup { start: work, stride: self.bytes, vectors: tile.len() };
+        let mut done = 0;
+        // SAFETY: `plan` chose `V` for this processor, and the caller lends the lines and the work
+        // buffers. Vectors that overlap are all loaded before any is stored.
+        unsafe {
+            while done < tile.len() {
+                let part = &tile[done..tile.len().min(done + step)];
+                let group = &LineGroup { start: whole.buffer(done), vectors: part.len(), ..*whole };
+                let (is_first, is_last) = (done == 0, done + part.len() == tile.len());
+                if is_first || !loads_all {
+                    let (lines, work) = if loads_all { (tile, whole) } else { (part, group) };
+                    self.load(run, first_stage.as_deref_mut(), lines, work, prefetcher);
+                }
+                self.transform(group, skips, prefetcher);
+                if is_last || !stores_all {
+                    let (lines, work) = if stores_all { (tile, whole) } else { (part, group) };
+                    self.store(run, last_stage.as_deref_mut(), lines, work, prefetcher);
+                }
+                done += part.len();
             }
         }
-        let copies = skips.iter().filter(|&&is_skipped| !is_skipped).count();
-        let points = self.fourier.visited_points() + copies * self.input.offsets.len() / 2;
-        let prefetcher = &mut bursts.paced_over(tile.len() * points * self.knobs[3] / 16);
+    }
 
-        // SAFETY: `plan` chose `V` for this processor. The caller lends the lines and the work
-        // buffers, and each side has the access and alignment that its layout allows.
+    /// Loads vectors of lines, by the first stage if that is given. The contract is that of
+    /// [`Self::run_tile`].
+    #[inline(always)]
+    unsafe fn load(
+        &self,
+        &PanelRun { panel, from, .. }: &PanelRun,
+        stage: Option<&mut OuterStage<V>>,
+        tile: &[LineVector],
+        work: &LineGroup,
+        prefetcher: &mut Prefetcher,
+    ) {
+        // SAFETY: the source has the access that its layout allows, and a stage gets full vectors.
         unsafe {
-            match first_stage {
+            match stage {
                 Some((stages, tables)) if from == Access::SideBySide => {
                     let lines = tables.side_by_side(tile, panel.source.exceeds_cache);
                     stages.load_first(&lines, work, prefetcher)
@@ -243,18 +304,33 @@ impl<V: Vector> LaneTransform<V> {
                 }
                 None => self.transfer::<true>(panel, from, tile, work, false, prefetcher),
             }
-            self.transform(work, skips, prefetcher);
-            match last_stage {
+        }
+    }
+
+    /// Stores vectors of lines, by the last stage if that is given. The contract is that of
+    /// [`Self::run_tile`].
+    #[inline(always)]
+    unsafe fn store(
+        &self,
+        &PanelRun { panel, to, streams, .. }: &PanelRun,
+        stage: Option<&mut OuterStage<V>>,
+        tile: &[LineVector],
+        work: &LineGroup,
+        prefetcher: &mut Prefetcher,
+    ) {
+        // SAFETY: the target has the access and the alignment that its layout allows, and a stage
+        // gets full vectors.
+        unsafe {
+            match stage {
                 Some((stages, tables)) if to == Access::SideBySide => {
-                    let lines = tables.side_by_side(tile, panel.target.exceeds_cache && !streams);
-                    match streams {
-                        true => stages.store_last::<true>(work, &lines, prefetcher),
-                        false => stages.store_last::<false>(work, &lines, prefetcher),
-                    }
+                    let lines = tables.side_by_side(tile, panel.target.exceeds_cache);
+                    stages.store_last(work, &lines, prefetcher);
+                    let reals = &self.output.zeros;
+                    side_by_side::clear(&panel.target, tile, reals.start / 2..reals.end / 2);
                 }
                 Some((stages, tables)) => {
                     if const { lanes::<V>() == GATHERED_LANES } {
-                        stages.store_last::<false>(work, &tables.gathered(panel, tile), prefetcher)
+                        stages.store_last(work, &tables.gathered(panel, tile), prefetcher)
                     }
                 }
                 None => self.transfer::<false>(panel, to, tile, work, streams, prefetcher),
@@ -310,7 +386,10 @@ impl<V: Vector> LaneTransform<V> {
                 simd_loop!(V, prefetcher => { work.clear::<V>(zeros) });
             }
             if access == Access::SideBySide {
-                return side_by_side::copy::<V, LOAD>(side, tile, offsets, work, streams, prefetcher);
+                return match !LOAD && streams && tile.iter().all(|it| it.lines == lanes::<V>()) {
+                    true => side_by_side::stream::<V>(side, tile, offsets, work, prefetcher),
+                    false => side_by_side::copy::<V, LOAD>(side, tile, offsets, work, prefetcher),
+                };
             }
             let parts = side.element_bytes / size_of::<V::Real>();
             for segment in side.segments {
@@ -337,7 +416,7 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
     fn scratch_size(&self) -> ScratchSize {
         let [vectors, tables, bursts] = self.table_lengths();
         let addresses = vectors * VECTOR_ENTRIES + 2 * tables + bursts;
-        ScratchSize { bytes: vectors * self.bytes, addresses }
+        ScratchSize { bytes: self.spare_bytes() + vectors * self.bytes, addresses }
     }
 
     unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]) {
@@ -354,22 +433,27 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
         let first = first
             .filter(|it| it.can_load() && self.is_reached_by_stage(source, from, &self.input));
         let last = last.filter(|it| {
-            it.can_store() && self.is_reached_by_stage(target, to, &self.output) && (writes_rows || !streams)
+            it.can_store() && self.is_reached_by_stage(target, to, &self.output) && !streams
         });
-        let mut run = PanelRun {
-            panel,
-            from,
-            to,
-            streams,
-            first_stage: first.map(|it| AddressTables::new(source, &it.input_legs, input_table, vectors)),
-            last_stage: last.map(|it| AddressTables::new(target, &it.output_legs, output_table, vectors)),
+        let (spare, work) = (work.part(0..self.spare_bytes()), work.part(self.spare_bytes()..work.len()));
+        let tables = |side, legs, placement: &Placement, room| {
+            AddressTables::new(side, legs, room, vectors, (!placement.is_complete).then_some(spare))
+        };
+        if first.is_some() && !self.input.is_complete {
+            // SAFETY: the caller lends the work memory, of which this is a part.
+            unsafe { spare.as_mut_slice().fill(0) };
+        }
+        let run = PanelRun { panel, from, to, streams };
+        let mut tables = PanelTables {
+            first_stage: first.map(|it| (it, tables(source, &it.input_legs, &self.input, input_table))),
+            last_stage: last.map(|it| (it, tables(target, &it.output_legs, &self.output, output_table))),
             bursts: &mut rest[..burst_length],
         };
 
         let ends_with_row = (reads_rows && !source.has_joined_rows(*lines))
             || (writes_rows && !target.has_joined_rows(*lines));
         let is_far = (reads_rows && source.exceeds_cache)
-            || (writes_rows && target.exceeds_cache && !streams);
+            || (writes_rows && target.exceeds_cache);
         let length = if ends_with_row { *lines } else { lines * rows };
         let whole = Tiling {
             lanes: lanes::<V>(),
@@ -387,7 +471,7 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
             Tiling { first, taken, ..whole }.for_each(panel, bytemuck::cast_slice_mut(tile), |tile, next| {
                 let work = work.part(0..tile.len() * self.bytes).start();
                 // SAFETY: the caller lends the lines, and `part` has checked the work buffers.
-                unsafe { self.run_tile(&mut run, tile, next, work) }
+                unsafe { self.run_tile(&run, &mut tables, (tile, next), work) }
             });
         }
     }

@@ -68,6 +68,7 @@ pub(super) unsafe fn transpose<V: Vector, const LOAD: bool>(
                     let starts = line_starts::<V>(panel, segment, &tile[index]);
                     let squares = |first: usize| Squares {
                         starts: &starts,
+                        lines: tile[index].lines,
                         skipped: first * size_of::<V::Real>(),
                         offsets: offsets.as_ptr().add(first),
                         work: work.buffer(index),
@@ -96,6 +97,8 @@ pub(super) unsafe fn transpose<V: Vector, const LOAD: bool>(
 /// Consecutive half vectors of each of a vector's lines, up to a cache line's worth.
 struct Squares<'a> {
     starts: &'a [usize; MOST_LANES],
+    /// The lines that are not spare.
+    lines: usize,
     /// The bytes from the start of each line to the first half vector.
     skipped: usize,
     /// The place of each real in `work`.
@@ -156,10 +159,8 @@ impl Squares<'_> {
                 });
                 squares[step] = transposed(squares[step]);
             });
-            // Line by line, so that a streamed cache line is complete before the next begins, and
-            // backwards, so that the last line overwrites what spare lanes have put in its place.
-            unrolled!(from_last < lanes::<V>() => {
-                let index = lanes::<V>() - 1 - from_last;
+            // Line by line, so that a streamed cache line is complete before the next begins.
+            unrolled!(index < lanes::<V>() => if index < self.lines {
                 let (lane, start) = (line::<V>(index), self.half::<V>(index, 0));
                 unrolled!(step < most_steps::<V>() => if step < steps {
                     let to = start.add(step * size_of::<V>() / 2);
@@ -188,9 +189,7 @@ pub(super) unsafe fn copy_singly<V: Vector, const LOAD: bool>(
             for (part, &offset) in offsets.iter().enumerate() {
                 let skipped = point * segment.point_stride + part * size_of::<V::Real>();
                 let reals = work.buffer(index).wrapping_add(offset as usize).cast::<V::Real>();
-                // Backwards, so that the last line overwrites what spare lanes have stored.
-                unrolled!(from_last < lanes::<V>() => {
-                    let index = lanes::<V>() - 1 - from_last;
+                unrolled!(index < lanes::<V>() => if LOAD || index < vector.lines {
                     let stored = (starts[index] + skipped) as *mut V::Real;
                     // SAFETY: the real lies in one of the lines, and the lane in the work buffer.
                     unsafe {

@@ -1,6 +1,8 @@
 //! Cosine and sine transforms of vectors of lines in their work buffers. A complex line counts as two
 //! real lines.
 
+use std::collections::BTreeSet;
+
 use super::access::LineGroup;
 use super::fourier::FourierLanes;
 use super::vector::{Vector, simd_loop};
@@ -9,12 +11,14 @@ use crate::fft::prefetcher::Prefetcher;
 use crate::fft::trig::{Sum, Trig};
 
 /// The sparse matrices around a Fourier transform. In a work buffer the line follows that
-/// transform's own bytes, first its real parts and then any imaginary ones.
+/// transform's own bytes, first its real parts and then any imaginary ones. A matrix that only
+/// permutes a real line becomes the offsets at which that is loaded or stored.
 pub(super) struct TrigLanes<V: Vector> {
     before: Matrix<V>,
     after: Matrix<V>,
-    /// The byte offset in a work buffer of each real of the line.
-    pub offsets: Vec<u32>,
+    /// The byte offset in a work buffer of each real of the input, and of the output.
+    pub offsets: [Vec<u32>; 2],
+    points: usize,
     /// The reals in an element: 1, or 2 for complex data.
     parts: usize,
 }
@@ -31,17 +35,23 @@ impl<V: Vector> TrigLanes<V> {
         let points = trig.after.len();
         let offset = |index: usize| (core.bytes + index * size_of::<V>()) as u32;
         let line: Vec<_> = (0..points).map(offset).collect();
-        TrigLanes {
-            before: Matrix::new(&trig.before, &line, &core.input_offsets),
-            after: Matrix::new(&trig.after, &core.output_offsets, &line),
-            offsets: (0..points * parts).map(|at| offset(at % parts * points + at / parts)).collect(),
-            parts,
+        let in_line = || (0..points * parts).map(|at| offset(at % parts * points + at / parts));
+        let mut before = Matrix::new(&trig.before, &line, &core.input_offsets);
+        let mut after = Matrix::new(&trig.after, &core.output_offsets, &line);
+        let mut offsets = [in_line().collect::<Vec<_>>(), in_line().collect()];
+        if parts == 1 && before.is_permutation(points) {
+            before.rows.sort_unstable_by_key(|(sum, _)| sum.indices[0]);
+            offsets[0] = before.rows.drain(..).map(|(_, result)| result).collect();
         }
+        if parts == 1 && after.is_permutation(points) {
+            offsets[1] = after.rows.drain(..).map(|(sum, _)| sum.indices[0]).collect();
+        }
+        TrigLanes { before, after, offsets, points, parts }
     }
 
     /// The bytes that the line adds to a work buffer.
     pub fn bytes(&self) -> usize {
-        self.offsets.len().next_multiple_of(4) * size_of::<V>()
+        (self.points * self.parts).next_multiple_of(4) * size_of::<V>()
     }
 
     /// Transforms the line in each work buffer.
@@ -51,7 +61,7 @@ impl<V: Vector> TrigLanes<V> {
     /// of the line, which nobody else uses.
     pub unsafe fn run(&self, core: &FourierLanes<V>, group: &LineGroup, prefetcher: &mut Prefetcher) {
         for part in 0..self.parts {
-            let skipped = part * self.after.rows.len() * size_of::<V>();
+            let skipped = part * self.points * size_of::<V>();
             // SAFETY: the caller lends the work buffers, in which the matrices' offsets lie for
             // either part.
             unsafe {
@@ -73,6 +83,13 @@ impl<V: Vector> Matrix<V> {
         }
     }
 
+    /// Whether the matrix only reorders so many reals.
+    fn is_permutation(&self, points: usize) -> bool {
+        let terms: BTreeSet<_> = self.rows.iter().map(|(sum, _)| sum.indices[0]).collect();
+        [self.rows.len(), terms.len()] == [points; 2]
+            && self.rows.iter().all(|(sum, _)| sum.weights == [rounded(1.0), rounded(0.0)])
+    }
+
     /// Multiplies each vector of lines by the matrix. Its terms and its results lie so many bytes
     /// past their offsets.
     ///
@@ -84,7 +101,10 @@ impl<V: Vector> Matrix<V> {
         unsafe {
             simd_loop!(V, prefetcher, vector < group.vectors => {
                 let [from, to] = skipped.map(|bytes| group.buffer(vector).add(bytes).cast::<V>());
-                for &(Sum { indices: [first, second], weights }, result) in rows {
+                for (row, &(Sum { indices: [first, second], weights }, result)) in rows.iter().enumerate() {
+                    if row % 16 == 0 {
+                        prefetcher.issue(8);
+                    }
                     let mut value = *from.byte_add(first as usize) * V::splat(weights[0]);
                     if has_second_terms {
                         value = (*from.byte_add(second as usize)).mul_add(V::splat(weights[1]), value);

@@ -291,7 +291,9 @@ impl Kernels for HostKernels {
 
 /// A pass of transforms in the kernels' terms.
 fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
-    let kept_bytes = lowering.settings.cache_bytes.max(STREAMED_BYTES);
+    // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
+    let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
+    let kept_bytes = kept_bytes.max(STREAMED_BYTES);
     let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
         let (exceeds_cache, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes);

@@ -14,7 +14,10 @@ use crate::comm::{Communicator, print_line};
 use crate::{Error, Result};
 
 /// The number of polls before a wait starts to yield its core and to read the clock.
-const EAGER_POLLS: usize = 64;
+const EAGER_POLLS: usize = 128;
+/// Among those, one in so many also looks after failures and other work, which takes longer than a
+/// poll of shared memory.
+const POLLS_PER_CHECK: usize = 8;
 /// How often a long wait looks at the notices of all communicators.
 pub(crate) const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 /// A caller that leaves more time between two tests is computing, and not waiting.
@@ -97,11 +100,14 @@ impl Communicator {
         mut done: impl FnMut(&mut W) -> Result<bool>,
         stall: impl Fn(&W) -> Stall,
     ) -> Result<()> {
-        let (mut polls, mut watch) = (0, None);
+        let (mut polls, mut watch) = (0_usize, None);
         while !done(work).map_err(|error| self.poison(error))? {
+            polls += 1;
+            if polls < EAGER_POLLS && !polls.is_multiple_of(POLLS_PER_CHECK) {
+                continue;
+            }
             self.check().map_err(|error| self.with_own_wait(error, &watch, || stall(work)))?;
             self.advance_in_flight();
-            polls += 1;
             if polls > EAGER_POLLS {
                 self.require_uninterrupted()?;
                 if let Some((watch, stall)) = self.search(&mut watch, true, || stall(work))? {

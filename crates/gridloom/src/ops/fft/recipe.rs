@@ -1,6 +1,8 @@
 //! An FFT as data: passes over the axes that are whole, with an exchange between each two.
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
+use gridloom_kernels::CACHED_BYTES;
+
 use super::problem::{Form, Problem};
 use crate::backend::MOST_DENSE_AXES;
 use crate::layout::{Dims, Partition};
@@ -91,11 +93,17 @@ impl Recipe {
             for (axes, in_inbox) in passes {
                 let before = form;
                 form = problem.transformed(form, &axes);
-                if !problem.output_like_input && index > 0 {
-                    // The split axes become the slowest, so that each block is contiguous.
-                    let (whole, split): (Dims, Dims) =
-                        problem.order.into_iter().partition(|&axis| partition.is_whole(axis));
-                    form.order = split.into_iter().chain(whole).collect();
+                if !problem.output_like_input && route.len() > 1 {
+                    form.order = match problem.output {
+                        // The transformed axes become the fastest, so that lines are stored whole.
+                        None => with_fastest(form.order, axes),
+                        // The whole axes become the fastest, so that each block is contiguous.
+                        Some(_) if index > 0 => {
+                            let whole = problem.order.into_iter().filter(|&it| partition.is_whole(it));
+                            with_fastest(problem.order, whole.collect())
+                        }
+                        Some(_) => form.order,
+                    };
                 }
                 stages.push(Stage { axes, before, after: form, in_inbox, ..stage.clone() });
             }
@@ -123,6 +131,11 @@ impl Recipe {
         let passes: f64 = self.stages.iter().map(|s| bytes(s) * passes(s)).sum();
         passes + self.stages.windows(2).map(exchange).sum::<f64>()
     }
+}
+
+/// `order` with `axes` moved to its end.
+fn with_fastest(order: Dims, axes: Dims) -> Dims {
+    order.into_iter().filter(|axis| !axes.contains(axis)).chain(axes).collect()
 }
 
 /// Moves each change of the fastest axis back to a stage that transforms the old or the new one, as
@@ -156,7 +169,7 @@ fn dense_groups(problem: &Problem, axes: &[usize], order: &Dims) -> Vec<DenseGro
     fourier.sort_by_key(|&axis| problem.axes[axis].is_halved);
     let group = |axes: &[usize]| DenseGroup {
         axes: axes.iter().copied().collect(),
-        order: order.iter().filter(|axis| !axes.contains(axis)).chain(axes).copied().collect(),
+        order: with_fastest(*order, axes.iter().copied().collect()),
     };
     fourier.rchunks(MOST_DENSE_AXES).chain(others.rchunks(1)).map(group).collect()
 }
@@ -203,12 +216,14 @@ fn group_axes(
     axes.iter().for_each(|&axis| widest.shape[axis] = problem.axes[axis].all_modes());
     let count = split.largest(&widest.shape);
     let share = widest.largest_bytes(split) / (problem.threads * blocks_per_thread);
-    let budget = share.clamp(gridloom_kernels::knob("SMALL", SMALL_BLOCK_BYTES), gridloom_kernels::knob("LARGE", LARGEST_BLOCK_BYTES));
+    let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
-    let block_bytes = |group: &Dims| {
+    let fits = |group: &Dims| {
         let across = contiguous.filter(|axis| !group.contains(axis));
         let lanes = across.map_or(1, |axis| count[axis].min(LEAST_BLOCK_WIDTH));
-        group.iter().map(|&axis| count[axis]).product::<usize>() * lanes * widest.element_bytes
+        let points = group.iter().map(|&axis| count[axis]).product::<usize>() * lanes;
+        // A block of short runs pays only if it stays in a core's own caches.
+        points * widest.element_bytes <= across.map_or(budget, |_| budget.min(CACHED_BYTES / 2))
     };
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
@@ -220,7 +235,7 @@ fn group_axes(
     for axis in sorted {
         let joined = |group: &Dims| group.iter().copied().chain([axis]).collect();
         match groups.last_mut() {
-            Some(group) if block_bytes(&joined(group)) <= budget => group.push(axis),
+            Some(group) if fits(&joined(group)) => group.push(axis),
             _ => groups.push(joined(&Dims::new())),
         }
     }
