@@ -25,11 +25,6 @@ pub const STREAMED_BYTES: usize = 6 << 20;
 /// Less work than this does not pay for waking a thread.
 pub const LEAST_BYTES_PER_THREAD: usize = 32 << 10;
 
-/// KNOB
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(format!("K{name}")).map_or(default, |v| v.parse().unwrap())
-}
-
 /// The settings that a plan's kernels are made with.
 #[derive(Debug, Clone, Copy)]
 pub struct KernelOptions {

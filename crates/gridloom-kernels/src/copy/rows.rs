@@ -55,13 +55,19 @@ impl RowCopies {
             let Loop { count, from: read, to: written } = loops.take_inner();
             let rows = Loop { count, from: read * element_bytes, to: written * element_bytes };
             for (read, written) in loops.offsets() {
-                let [from, to] = [from.offset + read, to.offset + written].map(|at| at * element_bytes);
+                let [from, to] =
+                    [from.offset + read, to.offset + written].map(|at| at * element_bytes);
                 Slice { from, to, row_bytes, rows }.cut().try_for_each(|it| slices.try_push(it))?;
             }
         }
         // Of the two memories, the larger one is the array, in which the boxes are interleaved.
         slices.sort_unstable_by_key(|slice| if ends[0] > ends[1] { slice.from } else { slice.to });
-        Ok(RowCopies { simd: simd.checked(), slices, ends, is_streamed: bytes > STREAMED_BYTES / 2 })
+        Ok(RowCopies {
+            simd: simd.checked(),
+            slices,
+            ends,
+            is_streamed: bytes > STREAMED_BYTES / 2,
+        })
     }
 
     /// The number of slices, any of which threads may copy at once.
@@ -75,7 +81,8 @@ impl RowCopies {
     /// # Safety
     /// Both memories are live. Nobody else writes the slices' sources or uses their targets.
     pub unsafe fn run(&self, slices: Range<usize>, source: Span, target: Span) {
-        let (from, to) = (source.part(0..self.ends[0]).start(), target.part(0..self.ends[1]).start());
+        let (from, to) =
+            (source.part(0..self.ends[0]).start(), target.part(0..self.ends[1]).start());
         let kernel = Slices { slices: &self.slices[slices], from, to, streams: self.is_streamed };
         // SAFETY: `part` has checked that all boxes lie in the memories, which the caller lends.
         unsafe { simd::dispatch(self.simd, kernel) }

@@ -123,6 +123,11 @@ impl PanelSide<'_> {
         self.segments.iter().all(|segment| segment.strides[1] == lines * segment.strides[0])
     }
 
+    /// Whether the points of a line are spread over most of a cache's sets.
+    pub fn is_spread(&self) -> bool {
+        self.segments.iter().all(|segment| !segment.point_stride.is_multiple_of(4 * CACHE_LINE))
+    }
+
     /// Whether each line is contiguous in each segment.
     pub fn is_contiguous(&self) -> bool {
         self.segments.iter().all(|segment| segment.is_contiguous(1, self.element_bytes))
@@ -130,7 +135,10 @@ impl PanelSide<'_> {
 
     /// Whether the first line of each segment, and each of the `distances` in it, is a whole number
     /// of cache lines.
-    pub fn is_aligned<const N: usize>(&self, distances: impl Fn(&LineSegment) -> [usize; N]) -> bool {
+    pub fn is_aligned<const N: usize>(
+        &self,
+        distances: impl Fn(&LineSegment) -> [usize; N],
+    ) -> bool {
         self.segments.iter().all(|segment| {
             let bits = distances(segment).into_iter().fold(segment.start, |bits, one| bits | one);
             bits.is_multiple_of(CACHE_LINE)

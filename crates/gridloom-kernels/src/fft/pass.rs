@@ -67,10 +67,18 @@ impl PassSpec {
     /// The order of a block between its sweeps. A sweep changes the fastest axis cheaply only if it
     /// transforms the old or the new one, and such a sweep also takes any order of the others.
     fn block_order(&self) -> Dims {
-        let first = self.axes.first().copied();
-        let is_first_free = self.source.fastest_axes().find(|axis| self.axes.contains(axis)) == first
-            || self.target.fastest_axes().next() == first;
-        if is_first_free { self.target.order } else { self.source.order }
+        let is_free = |sweep: Option<&usize>, side: &PassBuffer, other: &PassBuffer| {
+            side.fastest_axes().find(|axis| self.axes.contains(axis)) == sweep.copied()
+                || other.fastest_axes().next() == sweep.copied()
+        };
+        // The lines of a halved axis are copied in any case, so their sweep should not be the one
+        // whose radix stages could reach lines that lie side by side.
+        let begins_real = self.source.element_bytes < self.target.element_bytes;
+        let is_left_to_last = begins_real && is_free(self.axes.last(), &self.target, &self.source);
+        match is_free(self.axes.first(), &self.source, &self.target) && !is_left_to_last {
+            true => self.target.order,
+            false => self.source.order,
+        }
     }
 
     /// The shape of a block, with the order in which blocks are visited.
@@ -82,8 +90,12 @@ impl PassSpec {
         }
         // A block with several sweeps should stay in the cache; one without is only a unit of work.
         let (run_bytes, wanted_bytes, most_run_bytes) = match axes.len() {
-            1 => (32 * CACHE_LINE, UNBUFFERED_BLOCK_BYTES, UNBUFFERED_BLOCK_BYTES.min(2 * most_bytes)),
-            _ => (2 * CACHE_LINE, crate::knob("BLOCK", BUFFERED_BLOCK_BYTES), usize::MAX),
+            1 => (
+                32 * CACHE_LINE,
+                UNBUFFERED_BLOCK_BYTES,
+                UNBUFFERED_BLOCK_BYTES.min(2 * most_bytes),
+            ),
+            _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, usize::MAX),
         };
         let most_elements = most_run_bytes / widest.element_bytes;
         for side in [&self.source, &self.target] {
@@ -94,7 +106,9 @@ impl PassSpec {
         let elements = wanted_bytes.min(most_bytes) / widest.element_bytes;
         grow(&mut count, &widest.count, others, elements);
         // A sliver at the end of the fastest axis would fill no vector.
-        for axis in [&self.source, &self.target].into_iter().filter_map(|it| it.fastest_axes().next()) {
+        for axis in
+            [&self.source, &self.target].into_iter().filter_map(|it| it.fastest_axes().next())
+        {
             if 2 * widest.count[axis] <= 3 * count[axis] {
                 count[axis] = widest.count[axis].max(1);
             }
@@ -129,10 +143,11 @@ impl TransformPass {
         kernels: KernelOptions,
         threads: usize,
     ) -> Result<TransformPass> {
-        let PassSpec { axes, all_axes, source, target, direction, scale_power, is_in_place } = *spec;
+        let PassSpec { axes, all_axes, source, target, direction, scale_power, is_in_place } =
+            *spec;
         let bytes = spec.widest().count.iter().product::<usize>() * spec.widest().element_bytes;
         let threads = threads.min(bytes / LEAST_BYTES_PER_THREAD).max(1);
-        let fair_share = if threads > 1 { bytes / (threads * crate::knob("BPT", BLOCKS_PER_THREAD)) } else { bytes };
+        let fair_share = if threads > 1 { bytes / (threads * BLOCKS_PER_THREAD) } else { bytes };
         let block = spec.block(fair_share);
         // The extent of a block after `swept` sweeps.
         let extent = |swept: usize| {
@@ -147,13 +162,14 @@ impl TransformPass {
         let fastest_swept = buffer.fastest_axes().find(|axis| axes.contains(axis));
         let strided: Dims = axes.into_iter().filter(|&axis| Some(axis) != fastest_swept).collect();
         let (strides, buffer_bytes) = buffer.buffer(&strided);
-        let stays = is_in_place
-            && buffer_bytes > crate::knob("DOUBLED", MOST_DOUBLED_BYTES)
-            && spec.overlapping_axes().is_empty();
+        let stays =
+            is_in_place && buffer_bytes > MOST_DOUBLED_BYTES && spec.overlapping_axes().is_empty();
         let between = match direction {
             Direction::Forward if stays => Between::Target,
             Direction::Backward if stays => Between::Source,
-            _ => Between::Buffer(strides, if axes.len() > 1 && bytes > 0 { buffer_bytes } else { 0 }),
+            _ => {
+                Between::Buffer(strides, if axes.len() > 1 && bytes > 0 { buffer_bytes } else { 0 })
+            }
         };
 
         let side = |swept: usize| {
@@ -166,7 +182,11 @@ impl TransformPass {
                 }
                 _ => buffer,
             };
-            PassBuffer { count: extent(swept), is_streamed: holder.is_streamed && !is_in_place, ..holder }
+            PassBuffer {
+                count: extent(swept),
+                is_streamed: holder.is_streamed && !is_in_place,
+                ..holder
+            }
         };
         let sweep = |(index, along): (usize, usize)| {
             let (axis, source, target) = (all_axes[along], side(index), side(index + 1));

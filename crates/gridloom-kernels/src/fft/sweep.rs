@@ -35,7 +35,11 @@ struct SweepSide {
 }
 
 impl Sweep {
-    pub fn new(spec: &LineSpec, planner: &mut LinePlanner, options: KernelOptions) -> Result<Sweep> {
+    pub fn new(
+        spec: &LineSpec,
+        planner: &mut LinePlanner,
+        options: KernelOptions,
+    ) -> Result<Sweep> {
         let (axes, transform) = planner.plan(spec, options)?;
         let side = |buffer: &PassBuffer, is_spectral: bool| SweepSide {
             points: buffer.count[spec.along],
@@ -84,7 +88,10 @@ impl Sweep {
     ) {
         let PanelAxes { along, fields, across } = &self.axes;
         let is_outside = |&axis: &usize| {
-            block.count[axis] > 1 && axis != *along && Some(axis) != *fields && !across.contains(&axis)
+            block.count[axis] > 1
+                && axis != *along
+                && Some(axis) != *fields
+                && !across.contains(&axis)
         };
         let mut panel = block.with_range(*along, 0..self.source.points.max(self.target.points));
         // SAFETY: each panel is a part of the block that the caller lends.

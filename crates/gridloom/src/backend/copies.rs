@@ -125,11 +125,20 @@ impl PatchList<'_> {
 
 /// The number of fields in a run of a [`BoxPass`].
 pub(super) fn box_fields(memory: &PassMemory) -> usize {
-    if let BufferMemory::Arrays(arrays) = memory.source { arrays.len() } else { memory.target.fields() }
+    if let BufferMemory::Arrays(arrays) = memory.source {
+        arrays.len()
+    } else {
+        memory.target.fields()
+    }
 }
 
 /// The memory in `buffer` that the boxes of a pass's list count in, for one field.
-pub(super) fn memory_of_list(buffer: &BufferMemory, pass: &BoxPass, list: usize, field: usize) -> Span {
+pub(super) fn memory_of_list(
+    buffer: &BufferMemory,
+    pass: &BoxPass,
+    list: usize,
+    field: usize,
+) -> Span {
     let bytes = pass.lists[list].volume * pass.element_bytes;
     match buffer {
         BufferMemory::Arrays(arrays) => arrays[field],

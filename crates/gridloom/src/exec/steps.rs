@@ -169,8 +169,7 @@ impl Steps {
         let mut text = String::new();
         let mut line = |role: &str, step: Option<&PassStep>| {
             if let Some(PassStep { pass, from, to, also_uses }) = step {
-                let also: String =
-                    also_uses.iter().map(|buffer| format!(", {buffer:?}")).collect();
+                let also: String = also_uses.iter().map(|buffer| format!(", {buffer:?}")).collect();
                 let line = format!("{role}{}: {from:?}{also} -> {to:?}", pass_name(*pass));
                 write!(text, "\n    {}", line.to_lowercase()).expect("a string grows");
             }

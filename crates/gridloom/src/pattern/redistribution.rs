@@ -119,8 +119,11 @@ fn message(
     wire: &Wire,
     chunking: Chunking,
 ) -> Result<Message> {
-    let piece =
-        |region: Region| Patch { region, offset: wire.header, strides: wire.strides(&region.count) };
+    let piece = |region: Region| Patch {
+        region,
+        offset: wire.header,
+        strides: wire.strides(&region.count),
+    };
     let (axis, first_chunk, pieces) = match chunking {
         Chunking::ChunkCuts(slices) => {
             let range = common.range(slices.axis);
@@ -171,7 +174,14 @@ mod tests {
             let mut order: Dims = (0..axes).collect();
             random.shuffle(&mut order);
             let (other_order, cache_line) = ((0..axes).collect(), random.usize(1..=2));
-            let wire = Wire { order, other_order, strided_axes: order, aligns_rows: true, cache_line, header: 1 };
+            let wire = Wire {
+                order,
+                other_order,
+                strided_axes: order,
+                aligns_rows: true,
+                cache_line,
+                header: 1,
+            };
             let (axis, size) = (random.usize(..axes), random.usize(1..=9));
             let chunking = match random.bool() {
                 true => Chunking::ChunkCuts(ChunkCuts { axis, step: size }),

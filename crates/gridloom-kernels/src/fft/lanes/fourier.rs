@@ -122,12 +122,7 @@ impl<V: Vector> FourierLanes<V> {
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
     /// else uses.
-    pub unsafe fn run(
-        &self,
-        group: &LineGroup,
-        skips: [bool; 2],
-        prefetcher: &mut Prefetcher,
-    ) {
+    pub unsafe fn run(&self, group: &LineGroup, skips: [bool; 2], prefetcher: &mut Prefetcher) {
         let is_forward = self.direction == Direction::Forward;
         // SAFETY: the caller vouches for the processor and the work buffers, in which all offsets
         // lie.
@@ -145,9 +140,11 @@ impl<V: Vector> FourierLanes<V> {
                 _ => {}
             }
             match &self.algorithm {
-                Algorithm::RadixStages(all) => {
-                    all.run(group, usize::from(skips[0])..all.count() - usize::from(skips[1]), prefetcher)
-                }
+                Algorithm::RadixStages(all) => all.run(
+                    group,
+                    usize::from(skips[0])..all.count() - usize::from(skips[1]),
+                    prefetcher,
+                ),
                 Algorithm::Convolution(convolution) => (0..group.vectors)
                     .for_each(|vector| convolution.run(group.buffer(vector), prefetcher)),
             }

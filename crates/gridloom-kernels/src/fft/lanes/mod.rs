@@ -1,10 +1,11 @@
 //! SIMD transforms of several lines at once, one line in each lane of a vector.
 //!
 //! All lanes do the same arithmetic, so a butterfly needs no shuffles. A *vector of lines* is as
-//! many lines as a vector has lanes. A tile of such vectors (`tile`, `transform`) is loaded into work
-//! buffers, goes through radix stages there, and is stored again. Lines that lie side by side are
-//! loaded and stored by the first and last stages themselves (`side_by_side`). Contiguous lines are
-//! transposed, also where those of several fields are interleaved (`transpose`).
+//! many lines as a vector has lanes. A tile of such vectors (`tile`) is loaded into work buffers, goes
+//! through radix stages there (`transform`), and is stored again. `panel_run` chooses how: where they
+//! can, the first and last stages reach the lines themselves (`stage_lines`). Otherwise lines that
+//! lie side by side are copied (`side_by_side`), and contiguous lines are transposed, also where
+//! those of several fields are interleaved (`transpose`).
 //!
 //! These kernels serve lines whose work buffer stays in the cache; `single` serves the rest.
 
@@ -14,6 +15,7 @@ mod convolution;
 mod fourier;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod panel_run;
 mod prime;
 mod real;
 mod side_by_side;
@@ -56,7 +58,7 @@ type Planned = Option<(PanelAxes, Box<dyn LineTransform>)>;
 /// Plans a sweep in single precision, unless these kernels do not suit the processor, the length or
 /// the number of lines.
 pub(super) fn plan_f32(spec: &LineSpec, options: KernelOptions) -> Planned {
-    #[cfg(QUICK)]
+    #[cfg(target_arch = "x86_64")]
     if let Some(wide) = plan_wide::<F32x16, F32x8>(spec, options) {
         return Some(wide);
     }
@@ -65,7 +67,7 @@ pub(super) fn plan_f32(spec: &LineSpec, options: KernelOptions) -> Planned {
 
 /// [`plan_f32`] for double precision.
 pub(super) fn plan_f64(spec: &LineSpec, options: KernelOptions) -> Planned {
-    #[cfg(QUICK)]
+    #[cfg(target_arch = "x86_64")]
     if let Some(wide) = plan_wide::<F64x8, F64x4>(spec, options) {
         return Some(wide);
     }
@@ -76,7 +78,7 @@ pub(super) fn plan_f64(spec: &LineSpec, options: KernelOptions) -> Planned {
 #[cfg(target_arch = "x86_64")]
 fn plan_wide<Wide: Vector, Narrow: Vector>(spec: &LineSpec, options: KernelOptions) -> Planned {
     // A wide vector takes about 1.4 times as long as a narrow one.
-    let pays = || crate::knob("WIDE", 14) * arrange::<Wide>(spec).1 <= 10 * arrange::<Narrow>(spec).1;
+    let pays = || 14 * arrange::<Wide>(spec).1 <= 10 * arrange::<Narrow>(spec).1;
     (options.simd == Simd::Avx512 && pays()).then(|| plan::<Wide>(spec, options)).flatten()
 }
 
@@ -102,7 +104,8 @@ fn arrange<V: Vector>(spec: &LineSpec) -> (PanelAxes, usize) {
         _ => None,
     });
     let fields = [None].into_iter().chain(interleaved.into_iter().flatten().map(Some));
-    let choices = fields.flat_map(|axis| sides.map(|it| PanelAxes::in_order_of(it, spec.along, axis)));
+    let choices =
+        fields.flat_map(|axis| sides.map(|it| PanelAxes::in_order_of(it, spec.along, axis)));
     let timed = choices.map(|axes| (axes, time(&axes, sides, lanes::<V>())));
     timed.min_by_key(|&(_, time)| time).expect("there are choices")
 }

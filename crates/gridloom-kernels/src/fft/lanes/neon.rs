@@ -56,7 +56,7 @@ macro_rules! vector {
                     low.cast::<$register>().read_unaligned(),
                     high.cast::<$register>().read_unaligned(),
                 ]);
-                [unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8)] =
+                [unsafe fn store_half(self, is_high: bool, to: *mut u8)] =
                     to.cast::<$register>().write_unaligned(self.0[usize::from(is_high)]);
                 [unsafe fn store<const STREAM: bool>(self, to: *mut Self)] =
                     to.write_unaligned(self);

@@ -30,7 +30,8 @@ pub(super) fn prefetch_point<V>(address: *const u8) {
 }
 
 /// Copies a tile into the work buffers if `LOAD`, or else out of them. `offsets` gives the place of
-/// each real of a line there. Spare lanes are loaded with zeros.
+/// each real of a line there. Spare lanes are loaded with zeros. If the copy `looks_ahead`, it
+/// prefetches.
 ///
 /// # Safety
 /// The processor has `V`. The lines are valid and lie side by side, and `work` has a buffer for each
@@ -40,9 +41,10 @@ pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
     tile: &[LineVector],
     offsets: &[u32],
     work: &LineGroup,
+    looks_ahead: bool,
     prefetcher: &mut Prefetcher,
 ) {
-    let (element_bytes, looks_ahead) = (side.element_bytes, side.exceeds_cache);
+    let element_bytes = side.element_bytes;
     let parts = element_bytes / size_of::<V::Real>();
     let per_cache_line = if parts * size_of::<V>() < CACHE_LINE { 2 } else { 1 };
     let lead = (AHEAD_BYTES / (COPIED_POINTS * size_of::<V>()) / parts).min(tile.len());
@@ -166,10 +168,7 @@ impl Run<'_> {
     /// Copies points of so many `parts` each, under the contract of [`copy`]. They fill a whole
     /// vector of lines if `IS_FULL`.
     #[inline(always)]
-    unsafe fn copy<V: Vector, const LOAD: bool, const IS_FULL: bool>(
-        &self,
-        parts: usize,
-    ) {
+    unsafe fn copy<V: Vector, const LOAD: bool, const IS_FULL: bool>(&self, parts: usize) {
         let low_bytes = self.bytes.min(size_of::<V>());
         let bytes = [low_bytes, self.bytes - low_bytes];
         let at = |point: usize, half: usize| {

@@ -48,7 +48,8 @@ impl<'a> AddressTables<'a> {
     ) -> Self {
         let (vectors, tables) = room.split_at_mut(vectors * GATHERED_LANES);
         let is_uniform = spare.is_none() && side.has_uniform_strides();
-        let (vectors, spare) = (vectors.as_chunks_mut().0, spare.map(|it| it.start().expose_provenance()));
+        let (vectors, spare) =
+            (vectors.as_chunks_mut().0, spare.map(|it| it.start().expose_provenance()));
         let mut new = AddressTables { side, indices, tables, vectors, is_uniform, spare };
         if is_uniform {
             new.fill(0, Origin { line: 0, row: 0 }, 0);
@@ -83,7 +84,8 @@ impl<'a> AddressTables<'a> {
         let first = self.side.segments[0];
         if self.is_uniform {
             for (place, vector) in self.vectors.iter_mut().zip(tile) {
-                (place[0], place[1]) = (0, first.address(vector.origin, vector.field) - first.start);
+                (place[0], place[1]) =
+                    (0, first.address(vector.origin, vector.field) - first.start);
             }
         } else {
             self.fill_for_each_row(tile, &first);
@@ -94,13 +96,15 @@ impl<'a> AddressTables<'a> {
     fn fill_for_each_row(&mut self, tile: &[LineVector], first: &LineSegment) {
         let (mut filled, mut first_line) = (0, 0);
         for (index, &LineVector { origin, field, .. }) in tile.iter().enumerate() {
-            let is_alike = |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
+            let is_alike =
+                |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
             if !tile[..index].last().is_some_and(is_alike) {
                 self.fill(filled, origin, field);
                 (filled, first_line) = (filled + self.indices.len(), origin.line);
             }
             let place = &mut self.vectors[index];
-            (place[0], place[1]) = (filled - self.indices.len(), (origin.line - first_line) * first.strides[0]);
+            (place[0], place[1]) =
+                (filled - self.indices.len(), (origin.line - first_line) * first.strides[0]);
         }
     }
 
@@ -115,7 +119,8 @@ impl<'a> AddressTables<'a> {
                 let distance = first.address(origin, field);
                 *place = std::array::from_fn(|line| distance + line * first.strides[0]);
             } else {
-                *place = std::array::from_fn(|line| first.address(panel.after(origin, line), field));
+                *place =
+                    std::array::from_fn(|line| first.address(panel.after(origin, line), field));
             }
         }
         Gathered { table: self.tables, vectors: &self.vectors[..tile.len()] }
@@ -304,10 +309,10 @@ impl Legs for GatheredLegs {
         // SAFETY: with four lanes, a line's point is half a vector.
         unsafe {
             let [a, b, c, d] = self.points(leg);
-            low.store_half::<false>(false, a);
-            low.store_half::<false>(true, b);
-            high.store_half::<false>(false, c);
-            high.store_half::<false>(true, d);
+            low.store_half(false, a);
+            low.store_half(true, b);
+            high.store_half(false, c);
+            high.store_half(true, d);
         }
     }
 }

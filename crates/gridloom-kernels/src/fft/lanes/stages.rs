@@ -213,7 +213,12 @@ impl<V: Vector> RadixStages<V> {
     /// # Safety
     /// As for [`Self::run`], and [`Self::can_load`]. `from` has a readable vector of lines for each
     /// work buffer, with its points in the order of `input_legs`.
-    pub unsafe fn load_first(&self, from: &impl StageLines, work: &LineGroup, prefetcher: &mut Prefetcher) {
+    pub unsafe fn load_first(
+        &self,
+        from: &impl StageLines,
+        work: &LineGroup,
+        prefetcher: &mut Prefetcher,
+    ) {
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
         unsafe { with_radix!(R = self.first_radix, self.first_from::<R>(from, work, prefetcher)) }
     }
@@ -231,9 +236,7 @@ impl<V: Vector> RadixStages<V> {
     ) {
         let (stage, offsets) = (&self.later[self.later.len() - 1], &self.output_offsets[..]);
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
-        unsafe {
-            with_radix!(R = stage.radix, stage.last_into::<R>(work, offsets, to, prefetcher))
-        }
+        unsafe { with_radix!(R = stage.radix, stage.last_into::<R>(work, offsets, to, prefetcher)) }
     }
 
     /// Runs the first stage within the work buffers, under the contract of [`Self::run`].

@@ -44,7 +44,12 @@ impl Tiling {
     /// Calls `visit` with each tile, in which the fields of the same lines follow each other, and
     /// with the position after it. `tile` has room for the [most vectors](Self::most_vectors).
     #[inline(always)]
-    pub fn for_each(&self, panel: &Panel, tile: &mut [LineVector], mut visit: impl FnMut(&[LineVector], Origin)) {
+    pub fn for_each(
+        &self,
+        panel: &Panel,
+        tile: &mut [LineVector],
+        mut visit: impl FnMut(&[LineVector], Origin),
+    ) {
         let mut filled = 0;
         let runs = if self.run == panel.lines { panel.rows } else { 1 };
         for row in 0..runs {

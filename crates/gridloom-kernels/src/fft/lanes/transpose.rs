@@ -3,6 +3,8 @@
 //!
 //! Vectors are loaded and stored in halves, so no shuffle has to cross the middle of a vector.
 
+use std::mem::MaybeUninit;
+
 use gridloom_base::memory::CACHE_LINE;
 
 use super::access::LineGroup;
@@ -12,6 +14,8 @@ use crate::fft::panel::{LineSegment, Panel};
 use crate::fft::prefetcher::Prefetcher;
 
 const MOST_LANES: usize = 16;
+/// The bytes of each line that get their non-temporal stores together.
+const STREAMED_RUN_BYTES: usize = 16 * CACHE_LINE;
 
 /// The address at which `segment` begins in each line of a vector. Spare lanes repeat the last line.
 #[inline(always)]
@@ -47,51 +51,101 @@ pub(super) fn can_transpose<V>(segment: &LineSegment, fields: usize, element_byt
 ///
 /// # Safety
 /// The processor has `V`. The lines are valid and [can be transposed](can_transpose), and `work` has
-/// a buffer for each vector. If the copy `streams`, the runs consist of whole cache lines.
+/// a buffer for each vector.
 #[inline(always)]
-pub(super) unsafe fn transpose<V: Vector, const LOAD: bool>(
+pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
     panel: &Panel,
     segment: &LineSegment,
     tile: &[LineVector],
     (fields, offsets): (usize, &[u32]),
     work: &LineGroup,
-    streams: bool,
     prefetcher: &mut Prefetcher,
 ) {
-        // SAFETY: the processor has `V`. Each square lies within the runs, since the last one moves
-        // back to end where they do, and the offsets lie in the work buffers.
-        unsafe {
-            simd_loop!(V, prefetcher => {
-                let (half, whole) = (lanes::<V>() / 2, CACHE_LINE / size_of::<V::Real>());
-                let mut index = 0;
-                while index < tile.len() {
-                    let starts = line_starts::<V>(panel, segment, &tile[index]);
-                    let squares = |first: usize| Squares {
-                        starts: &starts,
-                        lines: tile[index].lines,
-                        skipped: first * size_of::<V::Real>(),
-                        offsets: offsets.as_ptr().add(first),
-                        work: work.buffer(index),
-                    };
-                    let (steps, mut done) = (whole / half, 0);
-                    while done + whole <= offsets.len() {
-                        prefetcher.issue(whole / 2);
-                        match (LOAD, streams) {
-                            (true, _) => squares(done).load::<V>(steps),
-                            (false, true) => squares(done).store::<V, true>(steps),
-                            (false, false) => squares(done).store::<V, false>(steps),
-                        }
-                        done += whole;
-                    }
-                    while done < offsets.len() {
-                        let last = squares(done.min(offsets.len() - half));
-                        if LOAD { last.load::<V>(1) } else { last.store::<V, false>(1) }
-                        done += half;
-                    }
-                    index += fields;
+    // SAFETY: the processor has `V`. Each square lies within the runs, since the last one moves
+    // back to end where they do, and the offsets lie in the work buffers.
+    unsafe {
+        simd_loop!(V, prefetcher => {
+            let (half, whole) = (lanes::<V>() / 2, CACHE_LINE / size_of::<V::Real>());
+            let mut index = 0;
+            while index < tile.len() {
+                let starts = line_starts::<V>(panel, segment, &tile[index]);
+                let squares = |first: usize| Squares {
+                    starts: &starts,
+                    lines: tile[index].lines,
+                    skipped: first * size_of::<V::Real>(),
+                    offsets: offsets.as_ptr().add(first),
+                    work: work.buffer(index),
+                };
+                let (steps, mut done) = (whole / half, 0);
+                while done + whole <= offsets.len() {
+                    prefetcher.issue(whole / 2);
+                    let next = squares(done);
+                    if LOAD { next.load::<V>(steps) } else { next.store::<V>(steps) }
+                    done += whole;
                 }
-            })
-        }
+                while done < offsets.len() {
+                    let last = squares(done.min(offsets.len() - half));
+                    if LOAD { last.load::<V>(1) } else { last.store::<V>(1) }
+                    done += half;
+                }
+                index += fields;
+            }
+        })
+    }
+}
+
+/// As [`copy`] out of the work buffers, but with non-temporal stores. Those are fast only at
+/// consecutive addresses, so a part of each line is put together in the L1 cache first.
+///
+/// # Safety
+/// As for [`copy`], and the runs consist of whole cache lines.
+#[inline(always)]
+pub(super) unsafe fn stream<V: Vector>(
+    panel: &Panel,
+    segment: &LineSegment,
+    tile: &[LineVector],
+    (fields, offsets): (usize, &[u32]),
+    work: &LineGroup,
+    prefetcher: &mut Prefetcher,
+) {
+    // An odd number of cache lines spreads the parts over the cache sets.
+    const PITCH: usize = STREAMED_RUN_BYTES + CACHE_LINE;
+    #[repr(C, align(64))]
+    struct Parts([[u8; PITCH]; MOST_LANES]);
+    // SAFETY: the processor has `V`. Each part lies within the runs, and is written to `parts` before
+    // it is read there. The offsets lie in the work buffers.
+    unsafe {
+        simd_loop!(V, prefetcher => {
+            let (real_bytes, mut parts) = (size_of::<V::Real>(), MaybeUninit::<Parts>::uninit());
+            let first_part = parts.as_mut_ptr().expose_provenance();
+            let staged = std::array::from_fn(|line| first_part + line * PITCH);
+            let mut index = 0;
+            while index < tile.len() {
+                let starts = line_starts::<V>(panel, segment, &tile[index]);
+                for (part, offsets) in offsets.chunks(STREAMED_RUN_BYTES / real_bytes).enumerate() {
+                    let bytes = offsets.len() * real_bytes;
+                    for cache_line in 0..bytes / CACHE_LINE {
+                        let squares = Squares {
+                            starts: &staged,
+                            lines: lanes::<V>(),
+                            skipped: cache_line * CACHE_LINE,
+                            offsets: offsets.as_ptr().add(cache_line * CACHE_LINE / real_bytes),
+                            work: work.buffer(index),
+                        };
+                        prefetcher.issue(CACHE_LINE / real_bytes / 2);
+                        squares.store::<V>(most_steps::<V>());
+                    }
+                    for (&from, &to) in staged.iter().zip(&starts).take(tile[index].lines) {
+                        let (from, to) = (from as *const V, (to + part * STREAMED_RUN_BYTES) as *mut V);
+                        for at in 0..bytes / size_of::<V>() {
+                            from.add(at).read().store::<true>(to.add(at));
+                        }
+                    }
+                }
+                index += fields;
+            }
+        })
+    }
 }
 
 /// Consecutive half vectors of each of a vector's lines, up to a cache line's worth.
@@ -146,9 +200,9 @@ impl Squares<'_> {
     /// Transposes the work buffer into `steps` half vectors of each line.
     ///
     /// # Safety
-    /// Those bytes are writable, and aligned with `STREAM`. Their reals have offsets.
+    /// Those bytes are writable, and their reals have offsets.
     #[inline(always)]
-    unsafe fn store<V: Vector, const STREAM: bool>(&self, steps: usize) {
+    unsafe fn store<V: Vector>(&self, steps: usize) {
         let half = lanes::<V>() / 2;
         // SAFETY: the loops stay within `steps` half vectors and their reals.
         unsafe {
@@ -159,12 +213,12 @@ impl Squares<'_> {
                 });
                 squares[step] = transposed(squares[step]);
             });
-            // Line by line, so that a streamed cache line is complete before the next begins.
+            // Line by line, since consecutive stores to one cache line are the fastest.
             unrolled!(index < lanes::<V>() => if index < self.lines {
                 let (lane, start) = (line::<V>(index), self.half::<V>(index, 0));
                 unrolled!(step < most_steps::<V>() => if step < steps {
                     let to = start.add(step * size_of::<V>() / 2);
-                    squares[step][lane % half].store_half::<STREAM>(lane >= half, to);
+                    squares[step][lane % half].store_half(lane >= half, to);
                 });
             });
         }

@@ -59,7 +59,12 @@ impl<V: Vector> TrigLanes<V> {
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V`, and has the bytes of `core` and
     /// of the line, which nobody else uses.
-    pub unsafe fn run(&self, core: &FourierLanes<V>, group: &LineGroup, prefetcher: &mut Prefetcher) {
+    pub unsafe fn run(
+        &self,
+        core: &FourierLanes<V>,
+        group: &LineGroup,
+        prefetcher: &mut Prefetcher,
+    ) {
         for part in 0..self.parts {
             let skipped = part * self.points * size_of::<V>();
             // SAFETY: the caller lends the work buffers, in which the matrices' offsets lie for
@@ -76,7 +81,8 @@ impl<V: Vector> TrigLanes<V> {
 impl<V: Vector> Matrix<V> {
     /// The matrix of `sums`, from the reals at the offsets `from` to those at `to`.
     fn new(sums: &[Sum<V::Real>], from: &[u32], to: &[u32]) -> Self {
-        let placed = |sum: &Sum<_>| Sum { indices: sum.indices.map(|it| from[it as usize]), ..*sum };
+        let placed =
+            |sum: &Sum<_>| Sum { indices: sum.indices.map(|it| from[it as usize]), ..*sum };
         Matrix {
             rows: sums.iter().map(placed).zip(to.iter().copied()).collect(),
             has_second_terms: sums.iter().any(|sum| sum.weights[1] != rounded(0.0)),

@@ -23,9 +23,7 @@ pub(in crate::fft) trait Vector:
     unsafe fn enabled(work: impl FnOnce());
     unsafe fn splat(value: Self::Real) -> Self;
     unsafe fn load_halves(low: *const u8, high: *const u8) -> Self;
-    /// Stores one half. With `STREAM` the store is non-temporal, and `to` must be aligned to a
-    /// half.
-    unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8);
+    unsafe fn store_half(self, is_high: bool, to: *mut u8);
     /// Stores the whole vector. With `STREAM` the store is non-temporal, and `to` must be aligned.
     unsafe fn store<const STREAM: bool>(self, to: *mut Self);
     /// Loads the lanes in the first `bytes`, and zeros into the others.

@@ -82,9 +82,9 @@ macro_rules! avx2 {
         intrinsics! {
             [unsafe fn load_halves(low: *const u8, high: *const u8) -> Self] =
                 transmute(_mm256_loadu2_m128d(high.cast(), low.cast()));
-            [unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8)] = {
+            [unsafe fn store_half(self, is_high: bool, to: *mut u8)] = {
                 let half = transmute::<_, [__m128d; 2]>(self)[usize::from(is_high)];
-                if STREAM { _mm_stream_pd(to.cast(), half) } else { _mm_storeu_pd(to.cast(), half) }
+                _mm_storeu_pd(to.cast(), half)
             };
             [unsafe fn store<const STREAM: bool>(self, to: *mut Self)] = match STREAM {
                 true => _mm256_stream_ps(to.cast(), transmute(self)),
@@ -115,13 +115,12 @@ macro_rules! avx512 {
                 let low = _mm512_castpd256_pd512(_mm256_loadu_pd(low.cast()));
                 transmute(_mm512_insertf64x4(low, _mm256_loadu_pd(high.cast()), 1))
             };
-            [unsafe fn store_half<const STREAM: bool>(self, is_high: bool, to: *mut u8)] = {
+            [unsafe fn store_half(self, is_high: bool, to: *mut u8)] = {
                 let half = match is_high {
                     true => _mm512_extractf64x4_pd(transmute(self), 1),
                     false => _mm512_castpd512_pd256(transmute(self)),
                 };
-                let to = to.cast();
-                if STREAM { _mm256_stream_pd(to, half) } else { _mm256_storeu_pd(to, half) }
+                _mm256_storeu_pd(to.cast(), half)
             };
             [unsafe fn store<const STREAM: bool>(self, to: *mut Self)] = match STREAM {
                 true => _mm512_stream_ps(to.cast(), transmute(self)),

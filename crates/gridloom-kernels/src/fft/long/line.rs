@@ -45,10 +45,14 @@ impl LineFinder {
         let all = [(0..self.points, 0), (0..0, 0)];
         segments.clear();
         for (stored, shift) in self.band.map_or(all, |band| band.kept_ranges(false)) {
-            self.for_each_segment(storage, &start.with_range(self.axis, stored), |held, at, stride| {
-                let points = held.start + shift..held.end + shift;
-                segments.push(Segment { points, start: Some(at + skipped_bytes), stride });
-            });
+            self.for_each_segment(
+                storage,
+                &start.with_range(self.axis, stored),
+                |held, at, stride| {
+                    let points = held.start + shift..held.end + shift;
+                    segments.push(Segment { points, start: Some(at + skipped_bytes), stride });
+                },
+            );
         }
         let gap = self.band.map(|band| band.cleared(false));
         segments.extend(gap.map(|points| Segment { points, start: None, stride: 0 }));

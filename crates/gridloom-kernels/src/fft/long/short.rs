@@ -73,7 +73,15 @@ impl ShortPlanner<'_> {
             is_streamed: sides[side].is_streamed,
         });
         let (axes, all_axes) = (Dims::from_iter([0]), [axis; MAX_AXES]);
-        let spec = PassSpec { axes, all_axes, source, target, direction, scale_power: 0.0, is_in_place: false };
+        let spec = PassSpec {
+            axes,
+            all_axes,
+            source,
+            target,
+            direction,
+            scale_power: 0.0,
+            is_in_place: false,
+        };
         let pass = TransformPass::new(&spec, self.planner, self.kernels, 1)?;
         Ok(ShortPass { pass, length, points, element_bytes, lines, width })
     }

@@ -133,7 +133,8 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
                 (side.segments[0].address(origin, field), side.segments[0].strides[0])
             };
             let from = if reads_directly { lying(source) } else { (input_tile, input.line_stride) };
-            let to = if writes_directly { lying(target) } else { (output_tile, output.line_stride) };
+            let to =
+                if writes_directly { lying(target) } else { (output_tile, output.line_stride) };
             // SAFETY: the caller lends the lines, and `work` with both tile buffers and the
             // transform's scratch. Lines are used where they lie only if they are whole and
             // contiguous, and never as both input and output.

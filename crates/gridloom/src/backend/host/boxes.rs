@@ -35,7 +35,13 @@ impl BoxKernel {
 
     /// # Safety
     /// As for [`Kernels::run`](crate::backend::Kernels::run).
-    pub unsafe fn run(&self, team: &Mutex<Team>, threads: usize, pass: &BoxPass, memory: &PassMemory) {
+    pub unsafe fn run(
+        &self,
+        team: &Mutex<Team>,
+        threads: usize,
+        pass: &BoxPass,
+        memory: &PassMemory,
+    ) {
         let copy = |index: usize, field: usize, slices| {
             let [source, target] =
                 [&memory.source, &memory.target].map(|it| memory_of_list(it, pass, index, field));

@@ -16,8 +16,8 @@ use super::copier::HostCopier;
 use super::long::LongKernel;
 use crate::backend::copies::{copy_blocks, move_boxes};
 use crate::backend::{
-    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Overlap, Part, Parts, Pass,
-    PassMemory,
+    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Overlap, Part, Parts,
+    Pass, PassMemory,
 };
 use crate::geometry::MAX_AXES;
 use crate::memory::{self, Buffer, Span};

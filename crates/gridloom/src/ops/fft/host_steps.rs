@@ -82,7 +82,8 @@ impl HostSteps<'_> {
             let inbox = self.operand(&self.wire_form(position, direction), receiver);
             for &axes in &self.stages[position].in_inbox {
                 let pass = pass_of(self.planner, axes, [inbox; 2], direction);
-                let pass = add_pass(spec, BlockPass { overlap: Overlap::Always, ..pass }, direction);
+                let pass =
+                    add_pass(spec, BlockPass { overlap: Overlap::Always, ..pass }, direction);
                 spec.steps[direction].push_pass(pass, from, from);
             }
         }

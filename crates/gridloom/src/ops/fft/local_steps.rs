@@ -5,10 +5,10 @@ use super::host_steps::{add_pass, pass_of, wire};
 use super::planner::Planner;
 use super::problem::Form;
 use super::recipe::Stage;
+use crate::Direction;
 use crate::backend::{BlockPass, Operand, Overlap};
 use crate::exec::{PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::geometry::{Dims, Patch, dense_strides};
-use crate::Direction;
 
 /// A pass may take this many lines more in each block, so that it can work in place.
 const MOST_INTERLEAVED_LINES: usize = 16;
@@ -106,7 +106,11 @@ impl<'a> LocalSteps<'a> {
 
     /// The passes in the order of `direction`, each with the buffers that it reads and writes.
     /// `between` holds the data after each pass of the forward transform but the last.
-    fn passes(&self, direction: Direction, between: &[Holder]) -> Vec<(BlockPass, [StepBuffer; 2])> {
+    fn passes(
+        &self,
+        direction: Direction,
+        between: &[Holder],
+    ) -> Vec<(BlockPass, [StepBuffer; 2])> {
         let [field, spectrum] =
             direction.source_and_target([StepBuffer::Source, StepBuffer::Target]);
         let holders = [&[(field, self.field)], between, &[(spectrum, self.spectrum)]].concat();
@@ -183,7 +187,8 @@ impl<'a> LocalSteps<'a> {
         let (whole, order) = (self.between[0].patch.region, self.field.order);
         let [low, last] = whole.cut(halved, whole.count[halved].max(1) - 1);
         let dense = dense_strides(&last.count, &order).into_iter().map(|stride| 2 * stride);
-        let in_reals = Some([Patch { region: low, offset, strides }, Patch::new(last, dense.collect())]);
+        let in_reals =
+            Some([Patch { region: low, offset, strides }, Patch::new(last, dense.collect())]);
         Some(Operand { order, in_reals, ..self.between[0] })
     }
 }

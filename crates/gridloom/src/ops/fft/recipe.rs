@@ -99,7 +99,8 @@ impl Recipe {
                         None => with_fastest(form.order, axes),
                         // The whole axes become the fastest, so that each block is contiguous.
                         Some(_) if index > 0 => {
-                            let whole = problem.order.into_iter().filter(|&it| partition.is_whole(it));
+                            let whole =
+                                problem.order.into_iter().filter(|&it| partition.is_whole(it));
                             with_fastest(problem.order, whole.collect())
                         }
                         Some(_) => form.order,
@@ -147,7 +148,8 @@ fn permute_while_transforming(stages: &mut [Stage]) {
         let ends = [fastest(&before), fastest(&after)];
         let is_free = ends[0] == ends[1] || ends.iter().flatten().any(|axis| axes.contains(axis));
         if !is_free && !axes.is_empty() {
-            (stages[index].before.order, stages[index - 1].after.order) = (after.order, after.order);
+            (stages[index].before.order, stages[index - 1].after.order) =
+                (after.order, after.order);
         }
     }
 }
@@ -228,9 +230,12 @@ fn group_axes(
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
     // Without an exchange, the first pass already writes the output's order.
-    let output = problem.output.as_ref().filter(|(output, _)| output.has_the_boxes_of(split, &widest.shape));
-    let written = output.and_then(|(_, order)| order.iter().copied().rfind(|&axis| count[axis] > 1));
-    sorted.sort_by_key(|&axis| [problem.real_axis(), contiguous, written].map(|it| it != Some(axis)));
+    let output =
+        problem.output.as_ref().filter(|(output, _)| output.has_the_boxes_of(split, &widest.shape));
+    let written =
+        output.and_then(|(_, order)| order.iter().copied().rfind(|&axis| count[axis] > 1));
+    sorted
+        .sort_by_key(|&axis| [problem.real_axis(), contiguous, written].map(|it| it != Some(axis)));
     let mut groups: Vec<Dims> = Vec::new();
     for axis in sorted {
         let joined = |group: &Dims| group.iter().copied().chain([axis]).collect();
