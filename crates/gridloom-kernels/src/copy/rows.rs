@@ -179,3 +179,44 @@ impl Kernel for Slices<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gridloom_base::geometry::{Patch, Region, dense_strides, filled};
+
+    use super::*;
+
+    #[test]
+    fn rows_of_every_length_reach_exactly_their_targets() {
+        let mut random = fastrand::Rng::with_seed(5);
+        // The last two shapes have rows that are cut, and enough bytes to be streamed.
+        let lengths = (1..=140).map(|row| [3, 40, row]).chain([[1, 2, 70_001], [2, 50, 5_003]]);
+        for (count, simd) in lengths.zip(Vec::from_iter(Simd::available()).into_iter().cycle()) {
+            let size = if count[2] > 140 { 8 } else { random.choice([1, 1, 4, 24]).unwrap() };
+            let region = Region::whole(&count);
+            let order = if count[2] % 7 == 0 { [2, 0, 1] } else { [0, 1, 2] };
+            let [from, to] =
+                [(3, [0, 1, 2]), (random.usize(..2), order)].map(|(gap, order)| Patch {
+                    region,
+                    offset: gap,
+                    strides: dense_strides(&count.map(|length| length + gap), &order),
+                });
+            let halves =
+                region.cut(2, count[2] / 3).map(|half| [from, to].map(|it| it.select(&half)));
+            let copies = RowCopies::new(halves.into_iter(), size, simd).unwrap();
+
+            let mut source = vec![0; from.end() * size];
+            random.fill(&mut source);
+            let mut actual = vec![0xAA_u8; to.end() * size + CACHE_LINE];
+            let mut expected = actual.clone();
+            for point in region.tiles(&filled(1, 3), &(0..3).collect()).iter() {
+                let [i, j] = [from, to].map(|patch| patch.select(&point).offset * size);
+                expected[j..][..size].copy_from_slice(&source[i..][..size]);
+            }
+            // SAFETY: both vectors are live and unshared.
+            unsafe { copies.run(0..copies.slices(), Span::of(&source), Span::of_mut(&mut actual)) };
+            simd::fence();
+            assert!(actual == expected, "{count:?} of {size} bytes with {simd}");
+        }
+    }
+}

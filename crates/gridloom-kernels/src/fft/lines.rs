@@ -19,6 +19,12 @@ use crate::pass_buffer::PassBuffer;
 pub(super) trait LineTransform: Send + Sync {
     fn scratch_size(&self) -> ScratchSize;
 
+    /// How many lines at the end of each row are faster to transform across the rows, and how many
+    /// rows that takes at a time. A half spectrum often has one line more than fills the vectors.
+    fn tail(&self, _panel: &Panel) -> Option<Tail> {
+        None
+    }
+
     /// Transforms all lines of `panel`.
     ///
     /// # Safety
@@ -26,6 +32,13 @@ pub(super) trait LineTransform: Send + Sync {
     /// point once. `work` and `addresses` are as large as `scratch_size` says, and `work` is aligned
     /// to a cache line. Nothing overlaps, except that a line may be written over itself.
     unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]);
+}
+
+/// See [`LineTransform::tail`].
+#[derive(Clone, Copy)]
+pub(super) struct Tail {
+    pub lines: usize,
+    pub rows: usize,
 }
 
 /// What to do to each line of a block, and how the block lies before and after.

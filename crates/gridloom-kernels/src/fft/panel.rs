@@ -82,6 +82,20 @@ impl LineSegment {
             && (fields == 1 || self.field_stride == element_bytes)
     }
 
+    /// Drops the first `lines` of each row, and lets the other lines follow each other across the rows.
+    #[inline(always)]
+    pub fn turn_from(&mut self, lines: usize) {
+        self.start += lines * self.strides[0];
+        self.strides.swap(0, 1);
+    }
+
+    /// Undoes [`Self::turn_from`].
+    #[inline(always)]
+    pub fn turn_back(&mut self, lines: usize) {
+        self.strides.swap(0, 1);
+        self.start -= lines * self.strides[0];
+    }
+
     /// The indices of the segment's points within a whole line.
     #[inline(always)]
     pub fn range(&self) -> Range<usize> {
@@ -126,6 +140,11 @@ impl PanelSide<'_> {
     /// Whether the points of a line are spread over most of a cache's sets.
     pub fn is_spread(&self) -> bool {
         self.segments.iter().all(|segment| !segment.point_stride.is_multiple_of(4 * CACHE_LINE))
+    }
+
+    /// Whether the points of a line lie so near each other that a row is one run of memory.
+    pub fn has_near_points(&self) -> bool {
+        self.segments.iter().all(|segment| segment.point_stride < 8 * CACHE_LINE)
     }
 
     /// Whether each line is contiguous in each segment.

@@ -4,10 +4,13 @@
 use gridloom_base::memory::CACHE_LINE;
 
 use super::panel::{Origin, Panel, PanelSide};
-use crate::simd::prefetch;
+use crate::simd::{prefetch, prefetch_to_write};
 
 /// The bytes that are prefetched from each listed address.
 pub(super) const BURST_BYTES: usize = 4 * CACHE_LINE;
+/// The bit that is set in the address of a burst that will be written. Elements are aligned, so it is
+/// free.
+const TO_WRITE: usize = 1;
 /// A prefetcher counts visited points in these fractions.
 const PARTS_OF_A_POINT: isize = 16;
 
@@ -57,6 +60,7 @@ impl<'a> BurstList<'a> {
         mut origin: Origin,
         mut count: usize,
         fields: usize,
+        is_written: bool,
     ) {
         while count > 0 {
             let lines = count.min(panel.lines - origin.line);
@@ -64,7 +68,7 @@ impl<'a> BurstList<'a> {
                 let (points, line_stride) = (segment.points, segment.strides[0]);
                 let (step, element) = (segment.point_stride, side.element_bytes);
                 for field in 0..panel.fields / fields {
-                    match segment.address(origin, field) {
+                    match segment.address(origin, field) | if is_written { TO_WRITE } else { 0 } {
                         start if step == fields * element => {
                             self.add_runs(start, points * step, lines, line_stride)
                         }
@@ -110,7 +114,8 @@ impl Prefetcher<'_> {
                 return;
             };
             for line in 0..BURST_BYTES / CACHE_LINE {
-                prefetch((burst + line * CACHE_LINE) as *const u8);
+                let address = (burst + line * CACHE_LINE) as *const u8;
+                if burst & TO_WRITE == 0 { prefetch(address) } else { prefetch_to_write(address) }
             }
             (self.bursts, self.wait) = (rest, self.wait + self.interval);
         }

@@ -9,7 +9,7 @@ use gridloom_base::{Direction, Result};
 
 use super::axis::KeptModes;
 use super::lines::{LineSpec, LineTransform};
-use super::panel::{Panel, PanelAxes, PanelSide, merge_levels, spread_over_modes};
+use super::panel::{LineSegment, Panel, PanelAxes, PanelSide, merge_levels, spread_over_modes};
 use super::planner::LinePlanner;
 use super::scratch::{ScratchSize, SweepTables};
 use crate::KernelOptions;
@@ -40,19 +40,26 @@ impl Sweep {
         planner: &mut LinePlanner,
         options: KernelOptions,
     ) -> Result<Sweep> {
-        let (axes, transform) = planner.plan(spec, options)?;
+        Ok(Sweep::with_transform(spec, planner.plan(spec, options)?))
+    }
+
+    /// A sweep by a transform that has been planned for `spec`, with panels of these `axes`.
+    pub fn with_transform(
+        spec: &LineSpec,
+        (axes, transform): (PanelAxes, Box<dyn LineTransform>),
+    ) -> Sweep {
         let side = |buffer: &PassBuffer, is_spectral: bool| SweepSide {
             points: buffer.count[spec.along],
             band: spec.axis.band().filter(|_| is_spectral),
             element_bytes: buffer.element_bytes,
             exceeds_cache: buffer.exceeds_cache,
         };
-        Ok(Sweep {
+        Sweep {
             axes,
             transform,
             source: side(&spec.source, spec.direction == Direction::Backward),
             target: side(&spec.target, spec.direction == Direction::Forward),
-        })
+        }
     }
 
     /// The index of the transformed axis.
@@ -138,19 +145,51 @@ impl Sweep {
         merge_levels(&mut counts, [sources, targets]);
         let [lines, rows, panels] = counts;
         let fields = self.axes.fields.map_or(1, |axis| panel.count[axis]);
+        let tail = self.transform.tail(&self.panel([sources, targets], [fields, lines, rows]));
+        let (body, step) = tail.map_or((lines, rows), |tail| (lines - tail.lines, tail.rows));
         for _ in 0..panels {
-            let [source, target] = [(&self.source, &*sources), (&self.target, &*targets)].map(
-                |(&SweepSide { element_bytes, exceeds_cache, .. }, segments)| PanelSide {
-                    segments,
-                    element_bytes,
-                    exceeds_cache,
-                },
-            );
-            let panel = Panel { source, target, fields, lines, rows };
-            // SAFETY: `find_segments` has checked the bounds of the lines, which the caller lends
-            // with `work`.
-            unsafe { self.transform.apply(&panel, work, addresses) };
-            sources.iter_mut().chain(&mut *targets).for_each(|it| it.start += it.strides[2]);
+            let mut left = rows;
+            while left > 0 {
+                let count = step.min(left);
+                // SAFETY: `find_segments` has checked the bounds of the lines, which the caller lends
+                // with `work`.
+                let mut apply = |segments: [&[_]; 2], lines, rows| unsafe {
+                    self.transform.apply(
+                        &self.panel(segments, [fields, lines, rows]),
+                        work,
+                        addresses,
+                    )
+                };
+                apply([sources, targets], body, count);
+                if body < lines {
+                    change([sources, targets], |it| it.turn_from(body));
+                    apply([sources, targets], count, lines - body);
+                    change([sources, targets], |it| it.turn_back(body));
+                }
+                change([sources, targets], |it| it.start += count * it.strides[1]);
+                left -= count;
+            }
+            change([sources, targets], |it| {
+                it.start = it.start - rows * it.strides[1] + it.strides[2]
+            });
         }
     }
+
+    #[inline(always)]
+    fn panel<'a>(
+        &self,
+        segments: [&'a [LineSegment]; 2],
+        [fields, lines, rows]: [usize; 3],
+    ) -> Panel<'a> {
+        let side = |&SweepSide { element_bytes, exceeds_cache, .. }: &SweepSide, segments| {
+            PanelSide { segments, element_bytes, exceeds_cache }
+        };
+        let (source, target) = (side(&self.source, segments[0]), side(&self.target, segments[1]));
+        Panel { source, target, fields, lines, rows }
+    }
+}
+
+#[inline(always)]
+fn change(sides: [&mut [LineSegment]; 2], each: impl Fn(&mut LineSegment)) {
+    sides.into_iter().for_each(|segments| segments.iter_mut().for_each(&each));
 }

@@ -124,6 +124,20 @@ pub(crate) fn prefetch_near(address: *const u8) {
     }
 }
 
+/// Starts to load a cache line that will be written, and to take it from any other core that has
+/// it. The address need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(address: *const u8) {
+    // SAFETY: a prefetch never faults and changes nothing. Processors with AVX2 that lack this one
+    // ignore it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly));
+    }
+}
+
 /// Starts to load a cache line into the L2 cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {

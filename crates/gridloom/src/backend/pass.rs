@@ -94,11 +94,20 @@ pub(crate) struct Operand {
     /// In place of `patch`, for a transform on the host: the part of a half spectrum that lies in
     /// the buffer, and the rest in the step's further buffer. Their strides count reals.
     pub in_reals: Option<[Patch; 2]>,
+    /// Whether it lies in messages, which other cores have written or will read.
+    pub is_in_messages: bool,
 }
 
 impl Operand {
     pub fn new(patch: Patch, order: Dims, element_bytes: usize) -> Operand {
-        Operand { patch, order, element_bytes, bands: ArrayVec::new(), in_reals: None }
+        Operand {
+            patch,
+            order,
+            element_bytes,
+            bands: ArrayVec::new(),
+            in_reals: None,
+            is_in_messages: false,
+        }
     }
 
     /// The owned points of one of the caller's arrays.

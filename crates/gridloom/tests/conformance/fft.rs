@@ -207,12 +207,50 @@ pub fn chunks_go_round_a_ring_and_fill_vectors(comm: &Communicator) {
     assert!((4..=64 / 8).contains(&fft.report().exchanges[1].messages), "{fft}");
 }
 
-/// Rows of whole cache lines and long ragged ones are streamed to, and short ragged ones prefetched.
+/// Rows of whole cache lines are streamed to, and ragged ones prefetched.
 pub fn every_way_to_write_a_large_array() {
     for shape in [&[128, 128, 128][..], &[1031, 2050], &[150, 151, 90]] {
         for dtype in DTYPES {
             let trial = Trial::new(shape, dtype);
             trial.run_against(&Answers::separable(&trial), &Communicator::solo());
+        }
+    }
+}
+
+/// Slabs whose spectrum is transposed or not, with interleaved fields and padded rows.
+pub fn large_arrays_in_the_layouts_of_fftw(comm: &Communicator) {
+    let cases = [
+        ([128, 96, 128, 1], F64),
+        ([96, 128, 96, 1], C128),
+        ([40, 48, 50, 3], F64),
+        ([64, 32, 33, 12], F32),
+        ([64, 64, 64, 2], C64),
+        ([32, 36, 32, 9], C128),
+    ];
+    for (index, (shape, dtype)) in cases.into_iter().enumerate() {
+        let kinds = vec![Kind::Fft, Kind::Fft, Kind::Fft, Kind::None];
+        let plain = Trial { kinds, ..Trial::new(&shape, dtype) };
+        let (answers, modes) =
+            (Answers::separable(&plain), Vec::from_iter(plain.lines().iter().map(Line::modes)));
+        let slabs = |shape: &[usize], order: [usize; 4], padding: usize| {
+            let slab = |rank: usize| {
+                let (mut start, mut count) = ([0; 4], shape.to_vec());
+                count[order[0]] /= comm.size();
+                start[order[0]] = rank * count[order[0]];
+                let ghosts = [(0, 0), (0, 0), (0, padding), (0, 0)];
+                Layout::new(shape, &start, &count)?.with_order(&order)?.with_ghosts(&ghosts)
+            };
+            Some((0..comm.size()).map(|rank| slab(rank).unwrap()).collect())
+        };
+        let padding = if dtype.is_complex() { 0 } else { 2 * modes[2] - shape[2] };
+        for (turn, order) in [[1, 0, 2, 3], [0, 1, 2, 3]].into_iter().enumerate() {
+            let trial = Trial {
+                inputs: slabs(&shape, [0, 1, 2, 3], padding),
+                outputs: slabs(&modes, order, 0),
+                way: [Way::InPlace, Way::Stacked][(index + turn) % 2],
+                ..plain.clone()
+            };
+            trial.run_against(&answers, comm);
         }
     }
 }

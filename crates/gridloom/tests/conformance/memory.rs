@@ -6,7 +6,7 @@ use std::fs;
 
 use gridloom::{
     Communicator, Complex64, Fft, GatherScatter, Halo, Kind, Layout, Method, Operator, Options,
-    Redistribute,
+    Redistribute, Sample,
 };
 use gridloom_check::schedules;
 use gridloom_testkit::{Missing, run};
@@ -135,6 +135,28 @@ pub fn workspace_is_one_copy_for_slabs_and_two_for_pencils(comm: &Communicator) 
         check(&cube, &[2, 2], Method::Shared, 2.0, TILES);
         check(&cube, &[2, 2], Method::P2p, 2.0, TILES + 2.0 * RING);
     }
+}
+
+pub fn one_process_needs_no_copy_as_workspace() {
+    fn check<T: Sample, S: Sample>(shape: &[usize], kinds: &[Kind], order: Option<&[usize]>) {
+        let builder = Fft::<T, S>::builder(shape).kinds(kinds).options(Options::new().threads(2));
+        let mut fft = builder.clone().build().unwrap();
+        if let Some(order) = order {
+            fft = builder.output(&fft.output().clone().with_order(order).unwrap()).build().unwrap();
+        }
+        let (mut field, mut spectrum) =
+            (fft.input().zeros().unwrap(), fft.output().zeros().unwrap());
+        fft.forward(&field, &mut spectrum).unwrap();
+        fft.backward(&spectrum, &mut field).unwrap();
+        assert!(fft.workspace_bytes() < size_of_val(&spectrum[..]) / 5, "{fft}");
+    }
+    let (cube, kinds) = ([160, 128, 100], [Kind::Fft, Kind::Fft, Kind::Fft, Kind::None]);
+    for order in [None, Some(&[1, 0, 2][..]), Some(&[2, 1, 0])] {
+        check::<Complex64, Complex64>(&cube, &kinds[..3], order);
+        check::<f64, Complex64>(&cube, &kinds[..3], order);
+    }
+    check::<f64, Complex64>(&[256, 64, 63, 3], &kinds, None);
+    check::<f64, f64>(&[320, 128, 64], &[Kind::Dct2; 3], None);
 }
 
 pub fn plans_leave_nothing_behind() -> Result<(), Missing> {

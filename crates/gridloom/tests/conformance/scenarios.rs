@@ -49,6 +49,15 @@ const PLAIN: &[(&str, fn())] = &[
         Communicator::threads(2, fft::chunks_go_round_a_ring_and_fill_vectors).unwrap();
     }),
     ("threads::fft::every_way_to_write_a_large_array", fft::every_way_to_write_a_large_array),
+    ("threads::fft::large_arrays_in_the_layouts_of_fftw", || {
+        for ranks in [1, 2] {
+            Communicator::threads(ranks, fft::large_arrays_in_the_layouts_of_fftw).unwrap();
+        }
+    }),
+    (
+        "threads::memory::one_process_needs_no_copy_as_workspace",
+        memory::one_process_needs_no_copy_as_workspace,
+    ),
     ("threads::solvers::wrong_batches_are_errors", solvers::wrong_batches_are_errors),
     ("threads::solvers::long_prime_lines", solvers::long_prime_lines),
     ("threads::stages_are_timed_and_traced", || in_a_child("stages")),

@@ -33,7 +33,7 @@ mod x86;
 
 #[cfg(target_arch = "aarch64")]
 use self::neon::{F32x8, F64x4};
-use self::tile::MOST_FIELDS;
+use self::tile::{MOST_FIELDS, tail_lines};
 use self::transform::LaneTransform;
 use self::vector::{Vector, lanes};
 #[cfg(target_arch = "x86_64")]
@@ -130,5 +130,7 @@ fn time(axes: &PanelAxes, sides: [&PassBuffer; 2], lanes: usize) -> usize {
         };
     }
     let all = sides[0].count.iter().product::<usize>() / sides[0].count[axes.along];
-    all / (lines * fields) * fields * (lines / run) * run.div_ceil(lanes) * each
+    let (rows, tail) = (lines / run, tail_lines(run, lines / run, lanes));
+    let across_rows = tail * rows.div_ceil(lanes) * (1 + lanes / 4);
+    all / lines * (rows * (run - tail).div_ceil(lanes) + across_rows) * each
 }

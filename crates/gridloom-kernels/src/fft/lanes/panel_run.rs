@@ -120,14 +120,13 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         let to = Access::of::<V>(panel, &panel.target, transform.fields);
         // Lines that have just been read are in the cache, where ordinary stores are faster.
         let streams = transform.is_streamed && !panel.is_in_place() && to.fills_cache_lines(panel);
+        let is_mixed = (from == Access::SideBySide) != (to == Access::SideBySide);
         // A whole tile can wait in the cache only if its points do not compete for the same sets.
-        let (reads_rows, writes_rows) = (from == Access::SideBySide, to == Access::SideBySide);
-        let is_spread = reads_rows != writes_rows
-            && if reads_rows { panel.source.is_spread() } else { panel.target.is_spread() };
+        let can_wait = |side: &PanelSide| side.has_near_points() || (is_mixed && side.is_spread());
         let side = |lines: &'a PanelSide, placement, access, is_read: bool| {
             let prefetch = match access {
                 _ if !lines.exceeds_cache => Prefetch::Nothing,
-                Access::SideBySide if !is_spread => Prefetch::JustAhead,
+                Access::SideBySide if !can_wait(lines) => Prefetch::JustAhead,
                 _ if is_read => Prefetch::NextTile,
                 _ => Prefetch::Nothing,
             };
@@ -136,11 +135,14 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         let source = side(&panel.source, &transform.input, from, true);
         let target = side(&panel.target, &transform.output, to, !streams && !panel.is_in_place());
         let sizes = &transform.tile_vectors;
-        let vectors = match [source.prefetch, target.prefetch].contains(&Prefetch::JustAhead) {
-            true => sizes.long_runs,
-            false if is_spread => sizes.short_runs,
-            false => sizes.in_l1,
+        let wanted = |side: &Side| match side.prefetch {
+            Prefetch::JustAhead => sizes.long_runs,
+            _ if side.is_side_by_side() && side.lines.exceeds_cache => {
+                panel.lines.div_ceil(lanes::<V>()).clamp(sizes.in_l1, sizes.short_runs)
+            }
+            _ => sizes.in_l1,
         };
+        let vectors = wanted(&source).max(wanted(&target));
         PanelRun { transform, panel, source, target, streams, vectors }
     }
 
@@ -203,11 +205,11 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         table: &'b mut [usize],
     ) -> Prefetcher<'b> {
         let (mut bursts, transform) = (BurstList::new(table), self.transform);
-        for side in [&self.source, &self.target] {
+        for (side, is_written) in [(&self.source, false), (&self.target, true)] {
             if side.prefetch == Prefetch::NextTile {
                 let fields = if let Access::Transposed(fields) = side.access { fields } else { 1 };
                 let lines = tile.len() / self.panel.fields * lanes::<V>();
-                bursts.add_lines(self.panel, side.lines, next, lines, fields);
+                bursts.add_lines(self.panel, side.lines, next, lines, fields, is_written);
             }
         }
         let other_loops = copies + usize::from(transform.trig.is_some());

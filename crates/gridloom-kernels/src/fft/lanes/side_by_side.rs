@@ -14,18 +14,19 @@ use super::tile::{LineVector, MOST_TILE_VECTORS};
 use super::vector::{Point, Vector, lanes, simd_loop};
 use crate::fft::panel::PanelSide;
 use crate::fft::prefetcher::Prefetcher;
-use crate::simd::prefetch_near;
+use crate::simd::{prefetch_near, prefetch_to_write};
 
 /// How far ahead of its loads or stores a loop prefetches.
 pub(super) const AHEAD_BYTES: usize = 2 << 10;
 /// The points that a copy takes through all vectors together.
 const COPIED_POINTS: usize = 8;
 
-/// Starts to load one complex point of a vector of lines.
+/// Prefetches one complex point of a vector of lines, to be read if `LOAD` and else to be written.
 #[inline(always)]
-pub(super) fn prefetch_point<V>(address: *const u8) {
+pub(super) fn prefetch_point<V, const LOAD: bool>(address: *const u8) {
     for line in 0..size_of::<Point<V>>() / CACHE_LINE {
-        prefetch_near(address.wrapping_add(line * CACHE_LINE));
+        let address = address.wrapping_add(line * CACHE_LINE);
+        if LOAD { prefetch_near(address) } else { prefetch_to_write(address) }
     }
 }
 
@@ -69,7 +70,7 @@ pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
                                 later => start(&tile[later - tile.len()], chunk + 1),
                             };
                             for point in 0..COPIED_POINTS {
-                                prefetch_point::<V>((later + point * stride) as *const u8);
+                                prefetch_point::<V, LOAD>((later + point * stride) as *const u8);
                             }
                         }
                         let run = Run {

@@ -132,11 +132,11 @@ pub(super) trait StageLines {
     type Legs: Legs;
 
     /// Calls `visit` for each of `butterflies` butterflies of `R` points in each vector, with the
-    /// butterfly's index, the vector's work buffer, and the points.
+    /// butterfly's index, the vector's work buffer, and the points. It reads them if `LOAD`.
     ///
     /// # Safety
     /// The lines have `butterflies * R` points.
-    unsafe fn for_each<V: Vector, const R: usize>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
         &self,
         butterflies: usize,
         work: &LineGroup,
@@ -174,7 +174,7 @@ impl StageLines for SideBySide<'_> {
     type Legs = ContiguousLegs;
 
     #[inline(always)]
-    unsafe fn for_each<V: Vector, const R: usize>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
         &self,
         butterflies: usize,
         work: &LineGroup,
@@ -199,7 +199,7 @@ impl StageLines for SideBySide<'_> {
                     let later = legs(ahead.0, &vectors[ahead.1]);
                     for leg in 0..R {
                         // SAFETY: each table has an entry for the R legs of every butterfly.
-                        prefetch_point::<V>(unsafe { later.address::<V>(leg) }.cast());
+                        prefetch_point::<V, LOAD>(unsafe { later.address::<V>(leg) }.cast());
                     }
                     let next = ahead.1 + 1;
                     ahead = if next == vectors.len() { (ahead.0 + 1, 0) } else { (ahead.0, next) };
@@ -262,7 +262,7 @@ impl StageLines for Gathered<'_> {
     type Legs = GatheredLegs;
 
     #[inline(always)]
-    unsafe fn for_each<V: Vector, const R: usize>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
         &self,
         butterflies: usize,
         work: &LineGroup,

@@ -273,7 +273,7 @@ impl<V: Vector> RadixStages<V> {
         // first-stage butterfly are consecutive points of a work buffer.
         unsafe {
             simd_loop!(V, prefetcher => {
-                from.for_each::<V, R>(
+                from.for_each::<V, R, true>(
                     offsets.len(),
                     group,
                     #[inline(always)]
@@ -345,7 +345,7 @@ impl<V: Vector> TwiddleStage<V> {
         // the first output points.
         unsafe {
             simd_loop!(V, prefetcher => {
-                to.for_each::<V, R>(
+                to.for_each::<V, R, false>(
                     span,
                     group,
                     #[inline(always)]

@@ -71,3 +71,13 @@ impl Tiling {
         }
     }
 }
+
+/// The lines at the end of each of so many `rows` of `lines` that are better put in vectors across the
+/// rows. Such a vector takes about as long as 1 + `lanes`/4 others, and the lines take one in each row.
+#[inline(always)]
+pub(super) fn tail_lines(lines: usize, rows: usize, lanes: usize) -> usize {
+    let rest = lines % lanes;
+    let pays =
+        lines > lanes && lines < 12 * lanes && rest * rows.div_ceil(lanes) * (1 + lanes / 4) < rows;
+    if pays { rest } else { 0 }
+}

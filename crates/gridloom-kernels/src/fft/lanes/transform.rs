@@ -8,11 +8,11 @@ use super::access::LineGroup;
 use super::fourier::FourierLanes;
 use super::panel_run::PanelRun;
 use super::stage_lines::AddressTables;
-use super::tile::{LineVector, MOST_VECTORS, Tiling};
+use super::tile::{LineVector, MOST_VECTORS, Tiling, tail_lines};
 use super::trig::TrigLanes;
 use super::vector::{Point, Vector, lanes};
-use crate::fft::lines::{LineSpec, LineTransform};
-use crate::fft::panel::Panel;
+use crate::fft::lines::{LineSpec, LineTransform, Tail};
+use crate::fft::panel::{Panel, PanelSide};
 use crate::fft::prefetcher::{BURST_BYTES, Prefetcher};
 use crate::fft::scratch::ScratchSize;
 use crate::pass_buffer::PassBuffer;
@@ -23,6 +23,8 @@ const LONG_RUN_BYTES: usize = 2 << 10;
 const SHORT_RUN_BYTES: usize = 512;
 /// Such a tile's work buffers take at most this, so that they stay in a core's own caches.
 const MOST_TILE_BYTES: usize = 560 << 10;
+/// The rows that are transformed before their [tails](LineTransform::tail) take about this.
+const TAIL_BYTES: usize = 128 << 10;
 
 pub(super) struct LaneTransform<V: Vector> {
     pub fourier: FourierLanes<V>,
@@ -161,6 +163,17 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
         let [tile, tables, bursts] = self.table_entries();
         let bytes = self.tile_vectors.most * (size_of::<Point<V>>() + self.bytes);
         ScratchSize { bytes, addresses: tile + 2 * tables + bursts }
+    }
+
+    fn tail(&self, panel: &Panel) -> Option<Tail> {
+        let ends_with_row =
+            |side: &PanelSide| side.is_side_by_side() && !side.has_joined_rows(panel.lines);
+        let lines = tail_lines(panel.lines, panel.rows, lanes::<V>());
+        // Rows go together as far as they stay in the cache until their tails follow.
+        let row_bytes = panel.lines * self.bytes / lanes::<V>();
+        (lines > 0 && (ends_with_row(&panel.source) || ends_with_row(&panel.target))).then(|| {
+            Tail { lines, rows: (TAIL_BYTES / row_bytes).max(1).next_multiple_of(lanes::<V>()) }
+        })
     }
 
     unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]) {

@@ -123,9 +123,10 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
         let mut run_tile = |origin: Origin, field: usize| {
             let lines = self.tile_lines.min(panel.lines - origin.line);
             let (mut bursts, next) = (BurstList::new(addresses), panel.after(origin, lines));
-            for (side, is_wanted) in [(source, source.exceeds_cache), (target, prefetches_target)] {
+            let sides = [(source, source.exceeds_cache, false), (target, prefetches_target, true)];
+            for (side, is_wanted, is_written) in sides {
                 if is_wanted && field == 0 {
-                    bursts.add_lines(panel, side, next, lines, 1);
+                    bursts.add_lines(panel, side, next, lines, 1, is_written);
                 }
             }
             let mut prefetcher = bursts.paced_over(lines);

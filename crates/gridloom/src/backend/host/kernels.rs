@@ -294,9 +294,10 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
     // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
     let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
     let kept_bytes = kept_bytes.max(STREAMED_BYTES);
-    let buffer = |&Operand { patch, order, element_bytes, .. }: &Operand| {
+    let buffer = |&Operand { patch, order, element_bytes, is_in_messages, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
-        let (exceeds_cache, is_streamed) = (bytes > CACHED_BYTES, bytes > kept_bytes);
+        let (exceeds_cache, is_streamed) =
+            (is_in_messages || bytes > CACHED_BYTES, bytes > kept_bytes);
         PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
     };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];

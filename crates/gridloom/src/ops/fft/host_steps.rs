@@ -103,11 +103,11 @@ impl HostSteps<'_> {
         Form { order, ..self.stages[position].after }
     }
 
-    /// This rank's box of `form` in a stage's partition.
+    /// This rank's box of `form` in a stage's partition, as messages hold it.
     fn operand(&self, form: &Form, stage: &Stage) -> Operand {
         let region = stage.partition.region(&form.shape, self.rank);
         let patch = Patch::new(region, dense_strides(&region.count, &form.order));
-        Operand::new(patch, form.order, form.element_bytes)
+        Operand { is_in_messages: true, ..Operand::new(patch, form.order, form.element_bytes) }
     }
 
     /// The caller's field and spectrum.
