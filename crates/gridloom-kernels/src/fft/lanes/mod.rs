@@ -113,8 +113,7 @@ fn arrange<V: Vector>(spec: &LineSpec) -> (PanelAxes, usize) {
 /// An estimate of the time that a point of all lines of a block takes, if its arrays have no gaps.
 fn time(axes: &PanelAxes, sides: [&PassBuffer; 2], lanes: usize) -> usize {
     let lines_along = |axes: &[usize]| axes.iter().map(|&axis| sides[0].count[axis]).product();
-    let (lines, fields): (usize, usize) =
-        (lines_along(&axes.across), lines_along(axes.fields.as_slice()));
+    let lines: usize = lines_along(&axes.across);
     let (mut run, mut each) = (lines, ARITHMETIC);
     for side in sides {
         let faster = side.faster_than(axes.along);
