@@ -2,10 +2,10 @@
 //! threads and their memory.
 
 use std::alloc::{GlobalAlloc, Layout as Allocation, System};
+use std::cell::Cell;
 use std::f64::consts::{SQRT_2, TAU};
 use std::ffi::OsString;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, fs};
 
 use fastrand::Rng;
@@ -24,7 +24,7 @@ const TRIG: [Kind; 8] = {
 /// Many twos, an odd length, two large factors, a prime, and twice a prime.
 const LENGTHS: [usize; 5] = [11 << 11, 16_875, 2 * 89 * 97, 16_411, 2 * 8_209];
 
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -34,7 +34,7 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: the system allocator does the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, allocation: Allocation) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         // SAFETY: the caller of `GlobalAlloc::alloc` gives a size that is not zero.
         unsafe { System.alloc(allocation) }
     }
@@ -311,9 +311,9 @@ fn memory_is_bounded_and_runs_allocate_nothing() {
         let builder = Line::new(kind, points).builder::<T, S>(1, 1).options(on_threads(2));
         let mut fft = builder.build().unwrap();
         let both = &mut gridloom::bytemuck::cast_slice_mut(array)[..fft.in_place_len()];
-        let allocations = ALLOCATIONS.load(Relaxed);
+        let allocations = ALLOCATIONS.get();
         fft.forward_in_place(both).and_then(|()| fft.backward_in_place(both)).unwrap();
-        assert_eq!(ALLOCATIONS.load(Relaxed), allocations, "{fft}");
+        assert_eq!(ALLOCATIONS.get(), allocations, "{fft}");
         let each = (status_bytes("VmHWM:") - before) / points;
         assert!(each <= bound, "{each} bytes for each point: {fft}");
     }

@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 use std::mem::transmute;
 use std::ops::{Add, Mul, Sub};
 
-use super::vector::Vector;
+use super::vector::{Vector, copy_short};
 
 /// Defines methods that are one expression of intrinsics.
 macro_rules! intrinsics {
@@ -87,21 +87,6 @@ macro_rules! vector {
             intrinsics! { [fn $method(self, b: Self) -> Self] = by_halves!($intrinsic(self, b)); }
         }
     )*};
-}
-
-/// Copies up to a vector's `bytes`, a multiple of 4, without a call. NEON has no masked moves.
-///
-/// # Safety
-/// Those bytes are valid on both sides, which do not overlap.
-#[inline(always)]
-unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
-    for size in [32, 16, 8, 4] {
-        if bytes & size != 0 {
-            let done = bytes & !(2 * size - 1);
-            // SAFETY: the larger parts of `bytes` come before this one, so it ends within them all.
-            unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), size) };
-        }
-    }
 }
 
 vector!(

@@ -84,6 +84,22 @@ macro_rules! unrolled {
 }
 pub(super) use unrolled;
 
+/// Copies up to 32 `bytes`, a multiple of 4, without a call. NEON has no masked moves, and AVX2's
+/// masked stores are very slow on AMD's processors.
+///
+/// # Safety
+/// Those bytes are valid on both sides, which do not overlap.
+#[inline(always)]
+pub(super) unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
+    for size in [32, 16, 8, 4] {
+        if bytes & size != 0 {
+            let done = bytes & !(2 * size - 1);
+            // SAFETY: the larger parts of `bytes` come before this one, so it ends within them all.
+            unsafe { to.add(done).copy_from_nonoverlapping(from.add(done), size) };
+        }
+    }
+}
+
 /// How many lines a vector holds.
 pub(super) const fn lanes<V: Vector>() -> usize {
     size_of::<V>() / size_of::<V::Real>()

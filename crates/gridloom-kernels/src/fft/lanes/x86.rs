@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 use std::ops::{Add, Mul, Sub};
 
-use super::vector::Vector;
+use super::vector::{Vector, copy_short};
 
 /// Defines methods that are one expression of intrinsics.
 macro_rules! intrinsics {
@@ -93,7 +93,7 @@ macro_rules! avx2 {
             [unsafe fn load_first(from: *const Self, bytes: usize) -> Self] =
                 transmute(_mm256_maskload_ps(from.cast(), first_words(bytes)));
             [unsafe fn store_first(self, to: *mut Self, bytes: usize)] =
-                _mm256_maskstore_ps(to.cast(), first_words(bytes), transmute(self));
+                copy_short((&raw const self).cast(), to.cast(), bytes);
             [fn swap_middle_quarters(self) -> Self] =
                 transmute(_mm256_permute4x64_pd(transmute(self), 0b11_01_10_00));
         }

@@ -26,6 +26,8 @@ use crate::{Communicator, Effort, Result};
 
 /// The tile size of the copies in a plan that also transforms.
 const COPY_TILE_BYTES: usize = 64 << 10;
+/// Messages lie in the caches of other cores, so prefetching them pays at all but the smallest sizes.
+const LEAST_PREFETCHED_MESSAGE_BYTES: usize = 15 << 10;
 /// Fewer blocks of a fold do not pay for waking a thread, or for taking a task.
 const FOLD_BLOCKS_PER_TASK: usize = 16;
 /// The blocks that each thread folds between two looks at the messages.
@@ -296,8 +298,9 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
     let kept_bytes = kept_bytes.max(STREAMED_BYTES);
     let buffer = |&Operand { patch, order, element_bytes, is_in_messages, .. }: &Operand| {
         let bytes = patch.region.volume() * element_bytes;
-        let (exceeds_cache, is_streamed) =
-            (is_in_messages || bytes > CACHED_BYTES, bytes > kept_bytes);
+        let cached_bytes =
+            if is_in_messages { LEAST_PREFETCHED_MESSAGE_BYTES } else { CACHED_BYTES };
+        let (exceeds_cache, is_streamed) = (bytes > cached_bytes, bytes > kept_bytes);
         PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
     };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];
