@@ -251,7 +251,14 @@ fn lines_that_are_strided_or_in_messages() {
                 line.check(axis, builder.output_like_input().options(options.clone()));
             }
             let builder = lines[0].builder::<f64, Complex64>(axis, 7).comm(comm).grid(grid);
-            lines[0].check(axis, builder.options(options));
+            lines[0].check(axis, builder.options(options.clone()));
+            // All ranks but one are idle, with a box that is empty along the line.
+            let mut fft =
+                Fft::<Complex64>::builder(&[1 << 16]).comm(comm).options(options).build().unwrap();
+            let mut spectrum = fft.output().zeros().unwrap();
+            fft.forward(&vec![Complex64::ONE; fft.input().len()], &mut spectrum).unwrap();
+            let expected = fft.output().tabulate(|mode| if mode[0] == 0 { 65_536.0 } else { 0.0 });
+            assert!(spectrum.iter().zip(expected.unwrap()).all(|(a, b)| (a - b).norm() < 1e-9));
         };
         Communicator::threads(ranks, rank).unwrap();
     }

@@ -52,7 +52,10 @@ impl RowCopies {
             let mut loops = Loops::new(&from.lengths, &from.strides, &to.strides);
             let contiguous = loops.take(|level| (level.from, level.to) == (1, 1));
             let row_bytes = contiguous.map_or(1, |level| level.count) * element_bytes;
-            let Loop { count, from: read, to: written } = loops.take_inner();
+            // Slices of very few rows would make the list larger than the boxes.
+            let longest = loops.levels().iter().map(|level| level.count).max().unwrap_or(1);
+            let inner = loops.take(|level| level.count >= longest.min(SLICE_ROWS / 4));
+            let Loop { count, from: read, to: written } = inner.unwrap_or(Loop::ONCE);
             let rows = Loop { count, from: read * element_bytes, to: written * element_bytes };
             for (read, written) in loops.offsets() {
                 let [from, to] =
@@ -73,6 +76,11 @@ impl RowCopies {
     /// The number of slices, any of which threads may copy at once.
     pub fn slices(&self) -> usize {
         self.slices.len()
+    }
+
+    /// The bytes allocated.
+    pub fn bytes(&self) -> usize {
+        self.slices.capacity() * size_of::<Slice>()
     }
 
     /// Copies some slices. A thread calls [`fence`](crate::fence) after its last. Panics if a box

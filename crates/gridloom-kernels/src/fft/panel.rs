@@ -82,16 +82,16 @@ impl LineSegment {
             && (fields == 1 || self.field_stride == element_bytes)
     }
 
-    /// Drops the first `lines` of each row, and lets the other lines follow each other across the rows.
+    /// Skips the first `lines` of each row, and swaps the roles of lines and rows.
     #[inline(always)]
-    pub fn turn_from(&mut self, lines: usize) {
+    pub fn skip_and_swap(&mut self, lines: usize) {
         self.start += lines * self.strides[0];
         self.strides.swap(0, 1);
     }
 
-    /// Undoes [`Self::turn_from`].
+    /// Undoes [`Self::skip_and_swap`].
     #[inline(always)]
-    pub fn turn_back(&mut self, lines: usize) {
+    pub fn undo_skip_and_swap(&mut self, lines: usize) {
         self.strides.swap(0, 1);
         self.start -= lines * self.strides[0];
     }
@@ -203,7 +203,8 @@ pub(super) fn merge_levels(counts: &mut [usize; LEVELS], mut sides: [&mut [LineS
             }
         }
     }
-    // A prefetch past the only row then finds what most often comes next.
+    // Kernels prefetch one row past the last. After a single row, the next block most often begins
+    // where that row ends.
     if counts[1] == 1 {
         for segment in sides.into_iter().flatten() {
             segment.strides[1] = counts[0] * segment.strides[0];

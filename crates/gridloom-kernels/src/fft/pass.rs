@@ -20,11 +20,11 @@ use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
 const BLOCKS_PER_THREAD: usize = 8;
 /// The size that a block is grown to if it takes several sweeps.
 const BUFFERED_BLOCK_BYTES: usize = 64 << 10;
-/// The size that a block is grown to if it takes one sweep.
-const UNBUFFERED_BLOCK_BYTES: usize = 8 << 20;
-/// A larger block that is transformed in place stays where it is between its sweeps, since a core's
-/// own caches would not hold a buffer beside it.
-const MOST_DOUBLED_BYTES: usize = 384 << 10;
+/// The size that a block is grown to if it takes one sweep, and beyond which none is widened.
+const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+/// In place, a larger block stays in the array between its sweeps, since a core's own caches would not
+/// hold both it and a block buffer.
+const MOST_BUFFER_BYTES_IN_PLACE: usize = 384 << 10;
 
 /// What a pass is to do.
 #[derive(Debug, Clone, Copy)]
@@ -67,15 +67,16 @@ impl PassSpec {
     /// The order of a block between its sweeps. A sweep changes the fastest axis cheaply only if it
     /// transforms the old or the new one, and such a sweep also takes any order of the others.
     fn block_order(&self) -> Dims {
-        let is_free = |sweep: Option<&usize>, side: &PassBuffer, other: &PassBuffer| {
+        let can_reorder = |sweep: Option<&usize>, side: &PassBuffer, other: &PassBuffer| {
             side.fastest_axes().find(|axis| self.axes.contains(axis)) == sweep.copied()
                 || other.fastest_axes().next() == sweep.copied()
         };
-        // The lines of a halved axis are copied in any case, so their sweep should not be the one
-        // whose radix stages could reach lines that lie side by side.
+        // A half spectrum is copied out of the work buffers in either order. If it stays in the source's,
+        // the first radix stage of the next sweep can load its lines without a copy.
         let begins_real = self.source.element_bytes < self.target.element_bytes;
-        let is_left_to_last = begins_real && is_free(self.axes.last(), &self.target, &self.source);
-        match is_free(self.axes.first(), &self.source, &self.target) && !is_left_to_last {
+        let last_sweep_reorders =
+            begins_real && can_reorder(self.axes.last(), &self.target, &self.source);
+        match can_reorder(self.axes.first(), &self.source, &self.target) && !last_sweep_reorders {
             true => self.target.order,
             false => self.source.order,
         }
@@ -90,12 +91,8 @@ impl PassSpec {
         }
         // A block with several sweeps should stay in the cache; one without is only a unit of work.
         let (run_bytes, wanted_bytes, most_run_bytes) = match axes.len() {
-            1 => (
-                32 * CACHE_LINE,
-                UNBUFFERED_BLOCK_BYTES,
-                UNBUFFERED_BLOCK_BYTES.min(2 * most_bytes),
-            ),
-            _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, usize::MAX),
+            1 => (32 * CACHE_LINE, LARGEST_BLOCK_BYTES, LARGEST_BLOCK_BYTES.min(2 * most_bytes)),
+            _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, LARGEST_BLOCK_BYTES),
         };
         let most_elements = most_run_bytes / widest.element_bytes;
         for side in [&self.source, &self.target] {
@@ -162,11 +159,12 @@ impl TransformPass {
         let fastest_swept = buffer.fastest_axes().find(|axis| axes.contains(axis));
         let strided: Dims = axes.into_iter().filter(|&axis| Some(axis) != fastest_swept).collect();
         let (strides, buffer_bytes) = buffer.buffer(&strided);
-        let stays =
-            is_in_place && buffer_bytes > MOST_DOUBLED_BYTES && spec.overlapping_axes().is_empty();
+        let stays_in_array = is_in_place
+            && buffer_bytes > MOST_BUFFER_BYTES_IN_PLACE
+            && spec.overlapping_axes().is_empty();
         let between = match direction {
-            Direction::Forward if stays => Between::Target,
-            Direction::Backward if stays => Between::Source,
+            Direction::Forward if stays_in_array => Between::Target,
+            Direction::Backward if stays_in_array => Between::Source,
             _ => {
                 Between::Buffer(strides, if axes.len() > 1 && bytes > 0 { buffer_bytes } else { 0 })
             }
@@ -235,10 +233,13 @@ impl TransformPass {
     ///
     /// # Safety
     /// The memories are live and aligned for their elements. Nobody else writes the source or uses
-    /// this block of the target. Source and target do not overlap, or else they hold each line in the
-    /// same place. If the pass [is in place](PassSpec::is_in_place), they do the latter, the source
-    /// is writable and no axis is padded. With several sweeps, it is then enough that the lines along
-    /// a halved axis lie in the same place together with all faster axes.
+    /// this block of the target. Source and target are related in one of these ways:
+    ///
+    /// - They do not overlap, and the pass is not [in place](PassSpec::is_in_place).
+    /// - They hold each line at the same address, and no axis is padded. In place, the source is
+    ///   writable.
+    /// - As before, for a pass in place with several sweeps, except that only each row begins at the
+    ///   same address. A row is a line of the halved axis with all faster axes.
     pub unsafe fn run_block(
         &self,
         mut block: Region,

@@ -162,9 +162,9 @@ impl Sweep {
                 };
                 apply([sources, targets], body, count);
                 if body < lines {
-                    change([sources, targets], |it| it.turn_from(body));
+                    change([sources, targets], |it| it.skip_and_swap(body));
                     apply([sources, targets], count, lines - body);
-                    change([sources, targets], |it| it.turn_back(body));
+                    change([sources, targets], |it| it.undo_skip_and_swap(body));
                 }
                 change([sources, targets], |it| it.start += count * it.strides[1]);
                 left -= count;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
+use super::program::Placement;
 use super::signature::Signature;
 use crate::arrays::{read, written};
 use crate::backend::Combination;
@@ -237,10 +238,14 @@ impl Checked {
         Ok(names)
     }
 
-    /// Whether any field of the source begins where that of the target does.
-    pub fn is_in_place(&self) -> bool {
+    /// Which fields of the source begin where those of the target do.
+    pub fn placement(&self) -> Placement {
         let is_shared = |(a, b): (&Span, &Span)| a.start() == b.start() && a.len().min(b.len()) > 0;
-        self.sources.iter().zip(&self.targets).any(is_shared)
+        match self.sources.iter().zip(&self.targets).filter(|&pair| is_shared(pair)).count() {
+            0 => Placement::Apart,
+            all if all == self.sources.len() => Placement::InPlace,
+            _ => Placement::Mixed,
+        }
     }
 
     /// The run's number of fields. `own` finds it from this rank's arrays, given the most that the plan

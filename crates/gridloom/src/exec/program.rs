@@ -49,9 +49,18 @@ pub(super) struct TimedPass {
 /// What a run finds out about the caller's arrays, which decides on its [`Variant`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct ArrayCase {
-    pub is_in_place: bool,
+    pub placement: Placement,
     /// Whether all arrays have the program's `alignment`.
     pub is_aligned: bool,
+}
+
+/// Whether the fields of a run's source begin where those of its target do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Placement {
+    Apart,
+    InPlace,
+    /// Some do. The sources of the others must be kept.
+    Mixed,
 }
 
 /// One direction's steps, adapted to a [`ArrayCase`] and with their buffers assigned.
@@ -83,10 +92,12 @@ impl Program {
         let alignment = (0..passes.len()).map(|pass| kernels.alignment(pass)).fold(1, usize::max);
         let variants = ByDirection::new(|direction| {
             let cases = [true, false].into_iter().flat_map(|is_aligned| {
-                [false, true].map(|is_in_place| ArrayCase { is_in_place, is_aligned })
+                [Placement::Apart, Placement::InPlace, Placement::Mixed]
+                    .map(|placement| ArrayCase { placement, is_aligned })
             });
             let possible = cases.filter(|it| {
-                (it.is_aligned || alignment > 1) && (!it.is_in_place || whole_copies.is_some())
+                (it.is_aligned || alignment > 1)
+                    && (it.placement == Placement::Apart || whole_copies.is_some())
             });
             possible
                 .map(|case| Variant::new(&spec, direction, case, &*kernels, whole_copies))
@@ -106,8 +117,9 @@ impl Program {
         };
         let exchanges = exchanges.into_iter().map(bind).collect::<Result<Vec<_>>>()?;
         let all_variants = || variants.iter().flatten();
-        let is_usual =
-            |it: &&Variant| it.case.is_aligned && (!it.case.is_in_place || reserves_in_place);
+        let is_usual = |it: &&Variant| {
+            it.case.is_aligned && (it.case.placement == Placement::Apart || reserves_in_place)
+        };
         let spare =
             all_variants().filter(is_usual).map(|it| it.spare_bytes(it.fields_together, &*kernels));
         let listed: Vec<_> = exchanges.iter().map(|bound| &bound.exchange).collect();
@@ -242,7 +254,10 @@ impl Variant {
         kernels: &dyn Kernels,
         whole_copies: Option<[usize; 2]>,
     ) -> Variant {
-        let own = spec.steps_in_place[direction].as_ref().filter(|_| case.is_in_place);
+        let is_apart = case.placement == Placement::Apart;
+        let own = spec.steps_in_place[direction]
+            .as_ref()
+            .filter(|_| case.placement == Placement::InPlace);
         let (mut steps, mut fields_together) =
             (own.unwrap_or(&spec.steps[direction]).clone(), spec.fields_together);
         let (source, target) = spec.interface.source_and_target(direction);
@@ -258,7 +273,7 @@ impl Variant {
             }
             let works_in_place = |pass: usize| matches!(&spec.passes[pass].pass, Pass::Blocks(it) if it.overlap != Overlap::Never);
             if is_misaligned(&steps, StepBuffer::Source)
-                || (case.is_in_place && own.is_none() && steps.overwrites_source(works_in_place))
+                || (!is_apart && own.is_none() && steps.overwrites_source(works_in_place))
             {
                 steps.detour(StepBuffer::Source, copy_source, source.bytes());
                 // Fields that share no messages can take turns in the copy.
@@ -268,9 +283,8 @@ impl Variant {
             }
         }
         // Ghosts and padding must keep their values, and a source in place has yet to be read.
-        let is_target_free = target.layout.len() == target.layout.region().volume()
-            && case.is_aligned
-            && !case.is_in_place;
+        let is_target_free =
+            target.layout.len() == target.layout.region().volume() && case.is_aligned && is_apart;
         let steps = steps.with_shared_temporaries(if is_target_free { target.bytes() } else { 0 });
         let mut released = vec![Vec::new(); steps.list.len()];
         for exchange in steps.exchanges() {

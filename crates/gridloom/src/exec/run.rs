@@ -99,7 +99,7 @@ impl Program {
             let is_aligned =
                 |array: &Span| array.len() == 0 || array.address().is_multiple_of(*alignment);
             let case = ArrayCase {
-                is_in_place: arguments.is_in_place(),
+                placement: arguments.placement(),
                 is_aligned: *alignment == 1
                     || arguments.sources.iter().chain(&arguments.targets).all(is_aligned),
             };

@@ -51,14 +51,14 @@ impl SavedChoices {
         for entry in entries {
             let bound = match suffices(&entry, settings) {
                 Ok(false) => continue,
-                parsed => match parsed
-                    .and_then(|_| checked_choices(&entry, problem, settings, &tilings))
-                {
-                    Ok(choices) => {
-                        try_bind(problem, context, &choices)?.map(|program| (program, choices))
+                parsed => {
+                    match parsed.and_then(|_| checked_choices(&entry, problem, context, &tilings)) {
+                        Ok(choices) => {
+                            try_bind(problem, context, &choices)?.map(|program| (program, choices))
+                        }
+                        Err(reason) => Err(reason),
                     }
-                    Err(reason) => Err(reason),
-                },
+                }
             };
             match bound {
                 Ok(bound) => return Ok(Some(bound)),
@@ -138,14 +138,17 @@ fn suffices(entry: &Entry, settings: &Settings) -> Result<bool> {
 fn checked_choices<T: Tunable>(
     entry: &Entry,
     problem: &T,
-    settings: &Settings,
+    &Context { comm, settings, .. }: &Context,
     tilings: &[Tiling],
 ) -> Result<Choices> {
     let Entry { grid, tile_bytes, exchanges, .. } = entry;
     require!(problem.grids().contains(grid), "grid {grid:?} is not one that tuning tries");
     require!(T::TILE_BYTES.contains(tile_bytes), "tile_bytes must be one of {:?}", T::TILE_BYTES);
     let needed = problem.exchanges(grid);
-    require!(exchanges.len() == needed, "it has {} exchanges, not {needed}", exchanges.len());
+    require!(
+        !exchanges.is_empty() || needed == 0 || comm.size() == 1,
+        "it has 0 exchanges, not {needed}"
+    );
     let mode = |saved: &SavedMode| {
         let mode = Mode {
             method: saved.method.parse()?,
@@ -178,7 +181,14 @@ fn checked_choices<T: Tunable>(
     let modes = exchanges.iter().map(|[forward, backward]| {
         Ok(ByDirection { forward: mode(forward)?, backward: mode(backward)? })
     });
-    Ok(Choices { grid: grid.clone(), modes: modes.collect::<Result<_>>()?, tiling, engine })
+    // Another release may have cut a rank's own work into more or fewer stages. Any mode serves the
+    // exchanges between those.
+    let mut modes: Vec<_> = modes.collect::<Result<_>>()?;
+    let usual = ByDirection::new(|direction| {
+        super::usual_mode::<T>(settings, settings.methods[0], direction)
+    });
+    modes.resize(needed, modes.last().copied().unwrap_or(usual));
+    Ok(Choices { grid: grid.clone(), modes, tiling, engine })
 }
 
 /// What `work` returns on rank 0, on every rank.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use gridloom::Dtype::{Complex64 as C64, Complex128 as C128, Float32 as F32, Float64 as F64};
 use gridloom::ndarray::{Dimension, IxDyn};
+use gridloom::untyped::{Action, Arguments, Call, Memory, Plan, Subject, Value};
 use gridloom::{
     Communicator, Complex32, Complex64, Dtype, Fft, Kind, Layout, Method, Norm, Options,
     Permutation,
@@ -252,6 +253,53 @@ pub fn large_arrays_in_the_layouts_of_fftw(comm: &Communicator) {
             };
             trial.run_against(&answers, comm);
         }
+    }
+}
+
+/// Only the untyped interface can give one field in place and another apart.
+pub fn a_field_apart_keeps_its_source_beside_one_in_place() {
+    for shape in [&[64, 48, 40][..], &[8, 6]] {
+        let mut arguments = Arguments::default();
+        arguments.set("batch", Value::text("2"));
+        let subject = Subject::Fft { shape, element: C128.into() };
+        let mut plan = Plan::new(&Communicator::solo(), Ok((subject, arguments))).unwrap();
+        let points = shape.iter().product();
+        let [mut both, mut source, mut target] = [(); 3].map(|()| vec![Complex64::ONE; points]);
+        let memory = |array: &mut Vec<Complex64>| Memory {
+            address: array.as_mut_ptr().expose_provenance(),
+            elements: points,
+            dtype: None,
+        };
+        let in_place = memory(&mut both);
+        let (from, to) = (&[in_place, memory(&mut source)], &[in_place, memory(&mut target)]);
+        let call =
+            Call { action: Action::Backward, from, to, may_be_stacked: false, is_start: false };
+        // SAFETY: the arrays outlive the run, and are left alone during it.
+        unsafe { plan.run(&call) }.unwrap();
+        assert!(source.iter().all(|&mode| mode == Complex64::ONE));
+        for field in [both, target] {
+            let errors =
+                field.iter().enumerate().map(|(at, value)| value - f64::from(u8::from(at == 0)));
+            assert!(errors.map(Complex64::norm).all(|error| error < 1e-14));
+        }
+    }
+}
+
+/// Tuning chooses the side that permutes by its time, so that must not change a result.
+pub fn either_permutation_gives_the_same_bits(comm: &Communicator) {
+    for shape in [[16, 16, 16], [12, 10, 9], [256, 18, 34]] {
+        let [packed, unpacked] = [Permutation::Packing, Permutation::Unpacking].map(|side| {
+            let builder = Fft::<Complex64>::builder(&shape).comm(comm);
+            let mut fft = builder.options(Options::new().permutation(side)).build().unwrap();
+            let mut random = Rng::with_seed(comm.rank() as u64);
+            let mut field =
+                fft.input().tabulate(|_| Complex64::new(random.f64(), random.f64())).unwrap();
+            let mut spectrum = fft.output().zeros().unwrap();
+            fft.forward(&field, &mut spectrum).unwrap();
+            fft.backward(&spectrum, &mut field).unwrap();
+            (spectrum, field)
+        });
+        assert!(packed == unpacked, "{shape:?}");
     }
 }
 

@@ -58,6 +58,13 @@ const PLAIN: &[(&str, fn())] = &[
         "threads::memory::one_process_needs_no_copy_as_workspace",
         memory::one_process_needs_no_copy_as_workspace,
     ),
+    (
+        "threads::fft::a_field_apart_keeps_its_source_beside_one_in_place",
+        fft::a_field_apart_keeps_its_source_beside_one_in_place,
+    ),
+    ("threads::fft::either_permutation_gives_the_same_bits", || {
+        Communicator::threads(2, fft::either_permutation_gives_the_same_bits).unwrap();
+    }),
     ("threads::solvers::wrong_batches_are_errors", solvers::wrong_batches_are_errors),
     ("threads::solvers::long_prime_lines", solvers::long_prime_lines),
     ("threads::stages_are_timed_and_traced", || in_a_child("stages")),

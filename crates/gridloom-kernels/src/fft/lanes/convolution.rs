@@ -6,7 +6,7 @@ use num_complex::{Complex, Complex64};
 use rustfft::FftPlanner;
 
 use super::access::{LineGroup, WorkPoints};
-use super::stages::{RadixStages, is_prime, radices};
+use super::stages::{Radices, RadixStages, is_prime};
 use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
@@ -31,14 +31,14 @@ const LEAST_RADER_PRIME: usize = 47;
 
 impl<V: Vector> Convolution<V> {
     /// Whether `length` is a prime for which a convolution is faster than a direct DFT.
-    pub fn beats_direct_dft(length: usize) -> bool {
-        length >= LEAST_RADER_PRIME && is_prime(length) && radices::<V>(length - 1).is_some()
+    pub fn beats_direct_dft(length: usize, radices: Radices) -> bool {
+        length >= LEAST_RADER_PRIME && is_prime(length) && radices.of(length - 1).is_some()
     }
 
-    pub fn new(length: usize, direction: Direction, scale: f64) -> Self {
-        let powers = radices::<V>(length - 1).and_then(|_| powers_of_a_generator(length));
-        let size = powers.as_ref().map_or_else(|| cheapest_from::<V>(2 * length - 1), Vec::len);
-        let radices = radices::<V>(size).expect("the size has only small factors");
+    pub fn new(length: usize, direction: Direction, scale: f64, radices: Radices) -> Self {
+        let powers = radices.of(length - 1).and_then(|_| powers_of_a_generator(length));
+        let size = powers.as_ref().map_or_else(|| cheapest_from(2 * length - 1, radices), Vec::len);
+        let radices = radices.of(size).expect("the size has only small factors");
         let stages = RadixStages::<V>::new(radices, Direction::Forward, 1.0);
         // The second FFT is a forward one too, which leaves its result reversed.
         let output_offset =
@@ -147,10 +147,10 @@ fn powers_of_a_generator(modulus: usize) -> Option<Vec<usize>> {
 
 /// The length of at least `least` whose FFT is fastest. A stage costs each point about 12 units,
 /// and r more for radix r, or r/2 for a power of two.
-fn cheapest_from<V: Vector>(least: usize) -> usize {
+fn cheapest_from(least: usize, radices: Radices) -> usize {
     let cost = |length| {
         let each = |radix: &usize| 12 + if radix.is_power_of_two() { radix / 2 } else { *radix };
-        Some((length * radices::<V>(length)?.iter().map(each).sum::<usize>(), length))
+        Some((length * radices.of(length)?.iter().map(each).sum::<usize>(), length))
     };
     (least..=least.next_power_of_two()).filter_map(cost).min().expect("one is a power of two").1
 }

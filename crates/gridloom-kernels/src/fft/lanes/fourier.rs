@@ -6,7 +6,7 @@ use gridloom_base::Direction;
 use super::access::LineGroup;
 use super::convolution::Convolution;
 use super::real::{Untangling, mirror};
-use super::stages::{RadixStages, radices, radices_with_large_prime, storing_radices};
+use super::stages::{Radices, RadixStages};
 use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::Fourier;
 use crate::fft::prefetcher::Prefetcher;
@@ -49,24 +49,23 @@ impl<V: Vector> Algorithm<V> {
 }
 
 impl<V: Vector> FourierLanes<V> {
-    /// The line has at least two points. `stores_lines` says that the last stage may do so.
-    pub fn new(line: Fourier, scale: f64, stores_lines: bool) -> Self {
+    /// The line has at least two points.
+    pub fn new(line: Fourier, scale: f64, radices: Radices) -> Self {
         let Fourier { length, is_real, direction } = line;
         let is_paired = is_real && length > 2 && length.is_multiple_of(2);
         let (points, own_scale) = if is_paired { (length / 2, 1.0) } else { (length, scale) };
-        let radices = match (stores_lines && !is_real) || own_scale != 1.0 {
-            true => storing_radices::<V>(points),
-            false => radices::<V>(points),
+        let small = match !is_real || own_scale != 1.0 {
+            true => radices.with_last_stage(points),
+            false => radices.of(points),
         };
         let direct = || {
-            radices_with_large_prime::<V>(points)
-                .filter(|_| !Convolution::<V>::beats_direct_dft(points))
+            radices
+                .with_large_prime(points)
+                .filter(|_| !Convolution::<V>::beats_direct_dft(points, radices))
         };
-        let algorithm = match radices.or_else(direct) {
-            Some(radices) => {
-                Algorithm::RadixStages(RadixStages::new(radices, direction, own_scale))
-            }
-            None => Algorithm::Convolution(Convolution::new(points, direction, own_scale)),
+        let algorithm = match small.or_else(direct) {
+            Some(chosen) => Algorithm::RadixStages(RadixStages::new(chosen, direction, own_scale)),
+            None => Algorithm::Convolution(Convolution::new(points, direction, own_scale, radices)),
         };
 
         let (inputs, outputs, bytes) = algorithm.layout();

@@ -46,11 +46,13 @@ use crate::{KernelOptions, Simd};
 /// Larger work buffers would not stay in a core's own caches.
 const MOST_WORK_BYTES: usize = 640 << 10;
 
-/// The time that a point takes in a vector of 32 bytes: for the arithmetic, and on each side for
-/// each way to reach the lines. Copying singly is for each line, and the others for all.
+/// The time that the arithmetic takes for one point of a vector of lines, in arbitrary units.
 const ARITHMETIC: usize = 16;
+/// The time to load or store that point, if the lines lie side by side.
 const SIDE_BY_SIDE: usize = 1;
+/// The same for lines that are transposed.
 const TRANSPOSED: usize = 4;
+/// The time to copy the point of a single line.
 const SINGLY: usize = 2;
 
 type Planned = Option<(PanelAxes, Box<dyn LineTransform>)>;
@@ -88,9 +90,8 @@ fn plan<V: Vector>(spec: &LineSpec, options: KernelOptions) -> Planned {
         && 2 * spec.lines() > lanes::<V>();
     let axes = is_suited.then(|| arrange::<V>(spec).0)?;
     let fields = axes.fields.map_or(1, |axis| spec.source.count[axis]);
-    let transform = LaneTransform::<V>::new(spec, fields, options.tile_bytes);
-    let fits = transform.least_bytes() <= MOST_WORK_BYTES * if fields > 1 { 4 } else { 1 };
-    fits.then(|| (axes, Box::new(transform) as _))
+    let transform = LaneTransform::<V>::new(spec, fields, options);
+    (transform.bytes <= MOST_WORK_BYTES).then(|| (axes, Box::new(transform) as _))
 }
 
 /// Chooses which lines of a block share a vector. Also returns the time of a point of all lines.

@@ -19,8 +19,8 @@ const MOST_GATHERED_POINTS: usize = 256;
 pub(super) struct PanelRun<'a, V: Vector> {
     transform: &'a LaneTransform<V>,
     panel: &'a Panel<'a>,
-    source: Side<'a>,
-    target: Side<'a>,
+    source: SideAccess<'a>,
+    target: SideAccess<'a>,
     /// Whether to write with non-temporal stores.
     streams: bool,
     /// The vectors that a tile aims at.
@@ -28,7 +28,7 @@ pub(super) struct PanelRun<'a, V: Vector> {
 }
 
 /// How a panel's source is read, or its target written.
-struct Side<'a> {
+struct SideAccess<'a> {
     lines: &'a PanelSide<'a>,
     placement: &'a Placement,
     access: Access,
@@ -91,7 +91,7 @@ impl Access {
     }
 }
 
-impl Side<'_> {
+impl SideAccess<'_> {
     #[inline(always)]
     fn is_side_by_side(&self) -> bool {
         self.access == Access::SideBySide
@@ -100,7 +100,7 @@ impl Side<'_> {
     /// Whether a radix stage can itself reach the lines.
     #[inline(always)]
     fn suits_a_stage<V: Vector>(&self) -> bool {
-        let Side { lines, placement, .. } = self;
+        let SideAccess { lines, placement, .. } = self;
         let is_complex = lines.element_bytes == 2 * size_of::<V::Real>();
         if self.is_side_by_side() {
             return is_complex;
@@ -130,12 +130,12 @@ impl<'a, V: Vector> PanelRun<'a, V> {
                 _ if is_read => Prefetch::NextTile,
                 _ => Prefetch::Nothing,
             };
-            Side { lines, placement, access, prefetch }
+            SideAccess { lines, placement, access, prefetch }
         };
         let source = side(&panel.source, &transform.input, from, true);
         let target = side(&panel.target, &transform.output, to, !streams && !panel.is_in_place());
         let sizes = &transform.tile_vectors;
-        let wanted = |side: &Side| match side.prefetch {
+        let wanted = |side: &SideAccess| match side.prefetch {
             Prefetch::JustAhead => sizes.long_runs,
             _ if side.is_side_by_side() && side.lines.exceeds_cache => {
                 panel.lines.div_ceil(lanes::<V>()).clamp(sizes.in_l1, sizes.short_runs)
@@ -163,7 +163,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
             // SAFETY: the caller lends the scratch.
             unsafe { spare.as_mut_slice().fill(0) };
         }
-        let tables = |side: &Side<'a>, legs, room| {
+        let tables = |side: &SideAccess<'a>, legs, room| {
             let spare = (!side.placement.is_complete).then_some(spare);
             AddressTables::new(side.lines, legs, room, transform.tile_vectors.most, spare)
         };
@@ -173,7 +173,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         ];
 
         let ends_with_row =
-            |side: &Side| side.is_side_by_side() && !side.lines.has_joined_rows(panel.lines);
+            |side: &SideAccess| side.is_side_by_side() && !side.lines.has_joined_rows(panel.lines);
         let rows = if ends_with_row(source) || ends_with_row(target) { 1 } else { panel.rows };
         let (run, lanes) = (panel.lines * rows, lanes::<V>());
         let wants_full_vectors =
@@ -304,7 +304,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         work: &LineGroup,
         prefetcher: &mut Prefetcher,
     ) {
-        let Side { lines, placement, prefetch, .. } = self.target;
+        let SideAccess { lines, placement, prefetch, .. } = self.target;
         // SAFETY: the target has the access that its layout allows, and a stage gets full vectors.
         unsafe {
             match stage {
@@ -331,7 +331,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
     /// `side`. The contract is that of [`Self::run_tile`].
     unsafe fn copy<const LOAD: bool>(
         &self,
-        &Side { lines, placement, access, prefetch }: &Side,
+        &SideAccess { lines, placement, access, prefetch }: &SideAccess,
         tile: &[LineVector],
         work: &LineGroup,
         prefetcher: &mut Prefetcher,

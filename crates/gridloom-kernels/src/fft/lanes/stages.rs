@@ -16,6 +16,7 @@ use super::butterfly::butterfly;
 use super::prime::{MOST_PRIME, PrimeButterfly};
 use super::stage_lines::{Legs, StageLines};
 use super::vector::{Point, Vector, simd_loop};
+use crate::Simd;
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
 
@@ -23,33 +24,46 @@ const MOST_RADIX: usize = 16;
 /// The largest butterfly that about fits in AVX2's registers.
 const SMALL_RADIX: usize = 8;
 
-/// Factors `length` into the fewest and most even radices, unless it has a prime factor above 13.
-/// The largest comes first, where no twiddles take registers.
-pub(super) fn radices<V: Vector>(length: usize) -> Option<Vec<usize>> {
-    // With twiddles, radix 16 spills so many of AVX2's registers that one more stage is cheaper.
-    let later_limit = if size_of::<V>() <= 32 { MOST_RADIX - 1 } else { MOST_RADIX };
-    radices_within(length, MOST_RADIX, later_limit).filter(|radices| !radices.is_empty())
-}
-
 pub(super) fn is_prime(number: usize) -> bool {
     (2..=number.isqrt()).all(|factor| !number.is_multiple_of(factor))
 }
 
-/// The radices of a length with one prime factor above 13, which comes first, unless that is too
-/// large for a direct DFT.
-pub(super) fn radices_with_large_prime<V: Vector>(length: usize) -> Option<Vec<usize>> {
-    let mut factors = (MOST_RADIX + 1..=MOST_PRIME).filter(|&n| length.is_multiple_of(n));
-    let prime = factors.find(|&n| is_prime(n))?;
-    let limit = if size_of::<V>() <= 32 { MOST_RADIX - 1 } else { MOST_RADIX };
-    Some([vec![prime], radices_within(length / prime, limit, limit)?].concat())
+/// Chooses the radices of a length. They depend only on the instruction set, and not on the layout
+/// or the width of a vector, so that those do not change a result's bits.
+#[derive(Clone, Copy)]
+pub(super) struct Radices {
+    /// The largest radix of a stage with twiddles.
+    later_limit: usize,
 }
 
-/// The radices for a transform whose last stage may store the lines. The first stage cannot store
-/// them, so a short line takes a second loop anyway, which may as well do its share of the
-/// arithmetic.
-pub(super) fn storing_radices<V: Vector>(length: usize) -> Option<Vec<usize>> {
-    let small = (length <= MOST_RADIX).then(|| radices_within(length, SMALL_RADIX, SMALL_RADIX));
-    small.flatten().or_else(|| radices::<V>(length))
+impl Radices {
+    pub fn new(simd: Simd) -> Radices {
+        // With twiddles, radix 16 spills so many of 16 registers that one more stage is cheaper.
+        Radices { later_limit: if simd == Simd::Avx512 { MOST_RADIX } else { MOST_RADIX - 1 } }
+    }
+
+    /// The fewest and most even radices, unless `length` has a prime factor above 13. The largest
+    /// comes first, where no twiddles take registers.
+    pub fn of(self, length: usize) -> Option<Vec<usize>> {
+        radices_within(length, MOST_RADIX, self.later_limit).filter(|radices| !radices.is_empty())
+    }
+
+    /// The radices of a length with one prime factor above 13, which comes first, unless that is too
+    /// large for a direct DFT.
+    pub fn with_large_prime(self, length: usize) -> Option<Vec<usize>> {
+        let mut factors = (MOST_RADIX + 1..=MOST_PRIME).filter(|&n| length.is_multiple_of(n));
+        let (prime, limit) = (factors.find(|&n| is_prime(n))?, self.later_limit);
+        Some([vec![prime], radices_within(length / prime, limit, limit)?].concat())
+    }
+
+    /// The radices for a transform whose last stage may store the lines or scale them. The first stage
+    /// can do neither, so a short line takes a second loop anyway, which may as well do its share of
+    /// the arithmetic.
+    pub fn with_last_stage(self, length: usize) -> Option<Vec<usize>> {
+        let small =
+            (length <= MOST_RADIX).then(|| radices_within(length, SMALL_RADIX, SMALL_RADIX));
+        small.flatten().or_else(|| self.of(length))
+    }
 }
 
 /// The best factors of `length`: the first is at most `limit`, and the others at most

@@ -73,7 +73,8 @@ impl Tiling {
 }
 
 /// The lines at the end of each of so many `rows` of `lines` that are better put in vectors across the
-/// rows. Such a vector takes about as long as 1 + `lanes`/4 others, and the lines take one in each row.
+/// rows. Such a vector takes about as long as 1 + `lanes`/4 ordinary ones, and saves one of those in
+/// each of its rows.
 #[inline(always)]
 pub(super) fn tail_lines(lines: usize, rows: usize, lanes: usize) -> usize {
     let rest = lines % lanes;

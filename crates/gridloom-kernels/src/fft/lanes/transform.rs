@@ -8,9 +8,11 @@ use super::access::LineGroup;
 use super::fourier::FourierLanes;
 use super::panel_run::PanelRun;
 use super::stage_lines::AddressTables;
+use super::stages::Radices;
 use super::tile::{LineVector, MOST_VECTORS, Tiling, tail_lines};
 use super::trig::TrigLanes;
 use super::vector::{Point, Vector, lanes};
+use crate::KernelOptions;
 use crate::fft::lines::{LineSpec, LineTransform, Tail};
 use crate::fft::panel::{Panel, PanelSide};
 use crate::fft::prefetcher::{BURST_BYTES, Prefetcher};
@@ -80,11 +82,14 @@ pub(super) struct LaneScratch<'a> {
 impl<V: Vector> LaneTransform<V> {
     /// A transform for panels of up to so many `fields`, whose tiles take about `tile_bytes` where
     /// they need no long runs.
-    pub fn new(spec: &LineSpec, fields: usize, tile_bytes: usize) -> Self {
+    pub fn new(
+        spec: &LineSpec,
+        fields: usize,
+        KernelOptions { simd, tile_bytes }: KernelOptions,
+    ) -> Self {
         let (line, scale, trig) = spec.decompose();
         let is_strided = |side: &PassBuffer| !side.faster_than(spec.along).is_empty();
-        let fourier =
-            FourierLanes::<V>::new(line, scale, trig.is_none() && is_strided(&spec.target));
+        let fourier = FourierLanes::<V>::new(line, scale, Radices::new(simd));
         let sides = [&spec.source, &spec.target];
         let parts = sides.map(|side| side.element_bytes / size_of::<V::Real>());
         let trig = trig.map(|trig| TrigLanes::new(&fourier, trig, parts[0]));
@@ -116,11 +121,6 @@ impl<V: Vector> LaneTransform<V> {
         let tile_vectors = TileVectors { in_l1, short_runs, long_runs, most };
         let is_streamed = spec.target.is_streamed;
         LaneTransform { fourier, trig, input, output, fields, bytes, tile_vectors, is_streamed }
-    }
-
-    /// The bytes of the work buffers for one vector of each field.
-    pub fn least_bytes(&self) -> usize {
-        self.fields * self.bytes
     }
 
     /// The entries of the scratch's table that go to the tile, to the addresses of one side, and to

@@ -17,7 +17,7 @@ use super::ends::Ends;
 use super::four_step::WorkArray;
 use super::line::Line;
 use super::roots::Roots;
-use super::short::{MOST_POINTS, ShortPass, ShortPlanner, Side, is_fast};
+use super::short::{MOST_POINTS, ShortLines, ShortPass, ShortPlanner, is_fast};
 use super::trig::split;
 use super::{Algorithm, BlockMemory};
 use crate::fft::fourier::rounded;
@@ -52,16 +52,16 @@ impl<T: FftNum + Pod> Convolution<T> {
         let work = WorkArray::new([b, a], a * b, Direction::Forward, 1.0)?;
         let [rows, columns] = work.sides();
         // Only the first to touch a block of the work array needs to prefetch it.
-        let cached = |side| Side { exceeds_cache: false, ..side };
-        let from_columns = planner.plan_forward::<T>(b, a, [columns, Side::TILE])?;
+        let cached = |side| ShortLines { exceeds_cache: false, ..side };
+        let from_columns = planner.plan_forward::<T>(b, a, [columns, ShortLines::TILE])?;
         let convolution = Convolution {
             points,
             roots: Roots::new(2 * n, ends.core.direction, 1.0)?,
             factors: Buffer::for_plan(from_columns.blocks() * from_columns.tile_bytes())?,
-            into_rows: planner.plan_forward::<T>(a, b, [Side::TILE, rows])?,
+            into_rows: planner.plan_forward::<T>(a, b, [ShortLines::TILE, rows])?,
             from_columns,
-            into_columns: planner.plan_forward::<T>(b, a, [Side::TILE, cached(columns)])?,
-            from_rows: planner.plan_forward::<T>(a, b, [cached(rows), Side::TILE])?,
+            into_columns: planner.plan_forward::<T>(b, a, [ShortLines::TILE, cached(columns)])?,
+            from_rows: planner.plan_forward::<T>(a, b, [cached(rows), ShortLines::TILE])?,
             ends,
             work,
             simd: planner.kernels.simd.checked(),

@@ -19,7 +19,7 @@ use rustfft::FftNum;
 use super::ends::Ends;
 use super::line::Line;
 use super::roots::Twiddles;
-use super::short::{Block, ShortPass, ShortPlanner, Side};
+use super::short::{Block, ShortLines, ShortPass, ShortPlanner};
 use super::trig::split;
 use super::{Algorithm, BlockMemory};
 use crate::fft::{Fourier, PassSpec, ScratchSize};
@@ -70,9 +70,13 @@ impl<T: FftNum + Pod> WorkArray<T> {
     }
 
     /// The side of a pass along the rows, and that of a pass along the columns.
-    pub fn sides(&self) -> [Side; 2] {
+    pub fn sides(&self) -> [ShortLines; 2] {
         let exceeds_cache = self.bytes() > CACHED_BYTES;
-        [true, false].map(|are_contiguous| Side { are_contiguous, exceeds_cache, ..Side::TILE })
+        [true, false].map(|are_contiguous| ShortLines {
+            are_contiguous,
+            exceeds_cache,
+            ..ShortLines::TILE
+        })
     }
 
     pub fn rows(&self, work: Span, rows: Range<usize>) -> Block {
@@ -139,12 +143,12 @@ impl<T: FftNum + Pod> FourStep<T> {
         };
         let bypasses_tile = [&spec.source, &spec.target].map(is_matrix);
         let [source, target] = [spec.source, spec.target].map(|side| match is_matrix(&side) {
-            true => Side {
+            true => ShortLines {
                 are_contiguous: false,
                 exceeds_cache: side.exceeds_cache,
                 is_streamed: side.is_streamed,
             },
-            false => Side::TILE,
+            false => ShortLines::TILE,
         });
         let [along_rows, along_columns] = work.sides();
         Ok(FourStep {

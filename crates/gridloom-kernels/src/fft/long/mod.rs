@@ -145,7 +145,9 @@ impl LongPass {
         let line_bytes = points * spec.source.element_bytes.min(spec.target.element_bytes);
         let is_short = points < LEAST_POINTS
             || (kind == Kind::Fft && line_bytes <= MOST_FAST_LINE_BYTES && is_fast(points));
-        !is_short && lines > 0 && (lines < MANY_LINES || line_bytes > CACHED_BYTES)
+        !is_short
+            && !spec.source.count.contains(&0)
+            && (lines < MANY_LINES || line_bytes > CACHED_BYTES)
     }
 
     /// Plans a pass that it [`suits`](Self::suits), in the precision of `dtype` and of `planner`,

@@ -17,16 +17,17 @@ pub(super) const MOST_POINTS: usize = RUN_BYTES / size_of::<[f32; 2]>();
 
 /// How the short lines lie in the memory that a [`ShortPass`] reads or writes.
 #[derive(Clone, Copy)]
-pub(super) struct Side {
+pub(super) struct ShortLines {
     /// Whether each line is contiguous. Otherwise the lines lie side by side.
     pub are_contiguous: bool,
     pub exceeds_cache: bool,
     pub is_streamed: bool,
 }
 
-impl Side {
+impl ShortLines {
     /// A thread's tile, in which the lines of one block lie side by side.
-    pub const TILE: Side = Side { are_contiguous: false, exceeds_cache: false, is_streamed: false };
+    pub const TILE: ShortLines =
+        ShortLines { are_contiguous: false, exceeds_cache: false, is_streamed: false };
 }
 
 /// The lines of one block. Strides count elements.
@@ -57,7 +58,12 @@ pub(super) struct ShortPlanner<'a> {
 
 impl ShortPlanner<'_> {
     /// Plans the unscaled transforms of so many `lines` of reals of type `T`.
-    pub fn plan<T>(&mut self, line: Fourier, lines: usize, sides: [Side; 2]) -> Result<ShortPass> {
+    pub fn plan<T>(
+        &mut self,
+        line: Fourier,
+        lines: usize,
+        sides: [ShortLines; 2],
+    ) -> Result<ShortPass> {
         let Fourier { length, is_real, direction } = line;
         let axis = Axis { kind: Kind::Fft, points: length, unpadded: length, is_halved: is_real };
         let complex_bytes = 2 * size_of::<T>();
@@ -91,7 +97,7 @@ impl ShortPlanner<'_> {
         &mut self,
         length: usize,
         lines: usize,
-        sides: [Side; 2],
+        sides: [ShortLines; 2],
     ) -> Result<ShortPass> {
         let line = Fourier { length, is_real: false, direction: Direction::Forward };
         self.plan::<T>(line, lines, sides)

@@ -33,6 +33,11 @@ impl BoxKernel {
         Ok(BoxKernel { copies, tasks })
     }
 
+    /// The bytes of the lists.
+    pub fn bytes(&self) -> usize {
+        self.copies.iter().map(|(list, _)| list.bytes()).sum()
+    }
+
     /// # Safety
     /// As for [`Kernels::run`](crate::backend::Kernels::run).
     pub unsafe fn run(

@@ -282,7 +282,12 @@ impl Kernels for HostKernels {
 
     fn bytes(&self) -> usize {
         let scratches = self.scratches.iter().map(|scratch| scratch.lock().bytes());
-        let scratches = scratches.chain(self.long_kernels().map(LongKernel::bytes));
+        let own = self.passes.iter().map(|pass| match &pass.kernel {
+            Kernel::Long(kernel) => kernel.bytes(),
+            Kernel::Boxes(kernel) => kernel.bytes(),
+            _ => 0,
+        });
+        let scratches = scratches.chain(own);
         scratches.chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
     }
 

@@ -220,20 +220,23 @@ fn group_axes(
     let share = widest.largest_bytes(split) / (problem.threads * blocks_per_thread);
     let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
-    let fits = |group: &Dims| {
-        let across = contiguous.filter(|axis| !group.contains(axis));
-        let lanes = across.map_or(1, |axis| count[axis].min(LEAST_BLOCK_WIDTH));
-        let points = group.iter().map(|&axis| count[axis]).product::<usize>() * lanes;
-        // A block of short runs pays only if it stays in a core's own caches.
-        points * widest.element_bytes <= across.map_or(budget, |_| budget.min(CACHED_BYTES / 2))
-    };
-
-    let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
     // Without an exchange, the first pass already writes the output's order.
     let output =
         problem.output.as_ref().filter(|(output, _)| output.has_the_boxes_of(split, &widest.shape));
     let written =
         output.and_then(|(_, order)| order.iter().copied().rfind(|&axis| count[axis] > 1));
+    let fits = |group: &Dims| {
+        let ends = [contiguous, written.filter(|_| written != contiguous)];
+        let across = ends.into_iter().flatten().filter(|axis| !group.contains(axis));
+        let lanes: usize = across.map(|axis| count[axis].min(LEAST_BLOCK_WIDTH)).product();
+        let points = group.iter().map(|&axis| count[axis]).product::<usize>() * lanes;
+        // A block of short runs pays only if it stays in a core's own caches.
+        let has_short_runs = contiguous.is_some_and(|axis| !group.contains(&axis));
+        points * widest.element_bytes
+            <= if has_short_runs { budget.min(CACHED_BYTES / 2) } else { budget }
+    };
+
+    let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
     sorted
         .sort_by_key(|&axis| [problem.real_axis(), contiguous, written].map(|it| it != Some(axis)));
     let mut groups: Vec<Dims> = Vec::new();
