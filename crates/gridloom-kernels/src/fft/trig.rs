@@ -1,8 +1,8 @@
 //! Cosine and sine transforms as a Fourier transform between two sparse matrices. Every backend and
 //! engine runs the same tables, so each kind is O(n log n) wherever the Fourier transform is.
 //!
-//! Types II to IV use Makhoul's reordering: the even points, then the odd ones backwards. Type I
-//! extends the line to its period. Each real line is transformed alone, so that neither its
+//! Types II and III, and IV of odd length, use Makhoul's reordering: the even points, then the odd ones
+//! backwards. Type I extends the line to its period. Each real line is transformed alone, so that neither its
 //! rounding errors nor a NaN reach another.
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
@@ -75,6 +75,7 @@ impl Trig<f64> {
             Kind::Dst1 => (dst1(n), &[], &[]),
             Kind::Dct2 | Kind::Dst2 => (dct2(n), &[], &[0]),
             Kind::Dct3 | Kind::Dst3 => (dct3(n), &[0], &[]),
+            Kind::Dct4 | Kind::Dst4 if n > 2 && n.is_multiple_of(2) => (even_dct4(n), &[], &[]),
             Kind::Dct4 | Kind::Dst4 => (dct4(n), &[], &[]),
             _ => unreachable!("{kind} is no cosine or sine transform"),
         };
@@ -184,6 +185,26 @@ fn dct3(n: usize) -> Trig<f64> {
         before: (0..=n / 2).flat_map(parts).collect(),
         core: real(n, Direction::Backward),
         after: (0..n).map(|j| single(place(j), 1.0)).collect(),
+    }
+}
+
+/// Each even point and the odd one at its mirror position make one complex point, and so do the modes.
+fn even_dct4(n: usize) -> Trig<f64> {
+    let parts = |j: usize| {
+        let Complex64 { re, im } = root_of_unity(4 * j + 1, 8 * n, Direction::Forward);
+        [[re, -im], [im, re]].map(|[a, b]| sum([(2 * j, a), (n - 1 - 2 * j, b)]))
+    };
+    let mode = |k: usize| {
+        let (index, turn) = match k % 2 {
+            0 => (k / 2, Complex64::ONE),
+            _ => ((n - 1 - k) / 2, Complex64::I),
+        };
+        real_part(index, 2.0 * turn * root_of_unity(index, 2 * n, Direction::Forward))
+    };
+    Trig {
+        before: (0..n / 2).flat_map(parts).collect(),
+        core: Fourier { length: n / 2, is_real: false, direction: Direction::Forward },
+        after: (0..n).map(mode).collect(),
     }
 }
 

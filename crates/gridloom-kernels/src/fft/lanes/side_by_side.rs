@@ -12,7 +12,7 @@ use gridloom_base::memory::CACHE_LINE;
 use super::access::LineGroup;
 use super::tile::{LineVector, MOST_TILE_VECTORS};
 use super::vector::{Point, Vector, lanes, simd_loop};
-use crate::fft::panel::PanelSide;
+use crate::fft::panel::{LineSegment, PanelSide};
 use crate::fft::prefetcher::Prefetcher;
 use crate::simd::{prefetch_near, prefetch_to_write};
 
@@ -56,39 +56,48 @@ pub(super) unsafe fn copy<V: Vector, const LOAD: bool>(
         // lines, and the offsets lie in its work buffer.
         unsafe {
             simd_loop!(V, prefetcher => {
-                for chunk in 0..segment.points.div_ceil(COPIED_POINTS) {
-                    let offsets = &offsets[chunk * COPIED_POINTS * parts..];
-                    let offsets = &offsets[..offsets.len().min(COPIED_POINTS * parts)];
-                    let start = |vector: &LineVector, chunk: usize| {
-                        segment.address(vector.origin, vector.field) + chunk * COPIED_POINTS * stride
-                    };
-                    for (index, vector) in tile.iter().enumerate() {
+                let (starts, chunk_bytes) = (&starts(segment, tile)[..tile.len()], COPIED_POINTS * stride);
+                let (mut rest, mut skipped) = (offsets, 0);
+                while !rest.is_empty() {
+                    let offsets;
+                    (offsets, rest) = rest.split_at(rest.len().min(COPIED_POINTS * parts));
+                    for (index, (start, vector)) in starts.iter().zip(tile).enumerate() {
                         prefetcher.issue(COPIED_POINTS);
                         if looks_ahead && index & (per_cache_line - 1) == 0 {
-                            let later = match index + lead {
-                                later if later < tile.len() => start(&tile[later], chunk),
-                                later => start(&tile[later - tile.len()], chunk + 1),
+                            let later = match starts.get(index + lead) {
+                                Some(later) => later + skipped,
+                                None => starts[index + lead - tile.len()] + skipped + chunk_bytes,
                             };
                             for point in 0..COPIED_POINTS {
                                 prefetch_point::<V, LOAD>((later + point * stride) as *const u8);
                             }
                         }
-                        let run = Run {
-                            start: start(vector, chunk),
-                            stride,
-                            bytes: vector.lines * element_bytes,
-                            offsets,
-                            work: work.buffer(index),
-                        };
-                        match vector.lines == lanes::<V>() {
-                            true => run.copy::<V, LOAD, true>(parts),
-                            false => run.copy::<V, LOAD, false>(parts),
+                        let (start, work) = (start + skipped, work.buffer(index));
+                        let run = Run { start, stride, bytes: vector.lines * element_bytes, offsets, work };
+                        // With a constant number of points, the compiler unrolls the loop.
+                        match (vector.lines == lanes::<V>(), parts, offsets.len()) {
+                            (true, 1, COPIED_POINTS) => {
+                                Run { offsets: &offsets[..COPIED_POINTS], ..run }.copy::<V, LOAD, true>(1)
+                            }
+                            (true, ..) => run.copy::<V, LOAD, true>(parts),
+                            (false, ..) => run.copy::<V, LOAD, false>(parts),
                         }
                     }
+                    skipped += chunk_bytes;
                 }
             })
         }
     }
+}
+
+/// The address at which `segment` begins in each vector of a tile.
+#[inline(always)]
+fn starts(segment: &LineSegment, tile: &[LineVector]) -> [usize; MOST_TILE_VECTORS] {
+    let mut starts = [0; MOST_TILE_VECTORS];
+    for (start, vector) in starts.iter_mut().zip(tile) {
+        *start = segment.address(vector.origin, vector.field);
+    }
+    starts
 }
 
 /// Copies a tile of full vectors out of the work buffers with non-temporal stores, one point of all
@@ -110,14 +119,11 @@ pub(super) unsafe fn stream<V: Vector>(
         // lines, and the offsets lie in its work buffer.
         unsafe {
             simd_loop!(V, prefetcher => {
-                let (segment, &LineGroup { start, stride, .. }) = (*segment, work);
-                let mut starts = [0; MOST_TILE_VECTORS];
-                for (start, vector) in starts.iter_mut().zip(tile) {
-                    *start = segment.address(vector.origin, vector.field);
-                }
+                let (starts, &LineGroup { start, stride, .. }) = (starts(segment, tile), work);
+                let point_stride = segment.point_stride;
                 for (point, offsets) in offsets.chunks(parts).enumerate() {
                     prefetcher.issue(tile.len());
-                    let (mut buffer, skipped) = (start, point * segment.point_stride);
+                    let (mut buffer, skipped) = (start, point * point_stride);
                     for start in &starts[..tile.len()] {
                         let (to, real) = ((start + skipped) as *mut V, |offset: u32| *buffer.add(offset as usize).cast::<V>());
                         if let [re, im] = *offsets {

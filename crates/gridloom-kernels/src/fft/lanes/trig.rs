@@ -105,17 +105,22 @@ impl<V: Vector> Matrix<V> {
         let (rows, has_second_terms) = (&self.rows[..], self.has_second_terms);
         // SAFETY: the processor has `V`, and the caller lends a vector at each offset.
         unsafe {
-            simd_loop!(V, prefetcher, vector < group.vectors => {
-                let [from, to] = skipped.map(|bytes| group.buffer(vector).add(bytes).cast::<V>());
-                for (row, &(Sum { indices: [first, second], weights }, result)) in rows.iter().enumerate() {
-                    if row % 16 == 0 {
-                        prefetcher.issue(8);
+            simd_loop!(V, prefetcher => {
+                let &LineGroup { start, stride, vectors } = group;
+                let [from, to] = skipped.map(|bytes| start.add(bytes).cast::<V>());
+                for (sum, result) in rows {
+                    prefetcher.issue(vectors.div_ceil(2));
+                    let [first, second] = sum.indices.map(|offset| from.byte_add(offset as usize));
+                    let (a, b) = (V::splat(sum.weights[0]), V::splat(sum.weights[1]));
+                    let (result, mut at) = (to.byte_add(*result as usize), 0);
+                    while at < vectors * stride {
+                        let mut value = *first.byte_add(at) * a;
+                        if has_second_terms {
+                            value = (*second.byte_add(at)).mul_add(b, value);
+                        }
+                        *result.byte_add(at) = value;
+                        at += stride;
                     }
-                    let mut value = *from.byte_add(first as usize) * V::splat(weights[0]);
-                    if has_second_terms {
-                        value = (*from.byte_add(second as usize)).mul_add(V::splat(weights[1]), value);
-                    }
-                    *to.byte_add(result as usize) = value;
                 }
             })
         }
