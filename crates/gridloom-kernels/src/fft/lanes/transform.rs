@@ -25,6 +25,9 @@ const LONG_RUN_BYTES: usize = 2 << 10;
 const SHORT_RUN_BYTES: usize = 512;
 /// Such a tile's work buffers take at most this, so that they stay in a core's own caches.
 const MOST_TILE_BYTES: usize = 560 << 10;
+/// They may take this to reach the short runs, since even shorter ones cost more than leaving those
+/// caches does.
+const MOST_SHORT_RUN_TILE_BYTES: usize = 2200 << 10;
 /// The rows that are transformed before their [tails](LineTransform::tail) take about this.
 const TAIL_BYTES: usize = 128 << 10;
 
@@ -114,9 +117,12 @@ impl<V: Vector> LaneTransform<V> {
         let useful = (spec.lines().div_ceil(lanes::<V>() / 2)).min(MOST_VECTORS);
         let in_l1 = (tile_bytes / bytes).clamp(1, useful);
         let needs_runs = sides.iter().any(|side| side.exceeds_cache && is_strided(side));
-        let limit = if needs_runs { (MOST_TILE_BYTES / bytes).clamp(in_l1, useful) } else { in_l1 };
-        let [short_runs, long_runs] = [SHORT_RUN_BYTES, LONG_RUN_BYTES]
-            .map(|run_bytes| (run_bytes / size_of::<Point<V>>()).clamp(in_l1, limit));
+        let vectors = |run_bytes: usize, most_bytes: usize| {
+            let wanted = if needs_runs { run_bytes / size_of::<Point<V>>() } else { 0 };
+            wanted.min(most_bytes / bytes).clamp(in_l1, useful)
+        };
+        let short_runs = vectors(SHORT_RUN_BYTES, MOST_SHORT_RUN_TILE_BYTES);
+        let long_runs = vectors(LONG_RUN_BYTES, MOST_TILE_BYTES).max(short_runs);
         let most = Tiling::most_vectors(long_runs, fields);
         let tile_vectors = TileVectors { in_l1, short_runs, long_runs, most };
         let is_streamed = spec.target.is_streamed;
