@@ -20,7 +20,14 @@ import gridloom as gl
 Case = tuple[tuple[int, ...], str, str, tuple[int, ...], tuple[int, ...]]
 SHAPES = {
     "odd lengths": [(120, 100, 75), (99, 105, 81), (1001, 1001), (97, 101, 103)],
-    "short lines": [(250_000, 2), (170_000, 3), (100_000, 5), (2, 250_000), (300, 300, 7), (6,) * 7],
+    "short lines": [
+        (250_000, 2),
+        (170_000, 3),
+        (100_000, 5),
+        (2, 250_000),
+        (300, 300, 7),
+        (6,) * 7,
+    ],
     "long lines": [(16, 60_000), (60_000, 16), (8192, 128), (100, 10_007), (3, 3, 1 << 17)],
 }
 DTYPES = ["float64", "complex128", "float32", "complex64"]
@@ -34,7 +41,7 @@ def groups() -> Iterator[tuple[str, list[Case]]]:
         yield name, [(shape, dtype, "fft", order, order) for (shape, order), dtype in pairs]
     orders = list(itertools.permutations(range(3)))
     triples = itertools.product(DTYPES[:2], orders, orders)
-    yield "pairs of orders", [(CUBE, dtype, "fft", *pair) for dtype, *pair in triples]
+    yield "pairs of orders", [(CUBE, dtype, "fft", a, b) for dtype, a, b in triples]
     kinds = [f"{name}{number}" for name in ("dct", "dst") for number in range(1, 5)]
     cosines = itertools.product(DTYPES[::2], kinds)
     yield "kinds", [(CUBE, dtype, kind, orders[0], orders[0]) for dtype, kind in cosines]
