@@ -128,6 +128,10 @@ pub fn stale_and_damaged_files_are_reported(comm: &Communicator) {
             ("/effort", json!(3), "is damaged"),
         ];
         for (field, value, warning) in edits {
+            // One rank needs no saved mode, however many stages a release cuts its work into.
+            if field == "/exchanges" && comm.size() == 1 {
+                continue;
+            }
             on_disk(&|| {
                 let mut file = read(path);
                 let entry = file["entries"].as_array_mut().unwrap().last_mut().unwrap();
