@@ -15,7 +15,7 @@ use super::trig::Trig;
 use crate::pass_buffer::PassBuffer;
 
 /// A one-dimensional transform with its element types erased, so that nothing above it is generic.
-/// It takes lines in any layout.
+/// The transform takes lines in any layout.
 pub(super) trait LineTransform: Send + Sync {
     fn scratch_size(&self) -> ScratchSize;
 

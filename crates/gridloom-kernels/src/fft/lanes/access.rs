@@ -5,7 +5,7 @@ use super::vector::Point;
 /// The work buffers of several vectors of lines that go through each loop together. A single vector
 /// of short lines would not pay for the set-up of a loop.
 ///
-/// It is passed by reference, since copying what has just been written stalls a processor until all
+/// A group is passed by reference, since copying a value just written stalls a processor until all
 /// its earlier stores are done.
 pub(super) struct LineGroup {
     pub start: *mut u8,

@@ -200,7 +200,7 @@ impl Squares<'_> {
     /// Transposes the work buffer into `steps` half vectors of each line.
     ///
     /// # Safety
-    /// Those bytes are writable, and their reals have offsets.
+    /// The half vectors are writable, and their reals have offsets.
     #[inline(always)]
     unsafe fn store<V: Vector>(&self, steps: usize) {
         let half = lanes::<V>() / 2;

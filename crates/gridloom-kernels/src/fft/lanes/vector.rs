@@ -88,7 +88,7 @@ pub(super) use unrolled;
 /// masked stores are very slow on AMD's processors.
 ///
 /// # Safety
-/// Those bytes are valid on both sides, which do not overlap.
+/// Both pointers are valid for `bytes`, and the two ranges do not overlap.
 #[inline(always)]
 pub(super) unsafe fn copy_short(from: *const u8, to: *mut u8, bytes: usize) {
     for size in [32, 16, 8, 4] {
