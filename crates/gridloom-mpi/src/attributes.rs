@@ -25,9 +25,7 @@ impl Runtime {
         comm: usize,
         create: impl FnOnce() -> std::result::Result<T, E>,
     ) -> std::result::Result<Arc<T>, E> {
-        if comm == 0 || comm == self.library.constants().comm_null {
-            return Err(Error("the communicator is null".into()).into());
-        }
+        self.refuse_null(comm)?;
         let key = KEY.get_or_init(|| self.new_key()).clone()?;
         let handle = self.library.handle(comm);
         let (mut value, mut found) = (null_mut(), 0);

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
-use crate::abi::Handle;
+use crate::abi::{Abi, Handle};
 use crate::functions::{Functions, ReturnCode};
 use crate::{Error, Library, Result, fork, job};
 
@@ -69,7 +69,7 @@ impl Runtime {
     /// The number of ranks in `MPI_COMM_WORLD`.
     pub fn world_size(&self) -> Result<usize> {
         // SAFETY: the world communicator is valid.
-        Ok(self.get(|mpi, size| unsafe { mpi.MPI_Comm_size(self.world_handle(), size) })? as usize)
+        Ok(unsafe { self.rank_and_size(self.world()) }?.1)
     }
 
     /// Whether `start` initialized MPI, so that finalizing it falls to gridloom.
@@ -89,6 +89,33 @@ impl Runtime {
 
     pub(crate) fn world_handle(&self) -> Handle {
         self.library.handle(self.world())
+    }
+
+    /// The handle of a communicator that C has passed by value, which must not be the null one. An `int`
+    /// leaves the upper bits of its register undefined.
+    pub fn comm_from_c(&self, word: usize) -> Result<usize> {
+        let handle = if self.library.abi() == Abi::Mpich { word as u32 as usize } else { word };
+        self.refuse_null(handle).map(|()| handle)
+    }
+
+    pub(crate) fn refuse_null(&self, comm: usize) -> Result<()> {
+        if comm == 0 || comm == self.library.constants().comm_null {
+            return Err(Error("the communicator is null".into()));
+        }
+        Ok(())
+    }
+
+    /// This process's number in `comm`, and the number of its ranks.
+    ///
+    /// # Safety
+    /// `comm` is a live communicator of this MPI.
+    pub unsafe fn rank_and_size(&self, comm: usize) -> Result<(usize, usize)> {
+        let handle = self.library.handle(comm);
+        // SAFETY: the communicator is live.
+        unsafe {
+            let rank = self.get(|mpi, rank| mpi.MPI_Comm_rank(handle, rank))?;
+            Ok((rank as usize, self.get(|mpi, size| mpi.MPI_Comm_size(handle, size))? as usize))
+        }
     }
 
     /// The C handle of a communicator that Fortran knows as `handle`.

@@ -34,7 +34,7 @@ pub(crate) use collectives::{
     AllToAll, Blocks, MinMax, RankItems, Routable, Stage, Strided, Style,
 };
 pub(crate) use lifecycle::finalize_before_cuda;
-pub use lifecycle::{exit_in_failure, omitted_communicator, threads_with_delays};
+pub use lifecycle::{MpiComm, exit_in_failure, omitted_communicator, threads_with_delays};
 use messages::DeferredFree;
 pub(crate) use messages::{CollectiveFree, OwnedTransfers, Transfers, Window};
 use network::{Network, mpi};
@@ -135,6 +135,12 @@ impl Communicator {
     /// The number of ranks.
     pub fn size(&self) -> usize {
         self.0.endpoint.size
+    }
+
+    /// Whether this is rank 0 of the job's first process, whatever its number in this communicator.
+    pub(crate) fn is_first_of_job(&self) -> bool {
+        let launched = || gridloom_mpi::Launcher::detect().and_then(|launcher| launcher.rank);
+        self.0.endpoint.world_rank == 0 && (self.network().is_mpi() || launched().unwrap_or(0) == 0)
     }
 
     fn network(&self) -> &Network {
@@ -241,6 +247,6 @@ impl fmt::Debug for Communicator {
 }
 
 /// Writes to the standard error at once, so that the lines of several ranks do not mix.
-fn print_line(text: &str) {
+pub(crate) fn print_line(text: &str) {
     let _ = io::stderr().write_all(format!("gridloom: {text}\n").as_bytes());
 }

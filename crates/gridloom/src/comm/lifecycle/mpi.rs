@@ -76,32 +76,36 @@ impl Communicator {
     /// # Safety
     /// `handle` is a live communicator of `runtime`.
     unsafe fn wrap(runtime: &'static Runtime, handle: usize) -> Result<Communicator> {
-        let create = || -> Result<CommState> {
-            if handle == runtime.world() {
-                runtime.check_launcher()?;
-            }
-            // SAFETY: `handle` is live throughout this call, which the barrier does not outlast.
-            let mut barrier = unsafe { FirstUseBarrier::begin(runtime, handle) }?;
-            first_use::await_all_ranks(&mut barrier)?;
-            let comm = barrier.duplicate_comm()?;
-            let (rank, size) = (comm.rank(), comm.size());
-            let node = Node::discover(rank, |mine| Ok(comm.gather_on_node(mine)?))?;
-            let (mut id, world_rank) = (RandomState::new().hash_one(rank), comm.world_rank()?);
-            comm.broadcast(bytemuck::bytes_of_mut(&mut id))?;
-            let network = Network::Mpi(MpiRank::new(comm));
-            let endpoint =
-                Endpoint { network, rank, size, id, world_rank, state: Mutex::default() };
-            // MPI has few context ids, so each new communicator helps to free the dropped ones.
-            Process::of_mpi().free_closed();
-            Ok(CommState::new(endpoint, Process::of_mpi().clone(), node))
-        };
         // SAFETY: `handle` is a live communicator of `runtime`.
-        unsafe { runtime.cached(handle, create) }.map(Communicator)
+        unsafe { runtime.cached(handle, || duplicate(runtime, handle)) }.map(Communicator)
     }
 }
 
+/// Makes gridloom's own communicator of the ranks of `handle`. Collective.
+///
+/// # Safety
+/// `handle` is a live communicator of `runtime`, and not the null one.
+pub(super) unsafe fn duplicate(runtime: &'static Runtime, handle: usize) -> Result<CommState> {
+    if handle == runtime.world() {
+        runtime.check_launcher()?;
+    }
+    // SAFETY: `handle` is live throughout this call, which the barrier does not outlast.
+    let mut barrier = unsafe { FirstUseBarrier::begin(runtime, handle) }?;
+    first_use::await_all_ranks(&mut barrier)?;
+    let comm = barrier.duplicate_comm()?;
+    let (rank, size) = (comm.rank(), comm.size());
+    let node = Node::discover(rank, |mine| Ok(comm.gather_on_node(mine)?))?;
+    let (mut id, world_rank) = (RandomState::new().hash_one(rank), comm.world_rank()?);
+    comm.broadcast(bytemuck::bytes_of_mut(&mut id))?;
+    let network = Network::Mpi(MpiRank::new(comm));
+    let endpoint = Endpoint { network, rank, size, id, world_rank, state: Mutex::default() };
+    // MPI has few context ids, so each new communicator helps to free the dropped ones.
+    Process::of_mpi().free_closed();
+    Ok(CommState::new(endpoint, Process::of_mpi().clone(), node))
+}
+
 /// The MPI that the program has initialized itself.
-fn callers_runtime() -> Result<&'static Runtime> {
+pub(super) fn callers_runtime() -> Result<&'static Runtime> {
     let library = Library::already_loaded().filter(|library| library.was_initialized());
     require!(
         library.is_some(),
