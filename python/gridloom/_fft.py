@@ -28,6 +28,7 @@ class FftOptions(Options, total=False):
     batch: int | None
     padded: Shape | None
     pad_rows: bool | None
+    overwrite_padding: bool | None
     compression: Compression
 
 
@@ -57,6 +58,8 @@ class FFT(TwoWay):
         The field has this larger shape, for dealiasing.
     pad_rows
         If true, a real field's rows are stored with the length of its spectrum's rows.
+    overwrite_padding
+        If true, `backward` may overwrite a real field's ghosts and padding, to save workspace.
     compression
         Messages are compressed by "lossless", ("rate", bits), ("precision", bits) or
         ("accuracy", tolerance).

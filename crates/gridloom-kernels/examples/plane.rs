@@ -35,12 +35,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let options = KernelOptions { simd: simd.parse()?, tile_bytes: 32 << 10 };
     let pass = TransformPass::new(&spec, planner, options, 1)?;
     let scratch = &mut Scratch::new(pass.scratch_size(), 1)?;
+    let block = Buffer::private(pass.buffer_bytes())?;
     let memory = Buffer::private(plane.volume() * element_bytes)?;
     let patch = Patch::new(plane, dense_strides(&count, &order));
     let array = &Storage::Array(&patch, memory.span());
     for _ in 0..runs {
-        // SAFETY: the buffer is live and unshared, and holds each line in one place.
-        unsafe { pass.run_block(plane, array, array, scratch) };
+        // SAFETY: both buffers are live and unshared, and the array holds each line in one place.
+        unsafe { pass.run_block(plane, array, array, block.span(), scratch) };
     }
     Ok(())
 }

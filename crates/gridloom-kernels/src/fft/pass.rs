@@ -4,7 +4,7 @@
 //! sweep per axis, and keeps it in its own block buffer between the sweeps.
 
 use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, Tiles, filled, grow};
-use gridloom_base::memory::CACHE_LINE;
+use gridloom_base::memory::{CACHE_LINE, Span};
 use gridloom_base::{Direction, Result};
 
 use super::axis::Axis;
@@ -211,15 +211,20 @@ impl TransformPass {
         self.threads
     }
 
-    fn buffer_bytes(&self) -> usize {
-        if let Between::Buffer(_, bytes) = self.between { bytes } else { 0 }
+    /// The size of the block buffer that each thread needs, in whole cache lines.
+    #[inline]
+    pub fn buffer_bytes(&self) -> usize {
+        if let Between::Buffer(_, bytes) = self.between {
+            bytes.next_multiple_of(CACHE_LINE)
+        } else {
+            0
+        }
     }
 
     /// The size of the scratch that each thread needs.
     pub fn scratch_size(&self) -> ScratchSize {
         let sizes = self.sweeps.iter().map(Sweep::scratch_size);
-        let sweeps = sizes.fold(ScratchSize::default(), ScratchSize::max);
-        ScratchSize { bytes: self.buffer_bytes() + sweeps.bytes, ..sweeps }
+        sizes.fold(ScratchSize::default(), ScratchSize::max)
     }
 
     /// The blocks of `region`, a part of the target that is whole along the transformed axes.
@@ -233,7 +238,8 @@ impl TransformPass {
     ///
     /// # Safety
     /// The memories are live and aligned for their elements. Nobody else writes the source or uses
-    /// this block of the target. Source and target are related in one of these ways:
+    /// this block of the target or `buffer`, which has [`buffer_bytes`](Self::buffer_bytes) from the
+    /// start of a cache line. Source and target are related in one of these ways:
     ///
     /// - They do not overlap, and the pass is not [in place](PassSpec::is_in_place).
     /// - They hold each line at the same address, and no axis is padded. In place, the source is
@@ -245,10 +251,10 @@ impl TransformPass {
         mut block: Region,
         source: &Storage,
         target: &Storage,
+        buffer: Span,
         scratch: &mut Scratch,
     ) {
-        let mut work = scratch.memory.span();
-        let buffer = work.take(self.buffer_bytes());
+        let work = scratch.memory.span();
         let patch;
         let between = match self.between {
             Between::Buffer(strides, _) => {
@@ -262,8 +268,8 @@ impl TransformPass {
         for (index, sweep) in self.sweeps.iter().enumerate() {
             let from = if index == 0 { source } else { between };
             let to = if index + 1 == self.sweeps.len() { target } else { between };
-            // SAFETY: the caller lends the block in the source and the target. The block buffer and
-            // `work` are separate parts of the scratch, which is borrowed exclusively.
+            // SAFETY: the caller lends the block in the source and the target, and the block buffer.
+            // `work` lies in the scratch, which is borrowed exclusively.
             unsafe { sweep.run(&block, from, to, work, &mut scratch.tables) };
             block.count[sweep.axis()] = sweep.points()[1];
         }

@@ -8,7 +8,7 @@ use super::panel::LineSegment;
 /// The size of the [`Scratch`] that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ScratchSize {
-    /// The bytes of the block buffer and of a transform's work buffers.
+    /// The bytes of a transform's work buffers.
     pub(super) bytes: usize,
     /// The entries in a transform's tables of addresses.
     pub(super) addresses: usize,
@@ -26,7 +26,7 @@ impl ScratchSize {
 
 /// The memory in which one thread runs the blocks of any of a plan's passes.
 pub struct Scratch {
-    /// The block buffer, followed by a transform's work buffers.
+    /// A transform's work buffers.
     pub(super) memory: Buffer,
     pub(super) tables: SweepTables,
 }

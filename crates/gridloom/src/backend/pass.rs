@@ -96,6 +96,8 @@ pub(crate) struct Operand {
     pub in_reals: Option<[Patch; 2]>,
     /// Whether it lies in messages, which other cores have written or will read.
     pub is_in_messages: bool,
+    /// Whether the pieces of those messages are read as soon as they are written, from the caches.
+    pub is_in_rings: bool,
 }
 
 impl Operand {
@@ -107,6 +109,7 @@ impl Operand {
             bands: ArrayVec::new(),
             in_reals: None,
             is_in_messages: false,
+            is_in_rings: false,
         }
     }
 

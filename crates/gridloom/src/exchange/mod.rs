@@ -35,5 +35,6 @@ pub(crate) use methods::method_info;
 pub(crate) use mode::Mode;
 pub(crate) use spec::ExchangeSpec;
 pub(crate) use staging::Staging;
+pub(crate) use state::Delivery;
 pub(crate) use workspace::INBOX_SLOTS;
 pub use workspace::Workspace;

@@ -4,7 +4,7 @@ use super::messages::{BufferKind, Messages, Placement};
 use super::methods::Buffers;
 use super::mode::Mode;
 use super::space::Space;
-use super::state::{ExchangeState, Flow};
+use super::state::{Delivery, ExchangeState, Flow};
 use crate::comm::Transfers;
 use crate::pattern::{Message, Patch, Pattern};
 use crate::{Compression, Dtype, Result, Schedule, memory};
@@ -18,9 +18,7 @@ pub(crate) struct ExchangeSpec {
     pub element_bytes: usize,
     /// The number of fields packed into each message.
     pub fields: usize,
-    /// The layouts of this rank's source and target, if the exchange only copies. Pieces are then
-    /// unpacked as they arrive. Otherwise they stay in the inbox until the exchange is released.
-    pub arrays: Option<[Patch; 2]>,
+    pub delivery: Delivery,
     pub compression: Option<(Compression, Dtype)>,
     /// Which of the workspace's [`INBOX_SLOTS`](super::INBOX_SLOTS) inboxes receives the pieces.
     pub inbox_slot: usize,
@@ -33,7 +31,7 @@ impl ExchangeSpec {
             pattern,
             element_bytes,
             fields: 1,
-            arrays: None,
+            delivery: Delivery::Kept,
             compression: None,
             inbox_slot: 0,
         }
@@ -73,10 +71,10 @@ impl ExchangeSpec {
         pairwise_group: &[usize],
         buffers: impl Fn(usize) -> Buffers,
     ) -> ExchangeState {
-        let ExchangeSpec { pattern, element_bytes, fields, arrays, inbox_slot, .. } = self;
+        let ExchangeSpec { pattern, element_bytes, fields, delivery, inbox_slot, .. } = self;
         let schedule = mode.effective_schedule();
         let is_fused = schedule == Schedule::Fused;
-        let inbox_allows_ring = is_fused && arrays.is_some();
+        let inbox_allows_ring = is_fused && delivery.is_unpacked();
         let placement = |message: &Message, flow: Flow| {
             let (peer, is_own) = (message.peer, message.peer == rank);
             let buffers = if is_own { Buffers::OWN_MESSAGE } else { buffers(peer) };
@@ -105,7 +103,7 @@ impl ExchangeSpec {
             element_bytes,
             inbox_slot,
             space: Space::Host,
-            arrays,
+            delivery,
             tag: 0,
             rounds: 0,
             offered: 0,

@@ -17,14 +17,37 @@ pub(super) struct ExchangeState {
     pub inbox_slot: usize,
     /// Where the pieces in the workspace lie.
     pub space: Space,
-    /// The layouts of this rank's source and target, if the exchange only copies.
-    pub arrays: Option<[Patch; 2]>,
+    pub delivery: Delivery,
     /// The tag of the exchange's messages. No other exchange has it.
     pub tag: u16,
     /// The number of rounds in a run, which is the same on all ranks.
     pub rounds: usize,
     /// The number of rounds whose pieces the transport may send by now.
     pub offered: usize,
+}
+
+/// What becomes of the pieces that arrive.
+#[derive(Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "an exchange has one")]
+pub(crate) enum Delivery {
+    /// They stay in the inbox until the exchange is released.
+    Kept,
+    /// They are unpacked as they arrive.
+    Unpacked,
+    /// They are unpacked as they arrive, and the exchange only copies between a source and a target
+    /// with these layouts. So a method may use the caller's arrays directly.
+    Copied([Patch; 2]),
+}
+
+impl Delivery {
+    pub fn is_unpacked(&self) -> bool {
+        !matches!(self, Delivery::Kept)
+    }
+
+    /// The layouts of this rank's source and target, if the exchange only copies.
+    pub(super) fn arrays(&self) -> Option<&[Patch; 2]> {
+        if let Delivery::Copied(arrays) = self { Some(arrays) } else { None }
+    }
 }
 
 /// Selects a rank's sends or its receives. As an index, it selects the source or the target.

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::arguments::Run;
 use super::program::Program;
 use super::run::Pace;
+use super::usage::Usage;
 use crate::comm::InFlight;
 use crate::error::require;
 use crate::exchange::Claim;
@@ -18,6 +19,8 @@ pub(super) struct Executor {
     comm: Communicator,
     this: Weak<dyn InFlight>,
     state: Mutex<ExecutorState>,
+    /// Where the time of the caller's calls is added up, if this rank prints a report.
+    usage: Option<Arc<Usage>>,
 }
 
 pub(super) struct ExecutorState {
@@ -46,7 +49,7 @@ enum Phase {
 pub(super) struct StartNumber(u64);
 
 impl Executor {
-    pub fn new(program: Program) -> Arc<Executor> {
+    pub fn new(program: Program, usage: Option<Arc<Usage>>) -> Arc<Executor> {
         let comm = program.comm.clone();
         let state = Mutex::new(ExecutorState {
             program,
@@ -56,20 +59,27 @@ impl Executor {
             claim: None,
             outcome: Ok(()),
         });
-        Arc::new_cyclic(|this: &Weak<Executor>| Executor { comm, this: this.clone(), state })
+        Arc::new_cyclic(|this: &Weak<Executor>| Executor { comm, this: this.clone(), state, usage })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, ExecutorState> {
         self.state.lock()
     }
 
+    /// Counts `call` and the `runs` that it begins for the report at the exit.
+    fn measure<R>(&self, runs: u64, call: impl FnOnce() -> R) -> R {
+        Usage::measure(self.usage.as_deref(), runs, call)
+    }
+
     /// A whole run. Collective.
     pub fn run(&self, run: Run) -> Result<()> {
         let mut state = self.lock();
         state.require_idle()?;
-        // SAFETY: the arrays are borrowed for this call, and a finish ends the run or abandons it.
-        unsafe { state.program.begin(run, false) }?;
-        state.program.advance(Pace::Finish).map(drop)
+        self.measure(1, || {
+            // SAFETY: the arrays are borrowed for this call, and a finish ends the run or abandons it.
+            unsafe { state.program.begin(run, false) }?;
+            state.program.advance(Pace::Finish).map(drop)
+        })
     }
 
     /// Begins a run, and does all that needs no waiting. Collective.
@@ -79,9 +89,11 @@ impl Executor {
     pub unsafe fn start(&self, run: Run) -> Result<StartNumber> {
         let mut state = self.lock();
         state.require_idle()?;
-        // SAFETY: the caller keeps the arrays borrowed for as long as the run lasts.
-        unsafe { state.program.begin(run, true) }?;
-        let is_over = state.program.advance(Pace::Test)?;
+        let is_over = self.measure(1, || {
+            // SAFETY: the caller keeps the arrays borrowed for as long as the run lasts.
+            unsafe { state.program.begin(run, true) }?;
+            state.program.advance(Pace::Test)
+        })?;
         state.phase = if is_over { Phase::Over(Ok(())) } else { Phase::Waiting };
         if !is_over {
             self.comm.add_in_flight(self.this.clone());
@@ -101,7 +113,7 @@ impl Executor {
 
     /// Advances all runs of the process, and returns whether this one waits only for its finish.
     pub fn test(&self, start: StartNumber) -> Result<bool> {
-        self.comm.advance_in_flight();
+        self.measure(0, || self.comm.advance_in_flight());
         let mut state = self.lock();
         if matches!(state.phase, Phase::Waiting) {
             state.program.watch();
@@ -116,7 +128,7 @@ impl Executor {
 
     /// Waits for the run's end. If the start has been finished already, it only repeats the result.
     pub fn finish(&self, start: StartNumber) -> Result<()> {
-        self.end(start, |program| program.advance(Pace::Finish).map(drop))
+        self.end(start, |program| self.measure(0, || program.advance(Pace::Finish).map(drop)))
     }
 
     /// Lets go of the arrays without waiting, which poisons the communicator if that is too early.

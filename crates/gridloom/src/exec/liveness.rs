@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::steps::{PassStep, ProgramSpec, Step, StepBuffer, Steps};
+use super::steps::{NamedExchange, PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::memory::CACHE_LINE;
 
 /// The indices of the steps during which `buffer` is live, unless no step uses it.
@@ -37,7 +37,9 @@ impl ProgramSpec {
         for steps in self.steps.iter() {
             let (mut slots, mut exchanges) = (Slots::default(), Vec::from_iter(steps.exchanges()));
             // In this order an exchange and its way back, which are about as large, share an inbox.
-            exchanges.sort_by_key(|&index| self.exchanges[index].position);
+            // Exchanges that unpack on arrival need only rings, and so come after those that keep all.
+            let key = |named: &NamedExchange| (named.spec.delivery.is_unpacked(), named.position);
+            exchanges.sort_by_key(|&index| key(&self.exchanges[index]));
             for index in exchanges {
                 let range = live_range(steps, StepBuffer::Inbox(index)).expect("its step uses it");
                 self.exchanges[index].spec.inbox_slot = slots.take(0, range);

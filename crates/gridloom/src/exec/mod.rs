@@ -15,6 +15,7 @@ mod program;
 mod run;
 mod signature;
 mod steps;
+mod usage;
 
 pub(crate) use arguments::{
     ArraySpec, FieldCount, Fields, Interface, Readable, Run, RunArrays, Writable, checked_fields,
@@ -26,3 +27,5 @@ pub(crate) use signature::Signature;
 pub(crate) use steps::{
     ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer, Steps,
 };
+pub(crate) use usage::Usage;
+pub use usage::add_to_report;

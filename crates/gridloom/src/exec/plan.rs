@@ -6,6 +6,7 @@ use super::arguments::Run;
 use super::executor::{Executor, Request, StartNumber};
 use super::pending::{Pending, Started};
 use super::program::Program;
+use super::usage::Usage;
 use crate::backend::Backend;
 use crate::exchange::Mode;
 use crate::{Direction, ExchangeReport, Report, Result};
@@ -20,10 +21,10 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(program: Program, tuning: Report) -> Plan {
+    pub fn new(program: Program, tuning: Report, usage: Option<Arc<Usage>>) -> Plan {
         let backend = program.staging.backend.clone();
         Plan {
-            executor: Executor::new(program),
+            executor: Executor::new(program, usage),
             backend,
             tuning: Arc::new(tuning),
             raw_start: None,

@@ -1,13 +1,15 @@
 //! The arguments that all plans have, and the ranks' agreement on them.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::backend::{self, Backend};
 use crate::comm::omitted_communicator;
 use crate::exchange::{Context, PlanName};
+use crate::exec::{Plan, Program, Usage};
 use crate::layout::shown;
 use crate::options::{Settings, given};
-use crate::{Communicator, Compression, Dtype, Options, Result, Workspace};
+use crate::{Communicator, Compression, Dtype, Options, Report, Result, Workspace};
 
 /// The arguments that every builder takes.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +24,8 @@ pub(crate) struct Common {
 /// therefore the same on all ranks.
 pub(super) struct Agreed {
     name: PlanName,
+    /// When all ranks had come to make the plan.
+    began: Instant,
     pub comm: Communicator,
     pub settings: Settings,
     workspace: Workspace,
@@ -53,6 +57,7 @@ impl Common {
         own: &[(&str, String)],
     ) -> Result<Agreed> {
         let settings = comm.agree(self.options.resolve(comm.node().cores))?;
+        let began = Instant::now();
         let compression = self.compression.map(|(how, dtype)| format!("{how} of {dtype}"));
         let common = [
             ("compression", compression.unwrap_or_else(|| given(&self.compression))),
@@ -64,6 +69,7 @@ impl Common {
         let backend = backend::open(&comm, &settings)?;
         Ok(Agreed {
             name: PlanName { operation, number: comm.next_plan_number() },
+            began,
             backend,
             most_threads: comm.largest(settings.threads)?,
             workspace: self.workspace.clone().unwrap_or_default(),
@@ -98,6 +104,11 @@ macro_rules! common_arguments {
 pub(super) use common_arguments;
 
 impl Agreed {
+    /// The plan that runs `program`. `heading` names it in the report at the exit.
+    pub fn plan(&self, program: Program, tuning: Report, heading: impl FnOnce() -> String) -> Plan {
+        Plan::new(program, tuning, Usage::of_new_plan(&self.comm, heading, self.began.elapsed()))
+    }
+
     pub fn context(&self) -> Context<'_> {
         let Agreed { name, comm, settings, workspace, backend, .. } = self;
         Context { name, comm, settings, workspace, backend }

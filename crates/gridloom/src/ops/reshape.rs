@@ -3,7 +3,7 @@
 
 use gridloom_kernels::{COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES};
 
-use crate::exchange::{Context, ExchangeSpec, Mode};
+use crate::exchange::{Context, Delivery, ExchangeSpec, Mode};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{ChunkCuts, Chunking, Decomposition, Patch, Wire, redistribution};
 use crate::{Compression, Device, Dtype, Permutation, Result};
@@ -83,7 +83,7 @@ impl Reshape {
             pattern,
             element_bytes,
             fields,
-            arrays: Some(arrays),
+            delivery: Delivery::Copied(arrays),
             compression,
             inbox_slot: 0,
         })

@@ -13,7 +13,7 @@ pub use choices::{Device, Effort, Method, Permutation, Schedule};
 pub use gridloom_base::{Compression, Engine, Kind, Operator};
 pub(crate) use settings::{
     Settings, Switch, chosen_simd, cuda_folders, either, engine_folders, given, kernel_cache,
-    mpi_library, watchdog,
+    mpi_library, wants_report, watchdog,
 };
 pub use streams::{CudaEvent, CudaStream};
 pub(crate) use thread_limits::slurm_cores;

@@ -55,6 +55,7 @@ impl Options {
         let bytes = count("max_message_bytes", bytes, LARGEST_MESSAGE_BYTES)?;
         let seconds = variable::<Seconds>("GRIDLOOM_TUNING_SECONDS")?;
         watchdog()?;
+        wants_report()?;
         let device = self.device.or(variable("GRIDLOOM_DEVICE")?).unwrap_or_default();
         let (methods, is_auto) = self.methods(device)?;
         // Giving MPI device memory has not been tested on a real GPU, so `auto` does it only if the
@@ -194,6 +195,11 @@ impl FromStr for Seconds {
 pub(crate) fn watchdog() -> Result<Option<Duration>> {
     let limit = variable("GRIDLOOM_WATCHDOG_SECONDS")?.map(|Seconds(limit)| limit);
     Ok(limit.filter(|limit| !limit.is_zero()))
+}
+
+/// Whether the user wants each plan's runs and time to be printed at the exit.
+pub(crate) fn wants_report() -> Result<bool> {
+    Ok(switch("GRIDLOOM_REPORT")?.unwrap_or(false))
 }
 
 /// The MPI library that the user has named.

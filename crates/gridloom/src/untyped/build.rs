@@ -173,6 +173,7 @@ fn fft(
         order: arguments.axes("order", axes)?,
         whole_axes: arguments.axes("whole_axes", axes)?.unwrap_or_default(),
         pads_rows: arguments.switch("pad_rows")?.unwrap_or_default(),
+        overwrites_padding: arguments.switch("overwrite_padding")?.unwrap_or_default(),
         ..FftArguments::new(shape, dtype, spectrum_dtype)
     };
     match arguments.take("input") {

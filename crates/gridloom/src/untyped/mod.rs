@@ -44,3 +44,4 @@ pub use plan::{Action, Call, Plan, Side};
 #[doc(hidden)]
 pub use crate::layout::{Bounds, ByAxis, Index, Notation};
 pub use crate::ops::fft::FftPlan;
+pub use crate::{comm::MpiComm, exec::add_to_report};

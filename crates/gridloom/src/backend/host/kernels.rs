@@ -36,7 +36,7 @@ const FOLD_BLOCKS_PER_SLICE: usize = 128;
 pub(super) struct HostKernels {
     comm: Communicator,
     passes: Vec<LoweredPass>,
-    /// For each thread, the memory of transforms. Empty if the plan has none.
+    /// For each thread, the memory of transforms apart from their blocks. Empty if the plan has none.
     scratches: Vec<Mutex<Scratch>>,
     /// For each thread, the buffer through which a copy permutes. Empty if none does.
     tile_buffers: Vec<Mutex<Buffer>>,
@@ -148,11 +148,6 @@ impl HostKernels {
         })
     }
 
-    fn long_kernels(&self) -> impl Iterator<Item = &LongKernel> {
-        let kernels = self.passes.iter().map(|pass| &pass.kernel);
-        kernels.filter_map(|kernel| if let Kernel::Long(it) = kernel { Some(&**it) } else { None })
-    }
-
     fn copier<'a>(&'a self, kernel: &'a TileCopier, threads: usize) -> HostCopier<'a> {
         let (team, tile_buffers) = (self.comm.team(), &self.tile_buffers);
         HostCopier { kernel, threads, team, tile_buffers, zeros: Span::of(&self.zeros) }
@@ -179,10 +174,11 @@ impl HostKernels {
             let source = memory.source.storage(field, &pass.source, memory.also_used);
             let target = memory.target.storage(field, &pass.target, memory.also_used);
             team.share(kernel.threads(), blocks.len(), &|thread, tasks| {
-                let scratch = &mut self.scratches[thread].lock();
+                let (scratch, bytes) = (&mut self.scratches[thread].lock(), kernel.buffer_bytes());
+                let buffer = memory.work.part(thread * bytes..(thread + 1) * bytes);
                 for block in tasks.filter_map(|task| blocks.get(task)) {
-                    // SAFETY: the caller lends the memory, and each block goes to one thread.
-                    unsafe { kernel.run_block(block, &source, &target, scratch) };
+                    // SAFETY: the caller lends the memory, and each block and each buffer goes to one thread.
+                    unsafe { kernel.run_block(block, &source, &target, buffer, scratch) };
                 }
                 fence();
             });
@@ -292,7 +288,12 @@ impl Kernels for HostKernels {
     }
 
     fn work_bytes(&self) -> usize {
-        self.long_kernels().map(LongKernel::work_bytes).fold(0, usize::max)
+        let of_pass = |pass: &LoweredPass| match &pass.kernel {
+            Kernel::Transform(kernel) => kernel.threads() * kernel.buffer_bytes(),
+            Kernel::Long(kernel) => kernel.work_bytes(),
+            _ => 0,
+        };
+        self.passes.iter().map(of_pass).fold(0, usize::max)
     }
 }
 
@@ -301,13 +302,21 @@ fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
     // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
     let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
     let kept_bytes = kept_bytes.max(STREAMED_BYTES);
-    let buffer = |&Operand { patch, order, element_bytes, is_in_messages, .. }: &Operand| {
-        let bytes = patch.region.volume() * element_bytes;
-        let cached_bytes =
-            if is_in_messages { LEAST_PREFETCHED_MESSAGE_BYTES } else { CACHED_BYTES };
-        let (exceeds_cache, is_streamed) = (bytes > cached_bytes, bytes > kept_bytes);
-        PassBuffer { count: patch.region.count, order, element_bytes, exceeds_cache, is_streamed }
-    };
+    let buffer =
+        |&Operand { patch, order, element_bytes, is_in_messages, is_in_rings, .. }: &Operand| {
+            let bytes = patch.region.volume() * element_bytes;
+            let cached_bytes =
+                if is_in_messages { LEAST_PREFETCHED_MESSAGE_BYTES } else { CACHED_BYTES };
+            let (exceeds_cache, is_streamed) =
+                (bytes > cached_bytes, bytes > kept_bytes && !is_in_rings);
+            PassBuffer {
+                count: patch.region.count,
+                order,
+                element_bytes,
+                exceeds_cache,
+                is_streamed,
+            }
+        };
     let mut all_axes = [fft::Axis::default(); MAX_AXES];
     pass.transforms().for_each(|transform| all_axes[transform.index] = transform.axis);
     let first = pass.transforms().next().expect("the host scales within its transforms");

@@ -38,7 +38,7 @@ impl Exchange {
 
         let is_pairwise = mode.effective_schedule() == Schedule::Pairwise;
         let group = if is_pairwise { comm.group(&peers)? } else { Vec::new() };
-        let copies_host_arrays = spec.arrays.is_some() && !backend.is_gpu();
+        let copies_host_arrays = spec.delivery.arrays().is_some() && !backend.is_gpu();
         let mut state = spec.lay_out(comm.rank(), mode, &group, |peer| {
             let shares_node = shares_node(comm, settings, peer);
             (info.buffers)(Peer { shares_node, copies_host_arrays })

@@ -36,7 +36,7 @@ pub(crate) trait Packer {
     /// Fills the pieces of a chunk. Chunks come in ascending order.
     fn pack(&mut self, chunk: usize, sends: &Messages, pieces: &[(usize, usize)]);
 
-    /// Empties pieces that have arrived. It is called only if the exchange's spec has `arrays`.
+    /// Empties pieces that have arrived. It is called only if the spec's delivery is to unpack them.
     fn unpack(&mut self, _receives: &Messages, _pieces: &[(usize, usize)]) {}
 
     /// Whether work is left that needs no other rank, which the driver does while it would wait.

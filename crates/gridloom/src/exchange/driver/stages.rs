@@ -88,7 +88,13 @@ impl Exchange {
 
     /// Decompresses and unpacks the pieces that have arrived, and frees their places.
     pub(super) fn unpack(&mut self, packer: &mut impl Packer) -> Result<bool> {
-        let ExchangeState { receives, schedule, arrays, .. } = &mut self.state;
+        let ExchangeState { sends, receives, schedule, delivery, .. } = &mut self.state;
+        // A rank's message to itself arrives as it is packed, and no transport frees its places.
+        let own = sends.progress.last_mut().zip(receives.progress.last_mut());
+        let own = own.filter(|(sent, _)| sent.is_own && delivery.is_unpacked());
+        if let Some((sent, received)) = own {
+            (received.done, sent.freed) = (sent.pieces_within(self.sealed), received.freed);
+        }
         if (*schedule == Schedule::Plain && !receives.remote().all(MessageProgress::is_done))
             || self.gpu.as_mut().map_or(Ok(false), GpuPipeline::is_unpacking)?
         {
@@ -106,7 +112,9 @@ impl Exchange {
             }
         }
         if let Some(codec) = &mut self.codec {
-            for &(message, index) in &self.batch {
+            for &(message, index) in
+                self.batch.iter().filter(|(m, _)| !receives.progress[*m].is_own)
+            {
                 let message = &receives.messages[message];
                 // SAFETY: the piece has arrived in host memory that the lease keeps, and the
                 // transport does not reuse its place before its next `advance`.
@@ -116,7 +124,7 @@ impl Exchange {
             }
         }
         let mut unpack = |receives: &Messages| {
-            if arrays.is_some() {
+            if delivery.is_unpacked() {
                 self.stats.unpack.time(|| packer.unpack(receives, &self.batch));
             }
         };

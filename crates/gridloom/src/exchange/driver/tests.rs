@@ -12,7 +12,9 @@ use crate::backend::{Backend, HostBackend};
 use crate::exchange::messages::RING_SLOTS;
 use crate::exchange::state::ExchangeState;
 use crate::exchange::transport::{CallerArrays, Transport};
-use crate::exchange::{Context, ExchangeSpec, Lease, Messages, Mode, PlanName, Staging, Workspace};
+use crate::exchange::{
+    Context, Delivery, ExchangeSpec, Lease, Messages, Mode, PlanName, Staging, Workspace,
+};
 use crate::memory::Span;
 use crate::pattern::{Message, Patch, Pattern};
 use crate::{Communicator, Method, Options, Permutation, Result, Schedule};
@@ -216,8 +218,8 @@ impl<'a> Case<'a> {
                 sends: self.messages(rank, |distance| rank + distance),
                 receives: self.messages(rank, |distance| rank + RANKS - distance),
             };
-            let arrays = self.unpacks.then(|| [Patch::line(0); 2]);
-            let spec = ExchangeSpec { arrays, ..ExchangeSpec::flat(pattern, 4) };
+            let delivery = if self.unpacks { Delivery::Unpacked } else { Delivery::Kept };
+            let spec = ExchangeSpec { delivery, ..ExchangeSpec::flat(pattern, 4) };
             let (schedule, permutation) = (self.schedule, Permutation::Packing);
             let mode = Mode { method: Method::P2p, schedule, permutation, persistent: false };
             let mut exchange = Exchange::bind(&context, spec, mode).unwrap();

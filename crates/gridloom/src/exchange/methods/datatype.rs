@@ -31,7 +31,7 @@ pub(super) const INFO: MethodInfo = MethodInfo {
 fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
     // MPI walks a strided type in device memory far more slowly than a kernel packs it. An FFT's
     // fields lie at another distance in each piece, which one type cannot follow.
-    if context.backend.is_gpu() || (state.arrays.is_none() && state.sends.fields > 1) {
+    if context.backend.is_gpu() || (state.delivery.arrays().is_none() && state.sends.fields > 1) {
         return bind_packed(context, state, |_| Style::Types);
     }
     let comm = context.comm;
@@ -74,7 +74,7 @@ impl Cutter for Boxes {
     ) -> Strided {
         let piece = &state.messages(flow).messages[message].pieces[index];
         let (tiles, order) = self.tiles(piece);
-        let layout = state.arrays.as_ref().map_or(piece, |arrays| &arrays[flow as usize]);
+        let layout = state.delivery.arrays().map_or(piece, |arrays| &arrays[flow as usize]);
         strided(layout, &tiles.get(part).expect("the part exists"), &order, state.element_bytes)
     }
 }
@@ -97,7 +97,7 @@ fn own_blocks_if_even(
     rank: usize,
     group: &[usize],
 ) -> Option<[Strided; 2]> {
-    let [source, target] = state.arrays?;
+    let [source, target] = *state.delivery.arrays()?;
     let own = source.region.intersect(&target.region)?;
     let (_, order) = boxes.tiles(&state.sends.messages.first()?.pieces[0]);
     let is_even = |flow: Flow, own: Strided| {

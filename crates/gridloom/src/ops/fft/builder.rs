@@ -8,7 +8,7 @@ use super::planner::Planner;
 use super::problem::{Problem, axes_of};
 use super::{Fft, FftPlan, Norm, Preview, route};
 use crate::error::require;
-use crate::exec::{Plan, checked_fields};
+use crate::exec::checked_fields;
 use crate::layout::{
     AxisList, AxisNumber, ByAxis, Distribution, MAX_AXES, Partition, checked_order, checked_shape,
     comparable,
@@ -51,6 +51,7 @@ pub(crate) struct FftArguments {
     pub padded: Option<Vec<usize>>,
     pub batch: Option<usize>,
     pub pads_rows: bool,
+    pub overwrites_padding: bool,
     pub norm: Norm,
     pub grid: Option<Vec<usize>>,
     pub order: Option<Vec<usize>>,
@@ -94,6 +95,13 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
     /// place. It has no effect unless the halved axis is the fastest, and whole.
     pub fn pad_rows(mut self) -> Self {
         self.arguments.pads_rows = true;
+        self
+    }
+
+    /// Lets a backward transform overwrite the ghosts and the padding of a real field. With padded rows
+    /// and an output like the input, the workspace then holds one copy of the data instead of two.
+    pub fn overwrite_padding(mut self) -> Self {
+        self.arguments.overwrites_padding = true;
         self
     }
 
@@ -183,6 +191,7 @@ impl FftArguments {
             padded: None,
             batch: None,
             pads_rows: false,
+            overwrites_padding: false,
             norm: Norm::default(),
             grid: None,
             order: None,
@@ -208,6 +217,7 @@ impl FftArguments {
                 ("padded", given(&self.padded.as_deref().map(ByAxis))),
                 ("batch", self.batch.unwrap_or(1).to_string()),
                 ("pad_rows", self.pads_rows.to_string()),
+                ("overwrite_padding", self.overwrites_padding.to_string()),
                 ("norm", self.norm.to_string()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
                 ("order", given(&order)),
@@ -234,7 +244,7 @@ impl FftArguments {
         let stages = planner.stages(&choices.grid).to_vec();
         let interface = planner.interface(&stages, comm.rank());
         let Planner { problem, norm, compression, .. } = planner;
-        let (plan, engine) = (Plan::new(program, report), choices.engine);
+        let (plan, engine) = (agreed.plan(program, report, || problem.heading()), choices.engine);
         Ok(FftPlan { plan, interface, problem, norm, compression, engine, stages })
     }
 
@@ -257,6 +267,7 @@ impl FftArguments {
             compression: self.common.compression.map(|(how, _)| how.checked()).transpose()?,
             engines: vec![Engine::Rustfft],
             pads_rows: self.pads_rows,
+            overwrites_padding: self.overwrites_padding,
             input: self.input.clone(),
             output: self.output.clone(),
         })

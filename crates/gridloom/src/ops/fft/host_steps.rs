@@ -1,32 +1,24 @@
 //! A recipe as steps for the host, whose transforms read and write any order and any messages. So
 //! each pass unpacks the exchange before it as it reads, and packs the next as it writes.
 
+use gridloom_kernels::fft::Axis;
 use gridloom_kernels::{CACHED_BYTES, COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES, STREAMED_BYTES};
 
+use super::chunks::{self, ChunkSize};
+use super::in_place::spectrum_over_rows;
 use super::local_steps::LocalSteps;
 use super::planner::{Planner, exchange_name, stage_name};
 use super::problem::Form;
 use super::recipe::Stage;
 use crate::backend::{BlockOperation, BlockPass, Operand, Overlap, Parts};
-use crate::exchange::{ExchangeSpec, Mode};
-use crate::exec::{ExchangeStep, Interface, NamedExchange, ProgramSpec, Step, StepBuffer};
+use crate::exchange::{Delivery, ExchangeSpec, Mode};
+use crate::exec::{
+    ArraySpec, ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer,
+};
 use crate::geometry::{Dims, Patch, dense_strides};
 use crate::memory::CACHE_LINE;
 use crate::pattern::{ChunkCuts, Chunking, Wire, redistribution};
 use crate::{ByDirection, Direction, Permutation, Result};
-
-/// A chunk keeps the ring small, yet gives each peer a piece that is worth its latency.
-const CHUNK_BYTES: std::ops::RangeInclusive<usize> = 2 << 20..=16 << 20;
-const PIECE_BYTES: usize = 128 << 10;
-const CHUNK_BYTES_PER_THREAD: usize = 512 << 10;
-/// Chunks do not cut contiguous runs shorter than this.
-const LEAST_RUN_BYTES: usize = 1024;
-/// Chunks grow until the next pass finds this many bytes of neighbouring lines in each piece, as long
-/// as `LEAST_CHUNKS` are left.
-const LEAST_BYTES_OF_LINES: usize = 32 << 10;
-const LEAST_CHUNKS: usize = 4;
-/// Keeps the pattern of a huge array small.
-const MOST_CHUNKS: usize = 1024;
 
 /// One rank's view of a recipe.
 pub(super) struct HostSteps<'a> {
@@ -37,11 +29,26 @@ pub(super) struct HostSteps<'a> {
     pub modes: &'a [ByDirection<Mode>],
     /// Whether a mode's data travels as messages, so that chunks and shared messages can pay.
     pub uses_messages: &'a dyn Fn(&Mode) -> bool,
+    /// Whether a backward run may put the half spectrum into the real field, and every rank has
+    /// [room for that](Self::spectrum_in_field).
+    pub overwrites_padding: bool,
+}
+
+/// One direction's way through the stages.
+#[derive(Clone, Copy)]
+struct Walk {
+    /// The direction of the transforms.
+    direction: Direction,
+    /// Forward if the stages come in the recipe's order.
+    order: Direction,
+    /// The caller's arrays at the recipe's first stage, and at its last.
+    ends: [Operand; 2],
 }
 
 impl HostSteps<'_> {
     pub fn spec(&self) -> Result<ProgramSpec> {
         let mut spec = ProgramSpec::new(self.planner.interface(self.stages, self.rank));
+        let [field, spectrum] = &self.field_and_spectrum();
         let has_peers = self.stages[0].partition.ranks() > 1;
         // With no messages to share, fields that go together would only crowd the caches.
         if !(has_peers && self.modes.iter().flat_map(ByDirection::iter).any(self.uses_messages)) {
@@ -50,48 +57,131 @@ impl HostSteps<'_> {
                 (CACHED_BYTES / bytes.fold(1, usize::max)).clamp(1, spec.fields_together);
         }
         if self.stages.iter().all(|stage| stage.is_in_first_partition) {
-            let ends = self.ends(&spec.interface);
+            let ends = self.ends([field, spectrum]);
             LocalSteps::new(self.planner, self.stages, self.rank, ends).add_to(&mut spec);
         } else {
-            Direction::BOTH.into_iter().try_for_each(|it| self.add_steps(&mut spec, it))?;
+            for direction in Direction::BOTH {
+                let (order, arrays) = match direction {
+                    Direction::Backward if !self.is_symmetric() => (direction, [field, spectrum]),
+                    _ => (Direction::Forward, direction.source_and_target([field, spectrum])),
+                };
+                self.add_steps(&mut spec, Walk { direction, order, ends: self.ends(arrays) })?;
+            }
         }
         Ok(spec)
     }
 
-    fn add_steps(&self, spec: &mut ProgramSpec, direction: Direction) -> Result<()> {
-        let (mut from, last) = (StepBuffer::Source, self.stages.len() - 1);
-        for turn in 0..=last {
-            let index = if direction == Direction::Forward { turn } else { last - turn };
-            let operands = self.operands(&spec.interface, index, direction);
-            let mut pass = pass_of(self.planner, self.stages[index].axes, operands, direction);
-            if turn == last {
-                let pass = add_pass(spec, pass, direction);
-                spec.steps[direction].push_pass(pass, from, StepBuffer::Target);
-                break;
-            }
-            let position = if direction == Direction::Forward { index } else { index - 1 };
-            let (exchange, cuts) = self.exchange(position, direction, spec.fields_together)?;
-            pass.parts = Parts::Chunks(cuts);
-            let (exchange, pass) = (spec.add_exchange(exchange), add_pass(spec, pass, direction));
-            spec.steps[direction]
-                .list
-                .push(Step::Exchange(ExchangeStep::packing(exchange, pass, from)));
-            from = StepBuffer::Inbox(exchange);
+    fn field_and_spectrum(&self) -> [ArraySpec; 2] {
+        let interface = self.planner.interface(self.stages, self.rank);
+        [interface.input.expect("an FFT has an input"), interface.output]
+    }
 
-            let [_, receiver] = self.sender_and_receiver(position, direction);
-            let inbox = self.operand(&self.wire_form(position, direction), receiver);
+    fn first_and_last(&self) -> [&Stage; 2] {
+        [&self.stages[0], &self.stages[self.stages.len() - 1]]
+    }
+
+    /// Whether the last of several exchanges only takes the data back to the boxes that it began in.
+    fn returns_to_input(&self) -> bool {
+        let [first, last] = self.first_and_last();
+        self.stages.len() > 2
+            && last.axes.is_empty()
+            && first.partition.has_the_boxes_of(&last.partition, &last.after.shape)
+    }
+
+    /// Whether the backward transform can take the stages in the forward one's order, and so end with
+    /// the copy too. Transforms that keep the lengths can come in any order.
+    fn is_symmetric(&self) -> bool {
+        let [first, last] = self.first_and_last();
+        let keeps_length = |axis: &Axis| !axis.is_halved && axis.band().is_none();
+        self.returns_to_input()
+            && first.before.order == last.after.order
+            && self.planner.problem.axes().iter().all(keeps_length)
+    }
+
+    fn add_steps(&self, spec: &mut ProgramSpec, walk: Walk) -> Result<()> {
+        let Walk { direction, order, .. } = walk;
+        let (mut from, last) = (StepBuffer::Source, self.stages.len() - 1);
+        let in_target = self.last_arrival_in_target(walk);
+        for turn in 0..last {
+            let (index, position) = match order {
+                Direction::Forward => (turn, turn),
+                Direction::Backward => (last - turn, last - turn - 1),
+            };
+            let in_target = in_target.filter(|_| turn + 1 == last);
+            let delivery = if in_target.is_some() { Delivery::Unpacked } else { Delivery::Kept };
+            let (exchange, cuts) = self.exchange(position, walk, delivery, spec.fields_together)?;
+            let mut pack = self.pass(self.stages[index].axes, self.operands(index, walk), walk);
+            pack.parts = Parts::Chunks(cuts);
+            pack.target.is_in_rings = in_target.is_some() && cuts.step != ChunkCuts::WHOLE.step;
+            let (exchange, pack) = (spec.add_exchange(exchange), add_pass(spec, pack, direction));
+            let mut step = ExchangeStep::packing(exchange, pack, from);
+
+            let [_, receiver] = self.sender_and_receiver(position, order);
+            let mut arrived = self.operand(&self.wire_form(position, direction), receiver);
+            from = StepBuffer::Inbox(exchange);
+            if let Some(operand) = in_target {
+                let unpack = spec.add_pass(BlockPass::copy(arrived, operand), None);
+                step.unpack = Some(PassStep::new(unpack, from, StepBuffer::Target));
+                (from, arrived) = (StepBuffer::Target, operand);
+            }
+            spec.steps[direction].list.push(Step::Exchange(step));
             for &axes in &self.stages[position].in_inbox {
-                let pass = pass_of(self.planner, axes, [inbox; 2], direction);
+                let pass = self.pass(axes, [arrived; 2], walk);
                 let pass =
                     add_pass(spec, BlockPass { overlap: Overlap::Always, ..pass }, direction);
                 spec.steps[direction].push_pass(pass, from, from);
             }
         }
+
+        let [_, index] = order.source_and_target([0, last]);
+        let mut pass = self.pass(self.stages[index].axes, self.operands(index, walk), walk);
+        match in_target {
+            Some(_) if pass.operations.is_empty() => return Ok(()),
+            Some(source) => pass = BlockPass { source, overlap: Overlap::Always, ..pass },
+            None => {}
+        }
+        let pass = add_pass(spec, pass, direction);
+        spec.steps[direction].push_pass(pass, from, StepBuffer::Target);
         Ok(())
     }
 
-    fn sender_and_receiver(&self, position: usize, direction: Direction) -> [&Stage; 2] {
-        direction.source_and_target([&self.stages[position], &self.stages[position + 1]])
+    /// Where the last of several exchanges puts its pieces in the caller's target as they arrive, so that
+    /// it needs no inbox the size of the data. That serves if only a copy would follow, or if a copy has
+    /// come first and the last transforms can work in place.
+    fn last_arrival_in_target(&self, Walk { order, ends, .. }: Walk) -> Option<Operand> {
+        let [_, stage] = order.source_and_target(self.first_and_last());
+        let [_, target] = order.source_and_target(ends);
+        let axes = || stage.axes.iter().map(|&axis| self.planner.problem.axes[axis]);
+        if stage.axes.is_empty() {
+            (self.stages.len() > 2).then_some(target)
+        } else if !self.returns_to_input() || axes().any(|axis| axis.band().is_some()) {
+            None
+        } else if axes().any(|axis| axis.is_halved) {
+            self.spectrum_in_field().filter(|_| self.overwrites_padding)
+        } else {
+            Some(target)
+        }
+    }
+
+    /// The data before the backward transform's last pass, if the padded rows of this rank's real field
+    /// can hold it.
+    pub fn spectrum_in_field(&self) -> Option<Operand> {
+        let [field, spectrum] = &self.field_and_spectrum();
+        let ([operand, _], axes) = (self.ends([field, spectrum]), &self.stages[0].axes);
+        spectrum_over_rows(&self.planner.problem, axes, &operand, field.layout.len())
+    }
+
+    /// The pass over `axes`. These and the operands are given in the recipe's order.
+    fn pass(&self, mut axes: Dims, mut operands: [Operand; 2], walk: Walk) -> BlockPass {
+        if walk.order != walk.direction {
+            axes.reverse();
+            operands.reverse();
+        }
+        pass_of(self.planner, axes, operands, walk.direction)
+    }
+
+    fn sender_and_receiver(&self, position: usize, order: Direction) -> [&Stage; 2] {
+        order.source_and_target([&self.stages[position], &self.stages[position + 1]])
     }
 
     /// The array in an exchange's messages. It has the order in which the pass that does not permute
@@ -110,10 +200,9 @@ impl HostSteps<'_> {
         Operand { is_in_messages: true, ..Operand::new(patch, form.order, form.element_bytes) }
     }
 
-    /// The caller's field and spectrum.
-    fn ends(&self, Interface { input, output, .. }: &Interface) -> [Operand; 2] {
-        let (first, last) = (&self.stages[0], &self.stages[self.stages.len() - 1]);
-        let input = input.as_ref().expect("an FFT has an input");
+    /// The caller's arrays as operands of the first stage, and of the last.
+    fn ends(&self, [input, output]: [&ArraySpec; 2]) -> [Operand; 2] {
+        let [first, last] = self.first_and_last();
         [(input, first, first.before), (output, last, last.after)].map(|(array, stage, form)| {
             // The caller's empty box may lie elsewhere than the stage's.
             let mut operand = Operand::of(&array.layout, array.element_bytes);
@@ -122,16 +211,16 @@ impl HostSteps<'_> {
         })
     }
 
-    /// What a stage reads and what it writes in the forward transform: messages, or the caller's arrays.
-    fn operands(&self, interface: &Interface, index: usize, direction: Direction) -> [Operand; 2] {
-        let (stage, [field, spectrum]) = (&self.stages[index], self.ends(interface));
+    /// The operands before and after a stage in the recipe's order: messages, or the caller's arrays.
+    fn operands(&self, index: usize, Walk { direction, ends, .. }: Walk) -> [Operand; 2] {
+        let stage = &self.stages[index];
         let in_messages = |form: Form, position: usize| {
             self.operand(&Form { order: self.wire_form(position, direction).order, ..form }, stage)
         };
         let is_last = index + 1 == self.stages.len();
         [
-            if index == 0 { field } else { in_messages(stage.before, index - 1) },
-            if is_last { spectrum } else { in_messages(stage.after, index) },
+            if index == 0 { ends[0] } else { in_messages(stage.before, index - 1) },
+            if is_last { ends[1] } else { in_messages(stage.after, index) },
         ]
     }
 
@@ -139,30 +228,32 @@ impl HostSteps<'_> {
     fn exchange(
         &self,
         position: usize,
-        direction: Direction,
+        Walk { direction, order, .. }: Walk,
+        delivery: Delivery,
         fields: usize,
     ) -> Result<(NamedExchange, ChunkCuts)> {
         let (problem, mode) = (&self.planner.problem, self.modes[position][direction]);
         let (earlier, later) = (&self.stages[position], &self.stages[position + 1]);
-        let [sender, receiver] = self.sender_and_receiver(position, direction);
+        let [sender, receiver] = self.sender_and_receiver(position, order);
         let (form, peers) = (self.wire_form(position, direction), earlier.group_size(later));
         let compression = self.planner.compression.map(|how| (how, problem.dtype_of(&form)));
-        let mut cuts = ChunkCuts::WHOLE;
-        if mode.wants_pieces() && (self.uses_messages)(&mode) && peers > 1 {
+        let is_kept = matches!(delivery, Delivery::Kept);
+        let size = match (self.uses_messages)(&mode) && peers > 1 {
+            true => Some(ChunkSize::IN_MESSAGES),
+            false => (!is_kept).then_some(ChunkSize::IN_SHARED_MEMORY),
+        };
+        let cuts = size.filter(|_| mode.wants_pieces()).map_or(ChunkCuts::WHOLE, |size| {
             let edge = compression.map_or(1, |_| COMPRESSED_EDGE);
-            let next_lines = if direction == Direction::Forward {
-                receiver.axes.first()
-            } else {
-                receiver.axes.last()
-            };
+            let [next_lines, _] =
+                order.source_and_target([receiver.axes.first(), receiver.axes.last()]);
             let thickness = |axis| match next_lines {
-                Some(&along) if along != axis => {
-                    lines_together(receiver, &form, along, axis).max(edge)
+                Some(&along) if along != axis && is_kept => {
+                    chunks::lines_together(receiver, &form, along, axis).max(edge)
                 }
                 _ => edge,
             };
-            cuts = chunks(sender, &form, peers, problem.threads, thickness);
-        }
+            chunks::cut(sender, &form, (size, peers, problem.threads), thickness)
+        });
         let header = compression.map_or(0, |_| COMPRESSED_HEADER_BYTES / form.element_bytes);
         let wire = wire(earlier, later, &form, header);
         let region = |stage: &Stage, rank| stage.partition.region(&form.shape, rank);
@@ -171,14 +262,8 @@ impl HostSteps<'_> {
         let pattern =
             redistribution(place, source, target, |_, _| wire, Chunking::ChunkCuts(cuts))?;
         let element_bytes = form.element_bytes;
-        let spec = ExchangeSpec {
-            pattern,
-            element_bytes,
-            fields,
-            arrays: None,
-            compression,
-            inbox_slot: 0,
-        };
+        let spec =
+            ExchangeSpec { pattern, element_bytes, fields, delivery, compression, inbox_slot: 0 };
         Ok((NamedExchange { name: exchange_name(position, direction), position, spec, mode }, cuts))
     }
 }
@@ -221,42 +306,4 @@ pub(super) fn wire(earlier: &Stage, later: &Stage, form: &Form, header: usize) -
         cache_line: CACHE_LINE / form.element_bytes,
         header,
     }
-}
-
-/// How many lines `along` an axis a piece should have side by side `across` another. The receiver
-/// transforms each piece's lines on their own, and this many, a power of two, fill the widest vectors
-/// and outweigh the search for the piece.
-fn lines_together(receiver: &Stage, form: &Form, along: usize, across: usize) -> usize {
-    let count = receiver.partition.largest(&form.shape);
-    let bytes = (LEAST_BYTES_OF_LINES / count[along].max(1)).max(2 * CACHE_LINE);
-    let lines = (bytes / form.element_bytes).min(count[across] / LEAST_CHUNKS);
-    1 << lines.max(1).ilog2()
-}
-
-/// Cuts the sender's box along the slowest axis that it does not transform and that gives chunks small
-/// enough. Their step is a multiple of that axis's `thickness`.
-fn chunks(
-    sender: &Stage,
-    form: &Form,
-    peers: usize,
-    threads: usize,
-    thickness: impl Fn(usize) -> usize,
-) -> ChunkCuts {
-    let count = sender.partition.largest(&form.shape);
-    let wanted = (peers * PIECE_BYTES).clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end());
-    let wanted = wanted.max(threads * CHUNK_BYTES_PER_THREAD);
-    let slice_bytes = |axis: usize| (form.largest_bytes(&sender.partition) / count[axis]).max(1);
-    let is_free = |axis: &usize| count[*axis] > 1 && !sender.axes.contains(axis);
-    let free_axes = form.order.into_iter().filter(is_free);
-    let Some(axis) = free_axes.min_by_key(|&axis| slice_bytes(axis).max(wanted)) else {
-        return ChunkCuts::WHOLE;
-    };
-    let faster = form.order.iter().rev().take_while(|&&other| other != axis);
-    let run_bytes = faster.map(|&other| count[other]).product::<usize>() * form.element_bytes;
-    let least_step = LEAST_RUN_BYTES.div_ceil(run_bytes.max(1));
-    let block_bytes = sender.axes.iter().map(|&a| count[a]).product::<usize>() * form.element_bytes;
-    // Every thread should have a block of each chunk.
-    let step = wanted.max(threads.saturating_mul(block_bytes)) / slice_bytes(axis);
-    let step = step.max(count[axis].div_ceil(MOST_CHUNKS));
-    ChunkCuts { axis, step: step.next_multiple_of(least_step.next_multiple_of(thickness(axis))) }
 }

@@ -2,6 +2,7 @@
 //! wherever that can hold the data between them, and in temporary arrays otherwise.
 
 use super::host_steps::{add_pass, pass_of, wire};
+use super::in_place::interleaved_axes;
 use super::planner::Planner;
 use super::problem::Form;
 use super::recipe::Stage;
@@ -9,9 +10,6 @@ use crate::Direction;
 use crate::backend::{BlockPass, Operand, Overlap};
 use crate::exec::{PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::geometry::{Dims, Patch, dense_strides};
-
-/// A pass may take this many lines more in each block, so that it can work in place.
-const MOST_INTERLEAVED_LINES: usize = 16;
 
 /// One rank's view of a recipe whose stages all have the same partition.
 pub(super) struct LocalSteps<'a> {
@@ -144,14 +142,8 @@ impl<'a> LocalSteps<'a> {
         self.planner.problem.real_axis()
     }
 
-    /// The axes that are faster than the halved one in the field, if the first pass can take them
-    /// whole into its blocks, and so turn each block from real to complex where it lies.
     fn interleaved_axes(&self) -> Option<Dims> {
-        let (count, group) = (&self.field.patch.region.count, &self.groups[0]);
-        let faster = self.halved_axis().map_or(Dims::new(), |axis| self.field.faster_than(axis));
-        let added = faster.iter().filter(|axis| !group.contains(axis)).map(|&axis| count[axis]);
-        let fits = group.len() > 1 && added.product::<usize>() <= MOST_INTERLEAVED_LINES;
-        (faster.is_empty() || fits).then_some(faster)
+        interleaved_axes(&self.planner.problem, &self.groups[0], &self.field)
     }
 
     /// Whether the field and the spectrum, in one memory, hold each block of every

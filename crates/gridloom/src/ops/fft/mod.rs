@@ -4,8 +4,10 @@
 //! The `planner` offers all that to the tuner, and `preview` shows it without running it.
 
 mod builder;
+mod chunks;
 mod gpu_steps;
 mod host_steps;
+mod in_place;
 mod local_steps;
 mod modes;
 mod norm;

@@ -25,6 +25,7 @@ pub(super) struct Planner {
     /// The allowed engines that all ranks have, at least one.
     pub engines: Vec<Engine>,
     pub pads_rows: bool,
+    pub overwrites_padding: bool,
     /// This rank's layout of the field, if the caller gave one.
     pub input: Option<Layout>,
     /// This rank's layout of the spectrum, if the caller gave one.
@@ -124,9 +125,13 @@ impl Tunable for Planner {
             return GpuSteps { planner: self, stages, context, modes }.spec();
         }
         let uses_messages = &|mode: &Mode| !mode.needs_no_messages(comm, settings);
-        comm.agree(
-            HostSteps { planner: self, stages, rank: comm.rank(), modes, uses_messages }.spec(),
-        )
+        let (rank, overwrites_padding) = (comm.rank(), self.overwrites_padding);
+        let mut steps =
+            HostSteps { planner: self, stages, rank, modes, uses_messages, overwrites_padding };
+        if overwrites_padding {
+            steps.overwrites_padding = !comm.any(&[steps.spectrum_in_field().is_none()])?[0];
+        }
+        comm.agree(steps.spec())
     }
 }
 

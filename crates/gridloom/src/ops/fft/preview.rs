@@ -83,8 +83,10 @@ impl Preview {
         let modes =
             ByDirection::new(|direction| usual_mode::<Planner>(settings, Method::P2p, direction));
         let modes = &vec![modes; recipe.len() - 1];
+        let (uses_messages, overwrites_padding) = (&|_: &_| true, planner.overwrites_padding);
         let mut spec =
-            HostSteps { planner, stages: recipe, rank, modes, uses_messages: &|_| true }.spec()?;
+            HostSteps { planner, stages: recipe, rank, modes, uses_messages, overwrites_padding }
+                .spec()?;
         spec.assign_inboxes();
         let (mut inboxes, mut outbox) = ([0; INBOX_SLOTS], 0);
         let temporaries = spec.steps.iter().map(|steps| steps.temporaries.iter().sum());

@@ -14,6 +14,8 @@ const SMALL_BLOCK_BYTES: usize = 256 << 10;
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// With fewer blocks than this, the threads' buffers approach another copy of the data.
 const BLOCKS_PER_THREAD: usize = 4;
+/// A rank must have this many blocks for each thread, for blocks larger than the caches to save memory.
+const LARGE_BLOCKS_PER_THREAD: usize = 2;
 /// How far a block must reach along the contiguous axis when that is not transformed.
 const LEAST_BLOCK_WIDTH: usize = 8;
 
@@ -25,6 +27,8 @@ pub(super) struct Stage {
     pub is_in_first_partition: bool,
     /// The axes to transform, in order. A plain copy has none.
     pub axes: Dims,
+    /// Whether the pass's blocks are too large for the caches, so that each sweep goes through memory.
+    pub has_large_blocks: bool,
     /// The global array before the transforms.
     pub before: Form,
     /// The global array after them.
@@ -69,6 +73,7 @@ impl Recipe {
                 partition: partition.clone(),
                 is_in_first_partition: index == 0,
                 axes: Dims::new(),
+                has_large_blocks: false,
                 before: form,
                 after: form,
                 in_inbox: Vec::new(),
@@ -89,7 +94,9 @@ impl Recipe {
                 stages.push(Stage { after: form, ..stage });
                 continue;
             }
-            let passes = passes(problem, ready, &form, (partition, route.get(index + 1)));
+            let passes;
+            (passes, stage.has_large_blocks) =
+                self::passes(problem, ready, &form, (partition, route.get(index + 1)));
             for (axes, in_inbox) in passes {
                 let before = form;
                 form = problem.transformed(form, &axes);
@@ -124,7 +131,10 @@ impl Recipe {
         const EXTRA_INBOX: f64 = 0.5;
         const MESSAGE: f64 = 4096.0;
         let bytes = |stage: &Stage| stage.after.largest_bytes(&stage.partition) as f64;
-        let passes = |stage: &Stage| 1.0 + IN_PLACE_PASS * stage.in_inbox.len() as f64;
+        let passes = |stage: &Stage| {
+            let further_sweeps = if stage.has_large_blocks { stage.axes.len() - 1 } else { 0 };
+            1.0 + IN_PLACE_PASS * stage.in_inbox.len() as f64 + further_sweeps as f64
+        };
         let exchange = |pair: &[Stage]| match pair[0].group_size(&pair[1]) {
             1 => EXTRA_INBOX * bytes(&pair[0]),
             ranks => bytes(&pair[0]) + MESSAGE * ranks as f64,
@@ -177,14 +187,14 @@ fn dense_groups(problem: &Problem, axes: &[usize], order: &Dims) -> Vec<DenseGro
 }
 
 /// The host's stages for axes that are whole together, each with the passes in its inbox. All but the
-/// last are followed by an exchange within the rank.
+/// last are followed by an exchange within the rank. The flag says that there is one, with large blocks.
 fn passes(
     problem: &Problem,
     axes: Dims,
     form: &Form,
     (partition, next): (&Partition, Option<&Partition>),
-) -> Vec<(Dims, Vec<Dims>)> {
-    let grouped = |blocks| group_axes(problem, axes, form, partition, blocks);
+) -> (Vec<(Dims, Vec<Dims>)>, bool) {
+    let grouped = |blocks| group_axes(problem, axes, form, partition, Some(blocks));
     // A pass in an inbox cannot change the lengths there.
     let is_padded = |group: &Dims| group.iter().any(|&axis| problem.axes[axis].band().is_some());
     let stays_whole = |&axis: &usize| next.is_some_and(|next| next.is_whole(axis));
@@ -193,6 +203,12 @@ fn passes(
     };
     // Fewer, larger blocks are better than another stage with its own inbox.
     let tried = [BLOCKS_PER_THREAD, 1].map(grouped).into_iter().find(fits_one_stage);
+    if tried.is_none()
+        && next.is_some()
+        && let [all] = group_axes(problem, axes, form, partition, None)[..]
+    {
+        return (vec![(all, Vec::new())], true);
+    }
     let is_one_stage = tried.is_some() && next.is_some();
     let groups = tried.filter(|_| is_one_stage).unwrap_or_else(|| grouped(BLOCKS_PER_THREAD));
     let mut stages = vec![(groups.first().copied().unwrap_or_default(), Vec::new())];
@@ -203,21 +219,23 @@ fn passes(
             stages.last_mut().expect("there is one").1.push(group);
         }
     }
-    stages
+    (stages, false)
 }
 
-/// Packs axes, fastest first, into as few groups as have blocks that stay in the caches.
+/// Packs axes, fastest first, into as few groups as have blocks that stay in the caches. With no
+/// `blocks_per_thread`, the blocks may be of any size that saves memory.
 fn group_axes(
     problem: &Problem,
     axes: Dims,
     form: &Form,
     split: &Partition,
-    blocks_per_thread: usize,
+    blocks_per_thread: Option<usize>,
 ) -> Vec<Dims> {
     let (order, mut widest) = (&form.order, problem.transformed(*form, &axes));
     axes.iter().for_each(|&axis| widest.shape[axis] = problem.axes[axis].all_modes());
     let count = split.largest(&widest.shape);
-    let share = widest.largest_bytes(split) / (problem.threads * blocks_per_thread);
+    let blocks = problem.threads * blocks_per_thread.unwrap_or(LARGE_BLOCKS_PER_THREAD);
+    let share = widest.largest_bytes(split) / blocks;
     let budget = share.clamp(SMALL_BLOCK_BYTES, LARGEST_BLOCK_BYTES);
     let contiguous = order.iter().copied().rfind(|&axis| count[axis] > 1);
     // Without an exchange, the first pass already writes the output's order.
@@ -232,8 +250,12 @@ fn group_axes(
         let points = group.iter().map(|&axis| count[axis]).product::<usize>() * lanes;
         // A block of short runs pays only if it stays in a core's own caches.
         let has_short_runs = contiguous.is_some_and(|axis| !group.contains(&axis));
-        points * widest.element_bytes
-            <= if has_short_runs { budget.min(CACHED_BYTES / 2) } else { budget }
+        let most_bytes = match blocks_per_thread {
+            None => share,
+            Some(_) if has_short_runs => budget.min(CACHED_BYTES / 2),
+            Some(_) => budget,
+        };
+        points * widest.element_bytes <= most_bytes
     };
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();

@@ -8,7 +8,6 @@ use super::problem::GatherScatterProblem;
 use super::{GatherScatter, ids, lists};
 use crate::Result;
 use crate::error::require;
-use crate::exec::Plan;
 use crate::ops::common::{Common, common_arguments};
 use crate::tune::{self, Tuned};
 
@@ -69,7 +68,7 @@ impl<'a> GatherScatterBuilder<'a> {
         let problem =
             GatherScatterProblem { topology: Arc::new(topology), record_bytes: size_of::<f64>() };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
-        let plan = Plan::new(program, report);
+        let plan = agreed.plan(program, report, || format!("gather-scatter by {source}"));
         Ok(GatherScatter { inner: GatherScatterPlan { plan, problem, choices, agreed } })
     }
 }

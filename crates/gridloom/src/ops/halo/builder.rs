@@ -10,8 +10,8 @@ use super::plan::HaloPlan;
 use super::problem::HaloProblem;
 use crate::element::type_name_of;
 use crate::error::require;
-use crate::exec::{Plan, checked_fields};
-use crate::layout::{ByAxis, MAX_AXES, comparable};
+use crate::exec::checked_fields;
+use crate::layout::{ByAxis, MAX_AXES, comparable, shape_text};
 use crate::ops::common::{Common, common_arguments};
 use crate::pattern::Decomposition;
 use crate::pattern::{Domain, Frame};
@@ -155,7 +155,8 @@ impl HaloArguments {
         };
         let Tuned { program, report, .. } = tune::plan(&problem, &agreed.context())?;
         let description = format!("widths {:?}, {}", self.widths, self.boundaries());
-        let plan = Plan::new(program, report);
+        let heading = || format!("halo of {}, {description}", shape_text(layout.shape()));
+        let plan = agreed.plan(program, report, heading);
         Ok(HaloPlan { plan, layout: layout.clone(), element_bytes, fields: *fields, description })
     }
 

@@ -11,7 +11,7 @@ use super::plan::{Facts, RedistributePlan};
 use super::problem::{RedistributeProblem, Sides};
 use crate::element::type_name_of;
 use crate::error::require;
-use crate::exec::{Plan, checked_fields};
+use crate::exec::checked_fields;
 use crate::layout::{AxisNumber, ByAxis, comparable};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::reshape::Reshape;
@@ -170,7 +170,7 @@ impl RedistributeArguments {
             compression: compression.map(|(compression, _)| compression),
         };
         Ok(RedistributePlan {
-            plan: Plan::new(program, report),
+            plan: agreed.plan(program, report, || facts.heading()),
             facts: Arc::new(facts),
             direction: Direction::Forward,
         })

@@ -27,6 +27,15 @@ pub(super) struct Facts {
     pub compression: Option<Compression>,
 }
 
+impl Facts {
+    /// The problem in words, such as `redistribution of 8x8, elements of 4 bytes`.
+    pub fn heading(&self) -> String {
+        let (shape, bytes) = (shape_text(self.layouts[0].shape()), self.element_bytes);
+        let fields = if self.fields > 1 { format!(", {} fields", self.fields) } else { "".into() };
+        format!("redistribution of {shape}, elements of {bytes} bytes{fields}")
+    }
+}
+
 impl RedistributePlan {
     pub fn source_and_target(&self) -> [&Layout; 2] {
         self.direction.source_and_target(self.facts.layouts.each_ref())
@@ -54,15 +63,7 @@ impl RedistributePlan {
 impl fmt::Display for RedistributePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ([source, target], facts) = (self.source_and_target(), &self.facts);
-        write!(
-            f,
-            "redistribution of {}, elements of {} bytes",
-            shape_text(source.shape()),
-            facts.element_bytes
-        )?;
-        if facts.fields > 1 {
-            write!(f, ", {} fields", facts.fields)?;
-        }
+        f.write_str(&facts.heading())?;
         self.grid().map_or(Ok(()), |grid| write!(f, ", grid {}", shape_text(grid)))?;
         facts.compression.map_or(Ok(()), |how| write!(f, ", compression {how}"))?;
         for (name, direction) in

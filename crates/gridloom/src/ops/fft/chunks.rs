@@ -1,0 +1,81 @@
+//! The chunks in which a pass on the host packs an exchange.
+
+use std::ops::RangeInclusive;
+
+use super::problem::Form;
+use super::recipe::Stage;
+use crate::memory::CACHE_LINE;
+use crate::pattern::ChunkCuts;
+
+/// Chunks do not cut contiguous runs shorter than this.
+const LEAST_RUN_BYTES: usize = 1024;
+/// Chunks grow until the next pass finds this many bytes of neighbouring lines in each piece, as long
+/// as `LEAST_CHUNKS` are left.
+const LEAST_BYTES_OF_LINES: usize = 32 << 10;
+const LEAST_CHUNKS: usize = 4;
+/// Keeps the pattern of a huge array small.
+const MOST_CHUNKS: usize = 1024;
+
+/// How large a chunk should be.
+pub(super) struct ChunkSize {
+    for_each_peer: usize,
+    for_all_peers: RangeInclusive<usize>,
+    for_each_thread: usize,
+}
+
+impl ChunkSize {
+    /// Keeps the ring small, yet gives each peer a piece that is worth its latency.
+    pub const IN_MESSAGES: ChunkSize = ChunkSize {
+        for_each_peer: 128 << 10,
+        for_all_peers: 2 << 20..=16 << 20,
+        for_each_thread: 512 << 10,
+    };
+    /// Keeps the rings in the caches.
+    pub const IN_SHARED_MEMORY: ChunkSize = ChunkSize {
+        for_each_peer: 16 << 10,
+        for_all_peers: 256 << 10..=2 << 20,
+        for_each_thread: 256 << 10,
+    };
+
+    fn bytes(&self, peers: usize, threads: usize) -> usize {
+        let (least, most) = (*self.for_all_peers.start(), *self.for_all_peers.end());
+        (peers * self.for_each_peer).clamp(least, most).max(threads * self.for_each_thread)
+    }
+}
+
+/// How many lines `along` an axis a piece should have side by side `across` another. The receiver
+/// transforms each piece's lines on their own, and this many, a power of two, fill the widest vectors
+/// and outweigh the search for the piece.
+pub(super) fn lines_together(receiver: &Stage, form: &Form, along: usize, across: usize) -> usize {
+    let count = receiver.partition.largest(&form.shape);
+    let bytes = (LEAST_BYTES_OF_LINES / count[along].max(1)).max(2 * CACHE_LINE);
+    let lines = (bytes / form.element_bytes).min(count[across] / LEAST_CHUNKS);
+    1 << lines.max(1).ilog2()
+}
+
+/// Cuts the sender's box along the slowest axis that it does not transform and that gives chunks small
+/// enough. Their step is a multiple of that axis's `thickness`.
+pub(super) fn cut(
+    sender: &Stage,
+    form: &Form,
+    (size, peers, threads): (ChunkSize, usize, usize),
+    thickness: impl Fn(usize) -> usize,
+) -> ChunkCuts {
+    let (count, wanted) = (sender.partition.largest(&form.shape), size.bytes(peers, threads));
+    let slice_bytes = |axis: usize| (form.largest_bytes(&sender.partition) / count[axis]).max(1);
+    let is_free = |axis: &usize| count[*axis] > 1 && !sender.axes.contains(axis);
+    let free_axes = form.order.into_iter().filter(is_free);
+    // Below the size of a message's chunk, short runs would cost more than the caches save.
+    let small_enough = wanted.max(*ChunkSize::IN_MESSAGES.for_all_peers.start());
+    let Some(axis) = free_axes.min_by_key(|&axis| slice_bytes(axis).max(small_enough)) else {
+        return ChunkCuts::WHOLE;
+    };
+    let faster = form.order.iter().rev().take_while(|&&other| other != axis);
+    let run_bytes = faster.map(|&other| count[other]).product::<usize>() * form.element_bytes;
+    let least_step = LEAST_RUN_BYTES.div_ceil(run_bytes.max(1));
+    let block_bytes = sender.axes.iter().map(|&a| count[a]).product::<usize>() * form.element_bytes;
+    // Every thread should have a block of each chunk.
+    let step = wanted.max(threads.saturating_mul(block_bytes)) / slice_bytes(axis);
+    let step = step.max(count[axis].div_ceil(MOST_CHUNKS));
+    ChunkCuts { axis, step: step.next_multiple_of(least_step.next_multiple_of(thickness(axis))) }
+}
