@@ -6,7 +6,7 @@ use gridloom_base::memory::Span;
 use super::access::LineGroup;
 use super::side_by_side::{AHEAD_BYTES, prefetch_point};
 use super::tile::LineVector;
-use super::vector::{Point, Vector, lanes};
+use super::vector::{Point, Vector, lanes, unrolled};
 use crate::fft::panel::{LineSegment, Origin, Panel, PanelSide};
 
 /// The lanes of the only vectors that can gather: those in whose halves a complex point fits.
@@ -87,6 +87,7 @@ impl<'a> AddressTables<'a> {
                 (place[0], place[1]) =
                     (0, first.address(vector.origin, vector.field) - first.start);
             }
+            self.vectors[0][2] = tile.len();
         } else {
             self.fill_for_each_row(tile, &first);
         }
@@ -94,14 +95,16 @@ impl<'a> AddressTables<'a> {
     }
 
     fn fill_for_each_row(&mut self, tile: &[LineVector], first: &LineSegment) {
-        let (mut filled, mut first_line) = (0, 0);
+        let (mut filled, mut first_line, mut first_vector) = (0, 0, 0);
         for (index, &LineVector { origin, field, .. }) in tile.iter().enumerate() {
             let is_alike =
                 |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
             if !tile[..index].last().is_some_and(is_alike) {
                 self.fill(filled, origin, field);
-                (filled, first_line) = (filled + self.indices.len(), origin.line);
+                (filled, first_line, first_vector) =
+                    (filled + self.indices.len(), origin.line, index);
             }
+            self.vectors[first_vector][2] = index + 1 - first_vector;
             let place = &mut self.vectors[index];
             (place[0], place[1]) =
                 (filled - self.indices.len(), (origin.line - first_line) * first.strides[0]);
@@ -129,18 +132,22 @@ impl<'a> AddressTables<'a> {
 
 /// A tile's lines, for a radix stage that loads or stores them itself.
 pub(super) trait StageLines {
-    type Legs: Legs;
+    type Legs<const R: usize>: Legs;
+    /// Whether one butterfly goes through many vectors, so that its twiddles are worth loading ahead.
+    const REPEATS_BUTTERFLIES: bool;
 
-    /// Calls `visit` for each of `butterflies` butterflies of `R` points in each vector, with the
-    /// butterfly's index, the vector's work buffer, and the points. It reads them if `LOAD`.
+    /// Takes each vector through `butterflies` butterflies of `R` points, which it reads if `LOAD`.
+    /// `prepare` gets a butterfly's index. `visit` gets what that returns, the vector's work buffer, and
+    /// the points.
     ///
     /// # Safety
     /// The lines have `butterflies * R` points.
-    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool, Prepared>(
         &self,
         butterflies: usize,
         work: &LineGroup,
-        visit: impl FnMut(usize, *mut u8, Self::Legs),
+        prepare: impl Fn(usize) -> Prepared,
+        visit: impl FnMut(&Prepared, *mut u8, Self::Legs<R>),
     );
 }
 
@@ -148,82 +155,104 @@ pub(super) trait StageLines {
 pub(super) trait Legs: Copy {
     /// # Safety
     /// The processor has `V`. The butterfly has this leg, whose point is readable.
-    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V>;
+    unsafe fn load<V: Vector>(&self, leg: usize) -> Point<V>;
 
     /// # Safety
     /// The butterfly has this leg, whose point is writable.
-    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>);
+    unsafe fn store<V: Vector>(&self, leg: usize, point: Point<V>);
 }
 
 /// Lines that lie side by side. A stage takes each butterfly through all vectors, for the reason that
 /// [`side_by_side`](super::side_by_side) gives.
 pub(super) struct SideBySide<'a> {
     tables: &'a [usize],
-    /// For each vector, where its table begins, and the bytes to add to the addresses there.
+    /// For each vector, where its table begins and the bytes to add to the addresses there. The first
+    /// vector of each table also has the number that share it.
     vectors: &'a [VectorPlace],
     looks_ahead: bool,
 }
 
+/// The addresses are a copy, so that they stay in registers from one vector to the next.
 #[derive(Clone, Copy)]
-pub(super) struct ContiguousLegs {
-    addresses: *const usize,
+pub(super) struct ContiguousLegs<const R: usize> {
+    addresses: [usize; R],
     distance: usize,
 }
 
 impl StageLines for SideBySide<'_> {
-    type Legs = ContiguousLegs;
+    type Legs<const R: usize> = ContiguousLegs<R>;
+    const REPEATS_BUTTERFLIES: bool = true;
 
     #[inline(always)]
-    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool, Prepared>(
         &self,
         butterflies: usize,
         work: &LineGroup,
-        mut visit: impl FnMut(usize, *mut u8, ContiguousLegs),
+        prepare: impl Fn(usize) -> Prepared,
+        mut visit: impl FnMut(&Prepared, *mut u8, ContiguousLegs<R>),
     ) {
-        let (tables, vectors) = (self.tables.as_ptr(), self.vectors);
-        let legs = |k: usize, &[table, distance, ..]: &VectorPlace| ContiguousLegs {
-            addresses: tables.wrapping_add(k * R).wrapping_add(table),
-            distance,
-        };
+        let (tables, vectors) = (self.tables.as_ptr(), self.vectors.as_ptr_range());
         let lead = AHEAD_BYTES.div_ceil(R * size_of::<Point<V>>());
-        // The butterfly and the vector to prefetch next.
-        let mut ahead = match self.looks_ahead {
-            true => (lead / vectors.len(), lead % vectors.len()),
-            false => (butterflies, 0),
+        // The last leg of the butterfly to prefetch next, and the vector. The other legs are taken to lie
+        // as far ahead, which they do except where a segment ends.
+        let (mut ahead, mut later, end) = match self.looks_ahead {
+            true => {
+                let count = self.vectors.len();
+                (
+                    lead / count * R + R - 1,
+                    vectors.start.wrapping_add(lead % count),
+                    butterflies * R,
+                )
+            }
+            false => (0, vectors.start, 0),
         };
         let LineGroup { start, stride, .. } = *work;
         for k in 0..butterflies {
-            let mut buffer = start;
-            for place in vectors {
-                if ahead.0 < butterflies {
-                    let later = legs(ahead.0, &vectors[ahead.1]);
-                    for leg in 0..R {
-                        // SAFETY: each table has an entry for the R legs of every butterfly.
-                        prefetch_point::<V, LOAD>(unsafe { later.address::<V>(leg) }.cast());
+            let (prepared, mut buffer, mut place) = (prepare(k), start, vectors.start);
+            // SAFETY: `place` and `later` stay among the vectors, each of which counts those that share its
+            // table. Each table has an entry for the R legs of every butterfly.
+            unsafe {
+                while place != vectors.end {
+                    let [table, _, sharing, _] = *place;
+                    let addresses = tables.add(table + k * R).cast::<[usize; R]>().read();
+                    let last = place.add(sharing);
+                    loop {
+                        if ahead < end {
+                            let address = (*tables.add((*later)[0] + ahead)) + (*later)[1];
+                            let distance = address.wrapping_sub(addresses[R - 1]);
+                            let legs = ContiguousLegs { addresses, distance };
+                            unrolled!(leg < R => prefetch_point::<V, LOAD>(legs.address::<V>(leg).cast()));
+                            later = later.add(1);
+                            if later == vectors.end {
+                                (ahead, later) = (ahead + R, vectors.start);
+                            }
+                        }
+                        visit(
+                            &prepared,
+                            buffer,
+                            ContiguousLegs { addresses, distance: (*place)[1] },
+                        );
+                        (buffer, place) = (buffer.wrapping_add(stride), place.add(1));
+                        if place == last {
+                            break;
+                        }
                     }
-                    let next = ahead.1 + 1;
-                    ahead = if next == vectors.len() { (ahead.0 + 1, 0) } else { (ahead.0, next) };
                 }
-                visit(k, buffer, legs(k, place));
-                buffer = buffer.wrapping_add(stride);
             }
         }
     }
 }
 
-impl ContiguousLegs {
-    /// # Safety
-    /// The butterfly has this leg.
+impl<const R: usize> ContiguousLegs<R> {
     #[inline(always)]
-    unsafe fn address<V>(self, leg: usize) -> *mut V {
-        // SAFETY: the table has an entry for each leg.
-        (unsafe { *self.addresses.add(leg) } + self.distance) as *mut V
+    fn address<V>(&self, leg: usize) -> *mut V {
+        self.addresses[leg].wrapping_add(self.distance) as *mut V
     }
 }
 
-impl Legs for ContiguousLegs {
+impl<const R: usize> Legs for ContiguousLegs<R> {
     #[inline(always)]
-    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V> {
+    unsafe fn load<V: Vector>(&self, leg: usize) -> Point<V> {
         // SAFETY: a point of a full vector of lines is two contiguous vectors.
         let (re, im) = unsafe {
             let at = self.address::<V>(leg);
@@ -233,7 +262,7 @@ impl Legs for ContiguousLegs {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>) {
+    unsafe fn store<V: Vector>(&self, leg: usize, point: Point<V>) {
         let (low, high) = V::zip(point.re, point.im);
         // SAFETY: a point of a full vector of lines is two contiguous vectors.
         unsafe {
@@ -259,21 +288,27 @@ pub(super) struct GatheredLegs {
 }
 
 impl StageLines for Gathered<'_> {
-    type Legs = GatheredLegs;
+    type Legs<const R: usize> = GatheredLegs;
+    const REPEATS_BUTTERFLIES: bool = false;
 
     #[inline(always)]
-    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool>(
+    unsafe fn for_each<V: Vector, const R: usize, const LOAD: bool, Prepared>(
         &self,
         butterflies: usize,
         work: &LineGroup,
-        mut visit: impl FnMut(usize, *mut u8, GatheredLegs),
+        prepare: impl Fn(usize) -> Prepared,
+        mut visit: impl FnMut(&Prepared, *mut u8, GatheredLegs),
     ) {
         assert!(lanes::<V>() == GATHERED_LANES);
         let table = self.table.as_ptr();
         for (vector, &distances) in self.vectors.iter().enumerate() {
             let buffer = work.buffer(vector);
             for k in 0..butterflies {
-                visit(k, buffer, GatheredLegs { addresses: table.wrapping_add(k * R), distances });
+                visit(
+                    &prepare(k),
+                    buffer,
+                    GatheredLegs { addresses: table.wrapping_add(k * R), distances },
+                );
             }
         }
     }
@@ -294,7 +329,7 @@ impl GatheredLegs {
 
 impl Legs for GatheredLegs {
     #[inline(always)]
-    unsafe fn load<V: Vector>(self, leg: usize) -> Point<V> {
+    unsafe fn load<V: Vector>(&self, leg: usize) -> Point<V> {
         // SAFETY: with four lanes, a line's point is half a vector.
         let (re, im) = unsafe {
             let [a, b, c, d] = self.points(leg);
@@ -304,7 +339,7 @@ impl Legs for GatheredLegs {
     }
 
     #[inline(always)]
-    unsafe fn store<V: Vector>(self, leg: usize, point: Point<V>) {
+    unsafe fn store<V: Vector>(&self, leg: usize, point: Point<V>) {
         let (low, high) = V::zip(point.re, point.im);
         // SAFETY: with four lanes, a line's point is half a vector.
         unsafe {

@@ -15,7 +15,7 @@ use super::access::LineGroup;
 use super::butterfly::butterfly;
 use super::prime::{MOST_PRIME, PrimeButterfly};
 use super::stage_lines::{Legs, StageLines};
-use super::vector::{Point, Vector, simd_loop};
+use super::vector::{Point, Vector, simd_loop, unrolled};
 use crate::Simd;
 use crate::fft::fourier::{root_of_unity, rounded, rounded_complex};
 use crate::fft::prefetcher::Prefetcher;
@@ -250,7 +250,9 @@ impl<V: Vector> RadixStages<V> {
     ) {
         let (stage, offsets) = (&self.later[self.later.len() - 1], &self.output_offsets[..]);
         // SAFETY: the contract is the caller's, and `with_radix` gives the stage its own radix.
-        unsafe { with_radix!(R = stage.radix, stage.last_into::<R>(work, offsets, to, prefetcher)) }
+        unsafe {
+            with_radix!(R = stage.radix, stage.last_into::<R, _>(work, offsets, to, prefetcher))
+        }
     }
 
     /// Runs the first stage within the work buffers, under the contract of [`Self::run`].
@@ -287,13 +289,14 @@ impl<V: Vector> RadixStages<V> {
         // first-stage butterfly are consecutive points of a work buffer.
         unsafe {
             simd_loop!(V, prefetcher => {
-                from.for_each::<V, R, true>(
+                from.for_each::<V, R, true, _>(
                     offsets.len(),
                     group,
                     #[inline(always)]
-                    |k, buffer, inputs| {
+                    |k| *offsets.get_unchecked(k) as usize,
+                    #[inline(always)]
+                    |&offset, buffer, inputs| {
                         prefetcher.issue(R);
-                        let offset = *offsets.get_unchecked(k) as usize;
                         let legs = buffer.add(offset).cast::<Point<V>>();
                         butterfly::<V, R>(
                             #[inline(always)]
@@ -347,11 +350,11 @@ impl<V: Vector> TwiddleStage<V> {
     }
 
     /// [`RadixStages::store_last`] for one radix, with its contract.
-    unsafe fn last_into<const R: usize>(
+    unsafe fn last_into<const R: usize, L: StageLines>(
         &self,
         group: &LineGroup,
         offsets: &[u32],
-        to: &impl StageLines,
+        to: &L,
         prefetcher: &mut Prefetcher,
     ) {
         let (span, inputs) = (self.span, self.inputs::<R>(offsets));
@@ -359,16 +362,26 @@ impl<V: Vector> TwiddleStage<V> {
         // the first output points.
         unsafe {
             simd_loop!(V, prefetcher => {
-                to.for_each::<V, R, false>(
+                to.for_each::<V, R, false, _>(
                     span,
                     group,
                     #[inline(always)]
-                    |k, buffer, outputs| {
+                    |k| {
+                        let twiddles = L::REPEATS_BUTTERFLIES.then(#[inline(always)] || inputs.twiddles(k));
+                        (k, *offsets.get_unchecked(k) as usize, twiddles)
+                    },
+                    #[inline(always)]
+                    |&(k, offset, ref twiddles), buffer, outputs| {
                         prefetcher.issue(R);
-                        let first = buffer.add(*offsets.get_unchecked(k) as usize);
+                        let first = buffer.add(offset).cast::<Point<V>>();
                         butterfly::<V, R>(
                             #[inline(always)]
-                            |leg| inputs.load(first.cast(), k, leg),
+                            |leg| match twiddles {
+                                Some(all) if leg > 0 => {
+                                    first.byte_add(leg * inputs.gap).read().times_point(all[leg])
+                                }
+                                _ => inputs.load(first, k, leg),
+                            },
                             #[inline(always)]
                             |leg, point| outputs.store(leg, point),
                         );
@@ -394,6 +407,23 @@ struct TwiddledLegs<V: Vector, const R: usize> {
 }
 
 impl<V: Vector, const R: usize> TwiddledLegs<V, R> {
+    /// The twiddle of each leg of butterfly `k` but the first, in every lane.
+    ///
+    /// # Safety
+    /// The processor has `V`, and the stage has this butterfly.
+    #[inline(always)]
+    unsafe fn twiddles(self, k: usize) -> [Point<V>; R] {
+        // SAFETY: the processor has `V`, and there are R − 1 twiddles for each k.
+        unsafe {
+            let mut all = [Point::new(V::splat(self.scale), V::splat(self.scale)); R];
+            unrolled!(leg < R - 1 => {
+                let Complex { re, im } = *self.twiddles.add(k * (R - 1) + leg);
+                all[leg + 1] = Point::new(V::splat(re), V::splat(im));
+            });
+            all
+        }
+    }
+
     /// # Safety
     /// `first` is the first leg of butterfly `k` of the stage, in a work buffer, and `leg` is below R.
     #[inline(always)]

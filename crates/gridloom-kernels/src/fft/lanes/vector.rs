@@ -148,7 +148,11 @@ impl<V: Vector> Point<V> {
 
     #[inline(always)]
     pub fn times(self, factor: Complex<V::Real>) -> Self {
-        let (re, im) = (self.splat(factor.re), self.splat(factor.im));
+        self.times_point(Point::new(self.splat(factor.re), self.splat(factor.im)))
+    }
+
+    #[inline(always)]
+    pub fn times_point(self, Point { re, im }: Self) -> Self {
         Point::new(self.im.mul_sub_from(im, self.re * re), self.re.mul_add(im, self.im * re))
     }
 }
