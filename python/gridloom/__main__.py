@@ -1,5 +1,6 @@
 """The gridloom command."""
 
+import os
 import signal
 import sys
 
@@ -10,7 +11,10 @@ def main() -> int:
     """Runs the command line, and returns the exit status."""
     # Python's own handler would not run before the command has ended.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.command(["gridloom", *sys.argv[1:]])
+    # Python ignores this signal, and so would a program that `gridloom run` starts.
+    if sys.argv[1:2] == ["run"]:
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    return _native.command(["gridloom", *sys.argv[1:]], os.path.dirname(__file__))
 
 
 if __name__ == "__main__":

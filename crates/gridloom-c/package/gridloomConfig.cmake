@@ -1,4 +1,4 @@
-# Defines gridloom::gridloom for C and C++ and, if it was installed, gridloom::fortran.
+# Defines gridloom::gridloom for C and C++ and, if they were installed, gridloom::fortran and gridloom::fftw.
 if(NOT TARGET gridloom::gridloom)
   get_filename_component(_gridloom "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
   add_library(gridloom::gridloom SHARED IMPORTED)
@@ -14,6 +14,10 @@ if(NOT TARGET gridloom::gridloom)
       IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_fortran.a"
       INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include/gridloom"
       INTERFACE_LINK_LIBRARIES gridloom::gridloom)
+  endif()
+  if(EXISTS "${_gridloom}/lib/libgridloom_fftw.so")
+    add_library(gridloom::fftw SHARED IMPORTED)
+    set_target_properties(gridloom::fftw PROPERTIES IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_fftw.so")
   endif()
   unset(_gridloom)
 endif()

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -33,8 +34,22 @@ pub enum Command {
     ///
     /// Start it as you start your own jobs. Without mpirun, threads act as ranks.
     Check(CheckArguments),
+    /// Run a program that uses FFTW's MPI interface, with gridloom serving its plans
+    ///
+    /// Start it under mpirun, as in: mpirun -n 4 gridloom run -- PROGRAM ARGUMENTS
+    Run(RunArguments),
     /// Show the MPI, instruction set and GPU found, and how to get what is missing
     Info,
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// The libgridloom_fftw.so to preload [default: the one installed with this command]
+    #[arg(long, value_name = "FILE")]
+    pub library: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub program: Vec<OsString>,
 }
 
 #[derive(Args)]

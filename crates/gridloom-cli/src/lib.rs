@@ -9,6 +9,7 @@ mod info;
 mod kinds;
 mod network;
 mod plan;
+mod preload;
 mod progress;
 mod spelling;
 mod svg;
@@ -16,6 +17,7 @@ mod svg;
 use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
@@ -24,8 +26,15 @@ use gridloom::{Communicator, ErrorKind, Report};
 use arguments::{Bench, Command};
 
 /// Runs a command line, and returns the exit status: 0 for success, 1 after an error's message, or 2
-/// for a wrong command line.
-pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+/// for a wrong command line. `home` is the folder in which the command is installed.
+pub fn main(words: impl IntoIterator<Item = OsString>, home: &Path) -> u8 {
+    let words: Vec<_> = words.into_iter().collect();
+    // The program must be the first to start MPI, and gets its arguments as they were typed.
+    if let Ok(Command::Run(arguments)) = Command::try_parse_from(&words) {
+        let Err(error) = preload::run(&arguments, home);
+        eprintln!("gridloom: {error:#}");
+        return 1;
+    }
     // MPI starts before the parsing, so that only rank 0 reports a wrong command line.
     let world = Communicator::world();
     let prints = world.as_ref().map_or(true, |world| world.rank() == 0);
@@ -77,6 +86,7 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
         }
         Command::Plan(arguments) => plan::run(arguments, &world?),
         Command::Check(arguments) => check::run(arguments, &world?),
+        Command::Run(_) => unreachable!("it has run before MPI was started"),
         Command::Info => info::report(world),
     }
 }

@@ -18,6 +18,8 @@ fn main() {
             bench_fft_takes_the_layouts_of_other_libraries,
         ),
         test("wrong_command_lines_exit_with_2", wrong_command_lines_exit_with_2),
+        test("run_preloads_the_library", run_preloads_the_library),
+        test("the_report_lists_each_plan", the_report_lists_each_plan),
         test("bad_variables_are_named", bad_variables_are_named),
         test("info_says_what_is_missing", info_says_what_is_missing),
         test("another_mpis_library_is_noticed", another_mpis_library_is_noticed),
@@ -366,6 +368,55 @@ fn wrong_command_lines_exit_with_2() -> Outcome {
         let finished = run(&mut gridloom(line));
         assert_eq!(finished.status, Some(2), "{line}");
         assert!(finished.stderr.contains(expected), "{finished:?}");
+    }
+    Ok(())
+}
+
+fn run_preloads_the_library() -> Outcome {
+    // The loader ignores a preload that is no library, so an empty file serves.
+    let folder = tempfile::tempdir().unwrap();
+    let [plain, spaced] = ["plain", "with a blank"].map(|name| {
+        let library = folder.path().canonicalize().unwrap().join(name).join("libgridloom_fftw.so");
+        std::fs::create_dir(library.parent().unwrap()).unwrap();
+        std::fs::write(&library, "").unwrap();
+        library
+    });
+    let script = r#"echo "$LD_PRELOAD|$LD_LIBRARY_PATH|$*"; exit 7"#;
+    let echoed = |library| {
+        let mut command = gridloom("run --library");
+        command.arg(library).args(["sh", "-c", script, "sh", "--method", "A, B", "--help"]);
+        let finished = run(command.env("LD_PRELOAD", "libm.so.6").env_remove("LD_LIBRARY_PATH"));
+        assert_eq!(finished.status, Some(7), "{finished:?}");
+        finished.stdout
+    };
+    assert_eq!(echoed(&plain), format!("{}:libm.so.6||--method A, B --help\n", plain.display()));
+    let folder = spaced.parent().unwrap().display();
+    assert!(echoed(&spaced).starts_with(&format!("libgridloom_fftw.so:libm.so.6|{folder}|")));
+
+    let absent = run(gridloom("run --library").arg(&plain).args(["--", "no-such-program"]));
+    assert!(
+        absent.status == Some(1)
+            && absent.stderr.contains("cannot run \"no-such-program\": No such")
+    );
+    assert!(
+        run(&mut gridloom("run --library none.so true")).stderr.contains("cannot open \"none.so\"")
+    );
+    assert_eq!(run(&mut gridloom("run")).status, Some(2));
+    Ok(())
+}
+
+fn the_report_lists_each_plan() -> Outcome {
+    let line = "bench fft --shape 8x6 --dtype float32 --runs 5";
+    assert_eq!(run(gridloom(line).env("GRIDLOOM_REPORT", "0")).stderr, "");
+    let mut on_mpi = Mpi::OpenMpi.launch(2, GRIDLOOM)?;
+    on_mpi.args(line.split(' '));
+    for mut command in [gridloom(&format!("{line} --ranks 2")), on_mpi] {
+        let report = run(command.env("GRIDLOOM_REPORT", "1")).stderr;
+        let [plan, total] = report.lines().collect::<Vec<_>>()[..] else { panic!("{report}") };
+        let runs = plan.strip_prefix("gridloom: FFT of 8x6 float32 on 2 ranks: ").expect(&report);
+        // Each timed run goes forward and back.
+        assert!(runs.split(' ').next().unwrap().parse::<usize>().unwrap() >= 10, "{report}");
+        assert!(plan.contains("1 plan made") && total.contains("rank 0 spent"), "{report}");
     }
     Ok(())
 }

@@ -14,13 +14,14 @@ mod layouts;
 mod plans;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
 /// Runs the `gridloom` command, and returns its exit status.
 #[pyfunction]
-fn command(py: Python, words: Vec<OsString>) -> u8 {
-    py.detach(|| gridloom_cli::main(words))
+fn command(py: Python, words: Vec<OsString>, home: PathBuf) -> u8 {
+    py.detach(|| gridloom_cli::main(words, &home))
 }
 
 #[pymodule]

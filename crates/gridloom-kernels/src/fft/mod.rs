@@ -38,7 +38,7 @@ mod trig;
 pub use axis::{Axis, KeptModes};
 pub use fourier::Fourier;
 pub use long::{LongPass, LongScratch, Phase};
-pub use pass::{PassSpec, TransformPass};
+pub use pass::{MOST_WHOLE_RUN_BYTES, PassSpec, TransformPass};
 pub use planner::LinePlanner;
 pub use scratch::{Scratch, ScratchSize};
 pub use trig::{Sum, Trig};

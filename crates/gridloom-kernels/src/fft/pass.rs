@@ -22,6 +22,8 @@ const BLOCKS_PER_THREAD: usize = 8;
 const BUFFERED_BLOCK_BYTES: usize = 64 << 10;
 /// The size that a block is grown to if it takes one sweep, and beyond which none is widened.
 const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+/// A block takes all of a fastest axis that is no longer than this.
+pub const MOST_WHOLE_RUN_BYTES: usize = 1 << 10;
 /// In place, a larger block stays in the array between its sweeps, since a core's own caches would not
 /// hold both it and a block buffer.
 const MOST_BUFFER_BYTES_IN_PLACE: usize = 384 << 10;
@@ -102,11 +104,17 @@ impl PassSpec {
         let others = order.into_iter().rev().filter(|axis| !axes.contains(axis));
         let elements = wanted_bytes.min(most_bytes) / widest.element_bytes;
         grow(&mut count, &widest.count, others, elements);
-        // A sliver at the end of the fastest axis would fill no vector.
+        // A sliver at the end of the fastest axis would fill no vector, and a part of a short axis, such
+        // as that of interleaved fields, would cut a long run into short ones.
         for axis in
             [&self.source, &self.target].into_iter().filter_map(|it| it.fastest_axes().next())
         {
-            if 2 * widest.count[axis] <= 3 * count[axis] {
+            let is_sliver = 2 * widest.count[axis] <= 3 * count[axis];
+            let whole_bytes = count.iter().product::<usize>() / count[axis]
+                * widest.count[axis]
+                * widest.element_bytes;
+            let is_short = widest.count[axis] * widest.element_bytes <= MOST_WHOLE_RUN_BYTES;
+            if is_sliver || (is_short && whole_bytes <= LARGEST_BLOCK_BYTES.min(most_bytes)) {
                 count[axis] = widest.count[axis].max(1);
             }
         }

@@ -7,6 +7,12 @@ use super::recipe::Stage;
 use crate::memory::CACHE_LINE;
 use crate::pattern::ChunkCuts;
 
+/// A chunk of messages keeps the ring small, yet gives each peer a piece that is worth its latency.
+const CHUNK_BYTES: RangeInclusive<usize> = 2 << 20..=16 << 20;
+const PIECE_BYTES: usize = 128 << 10;
+const CHUNK_BYTES_PER_THREAD: usize = 512 << 10;
+/// Shared memory has little latency, so there the rings can be a small part of the data.
+const CHUNKS_IN_SHARED_MEMORY: usize = 32;
 /// Chunks do not cut contiguous runs shorter than this.
 const LEAST_RUN_BYTES: usize = 1024;
 /// Chunks grow until the next pass finds this many bytes of neighbouring lines in each piece, as long
@@ -16,31 +22,16 @@ const LEAST_CHUNKS: usize = 4;
 /// Keeps the pattern of a huge array small.
 const MOST_CHUNKS: usize = 1024;
 
-/// How large a chunk should be.
-pub(super) struct ChunkSize {
-    for_each_peer: usize,
-    for_all_peers: RangeInclusive<usize>,
-    for_each_thread: usize,
-}
-
-impl ChunkSize {
-    /// Keeps the ring small, yet gives each peer a piece that is worth its latency.
-    pub const IN_MESSAGES: ChunkSize = ChunkSize {
-        for_each_peer: 128 << 10,
-        for_all_peers: 2 << 20..=16 << 20,
-        for_each_thread: 512 << 10,
+/// The bytes of a chunk that travels in messages, or else through shared memory. `box_bytes` are
+/// those of the sender's box.
+pub(super) fn bytes(is_in_messages: bool, box_bytes: usize, peers: usize, threads: usize) -> usize {
+    let (wanted, limits) = match is_in_messages {
+        true => (peers * PIECE_BYTES, CHUNK_BYTES),
+        false => {
+            (box_bytes / CHUNKS_IN_SHARED_MEMORY, CHUNK_BYTES_PER_THREAD..=*CHUNK_BYTES.start())
+        }
     };
-    /// Keeps the rings in the caches.
-    pub const IN_SHARED_MEMORY: ChunkSize = ChunkSize {
-        for_each_peer: 16 << 10,
-        for_all_peers: 256 << 10..=2 << 20,
-        for_each_thread: 256 << 10,
-    };
-
-    fn bytes(&self, peers: usize, threads: usize) -> usize {
-        let (least, most) = (*self.for_all_peers.start(), *self.for_all_peers.end());
-        (peers * self.for_each_peer).clamp(least, most).max(threads * self.for_each_thread)
-    }
+    wanted.clamp(*limits.start(), *limits.end()).max(threads * CHUNK_BYTES_PER_THREAD)
 }
 
 /// How many lines `along` an axis a piece should have side by side `across` another. The receiver
@@ -53,20 +44,21 @@ pub(super) fn lines_together(receiver: &Stage, form: &Form, along: usize, across
     1 << lines.max(1).ilog2()
 }
 
-/// Cuts the sender's box along the slowest axis that it does not transform and that gives chunks small
-/// enough. Their step is a multiple of that axis's `thickness`.
+/// Cuts the sender's box along the slowest axis that it does not transform and that gives chunks of about
+/// the `wanted` bytes. Their step is a multiple of that axis's `thickness`.
 pub(super) fn cut(
     sender: &Stage,
     form: &Form,
-    (size, peers, threads): (ChunkSize, usize, usize),
+    wanted: usize,
+    threads: usize,
     thickness: impl Fn(usize) -> usize,
 ) -> ChunkCuts {
-    let (count, wanted) = (sender.partition.largest(&form.shape), size.bytes(peers, threads));
+    let count = sender.partition.largest(&form.shape);
     let slice_bytes = |axis: usize| (form.largest_bytes(&sender.partition) / count[axis]).max(1);
     let is_free = |axis: &usize| count[*axis] > 1 && !sender.axes.contains(axis);
     let free_axes = form.order.into_iter().filter(is_free);
     // Below the size of a message's chunk, short runs would cost more than the caches save.
-    let small_enough = wanted.max(*ChunkSize::IN_MESSAGES.for_all_peers.start());
+    let small_enough = wanted.max(*CHUNK_BYTES.start());
     let Some(axis) = free_axes.min_by_key(|&axis| slice_bytes(axis).max(small_enough)) else {
         return ChunkCuts::WHOLE;
     };

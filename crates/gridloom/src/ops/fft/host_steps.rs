@@ -4,7 +4,7 @@
 use gridloom_kernels::fft::Axis;
 use gridloom_kernels::{CACHED_BYTES, COMPRESSED_EDGE, COMPRESSED_HEADER_BYTES, STREAMED_BYTES};
 
-use super::chunks::{self, ChunkSize};
+use super::chunks;
 use super::in_place::spectrum_over_rows;
 use super::local_steps::LocalSteps;
 use super::planner::{Planner, exchange_name, stage_name};
@@ -238,11 +238,9 @@ impl HostSteps<'_> {
         let (form, peers) = (self.wire_form(position, direction), earlier.group_size(later));
         let compression = self.planner.compression.map(|how| (how, problem.dtype_of(&form)));
         let is_kept = matches!(delivery, Delivery::Kept);
-        let size = match (self.uses_messages)(&mode) && peers > 1 {
-            true => Some(ChunkSize::IN_MESSAGES),
-            false => (!is_kept).then_some(ChunkSize::IN_SHARED_MEMORY),
-        };
-        let cuts = size.filter(|_| mode.wants_pieces()).map_or(ChunkCuts::WHOLE, |size| {
+        let is_in_messages = (self.uses_messages)(&mode) && peers > 1;
+        let mut cuts = ChunkCuts::WHOLE;
+        if mode.wants_pieces() && (is_in_messages || !is_kept) {
             let edge = compression.map_or(1, |_| COMPRESSED_EDGE);
             let [next_lines, _] =
                 order.source_and_target([receiver.axes.first(), receiver.axes.last()]);
@@ -252,8 +250,10 @@ impl HostSteps<'_> {
                 }
                 _ => edge,
             };
-            chunks::cut(sender, &form, (size, peers, problem.threads), thickness)
-        });
+            let (box_bytes, threads) = (form.largest_bytes(&sender.partition), problem.threads);
+            let bytes = chunks::bytes(is_in_messages, box_bytes, peers, threads);
+            cuts = chunks::cut(sender, &form, bytes, threads, thickness);
+        }
         let header = compression.map_or(0, |_| COMPRESSED_HEADER_BYTES / form.element_bytes);
         let wire = wire(earlier, later, &form, header);
         let region = |stage: &Stage, rank| stage.partition.region(&form.shape, rank);

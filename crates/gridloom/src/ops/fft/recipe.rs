@@ -2,6 +2,7 @@
 //! A recipe is the same on all ranks, and the backward transform is the recipe read backwards.
 
 use gridloom_kernels::CACHED_BYTES;
+use gridloom_kernels::fft::MOST_WHOLE_RUN_BYTES;
 
 use super::problem::{Form, Problem};
 use crate::backend::MOST_DENSE_AXES;
@@ -250,9 +251,15 @@ fn group_axes(
         let points = group.iter().map(|&axis| count[axis]).product::<usize>() * lanes;
         // A block of short runs pays only if it stays in a core's own caches.
         let has_short_runs = contiguous.is_some_and(|axis| !group.contains(&axis));
+        // A short axis that the block takes whole, as that of interleaved fields, joins the runs.
+        let is_taken_whole = contiguous.is_some_and(|axis| {
+            let run_bytes = count[axis] * widest.element_bytes;
+            let runs = points / count[axis].min(LEAST_BLOCK_WIDTH);
+            run_bytes <= MOST_WHOLE_RUN_BYTES && runs * run_bytes <= budget
+        });
         let most_bytes = match blocks_per_thread {
             None => share,
-            Some(_) if has_short_runs => budget.min(CACHED_BYTES / 2),
+            Some(_) if has_short_runs && !is_taken_whole => budget.min(CACHED_BYTES / 2),
             Some(_) => budget,
         };
         points * widest.element_bytes <= most_bytes
