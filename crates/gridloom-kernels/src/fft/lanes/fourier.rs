@@ -6,6 +6,7 @@ use gridloom_base::Direction;
 use super::access::LineGroup;
 use super::convolution::Convolution;
 use super::real::{Untangling, mirror};
+use super::stage_lines::StageLines;
 use super::stages::{Radices, RadixStages};
 use super::vector::{Point, Vector, simd_loop};
 use crate::fft::fourier::Fourier;
@@ -20,8 +21,8 @@ enum Algorithm<V: Vector> {
 /// How a line relates to the complex FFT.
 enum Symmetry<V: Vector> {
     Complex,
-    /// The FFT takes the pairs of a real line. The offsets are those of the half spectrum's modes.
-    EvenReal(Untangling<V>, Vec<u32>),
+    /// The FFT takes the pairs of a real line.
+    EvenReal(Untangling<V>),
     /// The FFT takes the whole line. The offsets are those of the vectors that are zeroed before it.
     OddReal(Vec<u32>),
 }
@@ -36,6 +37,49 @@ pub(super) struct FourierLanes<V: Vector> {
     pub output_offsets: Vec<u32>,
     /// The size of one vector's work buffer.
     pub bytes: usize,
+}
+
+/// The first or the last loop of a transform, which can load or store the lines itself.
+#[derive(Clone, Copy)]
+pub(super) enum OuterLoop<'a, V: Vector> {
+    RadixStage(&'a RadixStages<V>),
+    Untangling(&'a Untangling<V>),
+}
+
+impl<'a, V: Vector> OuterLoop<'a, V> {
+    /// The order in which the loop takes the points that it loads if `LOAD`, or else stores.
+    #[inline(always)]
+    pub fn legs<const LOAD: bool>(self) -> &'a [u32] {
+        match self {
+            OuterLoop::RadixStage(stages) if LOAD => &stages.input_legs,
+            OuterLoop::RadixStage(stages) => &stages.output_legs,
+            OuterLoop::Untangling(untangling) => &untangling.legs,
+        }
+    }
+
+    /// Runs the first loop if `LOAD`, or else the last.
+    ///
+    /// # Safety
+    /// As for [`FourierLanes::run`]. `lines` has a valid vector of lines for each work buffer, with its
+    /// points in the order of [`legs`](Self::legs).
+    #[inline(always)]
+    pub unsafe fn run<const LOAD: bool>(
+        self,
+        lines: &impl StageLines,
+        work: &LineGroup,
+        prefetcher: &mut Prefetcher,
+    ) {
+        // SAFETY: the contract is the caller's, and `outer_loops` offers only loops that can reach the lines.
+        unsafe {
+            match self {
+                OuterLoop::RadixStage(stages) if LOAD => stages.load_first(lines, work, prefetcher),
+                OuterLoop::RadixStage(stages) => stages.store_last(work, lines, prefetcher),
+                OuterLoop::Untangling(untangling) => {
+                    untangling.run_with::<LOAD>(lines, work, prefetcher)
+                }
+            }
+        }
+    }
 }
 
 impl<V: Vector> Algorithm<V> {
@@ -77,7 +121,7 @@ impl<V: Vector> FourierLanes<V> {
             // A half spectrum has one more point than the complex FFT.
             let modes = [spectral, &[bytes as u32]].concat();
             let offsets = [both_parts(physical), both_parts(&modes)];
-            (Symmetry::EvenReal(Untangling::new(line, scale), modes), offsets)
+            (Symmetry::EvenReal(Untangling::new(line, scale, modes)), offsets)
         } else if is_real {
             // Backward, the modes that are their own conjugates count as real.
             let real_points = match direction {
@@ -95,14 +139,23 @@ impl<V: Vector> FourierLanes<V> {
         FourierLanes { algorithm, symmetry, direction, input_offsets, output_offsets, bytes }
     }
 
-    /// The radix stages if they take the input as complex points, and if they give the output so.
+    /// The first loop if it can load the lines, and the last if it can store them.
     #[inline(always)]
-    pub fn outer_stages(&self) -> [Option<&RadixStages<V>>; 2] {
-        let Algorithm::RadixStages(stages) = &self.algorithm else { return [None; 2] };
-        match self.symmetry {
-            Symmetry::Complex => [Some(stages); 2],
-            Symmetry::EvenReal(..) => self.direction.source_and_target([Some(stages), None]),
-            Symmetry::OddReal(_) => [None; 2],
+    pub fn outer_loops(&self) -> [Option<OuterLoop<'_, V>>; 2] {
+        let [first, last] = match &self.algorithm {
+            Algorithm::RadixStages(stages) => [stages.can_load(), stages.can_store()]
+                .map(|can| can.then_some(OuterLoop::RadixStage(stages))),
+            Algorithm::Convolution(_) => [None; 2],
+        };
+        match (&self.symmetry, self.direction) {
+            (Symmetry::Complex, _) => [first, last],
+            (Symmetry::EvenReal(it), Direction::Forward) => {
+                [first, Some(OuterLoop::Untangling(it))]
+            }
+            (Symmetry::EvenReal(it), Direction::Backward) => {
+                [Some(OuterLoop::Untangling(it)), last]
+            }
+            (Symmetry::OddReal(_), _) => [None; 2],
         }
     }
 
@@ -116,19 +169,22 @@ impl<V: Vector> FourierLanes<V> {
     }
 
     /// Transforms from the input offsets of each work buffer to its output offsets. `skips` says
-    /// whether the caller runs the first and the last of the [`Self::outer_stages`] itself.
+    /// whether the caller runs the first and the last of the [`Self::outer_loops`] itself.
     ///
     /// # Safety
     /// The processor has `V`. Each work buffer is aligned for `V` and has `self.bytes` that nobody
     /// else uses.
-    pub unsafe fn run(&self, group: &LineGroup, skips: [bool; 2], prefetcher: &mut Prefetcher) {
+    pub unsafe fn run(&self, group: &LineGroup, mut skips: [bool; 2], prefetcher: &mut Prefetcher) {
         let is_forward = self.direction == Direction::Forward;
+        let untangles_last = is_forward
+            && matches!(self.symmetry, Symmetry::EvenReal(_))
+            && !std::mem::take(&mut skips[1]);
         // SAFETY: the caller vouches for the processor and the work buffers, in which all offsets
         // lie.
         unsafe {
             match &self.symmetry {
-                Symmetry::EvenReal(untangling, modes) if !is_forward => {
-                    untangling.run(group, modes, prefetcher)
+                Symmetry::EvenReal(untangling) if !is_forward && !std::mem::take(&mut skips[0]) => {
+                    untangling.run(group, prefetcher)
                 }
                 Symmetry::OddReal(zeros) => {
                     simd_loop!(V, prefetcher => { group.clear::<V>(zeros) });
@@ -148,8 +204,8 @@ impl<V: Vector> FourierLanes<V> {
                     .for_each(|vector| convolution.run(group.buffer(vector), prefetcher)),
             }
             match &self.symmetry {
-                Symmetry::EvenReal(untangling, modes) if is_forward => {
-                    untangling.run(group, modes, prefetcher)
+                Symmetry::EvenReal(untangling) if untangles_last => {
+                    untangling.run(group, prefetcher)
                 }
                 // A convolution leaves rounding errors in the imaginary part of the mean.
                 Symmetry::OddReal(_) if is_forward => group.clear::<V>(&self.output_offsets[1..2]),

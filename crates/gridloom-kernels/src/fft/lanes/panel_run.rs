@@ -2,9 +2,9 @@
 //! the way that suits the layout of each side.
 
 use super::access::LineGroup;
+use super::fourier::OuterLoop;
 use super::side_by_side;
 use super::stage_lines::{AddressTables, GATHERED_LANES};
-use super::stages::RadixStages;
 use super::tile::{LineVector, Tiling};
 use super::transform::{LaneScratch, LaneTransform, Placement};
 use super::transpose::{self, can_transpose};
@@ -53,8 +53,8 @@ enum Prefetch {
     JustAhead,
 }
 
-/// The radix stages, with the addresses at which the first loads full vectors or the last stores them.
-type OuterStage<'a, V> = (&'a RadixStages<V>, AddressTables<'a>);
+/// A first loop with the addresses at which it loads full vectors, or a last one with those at which it stores.
+type OuterStage<'a, V> = (OuterLoop<'a, V>, AddressTables<'a>);
 
 impl Access {
     /// `fields` is the most that the transform has been planned for.
@@ -97,13 +97,13 @@ impl SideAccess<'_> {
         self.access == Access::SideBySide
     }
 
-    /// Whether a radix stage can itself reach the lines.
+    /// Whether an outer loop can itself reach the lines.
     #[inline(always)]
     fn suits_a_stage<V: Vector>(&self) -> bool {
         let SideAccess { lines, placement, .. } = self;
         let is_complex = lines.element_bytes == 2 * size_of::<V::Real>();
         if self.is_side_by_side() {
-            return is_complex;
+            return is_complex || lines.segments.len() == 1;
         }
         lanes::<V>() == GATHERED_LANES
             && placement.is_complete
@@ -156,9 +156,9 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         let LaneScratch { work, spare, tile, tables: [input_room, output_room], bursts } = scratch;
         let PanelRun { transform, panel, source, target, streams, .. } = self;
         let [first, last] =
-            if transform.trig.is_none() { transform.fourier.outer_stages() } else { [None; 2] };
-        let first = first.filter(|it| it.can_load() && source.suits_a_stage::<V>());
-        let last = last.filter(|it| it.can_store() && target.suits_a_stage::<V>() && !streams);
+            if transform.trig.is_none() { transform.fourier.outer_loops() } else { [None; 2] };
+        let first = first.filter(|_| source.suits_a_stage::<V>());
+        let last = last.filter(|_| target.suits_a_stage::<V>() && !streams);
         if first.is_some() && !source.placement.is_complete {
             // SAFETY: the caller lends the scratch.
             unsafe { spare.as_mut_slice().fill(0) };
@@ -168,8 +168,8 @@ impl<'a, V: Vector> PanelRun<'a, V> {
             AddressTables::new(side.lines, legs, room, transform.tile_vectors.most, spare)
         };
         let mut stages = [
-            first.map(|stages| (stages, tables(source, &stages.input_legs, input_room))),
-            last.map(|stages| (stages, tables(target, &stages.output_legs, output_room))),
+            first.map(|outer| (outer, tables(source, outer.legs::<true>(), input_room))),
+            last.map(|outer| (outer, tables(target, outer.legs::<false>(), output_room))),
         ];
 
         let ends_with_row =
@@ -196,7 +196,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
     }
 
     /// A prefetcher for the tile at `next`, which keeps pace with `tile`. `copies` is the number of
-    /// sides that no radix stage reaches.
+    /// sides that no outer loop reaches.
     #[inline(always)]
     fn prefetcher<'b>(
         &self,
@@ -254,75 +254,58 @@ impl<'a, V: Vector> PanelRun<'a, V> {
             unsafe {
                 if done == 0 || !loads_all {
                     let (lines, work) = if loads_all { (tile, whole) } else { (part, group) };
-                    self.load(first_stage.as_deref_mut(), lines, work, prefetcher);
+                    self.transfer::<true>(first_stage.as_deref_mut(), lines, work, prefetcher);
                 }
                 self.transform.run(group, skips, prefetcher);
                 done += part.len();
                 if done == tile.len() || !stores_all {
                     let (lines, work) = if stores_all { (tile, whole) } else { (part, group) };
-                    self.store(last_stage.as_deref_mut(), lines, work, prefetcher);
+                    self.transfer::<false>(last_stage.as_deref_mut(), lines, work, prefetcher);
                 }
             }
         }
     }
 
-    /// Loads vectors of lines, by the first stage if that is given. The contract is that of
-    /// [`Self::run_tile`].
+    /// Loads vectors of lines if `LOAD`, or else stores them, by the outer loop if that is given. The
+    /// contract is that of [`Self::run_tile`].
     #[inline(always)]
-    unsafe fn load(
+    unsafe fn transfer<const LOAD: bool>(
         &self,
         stage: Option<&mut OuterStage<V>>,
         tile: &[LineVector],
         work: &LineGroup,
         prefetcher: &mut Prefetcher,
     ) {
-        // SAFETY: the source has the access that its layout allows, and a stage gets full vectors.
+        let side = if LOAD { &self.source } else { &self.target };
+        let (is_real, looks_ahead) = (
+            side.lines.element_bytes == size_of::<V::Real>(),
+            side.prefetch == Prefetch::JustAhead,
+        );
+        // SAFETY: the side has the access that its layout allows, and an outer loop gets full vectors.
         unsafe {
             match stage {
-                Some((stages, tables)) if self.source.is_side_by_side() => {
-                    let lines =
-                        tables.side_by_side(tile, self.source.prefetch == Prefetch::JustAhead);
-                    stages.load_first(&lines, work, prefetcher)
-                }
-                Some((stages, tables)) => {
-                    if const { lanes::<V>() == GATHERED_LANES } {
-                        stages.load_first(&tables.gathered(self.panel, tile), work, prefetcher)
-                    }
-                }
-                None => self.copy::<true>(&self.source, tile, work, prefetcher),
-            }
-        }
-    }
-
-    /// Stores vectors of lines, by the last stage if that is given. The contract is that of
-    /// [`Self::run_tile`].
-    #[inline(always)]
-    unsafe fn store(
-        &self,
-        stage: Option<&mut OuterStage<V>>,
-        tile: &[LineVector],
-        work: &LineGroup,
-        prefetcher: &mut Prefetcher,
-    ) {
-        let SideAccess { lines, placement, prefetch, .. } = self.target;
-        // SAFETY: the target has the access that its layout allows, and a stage gets full vectors.
-        unsafe {
-            match stage {
-                Some((stages, tables)) if self.target.is_side_by_side() => {
-                    let to = tables.side_by_side(tile, prefetch == Prefetch::JustAhead);
-                    stages.store_last(work, &to, prefetcher);
-                    side_by_side::clear(
-                        lines,
-                        tile,
-                        placement.zeros.start / 2..placement.zeros.end / 2,
+                Some((outer, tables)) if side.is_side_by_side() && is_real => outer.run::<LOAD>(
+                    &tables.side_by_side::<true>(tile, looks_ahead),
+                    work,
+                    prefetcher,
+                ),
+                Some((outer, tables)) if side.is_side_by_side() => {
+                    outer.run::<LOAD>(
+                        &tables.side_by_side::<false>(tile, looks_ahead),
+                        work,
+                        prefetcher,
                     );
-                }
-                Some((stages, tables)) => {
-                    if const { lanes::<V>() == GATHERED_LANES } {
-                        stages.store_last(work, &tables.gathered(self.panel, tile), prefetcher)
+                    if !LOAD {
+                        let zeros = &side.placement.zeros;
+                        side_by_side::clear(side.lines, tile, zeros.start / 2..zeros.end / 2);
                     }
                 }
-                None => self.copy::<false>(&self.target, tile, work, prefetcher),
+                Some((outer, tables)) => {
+                    if const { lanes::<V>() == GATHERED_LANES } {
+                        outer.run::<LOAD>(&tables.gathered(self.panel, tile), work, prefetcher)
+                    }
+                }
+                None => self.copy::<LOAD>(side, tile, work, prefetcher),
             }
         }
     }

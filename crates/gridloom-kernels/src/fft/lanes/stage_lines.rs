@@ -20,6 +20,9 @@ pub(super) struct AddressTables<'a> {
     side: &'a PanelSide<'a>,
     /// The index of each point in a table.
     indices: &'a [u32],
+    /// The entries of a table, which are an even number. An odd last point is listed twice, so that a loop over
+    /// pairs can pair it with itself.
+    len: usize,
     /// One table after another.
     tables: &'a mut [usize],
     vectors: &'a mut [VectorPlace],
@@ -32,11 +35,11 @@ pub(super) struct AddressTables<'a> {
 impl<'a> AddressTables<'a> {
     /// The entries that tables for so many vectors of so many points need.
     pub fn entries(vectors: usize, points: usize) -> usize {
-        vectors * (points + GATHERED_LANES)
+        vectors * (points + 1 + GATHERED_LANES)
     }
 
     /// `room` has the [`entries`](Self::entries) for `vectors`. The points of a real side are its
-    /// pairs, which must be contiguous. If the side lacks points, `spare` has room for one point of
+    /// pairs, which must lie in one segment. If the side lacks points, `spare` has room for one point of
     /// all vectors, and takes their place.
     #[inline(always)]
     pub fn new(
@@ -50,7 +53,8 @@ impl<'a> AddressTables<'a> {
         let is_uniform = spare.is_none() && side.has_uniform_strides();
         let (vectors, spare) =
             (vectors.as_chunks_mut().0, spare.map(|it| it.start().expose_provenance()));
-        let mut new = AddressTables { side, indices, tables, vectors, is_uniform, spare };
+        let len = indices.len().next_multiple_of(2);
+        let mut new = AddressTables { side, indices, len, tables, vectors, is_uniform, spare };
         if is_uniform {
             new.fill(0, Origin { line: 0, row: 0 }, 0);
         }
@@ -60,7 +64,7 @@ impl<'a> AddressTables<'a> {
     /// Fills the table that begins at entry `start`, for the line at `origin`.
     #[inline(always)]
     fn fill(&mut self, start: usize, origin: Origin, field: usize) {
-        let table = &mut self.tables[start..][..self.indices.len()];
+        let table = &mut self.tables[start..][..self.len];
         if let Some(spare) = self.spare {
             table.fill(spare);
         }
@@ -75,12 +79,17 @@ impl<'a> AddressTables<'a> {
                 address += stride;
             }
         }
+        table[self.len - 1] = table[self.indices.len() - 1];
     }
 
     /// The addresses for a tile of full vectors whose lines lie side by side. If it `looks_ahead`, a
     /// loop over them prefetches.
     #[inline(always)]
-    pub fn side_by_side(&mut self, tile: &[LineVector], looks_ahead: bool) -> SideBySide<'_> {
+    pub fn side_by_side<const IS_REAL: bool>(
+        &mut self,
+        tile: &[LineVector],
+        looks_ahead: bool,
+    ) -> SideBySide<'_, IS_REAL> {
         let first = self.side.segments[0];
         if self.is_uniform {
             for (place, vector) in self.vectors.iter_mut().zip(tile) {
@@ -91,7 +100,12 @@ impl<'a> AddressTables<'a> {
         } else {
             self.fill_for_each_row(tile, &first);
         }
-        SideBySide { tables: self.tables, vectors: &self.vectors[..tile.len()], looks_ahead }
+        SideBySide {
+            tables: self.tables,
+            vectors: &self.vectors[..tile.len()],
+            looks_ahead,
+            point_stride: first.point_stride,
+        }
     }
 
     fn fill_for_each_row(&mut self, tile: &[LineVector], first: &LineSegment) {
@@ -101,13 +115,12 @@ impl<'a> AddressTables<'a> {
                 |other: &LineVector| (other.origin.row, other.field) == (origin.row, field);
             if !tile[..index].last().is_some_and(is_alike) {
                 self.fill(filled, origin, field);
-                (filled, first_line, first_vector) =
-                    (filled + self.indices.len(), origin.line, index);
+                (filled, first_line, first_vector) = (filled + self.len, origin.line, index);
             }
             self.vectors[first_vector][2] = index + 1 - first_vector;
             let place = &mut self.vectors[index];
             (place[0], place[1]) =
-                (filled - self.indices.len(), (origin.line - first_line) * first.strides[0]);
+                (filled - self.len, (origin.line - first_line) * first.strides[0]);
         }
     }
 
@@ -164,23 +177,26 @@ pub(super) trait Legs: Copy {
 
 /// Lines that lie side by side. A stage takes each butterfly through all vectors, for the reason that
 /// [`side_by_side`](super::side_by_side) gives.
-pub(super) struct SideBySide<'a> {
+pub(super) struct SideBySide<'a, const IS_REAL: bool> {
     tables: &'a [usize],
     /// For each vector, where its table begins and the bytes to add to the addresses there. The first
     /// vector of each table also has the number that share it.
     vectors: &'a [VectorPlace],
     looks_ahead: bool,
+    /// If the lines are real, the bytes from the first real of a pair to the second.
+    point_stride: usize,
 }
 
 /// The addresses are a copy, so that they stay in registers from one vector to the next.
 #[derive(Clone, Copy)]
-pub(super) struct ContiguousLegs<const R: usize> {
+pub(super) struct ContiguousLegs<const R: usize, const IS_REAL: bool> {
     addresses: [usize; R],
     distance: usize,
+    point_stride: usize,
 }
 
-impl StageLines for SideBySide<'_> {
-    type Legs<const R: usize> = ContiguousLegs<R>;
+impl<const IS_REAL: bool> StageLines for SideBySide<'_, IS_REAL> {
+    type Legs<const R: usize> = ContiguousLegs<R, IS_REAL>;
     const REPEATS_BUTTERFLIES: bool = true;
 
     #[inline(always)]
@@ -189,7 +205,7 @@ impl StageLines for SideBySide<'_> {
         butterflies: usize,
         work: &LineGroup,
         prepare: impl Fn(usize) -> Prepared,
-        mut visit: impl FnMut(&Prepared, *mut u8, ContiguousLegs<R>),
+        mut visit: impl FnMut(&Prepared, *mut u8, ContiguousLegs<R, IS_REAL>),
     ) {
         let (tables, vectors) = (self.tables.as_ptr(), self.vectors.as_ptr_range());
         let lead = AHEAD_BYTES.div_ceil(R * size_of::<Point<V>>());
@@ -206,7 +222,7 @@ impl StageLines for SideBySide<'_> {
             }
             false => (0, vectors.start, 0),
         };
-        let LineGroup { start, stride, .. } = *work;
+        let (&LineGroup { start, stride, .. }, point_stride) = (work, self.point_stride);
         for k in 0..butterflies {
             let (prepared, mut buffer, mut place) = (prepare(k), start, vectors.start);
             // SAFETY: `place` and `later` stay among the vectors, each of which counts those that share its
@@ -218,10 +234,23 @@ impl StageLines for SideBySide<'_> {
                     let last = place.add(sharing);
                     loop {
                         if ahead < end {
-                            let address = (*tables.add((*later)[0] + ahead)) + (*later)[1];
-                            let distance = address.wrapping_sub(addresses[R - 1]);
-                            let legs = ContiguousLegs { addresses, distance };
-                            unrolled!(leg < R => prefetch_point::<V, LOAD>(legs.address::<V>(leg).cast()));
+                            let (entry, distance) = (tables.add((*later)[0] + ahead), (*later)[1]);
+                            let (addresses, distance) = match R {
+                                // The two modes of a pair lie at opposite ends.
+                                2 => (entry.sub(1).cast::<[usize; R]>().read(), distance),
+                                _ => {
+                                    (addresses, (*entry + distance).wrapping_sub(addresses[R - 1]))
+                                }
+                            };
+                            let legs =
+                                ContiguousLegs::<R, IS_REAL> { addresses, distance, point_stride };
+                            unrolled!(leg < R => {
+                                let [low, high] = legs.vectors::<V>(leg);
+                                prefetch_point::<V, LOAD>(low.cast());
+                                if IS_REAL {
+                                    prefetch_point::<V, LOAD>(high.cast());
+                                }
+                            });
                             later = later.add(1);
                             if later == vectors.end {
                                 (ahead, later) = (ahead + R, vectors.start);
@@ -230,7 +259,7 @@ impl StageLines for SideBySide<'_> {
                         visit(
                             &prepared,
                             buffer,
-                            ContiguousLegs { addresses, distance: (*place)[1] },
+                            ContiguousLegs { addresses, distance: (*place)[1], point_stride },
                         );
                         (buffer, place) = (buffer.wrapping_add(stride), place.add(1));
                         if place == last {
@@ -243,32 +272,39 @@ impl StageLines for SideBySide<'_> {
     }
 }
 
-impl<const R: usize> ContiguousLegs<R> {
+impl<const R: usize, const IS_REAL: bool> ContiguousLegs<R, IS_REAL> {
+    /// The two vectors in memory that hold a leg's point.
     #[inline(always)]
-    fn address<V>(&self, leg: usize) -> *mut V {
-        self.addresses[leg].wrapping_add(self.distance) as *mut V
+    fn vectors<V>(&self, leg: usize) -> [*mut V; 2] {
+        let low = self.addresses[leg].wrapping_add(self.distance) as *mut V;
+        [low, low.wrapping_byte_add(if IS_REAL { self.point_stride } else { size_of::<V>() })]
     }
 }
 
-impl<const R: usize> Legs for ContiguousLegs<R> {
+impl<const R: usize, const IS_REAL: bool> Legs for ContiguousLegs<R, IS_REAL> {
     #[inline(always)]
     unsafe fn load<V: Vector>(&self, leg: usize) -> Point<V> {
-        // SAFETY: a point of a full vector of lines is two contiguous vectors.
-        let (re, im) = unsafe {
-            let at = self.address::<V>(leg);
-            V::unzip(at.read_unaligned(), at.add(1).read_unaligned())
+        let [low, high] = self.vectors::<V>(leg);
+        // SAFETY: a point of a full vector of lines fills both vectors.
+        let (low, high) = unsafe { (low.read_unaligned(), high.read_unaligned()) };
+        let (re, im) = match IS_REAL {
+            true => (low.swap_middle_quarters(), high.swap_middle_quarters()),
+            false => V::unzip(low, high),
         };
         Point { re, im }
     }
 
     #[inline(always)]
-    unsafe fn store<V: Vector>(&self, leg: usize, point: Point<V>) {
-        let (low, high) = V::zip(point.re, point.im);
-        // SAFETY: a point of a full vector of lines is two contiguous vectors.
+    unsafe fn store<V: Vector>(&self, leg: usize, Point { re, im }: Point<V>) {
+        let (low, high) = match IS_REAL {
+            true => (re.swap_middle_quarters(), im.swap_middle_quarters()),
+            false => V::zip(re, im),
+        };
+        let to = self.vectors::<V>(leg);
+        // SAFETY: a point of a full vector of lines fills both vectors.
         unsafe {
-            let at = self.address::<V>(leg);
-            low.store::<false>(at);
-            high.store::<false>(at.add(1));
+            low.store::<false>(to[0]);
+            high.store::<false>(to[1]);
         }
     }
 }

@@ -137,7 +137,7 @@ impl<V: Vector> LaneTransform<V> {
             (self.tile_vectors.most, [&self.input, &self.output].map(|it| it.offsets.len()));
         [
             vectors * size_of::<LineVector>() / size_of::<usize>(),
-            AddressTables::entries(vectors, reals[0].min(reals[1]) / 2),
+            AddressTables::entries(vectors, reals[0].max(reals[1]) / 2),
             vectors * ((reals[0] + reals[1]) * size_of::<V>() / BURST_BYTES + 4 * lanes::<V>()),
         ]
     }
