@@ -5,7 +5,7 @@
 use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, dense_strides};
 use gridloom_base::memory::Buffer;
 use gridloom_base::{Direction, Dtype, Engine, Kind};
-use gridloom_kernels::fft::{Axis, LinePlanner, PassSpec, Scratch, TransformPass};
+use gridloom_kernels::fft::{Axis, LinePlanner, PassSpec, SweepTables, TransformPass};
 use gridloom_kernels::{KernelOptions, PassBuffer, Storage};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -34,14 +34,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let planner = &mut LinePlanner::new(dtype, Engine::Rustfft, false, &[])?;
     let options = KernelOptions { simd: simd.parse()?, tile_bytes: 32 << 10 };
     let pass = TransformPass::new(&spec, planner, options, 1)?;
-    let scratch = &mut Scratch::new(pass.scratch_size(), 1)?;
-    let block = Buffer::private(pass.buffer_bytes())?;
+    let tables = &mut SweepTables::new(pass.scratch_size(), 1)?;
+    let work = Buffer::private(pass.scratch_size().bytes)?;
     let memory = Buffer::private(plane.volume() * element_bytes)?;
     let patch = Patch::new(plane, dense_strides(&count, &order));
     let array = &Storage::Array(&patch, memory.span());
     for _ in 0..runs {
         // SAFETY: both buffers are live and unshared, and the array holds each line in one place.
-        unsafe { pass.run_block(plane, array, array, block.span(), scratch) };
+        unsafe { pass.run_block(plane, array, array, work.span(), tables) };
     }
     Ok(())
 }

@@ -107,11 +107,12 @@ fn serve(
             return Err(Refusal::Wrong(format!(
                 "rank {rank} has given other arguments than rank 0"
             )));
-        } else if on_any(3) {
-            return Err(Refusal::ForFftw("FFTW is linked ahead of libgridloom_fftw".into()));
         }
         let translated = problem.translate(comm.size(), on_any(1));
         let (spec, action) = translated.map_err(|reason| Refusal::ForFftw(reason.into()))?;
+        if on_any(3) {
+            return Err(Refusal::ForFftw("FFTW is linked ahead of libgridloom_fftw".into()));
+        }
         let planned = Group::of(given, comm)?.plan(spec, threads(problem.precision));
         // A wrong variable or a lack of memory should not cost the speed unnoticed.
         if let Some(error) = planned.as_ref().err().filter(|_| comm.rank() == 0) {

@@ -19,3 +19,25 @@ pub(super) fn prefer_huge_pages(span: Span) {
         unsafe { libc::madvise(pages.start().cast(), pages.len(), libc::MADV_HUGEPAGE) };
     }
 }
+
+/// Gives the whole pages of shared memory at the start of `span` back to the system, if it has any. They
+/// then read as zeros, and are taken again when touched.
+///
+/// # Safety
+/// The span begins at a page of a shared mapping, whose contents no process needs.
+pub unsafe fn release_shared_pages(span: Span) {
+    // SAFETY: nobody needs the contents. The call may fail without harm.
+    unsafe {
+        libc::madvise(
+            span.start().cast(),
+            span.len() - span.len() % page_bytes(),
+            libc::MADV_REMOVE,
+        )
+    };
+}
+
+/// Takes the pages of a span that begins at a page, as far as there are any. Linux before 5.14 does nothing.
+pub fn take_pages(span: Span) {
+    // SAFETY: the advice changes no contents, and may fail without harm.
+    unsafe { libc::madvise(span.start().cast(), span.len(), libc::MADV_POPULATE_WRITE) };
+}

@@ -4,7 +4,7 @@
 //!
 //! 1. [`TransformPass::run_block`] takes the block through one sweep for each transformed axis. The first
 //!    sweep reads the source and the last writes the target. Between sweeps the block stays in the
-//!    thread's [`Scratch`], in cache.
+//!    thread's scratch, in cache.
 //! 2. A sweep (`sweep`) cuts the block into panels (`panel`), within which all lines have the same
 //!    layout in memory, and hands each to a `LineTransform` (`lines`).
 //! 3. The [`LinePlanner`] has chosen that transform. `single` runs one line at a time through an
@@ -40,5 +40,6 @@ pub use fourier::Fourier;
 pub use long::{LongPass, LongScratch, Phase};
 pub use pass::{MOST_WHOLE_RUN_BYTES, PassSpec, TransformPass};
 pub use planner::LinePlanner;
-pub use scratch::{Scratch, ScratchSize};
+use scratch::Scratch;
+pub use scratch::{ScratchSize, SweepTables};
 pub use trig::{Sum, Trig};

@@ -10,7 +10,7 @@ use gridloom_base::{Direction, Result};
 use super::axis::Axis;
 use super::lines::LineSpec;
 use super::planner::LinePlanner;
-use super::scratch::{Scratch, ScratchSize};
+use super::scratch::{ScratchSize, SweepTables};
 use super::sweep::Sweep;
 use crate::pass_buffer::PassBuffer;
 use crate::storage::Storage;
@@ -130,7 +130,7 @@ enum Between {
     Target,
 }
 
-/// A planned pass. Any number of threads may run its blocks at once, each with its own [`Scratch`].
+/// A planned pass. Any number of threads may run its blocks at once, each with its own scratch.
 pub struct TransformPass {
     sweeps: Vec<Sweep>,
     block_extent: Dims,
@@ -219,9 +219,7 @@ impl TransformPass {
         self.threads
     }
 
-    /// The size of the block buffer that each thread needs, in whole cache lines.
-    #[inline]
-    pub fn buffer_bytes(&self) -> usize {
+    fn buffer_bytes(&self) -> usize {
         if let Between::Buffer(_, bytes) = self.between {
             bytes.next_multiple_of(CACHE_LINE)
         } else {
@@ -229,10 +227,14 @@ impl TransformPass {
         }
     }
 
-    /// The size of the scratch that each thread needs.
+    /// The size of the scratch that each thread needs, in whole cache lines.
     pub fn scratch_size(&self) -> ScratchSize {
         let sizes = self.sweeps.iter().map(Sweep::scratch_size);
-        sizes.fold(ScratchSize::default(), ScratchSize::max)
+        let sweeps = sizes.fold(ScratchSize::default(), ScratchSize::max);
+        ScratchSize {
+            bytes: self.buffer_bytes() + sweeps.bytes.next_multiple_of(CACHE_LINE),
+            ..sweeps
+        }
     }
 
     /// The blocks of `region`, a part of the target that is whole along the transformed axes.
@@ -246,7 +248,7 @@ impl TransformPass {
     ///
     /// # Safety
     /// The memories are live and aligned for their elements. Nobody else writes the source or uses
-    /// this block of the target or `buffer`, which has [`buffer_bytes`](Self::buffer_bytes) from the
+    /// this block of the target or `work`, which has the [scratch's bytes](Self::scratch_size) from the
     /// start of a cache line. Source and target are related in one of these ways:
     ///
     /// - They do not overlap, and the pass is not [in place](PassSpec::is_in_place).
@@ -259,10 +261,10 @@ impl TransformPass {
         mut block: Region,
         source: &Storage,
         target: &Storage,
-        buffer: Span,
-        scratch: &mut Scratch,
+        mut work: Span,
+        tables: &mut SweepTables,
     ) {
-        let work = scratch.memory.span();
+        let buffer = work.take(self.buffer_bytes());
         let patch;
         let between = match self.between {
             Between::Buffer(strides, _) => {
@@ -276,9 +278,9 @@ impl TransformPass {
         for (index, sweep) in self.sweeps.iter().enumerate() {
             let from = if index == 0 { source } else { between };
             let to = if index + 1 == self.sweeps.len() { target } else { between };
-            // SAFETY: the caller lends the block in the source and the target, and the block buffer.
-            // `work` lies in the scratch, which is borrowed exclusively.
-            unsafe { sweep.run(&block, from, to, work, &mut scratch.tables) };
+            // SAFETY: the caller lends the block in the source and the target, and the scratch, of which the
+            // block buffer and `work` are separate parts.
+            unsafe { sweep.run(&block, from, to, work, tables) };
             block.count[sweep.axis()] = sweep.points()[1];
         }
     }

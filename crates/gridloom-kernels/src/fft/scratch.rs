@@ -5,11 +5,11 @@ use gridloom_base::memory::{Buffer, reserved, zeros};
 
 use super::panel::LineSegment;
 
-/// The size of the [`Scratch`] that a pass needs for each of its threads.
+/// The scratch that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ScratchSize {
-    /// The bytes of a transform's work buffers.
-    pub(super) bytes: usize,
+    /// The bytes of the block buffer and of a transform's work buffers.
+    pub bytes: usize,
     /// The entries in a transform's tables of addresses.
     pub(super) addresses: usize,
 }
@@ -24,42 +24,51 @@ impl ScratchSize {
     }
 }
 
-/// The memory in which one thread runs the blocks of any of a plan's passes.
-pub struct Scratch {
-    /// A transform's work buffers.
+/// A thread's tables, with work buffers of its own.
+pub(super) struct Scratch {
     pub(super) memory: Buffer,
     pub(super) tables: SweepTables,
 }
 
 /// The addresses that a sweep works out for a panel.
-pub(super) struct SweepTables {
+pub struct SweepTables {
     /// The segments of the panel in the source.
-    pub sources: Vec<LineSegment>,
+    pub(super) sources: Vec<LineSegment>,
     /// The segments of the panel in the target.
-    pub targets: Vec<LineSegment>,
+    pub(super) targets: Vec<LineSegment>,
     /// Room for the transform's own tables.
-    pub addresses: Vec<usize>,
+    pub(super) addresses: Vec<usize>,
 }
 
-impl Scratch {
-    /// Allocates the scratch. `patches` is the most patches that any source or target has.
-    pub fn new(needs: ScratchSize, patches: usize) -> Result<Scratch> {
-        Ok(Scratch {
-            memory: Buffer::for_plan(needs.bytes)?,
-            tables: SweepTables {
-                // The gap in a padded spectrum may cut one segment in two.
-                sources: reserved(patches + 1)?,
-                targets: reserved(patches + 1)?,
-                addresses: zeros(needs.addresses)?,
-            },
+impl SweepTables {
+    /// Allocates the tables. `patches` is the most patches that any source or target has.
+    pub fn new(needs: ScratchSize, patches: usize) -> Result<SweepTables> {
+        Ok(SweepTables {
+            // The gap in a padded spectrum may cut one segment in two.
+            sources: reserved(patches + 1)?,
+            targets: reserved(patches + 1)?,
+            addresses: zeros(needs.addresses)?,
         })
     }
 
     /// The bytes allocated.
     pub fn bytes(&self) -> usize {
-        let SweepTables { sources, targets, addresses } = &self.tables;
-        self.memory.len()
-            + (sources.capacity() + targets.capacity()) * size_of::<LineSegment>()
-            + size_of_val(&addresses[..])
+        (self.sources.capacity() + self.targets.capacity()) * size_of::<LineSegment>()
+            + size_of_val(&self.addresses[..])
+    }
+}
+
+impl Scratch {
+    /// The arguments are those of [`SweepTables::new`].
+    pub fn new(needs: ScratchSize, patches: usize) -> Result<Scratch> {
+        Ok(Scratch {
+            memory: Buffer::for_plan(needs.bytes)?,
+            tables: SweepTables::new(needs, patches)?,
+        })
+    }
+
+    /// The bytes allocated.
+    pub fn bytes(&self) -> usize {
+        self.memory.len() + self.tables.bytes()
     }
 }

@@ -94,7 +94,7 @@ impl Staging {
 
         let old = self.workspace.state.lock().segments[space][slot].clone();
         let (mut id, mut is_foreign, mut serves) = (0, false, false);
-        if let Some(old) = old {
+        if let Some(old) = &old {
             (id, is_foreign) = (old.id, !old.comm.is_same(&self.comm));
             let mapped: Vec<_> = old.mapped_ranks().collect();
             serves = bytes <= old.own.inbox().len() && peers.iter().all(|p| mapped.contains(p));
@@ -110,7 +110,12 @@ impl Staging {
         );
         if all.iter().any(|&[_, _, serves]| serves == 0) {
             let on_device = method_info(method).open_device_inboxes;
-            let segments = Segments::new(&self.comm, &self.backend, on_device, bytes, &peers)?;
+            let make = || Segments::new(&self.comm, &self.backend, on_device, bytes, &peers);
+            let segments = match old.filter(|_| !self.workspace.has_served_a_gpu()) {
+                // SAFETY: all ranks have agreed that no plan is in flight in this workspace.
+                Some(old) => unsafe { old.give_way_to(make) },
+                None => make(),
+            }?;
             self.workspace.state.lock().segments[space][slot] = Some(Arc::new(segments));
         }
         if space == Space::Host {

@@ -179,6 +179,11 @@ impl Workspace {
         shared + private.saturating_sub(state.private_bytes(Space::Host))
     }
 
+    /// Whether a GPU may still have work on the memory, or hold on to its pages.
+    pub(super) fn has_served_a_gpu(&self) -> bool {
+        self.state.lock().gpu.is_some()
+    }
+
     pub(crate) fn is_borrowing(&self) -> bool {
         self.is_borrowing
     }

@@ -175,8 +175,16 @@ impl ShortPass {
         let (source, target) =
             (Storage::Array(&read, from.memory), Storage::Array(&written, to.memory));
         for part in self.pass.blocks(&written.region).iter() {
-            // SAFETY: the part consists of lines that the caller lends. One sweep needs no block buffer.
-            unsafe { self.pass.run_block(part, &source, &target, Span::EMPTY, scratch) };
+            // SAFETY: the part consists of lines that the caller lends, and the scratch is borrowed.
+            unsafe {
+                self.pass.run_block(
+                    part,
+                    &source,
+                    &target,
+                    scratch.memory.span(),
+                    &mut scratch.tables,
+                )
+            };
         }
     }
 }

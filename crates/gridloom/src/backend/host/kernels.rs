@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gridloom_kernels::copy::TileCopier;
-use gridloom_kernels::fft::{self, LinePlanner, PassSpec, Scratch, ScratchSize};
+use gridloom_kernels::fft::{self, LinePlanner, PassSpec, ScratchSize, SweepTables};
 use gridloom_kernels::fold::{Entries, ReduceKernel};
 use gridloom_kernels::{
     CACHED_BYTES, KernelOptions, LEAST_BYTES_PER_THREAD, PassBuffer, STREAMED_BYTES, fence,
@@ -36,8 +36,10 @@ const FOLD_BLOCKS_PER_SLICE: usize = 128;
 pub(super) struct HostKernels {
     comm: Communicator,
     passes: Vec<LoweredPass>,
-    /// For each thread, the memory of transforms apart from their blocks. Empty if the plan has none.
-    scratches: Vec<Mutex<Scratch>>,
+    /// For each thread, the tables of transforms. Empty if the plan has none.
+    tables: Vec<Mutex<SweepTables>>,
+    /// The bytes that each thread's transforms take of [`PassMemory::work`].
+    scratch_bytes: usize,
     /// For each thread, the buffer through which a copy permutes. Empty if none does.
     tile_buffers: Vec<Mutex<Buffer>>,
     /// One element of zeros, if a pass zeroes boxes.
@@ -135,14 +137,15 @@ impl HostKernels {
         let threads = lowered.iter().map(|pass| pass.threads).fold(1, usize::max);
         comm.team().lock().grow(threads)?;
         let each_thread = |is_needed: bool| 0..if is_needed { threads } else { 0 };
-        let scratches = each_thread(planner.is_some())
-            .map(|_| Scratch::new(scratch_size, pieces).map(Mutex::new));
+        let tables = each_thread(planner.is_some())
+            .map(|_| SweepTables::new(scratch_size, pieces).map(Mutex::new));
         let tile_buffers =
             each_thread(buffer_bytes > 0).map(|_| Buffer::for_plan(buffer_bytes).map(Mutex::new));
         Ok(HostKernels {
             comm: comm.clone(),
             passes: lowered,
-            scratches: scratches.collect::<Result<_>>()?,
+            tables: tables.collect::<Result<_>>()?,
+            scratch_bytes: scratch_size.bytes,
             tile_buffers: tile_buffers.collect::<Result<_>>()?,
             zeros: memory::zeros(zero_bytes.div_ceil(size_of::<u128>()))?,
         })
@@ -174,11 +177,12 @@ impl HostKernels {
             let source = memory.source.storage(field, &pass.source, memory.also_used);
             let target = memory.target.storage(field, &pass.target, memory.also_used);
             team.share(kernel.threads(), blocks.len(), &|thread, tasks| {
-                let (scratch, bytes) = (&mut self.scratches[thread].lock(), kernel.buffer_bytes());
-                let buffer = memory.work.part(thread * bytes..(thread + 1) * bytes);
+                let (tables, bytes) = (&mut self.tables[thread].lock(), self.scratch_bytes);
+                let work = memory.work.part(thread * bytes..(thread + 1) * bytes);
                 for block in tasks.filter_map(|task| blocks.get(task)) {
-                    // SAFETY: the caller lends the memory, and each block and each buffer goes to one thread.
-                    unsafe { kernel.run_block(block, &source, &target, buffer, scratch) };
+                    // SAFETY: the caller lends the memory, and each block and each part of the work area
+                    // goes to one thread.
+                    unsafe { kernel.run_block(block, &source, &target, work, tables) };
                 }
                 fence();
             });
@@ -277,19 +281,18 @@ impl Kernels for HostKernels {
     }
 
     fn bytes(&self) -> usize {
-        let scratches = self.scratches.iter().map(|scratch| scratch.lock().bytes());
+        let tables = self.tables.iter().map(|tables| tables.lock().bytes());
         let own = self.passes.iter().map(|pass| match &pass.kernel {
             Kernel::Long(kernel) => kernel.bytes(),
             Kernel::Boxes(kernel) => kernel.bytes(),
             _ => 0,
         });
-        let scratches = scratches.chain(own);
-        scratches.chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
+        tables.chain(own).chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
     }
 
     fn work_bytes(&self) -> usize {
         let of_pass = |pass: &LoweredPass| match &pass.kernel {
-            Kernel::Transform(kernel) => kernel.threads() * kernel.buffer_bytes(),
+            Kernel::Transform(kernel) => kernel.threads() * self.scratch_bytes,
             Kernel::Long(kernel) => kernel.work_bytes(),
             _ => 0,
         };

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use self::handshake::Channel;
 use crate::backend::{Backend, Event};
 use crate::comm::Communicator;
-use crate::memory::{Buffer, CACHE_LINE, Span};
+use crate::memory::{self, Buffer, CACHE_LINE, Span};
 use crate::{Error, ErrorKind, Result};
 
 /// One rank's inbox on its GPU, as this rank sees it.
@@ -118,6 +118,20 @@ impl Segments {
             EXPORTED.lock().push((own.clone(), near.len() as u64));
         }
         Ok(Segments { comm: comm.clone(), id, own, peers: mapped, turns: AtomicU64::new(0) })
+    }
+
+    /// Calls `replace`, which makes larger segments, without this rank's inbox holding memory meanwhile. So
+    /// a growing workspace never takes the room of both.
+    ///
+    /// # Safety
+    /// The inboxes lie on the host, and no rank or GPU uses them during the call.
+    pub unsafe fn give_way_to(
+        &self,
+        replace: impl FnOnce() -> Result<Segments>,
+    ) -> Result<Segments> {
+        // SAFETY: the inbox is the start of the segment, and holds nothing between runs.
+        unsafe { memory::release_shared_pages(self.own.inbox()) };
+        replace().inspect_err(|_| memory::take_pages(self.own.inbox()))
     }
 
     /// Readies inboxes on the host for copies from and to a GPU.
