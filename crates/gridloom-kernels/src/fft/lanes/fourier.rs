@@ -6,6 +6,7 @@ use gridloom_base::Direction;
 use super::access::LineGroup;
 use super::convolution::Convolution;
 use super::real::{Untangling, mirror};
+use super::short_lines::ShortLines;
 use super::stage_lines::StageLines;
 use super::stages::{Radices, RadixStages};
 use super::vector::{Point, Vector, simd_loop};
@@ -156,6 +157,15 @@ impl<V: Vector> FourierLanes<V> {
                 [Some(OuterLoop::Untangling(it)), last]
             }
             (Symmetry::OddReal(_), _) => [None; 2],
+        }
+    }
+
+    /// The one loop for all stages, if the lines are complex and short enough for that.
+    #[inline(always)]
+    pub fn short_lines(&self) -> Option<&ShortLines<V>> {
+        match (&self.algorithm, &self.symmetry) {
+            (Algorithm::RadixStages(stages), Symmetry::Complex) => stages.short_lines.as_ref(),
+            _ => None,
         }
     }
 

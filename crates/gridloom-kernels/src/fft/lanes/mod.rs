@@ -5,7 +5,7 @@
 //! through radix stages there (`transform`), and is stored again. `panel_run` chooses how: where they
 //! can, the first and last stages reach the lines themselves (`stage_lines`). Otherwise lines that
 //! lie side by side are copied (`side_by_side`), and contiguous lines are transposed, also where
-//! those of several fields are interleaved (`transpose`).
+//! those of several fields are interleaved (`transpose`). `short_lines` need no work buffers.
 //!
 //! These kernels serve lines whose work buffer stays in the cache; `single` serves the rest.
 
@@ -18,6 +18,7 @@ mod neon;
 mod panel_run;
 mod prime;
 mod real;
+mod short_lines;
 mod side_by_side;
 mod stage_lines;
 mod stages;

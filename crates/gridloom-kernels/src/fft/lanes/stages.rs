@@ -14,6 +14,7 @@ use num_complex::Complex;
 use super::access::LineGroup;
 use super::butterfly::butterfly;
 use super::prime::{MOST_PRIME, PrimeButterfly};
+use super::short_lines::ShortLines;
 use super::stage_lines::{Legs, StageLines};
 use super::vector::{Point, Vector, simd_loop, unrolled};
 use crate::Simd;
@@ -114,6 +115,8 @@ pub(super) struct RadixStages<V: Vector> {
     /// The first stage's butterfly, if its radix is too large for the registers.
     large_prime: Option<PrimeButterfly<V>>,
     later: Vec<TwiddleStage<V>>,
+    /// All stages in one loop, if the lines are short enough.
+    pub short_lines: Option<ShortLines<V>>,
 }
 
 /// A stage after the first, which joins transforms of `span` points, `radix` at a time.
@@ -170,6 +173,11 @@ impl<V: Vector> RadixStages<V> {
             input_offset(in_direction(first_leg, length, direction))
         };
         let output_leg = |point| (point % last_span * last_radix + point / last_span) as u32;
+        let later: Vec<_> = (1..radices.len()).map(stage).collect();
+        let both = [first_radix, length / first_radix];
+        let twiddles = later.first().map_or(&[][..], |stage| &stage.twiddles);
+        let short_lines =
+            ShortLines::new(both, direction, twiddles, rounded(scale)).filter(|_| later.len() <= 1);
         RadixStages {
             input_offsets: (0..length).map(input_offset).collect(),
             bytes: room * size_of::<Point<V>>(),
@@ -178,7 +186,8 @@ impl<V: Vector> RadixStages<V> {
             first_radix,
             first_offsets: (0..first_span).map(first_offset).collect(),
             large_prime: (first_radix > MOST_RADIX).then(|| PrimeButterfly::new(first_radix)),
-            later: (1..radices.len()).map(stage).collect(),
+            later,
+            short_lines,
             output_offsets,
         }
     }
@@ -313,7 +322,7 @@ impl<V: Vector> RadixStages<V> {
 
 /// The input point that takes the place of `point`: the backward transform reverses its input.
 #[inline(always)]
-fn in_direction(point: usize, length: usize, direction: Direction) -> usize {
+pub(super) fn in_direction(point: usize, length: usize, direction: Direction) -> usize {
     if direction == Direction::Forward || point == 0 { point } else { length - point }
 }
 

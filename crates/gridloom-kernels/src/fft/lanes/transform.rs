@@ -7,6 +7,7 @@ use gridloom_base::memory::Span;
 use super::access::LineGroup;
 use super::fourier::FourierLanes;
 use super::panel_run::PanelRun;
+use super::short_lines::ShortLines;
 use super::stage_lines::AddressTables;
 use super::stages::Radices;
 use super::tile::{LineVector, MOST_VECTORS, Tiling, tail_lines};
@@ -183,6 +184,15 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
     }
 
     unsafe fn apply(&self, panel: &Panel, work: Span, addresses: &mut [usize]) {
+        let is_plain = self.trig.is_none() && self.input.is_complete && self.output.is_complete;
+        if let Some(short_lines) = self.fourier.short_lines()
+            && is_plain
+            && !self.is_streamed
+            && ShortLines::<V>::suits(panel)
+        {
+            // SAFETY: `plan` chose `V` for this processor, and the caller lends the lines.
+            return unsafe { short_lines.run(panel) };
+        }
         let [tile, tables, bursts] = self.table_entries();
         let (tile, rest) = addresses.split_at_mut(tile);
         let (input, rest) = rest.split_at_mut(tables);
