@@ -31,7 +31,7 @@ pub(super) trait Transport: Send + Sync {
     unsafe fn advance(&mut self, state: &mut ExchangeState) -> Result<bool>;
 
     /// Lets the next exchange overwrite what has arrived.
-    fn release(&mut self) -> Result<()> {
+    fn release(&mut self, _state: &ExchangeState) -> Result<()> {
         Ok(())
     }
 

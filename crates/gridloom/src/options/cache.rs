@@ -1,4 +1,4 @@
-//! The size of the last-level cache, by which kernels decide whether to bypass it when they write.
+//! What the processor's caches are like, by which plans decide how to write.
 
 use std::fs;
 use std::sync::LazyLock;
@@ -18,12 +18,21 @@ pub(super) static BYTES_PER_CORE: LazyLock<usize> = LazyLock::new(|| {
 /// Whether non-temporal stores to main memory beat writes to the last-level cache. They do on
 /// Intel's servers, where that cache's slices lie all over the chip.
 fn streams_faster() -> bool {
+    vendor() == *b"Genu"
+}
+
+/// Whether a core overwrites a cache line faster if the core that has it has also written to it. Between the
+/// chiplets of an AMD Zen 3 that takes 6 ns a line, and 11 ns if the other core has only read it.
+pub(crate) static HANDS_OVER_WRITTEN_LINES: LazyLock<bool> = LazyLock::new(|| vendor() == *b"Auth");
+
+/// How the name of an x86 processor's vendor begins.
+fn vendor() -> [u8; 4] {
     #[cfg(target_arch = "x86_64")]
     #[allow(unused_unsafe, reason = "later versions of Rust make it safe")]
     // SAFETY: every x86-64 processor has this instruction.
-    return unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Genu";
+    return unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes();
     #[cfg(not(target_arch = "x86_64"))]
-    false
+    [0; 4]
 }
 
 /// Divides a cache's `size`, as in `32768K`, among the processors in the hexadecimal mask

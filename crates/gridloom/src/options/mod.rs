@@ -9,6 +9,7 @@ mod thread_limits;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use cache::HANDS_OVER_WRITTEN_LINES;
 pub use choices::{Device, Effort, Method, Permutation, Schedule};
 pub use gridloom_base::{Compression, Engine, Kind, Operator};
 pub(crate) use settings::{

@@ -224,7 +224,8 @@ impl Exchange {
 
     /// Lets the next exchange overwrite the inbox.
     pub fn release(&mut self) -> Result<()> {
-        self.transport_and_state().0.release()
+        let (transport, state) = self.transport_and_state();
+        transport.release(state)
     }
 
     /// Whether other ranks wait for this one in a GPU's stream, where no notice of a failure reaches.

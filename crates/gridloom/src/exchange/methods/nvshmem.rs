@@ -170,7 +170,7 @@ impl Transport for Nvshmem {
         self.cuda.follow(StreamRole::Unpacking, StreamRole::Sending).map(|()| true)
     }
 
-    fn release(&mut self) -> Result<()> {
+    fn release(&mut self, _: &ExchangeState) -> Result<()> {
         let stream = self.cuda.stream(StreamRole::Caller);
         let (address, value) = (self.released_signal(self.rank), self.run);
         for &peer in &self.senders {

@@ -13,6 +13,8 @@ use crate::exchange::segments::{Segment, Segments};
 use crate::exchange::space::Space;
 use crate::exchange::state::ExchangeState;
 use crate::exchange::transport::{CallerArrays, Transport};
+use crate::memory::CACHE_LINE;
+use crate::options::HANDS_OVER_WRITTEN_LINES;
 use crate::{ErrorKind, Result};
 
 pub(super) const INFO: MethodInfo = MethodInfo {
@@ -32,6 +34,9 @@ pub(super) const INFO: MethodInfo = MethodInfo {
 /// Each thread rank maps the segments of all the others, and a process may have only 65,530 mappings.
 const MOST_THREAD_RANKS: usize = 64;
 
+/// In a larger inbox, [rewriting](Link::rewrite) costs about what it saves.
+const MOST_REWRITTEN_BYTES: usize = 5 << 19;
+
 fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> {
     let (comm, method) = (context.comm, state.mode.method);
     if comm.ranks_in_process() > MOST_THREAD_RANKS {
@@ -45,6 +50,7 @@ fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> 
             message,
             local_rank: local_rank(s.peer),
             start: s.bytes.start,
+            rewritten: 0,
         };
         near.map(link).collect()
     };
@@ -64,6 +70,9 @@ fn bind(context: &Context, state: &ExchangeState) -> Result<Box<dyn Transport>> 
             outgoing,
             incoming,
             turn: None,
+            rewrites: *HANDS_OVER_WRITTEN_LINES
+                && !context.backend.is_gpu()
+                && state.receives.bytes(BufferKind::Segment) <= MOST_REWRITTEN_BYTES,
             gpu: method.needs_gpu().then(|| context.backend.clone()),
         }),
         false => Box::new(between_nodes),
@@ -78,6 +87,8 @@ struct Shared {
     incoming: Vec<Link>,
     /// From `open` until `release`: the inboxes, and the number of this run's turn in them.
     turn: Option<(Arc<Segments>, u64)>,
+    /// Whether this rank [rewrites](Link::rewrite) the pieces that it has read.
+    rewrites: bool,
     /// The backend, if the inboxes are in device memory.
     gpu: Option<Arc<dyn Backend>>,
 }
@@ -114,6 +125,26 @@ struct Link {
     local_rank: usize,
     /// Where the message begins in its receiver's inbox.
     start: usize,
+    /// The pieces of an incoming message that this run has rewritten.
+    rewritten: usize,
+}
+
+impl Link {
+    /// Writes to each cache line of the first `count` pieces of an incoming message, where the processor then
+    /// [hands them over](HANDS_OVER_WRITTEN_LINES) to the sender faster.
+    ///
+    /// # Safety
+    /// The pieces have been read for the last time, and the sender has not been told so.
+    unsafe fn rewrite(&mut self, receives: &Messages, count: usize) {
+        let first = receives.progress[self.message].pieces.start;
+        for piece in first + std::mem::replace(&mut self.rewritten, count)..first + count {
+            let place = receives.places[piece].part(0..receives.lengths[piece]);
+            for offset in (0..place.len()).step_by(CACHE_LINE) {
+                // SAFETY: the byte lies in the piece, which nobody else uses.
+                unsafe { place.start().add(offset).write_volatile(0) };
+            }
+        }
+    }
 }
 
 impl Transport for Shared {
@@ -129,6 +160,7 @@ impl Transport for Shared {
             state.sends.place(link.message, segments.peer(link.local_rank).inbox(), link.start);
             state.sends.progress[link.message].is_held = true;
         }
+        self.incoming.iter_mut().for_each(|link| link.rewritten = 0);
         self.turn = Some((segments.clone(), segments.next_turn()));
         self.between_nodes.open(state, lease, arrays)
     }
@@ -149,6 +181,13 @@ impl Transport for Shared {
             channel.find_room(progress);
             if progress.room() > room {
                 self.wait(read_event(receiver), StreamRole::Packing)?;
+            }
+        }
+        for link in self.incoming.iter_mut().filter(|_| self.rewrites) {
+            let progress = &state.receives.progress[link.message];
+            if progress.has_ring() {
+                // SAFETY: a freed piece has been unpacked, and only the loop below acknowledges it.
+                unsafe { link.rewrite(&state.receives, progress.freed) };
             }
         }
         for link in &self.incoming {
@@ -172,8 +211,17 @@ impl Transport for Shared {
         unsafe { self.between_nodes.advance(state) }
     }
 
-    fn release(&mut self) -> Result<()> {
+    fn release(&mut self, state: &ExchangeState) -> Result<()> {
         if let Some((segments, turn)) = self.turn.take() {
+            for link in self.incoming.iter_mut().filter(|_| self.rewrites) {
+                // SAFETY: the run is done with the inbox, which stays this rank's until the release below.
+                unsafe {
+                    link.rewrite(
+                        &state.receives,
+                        state.receives.progress[link.message].pieces.len(),
+                    )
+                };
+            }
             self.record(read_event(&segments.own), StreamRole::Caller)?;
             segments.comm.pause_at_random();
             segments.own.release(turn);
