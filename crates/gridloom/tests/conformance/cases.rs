@@ -78,6 +78,7 @@ pub const SUITE: &[Case] = cases![
 /// minutes when many ranks share a core.
 pub const SLOW_SUITE: &[Case] = cases![
     redistribute::every_method_and_schedule,
+    fft::an_output_like_the_input_arrives_through_rings,
     solvers::every_kind_at_every_length,
     solvers::a_batch_shares_its_messages,
     gather_scatter::threads_give_the_same_bits,

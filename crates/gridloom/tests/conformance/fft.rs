@@ -9,15 +9,15 @@ use gridloom::Dtype::{Complex64 as C64, Complex128 as C128, Float32 as F32, Floa
 use gridloom::ndarray::{Dimension, IxDyn};
 use gridloom::untyped::{Action, Arguments, Call, Memory, Plan, Subject, Value};
 use gridloom::{
-    Communicator, Complex32, Complex64, Dtype, Fft, Kind, Layout, Method, Norm, Options,
-    Permutation,
+    Communicator, Complex32, Complex64, Compression, Device, Dtype, Fft, Kind, Layout, Method,
+    Norm, Options, Permutation,
 };
 use gridloom_check::{layouts, schedules};
 
 use crate::guarded::{Guarded, Way};
 use crate::methods;
 use crate::reference::{self, Line};
-use crate::settings::trials;
+use crate::settings::{device, trials};
 use crate::trial::{Answers, Trial};
 
 const DTYPES: [Dtype; 4] = [F32, F64, C64, C128];
@@ -175,6 +175,50 @@ pub fn every_line_length(comm: &Communicator) {
                 let trial = Trial { order: Some(order), ..Trial::new(&[9, length], dtype) };
                 trial.run_against(&answers, &Communicator::solo());
             }
+        }
+    }
+}
+
+/// The last exchange has more pieces than its rings have places, and so takes far less than a copy.
+pub fn an_output_like_the_input_arrives_through_rings(comm: &Communicator) {
+    let ranks = comm.size();
+    if !(2..=4).contains(&ranks) {
+        return;
+    }
+    let like_input = |dtype| Trial {
+        grid: Some(vec![ranks]),
+        output_like_input: true,
+        ..Trial::new(&[27 * ranks + 1, 150, 140], dtype)
+    };
+    let (complex, shared) = (like_input(C128), Options::new().method(Method::Shared).threads(1));
+    let answers = Answers::separable(&complex);
+    let mut ways = Vec::from_iter(methods().map(|method| Options::new().method(method)));
+    ways.push(shared.clone().ranks_per_node(2));
+    for options in ways.into_iter().step_by(ranks - 1) {
+        Trial { options, ..complex.clone() }.run_against(&answers, comm);
+    }
+    let batch =
+        Trial { batch: 3, fields: 2, options: Options::new().threads(2), ..like_input(F32) };
+    let real = Trial {
+        pads_rows: true,
+        way: Way::InPlace,
+        options: shared.clone().ranks_per_node(ranks),
+        ..like_input(F64)
+    };
+    let compressed = Trial { compression: Some(Compression::Lossless), ..like_input(C64) };
+    for trial in [&batch, &real, &compressed] {
+        trial.run_against(&Answers::separable(trial), comm);
+    }
+
+    if device() == Device::Cpu && std::env::var_os("MPIR_CVAR_NUM_CLIQUES").is_none() {
+        let complex = Trial { options: real.options.clone(), ..complex };
+        let (complex, real) =
+            (complex.plan::<Complex64, Complex64>(comm), real.plan::<f64, Complex64>(comm));
+        for (bytes, len) in [
+            (complex.workspace_bytes(), complex.output().len()),
+            (real.workspace_bytes(), real.output().len()),
+        ] {
+            assert!(bytes < 17 * len + (3 << 20), "{bytes} bytes for {len} points");
         }
     }
 }

@@ -131,6 +131,17 @@ pub fn workspace_is_one_copy_for_slabs_and_two_for_pencils(comm: &Communicator) 
         check(&flat, &[ranks], Method::Shared, 1.0, TILES);
         check(&cube, &[ranks], Method::P2p, 1.0, TILES + RING);
     }
+    if ranks == 2 {
+        // This output splits the planes, which are too large for any cache.
+        let (shape, plane) = ([16, 840, 840], 16 * 840 * 840);
+        let columns = Layout::split(&shape, &[1, 2], comm).unwrap();
+        let builder = Fft::<Complex64>::builder(&shape).comm(comm).grid(&[2]).output(&columns);
+        let fft = builder
+            .options(Options::new().method(Method::Shared).threads(1).ranks_per_node(2))
+            .build()
+            .unwrap();
+        assert!(fft.workspace_bytes() < 8 * plane + 3 * plane / 2, "{fft}");
+    }
     if ranks == 4 {
         check(&cube, &[2, 2], Method::Shared, 2.0, TILES);
         check(&cube, &[2, 2], Method::P2p, 2.0, TILES + 2.0 * RING);

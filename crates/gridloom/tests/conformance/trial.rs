@@ -137,6 +137,10 @@ impl Trial {
         if self.pads_rows {
             builder = builder.pad_rows();
         }
+        // In place, no test expects the padding to be kept.
+        if self.way == Way::InPlace {
+            builder = builder.overwrite_padding();
+        }
         builder = builder.options(self.options.clone()).whole_axes(&self.whole_axes);
         builder = self.compression.into_iter().fold(builder, |builder, it| builder.compression(it));
         builder = self.workspace.iter().fold(builder, |builder, it| builder.workspace(it));

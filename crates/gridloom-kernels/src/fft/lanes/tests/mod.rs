@@ -193,7 +193,9 @@ fn check_all<V: Vector<Real: Float + Pod>>(simd: Simd) {
     let mut random = Rng::with_seed(8);
     // The squares put each radix in a later stage too, and the primes take convolutions.
     let long = [81, 89, 97, 100, 121, 127, 144, 169, 196, 225, 256, 262, 360, 512];
-    for points in (2..=66).chain(long).chain([8, 16, 32, 64].repeat(6)) {
+    // Few layouts suit the loop for short lines, so those lengths come more often.
+    let short = (6..=32).flat_map(|points| [points; 8]);
+    for points in (2..=66).chain(long).chain([8, 16, 32, 64].repeat(6)).chain(short) {
         (0..6).for_each(|_| check::<V>(points, simd, &mut random));
     }
 }
