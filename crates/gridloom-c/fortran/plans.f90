@@ -72,8 +72,9 @@ module gridloom_plans
 contains
 
   !> Makes the FFT of a global array of `shape`. A real dtype halves the first axis whose kind is "fft". `options`
-  !> may add "norm", "kinds", "padded", "batch", "pad_rows", "grid", "order", "whole_axes", "compression", "input"
-  !> and "output" to the options of every plan. The call is collective, and fails on all ranks or on none.
+  !> may add "norm", "kinds", "padded", "batch", "pad_rows", "overwrite_padding", "grid", "order", "whole_axes",
+  !> "compression", "input" and "output" to the options of every plan. The call is collective, and fails on all
+  !> ranks or on none.
   subroutine gridloom_plan_fft(comm, shape, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), dtype

@@ -231,9 +231,9 @@ int gridloom_workspace_lend(gridloom_workspace workspace, void *memory, size_t b
 /* ---- Making plans ---- */
 
 /** Makes the FFT of a global array of `shape`. A complex dtype gives NumPy's fftn, and a real one rfftn, which
- * halves the last axis. `options` may be null, or may add "norm", "kinds", "padded", "batch", "pad_rows", "grid",
- * "order", "whole_axes", "compression", "input" and "output" to the options of every plan. The call is
- * collective, and fails on all ranks or on none. */
+ * halves the last axis. `options` may be null, or may add "norm", "kinds", "padded", "batch", "pad_rows",
+ * "overwrite_padding", "grid", "order", "whole_axes", "compression", "input" and "output" to the options of every
+ * plan. The call is collective, and fails on all ranks or on none. */
 int gridloom_plan_fft(gridloom_comm comm, size_t axes, const size_t *shape, int dtype,
                       gridloom_options options, gridloom_plan *made);
 /** Makes a plan that moves an array from the layout `source` to the layout `target`. `options` may be null, or

@@ -27,7 +27,8 @@ pub fn count() -> u64 {
     count
 }
 
-pub(crate) fn paths() -> Vec<PathBuf> {
+/// The files of the loaded objects, in the order of their loading, without the program's.
+pub fn paths() -> Vec<PathBuf> {
     let mut paths = Vec::new();
     visit(&mut |object| {
         // SAFETY: the loader gives each object a name, which is empty for the program.

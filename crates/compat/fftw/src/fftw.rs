@@ -1,9 +1,10 @@
 //! Finds the functions of the real FFTW, which the program has loaded behind this library.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gridloom_mpi::loaded;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::plan::Handle;
 use crate::problem::Precision;
-use crate::report::fatal;
+use crate::report::{fatal, say};
 
 /// A function of FFTW's that takes a plan. A serial plan's run pays only for one load and one jump.
 pub struct PlanFunction {
@@ -72,22 +73,63 @@ fn address_of(name: &str) -> Option<usize> {
     }
 }
 
+/// FFTW's function of this full name, if gridloom does not know the program's MPI and so can serve nothing.
+///
+/// # Safety
+/// `F` is a pointer to a function with that one's signature.
+pub unsafe fn for_unknown_mpi<F: Copy>(name: &str) -> Option<F> {
+    static WARNING: Once = Once::new();
+    gridloom_mpi::Library::already_loaded().is_none().then_some(())?;
+    let address = address_of(name)?;
+    WARNING
+        .call_once(|| say(format_args!("FFTW makes all plans, since this MPI's ABI is unknown")));
+    // SAFETY: a function pointer is an address, and the caller knows the function's type.
+    Some(unsafe { std::mem::transmute_copy(&address) })
+}
+
 /// The definition that the loader would have taken but for this library.
 fn search(name: &str) -> Option<usize> {
     let text = CString::new(name).ok()?;
     // SAFETY: the name is a C string.
-    let next = unsafe { libc::dlsym(libc::RTLD_NEXT, text.as_ptr()) };
-    if !next.is_null() && !is_ours(next.addr()) {
-        return Some(next.expose_provenance());
-    }
+    let next = unsafe { libc::dlsym(libc::RTLD_NEXT, text.as_ptr()) }.expose_provenance();
     // Python opens extension modules privately, which hides their FFTW from the global scope.
-    let found = loaded::objects().filter_map(|object| Some((symbol(&object, name)?, object)));
-    let found = found.filter(|&(address, _)| !is_ours(address));
+    let found = definitions(name).filter(|&address| !is_ours(address));
     // Other libraries, such as MKL, have FFTW's names too.
-    let (address, object) = found.min_by_key(|&(address, _)| !lies_in(address, "libfftw3"))?;
+    let address = found.min_by_key(|&at| (at != next, !lies_in(at, "libfftw3")))?;
+    // SAFETY: with RTLD_NOLOAD no initializer runs.
+    let object = unsafe { Library::open(file_of(address), RTLD_NOW | libc::RTLD_NOLOAD) };
     // The open handle keeps the function loaded.
-    object.into_raw();
+    _ = object.map(Library::into_raw);
     Some(address)
+}
+
+/// What each loaded object finds under a name.
+fn definitions(name: &str) -> impl Iterator<Item = usize> {
+    loaded::objects().filter_map(|object| symbol(&object, name)).filter(|&it| !is_stub(it))
+}
+
+/// Whether an address is a program's PLT entry. The loader gives that for a function whose address the
+/// program takes, unless the program is position-independent.
+fn is_stub(address: usize) -> bool {
+    const RTLD_DL_SYMENT: c_int = 1;
+    const SHN_UNDEF: u16 = 0;
+    // SAFETY: `Dl_info` is plain data, and the flag asks for a pointer to a symbol that the loader keeps.
+    unsafe {
+        let (mut info, mut symbol) = (std::mem::zeroed(), std::ptr::null_mut());
+        libc::dladdr1(address as *const c_void, &mut info, &mut symbol, RTLD_DL_SYMENT);
+        symbol.cast::<libc::Elf64_Sym>().as_ref().is_some_and(|it| it.st_shndx == SHN_UNDEF)
+    }
+}
+
+/// The definition that the program's own calls reach.
+fn first(name: &str) -> Option<usize> {
+    let address = symbol(&Library::this(), name)?;
+    if !is_stub(address) {
+        return Some(address);
+    }
+    let paths = loaded::paths();
+    definitions(name)
+        .min_by_key(|&it| paths.iter().position(|path| file_of(it).as_ref() == Some(path)))
 }
 
 fn symbol(object: &Library, name: &str) -> Option<usize> {
@@ -118,9 +160,10 @@ fn is_ours(address: usize) -> bool {
 }
 
 /// Whether the program gets its MPI plans from this library, but would run them with FFTW's own function.
-pub fn is_ahead_of_us(precision: Precision) -> bool {
-    let first = |name| symbol(&Library::this(), &format!("{}_{name}", precision.prefix()));
-    first("mpi_plan_many_dft").is_some_and(is_ours)
+pub fn is_ahead(precision: Precision) -> bool {
+    let first = |name| first(&format!("{}_{name}", precision.prefix()));
+    // A module that was opened privately has the planner outside the global scope.
+    first("mpi_plan_many_dft").is_none_or(is_ours)
         && ["execute", "destroy_plan"].into_iter().filter_map(first).any(|it| !is_ours(it))
 }
 

@@ -96,7 +96,7 @@ fn serve(
 ) -> (Result<Plan, Refusal>, bool) {
     let mut hasher = DefaultHasher::new();
     problem.hash(&mut hasher);
-    let flags = [arrays[0] == arrays[1], has_fftw, fftw::is_ahead_of_us(problem.precision)];
+    let flags = [arrays[0] == arrays[1], has_fftw, fftw::is_ahead(problem.precision)];
     let [is_in_place, has_fftw, is_ahead] = flags.map(u64::from);
     let all = comm.all_gather([hasher.finish(), is_in_place, has_fftw, is_ahead]);
     let all = all.unwrap_or_else(|error| fatal(format_args!("cannot plan {problem}: {error}")));

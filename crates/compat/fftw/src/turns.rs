@@ -34,7 +34,10 @@ impl Turns {
                 *next = self.vote(comm)?;
             }
             if next.take_if(|next| *next == id).is_some() {
-                self.waiting.lock().retain(|&other| other != id);
+                let mut waiting = self.waiting.lock();
+                let place = waiting.iter().position(|&other| other == id);
+                waiting.remove(place.expect("this thread has added it"));
+                drop(waiting);
                 return call();
             }
             MutexGuard::unlock_fair(next);

@@ -57,7 +57,9 @@ static void serial_plan_and_wisdom(int has_fftw) {
   char *text = fftw_sprint_plan(plan);
   CHECK(strstr(text, "(dft") && !strstr(text, "gridloom"));
   free(text);
-  fftw_destroy_plan(plan);
+  /* C++ takes this address for a smart pointer's deleter. */
+  void (*volatile destroy)(fftw_plan) = fftw_destroy_plan;
+  destroy(plan);
   fftw_free(data);
 }
 

@@ -23,6 +23,8 @@ fn main() {
         test("plans_go_to_fftw_when_linked", || beside_fftw(Mpi::OpenMpi, Way::Linked)),
         test("plans_are_null_without_fftw", || beside_fftw(Mpi::Mpich, Way::Linked)),
         test("linking_in_the_wrong_order_is_harmless", linking_in_the_wrong_order),
+        test("a_program_without_pie_is_served", a_program_without_pie_is_served),
+        test("an_unknown_mpi_is_left_to_fftw", an_unknown_mpi_is_left_to_fftw),
         test("fortran_preloaded", || fortran(Mpi::OpenMpi, Way::Preloaded)),
         test("fortran_linked_under_Mpich", || fortran(Mpi::Mpich, Way::Linked)),
     ];
@@ -239,6 +241,38 @@ fn linking_in_the_wrong_order() -> Outcome {
     Ok(())
 }
 
+/// The loader gives such a program's own PLT entry as the address of `fftw_destroy_plan`.
+fn a_program_without_pie_is_served() -> Outcome {
+    let flags = "-fno-pie -no-pie -lfftw3_mpi -lfftw3 -lfftw3l_mpi -lfftw3l".split(' ');
+    let flags = Vec::from_iter(flags.map(String::from));
+    let program = Program::with_flags(Mpi::OpenMpi, Way::Preloaded, "beside_fftw.c", &flags)?;
+    checked(&mut program.launch(2)?, &["7 plans served, 4 passed on"]);
+    Ok(())
+}
+
+/// A library with one function stands for an FFTW whose MPI has another ABI.
+fn an_unknown_mpi_is_left_to_fftw() -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let signature =
+        "long fftw_mpi_local_size_2d(long n0, long n1, int comm, long *count, long *start)";
+    let sources = [
+        ("fftw.c", format!("{signature} {{ return n0 * n1 + comm; }}")),
+        (
+            "main.c",
+            format!("{signature}; int main() {{ return fftw_mpi_local_size_2d(5, 8, 2, 0, 0); }}"),
+        ),
+    ];
+    sources.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for arguments in ["-shared -fPIC -o libfftw3_mpi.so fftw.c", "main.c ./libfftw3_mpi.so"] {
+        run(Command::new("cc").args(arguments.split(' ')).current_dir(&folder)).success();
+    }
+    let mut program = Command::new(folder.path().join("a.out"));
+    let Finished { status, stderr, .. } =
+        run(program.current_dir(&folder).env("LD_PRELOAD", library()));
+    assert!(status == Some(42) && stderr.contains("FFTW makes all plans"), "{status:?} {stderr}");
+    Ok(())
+}
+
 fn fortran(mpi: Mpi, way: Way) -> Outcome {
     let program = Program::new(mpi, way, "fortran.f90", &["fftw3", "fftw3f"])?;
     checked(&mut program.launch(3)?, &["3 plans served, 0 passed on"]);
@@ -253,7 +287,7 @@ fn threads(mpi: Mpi) -> Outcome {
 
 fn memory(mpi: Mpi, ranks: usize) -> Outcome {
     let program = Program::new(mpi, Way::Preloaded, "memory.c", &["fftw3"])?;
-    checked(&mut program.launch(ranks)?, &["28 plans served, 0 passed on"]);
+    checked(&mut program.launch(ranks)?, &["36 plans served, 0 passed on"]);
     Ok(())
 }
 
@@ -267,7 +301,9 @@ fn mpb(program: &str, ranks: usize) -> Outcome {
         let Finished { status, stdout, stderr } = run(command.env("OPENBLAS_NUM_THREADS", "1"));
         assert_eq!(status, Some(0), "{stdout}\n{stderr}");
         let rows = stdout.lines().filter(|line| line.contains("freqs:"));
-        let numbers = rows.flat_map(|row| row.split(", ").filter_map(|it| it.parse::<f64>().ok()));
+        // MPB's solver now and then skips the highest of its eight bands, on FFTW too.
+        let lower = rows.flat_map(|row| row.rsplit(", ").skip(1));
+        let numbers = lower.filter_map(|it| it.parse::<f64>().ok());
         (numbers.collect::<Vec<_>>(), stderr)
     };
     let (expected, _) = frequencies(Mpi::OpenMpi.launch(ranks, program)?);

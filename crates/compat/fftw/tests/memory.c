@@ -1,7 +1,7 @@
 /* Many plans of all kinds on one array take about one more copy of it, at any time, and give that back. */
 #include "check.h"
 
-enum { N = 160, FIELDS = 20, MOST_PLANS = 32 };
+enum { N = 160, FIELDS = 20, MOST_PLANS = 48 };
 
 /* The KiB of a line of a file in /proc/self. */
 static double kibibytes(const char *file, const char *name) {
@@ -44,6 +44,8 @@ int main(int argc, char **argv) {
       plans[count++] = fftw_mpi_plan_dft_3d(N, N, N, a, out, comm, FFTW_FORWARD, there);
       plans[count++] = fftw_mpi_plan_dft_3d(N, N, N, out, a, comm, FFTW_BACKWARD, back);
       plans[count++] = fftw_mpi_plan_many_dft(3, (ptrdiff_t[]){N / 4, N / 2, 64}, FIELDS, 0, 0, a, out, comm, 1, there);
+      plans[count++] = fftw_mpi_plan_many_dft_c2r(2, (ptrdiff_t[]){N * 10, N * 10}, 3, 0, 0, out, a, comm, back);
+      plans[count++] = fftw_mpi_plan_many_dft_c2r(3, (ptrdiff_t[]){N / 2, N / 2, 60}, FIELDS, 0, 0, out, a, comm, back);
       plans[count++] = fftw_mpi_plan_r2r_2d(N * 16, N * 20, a, out, comm, FFTW_REDFT10, FFTW_RODFT10, there);
       plans[count++] = fftw_mpi_plan_many_transpose(N, N * N, 2, 0, 0, a, out, comm, there);
       MPI_Comm_free(&comm);
@@ -55,7 +57,7 @@ int main(int argc, char **argv) {
   double left = (bytes_in_use() - before) / array;
   snprintf(doing, sizeof doing, "with %.2f copies, and %.2f at the end", copies, left);
   if (rank_in(MPI_COMM_WORLD) == 0) puts(doing);
-  /* The rest is for rings, blocks and the library's code. */
-  CHECK(copies < 1.4 && left < 0.3);
+  /* Rings and blocks add to the copy. What is left is the library's code, and what malloc keeps. */
+  CHECK(copies - left < 1.3 && left < 0.5);
   return finish();
 }

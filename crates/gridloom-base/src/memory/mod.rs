@@ -14,6 +14,6 @@ mod vectors;
 pub use budget::{PlanBytes, SetAside, bytes_set_aside, require_margins, set_aside};
 pub use buffer::Buffer;
 pub use limits::{Limit, MOST_LIMITS, limits};
-pub use pages::{page_bytes, release_shared_pages, take_pages};
+pub use pages::{page_bytes, release_shared_pages};
 pub use span::{CACHE_LINE, Span};
 pub use vectors::{SMALL_BYTES, TryGrow, collected, filled, reserved, zeros};

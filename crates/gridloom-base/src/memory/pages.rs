@@ -35,9 +35,3 @@ pub unsafe fn release_shared_pages(span: Span) {
         )
     };
 }
-
-/// Takes the pages of a span that begins at a page, as far as there are any. Linux before 5.14 does nothing.
-pub fn take_pages(span: Span) {
-    // SAFETY: the advice changes no contents, and may fail without harm.
-    unsafe { libc::madvise(span.start().cast(), span.len(), libc::MADV_POPULATE_WRITE) };
-}

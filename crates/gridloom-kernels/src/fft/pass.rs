@@ -12,8 +12,9 @@ use super::lines::LineSpec;
 use super::planner::LinePlanner;
 use super::scratch::{ScratchSize, SweepTables};
 use super::sweep::Sweep;
+use crate::copy::{StridedCopier, Traversal};
 use crate::pass_buffer::PassBuffer;
-use crate::storage::Storage;
+use crate::storage::{Located, Storage};
 use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
 
 /// Enough blocks for a thread that falls behind to hold up the others only briefly.
@@ -60,10 +61,20 @@ impl PassSpec {
 
     /// The axes that are faster than a halved one, if the pass works in place. The real and the
     /// complex values of their lines overlap each other.
-    fn overlapping_axes(&self) -> Dims {
+    pub(super) fn overlapping_axes(&self) -> Dims {
         let halved = self.axes.iter().find(|&&axis| self.all_axes[axis].is_halved);
         let halved = halved.filter(|_| self.is_in_place);
         halved.map_or(Dims::new(), |&axis| self.source.faster_than(axis))
+    }
+
+    /// Whether each block is copied out of the source first, since its only sweep would overwrite lines
+    /// that it has not read.
+    fn copies_first(&self) -> bool {
+        self.axes.len() == 1 && !self.overlapping_axes().is_empty()
+    }
+
+    fn buffers_blocks(&self) -> bool {
+        self.axes.len() > 1 || self.copies_first()
     }
 
     /// The order of a block between its sweeps. A sweep changes the fastest axis cheaply only if it
@@ -91,10 +102,12 @@ impl PassSpec {
         for axis in axes.into_iter().copied().chain(self.overlapping_axes()) {
             count[axis] = widest.count[axis].max(1);
         }
-        // A block with several sweeps should stay in the cache; one without is only a unit of work.
-        let (run_bytes, wanted_bytes, most_run_bytes) = match axes.len() {
-            1 => (32 * CACHE_LINE, LARGEST_BLOCK_BYTES, LARGEST_BLOCK_BYTES.min(2 * most_bytes)),
-            _ => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, LARGEST_BLOCK_BYTES),
+        // A buffered block should stay in the cache; any other is only a unit of work.
+        let (run_bytes, wanted_bytes, most_run_bytes) = match self.buffers_blocks() {
+            false => {
+                (32 * CACHE_LINE, LARGEST_BLOCK_BYTES, LARGEST_BLOCK_BYTES.min(2 * most_bytes))
+            }
+            true => (2 * CACHE_LINE, BUFFERED_BLOCK_BYTES, LARGEST_BLOCK_BYTES),
         };
         let most_elements = most_run_bytes / widest.element_bytes;
         for side in [&self.source, &self.target] {
@@ -136,6 +149,8 @@ pub struct TransformPass {
     block_extent: Dims,
     block_order: Dims,
     between: Between,
+    /// Fills the block buffer before the first sweep.
+    copier: Option<StridedCopier>,
     threads: usize,
 }
 
@@ -163,7 +178,10 @@ impl TransformPass {
             count
         };
         let longest = |axis| (1..axes.len()).map(|swept| extent(swept)[axis]).fold(1, usize::max);
-        let buffer = PassBuffer { count: (0..block.count.len()).map(longest).collect(), ..block };
+        let buffer = match spec.copies_first() {
+            true => PassBuffer { count: extent(0), element_bytes: source.element_bytes, ..block },
+            false => PassBuffer { count: (0..block.count.len()).map(longest).collect(), ..block },
+        };
         let fastest_swept = buffer.fastest_axes().find(|axis| axes.contains(axis));
         let strided: Dims = axes.into_iter().filter(|&axis| Some(axis) != fastest_swept).collect();
         let (strides, buffer_bytes) = buffer.buffer(&strided);
@@ -173,16 +191,15 @@ impl TransformPass {
         let between = match direction {
             Direction::Forward if stays_in_array => Between::Target,
             Direction::Backward if stays_in_array => Between::Source,
-            _ => {
-                Between::Buffer(strides, if axes.len() > 1 && bytes > 0 { buffer_bytes } else { 0 })
-            }
+            _ if spec.buffers_blocks() && bytes > 0 => Between::Buffer(strides, buffer_bytes),
+            _ => Between::Buffer(strides, 0),
         };
 
         let side = |swept: usize| {
             let holder = match swept {
-                0 => source,
+                0 if !spec.copies_first() => source,
                 // In place, the first sweep has brought the block into the cache.
-                _ if swept == axes.len() && (swept == 1 || !is_in_place) => target,
+                _ if swept == axes.len() && !(spec.buffers_blocks() && is_in_place) => target,
                 _ if swept == axes.len() => {
                     PassBuffer { exceeds_cache: false, is_streamed: false, ..target }
                 }
@@ -209,6 +226,11 @@ impl TransformPass {
             block_extent,
             block_order: block.order,
             between,
+            copier: spec.copies_first().then(|| StridedCopier {
+                simd: kernels.simd.checked(),
+                element_bytes: source.element_bytes,
+                traversal: Traversal::ShortSideInnermost,
+            }),
             threads,
         })
     }
@@ -254,8 +276,8 @@ impl TransformPass {
     /// - They do not overlap, and the pass is not [in place](PassSpec::is_in_place).
     /// - They hold each line at the same address, and no axis is padded. In place, the source is
     ///   writable.
-    /// - As before, for a pass in place with several sweeps, except that only each row begins at the
-    ///   same address. A row is a line of the halved axis with all faster axes.
+    /// - As before, for a pass in place, except that only each row begins at the same address, in
+    ///   one array. A row is a line of the halved axis with all faster axes.
     pub unsafe fn run_block(
         &self,
         mut block: Region,
@@ -275,8 +297,16 @@ impl TransformPass {
             Between::Target => target,
         };
         self.sweeps.iter().for_each(|sweep| block.count[sweep.axis()] = sweep.points()[0]);
+        if let Some(copier) = &self.copier {
+            let [from, to] = [source, between].map(|storage| match *storage {
+                Storage::Array(patch, memory) => Located::new(memory, patch, &block),
+                _ => unreachable!("rows that overlap lie in an array"),
+            });
+            // SAFETY: the caller lends the block in the source, and the scratch that holds the buffer.
+            unsafe { copier.copy(&from, &to) };
+        }
         for (index, sweep) in self.sweeps.iter().enumerate() {
-            let from = if index == 0 { source } else { between };
+            let from = if index == 0 && self.copier.is_none() { source } else { between };
             let to = if index + 1 == self.sweeps.len() { target } else { between };
             // SAFETY: the caller lends the block in the source and the target, and the scratch, of which the
             // block buffer and `work` are separate parts.

@@ -96,7 +96,7 @@ pub(crate) struct Operand {
     pub in_reals: Option<[Patch; 2]>,
     /// Whether it lies in messages, which other cores have written or will read.
     pub is_in_messages: bool,
-    /// Whether the pieces of those messages are read as soon as they are written, from the caches.
+    /// Whether the pieces of those messages are meant to be read soon after they are written, from the caches.
     pub is_in_rings: bool,
 }
 

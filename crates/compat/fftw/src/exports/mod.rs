@@ -20,6 +20,21 @@ macro_rules! export {
     )*};
 }
 
+/// As `export!`, for functions that are FFTW's own under an MPI that gridloom does not know.
+macro_rules! export_for_known_mpi {
+    ($([$($part:expr),*] fn($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        export! {$(
+            [$($part),*] fn($($argument: $type),*) $(-> $result)? {
+                type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                match crate::fftw::for_unknown_mpi::<Function>(concat!($($part),*)) {
+                    Some(function) => function($($argument),*),
+                    None => $body,
+                }
+            }
+        )*}
+    };
+}
+
 mpi::for_precision!("fftw", Precision::Double);
 mpi::for_precision!("fftwf", Precision::Single);
 mpi::for_precision!("fftwl", Precision::Long);

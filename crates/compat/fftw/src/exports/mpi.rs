@@ -59,7 +59,7 @@ macro_rules! with_communicator {
                 Advanced::new($precision, unsafe { MpiComm::$read(comm) })
             }
 
-            export! {
+            export_for_known_mpi! {
                 [$prefix, "_mpi_gather_wisdom", $suffix] fn(comm: $Comm) {
                     on(comm).share_wisdom("mpi_gather_wisdom")
                 }
@@ -189,7 +189,7 @@ pub(super) use with_communicator;
 /// The planners of one direction of the real transform. They use the names that `with_communicator` defines.
 macro_rules! real_planners {
     ($prefix:literal, $name:literal, $suffix:literal, $Comm:ty, $transform:expr) => {
-        export! {
+        export_for_known_mpi! {
             [$prefix, "_mpi_plan_many_", $name, $suffix]
             fn(axes: c_int, n: *const N, fields: N, block_in: N, block_out: N, from: At, to: At,
                comm: $Comm, flags: c_uint) -> Handle {

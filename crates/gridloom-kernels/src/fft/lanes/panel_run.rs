@@ -54,7 +54,7 @@ enum Prefetch {
 }
 
 /// A first loop with the addresses at which it loads full vectors, or a last one with those at which it stores.
-type OuterStage<'a, V> = (OuterLoop<'a, V>, AddressTables<'a>);
+type AddressedLoop<'a, V> = (OuterLoop<'a, V>, AddressTables<'a>);
 
 impl Access {
     /// `fields` is the most that the transform has been planned for.
@@ -99,7 +99,7 @@ impl SideAccess<'_> {
 
     /// Whether an outer loop can itself reach the lines.
     #[inline(always)]
-    fn suits_a_stage<V: Vector>(&self) -> bool {
+    fn suits_an_outer_loop<V: Vector>(&self) -> bool {
         let SideAccess { lines, placement, .. } = self;
         let is_complex = lines.element_bytes == 2 * size_of::<V::Real>();
         if self.is_side_by_side() {
@@ -157,8 +157,8 @@ impl<'a, V: Vector> PanelRun<'a, V> {
         let PanelRun { transform, panel, source, target, streams, .. } = self;
         let [first, last] =
             if transform.trig.is_none() { transform.fourier.outer_loops() } else { [None; 2] };
-        let first = first.filter(|_| source.suits_a_stage::<V>());
-        let last = last.filter(|_| target.suits_a_stage::<V>() && !streams);
+        let first = first.filter(|_| source.suits_an_outer_loop::<V>());
+        let last = last.filter(|_| target.suits_an_outer_loop::<V>() && !streams);
         if first.is_some() && !source.placement.is_complete {
             // SAFETY: the caller lends the scratch.
             unsafe { spare.as_mut_slice().fill(0) };
@@ -224,15 +224,15 @@ impl<'a, V: Vector> PanelRun<'a, V> {
     #[inline]
     unsafe fn run_tile(
         &self,
-        [first_stage, last_stage]: &mut [Option<OuterStage<V>>; 2],
+        [first_loop, last_loop]: &mut [Option<AddressedLoop<V>>; 2],
         bursts: &mut [usize],
         (tile, next): (&[LineVector], Origin),
         work: *mut u8,
     ) {
         let is_full = tile.iter().all(|vector| vector.lines == lanes::<V>());
-        let mut first_stage = first_stage.as_mut().filter(|_| is_full);
-        let mut last_stage = last_stage.as_mut().filter(|_| is_full);
-        let skips = [first_stage.is_some(), last_stage.is_some()];
+        let mut first_loop = first_loop.as_mut().filter(|_| is_full);
+        let mut last_loop = last_loop.as_mut().filter(|_| is_full);
+        let skips = [first_loop.is_some(), last_loop.is_some()];
         let copies = skips.iter().filter(|&&is_skipped| !is_skipped).count();
         let prefetcher = &mut self.prefetcher((tile, next), copies, bursts);
 
@@ -254,13 +254,13 @@ impl<'a, V: Vector> PanelRun<'a, V> {
             unsafe {
                 if done == 0 || !loads_all {
                     let (lines, work) = if loads_all { (tile, whole) } else { (part, group) };
-                    self.transfer::<true>(first_stage.as_deref_mut(), lines, work, prefetcher);
+                    self.transfer::<true>(first_loop.as_deref_mut(), lines, work, prefetcher);
                 }
                 self.transform.run(group, skips, prefetcher);
                 done += part.len();
                 if done == tile.len() || !stores_all {
                     let (lines, work) = if stores_all { (tile, whole) } else { (part, group) };
-                    self.transfer::<false>(last_stage.as_deref_mut(), lines, work, prefetcher);
+                    self.transfer::<false>(last_loop.as_deref_mut(), lines, work, prefetcher);
                 }
             }
         }
@@ -271,7 +271,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
     #[inline(always)]
     unsafe fn transfer<const LOAD: bool>(
         &self,
-        stage: Option<&mut OuterStage<V>>,
+        stage: Option<&mut AddressedLoop<V>>,
         tile: &[LineVector],
         work: &LineGroup,
         prefetcher: &mut Prefetcher,

@@ -146,6 +146,7 @@ impl LongPass {
         let is_short = points < LEAST_POINTS
             || (kind == Kind::Fft && line_bytes <= MOST_FAST_LINE_BYTES && is_fast(points));
         !is_short
+            && spec.overlapping_axes().is_empty()
             && !spec.source.count.contains(&0)
             && (lines < MANY_LINES || line_bytes > CACHED_BYTES)
     }

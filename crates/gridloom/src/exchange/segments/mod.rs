@@ -7,6 +7,7 @@ mod shm;
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -60,6 +61,9 @@ pub(super) fn free_unused_device_inboxes() {
     EXPORTED.lock().retain(is_in_use);
 }
 
+/// Smaller segments close their files, since a program may have more of them than it may open files.
+const LEAST_RELEASED_BYTES: usize = 8 << 20;
+
 /// This rank's inbox, and those of the ranks that it writes to.
 pub(super) struct Segments {
     pub comm: Communicator,
@@ -70,6 +74,8 @@ pub(super) struct Segments {
     pub own: Arc<Segment>,
     /// The number of runs that have used these inboxes.
     turns: AtomicU64,
+    /// The own segment's file, if that is large enough to [give way](Self::give_way_to).
+    file: Option<File>,
 }
 
 impl Segments {
@@ -117,11 +123,12 @@ impl Segments {
         if on_device.is_some() && comm.ranks_in_process() == 1 {
             EXPORTED.lock().push((own.clone(), near.len() as u64));
         }
-        Ok(Segments { comm: comm.clone(), id, own, peers: mapped, turns: AtomicU64::new(0) })
+        let file = (len >= LEAST_RELEASED_BYTES).then_some(file);
+        Ok(Segments { comm: comm.clone(), id, own, peers: mapped, turns: AtomicU64::new(0), file })
     }
 
     /// Calls `replace`, which makes larger segments, without this rank's inbox holding memory meanwhile. So
-    /// a growing workspace never takes the room of both.
+    /// a large workspace never takes the room of both as it grows. Collective.
     ///
     /// # Safety
     /// The inboxes lie on the host, and no rank or GPU uses them during the call.
@@ -129,9 +136,18 @@ impl Segments {
         &self,
         replace: impl FnOnce() -> Result<Segments>,
     ) -> Result<Segments> {
-        // SAFETY: the inbox is the start of the segment, and holds nothing between runs.
-        unsafe { memory::release_shared_pages(self.own.inbox()) };
-        replace().inspect_err(|_| memory::take_pages(self.own.inbox()))
+        if self.file.is_some() {
+            // SAFETY: the inbox is the start of the segment, and holds nothing between runs.
+            unsafe { memory::release_shared_pages(self.own.inbox()) };
+        }
+        replace().or_else(|error| {
+            // The failed segments hold their room until all ranks have dropped them.
+            self.comm.barrier()?;
+            let restore = |file| shm::reserve(file, self.own.buffer.len());
+            let restored = self.file.iter().try_for_each(restore);
+            self.comm.agree(restored.map_err(|cause| explain("regain its", cause)))?;
+            Err(error)
+        })
     }
 
     /// Readies inboxes on the host for copies from and to a GPU.

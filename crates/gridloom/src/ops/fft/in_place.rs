@@ -1,6 +1,7 @@
 //! When a pass can turn a field into its spectrum, or back, within one array.
 
 use super::problem::Problem;
+use super::recipe::LARGEST_BLOCK_BYTES;
 use crate::backend::Operand;
 use crate::geometry::{Dims, Patch};
 
@@ -25,7 +26,15 @@ pub(super) fn spectrum_over_rows(
     field: &Operand,
     array_len: usize,
 ) -> Option<Operand> {
-    let (halved, interleaved) = (problem.real_axis()?, interleaved_axes(problem, axes, field)?);
+    let halved = problem.real_axis()?;
+    let interleaved = field.faster_than(halved);
+    let is_in_block = |axis: &usize| axes.contains(axis) || interleaved.contains(axis);
+    let in_block = field.order.into_iter().filter(is_in_block);
+    let block_reals: usize = in_block.map(|axis| field.patch.region.count[axis]).product();
+    // A slower pass is better than a second inbox, unless its blocks would take as much room.
+    if block_reals * field.element_bytes > LARGEST_BLOCK_BYTES {
+        interleaved_axes(problem, axes, field)?;
+    }
     let Patch { region, offset, strides: real_strides } = field.patch;
     let region = region.with_range(halved, 0..problem.axes[halved].modes());
     let (mut strides, mut row) = (real_strides, 1);

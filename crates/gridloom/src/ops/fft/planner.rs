@@ -82,7 +82,7 @@ impl Tunable for Planner {
     const USUAL_PERMUTATIONS: ByDirection<Permutation> =
         ByDirection { forward: Permutation::Unpacking, backward: Permutation::Packing };
     const TILE_BYTES: &[usize] = &[8 << 10, 16 << 10, 64 << 10, 128 << 10];
-    /// The host's pass needs all its data, so it gains nothing from early arrivals.
+    /// The host's transforms need all their data, and the other schedules unpack early arrivals as well.
     const POINTLESS_SCHEDULE: Option<Schedule> = Some(Schedule::Pipelined);
 
     fn description(&self, comm: &Communicator) -> Result<String> {

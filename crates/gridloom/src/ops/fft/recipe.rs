@@ -12,7 +12,7 @@ use crate::{Device, Kind};
 /// Any group of axes this small is transformed in one pass.
 const SMALL_BLOCK_BYTES: usize = 256 << 10;
 /// A larger block would not stay in any cache.
-const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+pub(super) const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// With fewer blocks than this, the threads' buffers approach another copy of the data.
 const BLOCKS_PER_THREAD: usize = 4;
 /// A rank must have this many blocks for each thread, for blocks larger than the caches to save memory.
@@ -188,7 +188,8 @@ fn dense_groups(problem: &Problem, axes: &[usize], order: &Dims) -> Vec<DenseGro
 }
 
 /// The host's stages for axes that are whole together, each with the passes in its inbox. All but the
-/// last are followed by an exchange within the rank. The flag says that there is one, with large blocks.
+/// last are followed by an exchange within the rank. The flag is set if blocks larger than the caches
+/// have made one stage enough.
 fn passes(
     problem: &Problem,
     axes: Dims,
