@@ -22,7 +22,8 @@ LIBRARY, TIMER = TARGET / "release/libgridloom_fftw.so", TARGET / "fftw_timer.so
 DAMASK, DEDALUS = TARGET / "damask-env", TARGET / "dedalus-env"
 OPEN_MPI = ["--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-ROUNDS = 3
+# Short programs get more rounds, since the machine's drift is a larger part of their time.
+LEAST_ROUNDS, LEAST_SECONDS = 3, 100
 
 Values = NDArray[np.float64]
 
@@ -117,7 +118,10 @@ def measure(name: str, program: Program) -> None:
         each_rank = re.findall(r"MPI plans took (\S+) and (\S+)", messages)
         return [seconds, *(mean(map(float, column)) for column in zip(*each_rank, strict=True))]
 
-    turns = [[*times([]), *times([LIBRARY])] for _ in range(ROUNDS)]
+    turns: list[list[float]] = []
+    began = time.perf_counter()
+    while len(turns) < LEAST_ROUNDS or time.perf_counter() - began < LEAST_SECONDS:
+        turns.append([*times([]), *times([LIBRARY])])
     whole, planning, running, *ours = map(median, zip(*turns, strict=True))
     print(
         f"{name}: {whole:.2f} s on FFTW, {planning / whole:.1%} of it planning and "

@@ -15,9 +15,12 @@ use crate::{Communicator, options};
 /// Plans with the same heading share an entry, so a loop that makes plans does not lengthen the report.
 static PLANS: Mutex<BTreeMap<String, Arc<Usage>>> = Mutex::new(BTreeMap::new());
 /// The parts of the report that layers over gridloom have added, by name.
-static SECTIONS: Mutex<BTreeMap<&str, fn() -> Vec<String>>> = Mutex::new(BTreeMap::new());
+static SECTIONS: Mutex<BTreeMap<&str, Section>> = Mutex::new(BTreeMap::new());
 /// The fork generation of the process that prints, since a forked child inherits the exit handler.
 static PRINTER: OnceLock<usize> = OnceLock::new();
+
+/// Gives the lines of a part of the report.
+type Section = fn() -> Vec<String>;
 
 /// What the plans with one heading have cost on this rank.
 #[derive(Default)]

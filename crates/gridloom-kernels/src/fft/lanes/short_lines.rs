@@ -154,6 +154,7 @@ impl<V: Vector> ShortLines<V> {
                             )
                         });
                         let (distance, ahead) = (to.distance(position), to.distance(later));
+                        #[expect(clippy::needless_range_loop, reason = "k is the inner index")]
                         for k in 0..A {
                             if to.prefetches {
                                 unrolled!(leg < B => prefetch_point::<V, false>(at(to, k + A * leg, ahead).cast()));
