@@ -67,7 +67,7 @@ def program(is_single: bool) -> Path:
 def compile_programs() -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     for flags, name in [([], "fftw3"), (["-DSINGLE"], "fftw3f")]:
-        files = [HERE / "fftw_program.c", "-o", program(bool(flags))]
+        files = [str(HERE / "fftw_program.c"), "-o", str(program(bool(flags)))]
         libraries = [f"-l{name}_mpi", f"-l{name}", "-lm"]
         subprocess.check_call(["mpicc.openmpi", "-O2", *flags, *files, *libraries])
 

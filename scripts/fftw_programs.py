@@ -92,7 +92,9 @@ def run(program: Program, ranks: int, preloads: list[Path]) -> tuple[Values, str
         command = [*program.launcher, "-n", str(ranks), "env", *variables]
         command += program.prepare(Path(folder))
         began = time.perf_counter()
-        job = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+        job = subprocess.run(
+            command, check=False, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True
+        )
         seconds = time.perf_counter() - began
         if job.returncode:
             sys.exit(f"{command} has failed:\n{job.stdout[-2000:]}\n{job.stderr[-2000:]}")

@@ -1,4 +1,4 @@
-"""Transposes, FFTs, halos and gather-scatter for arrays spread over many ranks.
+"""Transposes, FFTs, spectral solvers, halos and gather-scatter for arrays spread over many ranks.
 
 A plan is made once by all ranks of a communicator, and then run on each rank's own part::
 
@@ -17,9 +17,11 @@ from ._files import FileHeader, file_header, load, save
 from ._gather_scatter import GatherScatter, route
 from ._halo import Halo
 from ._layout import Box, Layout
+from ._maps import Convolution, Map, Products
 from ._native import VERSION as __version__
 from ._options import Workspace
 from ._plan import Pending, Plan
+from ._poisson import Poisson
 from ._redistribute import Redistribute
 
 __all__ = [
@@ -28,14 +30,18 @@ __all__ = [
     "ArgumentTypeError",
     "Box",
     "Communicator",
+    "Convolution",
     "Error",
     "FileHeader",
     "GatherScatter",
     "Halo",
     "Layout",
+    "Map",
     "Pending",
     "Plan",
     "PoisonedError",
+    "Poisson",
+    "Products",
     "Redistribute",
     "Workspace",
     "__version__",

@@ -111,12 +111,14 @@ class Plan:
             dtype, options, arguments = read()
             given = settings(options)
         ranks.require_same("dtype", str(dtype), "is making a plan")
-        self._native = maker(ranks, given, *arguments)
+        self._adopt(maker(ranks, given, *arguments), ranks, options)
+        return dtype
+
+    def _adopt(self, native: _native.Plan, ranks: _native.Comm, options: Mapping[str, Any]) -> None:
         # The options hold the stream and the workspace, which must live as long as the plan.
-        self._options = options
+        self._native, self._ranks, self._options = native, ranks, options
         self._events: list[object] = []
         self.device = self.report()["device"]
-        return dtype
 
     def _layout(self, dtype: Dtype | None, is_output: bool = False) -> Layout:
         native, name = self._native.layout(is_output)

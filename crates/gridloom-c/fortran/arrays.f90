@@ -23,7 +23,8 @@ module gridloom_arrays
 contains
 
   !> Transforms an FFT's field `input` into the spectrum `output`, or moves a redistribution's source `input` to its
-  !> target `output`. Dimensions beyond the plan's axes count fields. The call is collective.
+  !> target `output`. It also runs a plan that works between two transforms. Dimensions beyond the plan's axes count
+  !> fields. The call is collective.
   subroutine gridloom_forward(plan, input, output, stat)
     type(gridloom_plan), intent(in) :: plan
     type(*), target, intent(in) :: input(..)

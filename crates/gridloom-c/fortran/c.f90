@@ -59,6 +59,11 @@ module gridloom_c
   !> This side of a plan is an FFT's spectrum, a redistribution's target or a halo's array.
   integer, parameter :: GRIDLOOM_OUTPUT = 1
 
+  !> A map in this space takes fields, and its subroutine gets blocks of the FFT's spectrum.
+  integer, parameter :: GRIDLOOM_SPECTRAL = 0
+  !> A map in this space takes spectra, and its subroutine gets blocks of the FFT's field.
+  integer, parameter :: GRIDLOOM_PHYSICAL = 1
+
   ! The form of a run, which decides the arrays' names in messages.
   integer(c_int), parameter :: RUN_ON_ONE_ARRAY = 0, RUN_ON_LISTS = 1, START_ON_LISTS = 2
   ! The rank of a gridloom_array whose address is unknown.
@@ -96,6 +101,34 @@ module gridloom_c
     integer(c_int), private :: rank = 0
     integer(c_size_t), private :: extents(15) = 0
     integer(c_ptrdiff_t), private :: strides(15) = 0
+  end type
+
+  !> This type describes the box that a map's subroutine gets. The point with the global indices i is element
+  !> 1 + sum((i - first)*strides) of each field. Entries beyond the axes are 1.
+  type, bind(c) :: gridloom_block
+    !> The global array has this many axes.
+    integer(c_int) :: axes
+    !> The block's first point has these global indices.
+    integer(c_int) :: first(8)
+    !> The block's last point has these global indices.
+    integer(c_int) :: last(8)
+    !> The axes lie in memory in this order, from fastest to slowest.
+    integer(c_int) :: order(8)
+    !> Neighbours along each axis lie this many elements apart.
+    integer(c_size_t) :: strides(8)
+    !> The block has this many points, which lie without gaps.
+    integer(c_size_t) :: len
+    !> Each field begins this many elements after the one before.
+    integer(c_size_t) :: field_stride
+    !> On a GPU, the fields lie in device memory, and the subroutine queues its kernels in this CUDA stream.
+    type(c_ptr) :: stream
+  end type
+
+  ! C's gridloom_term.
+  type, bind(c) :: c_term
+    integer(c_size_t) :: output
+    real(c_double) :: coefficient
+    integer(c_size_t) :: first, second
   end type
 
   ! C's gridloom_box.

@@ -6,15 +6,15 @@ module gridloom_settings
   public :: gridloom_options_set, gridloom_workspace_create, gridloom_workspace_bytes, gridloom_workspace_lend, &
     pointer_of
 
-  !> Sets the option `name` to text, an integer, a logical, a list of either, a layout, a workspace or a c_ptr. The
+  !> Sets the option `name` to text, a number, a logical, a list of either, a layout, a workspace or a c_ptr. The
   !> first call creates the options. Names and values are checked only when a plan is made, and each subroutine that
   !> makes a plan lists its own options. Every plan takes "device", "stream", "cuda_aware_mpi", "method",
   !> "allowed_methods", "schedule", "permutation", "persistent_requests", "effort", "engine", "allowed_engines",
   !> "tuning_seconds", "tuning_file", "time_stages", "threads", "max_message_bytes", "ranks_per_node" and
   !> "workspace".
   interface gridloom_options_set
-    module procedure set_text, set_number, set_numbers, set_switch, set_switches, set_layout, set_workspace, &
-      set_pointer
+    module procedure set_text, set_number, set_numbers, set_switch, set_switches, set_real, set_reals, set_single, &
+      set_singles, set_layout, set_workspace, set_pointer
   end interface
 
   interface
@@ -26,6 +26,13 @@ module gridloom_settings
       import
       type(c_ptr), value :: options
       character(kind=c_char), intent(in) :: name(*), text(*)
+    end function
+    integer(c_int) function c_set_reals(options, name, len, values) bind(c, name="gridloom_options_set_reals")
+      import
+      type(c_ptr), value :: options
+      character(kind=c_char), intent(in) :: name(*)
+      integer(c_size_t), value :: len
+      real(c_double), intent(in) :: values(*)
     end function
     integer(c_int) function c_set_layout(options, name, object) bind(c, name="gridloom_options_set_layout")
       import
@@ -90,6 +97,38 @@ contains
     character(*), intent(in) :: name
     integer, intent(in) :: value
     call set_numbers(options, name, [value])
+  end subroutine
+
+  !> Sets an option, such as "lengths", to a list of reals.
+  subroutine set_reals(options, name, value)
+    type(gridloom_options), intent(inout) :: options
+    character(*), intent(in) :: name
+    real(c_double), intent(in) :: value(:)
+    call report(c_set_reals(created(options), trim(name)//c_null_char, size(value, kind=c_size_t), value))
+  end subroutine
+
+  !> Sets an option, such as "shift", to a real.
+  subroutine set_real(options, name, value)
+    type(gridloom_options), intent(inout) :: options
+    character(*), intent(in) :: name
+    real(c_double), intent(in) :: value
+    call set_reals(options, name, [value])
+  end subroutine
+
+  !> Sets an option to a list of reals in single precision.
+  subroutine set_singles(options, name, value)
+    type(gridloom_options), intent(inout) :: options
+    character(*), intent(in) :: name
+    real(c_float), intent(in) :: value(:)
+    call set_reals(options, name, real(value, c_double))
+  end subroutine
+
+  !> Sets an option to a real in single precision.
+  subroutine set_single(options, name, value)
+    type(gridloom_options), intent(inout) :: options
+    character(*), intent(in) :: name
+    real(c_float), intent(in) :: value
+    call set_singles(options, name, [value])
   end subroutine
 
   !> Sets an option, such as "periodic", to a logical for each axis.

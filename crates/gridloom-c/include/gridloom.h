@@ -1,5 +1,5 @@
 /** @file
- * gridloom for C99: distributed transposes, FFTs, halo exchange and gather-scatter. See docs/c.md.
+ * gridloom for C99: distributed transposes, FFTs, spectral solvers, halo exchange and gather-scatter. See docs/c.md.
  *
  * Shapes list the slowest axis first. Every function returns a status, except gridloom_error_message and
  * gridloom_version. A collective function must be called by all ranks of its communicator, in the same order.
@@ -211,6 +211,8 @@ int gridloom_options_create(gridloom_options *made);
 int gridloom_options_set(gridloom_options options, const char *name, const char *value);
 /** Sets an option, such as "grid", to a list of `len` numbers. */
 int gridloom_options_set_sizes(gridloom_options options, const char *name, size_t len, const size_t *values);
+/** Sets an option, such as "lengths", to a list of `len` real numbers. */
+int gridloom_options_set_reals(gridloom_options options, const char *name, size_t len, const double *values);
 /** Sets an option to a pointer. The option "stream" takes a cudaStream_t, which must outlive the plans that are
  * made with it. */
 int gridloom_options_set_pointer(gridloom_options options, const char *name, void *pointer);
@@ -274,9 +276,80 @@ int gridloom_plan_from_lists(gridloom_comm comm, size_t len, size_t send_count, 
                              size_t receive_count, const gridloom_list *receives, gridloom_options options,
                              gridloom_plan *made);
 
+/* ---- Making plans that work between two transforms ---- */
+
+/** Makes a plan that transforms `inputs` fields, multiplies them by a matrix for each mode, and transforms its
+ * `outputs` results back. It takes all else from the plan `fft`. `factors` names its dtype, which is real or
+ * complex, and is copied. It holds an array like the FFT's spectrum for each entry of the matrix, with a row for
+ * each output. The call is collective, and fails on all ranks or on none. */
+int gridloom_plan_convolution(gridloom_plan fft, size_t inputs, size_t outputs, const gridloom_array *factors,
+                              gridloom_plan *made);
+
+/** A term adds the product of two fields to an output. */
+typedef struct {
+  /** The term belongs to this output, counted from 0. */
+  size_t output;
+  /** The product is multiplied by this. */
+  double coefficient;
+  /** One of the two fields is this input, counted from 0. */
+  size_t first;
+  /** The other is this input. */
+  size_t second;
+} gridloom_term;
+/** Makes a plan that transforms `inputs` spectra back, sums `count` terms into `outputs` fields, and transforms
+ * those forward. It takes all else from the plan `fft`, and dealiases if that is padded. The call is collective,
+ * and fails on all ranks or on none. */
+int gridloom_plan_products(gridloom_plan fft, size_t inputs, size_t outputs, size_t count,
+                           const gridloom_term *terms, gridloom_plan *made);
+
+/** Makes a plan that solves (laplacian - shift) p = f on the centres of `shape` cells. `options` may be null, or
+ * may add "lengths", "boundaries", "stencil", "stretched_axis", "faces", "shift", "layout", "grid" and "order" to
+ * the options of every plan. The call is collective, and fails on all ranks or on none. */
+int gridloom_plan_poisson(gridloom_comm comm, size_t axes, const size_t *shape, int dtype,
+                          gridloom_options options, gridloom_plan *made);
+/** Changes the shift of a Poisson solver for its later runs. The call is collective, and fails on all ranks or on
+ * none. */
+int gridloom_poisson_set_shift(gridloom_plan plan, double shift);
+
+/** A space says where a map's function works. */
+enum {
+  /** The plan takes fields, and the function gets blocks of the FFT's spectrum. */
+  GRIDLOOM_SPECTRAL = 0,
+  /** The plan takes spectra, and the function gets blocks of the FFT's field. */
+  GRIDLOOM_PHYSICAL = 1
+};
+/** This struct describes the box that a map's function gets. The point with the global index i is element
+ * f * field_stride + sum((i[a] - start[a]) * strides[a]) of field f, where the sum is over the axes a. */
+typedef struct {
+  /** The global array has this many axes, and each list below has as many entries in use. */
+  size_t axes;
+  /** The block has this many points, which lie without gaps. */
+  size_t len;
+  /** Each field begins this many elements after the one before. */
+  size_t field_stride;
+  /** The block's first point has this global index. */
+  size_t start[GRIDLOOM_MAX_AXES];
+  /** The block has this many points along each axis. */
+  size_t count[GRIDLOOM_MAX_AXES];
+  /** The axes lie in memory in this order, from slowest to fastest. */
+  size_t order[GRIDLOOM_MAX_AXES];
+  /** Neighbours along each axis lie this many elements apart. */
+  size_t strides[GRIDLOOM_MAX_AXES];
+  /** On a GPU, the fields lie in device memory, and the function queues its kernels in this cudaStream_t. */
+  void *stream;
+} gridloom_block;
+/** Makes a plan that transforms `inputs` arrays, calls `function` with blocks of all of them, and transforms
+ * the `outputs` fields that it writes back. It takes all else from the plan `fft`. Several threads may call the
+ * function at once, each with `context`, and the function must not call gridloom. The call is collective, and
+ * fails on all ranks or on none. */
+int gridloom_plan_map(gridloom_plan fft, int space, size_t inputs, size_t outputs,
+                      void (*function)(const gridloom_block *block, const void *from, void *to, void *context),
+                      void *context, gridloom_plan *made);
+
 /* ---- Asking a plan ---- */
 
-/** A side names one of a plan's two layouts. A halo has the same layout on both sides. */
+/** A side names one of a plan's two layouts. A halo, and a plan that works between two transforms, have the same
+ * layout on both sides. */
 enum {
   /** The input is an FFT's field, or a redistribution's source. */
   GRIDLOOM_INPUT = 0,
@@ -330,7 +403,8 @@ int gridloom_gather_scatter_reserve(gridloom_plan plan, int dtype, size_t compon
 
 /** An action says what a run does. */
 enum {
-  /** An FFT transforms fields into spectra, or a redistribution moves its source to its target. */
+  /** An FFT transforms fields into spectra, a redistribution moves its source to its target, or a plan that works
+   * between two transforms runs. */
   GRIDLOOM_FORWARD = 1,
   /** An FFT transforms spectra into fields, or a redistribution moves its target back to its source. */
   GRIDLOOM_BACKWARD = 2,
@@ -362,6 +436,13 @@ int gridloom_run(gridloom_plan plan, int action, size_t components, size_t count
  * what the run writes. The call is collective. */
 int gridloom_start(gridloom_plan plan, int action, size_t components, size_t count,
                    const gridloom_array *from, const gridloom_array *to);
+/** Runs a plan that works between two transforms, on lists of arrays whose lengths may differ. A list has an array
+ * for each field, or one for all. The call is collective. */
+int gridloom_run_fields(gridloom_plan plan, size_t from_count, const gridloom_array *from, size_t to_count,
+                        const gridloom_array *to);
+/** Begins such a run without waiting for it, as gridloom_start does. The call is collective. */
+int gridloom_start_fields(gridloom_plan plan, size_t from_count, const gridloom_array *from, size_t to_count,
+                          const gridloom_array *to);
 /** Advances a plan in flight without waiting, and tells whether only gridloom_finish is left to call. */
 int gridloom_test(gridloom_plan plan, bool *is_done);
 /** Completes the run that gridloom_start began. The call is collective. */
@@ -374,8 +455,8 @@ int gridloom_on_stream(gridloom_plan plan, void *stream);
  * live until that run has begun. */
 int gridloom_after_event(gridloom_plan plan, void *event);
 
-/** Runs an FFT or a redistribution forward, from one array into another. The lengths count elements. The call
- * is collective. */
+/** Runs an FFT or a redistribution forward, or a plan that works between two transforms, from one array into
+ * another. The lengths count elements. The call is collective. */
 static inline int gridloom_forward(gridloom_plan plan, const void *in, size_t in_len, void *out, size_t out_len) {
   const gridloom_array from = {in, in_len, GRIDLOOM_ANY}, to = {out, out_len, GRIDLOOM_ANY};
   return gridloom_run(plan, GRIDLOOM_FORWARD, 1, 1, &from, &to);

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <exception>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <mutex>
@@ -311,6 +312,10 @@ struct Options : Owner<gridloom_options> {
   Options &set(const char *name, const Sizes &values) {
     return checked(gridloom_options_set_sizes(get(), name, values.size(), values.data()));
   }
+  /// Sets an option, such as "lengths", to a list of real numbers.
+  Options &set_reals(const char *name, const std::vector<double> &values) {
+    return checked(gridloom_options_set_reals(get(), name, values.size(), values.data()));
+  }
   /// Sets an option, such as an FFT's "input" or "output", to a copy of a layout.
   Options &set(const char *name, const Layout &value) { return checked(gridloom_options_set_layout(get(), name, value.get())); }
   /// Sets the option "workspace", so that plans share that staging memory.
@@ -395,6 +400,86 @@ struct Fft : Plan {
 
  private:
   size_t spectrum_count(size_t axis) const { return axis < GRIDLOOM_MAX_AXES ? output().box().count[axis] : 0; }
+};
+
+/// This base class holds what the plans that work between two transforms share. Both sides have one layout.
+struct MapPlan : Plan {
+  /// Returns this rank's part of each field that a run reads or writes.
+  Layout layout() const { return input(); }
+  /// Runs the plan on arrays that hold all their fields, in place if both begin at one address. The call is
+  /// collective.
+  void apply(In from, Out to) { run_one(GRIDLOOM_FORWARD, &from, to); }
+  /// Runs the plan with an array for each field. The call is collective.
+  void apply_fields(const std::vector<In> &from, const std::vector<Out> &to) { on_fields(gridloom_run_fields, from, to); }
+  /// Begins such a run without waiting for it, as start() does. The call is collective.
+  void start_fields(const std::vector<In> &from, const std::vector<Out> &to) { on_fields(gridloom_start_fields, from, to); }
+
+ protected:
+  using Plan::Plan;
+
+ private:
+  void on_fields(decltype(gridloom_run_fields) *function, const std::vector<In> &from, const std::vector<Out> &to) {
+    const std::vector<gridloom_array> sources(from.begin(), from.end()), targets(to.begin(), to.end());
+    check(function(get(), sources.size(), sources.data(), targets.size(), targets.data()));
+  }
+};
+
+/// This plan transforms fields, multiplies them by a factor or a matrix for each mode, and transforms back.
+struct Convolution : MapPlan {
+  /// Makes the plan from an FFT. `factors` is copied, and holds an array like the spectrum for each entry of the
+  /// matrix, with a row for each output. The call is collective.
+  Convolution(const Plan &fft, In factors, size_t inputs = 1, size_t outputs = 1)
+      : MapPlan(gridloom_plan_convolution, fft.get(), inputs, outputs, &factors) {}
+};
+
+/// This plan takes spectra to the spectra of sums of their fields' pairwise products.
+struct Products : MapPlan {
+  /// Makes the plan from an FFT. Each term is {output, coefficient, first input, second input}. The call is
+  /// collective.
+  Products(const Plan &fft, size_t inputs, size_t outputs, const std::vector<gridloom_term> &terms)
+      : MapPlan(gridloom_plan_products, fft.get(), inputs, outputs, terms.size(), terms.data()) {}
+};
+
+/// This plan solves (laplacian - shift) p = f for values of T at the centres of a box's cells.
+template <class T>
+struct Poisson : MapPlan {
+  /// Makes the solver for `shape` cells. The call is collective.
+  Poisson(const Communicator &comm, const Sizes &shape, const Options &options = {})
+      : MapPlan(gridloom_plan_poisson, comm.get(), shape.size(), shape.data(), dtype_of<T>(), options.get()) {}
+  /// Solves for `p`, in place if it begins where `f` does. The call is collective.
+  void solve(In f, Out p) { apply(f, p); }
+  /// Changes the shift for later solves. The call is collective.
+  void set_shift(double shift) { check(gridloom_poisson_set_shift(get(), shift)); }
+};
+
+namespace detail {
+// As the first base of a Map, this outlives the plan that calls it.
+template <class V>
+struct MapFunction {
+  using Function = std::function<void(const gridloom_block &, const V *, V *)>;
+  std::unique_ptr<Function> function;
+  static void call(const gridloom_block *block, const void *from, void *to, void *context) noexcept {
+    (*static_cast<Function *>(context))(*block, static_cast<const V *>(from), static_cast<V *>(to));
+  }
+};
+}  // namespace detail
+
+/// This plan transforms, gives blocks of values of V to your function, and transforms its results back.
+template <class V>
+struct Map : private detail::MapFunction<V>, MapPlan {
+  /// Makes the plan from an FFT, in GRIDLOOM_SPECTRAL or GRIDLOOM_PHYSICAL space. Several threads may call
+  /// body(block, from, to) at once. It must neither throw nor call gridloom. The call is collective.
+  template <class Body>
+  Map(const Plan &fft, int space, size_t inputs, size_t outputs, Body body)
+      : Holder{std::make_unique<typename Holder::Function>(std::move(body))},
+        MapPlan(gridloom_plan_map, checked(fft, space), space, inputs, outputs, &Holder::call, this->function.get()) {}
+
+ private:
+  using Holder = detail::MapFunction<V>;
+  static gridloom_plan checked(const Plan &fft, int space) {
+    if (fft.dtype(space == GRIDLOOM_SPECTRAL ? GRIDLOOM_OUTPUT : GRIDLOOM_INPUT) == dtype_of<V>()) return fft.get();
+    throw Error(GRIDLOOM_ERROR_ARGUMENT, "the map's type is not that of the FFT's values in its space");
+  }
 };
 
 /// This plan moves a distributed array of T from one layout to another, without touching ghosts.

@@ -11,6 +11,7 @@ mod options;
 mod plans;
 mod queries;
 mod runs;
+mod solvers;
 
 // This links dtFFT's interface into the library.
 use gridloom_dtfft as _;

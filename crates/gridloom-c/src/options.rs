@@ -66,6 +66,16 @@ extern "C" fn gridloom_options_set_sizes(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gridloom_options_set_reals(
+    options: Options,
+    name: Text,
+    len: usize,
+    values: List<f64>,
+) -> c_int {
+    set(options, name, |_| values.get("values", len).map(Value::list))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gridloom_options_set_pointer(
     options: Options,
     name: Text,

@@ -36,20 +36,19 @@ pub fn action(code: c_int, components: usize) -> Result<Action> {
 fn run(
     plan: Handle<Plan>,
     action: Result<Action>,
-    count: usize,
-    from: List<Array>,
-    to: List<Array>,
+    (from_count, from): (usize, List<Array>),
+    (to_count, to): (usize, List<Array>),
     is_start: bool,
 ) -> c_int {
     let read = |plan: &Plan| -> Result<_> {
         let action = action?;
         // A plan that takes records has the same element on both sides.
         let element = plan.layout(Side::Input).ok().map(|(_, element)| element);
-        let sources = if let Action::Forward | Action::Backward = action { count } else { 0 };
+        let sources = if let Action::Forward | Action::Backward = action { from_count } else { 0 };
         let memories = |list: &[Array]| {
             list.iter().map(|array| array.memory_for(element)).collect::<Result<Vec<_>>>()
         };
-        Ok((action, memories(from.get("from", sources)?)?, memories(to.get("to", count)?)?))
+        Ok((action, memories(from.get("from", sources)?)?, memories(to.get("to", to_count)?)?))
     };
     guard_unmasked(|| {
         plan.with(|plan| {
@@ -72,7 +71,7 @@ extern "C" fn gridloom_run(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), count, from, to, false)
+    run(plan, action(code, components), (count, from), (count, to), false)
 }
 
 #[unsafe(no_mangle)]
@@ -84,7 +83,29 @@ extern "C" fn gridloom_start(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), count, from, to, true)
+    run(plan, action(code, components), (count, from), (count, to), true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_run_fields(
+    plan: Handle<Plan>,
+    from_count: usize,
+    from: List<Array>,
+    to_count: usize,
+    to: List<Array>,
+) -> c_int {
+    run(plan, Ok(Action::Forward), (from_count, from), (to_count, to), false)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_start_fields(
+    plan: Handle<Plan>,
+    from_count: usize,
+    from: List<Array>,
+    to_count: usize,
+    to: List<Array>,
+) -> c_int {
+    run(plan, Ok(Action::Forward), (from_count, from), (to_count, to), true)
 }
 
 #[unsafe(no_mangle)]

@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use gridloom::bytemuck::Pod;
 use gridloom::{
-    CudaStream, Device, Elements, ElementsMut, Fft, GatherScatter, Halo, Redistribute, Result,
-    Sample,
+    Convolution, CudaStream, Device, Elements, ElementsMut, Fft, GatherScatter, Halo, Map, Poisson,
+    Products, Redistribute, Result, Sample,
 };
 use gridloom_cuda::{Gpu, Memory, OwnStream, Places};
 
@@ -52,6 +52,7 @@ macro_rules! ordered {
     )*};
 }
 ordered!([T: Sample, S: Sample] Fft<T, S>, [T: Pod] Redistribute<T>, [T: Pod] Halo<T>, [] GatherScatter);
+ordered!([T: Sample] Convolution<T>, [T: Sample] Products<T>, [T: Sample] Map<T>, [T: Sample] Poisson<T>);
 
 /// A host array on a device: the array itself on the host, or a copy of it on a GPU.
 pub struct Placed<'a, T> {

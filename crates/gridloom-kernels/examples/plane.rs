@@ -4,7 +4,7 @@
 
 use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region, dense_strides};
 use gridloom_base::memory::Buffer;
-use gridloom_base::{Direction, Dtype, Engine, Kind};
+use gridloom_base::{Direction, Dtype, Engine};
 use gridloom_kernels::fft::{Axis, LinePlanner, PassSpec, SweepTables, TransformPass};
 use gridloom_kernels::{KernelOptions, PassBuffer, Storage};
 
@@ -22,8 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let side = PassBuffer { count, order, element_bytes, exceeds_cache: false, is_streamed: false };
     let spec = PassSpec {
         axes: Dims::from_iter([1, 0]),
-        all_axes: [Axis { kind: Kind::Fft, points: edge, unpadded: edge, is_halved: false };
-            MAX_AXES],
+        all_axes: [Axis { points: edge, unpadded: edge, ..Axis::default() }; MAX_AXES],
         source: side,
         target: side,
         direction: Direction::Forward,

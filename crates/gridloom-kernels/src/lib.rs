@@ -1,5 +1,5 @@
-//! gridloom's kernels for CPUs: transforms ([`fft`]), strided copies ([`copy`]), reductions
-//! ([`fold`]) and compression ([`Codec`]). Each call works on one thread, and knows nothing of
+//! gridloom's kernels for CPUs: transforms ([`fft`]), the maps between them ([`map`]), strided
+//! copies ([`copy`]), reductions ([`fold`]) and compression ([`Codec`]). Each call works on one thread, and knows nothing of
 //! communicators or plans.
 //!
 //! This crate is internal to gridloom and changes with it. Programs use the `gridloom` crate.
@@ -8,6 +8,7 @@ mod codec;
 pub mod copy;
 pub mod fft;
 pub mod fold;
+pub mod map;
 mod pass_buffer;
 mod simd;
 mod storage;

@@ -1,11 +1,13 @@
 //! The compiled part of the package's plans, which wraps a `gridloom::untyped::Plan`.
 
 use std::borrow::Cow;
-use std::ffi::OsString;
+use std::ffi::{OsString, c_void};
 use std::ptr;
 
-use gridloom::untyped::{self, Action, Arguments, Call, Memory, Side, Subject, Value};
-use gridloom::{CudaEvent, CudaStream, Operator, Result};
+use gridloom::untyped::{
+    self, Action, Arguments, Between, Call, ForeignBlock, Memory, Side, Subject, Value,
+};
+use gridloom::{Complex64, CudaEvent, CudaStream, Operator, Result, Space};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -85,6 +87,12 @@ impl Plan {
         detached(py, || untyped::Plan::new(comm, Ok(given))).map(|plan| Plan(Some(plan).into()))
     }
 
+    /// Makes a plan from this FFT.
+    fn around(&self, py: Python, between: Between) -> PyResult<Plan> {
+        // SAFETY: the package holds a convolution's factors during the call.
+        self.with(py, |fft| unsafe { fft.around(Ok(between)) }).map(|plan| Plan(Some(plan).into()))
+    }
+
     /// Runs `work` without the GIL, unless another thread is using the plan.
     fn locked<T: Send>(
         &self,
@@ -151,6 +159,66 @@ impl Plan {
         element: &Element,
     ) -> PyResult<Plan> {
         Plan::new(comm, settings, Subject::Halo { layout: &layout.0, element: element.0 })
+    }
+
+    #[staticmethod]
+    fn poisson(
+        comm: &Bound<Comm>,
+        settings: Settings,
+        shape: Vec<usize>,
+        element: &Element,
+    ) -> PyResult<Plan> {
+        Plan::new(comm, settings, Subject::Poisson { shape: &shape, element: element.0 })
+    }
+
+    /// `factors` has their address and their number.
+    fn convolution(
+        &self,
+        py: Python,
+        fields: [usize; 2],
+        factors: (usize, usize),
+        element: &Element,
+    ) -> PyResult<Plan> {
+        let factors = Memory { address: factors.0, elements: factors.1, dtype: element.0.dtype };
+        self.around(py, Between::Convolution { inputs: fields[0], outputs: fields[1], factors })
+    }
+
+    /// Each term has the two parts of its coefficient, and its two fields.
+    fn products(
+        &self,
+        py: Python,
+        inputs: usize,
+        rows: Vec<Vec<(f64, f64, usize, usize)>>,
+    ) -> PyResult<Plan> {
+        let term = |(re, im, i, j)| (Complex64::new(re, im), i, j);
+        let rows = rows.into_iter().map(|row| row.into_iter().map(term).collect()).collect();
+        self.around(py, Between::Products { inputs, rows })
+    }
+
+    /// `addresses` are those of the function, which is not null, and of its context.
+    fn map(
+        &self,
+        py: Python,
+        is_physical: bool,
+        fields: [usize; 2],
+        addresses: [usize; 2],
+    ) -> PyResult<Plan> {
+        type Function = extern "C" fn(&ForeignBlock, *const c_void, *mut c_void, *mut c_void);
+        let [function, context] = addresses.map(ptr::with_exposed_provenance_mut::<c_void>);
+        // SAFETY: the package documents that signature, and keeps the function and its context as long as
+        // the plan.
+        let function = unsafe {
+            untyped::foreign_function(
+                std::mem::transmute::<*mut c_void, Function>(function),
+                context,
+            )
+        };
+        let space = if is_physical { Space::Physical } else { Space::Spectral };
+        self.around(py, Between::Map { space, inputs: fields[0], outputs: fields[1], function })
+    }
+
+    fn set_shift(&self, py: Python, shift: f64) -> PyResult<()> {
+        self.with(py, |plan| plan.set_shift(shift))
     }
 
     #[staticmethod]

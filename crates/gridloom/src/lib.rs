@@ -4,7 +4,8 @@
 //! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, a
 //! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, a [`Halo`] fills its
 //! ghost cells, and [`npy`] reads and writes it. A [`GatherScatter`] combines the copies of the
-//! points of an unstructured mesh. MPI and CUDA are loaded at run time, so building needs only Rust.
+//! points of an unstructured mesh. A [`Convolution`], [`Products`], a [`Poisson`] solver and your own
+//! [`Map`] work between two transforms. MPI and CUDA are loaded at run time, so building needs only Rust.
 //!
 //! ```no_run
 //! use gridloom::{Communicator, Fft, npy};
@@ -53,6 +54,9 @@ pub use ops::fft::{Fft, FftBuilder, Norm};
 pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder};
 pub use ops::halo::{Halo, HaloBuilder};
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};
+pub use ops::solvers::{
+    Block, Boundary, Convolution, Map, Poisson, PoissonBuilder, Products, Space, Stencil,
+};
 pub use options::{
     Compression, CudaEvent, CudaStream, Device, Effort, Engine, Kind, Method, Operator, Options,
     Permutation, Schedule,

@@ -6,3 +6,4 @@ mod extents;
 mod runs;
 mod section;
 mod set_up;
+mod solvers;

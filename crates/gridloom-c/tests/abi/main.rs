@@ -15,12 +15,15 @@ use rust::between;
 type Outcome = Result<(), Missing>;
 
 /// Each `repr(C)` struct with its counterparts. A struct follows those that it contains.
-const STRUCTS: [(&str, &[&str]); 9] = [
+const STRUCTS: [(&str, &[&str]); 12] = [
     ("Array", &["gridloom_array"]),
     ("LayoutBox", &["gridloom_box", "fortran::c_box"]),
     ("PeerList<usize>", &["gridloom_list"]),
     ("PeerList<c_int>", &["fortran::c_list"]),
     ("Section", &["fortran::gridloom_array"]),
+    ("Term", &["gridloom_term", "fortran::c_term"]),
+    ("ForeignBlock", &["gridloom_block"]),
+    ("FortranBlock", &["fortran::gridloom_block"]),
     ("CompressionConfig", &["dtfft_compression_config_t"]),
     ("Config", &["dtfft_config_t"]),
     ("MpiComm", &["gridloom_dtfft_comm_t"]),
@@ -28,7 +31,7 @@ const STRUCTS: [(&str, &[&str]); 9] = [
 ];
 
 /// The Fortran sources with interfaces to the library. A module follows those that it uses.
-const FORTRAN: [&str; 6] = ["c", "arrays", "layouts", "options", "plans", "queries"];
+const FORTRAN: [&str; 7] = ["c", "arrays", "layouts", "options", "plans", "queries", "solvers"];
 
 fn main() {
     gridloom_testkit::main(vec![
@@ -59,7 +62,7 @@ fn changed_types_are_noticed() -> Outcome {
     Ok(())
 }
 
-/// Returns all source of the two crates in the library, without comments.
+/// Returns all source that declares something for the library's callers, without comments.
 fn rust_source() -> String {
     fn read(path: &Path) -> String {
         match fs::read_dir(path) {
@@ -67,7 +70,11 @@ fn rust_source() -> String {
             Err(_) => fs::read_to_string(path).unwrap(),
         }
     }
-    let folders = ["crates/gridloom-c/src", "crates/compat/dtfft/src"];
+    let folders = [
+        "crates/gridloom-c/src",
+        "crates/compat/dtfft/src",
+        "crates/gridloom/src/untyped/block.rs",
+    ];
     let source = folders.map(|folder| read(&repository().join(folder))).concat();
     source.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//")).collect()
 }

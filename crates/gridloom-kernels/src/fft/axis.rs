@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use gridloom_base::Kind;
 use gridloom_base::geometry::Patch;
+use gridloom_base::{Direction, Kind};
 
 /// What an FFT does along one axis.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -16,9 +16,17 @@ pub struct Axis {
     pub unpadded: usize,
     /// Whether the transform turns real data into half a spectrum.
     pub is_halved: bool,
+    /// How many points at the end are not stored in physical space. The forward transform takes them
+    /// for zeros, and the backward one drops them.
+    pub implied_zeros: usize,
 }
 
 impl Axis {
+    /// The length of the axis in the field.
+    pub fn stored_points(&self) -> usize {
+        self.points - self.implied_zeros
+    }
+
     /// The length of the axis in the spectrum.
     pub fn modes(&self) -> usize {
         self.modes_of(self.unpadded)
@@ -54,19 +62,33 @@ impl Axis {
         }
     }
 
-    /// The modes that the spectrum keeps, if the axis is padded.
-    pub fn band(&self) -> Option<KeptModes> {
+    /// Whether the field or the spectrum holds only a part of the transform's line.
+    pub fn is_padded(&self) -> bool {
+        self.points > self.unpadded || self.implied_zeros > 0
+    }
+
+    /// What the source of a transform in `direction` holds of the line, and what its target holds.
+    /// A side that holds all of it has `None`.
+    pub fn bands(&self, direction: Direction) -> [Option<Band>; 2] {
+        let stored = self.stored_points();
+        let physical = Band { low: stored, high: 0, kept: stored, all: self.points };
+        direction
+            .source_and_target([(self.implied_zeros > 0).then_some(physical), self.kept_modes()])
+    }
+
+    fn kept_modes(&self) -> Option<Band> {
         let (low, negative) = (self.unpadded.div_ceil(2), (self.unpadded - 1) / 2);
         let high = if self.is_halved { 0 } else { negative };
-        let band = KeptModes { low, high, kept: self.modes(), all: self.all_modes() };
+        let band = Band { low, high, kept: self.modes(), all: self.all_modes() };
         (self.points > self.unpadded).then_some(band)
     }
 }
 
 /// The modes that a padded axis keeps: some at the start of its transform, and some at the end. A
-/// Nyquist mode between them has a place in the spectrum, but is always zero.
+/// Nyquist mode between them has a place in the spectrum, but is always zero. A band also describes the
+/// stored points of a field that zeros extend, which are all at the start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct KeptModes {
+pub struct Band {
     /// The modes kept at the start, of non-negative frequency.
     low: usize,
     /// The modes kept at the end, of negative frequency.
@@ -77,7 +99,7 @@ pub struct KeptModes {
     pub all: usize,
 }
 
-impl KeptModes {
+impl Band {
     /// The low and the high range of the truncated spectrum, each with the shift that gives its
     /// indices among all modes. The high range includes any Nyquist mode if `with_nyquist`.
     pub(super) fn kept_ranges(&self, with_nyquist: bool) -> [(Range<usize>, usize); 2] {

@@ -74,9 +74,10 @@ impl LineSpec {
 
     /// The points of the input to zero before the transform, and those of the output after it.
     pub fn zeros(&self) -> [Range<usize>; 2] {
-        let truncates = self.direction == Direction::Forward;
-        let spectral = self.axis.band().map_or(0..0, |band| band.cleared(truncates));
-        if truncates { [0..0, spectral] } else { [spectral, 0..0] }
+        let [from, to] = self.axis.bands(self.direction);
+        [(from, false), (to, true)].map(|(band, truncates)| {
+            band.map(|it| it.cleared(truncates)).filter(|it| !it.is_empty()).unwrap_or_default()
+        })
     }
 
     /// The lines in a block.

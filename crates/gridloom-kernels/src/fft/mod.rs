@@ -17,7 +17,8 @@
 //! Both kernels build real transforms on complex ones (`fourier`), and cosine and sine transforms
 //! on Fourier transforms ([`Trig`]).
 //!
-//! A [`LongPass`] (`long`) cuts a very long line into short transforms, which take that same way.
+//! A [`LongPass`] (`long`) cuts a very long line into short transforms, which take that same way. A
+//! [`MapPass`] (`map_pass`) has sweeps on both sides of a map.
 
 mod axis;
 mod engine;
@@ -26,6 +27,7 @@ mod fourier;
 mod lanes;
 mod lines;
 mod long;
+mod map_pass;
 mod panel;
 mod pass;
 mod planner;
@@ -35,9 +37,10 @@ mod single;
 mod sweep;
 mod trig;
 
-pub use axis::{Axis, KeptModes};
+pub use axis::{Axis, Band};
 pub use fourier::Fourier;
 pub use long::{LongPass, LongScratch, Phase};
+pub use map_pass::{FieldStorage, MapPass, MapPassSpec};
 pub use pass::{MOST_WHOLE_RUN_BYTES, PassSpec, TransformPass};
 pub use planner::LinePlanner;
 use scratch::Scratch;

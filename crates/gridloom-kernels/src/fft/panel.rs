@@ -9,7 +9,7 @@ use std::ops::Range;
 use gridloom_base::geometry::{Dims, Region};
 use gridloom_base::memory::CACHE_LINE;
 
-use super::axis::KeptModes;
+use super::axis::Band;
 use crate::pass_buffer::PassBuffer;
 use crate::storage::Storage;
 
@@ -167,11 +167,7 @@ impl PanelSide<'_> {
 
 /// Renumbers the segments of a truncated spectrum, so that their points count among all modes of
 /// the padded axis. A segment that spans the gap becomes two.
-pub(super) fn spread_over_modes(
-    segments: &mut Vec<LineSegment>,
-    band: &KeptModes,
-    with_nyquist: bool,
-) {
+pub(super) fn spread_over_modes(segments: &mut Vec<LineSegment>, band: &Band, with_nyquist: bool) {
     let within = |segment: LineSegment, (range, distance): &(Range<usize>, usize)| {
         let first = segment.first_point.max(range.start);
         let points = segment.range().end.min(range.end).saturating_sub(first);

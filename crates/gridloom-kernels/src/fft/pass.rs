@@ -54,7 +54,7 @@ impl PassSpec {
     fn widest(&self) -> PassBuffer {
         let [physical, mut widest] = self.direction.source_and_target([self.source, self.target]);
         for &axis in self.axes.iter().filter(|&&axis| !self.all_axes[axis].is_halved) {
-            widest.count[axis] = physical.count[axis];
+            widest.count[axis] = physical.count[axis].max(widest.count[axis]);
         }
         widest
     }

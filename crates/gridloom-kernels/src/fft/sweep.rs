@@ -3,11 +3,11 @@
 //! Loading the lines unpacks messages and storing them packs messages, so neither takes a trip
 //! through memory of its own.
 
+use gridloom_base::Result;
 use gridloom_base::geometry::Region;
 use gridloom_base::memory::Span;
-use gridloom_base::{Direction, Result};
 
-use super::axis::KeptModes;
+use super::axis::Band;
 use super::lines::{LineSpec, LineTransform};
 use super::panel::{LineSegment, Panel, PanelAxes, PanelSide, merge_levels, spread_over_modes};
 use super::planner::LinePlanner;
@@ -28,8 +28,8 @@ pub(super) struct Sweep {
 struct SweepSide {
     /// The points of a line as it is stored.
     points: usize,
-    /// The modes that the side holds, if it is a truncated spectrum.
-    band: Option<KeptModes>,
+    /// The points that the side holds, unless it has the whole line.
+    band: Option<Band>,
     element_bytes: usize,
     exceeds_cache: bool,
 }
@@ -48,18 +48,14 @@ impl Sweep {
         spec: &LineSpec,
         (axes, transform): (PanelAxes, Box<dyn LineTransform>),
     ) -> Sweep {
-        let side = |buffer: &PassBuffer, is_spectral: bool| SweepSide {
+        let side = |buffer: &PassBuffer, band| SweepSide {
             points: buffer.count[spec.along],
-            band: spec.axis.band().filter(|_| is_spectral),
+            band,
             element_bytes: buffer.element_bytes,
             exceeds_cache: buffer.exceeds_cache,
         };
-        Sweep {
-            axes,
-            transform,
-            source: side(&spec.source, spec.direction == Direction::Backward),
-            target: side(&spec.target, spec.direction == Direction::Forward),
-        }
+        let [from, to] = spec.axis.bands(spec.direction);
+        Sweep { axes, transform, source: side(&spec.source, from), target: side(&spec.target, to) }
     }
 
     /// The index of the transformed axis.

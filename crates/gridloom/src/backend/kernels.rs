@@ -2,9 +2,9 @@
 
 use gridloom_kernels::Storage;
 
-use super::{Operand, Tiling};
+use super::{BlockPass, Operand, Parts, Tiling};
 use crate::comm::Communicator;
-use crate::geometry::Message;
+use crate::geometry::{Message, Region};
 use crate::memory::Span;
 use crate::options::Settings;
 use crate::{Dtype, Engine, Operator};
@@ -67,6 +67,18 @@ pub(crate) enum Part<'a> {
     Arrived(&'a [PieceId]),
     /// One of the pass's [slices](Kernels::slices).
     Slice(usize),
+}
+
+impl Part<'_> {
+    /// The points of its target that a pass of transforms fills in this part.
+    pub fn region(self, pass: &BlockPass) -> Region {
+        match (self, pass.parts) {
+            (Part::Chunk(chunk, _), Parts::Chunks(cuts)) => {
+                cuts.chunk(&pass.target.patch.region, chunk)
+            }
+            _ => pass.target.patch.region,
+        }
+    }
 }
 
 /// The index of a message, and that of a piece in the message.

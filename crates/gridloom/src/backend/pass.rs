@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gridloom_kernels::fft::{Axis, KeptModes};
+use gridloom_kernels::fft::{Axis, Band};
 use gridloom_kernels::fold::Folds;
+use gridloom_kernels::map::Map;
 use tinyvec::ArrayVec;
 
 use crate::geometry::{Dims, Patch, Region, Selection, Tiles};
@@ -47,13 +48,17 @@ pub(crate) enum Overlap {
 
 /// What a pass does to a block while that is in the cache.
 ///
-/// The host takes any list of transforms. A GPU takes either one scaling, or the transforms of the
-/// fastest axes of a dense array: up to [`MOST_DENSE_AXES`] unscaled Fourier axes, or one other axis.
-#[derive(Debug, Clone, Copy)]
+/// The host takes any list of transforms, which a map and their inverses may follow. A GPU takes one
+/// scaling, one map, or the transforms of the fastest axes of a dense array: up to [`MOST_DENSE_AXES`]
+/// unscaled Fourier axes, or one other axis.
+#[derive(Clone)]
 pub(crate) enum BlockOperation {
     Transform(Transform),
     /// Multiplies values of this type by the factor.
     Scale(Dtype, f64),
+    /// Applies a map to all fields at once. The operand is the box on which it works, in the order of
+    /// its blocks.
+    Map(Arc<Map>, Box<Operand>),
 }
 
 /// The transform of all lines along one axis.
@@ -90,7 +95,7 @@ pub(crate) struct Operand {
     pub order: Dims,
     pub element_bytes: usize,
     /// The padded axes along which the array has all modes. A copy moves only the modes that are kept.
-    pub bands: ArrayVec<[(usize, KeptModes); MOST_DENSE_AXES]>,
+    pub bands: ArrayVec<[(usize, Band); MOST_DENSE_AXES]>,
     /// In place of `patch`, for a transform on the host: the part of a half spectrum that lies in
     /// the buffer, and the rest in the step's further buffer. Their strides count reals.
     pub in_reals: Option<[Patch; 2]>,
@@ -133,7 +138,7 @@ impl Operand {
     /// cuts them in two: the low and the high modes.
     pub fn patches(&self, is_source: bool) -> impl Iterator<Item = Patch> + Clone {
         (0..1 << self.bands.len()).map(move |corner: usize| {
-            let narrow = |patch: Patch, (bit, &(axis, band)): (usize, &(usize, KeptModes))| {
+            let narrow = |patch: Patch, (bit, &(axis, band)): (usize, &(usize, Band))| {
                 band.patches(&patch, axis, is_source)[corner >> bit & 1]
             };
             self.bands.iter().enumerate().fold(self.patch, narrow)
@@ -143,7 +148,7 @@ impl Operand {
     /// The slabs that must be zeroed before that copy: the Nyquist modes of a source, or the padding
     /// of a target. They overlap.
     pub fn slabs_to_zero(&self, is_source: bool) -> impl Iterator<Item = Region> {
-        let slab = move |&(axis, band): &(usize, KeptModes)| {
+        let slab = move |&(axis, band): &(usize, Band)| {
             self.patch.region.with_range(axis, band.cleared(is_source))
         };
         self.bands.iter().map(slab)
@@ -160,8 +165,21 @@ impl BlockPass {
     pub fn transforms(&self) -> impl Iterator<Item = &Transform> {
         self.operations.iter().filter_map(|operation| match operation {
             BlockOperation::Transform(transform) => Some(transform),
-            BlockOperation::Scale(..) => None,
+            _ => None,
         })
+    }
+
+    /// The pass's map with its operand, if it has one.
+    pub fn map(&self) -> Option<(&Arc<Map>, &Operand)> {
+        self.operations.iter().find_map(|operation| match operation {
+            BlockOperation::Map(map, operand) => Some((map, &**operand)),
+            _ => None,
+        })
+    }
+
+    /// The transforms, except those after a map.
+    pub fn leading_transforms(&self) -> impl Iterator<Item = &Transform> {
+        self.transforms().take(self.operations.len() >> usize::from(self.map().is_some()))
     }
 }
 
@@ -224,17 +242,23 @@ impl From<BlockPass> for Pass {
     }
 }
 
+impl fmt::Display for BlockPass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes: Vec<_> = self.leading_transforms().map(|transform| transform.index).collect();
+        match (self.operations.first(), self.map()) {
+            (None, _) => f.write_str("copy"),
+            (Some(BlockOperation::Scale(..)), _) => f.write_str("scale"),
+            (Some(BlockOperation::Map(..)), _) => f.write_str("map"),
+            (_, None) => write!(f, "transform axes {axes:?}"),
+            (_, Some(_)) => write!(f, "transform axes {axes:?}, map, and transform back"),
+        }
+    }
+}
+
 impl fmt::Display for Pass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Pass::Blocks(pass) => {
-                let axes: Vec<_> = pass.transforms().map(|transform| transform.index).collect();
-                match pass.operations.first() {
-                    None => f.write_str("copy"),
-                    Some(BlockOperation::Scale(..)) => f.write_str("scale"),
-                    Some(BlockOperation::Transform(_)) => write!(f, "transform axes {axes:?}"),
-                }
-            }
+            Pass::Blocks(pass) => pass.fmt(f),
             Pass::Boxes(BoxPass { action, lists, .. }) => {
                 let boxes: usize = lists.iter().map(|list| list.boxes.len()).sum();
                 write!(f, "{} {boxes} boxes", format!("{action:?}").to_lowercase())

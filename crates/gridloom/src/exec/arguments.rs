@@ -137,6 +137,9 @@ pub(crate) enum FieldCount {
     UpTo(usize),
     /// Any number, of any type, whose values of one entry make a record of at most `element_bytes`.
     Records,
+    /// Always so many in the source, which a map turns into so many in the target. In place, both
+    /// begin at the start of the array.
+    Mapped { inputs: usize, outputs: usize },
 }
 
 impl FieldCount {
@@ -145,6 +148,15 @@ impl FieldCount {
         match self {
             FieldCount::Exactly(fields) | FieldCount::UpTo(fields) => fields,
             FieldCount::Records => 1,
+            FieldCount::Mapped { inputs, outputs } => inputs.max(outputs),
+        }
+    }
+
+    /// The most fields in the source of a run, and in its target.
+    pub fn most_in_arrays(self) -> [usize; 2] {
+        match self {
+            FieldCount::Mapped { inputs, outputs } => [inputs, outputs],
+            _ => [self.most_in_a_buffer(); 2],
         }
     }
 }
@@ -215,12 +227,13 @@ impl Checked {
         });
         match (run.arrays, source) {
             (RunArrays::Apart(sources, targets), Some(source)) => {
-                let count = self.agree_on_count(interface, |batch| {
+                let counts = self.agree_on_counts(interface, |batch| {
                     let own = sources.count(names[0], source, batch);
                     own.or_else(|| targets.count(names[1], target, batch))
                 })?;
-                self.has_host_slices = sources.list(names[0], source, count, &mut self.sources)?
-                    | targets.list(names[1], target, count, &mut self.targets)?;
+                self.has_host_slices =
+                    sources.list(names[0], source, counts[0], &mut self.sources)?
+                        | targets.list(names[1], target, counts[1], &mut self.targets)?;
             }
             (RunArrays::InPlace(array), Some(source)) => {
                 self.has_host_slices = array.is_host_slice;
@@ -248,15 +261,16 @@ impl Checked {
         }
     }
 
-    /// The run's number of fields. `own` finds it from this rank's arrays, given the most that the plan
-    /// allows. A rank with no points cannot tell from stacked arrays, and learns it from the others.
-    fn agree_on_count(
+    /// The run's number of fields in the source and in the target. `own` finds it from this rank's arrays,
+    /// given the most that the plan allows. A rank with no points cannot tell from stacked arrays, and
+    /// learns it from the others.
+    fn agree_on_counts(
         &mut self,
         interface: &Interface,
         own: impl FnOnce(usize) -> Option<Result<usize>>,
-    ) -> Result<usize> {
+    ) -> Result<[usize; 2]> {
         let FieldCount::UpTo(batch) = interface.fields else {
-            return Ok(interface.fields.most_in_a_buffer());
+            return Ok(interface.fields.most_in_arrays());
         };
         let own = own(batch).transpose()?;
         if let Some(own) = own {
@@ -267,7 +281,7 @@ impl Checked {
         }
         let [least, most] = self.poll.as_mut().map_or(Ok([1; 2]), |poll| poll.extremes(own))?;
         require!(least == most, "some ranks have given {least} fields, and others {most}");
-        Ok(least)
+        Ok([least; 2])
     }
 
     fn list_in_place(
@@ -278,10 +292,10 @@ impl Checked {
     ) -> Result<()> {
         let (element_bytes, each) = (interface.output.element_bytes, interface.in_place_len());
         let len = array.len() / element_bytes;
-        let count =
-            self.agree_on_count(interface, |batch| stacked_count("the array", len, each, batch))?;
+        let counts =
+            self.agree_on_counts(interface, |batch| stacked_count("the array", len, each, batch))?;
         let (needed, is_packed) =
-            (count * each, matches!(interface.fields, FieldCount::Exactly(_)));
+            (counts[0].max(counts[1]) * each, !matches!(interface.fields, FieldCount::UpTo(_)));
         require!(
             !is_packed || len >= needed,
             "the array has {len} elements, but needs {needed} to hold both source and target"
@@ -290,7 +304,8 @@ impl Checked {
             is_packed || len == needed,
             "the array has {len} elements, but a field in place takes {each}"
         );
-        for (side, list) in sides.into_iter().zip([&mut self.sources, &mut self.targets]) {
+        let lists = [&mut self.sources, &mut self.targets];
+        for ((side, list), count) in sides.into_iter().zip(lists).zip(counts) {
             let stride = if is_packed { side.bytes() } else { each * element_bytes };
             list.extend(
                 (0..count).map(|field| array.part(field * stride..field * stride + side.bytes())),

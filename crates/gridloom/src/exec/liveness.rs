@@ -3,6 +3,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::arguments::FieldCount;
 use super::steps::{NamedExchange, PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::memory::CACHE_LINE;
 
@@ -39,7 +40,10 @@ impl ProgramSpec {
             // In this order an exchange and its way back, which are about as large, share an inbox.
             // Exchanges that unpack on arrival need only rings, and so come after those that keep all.
             let key = |named: &NamedExchange| (named.spec.delivery.is_unpacked(), named.position);
-            exchanges.sort_by_key(|&index| key(&self.exchanges[index]));
+            // The way back from a map is part of the same run, whose exchanges alternate in their own order.
+            if !matches!(self.interface.fields, FieldCount::Mapped { .. }) {
+                exchanges.sort_by_key(|&index| key(&self.exchanges[index]));
+            }
             for index in exchanges {
                 let range = live_range(steps, StepBuffer::Inbox(index)).expect("its step uses it");
                 self.exchanges[index].spec.inbox_slot = slots.take(0, range);

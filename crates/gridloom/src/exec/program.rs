@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::arguments::{Checked, FieldCount, Interface};
 use super::liveness::live_range;
 use super::run::Progress;
-use super::steps::{NamedExchange, NamedPass, ProgramSpec, Step, StepBuffer, Steps};
+use super::steps::{NamedExchange, NamedPass, PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::backend::timer::{Activity, Timer};
 use crate::backend::{BlockPass, Kernels, Lowering, Operand, Overlap, Pass, Tiling};
 use crate::comm::MinMax;
@@ -70,6 +70,8 @@ pub(super) struct Variant {
     pub fields_together: usize,
     /// For each step, the exchanges whose inboxes no later step reads.
     pub released: Vec<Vec<usize>>,
+    /// The index of the step that has a map.
+    pub map_step: Option<usize>,
 }
 
 impl Program {
@@ -240,6 +242,7 @@ fn add_whole_copies(spec: &mut ProgramSpec) -> Option<[usize; 2]> {
 fn activity_of(pass: &Pass) -> Activity {
     match pass {
         Pass::Blocks(pass) if pass.transforms().next().is_some() => Activity::Transform,
+        Pass::Blocks(pass) if pass.map().is_some() => Activity::Transform,
         Pass::Blocks(_) => Activity::Copy,
         Pass::Boxes(_) | Pass::Fold(_) => Activity::Unpack,
     }
@@ -255,6 +258,7 @@ impl Variant {
         whole_copies: Option<[usize; 2]>,
     ) -> Variant {
         let is_apart = case.placement == Placement::Apart;
+        let is_mapped = matches!(spec.interface.fields, FieldCount::Mapped { .. });
         let own = spec.steps_in_place[direction]
             .as_ref()
             .filter(|_| case.placement == Placement::InPlace);
@@ -277,21 +281,35 @@ impl Variant {
             {
                 steps.detour(StepBuffer::Source, copy_source, source.bytes());
                 // Fields that share no messages can take turns in the copy.
-                if steps.exchanges().next().is_none() {
+                if steps.exchanges().next().is_none() && !is_mapped {
                     fields_together = 1;
                 }
             }
         }
         // Ghosts and padding must keep their values, and a source in place has yet to be read.
-        let is_target_free =
-            target.layout.len() == target.layout.region().volume() && case.is_aligned && is_apart;
-        let steps = steps.with_shared_temporaries(if is_target_free { target.bytes() } else { 0 });
+        // A map may need more fields than the target has.
+        let is_dense = target.layout.len() == target.layout.region().volume();
+        let is_target_free = is_dense && case.is_aligned && is_apart && !is_mapped;
+        let mut steps =
+            steps.with_shared_temporaries(if is_target_free { target.bytes() } else { 0 });
         let mut released = vec![Vec::new(); steps.list.len()];
         for exchange in steps.exchanges() {
             let range = live_range(&steps, StepBuffer::Inbox(exchange)).expect("its step uses it");
             released[*range.end()].push(exchange);
         }
-        Variant { case, steps, fields_together, released }
+        let has_map = |step: &PassStep| matches!(&spec.passes[step.pass].pass, Pass::Blocks(it) if it.map().is_some());
+        let map_step = steps.list.iter().position(|step| step.passes().any(has_map));
+        // A GPU's map has one stride for the fields on both sides.
+        if let Some(&Step::Pass(PassStep {
+            from: StepBuffer::Temporary(a),
+            to: StepBuffer::Temporary(b),
+            ..
+        })) = map_step.map(|index| &steps.list[index])
+        {
+            let bytes = steps.temporaries[a].max(steps.temporaries[b]);
+            (steps.temporaries[a], steps.temporaries[b]) = (bytes, bytes);
+        }
+        Variant { case, steps, fields_together, released, map_step }
     }
 
     /// The workspace that the temporary buffers of so many fields take, and then the kernels' work area.

@@ -26,6 +26,8 @@ pub(super) struct Progress {
     fields: Range<usize>,
     /// The fields that each temporary buffer has room for.
     temporary_fields: usize,
+    /// The index of the step whose map turns the source's fields into the target's, if there is one.
+    map_step: Option<usize>,
     /// The kernels' work area.
     work: Span,
     /// The index of the present step.
@@ -108,6 +110,7 @@ impl Program {
             let (variant, count) = (&variants[direction][index], arguments.targets.len());
             let (together, temporary_fields) = match interface.fields {
                 FieldCount::Records => (count, 1),
+                FieldCount::Mapped { .. } => (count, variant.fields_together),
                 _ => (count.min(variant.fields_together), count.min(variant.fields_together)),
             };
 
@@ -133,6 +136,7 @@ impl Program {
                 variant: index,
                 fields: 0..together,
                 temporary_fields,
+                map_step: variant.map_step,
                 work: spare,
                 step: 0,
                 open_slices: None,
@@ -334,9 +338,9 @@ impl Program {
 
     /// The bytes of the two arrays that [`run_trial`](Self::run_trial) takes.
     pub fn trial_bytes(&self) -> [usize; 2] {
-        let (interface, fields) = (&self.interface, self.interface.fields.most_in_a_buffer());
-        let (input, output) = (interface.input.as_ref(), fields * interface.output.bytes());
-        input.map_or([output, 0], |input| [fields * input.bytes(), output])
+        let (interface, fields) = (&self.interface, self.interface.fields.most_in_arrays());
+        let (input, output) = (interface.input.as_ref(), fields[1] * interface.output.bytes());
+        input.map_or([output, 0], |input| [fields[0] * input.bytes(), output])
     }
 
     /// A whole run on the tuner's arrays: the input and the output, or else the one that is updated. Collective.
@@ -386,6 +390,8 @@ struct PassRunner<'a> {
     targets: &'a [Span],
     temporaries: &'a [Span],
     temporary_fields: usize,
+    /// The fields of a temporary buffer that the present step uses.
+    used_fields: usize,
     work: Span,
     combination: Option<Combination>,
 }
@@ -397,11 +403,21 @@ impl<'a> PassRunner<'a> {
         (arguments, temporaries): (&'a Checked, &'a [Span]),
         progress: &Progress,
     ) -> Self {
+        let targets = &arguments.targets[progress.fields.clone()];
+        let sources = match progress.map_step {
+            Some(_) => &arguments.sources,
+            None => arguments.sources.get(progress.fields.clone()).unwrap_or_default(),
+        };
         PassRunner {
             kernels,
             passes,
-            sources: arguments.sources.get(progress.fields.clone()).unwrap_or_default(),
-            targets: &arguments.targets[progress.fields.clone()],
+            sources,
+            targets,
+            used_fields: match progress.map_step {
+                Some(map_step) if progress.step < map_step => sources.len(),
+                Some(map_step) if progress.step == map_step => progress.temporary_fields,
+                _ => progress.temporary_fields.min(targets.len()),
+            },
             temporaries,
             temporary_fields: progress.temporary_fields,
             work: progress.work,
@@ -415,8 +431,7 @@ impl<'a> PassRunner<'a> {
             StepBuffer::Source => self.sources,
             StepBuffer::Target => self.targets,
             StepBuffer::Temporary(index) => {
-                &self.temporaries[index * self.temporary_fields..]
-                    [..self.temporary_fields.min(self.targets.len())]
+                &self.temporaries[index * self.temporary_fields..][..self.used_fields]
             }
             StepBuffer::Inbox(_) | StepBuffer::Outbox => unreachable!("{buffer:?} holds messages"),
         }

@@ -11,4 +11,5 @@ pub(crate) mod halo;
 mod records;
 pub(crate) mod redistribute;
 mod reshape;
+pub(crate) mod solvers;
 mod split;

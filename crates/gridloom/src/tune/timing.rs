@@ -111,6 +111,10 @@ impl<'a, T: Tunable> Tuner<'a, T> {
             let winner = &candidates[index].1;
             match scoring {
                 Scoring::Together => incumbent = winner.clone(),
+                // A program that runs only forward may use both directions' modes.
+                Scoring::ByDirection(e) if leaders.len() == 1 => {
+                    incumbent.modes[e] = winner.modes[e]
+                }
                 Scoring::ByDirection(e) => {
                     incumbent.modes[e][direction] = winner.modes[e][direction]
                 }

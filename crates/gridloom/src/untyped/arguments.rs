@@ -108,7 +108,8 @@ impl Arguments {
         Ok(self.one(name)?.map(|Switch(is_on)| is_on))
     }
 
-    fn list<T: FromStr<Err: Display + 'static>>(
+    /// Removes a list, and keeps its order.
+    pub(super) fn list<T: FromStr<Err: Display + 'static>>(
         &mut self,
         name: &'static str,
     ) -> Result<Option<Vec<T>>> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::arguments::{Arguments, Value, wrong_kind};
 use super::plan::{Operation, Plan};
+use super::solvers;
 use crate::error::require;
 use crate::ops::common::Common;
 use crate::ops::fft::FftArguments;
@@ -29,7 +30,7 @@ impl From<Dtype> for Element {
 
 impl Element {
     /// The type, if an FFT or compression can take it. The error says that `user` cannot.
-    fn sample(self, user: &str) -> Result<Dtype> {
+    pub(super) fn sample(self, user: &str) -> Result<Dtype> {
         use Dtype::{Complex64, Complex128, Float32, Float64};
         let found =
             self.dtype.filter(|dtype| [Float32, Float64, Complex64, Complex128].contains(dtype));
@@ -66,6 +67,9 @@ pub enum Subject<'a> {
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
     /// A halo exchange, with the argument of [`Halo::builder`](crate::Halo::builder).
     Halo { layout: &'a Layout, element: Element },
+    /// A Poisson solver, with the argument of [`Poisson::builder`](crate::Poisson::builder). The two
+    /// arguments of its builder's `faces` are the options `stretched_axis` and `faces`.
+    Poisson { shape: &'a [usize], element: Element },
     /// A gather-scatter, with the argument of [`GatherScatter::builder`].
     Ids(&'a [i64]),
     /// A gather-scatter, with the arguments of [`GatherScatter::from_lists`].
@@ -102,6 +106,7 @@ fn read<'a>(
     if let Subject::Fft { element, .. }
     | Subject::Redistribute { element, .. }
     | Subject::Transpose { element, .. }
+    | Subject::Poisson { element, .. }
     | Subject::Halo { element, .. } = subject
     {
         let Element { bytes, dtype } = element;
@@ -111,8 +116,9 @@ fn read<'a>(
         );
     }
     let options = arguments.options()?;
-    // The plans for other numbers of fields share the workspace.
-    let workspace = Some(arguments.workspace()?.unwrap_or_default());
+    // The plans for other numbers of fields share the workspace, but those made from an FFT do not.
+    let own_workspace = || (!matches!(subject, Subject::Fft { .. })).then(Default::default);
+    let workspace = arguments.workspace()?.or_else(own_workspace);
     let common = Common { comm: Some(comm.clone()), options, workspace, compression: None };
     let remakable =
         |remake, element| -> Make<'a> { Box::new(move || Plan::remakable(comm, remake, element)) };
@@ -135,6 +141,12 @@ fn read<'a>(
         Subject::Halo { layout, element } => {
             return Ok(remakable(halo(common, layout, element, arguments)?, element));
         }
+        Subject::Poisson { shape, element } => {
+            let poisson = solvers::poisson(common, shape, element, arguments)?;
+            return Ok(Box::new(move || {
+                Ok(Plan::of(comm, Operation::Poisson(poisson.build()?), [element; 2]))
+            }));
+        }
         Subject::Ids(ids) => GatherScatter::builder(ids),
         Subject::Lists { len, sends, receives } => GatherScatter::from_lists(len, sends, receives),
     };
@@ -155,11 +167,7 @@ fn fft(
 ) -> Result<FftArguments> {
     let (dtype, axes) = (element.sample("an FFT")?, shape.len());
     let kinds = for_all(arguments.by_axis("kinds")?, axes).unwrap_or(vec![Kind::Fft; axes]);
-    let spectrum_dtype = match dtype {
-        Dtype::Float32 if kinds.contains(&Kind::Fft) => Dtype::Complex64,
-        Dtype::Float64 if kinds.contains(&Kind::Fft) => Dtype::Complex128,
-        same => same,
-    };
+    let spectrum_dtype = FftArguments::spectrum_dtype(dtype, &kinds);
     let mut fft = FftArguments {
         kinds: Some(kinds),
         norm: arguments.one("norm")?.unwrap_or_default(),
@@ -193,7 +201,7 @@ fn fft(
 }
 
 /// Repeats a lone value for all axes.
-fn for_all<T: Clone>(list: Option<Vec<T>>, axes: usize) -> Option<Vec<T>> {
+pub(super) fn for_all<T: Clone>(list: Option<Vec<T>>, axes: usize) -> Option<Vec<T>> {
     list.map(|list| if let [one] = &list[..] { vec![one.clone(); axes] } else { list })
 }
 

@@ -64,8 +64,9 @@ impl Memory {
 /// Refuses a run in which a written array overlaps any other array, unless that is its own source
 /// and both begin at one address.
 pub(super) fn require_apart([from, to]: &[Vec<Span>; 2]) -> Result<()> {
-    let is_in_place =
-        |field: usize| from.get(field).is_some_and(|f| f.start() == to[field].start());
+    let is_in_place = |field: usize| {
+        from.get(field).zip(to.get(field)).is_some_and(|(a, b)| a.start() == b.start())
+    };
     // Each range is an address, its bytes, and whether the run writes it.
     let written = to.iter().enumerate().map(|(field, span)| {
         let source_bytes = if is_in_place(field) { from[field].len() } else { 0 };

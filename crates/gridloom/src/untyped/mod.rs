@@ -4,7 +4,7 @@
 //! interface with it. The C, Fortran and Python bindings are built on it. Programs in Rust are better
 //! served by the typed plans, whose runs are safe.
 //!
-//! A [`Plan`] is made from a [`Subject`] and [`Arguments`]. A run is a [`Call`] on [`Memory`].
+//! A [`Plan`] is made from a [`Subject`] and [`Arguments`], or [around](Plan::around) an FFT. A run is a [`Call`] on [`Memory`].
 //!
 //! ```
 //! use gridloom::untyped::{Action, Arguments, Call, Memory, Plan, Subject, Value};
@@ -28,17 +28,21 @@
 //! ```
 
 mod arguments;
+mod block;
 mod build;
 mod data;
 mod plan;
 mod report;
+mod solvers;
 
 pub use arguments::{Arguments, Value};
+pub use block::{ForeignBlock, foreign_function};
 pub use build::{Element, Subject};
 pub use data::{
     Memory, dtype_named, is_on_gpu, lend, load, require_same, route, save, synchronize,
 };
 pub use plan::{Action, Call, Plan, Side};
+pub use solvers::{Between, MapFunction};
 
 // The bindings write their own messages in the caller's notation with these.
 #[doc(hidden)]

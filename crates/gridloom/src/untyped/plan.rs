@@ -11,6 +11,7 @@ use crate::memory::Span;
 use crate::ops::fft::FftPlan;
 use crate::ops::halo::{self, HaloPlan};
 use crate::ops::redistribute::RedistributePlan;
+use crate::ops::solvers::{MapPlan, PoissonPlan};
 use crate::{
     Communicator, CudaEvent, CudaStream, Device, Direction, Dtype, Error, ErrorKind, GatherScatter,
     Layout, Reduction, Result,
@@ -26,15 +27,27 @@ pub(super) enum Operation {
     Redistribute(RedistributePlan),
     Halo(HaloPlan),
     GatherScatter(GatherScatter),
+    /// A convolution, a sum of products, or the caller's own map.
+    Mapped(MapPlan),
+    Poisson(PoissonPlan),
 }
 
 impl Operation {
+    /// The plan, if it has a map.
+    pub fn mapped(&self) -> Option<&MapPlan> {
+        match self {
+            Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => Some(map),
+            _ => None,
+        }
+    }
+
     pub fn plan(&self) -> &exec::Plan {
         match self {
             Operation::Fft(fft) => &fft.plan,
             Operation::Redistribute(redistribute) => &redistribute.plan,
             Operation::Halo(halo) => &halo.plan,
             Operation::GatherScatter(gather_scatter) => &gather_scatter.inner.plan,
+            Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => &map.plan,
         }
     }
 
@@ -44,15 +57,16 @@ impl Operation {
             Operation::Redistribute(redistribute) => &mut redistribute.plan,
             Operation::Halo(halo) => &mut halo.plan,
             Operation::GatherScatter(gather_scatter) => &mut gather_scatter.inner.plan,
+            Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => &mut map.plan,
         }
     }
 }
 
 /// A plan of any operation, whose element type was chosen at run time.
 pub struct Plan {
-    comm: Communicator,
+    pub(super) comm: Communicator,
     /// The operation that was asked for, and then its copies for other numbers of fields.
-    operations: Vec<Operation>,
+    pub(super) operations: Vec<Operation>,
     /// The index of the operation of the latest run.
     current: usize,
     remake: Option<Remake>,
@@ -63,7 +77,7 @@ pub struct Plan {
     refuses_at_once: bool,
 }
 
-/// One of a plan's two layouts. A halo has the same layout on both sides.
+/// One of a plan's two layouts. A halo and a plan with a map have the same layout on both sides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     /// An FFT's field, or a redistribution's source.
@@ -82,7 +96,7 @@ impl Side {
 /// What a run does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    /// An FFT or a redistribution goes from its input to its output.
+    /// An FFT or a redistribution goes from its input to its output, or a plan with a map runs.
     Forward,
     /// An FFT or a redistribution goes from its output back to its input.
     Backward,
@@ -150,6 +164,9 @@ impl Plan {
             Operation::Fft(fft) => [fft.input(), fft.output()],
             Operation::Redistribute(plan) => plan.source_and_target(),
             Operation::Halo(halo) => [&halo.layout; 2],
+            Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => {
+                [map.layout(); 2]
+            }
             Operation::GatherScatter(_) => return Err(invalid("a gather-scatter has no layout")),
         };
         Ok((layouts[side as usize], self.elements[side as usize]))
@@ -258,7 +275,9 @@ impl Plan {
         };
         let (mut each_source, mut each_target) =
             (from.iter().map(readable), to.iter().map(writable));
-        let is_one_array = is_stacked || (to.len() == 1 && !matches!(operation, Operation::Fft(_)));
+        let is_mapped = operation.mapped().is_some();
+        let counts_fields = is_mapped || matches!(operation, Operation::Fft(_));
+        let is_one_array = is_stacked || (to.len() == 1 && !counts_fields);
         let targets = if is_one_array {
             Fields::Stacked(writable(&to[0]))
         } else {
@@ -268,6 +287,13 @@ impl Plan {
         let run = match (&mut *operation, call.action) {
             (Operation::GatherScatter(plan), Action::Apply(how)) => {
                 plan.inner.prepare(combined(), how, targets, to[0].len())?
+            }
+            _ if is_mapped => {
+                let sources = match call.may_be_stacked && from.len() == 1 {
+                    true => Fields::Stacked(readable(&from[0])),
+                    false => Fields::Separate(&mut each_source),
+                };
+                Run::new(Direction::Forward, RunArrays::Apart(sources, targets))
             }
             (_, Action::Update) => halo::update(targets),
             (_, Action::Accumulate) => halo::accumulation(combined(), targets),
@@ -314,12 +340,24 @@ impl Plan {
             }
             Operation::Halo(_) => ("a halo", matches!(action, Action::Update | Action::Accumulate)),
             Operation::GatherScatter(_) => ("a gather-scatter", matches!(action, Action::Apply(_))),
+            Operation::Mapped(_) => ("a plan with a map", action == Action::Forward),
+            Operation::Poisson(_) => ("a Poisson solver", action == Action::Forward),
         };
         require!(serves, "{plan} cannot take that action");
         let sources = if let Action::Forward | Action::Backward = action { to.len() } else { 0 };
+        if let Some(fields) = self.mapped_fields() {
+            for (verb, given, needed) in
+                [("reads", from.len(), fields[0]), ("writes", to.len(), fields[1])]
+            {
+                require!(
+                    given == needed || (given == 1 && call.may_be_stacked),
+                    "the plan {verb} {needed} fields, but {given} arrays are given for that"
+                );
+            }
+        }
         require!(!to.is_empty(), "a run needs at least one array");
         require!(
-            from.len() == sources,
+            from.len() == sources || self.mapped_fields().is_some(),
             "{} arrays to write need {sources} to read, not {}",
             to.len(),
             from.len()
@@ -362,7 +400,9 @@ impl Plan {
         }
         let is_shared = |(from, to): (&Span, &Span)| from.len() > 0 && from.start() == to.start();
         require!(
-            self.fft().is_ok() || to.len() == 1 || !spans[0].iter().zip(&spans[1]).any(is_shared),
+            !matches!(self.operation(), Operation::Redistribute(_))
+                || to.len() == 1
+                || !spans[0].iter().zip(&spans[1]).any(is_shared),
             "separate fields cannot be redistributed in place"
         );
         Ok((elements[1].dtype, spans))
@@ -396,11 +436,12 @@ impl fmt::Display for Plan {
             Operation::Redistribute(redistribute) => redistribute.fmt(f),
             Operation::Halo(halo) => halo.fmt(f),
             Operation::GatherScatter(gather_scatter) => gather_scatter.fmt(f),
+            Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => map.fmt(f),
         }
     }
 }
 
-fn invalid(message: &str) -> Error {
+pub(super) fn invalid(message: &str) -> Error {
     ErrorKind::InvalidArgument.error(message)
 }
 

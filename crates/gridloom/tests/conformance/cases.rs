@@ -4,8 +4,8 @@ use gridloom::Communicator;
 use gridloom_testkit::timed;
 
 use crate::{
-    agreement, compression, fft, files, gather_scatter, halo, memory, overlap, process,
-    redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
+    agreement, compression, fft, files, gather_scatter, halo, maps, memory, overlap, poisson,
+    process, redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
 };
 
 /// A case's name and its function, which all ranks call.
@@ -35,6 +35,15 @@ pub const SUITE: &[Case] = cases![
     solvers::wavenumbers_name_the_waves,
     solvers::weights_give_parsevals_theorem,
     solvers::what_does_not_fit_is_named,
+    maps::random_maps_equal_separate_transforms,
+    maps::long_lines_are_shifted,
+    maps::padded_fields_are_never_stored,
+    maps::bad_arguments_are_named,
+    poisson::the_stencil_gives_the_source_back,
+    poisson::waves_are_divided_by_their_eigenvalues,
+    poisson::free_space_gives_a_gaussians_potential,
+    poisson::larger_channels_are_solved,
+    poisson::bad_arguments_are_named,
     redistribute::slabs_pencils_and_bricks,
     redistribute::only_large_even_groups_leave_their_own_blocks_to_mpi,
     redistribute::transposes_on_one_grid_agree_on_their_pencils,
@@ -81,6 +90,8 @@ pub const SLOW_SUITE: &[Case] = cases![
     fft::an_output_like_the_input_arrives_through_rings,
     solvers::every_kind_at_every_length,
     solvers::a_batch_shares_its_messages,
+    maps::larger_arrays_take_many_blocks,
+    poisson::tuning_keeps_the_answer,
     gather_scatter::threads_give_the_same_bits,
     gather_scatter::packing_never_races_with_unpacking,
     gather_scatter::every_copy_has_the_same_bits,

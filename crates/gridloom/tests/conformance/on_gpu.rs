@@ -13,8 +13,8 @@ use crate::agreement::{self, assert_fails};
 use crate::cases::{self, Case, cases, run_on_threads, run_on_world};
 use crate::settings::{is_long, rank_counts};
 use crate::{
-    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, managed, methods,
-    mismatches, ranks_are_processes, redistribute, router, solvers, started_fft, tuning,
+    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, managed, maps, methods,
+    mismatches, poisson, ranks_are_processes, redistribute, router, solvers, started_fft, tuning,
     tuning_file,
 };
 
@@ -28,6 +28,8 @@ const SUITE: &[Case] = cases![
     fft::reshapes_fold_into_the_first_and_last_pass,
     solvers::dealiasing_equals_the_direct_convolution,
     solvers::a_batch_shares_its_messages,
+    maps::random_maps_equal_separate_transforms,
+    poisson::the_stencil_gives_the_source_back,
     gather_scatter::random_ids_equal_the_serial_reference,
     gather_scatter::ids_zeros_and_an_empty_rank,
     gather_scatter::packing_never_races_with_unpacking,
@@ -85,6 +87,10 @@ const THREAD_SUITE: &[Case] = cases![
     solvers::zeros_never_travel,
     solvers::wavenumbers_name_the_waves,
     solvers::what_does_not_fit_is_named,
+    maps::bad_arguments_are_named,
+    poisson::waves_are_divided_by_their_eigenvalues,
+    poisson::free_space_gives_a_gaussians_potential,
+    poisson::tuning_keeps_the_answer,
     cuda::cosine_transforms_go_slice_by_slice,
     cuda::other_engines_need_the_cpu,
     fft::a_plane_wave_peaks_where_the_layout_says,

@@ -114,6 +114,23 @@ impl Trial {
         !self.dtype.is_complex() && !self.kinds.contains(&Kind::Fft)
     }
 
+    /// The factors by which the norm scales the forward transform, and the backward one.
+    fn scales(&self) -> [f64; 2] {
+        let points: f64 = self.lines().iter().map(|line| period(line.kind, line.points)).product();
+        match self.norm {
+            Norm::Backward => [1.0, 1.0 / points],
+            Norm::Ortho => [points.powf(-0.5); 2],
+            Norm::Forward => [1.0 / points, 1.0],
+            _ => [1.0; 2],
+        }
+    }
+
+    /// The scaled forward or backward transform, by its definition.
+    pub fn transformed(&self, whole: &Whole, is_forward: bool) -> Whole {
+        let transform = if is_forward { reference::forward } else { reference::backward };
+        transform(whole, &self.lines()) * self.scales()[usize::from(!is_forward)]
+    }
+
     pub fn run(&self, comm: &Communicator) {
         self.run_against(&Answers::new(self, 0), comm);
     }
@@ -200,13 +217,7 @@ impl Trial {
     pub fn check<T: Value, S: Value>(&self, fft: &mut Fft<T, S>, answers: &Answers) {
         let Answers([field, spectrum, other_spectrum, other_field]) = answers;
         let (input, output) = (fft.input().clone(), fft.output().clone());
-        let points: f64 = self.lines().iter().map(|line| period(line.kind, line.points)).product();
-        let (forward_scale, backward_scale) = match self.norm {
-            Norm::Backward => (1.0, 1.0 / points),
-            Norm::Ortho => (points.powf(-0.5), points.powf(-0.5)),
-            Norm::Forward => (1.0 / points, 1.0),
-            _ => (1.0, 1.0),
-        };
+        let [forward_scale, backward_scale] = self.scales();
 
         let mut from = Guarded::holding(field, &input, self.fields, self.guard);
         let mut to = Guarded::poisoned(&output, self.fields, self.guard);

@@ -103,7 +103,7 @@ impl SideAccess<'_> {
         let SideAccess { lines, placement, .. } = self;
         let is_complex = lines.element_bytes == 2 * size_of::<V::Real>();
         if self.is_side_by_side() {
-            return is_complex || lines.segments.len() == 1;
+            return is_complex || (lines.segments.len() == 1 && placement.is_complete);
         }
         lanes::<V>() == GATHERED_LANES
             && placement.is_complete

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use gridloom_base::geometry::Region;
 use gridloom_base::memory::{CACHE_LINE, Span};
 
-use crate::fft::KeptModes;
+use crate::fft::Band;
 use crate::{Storage, prefetch};
 
 /// How many runs ahead a task prefetches.
@@ -29,7 +29,7 @@ pub(super) struct LineFinder {
     pub points: usize,
     pub element_bytes: usize,
     /// The modes that the memory holds, if it is a truncated spectrum.
-    pub band: Option<KeptModes>,
+    pub band: Option<Band>,
 }
 
 impl LineFinder {

@@ -24,7 +24,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use gridloom_base::geometry::{Dims, Region, filled};
 use gridloom_base::memory::{self, Buffer, Span};
-use gridloom_base::{Direction, Dtype, Kind, Result};
+use gridloom_base::{Dtype, Kind, Result};
 use rustfft::FftNum;
 
 use self::convolution::Convolution;
@@ -140,12 +140,13 @@ impl LongPass {
     /// Whether a `LongPass` suits `spec` better than a [`TransformPass`](super::TransformPass).
     pub fn suits(spec: &PassSpec) -> bool {
         let &[axis] = &spec.axes[..] else { return false };
-        let Axis { kind, points, .. } = spec.all_axes[axis];
+        let Axis { kind, points, implied_zeros, .. } = spec.all_axes[axis];
         let lines = Region::whole(&spec.source.count).with_range(axis, 0..1).volume();
         let line_bytes = points * spec.source.element_bytes.min(spec.target.element_bytes);
         let is_short = points < LEAST_POINTS
             || (kind == Kind::Fft && line_bytes <= MOST_FAST_LINE_BYTES && is_fast(points));
         !is_short
+            && implied_zeros == 0
             && spec.overlapping_axes().is_empty()
             && !spec.source.count.contains(&0)
             && (lines < MANY_LINES || line_bytes > CACHED_BYTES)
@@ -189,15 +190,16 @@ impl LongPass {
         let blocks = Vec::from_iter(phases.iter().map(|pass| pass.blocks()));
         let tasks = blocks.iter().copied().fold(1, usize::max) * lines.div_ceil(bundle_lines);
         let useful_threads = tasks.min(lines * algorithm.work_bytes() / LEAST_BYTES_PER_THREAD);
-        let finder = |side: &PassBuffer, is_spectrum: bool| LineFinder {
+        let finder = |side: &PassBuffer, band| LineFinder {
             axis: along,
             points: side.count[along],
             element_bytes: side.element_bytes,
-            band: axis.band().filter(|_| is_spectrum),
+            band,
         };
+        let [from, to] = axis.bands(spec.direction);
         Ok(LongPass {
-            source: finder(&spec.source, spec.direction == Direction::Backward),
-            target: finder(&spec.target, spec.direction == Direction::Forward),
+            source: finder(&spec.source, from),
+            target: finder(&spec.target, to),
             tile_rows: [phases[0].length, phases[phases.len() - 1].length],
             tile_bytes: phases.iter().map(|pass| pass.tile_bytes()).fold(0, usize::max),
             algorithm,

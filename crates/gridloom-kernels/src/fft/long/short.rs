@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gridloom_base::geometry::{Dims, MAX_AXES, Patch, Region};
 use gridloom_base::memory::Span;
-use gridloom_base::{Direction, Kind, Result};
+use gridloom_base::{Direction, Result};
 
 use crate::fft::{Axis, Fourier, LinePlanner, PassSpec, Scratch, ScratchSize, TransformPass};
 use crate::{KernelOptions, PassBuffer, Storage};
@@ -65,7 +65,7 @@ impl ShortPlanner<'_> {
         sides: [ShortLines; 2],
     ) -> Result<ShortPass> {
         let Fourier { length, is_real, direction } = line;
-        let axis = Axis { kind: Kind::Fft, points: length, unpadded: length, is_halved: is_real };
+        let axis = Axis { points: length, unpadded: length, is_halved: is_real, ..Axis::default() };
         let complex_bytes = 2 * size_of::<T>();
         let physical_bytes = if is_real { size_of::<T>() } else { complex_bytes };
         let width = RUN_BYTES / physical_bytes;

@@ -7,6 +7,7 @@ use gridloom_cuda::kernels::{self, Action, FoldKernels, FoldTable, Move, MoveKer
 use gridloom_kernels::fold::Folds;
 use parking_lot::Mutex;
 
+use super::map::DeviceMap;
 use super::transform::{DenseTransform, TransformSpec};
 use super::{CudaBackend, part_of};
 use crate::Result;
@@ -31,6 +32,7 @@ enum Kernel {
     /// The index of a transform, or none for an empty box.
     Transform(Option<usize>),
     Move,
+    Map(Box<DeviceMap>),
     Fold(FoldKernels, Arc<FoldTable>),
 }
 
@@ -44,6 +46,10 @@ impl CudaKernels {
         let (mut lowered, mut permuted_bytes) = (Vec::new(), 0);
         for &pass in passes {
             let kernel = match pass {
+                Pass::Blocks(pass) if pass.map().is_some() => {
+                    let (map, operand) = pass.map().expect("it has one");
+                    Kernel::Map(Box::new(DeviceMap::new(gpu, map, operand)?))
+                }
                 Pass::Blocks(pass) if pass.transforms().next().is_some() => {
                     gridloom_cuda::fft::require(gpu)?;
                     let index = |spec: TransformSpec| -> Result<usize> {
@@ -78,6 +84,12 @@ impl CudaKernels {
         })
     }
 
+    fn maps(&self) -> impl Iterator<Item = &DeviceMap> {
+        self.passes
+            .iter()
+            .filter_map(|(_, it)| if let Kernel::Map(map) = it { Some(&**map) } else { None })
+    }
+
     /// # Safety
     /// As for [`Kernels::run`].
     unsafe fn fold(
@@ -109,6 +121,7 @@ impl Kernels for CudaKernels {
         unsafe {
             match &self.passes[pass] {
                 (_, Kernel::Transform(None)) => {}
+                (_, Kernel::Map(map)) => map.run(&self.backend, memory),
                 (Pass::Blocks(pass), Kernel::Transform(Some(index))) => {
                     let direction = pass.transforms().next().expect("it has one").direction;
                     for (from, to) in memory.source.spans().iter().zip(memory.target.spans()) {
@@ -144,8 +157,13 @@ impl Kernels for CudaKernels {
         pass.transforms().next().map_or(1, |transform| 2 * transform.dtype.part_size())
     }
 
+    fn bytes(&self) -> usize {
+        self.maps().map(DeviceMap::bytes).sum()
+    }
+
     fn work_bytes(&self) -> usize {
-        self.transforms.iter().map(|(_, transform)| transform.work_bytes()).fold(0, usize::max)
+        let transforms = self.transforms.iter().map(|(_, transform)| transform.work_bytes());
+        transforms.chain(self.maps().map(DeviceMap::work_bytes)).fold(0, usize::max)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod backend;
 mod kernels;
+mod map;
 mod memory;
 mod transform;
 

@@ -4,30 +4,26 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gridloom_kernels::copy::TileCopier;
-use gridloom_kernels::fft::{self, LinePlanner, PassSpec, ScratchSize, SweepTables};
+use gridloom_kernels::fft::{self, LinePlanner, ScratchSize, SweepTables};
 use gridloom_kernels::fold::{Entries, ReduceKernel};
-use gridloom_kernels::{
-    CACHED_BYTES, KernelOptions, LEAST_BYTES_PER_THREAD, PassBuffer, STREAMED_BYTES, fence,
-};
+use gridloom_kernels::{KernelOptions, LEAST_BYTES_PER_THREAD, fence};
 use parking_lot::Mutex;
 
 use super::boxes::BoxKernel;
 use super::copier::HostCopier;
 use super::long::LongKernel;
+use super::specs::{map_spec, transform_spec};
 use crate::backend::copies::{copy_blocks, move_boxes};
 use crate::backend::{
-    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Operand, Overlap, Part, Parts,
-    Pass, PassMemory,
+    BlockPass, BoxAction, FoldPass, FoldTarget, Kernels, Lowering, Part, Parts, Pass, PassMemory,
 };
-use crate::geometry::MAX_AXES;
+use crate::geometry::{Region, Tiles};
 use crate::memory::{self, Buffer, Span};
 use crate::options::engine_folders;
 use crate::{Communicator, Effort, Result};
 
 /// The tile size of the copies in a plan that also transforms.
 const COPY_TILE_BYTES: usize = 64 << 10;
-/// Messages lie in the caches of other cores, so prefetching them pays at all but the smallest sizes.
-const LEAST_PREFETCHED_MESSAGE_BYTES: usize = 15 << 10;
 /// Fewer blocks of a fold do not pay for waking a thread, or for taking a task.
 const FOLD_BLOCKS_PER_TASK: usize = 16;
 /// The blocks that each thread folds between two looks at the messages.
@@ -55,6 +51,8 @@ struct LoweredPass {
 enum Kernel {
     Transform(Box<fft::TransformPass>),
     Long(Box<LongKernel>),
+    /// An empty box has no kernel.
+    Map(Option<Box<fft::MapPass>>),
     Copy(TileCopier),
     Boxes(BoxKernel),
     /// A fold's kernel depends on the run's type and operator.
@@ -71,8 +69,9 @@ impl HostKernels {
         };
         let measures = settings.effort != Effort::Estimate;
         let first_transform = block_passes().flat_map(|pass| pass.transforms()).next();
-        let planner = first_transform
-            .map(|first| LinePlanner::new(first.dtype, engine, measures, &engine_folders()));
+        let mapped = block_passes().find_map(|pass| pass.map()).map(|(map, _)| map.dtype);
+        let planner = (first_transform.map(|first| first.dtype).or(mapped))
+            .map(|dtype| LinePlanner::new(dtype, engine, measures, &engine_folders()));
         let mut planner = planner.transpose()?;
         let options = KernelOptions { simd: settings.simd, tile_bytes: tiling.bytes };
         // Beside transforms, copies are rare. They get no say in the tile size, and little in the threads.
@@ -88,6 +87,13 @@ impl HostKernels {
             (Vec::new(), ScratchSize::default(), 0, 0);
         for &pass in passes {
             let (kernel, useful_threads) = match (pass, &mut planner) {
+                (Pass::Blocks(pass), Some(planner)) if pass.map().is_some() => {
+                    let spec = map_spec(pass, lowering);
+                    let kernel = fft::MapPass::new(&spec, planner, options, settings.threads)?;
+                    kernel.iter().for_each(|it| scratch_size = scratch_size.max(it.scratch_size()));
+                    let threads = kernel.as_ref().map_or(1, fft::MapPass::threads);
+                    (Kernel::Map(kernel.map(Box::new)), threads)
+                }
                 (Pass::Blocks(pass), Some(planner))
                     if !pass.operations.is_empty()
                         && fft::LongPass::suits(&transform_spec(pass, lowering)) =>
@@ -165,28 +171,43 @@ impl HostKernels {
         memory: &PassMemory,
         part: Part,
     ) {
-        let whole = &pass.target.patch.region;
-        let blocks = match (part, pass.parts) {
-            (Part::Chunk(chunk, _), Parts::Chunks(cuts)) => {
-                kernel.blocks(&cuts.chunk(whole, chunk))
-            }
-            _ => kernel.blocks(whole),
-        };
-        let mut team = self.comm.team().lock();
+        let blocks = kernel.blocks(&part.region(pass));
         for field in 0..memory.source.fields() {
             let source = memory.source.storage(field, &pass.source, memory.also_used);
             let target = memory.target.storage(field, &pass.target, memory.also_used);
-            team.share(kernel.threads(), blocks.len(), &|thread, tasks| {
-                let (tables, bytes) = (&mut self.tables[thread].lock(), self.scratch_bytes);
-                let work = memory.work.part(thread * bytes..(thread + 1) * bytes);
-                for block in tasks.filter_map(|task| blocks.get(task)) {
-                    // SAFETY: the caller lends the memory, and each block and each part of the work area
-                    // goes to one thread.
-                    unsafe { kernel.run_block(block, &source, &target, work, tables) };
-                }
-                fence();
+            self.share_blocks(kernel.threads(), &blocks, memory, |block, work, tables| {
+                // SAFETY: the caller lends the memory, and the block and the scratch are this thread's.
+                unsafe { kernel.run_block(block, &source, &target, work, tables) }
             });
         }
+    }
+
+    /// # Safety
+    /// As for [`Kernels::run`].
+    unsafe fn map(&self, kernel: &fft::MapPass, pass: &BlockPass, memory: &PassMemory, part: Part) {
+        let source = |field| memory.source.storage(field, &pass.source, &[]);
+        let target = |field| memory.target.storage(field, &pass.target, &[]);
+        let blocks = kernel.blocks(&part.region(pass));
+        self.share_blocks(kernel.threads(), &blocks, memory, |block, work, tables| {
+            // SAFETY: the caller lends the memory, and the block and the scratch are this thread's.
+            unsafe { kernel.run_block(block, [&source, &target], work, tables) }
+        });
+    }
+
+    /// Gives each block to one of the threads, which calls `run` with its own scratch.
+    fn share_blocks(
+        &self,
+        threads: usize,
+        blocks: &Tiles,
+        memory: &PassMemory,
+        run: impl Fn(Region, Span, &mut SweepTables) + Sync,
+    ) {
+        self.comm.team().lock().share(threads, blocks.len(), &|thread, tasks| {
+            let (tables, bytes) = (&mut self.tables[thread].lock(), self.scratch_bytes);
+            let work = memory.work.part(thread * bytes..(thread + 1) * bytes);
+            tasks.filter_map(|task| blocks.get(task)).for_each(|block| run(block, work, tables));
+            fence();
+        });
     }
 
     /// # Safety
@@ -234,6 +255,9 @@ impl Kernels for HostKernels {
             match (pass, kernel) {
                 (Pass::Blocks(pass), Kernel::Transform(kernel)) => {
                     self.transform(kernel, pass, memory, part)
+                }
+                (Pass::Blocks(pass), Kernel::Map(kernel)) => {
+                    kernel.iter().for_each(|kernel| self.map(kernel, pass, memory, part))
                 }
                 (Pass::Blocks(pass), Kernel::Long(kernel)) => {
                     kernel.run(&mut self.comm.team().lock(), pass, memory, part)
@@ -285,6 +309,7 @@ impl Kernels for HostKernels {
         let own = self.passes.iter().map(|pass| match &pass.kernel {
             Kernel::Long(kernel) => kernel.bytes(),
             Kernel::Boxes(kernel) => kernel.bytes(),
+            Kernel::Map(Some(kernel)) => kernel.bytes(),
             _ => 0,
         });
         tables.chain(own).chain(self.tile_buffers.iter().map(|buffer| buffer.lock().len())).sum()
@@ -292,44 +317,10 @@ impl Kernels for HostKernels {
 
     fn work_bytes(&self) -> usize {
         let of_pass = |pass: &LoweredPass| match &pass.kernel {
-            Kernel::Transform(kernel) => kernel.threads() * self.scratch_bytes,
+            Kernel::Transform(_) | Kernel::Map(_) => pass.threads * self.scratch_bytes,
             Kernel::Long(kernel) => kernel.work_bytes(),
             _ => 0,
         };
         self.passes.iter().map(of_pass).fold(0, usize::max)
-    }
-}
-
-/// A pass of transforms in the kernels' terms.
-fn transform_spec(pass: &BlockPass, lowering: &Lowering) -> PassSpec {
-    // Ranks may share no cache with their peers, so they stream unless both sides of a pass fit.
-    let kept_bytes = lowering.settings.cache_bytes / if lowering.comm.size() > 1 { 2 } else { 1 };
-    let kept_bytes = kept_bytes.max(STREAMED_BYTES);
-    let buffer =
-        |&Operand { patch, order, element_bytes, is_in_messages, is_in_rings, .. }: &Operand| {
-            let bytes = patch.region.volume() * element_bytes;
-            let cached_bytes =
-                if is_in_messages { LEAST_PREFETCHED_MESSAGE_BYTES } else { CACHED_BYTES };
-            let (exceeds_cache, is_streamed) =
-                (bytes > cached_bytes, bytes > kept_bytes && !is_in_rings);
-            PassBuffer {
-                count: patch.region.count,
-                order,
-                element_bytes,
-                exceeds_cache,
-                is_streamed,
-            }
-        };
-    let mut all_axes = [fft::Axis::default(); MAX_AXES];
-    pass.transforms().for_each(|transform| all_axes[transform.index] = transform.axis);
-    let first = pass.transforms().next().expect("the host scales within its transforms");
-    PassSpec {
-        axes: pass.transforms().map(|transform| transform.index).collect(),
-        all_axes,
-        source: buffer(&pass.source),
-        target: buffer(&pass.target),
-        direction: first.direction,
-        scale_power: first.scale_power,
-        is_in_place: pass.overlap == Overlap::Always,
     }
 }

@@ -5,7 +5,7 @@ use gridloom_kernels::{KernelOptions, fence};
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::backend::{BlockPass, Lowering, Part, Parts, PassMemory};
+use crate::backend::{BlockPass, Lowering, Part, PassMemory};
 use crate::comm::Team;
 
 pub(super) struct LongKernel {
@@ -47,11 +47,7 @@ impl LongKernel {
     /// # Safety
     /// As for [`Kernels::run`](crate::backend::Kernels::run).
     pub unsafe fn run(&self, team: &mut Team, pass: &BlockPass, memory: &PassMemory, part: Part) {
-        let whole = pass.target.patch.region;
-        let region = match (part, pass.parts) {
-            (Part::Chunk(chunk, _), Parts::Chunks(cuts)) => cuts.chunk(&whole, chunk),
-            _ => whole,
-        };
+        let region = part.region(pass);
         let (kernel, work) = (&self.kernel, memory.work);
         for field in 0..memory.source.fields() {
             let source = memory.source.storage(field, &pass.source, memory.also_used);

@@ -4,6 +4,7 @@ mod boxes;
 mod copier;
 mod kernels;
 mod long;
+mod specs;
 
 use std::sync::Arc;
 

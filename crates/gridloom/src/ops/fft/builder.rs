@@ -1,12 +1,13 @@
 //! The arguments of an FFT plan, checked alike on every rank.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use gridloom_kernels::fft::{Axis, LinePlanner, Trig};
 
 use super::planner::Planner;
 use super::problem::{Problem, axes_of};
-use super::{Fft, FftPlan, Norm, Preview, route};
+use super::{Fft, FftPlan, Norm, Preview, RoundTrip, route};
 use crate::error::require;
 use crate::exec::checked_fields;
 use crate::layout::{
@@ -19,7 +20,8 @@ use crate::options::{Settings, given};
 use crate::pattern::Decomposition;
 use crate::tune::{self, Tuned};
 use crate::{
-    Communicator, Compression, Device, Dtype, Engine, ErrorKind, Kind, Layout, Result, Sample,
+    Communicator, Compression, Device, Direction, Dtype, Engine, ErrorKind, Kind, Layout, Result,
+    Sample,
 };
 
 /// A preview's time and memory grow with the ranks.
@@ -181,6 +183,15 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
 }
 
 impl FftArguments {
+    /// The type of the spectrum of a field with these `kinds`.
+    pub fn spectrum_dtype(field_dtype: Dtype, kinds: &[Kind]) -> Dtype {
+        match field_dtype {
+            Dtype::Float32 if kinds.contains(&Kind::Fft) => Dtype::Complex64,
+            Dtype::Float64 if kinds.contains(&Kind::Fft) => Dtype::Complex128,
+            same => same,
+        }
+    }
+
     pub fn new(shape: &[usize], field_dtype: Dtype, spectrum_dtype: Dtype) -> FftArguments {
         FftArguments {
             shape: shape.to_vec(),
@@ -227,25 +238,58 @@ impl FftArguments {
                 ("the output's shape", shape_of(&self.output)),
             ]
         }))?;
+        let (planner, warnings) = self.agreed_planner(&agreed, |_| ())?;
+        let Tuned { program, choices, mut report } = tune::plan(&planner, &agreed.context())?;
+        report.warnings.extend(warnings);
+        Ok(FftPlan {
+            plan: agreed.plan(program, report, || planner.problem.heading()),
+            interface: planner.interface(planner.stages(&choices.grid), agreed.comm.rank()),
+            planner: Arc::new(planner),
+            choices,
+            common: Common { comm: Some(agreed.comm.clone()), ..self.common.clone() },
+            number: agreed.context().name.number,
+        })
+    }
+
+    /// The forward transform and the way back, for a solver whose own arguments the ranks have `agreed`
+    /// on. The field holds only the `stored` points of each axis, which zeros extend. Also returns
+    /// warnings. Collective.
+    pub(in crate::ops) fn round_trip(
+        &self,
+        agreed: &Agreed,
+        stored: &[usize],
+        coupled_axis: Option<usize>,
+    ) -> Result<(RoundTrip, Vec<String>)> {
+        let (planner, warnings) = self.agreed_planner(agreed, |problem| {
+            problem.coupled_axis = coupled_axis;
+            for (axis, stored) in problem.axes.iter_mut().zip(stored) {
+                axis.implied_zeros = axis.points - stored;
+            }
+        })?;
+        let planner = Arc::new(planner);
+        Ok((RoundTrip { planner, first: Direction::Forward, keeps_boxes: false }, warnings))
+    }
+
+    /// The planner, after `adjust` has changed its problem, and warnings. Collective.
+    fn agreed_planner(
+        &self,
+        agreed: &Agreed,
+        adjust: impl FnOnce(&mut Problem),
+    ) -> Result<(Planner, Vec<String>)> {
         let (comm, device) = (&agreed.comm, agreed.settings.device);
         let mut problem = self.problem(device, agreed.most_threads, comm.size())?;
+        adjust(&mut problem);
         self.add_layouts(&mut problem, comm)?;
         let mut planner = self.planner(problem, comm.size())?;
         let mut warnings = Vec::new();
-        planner.engines = installed_engines(&agreed, self.field_dtype, &mut warnings)?;
+        planner.engines = installed_engines(agreed, self.field_dtype, &mut warnings)?;
         // Asking for the memory first refuses an impossible size at once.
         let stages = planner.recipes[0].1.stages.iter();
         let boxes = stages.map(|stage| stage.after.largest_bytes(&stage.partition));
         if device == Device::Cpu {
             comm.agree(Buffer::private(boxes.fold(0, usize::max)))?;
         }
-        let Tuned { program, choices, mut report } = tune::plan(&planner, &agreed.context())?;
-        report.warnings.extend(warnings);
-        let stages = planner.stages(&choices.grid).to_vec();
-        let interface = planner.interface(&stages, comm.rank());
-        let Planner { problem, norm, compression, .. } = planner;
-        let (plan, engine) = (agreed.plan(program, report, || problem.heading()), choices.engine);
-        Ok(FftPlan { plan, interface, problem, norm, compression, engine, stages })
+        Ok((planner, warnings))
     }
 
     fn axis_list<'a>(&self, list: &'a [usize]) -> AxisList<'a> {
@@ -333,6 +377,7 @@ impl FftArguments {
             output: None,
             whole_axes: self.whole_axes.clone(),
             output_like_input: self.output_like_input,
+            coupled_axis: None,
             threads,
             device,
         };

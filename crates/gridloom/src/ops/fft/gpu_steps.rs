@@ -3,16 +3,18 @@
 
 use std::sync::Arc;
 
+use gridloom_kernels::map::Map;
+
 use super::planner::{Planner, exchange_name, stage_name};
 use super::problem::Form;
 use super::recipe::{DenseGroup, Stage};
+use super::round_trip::Turn;
 use crate::backend::{
     BlockOperation, BlockPass, BoxAction, BoxList, BoxPass, Operand, Overlap, Pass, Transform,
 };
 use crate::exchange::{Context, Mode};
 use crate::exec::{
-    ArraySpec, ExchangeStep, Interface, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer,
-    Steps,
+    ArraySpec, ExchangeStep, NamedExchange, PassStep, ProgramSpec, Step, StepBuffer, Steps,
 };
 use crate::geometry::{Dims, Patch, dense_strides};
 use crate::ops::reshape::Reshape;
@@ -40,6 +42,8 @@ enum Move {
     Transform(Vec<Transform>),
     /// A copy with a factor. It works in place only if it does not permute.
     Copy(f64),
+    /// The map of a round trip. Its fields lie equally far apart only in temporary buffers.
+    Map(Arc<Map>),
     /// The exchange at this position of the forward transform, with a factor at either end.
     Exchange {
         position: usize,
@@ -64,15 +68,46 @@ impl GpuSteps<'_> {
         let mut spec =
             ProgramSpec::new(self.planner.interface(self.stages, self.context.comm.rank()));
         for direction in Direction::BOTH {
-            let Chain { moves, source: mut from, steps, .. } =
-                self.chain(&spec.interface, direction);
-            spec.steps[direction] = steps;
-            for (action, to) in moves {
-                self.add_steps(&mut spec, action, [from, to], direction)?;
-                from = to;
-            }
+            let (source, target) = spec.interface.source_and_target(direction);
+            let mut chain = Chain::new(source.expect("an FFT has an input"));
+            self.walk(&mut chain, direction);
+            chain.end_in(target);
+            self.add_chain(&mut spec, chain, direction, direction)?;
         }
         Ok(spec)
+    }
+
+    /// Adds the steps of a round trip: through the stages to the map, and back. Collective.
+    pub fn add_round_trip(&self, spec: &mut ProgramSpec, turn: &Turn) -> Result<()> {
+        let mut chain = Chain::new(&spec.interface.output);
+        self.walk(&mut chain, turn.first);
+        chain.bring_to(turn.operand, false);
+        chain.settle_scaling();
+        chain.push(Move::Map(turn.map.clone()), turn.operand, turn.map.works_in_place());
+        self.walk(&mut chain, turn.first.opposite());
+        chain.end_in(&spec.interface.output);
+        self.add_chain(spec, chain, Direction::Forward, turn.first)
+    }
+
+    /// Makes `chain` the steps of the `run`. Its transforms have `direction` up to any map. Collective.
+    fn add_chain(
+        &self,
+        spec: &mut ProgramSpec,
+        chain: Chain,
+        run: Direction,
+        mut direction: Direction,
+    ) -> Result<()> {
+        let Chain { moves, source: mut from, steps, .. } = chain;
+        let [mut fields, later_fields] = spec.interface.fields.most_in_arrays();
+        spec.steps[run] = steps;
+        for (action, to) in moves {
+            if let Move::Map(_) = action {
+                (direction, fields) = (direction.opposite(), later_fields);
+            }
+            self.add_steps(spec, run, action, [from, to], (direction, fields))?;
+            from = to;
+        }
+        Ok(())
     }
 
     fn dense(&self, form: &Form, order: Dims, stage: &Stage) -> Operand {
@@ -84,20 +119,14 @@ impl GpuSteps<'_> {
         )
     }
 
-    fn chain(&self, interface: &Interface, direction: Direction) -> Chain {
+    /// Adds the moves that take the data through all stages in `direction`.
+    fn walk(&self, chain: &mut Chain, direction: Direction) {
         let (problem, is_forward) = (&self.planner.problem, direction == Direction::Forward);
-        let operand = |array: &ArraySpec| Operand::of(&array.layout, array.element_bytes);
-        let (source, target) = interface.source_and_target(direction);
-        let source = Place {
-            buffer: StepBuffer::Source,
-            operand: operand(source.expect("an FFT has an input")),
-        };
-        let mut chain = Chain { moves: Vec::new(), source, steps: Steps::default(), owed: 1.0 };
         let last = self.stages.len() - 1;
-        for turn in 0..=last {
-            let index = if is_forward { turn } else { last - turn };
+        for taken in 0..=last {
+            let index = if is_forward { taken } else { last - taken };
             let stage = &self.stages[index];
-            if turn > 0 {
+            if taken > 0 {
                 let (position, form) =
                     if is_forward { (index - 1, &stage.before) } else { (index, &stage.after) };
                 let packing = std::mem::replace(&mut chain.owed, 1.0);
@@ -118,11 +147,9 @@ impl GpuSteps<'_> {
                 groups.reverse();
             }
             for (group, physical) in groups {
-                self.transform(&mut chain, stage, group, physical, direction);
+                self.transform(chain, stage, group, physical, direction);
             }
         }
-        chain.end_in(operand(target));
-        chain
     }
 
     /// Adds the transform of a group of axes. `physical` is the array on the side of physical space.
@@ -131,20 +158,24 @@ impl GpuSteps<'_> {
         chain: &mut Chain,
         stage: &Stage,
         group: &DenseGroup,
-        physical: Form,
+        mut physical: Form,
         direction: Direction,
     ) {
         let problem = &self.planner.problem;
         let mut spectral = problem.transformed(physical, &group.axes);
-        group.axes.iter().for_each(|&axis| spectral.shape[axis] = problem.axes[axis].all_modes());
+        for &axis in &group.axes {
+            let line = &problem.axes[axis];
+            (physical.shape[axis], spectral.shape[axis]) = (line.points, line.all_modes());
+        }
         let mut operands = [physical, spectral].map(|form| self.dense(&form, group.order, stage));
         // An empty box need not be whole along any axis.
         if operands[0].patch.region.volume() > 0 {
-            operands[1].bands = group
-                .axes
-                .iter()
-                .filter_map(|&axis| Some((axis, problem.axes[axis].band()?)))
-                .collect();
+            for (side, operand) in operands.iter_mut().enumerate() {
+                let band = |&axis: &usize| {
+                    Some((axis, problem.axes[axis].bands(Direction::Forward)[side]?))
+                };
+                operand.bands = group.axes.iter().filter_map(band).collect();
+            }
         }
         let mut transforms: Vec<_> =
             group.axes.iter().map(|&axis| self.planner.transform(axis, direction)).collect();
@@ -157,16 +188,19 @@ impl GpuSteps<'_> {
             chain.owed /= (points as f64).powf(transforms[0].scale_power);
             transforms.iter_mut().for_each(|transform| transform.scale_power = 0.0);
         }
-        chain.push(Move::Transform(transforms), to, !is_real);
+        // The last buffer becomes the caller's target, which a map cannot use.
+        let works_in_place = !is_real && !chain.is_in_buffer_of_map();
+        chain.push(Move::Transform(transforms), to, works_in_place);
     }
 
     /// Collective.
     fn add_steps(
         &self,
         spec: &mut ProgramSpec,
+        run: Direction,
         action: Move,
         [from, to]: [Place; 2],
-        direction: Direction,
+        (direction, fields): (Direction, usize),
     ) -> Result<()> {
         let copy = |factor: f64| {
             let scale = (factor != 1.0)
@@ -177,8 +211,8 @@ impl GpuSteps<'_> {
             }
         };
         if !matches!(action, Move::Transform(_)) {
-            zero_unkept_modes(spec, from, true, direction);
-            zero_unkept_modes(spec, to, false, direction);
+            zero_unkept_modes(spec, from, true, run);
+            zero_unkept_modes(spec, to, false, run);
         }
         let pass = match action {
             Move::Transform(transforms) => BlockPass {
@@ -190,11 +224,15 @@ impl GpuSteps<'_> {
                 ..copy(1.0)
             },
             Move::Copy(factor) => copy(factor),
+            Move::Map(map) => BlockPass {
+                operations: vec![BlockOperation::Map(map, Box::new(to.operand))],
+                ..copy(1.0)
+            },
             Move::Exchange { position, packing, unpacking } => {
-                let exchange = spec.add_exchange(self.exchange(position, direction)?);
+                let exchange = spec.add_exchange(self.exchange(position, direction, fields)?);
                 let [pack, unpack, local] = [packing, unpacking, packing * unpacking]
                     .map(|factor| spec.add_pass(copy(factor), None));
-                spec.steps[direction].list.push(Step::Exchange(ExchangeStep {
+                spec.steps[run].list.push(Step::Exchange(ExchangeStep {
                     unpack: Some(PassStep::new(unpack, StepBuffer::Inbox(exchange), to.buffer)),
                     local: Some(PassStep::new(local, from.buffer, to.buffer)),
                     ..ExchangeStep::packing(exchange, pack, from.buffer)
@@ -204,12 +242,17 @@ impl GpuSteps<'_> {
         };
         let name = stage_name(&pass, direction);
         let pass = spec.add_pass(pass, Some(name));
-        spec.steps[direction].push_pass(pass, from.buffer, to.buffer);
+        spec.steps[run].push_pass(pass, from.buffer, to.buffer);
         Ok(())
     }
 
     /// Collective.
-    fn exchange(&self, position: usize, direction: Direction) -> Result<NamedExchange> {
+    fn exchange(
+        &self,
+        position: usize,
+        direction: Direction,
+        fields: usize,
+    ) -> Result<NamedExchange> {
         let (problem, mode) = (&self.planner.problem, self.modes[position][direction]);
         let (earlier, later) = (&self.stages[position], &self.stages[position + 1]);
         let nearest_groups =
@@ -220,7 +263,7 @@ impl GpuSteps<'_> {
         });
         let reshape = Reshape {
             element_bytes: earlier.after.element_bytes,
-            fields: problem.batch,
+            fields,
             compression: self
                 .planner
                 .compression
@@ -255,6 +298,16 @@ fn zero_unkept_modes(
 }
 
 impl Chain {
+    fn new(source: &ArraySpec) -> Chain {
+        let operand = Operand::of(&source.layout, source.element_bytes);
+        let source = Place { buffer: StepBuffer::Source, operand };
+        Chain { moves: Vec::new(), source, steps: Steps::default(), owed: 1.0 }
+    }
+
+    fn is_in_buffer_of_map(&self) -> bool {
+        matches!(self.moves.last(), Some((Move::Map(_), _)))
+    }
+
     fn place(&self) -> Place {
         self.moves.last().map_or(self.source, |&(_, place)| place)
     }
@@ -283,21 +336,25 @@ impl Chain {
         }
     }
 
-    /// Makes the caller's target the last buffer, and lets the last copy or exchange do the scaling that
-    /// is left.
-    fn end_in(&mut self, target: Operand) {
-        self.bring_to(target, false);
-        let last_factor = self.moves.iter_mut().rev().find_map(|(action, _)| match action {
-            Move::Copy(factor) | Move::Exchange { unpacking: factor, .. } => Some(factor),
-            Move::Transform(_) => None,
-        });
-        match last_factor {
-            Some(factor) => *factor *= self.owed,
-            None if self.owed != 1.0 => {
-                self.push(Move::Copy(self.owed), self.place().operand, true)
-            }
-            None => {}
+    /// Lets the last copy or exchange do the scaling that is left, unless a map has come since.
+    fn settle_scaling(&mut self) {
+        let owed = std::mem::replace(&mut self.owed, 1.0);
+        let mut actions = self.moves.iter_mut().rev().map(|(action, _)| action);
+        match actions.find(|action| !matches!(action, Move::Transform(_))) {
+            Some(Move::Copy(factor) | Move::Exchange { unpacking: factor, .. }) => *factor *= owed,
+            _ if owed != 1.0 => self.push(Move::Copy(owed), self.place().operand, true),
+            _ => {}
         }
+    }
+
+    /// Makes the caller's target the last buffer.
+    fn end_in(&mut self, target: &ArraySpec) {
+        let target = Operand::of(&target.layout, target.element_bytes);
+        self.bring_to(target, false);
+        if self.is_in_buffer_of_map() {
+            self.push(Move::Copy(1.0), target, false);
+        }
+        self.settle_scaling();
         let last_buffer = self.place().buffer;
         for (_, Place { buffer, operand }) in &mut self.moves {
             match *buffer {

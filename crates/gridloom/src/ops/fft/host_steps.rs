@@ -10,6 +10,7 @@ use super::local_steps::LocalSteps;
 use super::planner::{Planner, exchange_name, stage_name};
 use super::problem::Form;
 use super::recipe::Stage;
+use super::round_trip::Turn;
 use crate::backend::{BlockOperation, BlockPass, Operand, Overlap, Parts};
 use crate::exchange::{Delivery, ExchangeSpec, Mode};
 use crate::exec::{
@@ -43,6 +44,10 @@ struct Walk {
     order: Direction,
     /// The caller's arrays at the recipe's first stage, and at its last.
     ends: [Operand; 2],
+    /// The direction of the run whose steps these are.
+    run: Direction,
+    /// The fields in each message.
+    fields: usize,
 }
 
 impl HostSteps<'_> {
@@ -56,7 +61,7 @@ impl HostSteps<'_> {
             spec.fields_together =
                 (CACHED_BYTES / bytes.fold(1, usize::max)).clamp(1, spec.fields_together);
         }
-        if self.stages.iter().all(|stage| stage.is_in_first_partition) {
+        if self.is_local() {
             let ends = self.ends([field, spectrum]);
             LocalSteps::new(self.planner, self.stages, self.rank, ends).add_to(&mut spec);
         } else {
@@ -65,10 +70,41 @@ impl HostSteps<'_> {
                     Direction::Backward if !self.is_symmetric() => (direction, [field, spectrum]),
                     _ => (Direction::Forward, direction.source_and_target([field, spectrum])),
                 };
-                self.add_steps(&mut spec, Walk { direction, order, ends: self.ends(arrays) })?;
+                let (ends, fields) = (self.ends(arrays), spec.fields_together);
+                let walk = Walk { direction, order, ends, run: direction, fields };
+                self.add_steps(&mut spec, walk, (self.first_pass(walk), StepBuffer::Source))?;
             }
         }
         Ok(spec)
+    }
+
+    /// Adds the steps of a round trip: through the stages to the map, and back.
+    pub fn add_round_trip(&self, spec: &mut ProgramSpec, turn: &Turn) -> Result<()> {
+        let [near, _] = turn.first.source_and_target([0, 1]);
+        let mut ends = [turn.operand; 2];
+        ends[near] = self.ends([&spec.interface.output; 2])[near];
+        if self.is_local() {
+            LocalSteps::new(self.planner, self.stages, self.rank, ends).add_round_trip(spec, turn);
+            return Ok(());
+        }
+        let [there, back] =
+            [(turn.first, turn.map.inputs), (turn.first.opposite(), turn.map.outputs)].map(
+                |(order, fields)| Walk {
+                    direction: order,
+                    order,
+                    ends,
+                    run: Direction::Forward,
+                    fields,
+                },
+            );
+        let from =
+            self.add_exchanges(spec, there, (self.first_pass(there), StepBuffer::Source), None)?;
+        let first = turn.join(spec, [self.last_pass(there), self.first_pass(back)], from);
+        self.add_steps(spec, back, first)
+    }
+
+    fn is_local(&self) -> bool {
+        self.stages.len() == 1 || self.stages.iter().all(|stage| stage.is_in_first_partition)
     }
 
     fn field_and_spectrum(&self) -> [ArraySpec; 2] {
@@ -92,25 +128,52 @@ impl HostSteps<'_> {
     /// the copy too. Transforms that keep the lengths can come in any order.
     fn is_symmetric(&self) -> bool {
         let [first, last] = self.first_and_last();
-        let keeps_length = |axis: &Axis| !axis.is_halved && axis.band().is_none();
+        let keeps_length = |axis: &Axis| !axis.is_halved && !axis.is_padded();
         self.returns_to_input()
             && first.before.order == last.after.order
             && self.planner.problem.axes().iter().all(keeps_length)
     }
 
-    fn add_steps(&self, spec: &mut ProgramSpec, walk: Walk) -> Result<()> {
-        let Walk { direction, order, .. } = walk;
-        let (mut from, last) = (StepBuffer::Source, self.stages.len() - 1);
+    /// Adds a whole walk, which begins with the `first` pass from its buffer.
+    fn add_steps(
+        &self,
+        spec: &mut ProgramSpec,
+        walk: Walk,
+        first: (BlockPass, StepBuffer),
+    ) -> Result<()> {
         let in_target = self.last_arrival_in_target(walk);
-        for turn in 0..last {
+        let from = self.add_exchanges(spec, walk, first, in_target)?;
+        let mut pass = self.last_pass(walk);
+        match in_target {
+            Some(_) if pass.operations.is_empty() => return Ok(()),
+            Some(source) => pass = BlockPass { source, overlap: Overlap::Always, ..pass },
+            None => {}
+        }
+        let pass = add_pass(spec, pass, walk.direction);
+        spec.steps[walk.run].push_pass(pass, from, StepBuffer::Target);
+        Ok(())
+    }
+
+    /// Adds a walk up to its last pass, and returns the buffer that holds the data then. `in_target` is
+    /// from [`Self::last_arrival_in_target`].
+    fn add_exchanges(
+        &self,
+        spec: &mut ProgramSpec,
+        walk: Walk,
+        (first_pack, mut from): (BlockPass, StepBuffer),
+        in_target: Option<Operand>,
+    ) -> Result<StepBuffer> {
+        let Walk { direction, order, run, .. } = walk;
+        let (mut first_pack, last) = (Some(first_pack), self.stages.len() - 1);
+        for taken in 0..last {
             let (index, position) = match order {
-                Direction::Forward => (turn, turn),
-                Direction::Backward => (last - turn, last - turn - 1),
+                Direction::Forward => (taken, taken),
+                Direction::Backward => (last - taken, last - taken - 1),
             };
-            let in_target = in_target.filter(|_| turn + 1 == last);
+            let in_target = in_target.filter(|_| taken + 1 == last);
             let delivery = if in_target.is_some() { Delivery::Unpacked } else { Delivery::Kept };
-            let (exchange, cuts) = self.exchange(position, walk, delivery, spec.fields_together)?;
-            let mut pack = self.pass(self.stages[index].axes, self.operands(index, walk), walk);
+            let (exchange, cuts) = self.exchange(position, walk, delivery)?;
+            let mut pack = first_pack.take().unwrap_or_else(|| self.pass_of_stage(index, walk));
             pack.parts = Parts::Chunks(cuts);
             pack.target.is_in_rings = in_target.is_some() && cuts.step != ChunkCuts::WHOLE.step;
             let (exchange, pack) = (spec.add_exchange(exchange), add_pass(spec, pack, direction));
@@ -124,25 +187,27 @@ impl HostSteps<'_> {
                 step.unpack = Some(PassStep::new(unpack, from, StepBuffer::Target));
                 (from, arrived) = (StepBuffer::Target, operand);
             }
-            spec.steps[direction].list.push(Step::Exchange(step));
+            spec.steps[run].list.push(Step::Exchange(step));
             for &axes in &self.stages[position].in_inbox {
                 let pass = self.pass(axes, [arrived; 2], walk);
                 let pass =
                     add_pass(spec, BlockPass { overlap: Overlap::Always, ..pass }, direction);
-                spec.steps[direction].push_pass(pass, from, from);
+                spec.steps[run].push_pass(pass, from, from);
             }
         }
+        Ok(from)
+    }
 
-        let [_, index] = order.source_and_target([0, last]);
-        let mut pass = self.pass(self.stages[index].axes, self.operands(index, walk), walk);
-        match in_target {
-            Some(_) if pass.operations.is_empty() => return Ok(()),
-            Some(source) => pass = BlockPass { source, overlap: Overlap::Always, ..pass },
-            None => {}
-        }
-        let pass = add_pass(spec, pass, direction);
-        spec.steps[direction].push_pass(pass, from, StepBuffer::Target);
-        Ok(())
+    fn first_pass(&self, walk: Walk) -> BlockPass {
+        self.pass_of_stage(walk.order.source_and_target([0, self.stages.len() - 1])[0], walk)
+    }
+
+    fn last_pass(&self, walk: Walk) -> BlockPass {
+        self.pass_of_stage(walk.order.source_and_target([0, self.stages.len() - 1])[1], walk)
+    }
+
+    fn pass_of_stage(&self, index: usize, walk: Walk) -> BlockPass {
+        self.pass(self.stages[index].axes, self.operands(index, walk), walk)
     }
 
     /// Where the last of several exchanges puts its pieces in the caller's target as they arrive, so that
@@ -154,7 +219,7 @@ impl HostSteps<'_> {
         let axes = || stage.axes.iter().map(|&axis| self.planner.problem.axes[axis]);
         if stage.axes.is_empty() {
             (self.stages.len() > 2).then_some(target)
-        } else if !self.returns_to_input() || axes().any(|axis| axis.band().is_some()) {
+        } else if !self.returns_to_input() || axes().any(|axis| axis.is_padded()) {
             None
         } else if axes().any(|axis| axis.is_halved) {
             self.spectrum_in_field().filter(|_| self.overwrites_padding)
@@ -228,9 +293,8 @@ impl HostSteps<'_> {
     fn exchange(
         &self,
         position: usize,
-        Walk { direction, order, .. }: Walk,
+        Walk { direction, order, fields, .. }: Walk,
         delivery: Delivery,
-        fields: usize,
     ) -> Result<(NamedExchange, ChunkCuts)> {
         let (problem, mode) = (&self.planner.problem, self.modes[position][direction]);
         let (earlier, later) = (&self.stages[position], &self.stages[position + 1]);
@@ -279,9 +343,10 @@ pub(super) fn pass_of(
         axes.reverse();
     }
     let transform = |index| BlockOperation::Transform(planner.transform(index, direction));
+    let is_transformed = |&axis: &usize| Some(axis) != planner.problem.coupled_axis;
     let [source, target] = direction.source_and_target(operands);
     BlockPass {
-        operations: axes.into_iter().map(transform).collect(),
+        operations: axes.into_iter().filter(is_transformed).map(transform).collect(),
         ..BlockPass::copy(source, target)
     }
 }

@@ -6,6 +6,7 @@ use super::in_place::interleaved_axes;
 use super::planner::Planner;
 use super::problem::Form;
 use super::recipe::Stage;
+use super::round_trip::Turn;
 use crate::Direction;
 use crate::backend::{BlockPass, Operand, Overlap};
 use crate::exec::{PassStep, ProgramSpec, Step, StepBuffer, Steps};
@@ -52,6 +53,24 @@ impl<'a> LocalSteps<'a> {
                 spec.steps_in_place[direction] = Some(self.in_place(spec, direction, coincide));
             }
         }
+    }
+
+    /// Adds the steps of a round trip, which works in temporary arrays.
+    pub fn add_round_trip(&self, spec: &mut ProgramSpec, turn: &Turn) {
+        let between = self.temporaries(&mut spec.steps.forward);
+        let (there, back) = (turn.first, turn.first.opposite());
+        let push = |spec: &mut ProgramSpec, (pass, [from, to]): (BlockPass, [_; 2]), direction| {
+            let overlap = if from == to { Overlap::Always } else { pass.overlap };
+            let pass = add_pass(spec, BlockPass { overlap, ..pass }, direction);
+            spec.steps.forward.push_pass(pass, from, to);
+        };
+        let (mut earlier, mut later) = (self.passes(there, &between), self.passes(back, &between));
+        let (before, [from, _]) = earlier.pop().expect("a recipe has a pass");
+        let (after, [_, to]) = later.remove(0);
+        earlier.into_iter().for_each(|pass| push(spec, pass, there));
+        let (pass, from) = turn.join(spec, [before, after], from);
+        push(spec, (pass, [from, to]), back);
+        later.into_iter().for_each(|pass| push(spec, pass, back));
     }
 
     /// The steps of a run whose source must be kept.
@@ -135,7 +154,7 @@ impl<'a> LocalSteps<'a> {
     }
 
     fn is_padded(&self, group: usize) -> bool {
-        self.groups[group].iter().any(|&axis| self.planner.problem.axes[axis].band().is_some())
+        self.groups[group].iter().any(|&axis| self.planner.problem.axes[axis].is_padded())
     }
 
     fn halved_axis(&self) -> Option<usize> {

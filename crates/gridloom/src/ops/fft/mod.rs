@@ -1,7 +1,8 @@
 //! Distributed FFTs. For a `problem`, `route` chooses the partitions that the data goes through, and
 //! `recipe` the passes along them. `host_steps` turns a recipe into steps for the host, or `local_steps` if it
 //! has no exchange, and `gpu_steps` into steps for a GPU.
-//! The `planner` offers all that to the tuner, and `preview` shows it without running it.
+//! The `planner` offers all that to the tuner, and `preview` shows it without running it. A `round_trip`
+//! goes through a recipe and back, with a map in between.
 
 mod builder;
 mod chunks;
@@ -16,15 +17,18 @@ mod planner;
 mod preview;
 mod problem;
 mod recipe;
+mod round_trip;
 mod route;
 
 use std::marker::PhantomData;
 
 pub(crate) use builder::FftArguments;
 pub use builder::FftBuilder;
+pub(crate) use modes::{checked_lengths, wavenumber};
 pub use norm::Norm;
 pub use plan::FftPlan;
 pub use preview::{Preview, PreviewStage};
+pub(crate) use round_trip::{MakeMap, MappedBox, MappedTrip, RoundTrip};
 
 use super::common::printed_as;
 use crate::error::require;
@@ -55,7 +59,7 @@ use crate::{
 /// # Ok::<(), gridloom::Error>(())
 /// ```
 pub struct Fft<T: Sample, S: Sample = <T as Sample>::Complex> {
-    inner: FftPlan,
+    pub(crate) inner: FftPlan,
     sample: PhantomData<(T, S)>,
 }
 

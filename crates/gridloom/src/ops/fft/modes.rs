@@ -6,6 +6,7 @@ use gridloom_kernels::fft::Axis;
 
 use super::{Fft, FftPlan};
 use crate::error::require;
+use crate::layout::ByAxis;
 use crate::{Kind, Result, Sample, memory};
 
 fn mode(axis: &Axis, index: usize) -> isize {
@@ -16,6 +17,30 @@ fn mode(axis: &Axis, index: usize) -> isize {
         }
         _ => index as isize,
     }
+}
+
+/// The lengths of a box of so many `axes`, which by default are 2π.
+pub(crate) fn checked_lengths(lengths: Option<&[f64]>, axes: usize) -> Result<Vec<f64>> {
+    let lengths = lengths.map_or(vec![TAU; axes], <[f64]>::to_vec);
+    require!(
+        lengths.len() == axes && lengths.iter().all(|&l| l > 0.0 && l.is_finite()),
+        "lengths {:?} must be a positive number for each of the {axes} axes",
+        ByAxis(&lengths)
+    );
+    Ok(lengths)
+}
+
+/// The angular wavenumber at an index of the spectrum, along an axis of this `length`.
+pub(crate) fn wavenumber(axis: &Axis, index: usize, length: f64) -> f64 {
+    let j = mode(axis, index) as f64;
+    let half_waves = match axis.kind {
+        Kind::Fft | Kind::None => 2.0 * j,
+        Kind::Dct1 | Kind::Dct2 => j,
+        Kind::Dst1 | Kind::Dst2 => j + 1.0,
+        Kind::Dct3 | Kind::Dct4 | Kind::Dst3 | Kind::Dst4 => j + 0.5,
+        other => unreachable!("kind {other} has no wavenumbers"),
+    };
+    half_waves * (PI / length)
 }
 
 impl<T: Sample, S: Sample> Fft<T, S> {
@@ -76,22 +101,8 @@ impl FftPlan {
     /// See [`Fft::wavenumbers`].
     pub fn wavenumbers(&self, lengths: Option<&[f64]>) -> Result<Vec<Vec<f64>>> {
         let axes = self.output().shape().len();
-        let lengths = lengths.map_or(vec![TAU; axes], <[f64]>::to_vec);
-        require!(
-            lengths.len() == axes && lengths.iter().all(|&l| l > 0.0 && l.is_finite()),
-            "lengths {lengths:?} must be a positive number for each of the {axes} axes"
-        );
-        self.by_index(|number, axis, index| {
-            let j = mode(axis, index) as f64;
-            let half_waves = match axis.kind {
-                Kind::Fft | Kind::None => 2.0 * j,
-                Kind::Dct1 | Kind::Dct2 => j,
-                Kind::Dst1 | Kind::Dst2 => j + 1.0,
-                Kind::Dct3 | Kind::Dct4 | Kind::Dst3 | Kind::Dst4 => j + 0.5,
-                other => unreachable!("kind {other} has no wavenumbers"),
-            };
-            half_waves * (PI / lengths[number])
-        })
+        let lengths = checked_lengths(lengths, axes)?;
+        self.by_index(|number, axis, index| wavenumber(axis, index, lengths[number]))
     }
 
     /// See [`Fft::weights`].
@@ -108,6 +119,6 @@ impl FftPlan {
             let indices = self.output().region().range(number);
             memory::collected(indices.map(|index| value(number, axis, index)))
         };
-        self.problem.axes().iter().enumerate().map(along).collect()
+        self.planner.problem.axes().iter().enumerate().map(along).collect()
     }
 }

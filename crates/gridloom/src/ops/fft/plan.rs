@@ -1,26 +1,40 @@
 //! An FFT's plan without its element types.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::norm::Norm;
-use super::problem::Problem;
-use super::recipe::{Stage, describe_pass};
+use super::RoundTrip;
+use super::planner::Planner;
+use super::recipe::describe_pass;
 use crate::exec::{ArraySpec, Interface, Plan};
 use crate::layout::shape_text;
-use crate::{Compression, Device, Direction, Engine, Kind, Layout};
+use crate::ops::common::Common;
+use crate::tune::Choices;
+use crate::{Device, Direction, Engine, Kind, Layout};
 
 /// What an [`Fft`](crate::Fft) can tell about itself, whatever its element types.
 pub struct FftPlan {
     pub(crate) plan: Plan,
     pub(crate) interface: Interface,
-    pub(super) problem: Problem,
-    pub(super) norm: Norm,
-    pub(super) compression: Option<Compression>,
-    pub(super) engine: Engine,
-    pub(super) stages: Vec<Stage>,
+    pub(super) planner: Arc<Planner>,
+    pub(crate) choices: Choices,
+    /// The arguments that plans made from this one take over.
+    pub(crate) common: Common,
+    /// The plan's number among those of its communicator.
+    pub(crate) number: usize,
 }
 
 impl FftPlan {
+    /// The transform in direction `first`, and back. See [`RoundTrip::keeps_boxes`].
+    pub(crate) fn round_trip(&self, first: Direction, keeps_boxes: bool) -> RoundTrip {
+        RoundTrip { planner: self.planner.clone(), first, keeps_boxes }
+    }
+
+    /// The plan's arguments in words.
+    pub(crate) fn heading(&self) -> String {
+        self.planner.problem.heading()
+    }
+
     pub(crate) fn field(&self) -> &ArraySpec {
         self.interface.input.as_ref().expect("an FFT has an input")
     }
@@ -42,29 +56,31 @@ impl FftPlan {
 
     /// The shape that the plan was made for, without padding.
     pub fn shape(&self) -> &[usize] {
-        &self.problem.shape
+        &self.planner.problem.shape
     }
 
     /// The transform along each axis.
     pub fn kinds(&self) -> Vec<Kind> {
-        self.problem.axes().iter().map(|axis| axis.kind).collect()
+        self.planner.problem.axes().iter().map(|axis| axis.kind).collect()
     }
 
     /// The most fields in one run.
     pub fn batch(&self) -> usize {
-        self.problem.batch
+        self.planner.problem.batch
     }
 
     /// What transforms the lines, unless a GPU's library does.
     pub fn engine(&self) -> Option<Engine> {
-        (self.problem.device == Device::Cpu).then_some(self.engine)
+        (self.planner.problem.device == Device::Cpu).then_some(self.choices.engine)
     }
 }
 
 /// The recipe of the forward transform and the report, for people to read.
 impl fmt::Display for FftPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let FftPlan { plan, problem, norm, compression, engine, stages, .. } = self;
+        let FftPlan { plan, planner, choices: Choices { engine, grid, .. }, .. } = self;
+        let (Planner { problem, norm, compression, .. }, stages) =
+            (&**planner, planner.stages(grid));
         write!(f, "{}, norm {norm}", problem.heading())?;
         if *engine != Engine::Rustfft {
             write!(f, ", engine {engine}")?;

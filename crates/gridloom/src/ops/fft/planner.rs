@@ -4,7 +4,7 @@ use super::gpu_steps::GpuSteps;
 use super::host_steps::HostSteps;
 use super::norm::Norm;
 use super::problem::{Form, Problem};
-use super::recipe::{Recipe, Stage, describe_pass};
+use super::recipe::{Recipe, Stage};
 use crate::backend::{BlockPass, Transform};
 use crate::exchange::{Context, Mode};
 use crate::exec::{ArraySpec, FieldCount, Interface, ProgramSpec};
@@ -146,6 +146,8 @@ pub(super) fn exchange_name(position: usize, direction: Direction) -> String {
 
 /// What reports call a pass.
 pub(super) fn stage_name(pass: &BlockPass, direction: Direction) -> String {
-    let axes: Vec<_> = pass.transforms().map(|transform| transform.index).collect();
-    format!("{}: {}", direction_name(direction), describe_pass(&axes))
+    match pass.map() {
+        Some(_) => pass.to_string(),
+        None => format!("{}: {pass}", direction_name(direction)),
+    }
 }

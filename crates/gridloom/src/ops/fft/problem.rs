@@ -22,6 +22,8 @@ pub(super) struct Problem {
     /// The axes that the output must not split.
     pub whole_axes: Vec<usize>,
     pub output_like_input: bool,
+    /// An axis of kind `none` along which a map couples points. It counts as the last to be transformed.
+    pub coupled_axis: Option<usize>,
     /// The most threads of any rank.
     pub threads: usize,
     pub device: Device,
@@ -38,7 +40,13 @@ pub(super) fn axes_of(
     let mut axes = [Axis::default(); MAX_AXES];
     for (index, (axis, &kind)) in axes.iter_mut().zip(kinds).enumerate() {
         let is_halved = Some(index) == halved;
-        *axis = Axis { kind, points: padded[index], unpadded: shape[index], is_halved };
+        *axis = Axis {
+            kind,
+            points: padded[index],
+            unpadded: shape[index],
+            is_halved,
+            implied_zeros: 0,
+        };
     }
     axes
 }
@@ -53,15 +61,19 @@ impl Problem {
         self.axes().iter().position(|axis| axis.is_halved)
     }
 
-    /// Whether `axis` is a Fourier axis that cannot be transformed, since the data is still real.
-    pub fn waits_for_real_axis(&self, axis: usize, pending: &[usize]) -> bool {
-        self.axes[axis].kind == Kind::Fft
-            && self.real_axis().is_some_and(|real| real != axis && pending.contains(&real))
+    /// Whether `axis` must come after another that is `pending`. Fourier axes wait for the real axis,
+    /// and the coupled axis for all.
+    pub fn must_wait(&self, axis: usize, pending: &[usize]) -> bool {
+        let comes_first = |other| match self.axes[axis].kind {
+            Kind::Fft => Some(other) == self.real_axis(),
+            _ => Some(axis) == self.coupled_axis,
+        };
+        pending.iter().any(|&other| other != axis && comes_first(other))
     }
 
     /// The array in physical space.
     pub fn field(&self) -> Form {
-        let shape = self.axes().iter().map(|axis| axis.points).collect();
+        let shape = self.axes().iter().map(Axis::stored_points).collect();
         Form { shape, order: self.order, element_bytes: self.dtype.size() }
     }
 
@@ -93,15 +105,15 @@ impl Problem {
     }
 
     pub fn axes_to_transform(&self) -> Dims {
-        (0..self.shape.len()).filter(|&axis| self.axes[axis].has_work()).collect()
+        let has_work =
+            |&axis: &usize| self.axes[axis].has_work() || Some(axis) == self.coupled_axis;
+        (0..self.shape.len()).filter(has_work).collect()
     }
 
     /// Removes from `pending`, and returns, what can be transformed in this partition.
     pub fn take_ready(&self, pending: &mut Dims, partition: &Partition) -> Dims {
-        let stays_real = self.real_axis().is_some_and(|real| !partition.is_whole(real));
-        let is_ready = |&axis: &usize| {
-            partition.is_whole(axis) && !(stays_real && self.waits_for_real_axis(axis, pending))
-        };
+        let divided: Dims = pending.iter().copied().filter(|&it| !partition.is_whole(it)).collect();
+        let is_ready = |&axis: &usize| partition.is_whole(axis) && !self.must_wait(axis, &divided);
         let (ready, later) = (*pending).into_iter().partition(is_ready);
         *pending = later;
         ready
@@ -111,7 +123,9 @@ impl Problem {
     pub fn heading(&self) -> String {
         let mut heading = format!("FFT of {} {}", shape_text(&self.shape), self.dtype);
         if self.field().shape != self.shape {
-            heading += &format!(" padded to {}", shape_text(&self.field().shape));
+            let is_extended = self.axes().iter().any(|axis| axis.implied_zeros > 0);
+            let how = if is_extended { "from a field of" } else { "padded to" };
+            heading += &format!(" {how} {}", shape_text(&self.field().shape));
         }
         if self.axes().iter().any(|axis| axis.kind != Kind::Fft) {
             let kinds: Vec<_> = self.axes().iter().map(|axis| axis.kind.to_string()).collect();

@@ -146,7 +146,7 @@ impl Recipe {
 }
 
 /// `order` with `axes` moved to its end.
-fn with_fastest(order: Dims, axes: Dims) -> Dims {
+pub(super) fn with_fastest(order: Dims, axes: Dims) -> Dims {
     order.into_iter().filter(|axis| !axes.contains(axis)).chain(axes).collect()
 }
 
@@ -176,7 +176,8 @@ pub(super) fn describe_pass(axes: &[usize]) -> String {
 /// A GPU's calls for axes that are whole together, in the order of the forward transform, which begins
 /// with the real axis.
 fn dense_groups(problem: &Problem, axes: &[usize], order: &Dims) -> Vec<DenseGroup> {
-    let ordered = order.iter().copied().filter(|axis| axes.contains(axis));
+    let ordered =
+        order.iter().copied().filter(|it| axes.contains(it) && problem.axes[*it].has_work());
     let (mut fourier, others): (Vec<_>, Vec<_>) =
         ordered.partition(|&axis| problem.axes[axis].kind == Kind::Fft);
     fourier.sort_by_key(|&axis| problem.axes[axis].is_halved);
@@ -198,7 +199,7 @@ fn passes(
 ) -> (Vec<(Dims, Vec<Dims>)>, bool) {
     let grouped = |blocks| group_axes(problem, axes, form, partition, Some(blocks));
     // A pass in an inbox cannot change the lengths there.
-    let is_padded = |group: &Dims| group.iter().any(|&axis| problem.axes[axis].band().is_some());
+    let is_padded = |group: &Dims| group.iter().any(|&axis| problem.axes[axis].is_padded());
     let stays_whole = |&axis: &usize| next.is_some_and(|next| next.is_whole(axis));
     let fits_one_stage = |groups: &Vec<Dims>| {
         groups.iter().skip(1).all(|group| !is_padded(group) && group.iter().all(stays_whole))
@@ -267,8 +268,10 @@ fn group_axes(
     };
 
     let mut sorted: Dims = order.iter().rev().copied().filter(|a| axes.contains(a)).collect();
-    sorted
-        .sort_by_key(|&axis| [problem.real_axis(), contiguous, written].map(|it| it != Some(axis)));
+    sorted.sort_by_key(|&axis| {
+        let early = [problem.real_axis(), contiguous, written].map(|it| it != Some(axis));
+        (Some(axis) == problem.coupled_axis, early)
+    });
     let mut groups: Vec<Dims> = Vec::new();
     for axis in sorted {
         let joined = |group: &Dims| group.iter().copied().chain([axis]).collect();

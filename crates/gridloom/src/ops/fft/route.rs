@@ -53,8 +53,7 @@ fn ranked(problem: &Problem, ranks: usize) -> Vec<(Vec<usize>, Recipe)> {
 /// The input distributions worth trying: slabs first, and slow axes before fast ones.
 fn slabs_and_pencils(problem: &Problem, ranks: usize) -> Vec<Distribution> {
     let pending = problem.axes_to_transform();
-    let can_begin =
-        |axis: &usize| pending.contains(axis) && !problem.waits_for_real_axis(*axis, &pending);
+    let can_begin = |axis: &usize| pending.contains(axis) && !problem.must_wait(*axis, &pending);
     let first_lines = problem.order.into_iter().rfind(can_begin);
     let named = |axis: &usize| problem.output_like_input && problem.whole_axes.contains(axis);
     let mut axes: Dims = problem.order.into_iter().filter(|a| !named(a)).collect();
@@ -105,7 +104,7 @@ fn extend(
     let mut steps = current.grid().map_or(Vec::new(), |grid| moves(problem, grid, &pending));
     // From bricks or the caller's boxes, any grid will do that has a pending axis whole.
     if steps.is_empty() || (route.len() == 1 && ready.is_empty()) {
-        let waits = |axis| problem.waits_for_real_axis(axis, &pending);
+        let waits = |axis| problem.must_wait(axis, &pending);
         let others = |whole| problem.order.into_iter().filter(|&axis| axis != whole).collect();
         let wholes = pending.into_iter().rev().filter(|&axis| !waits(axis)).take(GRID_AXES);
         steps.extend(wholes.flat_map(|whole| grids_over(problem, others(whole), current.ranks())));
@@ -145,7 +144,9 @@ fn output_in_reach(problem: &Problem, route: &[Partition], mut pending: Dims) ->
 fn moves(problem: &Problem, current: Distribution, pending: &Dims) -> Vec<Distribution> {
     // The real axis comes first, and axes that are whole in the caller's output come last.
     let can_wait = |axis| problem.output.as_ref().is_some_and(|(given, _)| given.is_whole(axis));
-    let urgency = |&axis: &usize| (Some(axis) == problem.real_axis(), !can_wait(axis));
+    let urgency = |&axis: &usize| {
+        (Some(axis) == problem.real_axis(), Some(axis) != problem.coupled_axis, !can_wait(axis))
+    };
     let next = pending.iter().copied().max_by_key(urgency).expect("an axis is pending");
     let others = (0..problem.shape.len()).filter(|&axis| axis != next);
     let done = |axis: &usize| problem.shape[*axis] > 1 && !pending.contains(axis);
@@ -193,6 +194,7 @@ mod tests {
             output: None,
             whole_axes: Vec::new(),
             output_like_input: false,
+            coupled_axis: None,
             threads: 1,
             device: Device::Cpu,
         }

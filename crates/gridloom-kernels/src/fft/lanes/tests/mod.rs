@@ -85,7 +85,7 @@ impl<T: FftNum + Float + Pod> TestArray<T> {
 
 /// The factor of a stored mode in a point, or backward that of the point in the mode.
 fn factor(axis: &Axis, direction: Direction, mode: usize, point: usize) -> Complex64 {
-    let Axis { kind, points: n, unpadded, is_halved } = *axis;
+    let Axis { kind, points: n, unpadded, is_halved, .. } = *axis;
     let is_forward = direction == Direction::Forward;
     if kind == Kind::Dct2 {
         let cosine = (PI * (mode * (2 * point + 1) % (4 * n)) as f64 / (2 * n) as f64).cos();
@@ -105,7 +105,8 @@ fn random_spec<V: Vector>(points: usize, random: &mut Rng) -> LineSpec {
     let kind = if random.u8(..6) == 0 { Kind::Dct2 } else { Kind::Fft };
     let is_padded = kind == Kind::Fft && random.u8(..4) == 0;
     let unpadded = if is_padded { random.usize(points.div_ceil(2)..=points) } else { points };
-    let axis = Axis { kind, points, unpadded, is_halved: is_real && kind == Kind::Fft };
+    let axis =
+        Axis { kind, points, unpadded, is_halved: is_real && kind == Kind::Fft, implied_zeros: 0 };
     let (along, lanes) = (random.usize(..3), lanes::<V>());
     let most = if points > 66 { 2 } else { 5 };
     let lines = [lanes, most * lanes, random.usize(lanes / 2 + 1..=most * lanes)];
@@ -138,7 +139,7 @@ fn check<V: Vector<Real: Float + Pod>>(points: usize, simd: Simd, random: &mut R
 
     let is_alike = (source.count, source.order, source.element_bytes)
         == (target.count, target.order, target.element_bytes);
-    let is_in_place = is_alike && axis.band().is_none() && random.bool();
+    let is_in_place = is_alike && !axis.is_padded() && random.bool();
     let mut from = TestArray::<V::Real>::new(&source, random);
     let mut to = (!is_in_place).then(|| TestArray::<V::Real>::new(&target, random));
     let block = Region::whole(&source.count);
