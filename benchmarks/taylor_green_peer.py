@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from mpi4py_fft import PFFT
-from taylor_green import STEP, Flow, planned
+from taylor_green import CROSS, STEP, Flow, planned
 from worker import COMM, Array, milliseconds, serve
 
 import gridloom as gl
@@ -25,8 +25,6 @@ class Part:
     def zeros(self, dtype: Any = None, fields: int = 0) -> Array:
         return np.zeros((fields,) * bool(fields) + self.array.shape, dtype or self.array.dtype)
 
-    empty = zeros
-
 
 class Mpi4pyFft:
     def __init__(self, modes: int, points: int) -> None:
@@ -39,6 +37,7 @@ class Mpi4pyFft:
         )
         axes = [np.fft.fftfreq(modes, 1 / modes)] * 2 + [np.fft.rfftfreq(modes, 1 / modes)]
         self.k = np.ix_(*(axis[at] for axis, at in zip(axes, self.output.slices[1:], strict=True)))
+        self.fields, self.force = self.input.zeros(fields=6), self.input.zeros(fields=3)
 
     def wavenumbers(self) -> Any:
         return self.k
@@ -46,34 +45,32 @@ class Mpi4pyFft:
     def weights(self) -> Array:
         return np.where(self.k[2] > 0, 2.0, 1.0)
 
-    def forward(self, fields: Array, out: Array | None = None) -> Array:
-        out = self.output.zeros(fields=len(fields)) if out is None else out
+    def forward(self, fields: Array, out: Array) -> None:
         for field, spectrum in zip(fields, out, strict=True):
             self.plan.forward(field, spectrum)
-        return out
 
-    def backward(self, spectra: Array, out: Array) -> None:
-        for spectrum, field in zip(spectra, out, strict=True):
+    def cross(self, spectra: Array, out: Array) -> None:
+        for spectrum, field in zip(spectra, self.fields, strict=True):
             self.plan.backward(spectrum, field)
+        for ((_, a, b), (_, c, d)), force in zip(CROSS, self.force, strict=True):
+            np.multiply(self.fields[a], self.fields[b], out=force)
+            force -= self.fields[c] * self.fields[d]
+        self.forward(self.force, out)
 
 
 def main(library: str, points: str) -> None:
     fft: Any = planned(int(points), gl.world())
     if library == "mpi4py-fft":
         fft = Mpi4pyFft(fft.output.shape[0], int(points))
-    flow = Flow(fft)
-    velocity = flow.initial_velocity()
-    step = partial(flow.advance, velocity, STEP)
+    flow = Flow(fft, fft.cross if library == "mpi4py-fft" else gl.Products(fft, CROSS))
+    step = partial(flow.advance, STEP)
     for _ in range(round(0.1 / STEP)):
         step()
-    error = abs(COMM.allreduce(flow.statistics(velocity)[0]) - PUBLISHED_ENERGY)
-    transforms = [
-        partial(flow.fft.backward, flow.spectra, flow.fields),
-        partial(flow.fft.forward, flow.force, flow.change),
-    ]
+    error = abs(COMM.allreduce(flow.statistics()[0]) - PUBLISHED_ENERGY)
+    products = [partial(flow.cross, flow.state, out=flow.rate)] * 4
     serve(
         {"energy": [error]},
-        {"a step": partial(milliseconds, step), "its FFTs": partial(milliseconds, *4 * transforms)},
+        {"a step": partial(milliseconds, step), "its products": partial(milliseconds, *products)},
     )
 
 

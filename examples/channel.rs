@@ -5,13 +5,12 @@
 //! mpirun -n 4 target/release/examples/channel
 //! ```
 //!
-//! Values lie at the centres of cells. Fourier modes along x and y, and the cosines of DCT-II between
-//! the walls, are the eigenvectors of the second differences, so the solve is one division for each
-//! mode. A finite-difference Laplacian over a halo then checks it.
+//! Values lie at the centres of cells. A finite-difference Laplacian over a halo checks the solve.
 
 use std::f64::consts::TAU;
 
-use gridloom::{Communicator, Fft, Halo, Kind, Layout, Result};
+use gridloom::Boundary::{Neumann, Periodic};
+use gridloom::{Communicator, Halo, Layout, Poisson, Result, Stencil};
 
 const LENGTHS: [f64; 3] = [2.0 * TAU, TAU, 1.0];
 
@@ -40,20 +39,10 @@ pub fn solve(comm: &Communicator, shape: [usize; 3]) -> Result<Errors> {
     let source = cells.tabulate(|at| exact(centre(at)).1)?;
 
     // The plan works on the arrays with their ghosts, and leaves those alone.
-    let builder = Fft::<f64>::builder(&shape).kinds(&[Kind::Fft, Kind::Fft, Kind::Dct2]);
-    let mut fft = builder.input(&cells).comm(comm).build()?;
-    let k = fft.wavenumbers(Some(&LENGTHS))?;
-    let inverse_eigenvalues = fft.output().tabulate(|at| {
-        let modified =
-            |axis: usize| 2.0 * (k[axis][at[axis]] * spacing[axis] / 2.0).sin() / spacing[axis];
-        let eigenvalue: f64 = (0..3).map(|axis| -modified(axis).powi(2)).sum();
-        // The mean pressure is free.
-        if eigenvalue == 0.0 { 0.0 } else { 1.0 / eigenvalue }
-    })?;
-    let (mut spectrum, mut pressure) = (fft.allocate_output()?, fft.allocate_input()?);
-    fft.forward(&source, &mut spectrum)?;
-    spectrum.iter_mut().zip(&inverse_eigenvalues).for_each(|(mode, factor)| *mode *= factor);
-    fft.backward(&spectrum, &mut pressure)?;
+    let builder = Poisson::builder(&shape).lengths(&LENGTHS).layout(&cells).comm(comm);
+    let builder = builder.boundaries(&[Periodic, Periodic, Neumann]).stencil(Stencil::Differences);
+    let mut pressure: Vec<f64> = cells.zeros()?;
+    builder.build()?.solve(&source, &mut pressure)?;
 
     Halo::builder(&cells)
         .periodic(&[true, true, false])

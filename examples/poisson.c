@@ -1,5 +1,4 @@
-/* Solves -laplace(u) = f in a periodic box by FFT, and compares u with the exact solution. */
-#include <complex.h>
+/* Solves laplace(u) = f in a periodic box, and compares u with the exact solution. */
 #include <gridloom.h>
 #include <math.h>
 #include <mpi.h>
@@ -12,10 +11,10 @@ static void check(int status) {
   MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-/* Each axis has the length 2 pi. */
+/* The value at the centre of a cell. Each axis has the length 2 pi. */
 static double exact(const gridloom_box *box, size_t i, size_t j, size_t k) {
   double x[3] = {i, j, k};
-  for (int a = 0; a < 3; a++) x[a] = 2 * acos(-1) * (box->start[a] + x[a]) / box->shape[a];
+  for (int a = 0; a < 3; a++) x[a] = 2 * acos(-1) * (box->start[a] + x[a] + 0.5) / box->shape[a];
   return sin(x[0]) * cos(2 * x[1]) * sin(3 * x[2]);
 }
 
@@ -28,25 +27,16 @@ static double exact(const gridloom_box *box, size_t i, size_t j, size_t k) {
 int main(int argc, char **argv) {
   enum { N = 32 };
   gridloom_comm comm;
-  gridloom_plan fft;
-  gridloom_box in, out;
+  gridloom_plan poisson;
+  gridloom_box in;
   MPI_Init(&argc, &argv);
   check(gridloom_comm_from_mpi(MPI_COMM_WORLD, &comm));
-  check(gridloom_plan_fft(comm, 3, (size_t[]){N, N, N}, GRIDLOOM_FLOAT64, NULL, &fft));
-  check(gridloom_plan_box(fft, GRIDLOOM_INPUT, &in));
-  check(gridloom_plan_box(fft, GRIDLOOM_OUTPUT, &out));
+  check(gridloom_plan_poisson(comm, 3, (size_t[]){N, N, N}, GRIDLOOM_FLOAT64, NULL, &poisson));
+  check(gridloom_plan_box(poisson, GRIDLOOM_INPUT, &in));
 
-  double *u = malloc(in.len * sizeof *u), waves[3][N];
-  double complex *modes = malloc(out.len * sizeof *modes);
-  for (int a = 0; a < 3; a++) check(gridloom_fft_wavenumbers(fft, a, 2 * acos(-1), out.count[a], waves[a]));
-
-  FOR_POINTS(in) u[PLACE(in)] = (1 + 4 + 9) * exact(&in, i, j, k);
-  check(gridloom_forward(fft, u, in.len, modes, out.len));
-  FOR_POINTS(out) {
-    double squared = pow(waves[0][i], 2) + pow(waves[1][j], 2) + pow(waves[2][k], 2);
-    modes[PLACE(out)] *= squared > 0 ? 1 / squared : 0;
-  }
-  check(gridloom_backward(fft, modes, out.len, u, in.len));
+  double *u = malloc(in.len * sizeof *u);
+  FOR_POINTS(in) u[PLACE(in)] = -(1 + 4 + 9) * exact(&in, i, j, k);
+  check(gridloom_forward(poisson, u, in.len, u, in.len));
 
   double error = 0;
   int rank;
@@ -56,8 +46,7 @@ int main(int argc, char **argv) {
   if (rank == 0) printf("root mean square error: %.1e\n", sqrt(error));
 
   free(u);
-  free(modes);
-  gridloom_destroy(fft);
+  gridloom_destroy(poisson);
   gridloom_destroy(comm);
   MPI_Finalize();
   return sqrt(error) < 1e-13 ? 0 : 1;

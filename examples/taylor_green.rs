@@ -6,27 +6,29 @@
 //! ```
 //!
 //! It steps ∂u/∂t = P(u × ω) + ν∇²u with classical Runge-Kutta, where ω is the curl of u and P
-//! removes the divergence. The plan keeps 2/3 of the modes along each axis and pads them to the grid,
-//! which dealiases the product. At the end it draws the energy spectrum into `spectrum.svg`.
+//! removes the divergence. The FFT keeps 2/3 of the modes along each axis, so its products are
+//! dealiased. At the end it draws the energy spectrum into `spectrum.svg`.
 
 use std::error::Error;
 use std::f64::consts::TAU;
 
-use gridloom::{Array, Communicator, Complex64, Fft, Norm, Result};
+use gridloom::{Communicator, Complex64, Fft, Norm, Products, Result};
 
 const VISCOSITY: f64 = 0.000625;
 /// For up to 128 points. Finer grids take shorter steps.
 const STEP: f64 = 0.01;
+/// The terms of u × ω, for the three components of u followed by those of ω.
+const CROSS: [[(f64, usize, usize); 2]; 3] =
+    [[(1.0, 1, 5), (-1.0, 2, 4)], [(1.0, 2, 3), (-1.0, 0, 5)], [(1.0, 0, 4), (-1.0, 1, 3)]];
 
 /// The three components of a vector field follow each other in one array.
 struct Flow {
-    fft: Fft<f64>,
+    cross: Products<Complex64>,
     /// For each of this rank's modes.
     wavevectors: Vec<[f64; 3]>,
     weights: Vec<f64>,
-    /// Velocity and vorticity.
-    spectra: Array<Complex64>,
-    fields: Array<f64>,
+    /// The velocity, followed by room for its curl.
+    state: Vec<Complex64>,
 }
 
 fn get<T: Copy>(vectors: &[T], index: usize) -> [T; 3] {
@@ -37,11 +39,8 @@ fn set<T: Copy>(vectors: &mut [T], index: usize, vector: [T; 3]) {
     (0..3).for_each(|component| vectors[component * vectors.len() / 3 + index] = vector[component]);
 }
 
-fn cross<T: Copy + std::ops::Mul<f64, Output = T> + std::ops::Sub<Output = T>>(
-    a: [f64; 3],
-    b: [T; 3],
-) -> [T; 3] {
-    [(1, 2), (2, 0), (0, 1)].map(|(i, j)| b[j] * a[i] - b[i] * a[j])
+fn curl(k: [f64; 3], u: [Complex64; 3]) -> [Complex64; 3] {
+    [(1, 2), (2, 0), (0, 1)].map(|(i, j)| Complex64::I * (u[j] * k[i] - u[i] * k[j]))
 }
 
 fn squared(k: [f64; 3]) -> f64 {
@@ -51,72 +50,54 @@ fn squared(k: [f64; 3]) -> f64 {
 impl Flow {
     fn new(comm: &Communicator, points: usize) -> Result<Flow> {
         let modes = 2 * (points.saturating_sub(1) / 3) + 1;
-        let builder = Fft::builder(&[modes; 3]).padded(&[points; 3]).batch(6);
-        let fft = builder.norm(Norm::Forward).comm(comm).build()?;
-        let (k, weights) = (fft.wavenumbers(None)?, fft.weights());
+        let builder = Fft::<f64>::builder(&[modes; 3]).padded(&[points; 3]).norm(Norm::Forward);
+        let mut fft = builder.comm(comm).build()?;
+        let (k, weights, grid) = (fft.wavenumbers(None)?, fft.weights(), fft.input().clone());
+        let (mut state, len) = (vec![Complex64::ZERO; 6 * fft.output().len()], fft.output().len());
+        for c in 0..2 {
+            let u = grid.tabulate(|at| {
+                let [x, y, z] = [0, 1, 2].map(|a| TAU * (grid.start()[a] + at[a]) as f64 / points as f64);
+                [x.sin() * y.cos(), -x.cos() * y.sin()][c] * z.cos()
+            })?;
+            fft.forward(&u, &mut state[c * len..][..len])?;
+        }
         Ok(Flow {
+            cross: Products::new(&fft, 6, &CROSS)?,
             wavevectors: fft.output().tabulate(|at| [0, 1, 2].map(|axis| k[axis][at[axis]]))?,
             weights: fft.output().tabulate(|at| weights[2][at[2]])?,
-            spectra: fft.allocate_output()?,
-            fields: fft.allocate_input()?,
-            fft,
+            state,
         })
     }
 
-    fn initial_velocity(&mut self) -> Result<Vec<Complex64>> {
-        let grid = self.fft.input();
-        let vectors = grid.tabulate(|at| {
-            let position = |axis: usize| (grid.start()[axis] + at[axis]) as f64;
-            let [x, y, z] = [0, 1, 2].map(|axis| TAU * position(axis) / grid.shape()[axis] as f64);
-            [x.sin() * y.cos() * z.cos(), -x.cos() * y.sin() * z.cos(), 0.0]
-        })?;
-        let field: Vec<_> = (0..3).flat_map(|c| vectors.iter().map(move |u| u[c])).collect();
-        let mut velocity = vec![Complex64::ZERO; 3 * self.wavevectors.len()];
-        self.fft.forward(&field, &mut velocity).map(|()| velocity)
-    }
-
-    /// Sets `rate` to ∂u/∂t.
-    fn rate(&mut self, velocity: &[Complex64], rate: &mut [Complex64]) -> Result<()> {
-        let (copy, vorticity) = self.spectra.split_at_mut(velocity.len());
-        copy.copy_from_slice(velocity);
-        for (mode, &k) in self.wavevectors.iter().enumerate() {
-            set(vorticity, mode, cross(k, get(velocity, mode)).map(|w| Complex64::I * w));
-        }
-        self.fft.backward(&self.spectra, &mut self.fields)?;
-        let points = self.fft.input().len();
-        let (u, vorticity) = self.fields.split_at_mut(3 * points);
-        for point in 0..points {
-            set(u, point, cross(get(u, point), get(vorticity, point)));
-        }
-        self.fft.forward(u, rate)?;
-        for (mode, &k) in self.wavevectors.iter().enumerate() {
-            let (force, u) = (get(rate, mode), get(velocity, mode));
-            let pressure = (0..3).map(|c| force[c] * k[c]).sum::<Complex64>() / squared(k).max(1.0);
-            let change = |c: usize| force[c] - pressure * k[c] - VISCOSITY * squared(k) * u[c];
-            set(rate, mode, [0, 1, 2].map(change));
-        }
-        Ok(())
-    }
-
-    fn advance(&mut self, velocity: &mut [Complex64], step: f64) -> Result<()> {
-        let (start, mut trial, mut rate) =
-            (velocity.to_vec(), velocity.to_vec(), velocity.to_vec());
+    fn advance(&mut self, step: f64) -> Result<()> {
+        let start = self.state[..3 * self.weights.len()].to_vec();
+        let (mut end, mut forces) = (start.clone(), start.clone());
         for (weight, reach) in [(1.0, 0.5), (2.0, 0.5), (2.0, 1.0), (1.0, 0.0)] {
-            self.rate(&trial, &mut rate)?;
-            for i in 0..velocity.len() {
-                velocity[i] += weight / 6.0 * step * rate[i];
-                trial[i] = start[i] + reach * step * rate[i];
+            let (velocity, vorticity) = self.state.split_at_mut(start.len());
+            for (mode, &k) in self.wavevectors.iter().enumerate() {
+                set(vorticity, mode, curl(k, get(velocity, mode)));
+            }
+            self.cross.apply(&self.state, &mut forces)?;
+            for (mode, &k) in self.wavevectors.iter().enumerate() {
+                let force = get(&forces, mode);
+                let pressure = (0..3).map(|c| force[c] * k[c]).sum::<Complex64>() / squared(k).max(1.0);
+                for (c, i) in (mode..start.len()).step_by(self.weights.len()).enumerate() {
+                    let rate = force[c] - pressure * k[c] - VISCOSITY * squared(k) * self.state[i];
+                    end[i] += weight / 6.0 * step * rate;
+                    self.state[i] = if reach > 0.0 { start[i] + reach * step * rate } else { end[i] };
+                }
             }
         }
         Ok(())
     }
 
-    fn statistics(&self, velocity: &[Complex64], comm: &Communicator) -> Result<Statistics> {
+    fn statistics(&self, comm: &Communicator) -> Result<Statistics> {
         // The enstrophy comes first, and then the energy by the nearest whole |k|.
-        let mut sums = vec![0.0; 1 + self.fft.shape()[0]];
+        let mut sums = vec![0.0; 1 + self.cross.layout().shape()[0]];
+        let velocity = &self.state[..self.state.len() / 2];
         for (mode, (&k, weight)) in self.wavevectors.iter().zip(&self.weights).enumerate() {
             let half_square = |v: [Complex64; 3]| weight * squared(v.map(Complex64::norm)) / 2.0;
-            sums[0] += half_square(cross(k, get(velocity, mode)));
+            sums[0] += half_square(curl(k, get(velocity, mode)));
             sums[1 + squared(k).sqrt().round() as usize] += half_square(get(velocity, mode));
         }
         comm.sum(&mut sums)?;
@@ -137,12 +118,11 @@ pub struct Statistics {
 /// Runs on a grid of `points`³ until time `end`, and shows its progress. Collective.
 pub fn simulate(comm: &Communicator, points: usize, end: f64) -> Result<Statistics> {
     let mut flow = Flow::new(comm, points)?;
-    let mut velocity = flow.initial_velocity()?;
     let steps = (end / STEP * points.div_ceil(128) as f64 - 1e-9).ceil() as usize;
     for step in 1..=steps {
-        flow.advance(&mut velocity, end / steps as f64)?;
+        flow.advance(end / steps as f64)?;
         if step.is_multiple_of(steps.div_ceil(20)) || step == steps {
-            let Statistics { energy, enstrophy, .. } = flow.statistics(&velocity, comm)?;
+            let Statistics { energy, enstrophy, .. } = flow.statistics(comm)?;
             let (time, percent) = (end * step as f64 / steps as f64, 100 * step / steps);
             if comm.rank() == 0 {
                 println!(
@@ -151,7 +131,7 @@ pub fn simulate(comm: &Communicator, points: usize, end: f64) -> Result<Statisti
             }
         }
     }
-    flow.statistics(&velocity, comm)
+    flow.statistics(comm)
 }
 
 /// The spectrum on logarithmic axes, as SVG.

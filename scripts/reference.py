@@ -21,6 +21,8 @@ PYTHON_SECTIONS = {
     "_layout": "Layouts",
     "_plan": "Plans",
     "_fft": "FFTs",
+    "_maps": "Plans made from an FFT",
+    "_poisson": "Poisson's equation",
     "_redistribute": "Redistributions",
     "_halo": "Halos",
     "_gather_scatter": "Gather-scatter",
@@ -216,8 +218,10 @@ def python_signature(name: str, node: ast.FunctionDef) -> str:
 
 def python_class(node: ast.ClassDef, hidden: dict[str, ast.ClassDef]) -> Iterator[Item]:
     """Yields a class and its members, with those that it inherits from a hidden class."""
-    bases = [ast.unparse(base) for base in node.bases]
-    body = node.body + [each for base in bases if base in hidden for each in hidden[base].body[1:]]
+    body, ancestor = list(node.body), node
+    while ancestor.bases and (name := ast.unparse(ancestor.bases[0])) in hidden:
+        ancestor = hidden[name]
+        body += ancestor.body[1:]
     functions = [each for each in body if isinstance(each, ast.FunctionDef)]
     maker = next((each for each in functions if each.name == "__init__"), None)
     # Programs do not make these objects themselves.
@@ -233,6 +237,8 @@ def python_class(node: ast.ClassDef, hidden: dict[str, ast.ClassDef]) -> Iterato
     methods = []
     for function in functions:
         if function.name.startswith("_") and function.name != "__call__":
+            continue
+        if any("setter" in ast.unparse(each) for each in function.decorator_list):
             continue
         if any("property" in ast.unparse(each) for each in function.decorator_list):
             attributes.append((function.name, joined(python_text(function)[0])))
@@ -265,8 +271,8 @@ def python_page() -> str:
         sys.exit(f"add the modules of these names to PYTHON_SECTIONS: {missing}")
     introduction = (
         "This page lists all of the package `gridloom`. [Python](../python.md) says how to install it, "
-        "and which arrays it takes.\nAll ranks must make a collective call, in the same order. `FFT`, "
-        "`Redistribute`, `Halo` and `GatherScatter`\nare each a `Plan`, and have its methods too."
+        "and which arrays it takes.\nAll ranks must make a collective call, in the same order. The class "
+        "of each operation, such as `FFT`,\nis a `Plan`, and has its methods too."
     )
     # The fences name no language, so that ruff does not take the signatures for statements.
     return page("Python reference", introduction, "", sections)

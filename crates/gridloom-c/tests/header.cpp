@@ -167,8 +167,40 @@ static void gaps_are_refused() {
   EXPECT(values == std::vector<double>{3, 3, 7, 7, 5, 6, 7, 8});
 }
 
+// Each plan is given a wave, whose square, multiple and potential are known.
+static void solvers(const Communicator &comm) {
+  const Fft<Complex> fft(comm, {6, 8}, Options().set("norm", "forward"));
+  const gridloom_box in = fft.input().box(), out = fft.output().box();
+  auto u = fft.input().zeros<Complex>(), v = u, w = u;
+  FOR_POINTS(p, in) u[p.place] = std::polar(1.0, std::acos(-1) / 2 * p.index[1]);
+  const auto is_multiple = [&](const std::vector<Complex> &found, double factor) {
+    return std::equal(u.begin(), u.end(), found.begin(), [=](Complex a, Complex b) { return std::abs(factor * a - b) < 1e-14; });
+  };
+  Convolution(fft, std::vector<float>(2 * out.len, 3), 1, 2).apply_fields({u}, {v, w});
+  EXPECT(is_multiple(v, 3) && is_multiple(w, 3));
+
+  const auto scale = [factor = 5.0](const gridloom_block &block, const Complex *from, Complex *to) {
+    std::transform(from, from + block.len, to, [=](Complex mode) { return factor * mode; });
+  };
+  Map<Complex> map(fft, GRIDLOOM_SPECTRAL, 1, 1, scale), moved = std::move(map);
+  moved.apply(u, v);
+  EXPECT(is_multiple(v, 5));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "the map's type", Map<float>(fft, GRIDLOOM_SPECTRAL, 1, 1, [](auto...) {}));
+
+  auto modes = fft.output().zeros<Complex>();
+  FOR_POINTS(p, out) modes[p.place] = p.number == 1;
+  Products(fft, 1, 1, {{0, 2.0, 0, 0}}).apply(modes, modes);
+  FOR_POINTS(p, out) EXPECT(std::abs(modes[p.place] - 2.0 * (p.number == 2)) < 1e-14);
+
+  Poisson<Complex> poisson(comm, {6, 8}, Options().set("layout", fft.input()).set_reals("lengths", {1, std::acos(-1)}));
+  poisson.set_shift(4);
+  poisson.solve(u, v);
+  EXPECT(is_multiple(v, -1.0 / (16 + 4)));
+}
+
 static void suite(const Communicator &comm) {
   ffts(comm);
+  solvers(comm);
   moves(comm, "on-" + std::to_string(comm.size()) + ".npy");
   neighbours(comm);
 }

@@ -23,7 +23,7 @@ const LONG_LINES: &str = "-ffree-line-length-none";
 
 fn main() {
     let mut tests = vec![test("the_header_declares_what_is_exported", exports)];
-    let c = ["c/main.c", "c/ffts.c", "c/moves.c", "c/neighbours.c", "c/refusals.c"];
+    let c = ["c/main.c", "c/ffts.c", "c/solvers.c", "c/moves.c", "c/neighbours.c", "c/refusals.c"];
     for mpi in Mpi::ABIS {
         tests.push(test(format!("c_under_{mpi:?}"), move || suite(mpi, "mpicc", C, &c)));
     }
@@ -34,6 +34,9 @@ fn main() {
     let checked = format!("{FORTRAN} {LONG_LINES}");
     let messages = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["messages.F90"]);
     tests.push(test("fortran_is_refused_in_its_own_terms", messages));
+    let checked = format!("{FORTRAN} {LONG_LINES}");
+    let solvers = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["solvers.F90"]);
+    tests.push(test("fortran_solves", solvers));
     tests.push(test("fortran_copies_no_device_memory", sections_on_a_gpu));
     tests.push(test("cmake_projects_of_one_language", cmake_projects_of_one_language));
     tests.push(long_test("c_under_valgrind", move || under_valgrind(&c)));

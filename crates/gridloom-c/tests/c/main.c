@@ -21,6 +21,7 @@ static void suite(gridloom_comm comm, void *size) {
   group all = group_of(comm);
   EXPECT(all.size == *(size_t *)size);
   ffts(all);
+  solvers(all);
   moves(all);
   halos(all);
   groups(all);

@@ -16,6 +16,7 @@ group group_of(gridloom_comm comm);
 
 /* These tests run on any number of ranks. */
 void ffts(group all);
+void solvers(group all);
 void moves(group all);
 void halos(group all);
 void groups(group all);

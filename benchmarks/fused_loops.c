@@ -1,0 +1,31 @@
+/* What a program does between two transforms, for the contenders of fused_job.py. */
+#include <stddef.h>
+
+#ifdef __x86_64__
+#define VECTORIZED __attribute__((optimize("O3"), target_clones("default", "avx2")))
+#else
+#define VECTORIZED __attribute__((optimize("O3")))
+#endif
+
+VECTORIZED void multiply_by_real(double *restrict modes, const double *restrict factors, size_t count) {
+  for (size_t i = 0; i < count; i++) modes[2 * i] *= factors[i], modes[2 * i + 1] *= factors[i];
+}
+
+VECTORIZED void multiply_by_complex(double *restrict modes, const double *restrict factors, size_t count) {
+  for (size_t i = 0; i < 2 * count; i += 2) {
+    const double re = modes[i], im = modes[i + 1];
+    modes[i] = re * factors[i] - im * factors[i + 1];
+    modes[i + 1] = re * factors[i + 1] + im * factors[i];
+  }
+}
+
+/* Replaces the first three of six fields by their cross product with the last three. */
+VECTORIZED void cross(double *restrict u, const double *restrict w, size_t n) {
+#pragma GCC ivdep
+  for (size_t i = 0; i < n; i++) {
+    const double x = u[i], y = u[n + i], z = u[2 * n + i];
+    u[i] = y * w[2 * n + i] - z * w[n + i];
+    u[n + i] = z * w[i] - x * w[2 * n + i];
+    u[2 * n + i] = x * w[n + i] - y * w[i];
+  }
+}
