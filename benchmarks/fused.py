@@ -16,13 +16,19 @@ def main() -> None:
     compile_c("loop.c", "fused_loops.c")
     program = ["fused_job.py", arguments.rounds, *arguments.cases]
     rows = []
-    for case, all_ways in zip(arguments.cases, run_job(ON_RANKS, program, arguments.library), strict=True):
+    for case, all_ways in zip(
+        arguments.cases, run_job(ON_RANKS, program, arguments.library), strict=True
+    ):
         own_ways = all_ways.pop("fused")
         ours, least = fastest(own_ways)["ms"], min(way["MB"] for way in own_ways.values())
         for name, ways in all_ways.items():
             theirs, memory = fastest(ways)["ms"], min(way["MB"] for way in ways.values())
-            sizes = [f"{least:.0f}", f"{memory:.0f}", f"{least / memory:.0%}"] if memory else [""] * 3
-            rows.append([case, f"{ours:.4g}", name, f"{theirs:.4g}", f"{theirs / ours:.2f}×", *sizes])
+            sizes = (
+                [f"{least:.0f}", f"{memory:.0f}", f"{least / memory:.0%}"] if memory else [""] * 3
+            )
+            rows.append(
+                [case, f"{ours:.4g}", name, f"{theirs:.4g}", f"{theirs / ours:.2f}×", *sizes]
+            )
     print(f"Real f64 on {RANKS} ranks of one thread, median in ms")
     print_table(["case", "time", "against", "its time", "ratio", "MB", "its MB", "share"], rows)
 

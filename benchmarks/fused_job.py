@@ -37,7 +37,9 @@ class Way:
 
 def outer(lines: Sequence[Array], box: Box) -> Array:
     """A box of the product of one line for each axis."""
-    return reduce(np.multiply, np.ix_(*(line[at] for line, at in zip(lines, box[-3:], strict=True))))
+    return reduce(
+        np.multiply, np.ix_(*(line[at] for line, at in zip(lines, box[-3:], strict=True)))
+    )
 
 
 def workspace(plan: gl.Plan) -> int:
@@ -57,14 +59,22 @@ def like(array: Array, values: Array) -> Array:
     return copy
 
 
-def separate_calls(fft: gl.FFT, factors: Array, field: Array, expected: Array, name: str) -> Iterator[Way]:
+def separate_calls(
+    fft: gl.FFT, factors: Array, field: Array, expected: Array, name: str
+) -> Iterator[Way]:
     """Forward, multiplication and backward, on gridloom."""
     for placement in OUT_OF_PLACE, IN_PLACE:
-        u, modes = fft.in_place() if placement == IN_PLACE else (fft.input.zeros(), fft.output.zeros())
+        u, modes = (
+            fft.in_place() if placement == IN_PLACE else (fft.input.zeros(), fft.output.zeros())
+        )
         v = u if placement == IN_PLACE else fft.input.zeros()
         corner = tuple(map(slice, field.shape))
         u[corner] = field
-        steps = [partial(fft.forward, u, modes), multiplication(modes, factors), partial(fft.backward, modes, v)]
+        steps = [
+            partial(fft.forward, u, modes),
+            multiplication(modes, factors),
+            partial(fft.backward, modes, v),
+        ]
         arrays = modes.nbytes + factors.nbytes + (placement == OUT_OF_PLACE) * 2 * u.nbytes
         yield Way(name, placement, steps, v[corner], expected, arrays + workspace(fft))
 
@@ -117,7 +127,9 @@ def products(edge: int) -> Iterator[Way]:
         all_modes[kept] = modes
         return np.fft.ifft(all_modes, norm="forward").real
 
-    modes = [list(map(truncated, it)) for it in np.random.default_rng(0).standard_normal((6, 3, points))]
+    modes = [
+        list(map(truncated, it)) for it in np.random.default_rng(0).standard_normal((6, 3, points))
+    ]
     options: Any = {"padded": (points,) * 3, "norm": "forward", "batch": 6}
     fft = gl.FFT((edge,) * 3, "float64", COMM, **options)
     box = fft.output.slices
@@ -131,11 +143,27 @@ def products(edge: int) -> Iterator[Way]:
 
     arrays = spectra.nbytes + expected.nbytes
     cross, result = gl.Products(fft, CROSS), fft.output.zeros(fields=3)
-    yield Way("fused", OUT_OF_PLACE, [partial(cross, spectra, result)], result, expected, arrays + workspace(cross))
+    yield Way(
+        "fused",
+        OUT_OF_PLACE,
+        [partial(cross, spectra, result)],
+        result,
+        expected,
+        arrays + workspace(cross),
+    )
     fields, result = fft.input.zeros(fields=6), fft.output.zeros(fields=3)
-    loop = Call(compiled("fused_loops.c").cross, pointer(fields), pointer(fields[3:]), fields[0].size)
+    loop = Call(
+        compiled("fused_loops.c").cross, pointer(fields), pointer(fields[3:]), fields[0].size
+    )
     steps = [partial(fft.backward, spectra, fields), loop, partial(fft.forward, fields[:3], result)]
-    yield Way("separate calls", OUT_OF_PLACE, steps, result, expected, arrays + fields.nbytes + workspace(fft))
+    yield Way(
+        "separate calls",
+        OUT_OF_PLACE,
+        steps,
+        result,
+        expected,
+        arrays + fields.nbytes + workspace(fft),
+    )
 
 
 def free(edge: int) -> Iterator[Way]:
@@ -148,7 +176,9 @@ def free(edge: int) -> Iterator[Way]:
 
     def source_and_potential(box: Box) -> tuple[Array, Array]:
         squares = sum(np.ix_(*(((np.arange(edge)[at] + 0.5) / edge - 0.5) ** 2 for at in box[-3:])))
-        return np.exp(-squares / a**2) / (np.sqrt(np.pi) * a) ** 3, potential(np.asarray(squares), a)
+        return np.exp(-squares / a**2) / (np.sqrt(np.pi) * a) ** 3, potential(
+            np.asarray(squares), a
+        )
 
     poisson = gl.Poisson((edge,) * 3, "float64", COMM, lengths=1, boundaries="free")
     yield from fused(poisson, *source_and_potential(poisson.layout.slices))
@@ -159,7 +189,9 @@ def free(edge: int) -> Iterator[Way]:
     smooth = fft.forward(potential(squares, split) / edge**3).real
     rate = np.maximum(sum(k**2 for k in fft.wavenumbers(2.0)), 1e-30)
     factors = like(smooth, smooth + np.expm1(-rate * split**2 / 4) / rate)
-    yield from separate_calls(fft, factors, *source_and_potential(fft.input.slices), "the doubled grid")
+    yield from separate_calls(
+        fft, factors, *source_and_potential(fft.input.slices), "the doubled grid"
+    )
 
 
 PLANS = {

@@ -56,7 +56,8 @@ impl Flow {
         let (mut state, len) = (vec![Complex64::ZERO; 6 * fft.output().len()], fft.output().len());
         for c in 0..2 {
             let u = grid.tabulate(|at| {
-                let [x, y, z] = [0, 1, 2].map(|a| TAU * (grid.start()[a] + at[a]) as f64 / points as f64);
+                let [x, y, z] =
+                    [0, 1, 2].map(|a| TAU * (grid.start()[a] + at[a]) as f64 / points as f64);
                 [x.sin() * y.cos(), -x.cos() * y.sin()][c] * z.cos()
             })?;
             fft.forward(&u, &mut state[c * len..][..len])?;
@@ -80,11 +81,13 @@ impl Flow {
             self.cross.apply(&self.state, &mut forces)?;
             for (mode, &k) in self.wavevectors.iter().enumerate() {
                 let force = get(&forces, mode);
-                let pressure = (0..3).map(|c| force[c] * k[c]).sum::<Complex64>() / squared(k).max(1.0);
+                let pressure =
+                    (0..3).map(|c| force[c] * k[c]).sum::<Complex64>() / squared(k).max(1.0);
                 for (c, i) in (mode..start.len()).step_by(self.weights.len()).enumerate() {
                     let rate = force[c] - pressure * k[c] - VISCOSITY * squared(k) * self.state[i];
                     end[i] += weight / 6.0 * step * rate;
-                    self.state[i] = if reach > 0.0 { start[i] + reach * step * rate } else { end[i] };
+                    self.state[i] =
+                        if reach > 0.0 { start[i] + reach * step * rate } else { end[i] };
                 }
             }
         }

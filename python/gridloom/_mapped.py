@@ -64,8 +64,13 @@ class Mapped(Plan):
         else:
             sources = self._used(sources)
         if out is None:
-            library, is_zeroed = library_for(self.device, arrays[0]), any(map(any, self.layout.ghosts))
-            is_stacked = self._has_leading_axis or outputs > 1 or len(read[0].shape) > len(spec.shape)
+            library, is_zeroed = (
+                library_for(self.device, arrays[0]),
+                any(map(any, self.layout.ghosts)),
+            )
+            is_stacked = (
+                self._has_leading_axis or outputs > 1 or len(read[0].shape) > len(spec.shape)
+            )
             if arrays is given:
                 out = [spec.make(library, (), is_zeroed) for _ in range(outputs)]
             else:
@@ -84,4 +89,6 @@ def require_apart(sources: list[int], targets: list[int], size: int) -> None:
     for turn, target in enumerate(targets):
         others = [*sources[:turn], *sources[turn + 1 :], *targets[:turn]]
         if any(abs(target - other) < size for other in others):
-            raise ArgumentError("the arrays overlap; to run in place, both must begin at one address")
+            raise ArgumentError(
+                "the arrays overlap; to run in place, both must begin at one address"
+            )

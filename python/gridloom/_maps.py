@@ -53,12 +53,16 @@ class Convolution(FromFft):
         def read() -> Callable[[], _native.Plan]:
             leading, entries = listed_factors(factors, len(fft.output.shape))
             if len(leading) > 2 or 0 in leading:
-                raise ArgumentError(f"factors has the leading axes {leading}, but takes (m,) or (m, n)")
+                raise ArgumentError(
+                    f"factors has the leading axes {leading}, but takes (m,) or (m, n)"
+                )
             self._leading, values = leading, laid_out(fft, entries)
             fields = [*leading, 1, 1][1::-1]
 
             def make() -> _native.Plan:
-                fft._ranks.require_same("the factors' leading shape", str(leading), "is making a plan")
+                fft._ranks.require_same(
+                    "the factors' leading shape", str(leading), "is making a plan"
+                )
                 memory = _native.address(values), len(entries) * fft.output._elements
                 return fft._native.convolution(fields, memory, element(values.dtype))
 
@@ -124,7 +128,10 @@ class Products(FromFft):
                 raise ArgumentTypeError("rows must be a list with a list of terms for each result")
             terms = [[checked_term(term) for term in row] for row in listed]
             named = 1 + max((max(term[2:]) for row in terms for term in row), default=0)
-            self.inputs, self.outputs = named if inputs is None else size("inputs", inputs), len(terms)
+            self.inputs, self.outputs = (
+                named if inputs is None else size("inputs", inputs),
+                len(terms),
+            )
             return lambda: fft._native.products(self.inputs, terms)
 
         self._derive(fft, read)
@@ -183,7 +190,9 @@ class Map(FromFft):
             if space not in ("spectral", "physical"):
                 raise ArgumentError(f'space must be "spectral" or "physical", not {space!r}')
             if context is not None and not isinstance(context, np.ndarray):
-                raise ArgumentTypeError(f"context must be a NumPy array, not {type(context).__name__}")
+                raise ArgumentTypeError(
+                    f"context must be a NumPy array, not {type(context).__name__}"
+                )
             fields = [size("inputs", inputs), size("outputs", outputs)]
             addresses = [address_of(function), 0 if context is None else _native.address(context)]
             return lambda: fft._native.map(space == "physical", fields, addresses)

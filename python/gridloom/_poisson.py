@@ -110,7 +110,9 @@ def real_number(name: str, value: Any) -> float:
 def for_each_axis(name: str, given: Any, axes: int) -> list[Any]:
     listed = list(given) if is_sequence(given) else [given] * axes
     if len(listed) != axes:
-        raise ArgumentError(f"{name} must be one value, or one for each of the {axes} axes, not {given!r}")
+        raise ArgumentError(
+            f"{name} must be one value, or one for each of the {axes} axes, not {given!r}"
+        )
     return listed
 
 
@@ -126,7 +128,9 @@ def boundary_names(given: Any, axes: int) -> list[str]:
         return "-".join(names)
 
     is_lone_pair = axes == 1 and is_sequence(given) and len(given) == 2
-    return [name(ends) for ends in for_each_axis("boundaries", [given] if is_lone_pair else given, axes)]
+    return [
+        name(ends) for ends in for_each_axis("boundaries", [given] if is_lone_pair else given, axes)
+    ]
 
 
 def stretching(faces: Any) -> dict[str, Any]:
@@ -138,5 +142,7 @@ def stretching(faces: Any) -> dict[str, Any]:
     ((axis, given),) = faces.items()
     positions = host_array(given)
     if positions.ndim != 1 or positions.dtype.kind not in "iuf":
-        raise ArgumentError(f"faces must be a list of real positions, not {positions.dtype}{positions.shape}")
+        raise ArgumentError(
+            f"faces must be a list of real positions, not {positions.dtype}{positions.shape}"
+        )
     return {"stretched_axis": axis, "faces": positions.astype(float).tolist()}

@@ -119,6 +119,23 @@ def test_a_plans_own_stream_and_events(ranks):
     np.testing.assert_array_equal(halo.after(event.value).update(array), wanted)
 
 
+@on_ranks(sizes=(1, 3))
+def test_a_map_queues_its_work_in_the_blocks_stream(ranks):
+    def swap(block, inputs, outputs, _):
+        (at,) = np.frombuffer(ctypes.string_at(block, gl.Map.BLOCK.itemsize), gl.Map.BLOCK)
+        step, size = 16 * int(at["field_stride"]), c_size_t(16 * int(at["len"]))
+        for to, source in (outputs, inputs + step), (outputs + step, inputs):
+            driver(
+                "cuMemcpyAsync", c_void_p(to), c_void_p(source), size, c_void_p(int(at["stream"]))
+            )
+
+    fft, wholes = gl.FFT(SHAPE, float, ranks.comm, device="cuda"), noise((2, *SHAPE))
+    plan = gl.Map(fft, ctypes.CFUNCTYPE(None, *[c_void_p] * 4)(swap), inputs=2, outputs=2)
+    fields = [WithInterface(part(whole, fft.input, like=whole)) for whole in wholes]
+    for found, whole in zip(plan(fields, out=fields), wholes[::-1], strict=True):
+        assert_holds(found, fft.input, whole)
+
+
 @on_ranks(sizes=(1, 2))
 def test_cupy(ranks):
     cupy, whole = pytest.importorskip("cupy"), noise((64, 48, 32))

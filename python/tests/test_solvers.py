@@ -40,7 +40,9 @@ def test_gradients_and_matrices(ranks):
     fft, whole = gl.FFT(SHAPE, float, ranks.comm), noise((2, *SHAPE))
     k = np.meshgrid(np.fft.fftfreq(6, 1 / 6), np.fft.fftfreq(5, 1 / 5), np.arange(5), indexing="ij")
     gradient = gl.Convolution(fft, [1j * each for each in fft.wavenumbers()])
-    assert_holds(gradient(part(whole[0], fft.input)), fft.input, filtered(1j * np.stack(k), whole[0]))
+    assert_holds(
+        gradient(part(whole[0], fft.input)), fft.input, filtered(1j * np.stack(k), whole[0])
+    )
 
     matrix = noise((3, 2, *MODES), complex)
     mix, wanted = gl.Convolution(fft, matrix[fft.output.slices]), filtered(matrix, whole).sum(1)
@@ -82,7 +84,9 @@ def test_products_equal_separate_calls(ranks):
 def test_a_compiled_map_gets_global_indices(ranks):
     def weigh(block, inputs, outputs, context):
         def array(address, count, dtype):
-            return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype)
+            return np.frombuffer(
+                (ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype
+            )
 
         (at,) = array(block, 1, gl.Map.BLOCK)
         u, v = (array(it, at["len"], np.dtype(complex)) for it in (inputs, outputs))

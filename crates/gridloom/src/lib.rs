@@ -71,6 +71,7 @@ pub use report::{ExchangeReport, Report, StageTime, TuningTrial};
 #[doc = include_str!("../../../docs/overlap.md")]
 #[doc = include_str!("../../../docs/files.md")]
 #[doc = include_str!("../../../docs/solvers.md")]
+#[doc = include_str!("../../../docs/fused.md")]
 #[doc = include_str!("../../../docs/transposes.md")]
 #[doc = include_str!("../../../docs/halos.md")]
 #[doc = include_str!("../../../docs/gather-scatter.md")]

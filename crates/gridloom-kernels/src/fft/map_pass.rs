@@ -4,7 +4,7 @@
 //! It works at two sizes. A *block* is whole along all axes of the pass, and goes through the *outer*
 //! sweeps, with a buffer for each field. Within it, a *map block* is whole only along the *inner* axis:
 //! the one that the map couples, or else the last one transformed. That smaller box goes through the
-//! inner sweep, the map, and the inner sweep back.
+//! inner sweep, the map, and the inner sweep back. Meanwhile the next one is prefetched.
 
 use std::sync::Arc;
 
@@ -13,26 +13,25 @@ use gridloom_base::geometry::{Dims, Patch, Region, Tiles, dense_strides, filled,
 use gridloom_base::memory::{CACHE_LINE, Span};
 
 use super::lines::LineSpec;
-use super::pass::PassSpec;
+use super::pass::{BLOCKS_PER_THREAD, LARGEST_BLOCK_BYTES, PassSpec};
 use super::planner::LinePlanner;
+use super::prefetcher::{BURST_BYTES, BurstList};
 use super::scratch::{ScratchSize, SweepTables};
 use super::sweep::Sweep;
 use crate::copy::{StridedCopier, Traversal};
 use crate::map::{Map, MapBlock};
 use crate::pass_buffer::PassBuffer;
 use crate::storage::{Located, Storage};
-use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
+use crate::{CACHED_BYTES, KernelOptions, LEAST_BYTES_PER_THREAD};
 
+/// A map block has this many lines, over which each sweep spreads its set-up.
+const LEAST_LINES: usize = 16;
 /// The size that all fields of a block or a map block are grown to.
 const WANTED_BYTES: usize = 64 << 10;
-/// None is widened beyond this.
-const MOST_WIDENED_BYTES: usize = 8 << 20;
+/// More than this would not wait in a core's own caches.
+const MOST_PREFETCHED_BYTES: usize = 512 << 10;
 /// The contiguous runs that a map block aims at, if it lies in the source and the target themselves.
 const RUN_BYTES: usize = 512;
-
-fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
-}
 
 /// What a [`MapPass`] is to do.
 pub struct MapPassSpec {
@@ -64,6 +63,8 @@ pub struct MapPass {
     buffer: (Dims, usize),
     /// The extent and the order of a map block.
     map_block: PassBuffer,
+    /// Whether to prefetch what a map block is read from, and what it is written to.
+    prefetches: [bool; 2],
     threads: usize,
 }
 
@@ -93,25 +94,35 @@ impl MapPassSpec {
         let point_bytes = within.element_bytes * self.mapped_fields();
         for &(side, run_bytes) in sides {
             let side = PassBuffer { count: within.count, ..side };
-            side.widen_to_runs(&mut count, run_bytes, MOST_WIDENED_BYTES / point_bytes);
+            side.widen_to_runs(&mut count, run_bytes, LARGEST_BLOCK_BYTES / point_bytes);
         }
         let others = within.order.into_iter().rev().filter(|&it| axes.clone().all(|a| a != it));
-        grow(&mut count, &within.count, others, knob("K_WANTED", WANTED_BYTES) / point_bytes);
+        grow(&mut count, &within.count, others, WANTED_BYTES / point_bytes);
         count
     }
 
-    /// The extents of a block and of a map block, where the map works on them.
-    fn extents(&self, has_outer_sweeps: bool) -> [Dims; 2] {
+    /// The extents of a block and of a map block, where the map works on them. Without outer sweeps, a
+    /// block is only a unit of work, of which there should be so many `blocks`.
+    fn extents(&self, has_outer_sweeps: bool, blocks: usize) -> (Dims, Dims) {
         let PassSpec { axes, source, target: mapped, .. } = self.before;
-        let (inner, short_runs) = (self.inner_axis().into_iter(), knob("K_SHORT", 2 * CACHE_LINE));
-        if !has_outer_sweeps {
-            let run = knob("K_RUN", RUN_BYTES);
-            let sides = [(mapped, short_runs), (source, run), (self.target, run)];
-            return [self.extent(&mapped, inner, &sides); 2];
+        let (inner, lanes) =
+            (self.inner_axis().into_iter(), (mapped, LEAST_LINES * mapped.element_bytes));
+        if has_outer_sweeps {
+            let sides = [(source, 2 * CACHE_LINE), (self.target, 2 * CACHE_LINE)];
+            let count = self.extent(&mapped, axes.iter().copied().chain(inner.clone()), &sides);
+            return (count, self.extent(&PassBuffer { count, ..mapped }, inner, &[lanes]));
         }
-        let sides = [(source, short_runs), (self.target, short_runs)];
-        let count = self.extent(&mapped, axes.iter().copied().chain(inner.clone()), &sides);
-        [count, self.extent(&PassBuffer { count, ..mapped }, inner, &[(mapped, short_runs)])]
+        let map_block =
+            self.extent(&mapped, inner, &[lanes, (source, RUN_BYTES), (self.target, RUN_BYTES)]);
+        let share = mapped.count.iter().product::<usize>() / blocks;
+        let (mut count, axes) = (map_block, mapped.order.into_iter().rev());
+        grow(
+            &mut count,
+            &mapped.count,
+            axes,
+            share.min(LARGEST_BLOCK_BYTES / mapped.element_bytes),
+        );
+        (count, map_block)
     }
 }
 
@@ -131,7 +142,8 @@ impl MapPass {
         }
         let has_inner_sweep = !axes.is_empty() && spec.map.coupled_axis().is_none();
         let outer_sweeps = axes.len() - usize::from(has_inner_sweep);
-        let [block, map_block] = spec.extents(outer_sweeps > 0);
+        let (block, map_block) = spec
+            .extents(outer_sweeps > 0, if threads > 1 { threads * BLOCKS_PER_THREAD } else { 1 });
         // A box of this `extent` where the map works on it, after only `swept` sweeps.
         let after = |swept: usize, mut extent: Dims| {
             axes[swept..].iter().for_each(|&axis| extent[axis] = source.count[axis]);
@@ -152,10 +164,32 @@ impl MapPass {
             false => spec.target,
         };
 
+        let fastest = buffer.fastest_axes().next();
+        let whole_axes = axes.into_iter().chain(spec.map.coupled_axis());
+        let strided: Dims = whole_axes.filter(|&axis| Some(axis) != fastest).collect();
+        let (strides, buffer_bytes) = buffer.buffer(&strided);
+        // Inner sweeps see too little of the source and the target to prefetch them, so the pass does.
+        let prefetches = [source, target].map(|it| outer_sweeps == 0 && it.exceeds_cache);
+        let prefetches = [prefetches[0], prefetches[1] && !target.is_streamed];
+        let ends =
+            [(source, prefetches[0]), (target, prefetches[1])].map(|(side, is_prefetched)| {
+                PassBuffer { exceeds_cache: side.exceeds_cache && !is_prefetched, ..side }
+            });
+        // By the time of the inner sweep, the other fields have displaced a buffer from the caches.
+        let displaced = PassBuffer {
+            exceeds_cache: buffer_bytes * spec.map.inputs > CACHED_BYTES / 4,
+            ..buffer
+        };
+        // A tile of an inner sweep takes all lines of a map block.
+        let field_bytes = map_block.iter().product::<usize>() * mapped.element_bytes;
+        let wide_tiles = KernelOptions { tile_bytes: field_bytes + field_bytes / 4, ..kernels };
+
         let mut both_ways = |index: usize| {
-            let (extent, near) =
-                if index < outer_sweeps { (block, buffer) } else { (map_block, cached) };
-            let far = if index == 0 { [source, target] } else { [buffer; 2] };
+            let (extent, near, far, kernels) = match index < outer_sweeps {
+                true => (block, buffer, buffer, kernels),
+                false => (map_block, cached, displaced, wide_tiles),
+            };
+            let far = if index == 0 { ends } else { [far; 2] };
             let near = PassBuffer { count: after(index + 1, extent), ..near };
             let [from, to] = far.map(|side| PassBuffer { count: after(index, extent), ..side });
             let (along, scale_power) = (axes[index], spec.before.scale_power);
@@ -174,10 +208,6 @@ impl MapPass {
         }
         let inner: Result<_> = has_inner_sweep.then(|| both_ways(outer_sweeps)).transpose();
 
-        let fastest = buffer.fastest_axes().next();
-        let whole_axes = axes.into_iter().chain(spec.map.coupled_axis());
-        let strided: Dims = whole_axes.filter(|&axis| Some(axis) != fastest).collect();
-        let (strides, buffer_bytes) = buffer.buffer(&strided);
         let copier = |is_streamed| StridedCopier {
             simd: kernels.simd.checked(),
             element_bytes: mapped.element_bytes,
@@ -195,6 +225,7 @@ impl MapPass {
             axes,
             buffer: (strides, if outer_sweeps > 0 { buffer_bytes } else { 0 }),
             map_block: PassBuffer { count: map_block, ..cached },
+            prefetches,
             threads: threads.min(blocks).min(bytes / LEAST_BYTES_PER_THREAD).max(1),
         }))
     }
@@ -209,9 +240,32 @@ impl MapPass {
         self.map.bytes()
     }
 
+    /// The fastest axis of a map block, and the most points that a last one takes beyond its extent. So
+    /// few, like the one further mode of a half spectrum, would fill no vector on their own.
+    fn sliver(&self) -> (usize, usize) {
+        let axis = self.map_block.order[self.map_block.order.len() - 1];
+        (axis, self.map_block.count[axis] / 4)
+    }
+
+    /// The map blocks of a block.
+    fn map_blocks(&self, block: Region) -> impl Iterator<Item = Region> {
+        let (PassBuffer { count, order, .. }, (axis, sliver)) = (self.map_block, self.sliver());
+        let (mut body, end) = (block, block.range(axis).end);
+        let rest = block.count[axis] % count[axis];
+        if rest <= sliver && rest < block.count[axis] {
+            body.count[axis] -= rest;
+        }
+        body.tiles(&count, &order).iter().map(move |tile| match tile.range(axis) {
+            range if range.end == body.range(axis).end => tile.with_range(axis, range.start..end),
+            _ => tile,
+        })
+    }
+
     /// The bytes of all block buffers, of a map block's inputs and of its outputs, and of the map's scratch.
     fn scratch_parts(&self) -> [usize; 4] {
-        let (map, PassBuffer { count, element_bytes, .. }) = (&self.map, self.map_block);
+        let (map, PassBuffer { mut count, element_bytes, .. }) = (&self.map, self.map_block);
+        let (axis, sliver) = self.sliver();
+        count[axis] += sliver;
         let field_bytes = count.iter().product::<usize>() * element_bytes;
         [
             self.buffer.1 * map.inputs.max(map.outputs),
@@ -227,7 +281,8 @@ impl MapPass {
         let sweeps = self.outer.iter().flatten().chain(self.inner.iter().flatten());
         let sweeps = sweeps.map(Sweep::scratch_size).fold(ScratchSize::default(), ScratchSize::max);
         let own: usize = self.scratch_parts().iter().sum();
-        ScratchSize { bytes: own + sweeps.bytes.next_multiple_of(CACHE_LINE), ..sweeps }
+        let bytes = own + sweeps.bytes.next_multiple_of(CACHE_LINE);
+        ScratchSize { bytes, upcoming: MOST_PREFETCHED_BYTES / BURST_BYTES, ..sweeps }
     }
 
     /// The blocks of `region`, a part of the target that is whole along the axes of the pass.
@@ -277,9 +332,13 @@ impl MapPass {
             }
             let from = |field| if before.is_empty() { source(field) } else { buffer(field) };
             let to = |field| if after.is_empty() { target(field) } else { buffer(field) };
-            for region in mapped.tiles(&self.map_block.count, &self.map_block.order).iter() {
-                let memory = [inputs, outputs, scratch, work];
-                self.run_map_block(region, [&from, &to], memory, tables);
+            let mut regions = self.map_blocks(mapped).peekable();
+            while let Some(region) = regions.next() {
+                tables.upcoming.replace(self.work(&region), |bursts| {
+                    self.list_upcoming(bursts, (&region, regions.peek()), [&from, &to])
+                });
+                self.run_map_block(region, [&from, &to], [inputs, outputs, scratch, work], tables);
+                tables.upcoming.prefetch(usize::MAX);
             }
             for field in 0..self.map.outputs {
                 let mut region = mapped;
@@ -290,6 +349,44 @@ impl MapPass {
                     region.count[sweep.axis()] = sweep.points()[1];
                 }
             }
+        }
+    }
+
+    /// The work over which a map block spreads its prefetching: the lines of its sweeps, or else its points.
+    fn work(&self, region: &Region) -> usize {
+        let fields = self.map.inputs + self.map.outputs;
+        let lines = |[sweep, _]: &[Sweep; 2]| region.volume() / region.count[sweep.axis()];
+        self.inner.as_ref().map_or(region.volume(), |inner| lines(inner) * fields)
+    }
+
+    /// Lists what the `present` map block will write to `to`, and what the `next` one will read.
+    fn list_upcoming(
+        &self,
+        bursts: &mut BurstList,
+        (present, next): (&Region, Option<&Region>),
+        [from, to]: [FieldStorage; 2],
+    ) {
+        let sides =
+            [(to, Some(present), self.map.outputs, true), (from, next, self.map.inputs, false)];
+        for (storage, region, fields, is_written) in sides {
+            let Some(mut region) =
+                region.copied().filter(|_| self.prefetches[usize::from(is_written)])
+            else {
+                continue;
+            };
+            let mut element_bytes = self.map_block.element_bytes;
+            if let Some([sweep, _]) = &self.inner {
+                (region.count[sweep.axis()], element_bytes) =
+                    (sweep.points()[0], sweep.source_element_bytes());
+            }
+            for field in 0..fields {
+                for_each_part(&storage(field), &region, |stored, _| {
+                    bursts.add_elements(stored, element_bytes, is_written)
+                });
+            }
+        }
+        if let Some(next) = next {
+            self.map.for_each_table(next, |table, bytes| bursts.add_elements(table, bytes, false));
         }
     }
 
@@ -322,12 +419,14 @@ impl MapPass {
                         work,
                         tables,
                     ),
-                    None => for_each_part(&from(field), &patch, memory, |stored, mapped| {
-                        self.copiers[0].copy(stored, mapped)
+                    None => for_each_part(&from(field), &region, |stored, part| {
+                        self.copiers[0].copy(stored, &Located::new(memory, &patch, part))
                     }),
                 }
             }
-            map.apply(&block, scratch, self.copiers[0].simd);
+            map.apply(&block, scratch, self.copiers[0].simd, |points| {
+                tables.upcoming.prefetch(points)
+            });
             for (field, memory) in outputs.split(map.outputs).enumerate() {
                 match &self.inner {
                     Some([_, sweep]) => sweep.run(
@@ -337,8 +436,8 @@ impl MapPass {
                         work,
                         tables,
                     ),
-                    None => for_each_part(&to(field), &patch, memory, |stored, mapped| {
-                        self.copiers[1].copy(mapped, stored)
+                    None => for_each_part(&to(field), &region, |stored, part| {
+                        self.copiers[1].copy(&Located::new(memory, &patch, part), stored)
                     }),
                 }
             }
@@ -346,16 +445,11 @@ impl MapPass {
     }
 }
 
-/// Calls `visit` with each part of a map block as `storage` holds it, and as it lies in `memory`.
-fn for_each_part(
-    storage: &Storage,
-    block: &Patch,
-    memory: Span,
-    visit: impl Fn(&Located, &Located),
-) {
-    storage.for_each_patch(&block.region, |patch, stored| {
-        if let Some(common) = patch.region.intersect(&block.region) {
-            visit(&Located::new(stored, patch, &common), &Located::new(memory, block, &common));
+/// Calls `visit` with each part of `region` where `storage` holds it, and with that part's indices.
+fn for_each_part(storage: &Storage, region: &Region, mut visit: impl FnMut(&Located, &Region)) {
+    storage.for_each_patch(region, |patch, stored| {
+        if let Some(common) = patch.region.intersect(region) {
+            visit(&Located::new(stored, patch, &common), &common);
         }
     });
 }

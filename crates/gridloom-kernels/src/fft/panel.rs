@@ -10,6 +10,7 @@ use gridloom_base::geometry::{Dims, Region};
 use gridloom_base::memory::CACHE_LINE;
 
 use super::axis::Band;
+use super::prefetcher::Upcoming;
 use crate::pass_buffer::PassBuffer;
 use crate::storage::Storage;
 
@@ -56,6 +57,8 @@ pub(super) struct Panel<'a> {
     pub fields: usize,
     pub lines: usize,
     pub rows: usize,
+    /// What to prefetch meanwhile. Its unit of work is a line.
+    pub upcoming: &'a Upcoming,
 }
 
 /// Where a panel's lines lie in the source or in the target.

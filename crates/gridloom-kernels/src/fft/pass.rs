@@ -18,11 +18,11 @@ use crate::storage::{Located, Storage};
 use crate::{KernelOptions, LEAST_BYTES_PER_THREAD};
 
 /// Enough blocks for a thread that falls behind to hold up the others only briefly.
-const BLOCKS_PER_THREAD: usize = 8;
+pub(super) const BLOCKS_PER_THREAD: usize = 8;
 /// The size that a block is grown to if it takes several sweeps.
 const BUFFERED_BLOCK_BYTES: usize = 64 << 10;
 /// The size that a block is grown to if it takes one sweep, and beyond which none is widened.
-const LARGEST_BLOCK_BYTES: usize = 8 << 20;
+pub(super) const LARGEST_BLOCK_BYTES: usize = 8 << 20;
 /// A block takes all of a fastest axis that is no longer than this.
 pub const MOST_WHOLE_RUN_BYTES: usize = 1 << 10;
 /// In place, a larger block stays in the array between its sweeps, since a core's own caches would not

@@ -1,10 +1,15 @@
 //! Prefetching the next tile a little at a time during the transform of this one, so that waiting
 //! for memory overlaps the arithmetic.
 
-use gridloom_base::memory::CACHE_LINE;
+use std::cell::Cell;
+
+use gridloom_base::Result;
+use gridloom_base::geometry::Dims;
+use gridloom_base::memory::{CACHE_LINE, zeros};
 
 use super::panel::{Origin, Panel, PanelSide};
 use crate::simd::{prefetch, prefetch_to_write};
+use crate::storage::Located;
 
 /// The bytes that are prefetched from each listed address.
 pub(super) const BURST_BYTES: usize = 4 * CACHE_LINE;
@@ -83,6 +88,43 @@ impl<'a> BurstList<'a> {
         }
     }
 
+    /// Lists some elements, in the order of their addresses.
+    pub fn add_elements(&mut self, elements: &Located, element_bytes: usize, is_written: bool) {
+        let (lengths, strides) = (&elements.selection.lengths, &elements.selection.strides);
+        let mut axes: Dims = (0..lengths.len()).filter(|&axis| lengths[axis] > 1).collect();
+        axes.sort_unstable_by_key(|&axis| strides[axis]);
+        let step = |axis: usize| (lengths[axis], strides[axis] * element_bytes);
+        let (bytes, slower) = match axes[..] {
+            [axis, ref slower @ ..] if strides[axis] == 1 => {
+                (lengths[axis] * element_bytes, slower)
+            }
+            _ => (element_bytes, &axes[..]),
+        };
+        let (runs, stride) = slower.first().map_or((1, 0), |&axis| step(axis));
+        let slowest = || slower.iter().skip(1).map(|&axis| step(axis));
+        // A run shares its first cache line with the elements before it, which have been fetched.
+        let start = elements.start(element_bytes).addr() + CACHE_LINE - 2;
+        let start = start | if is_written { TO_WRITE } else { 0 };
+        for mut index in 0..slowest().map(|(length, _)| length).product() {
+            let mut first = start;
+            for (length, stride) in slowest() {
+                (first, index) = (first + index % length * stride, index / length);
+            }
+            self.add_runs(first, bytes, runs, stride);
+        }
+    }
+
+    /// Lists the share of the `upcoming` bursts that goes with so much `work`.
+    #[inline(always)]
+    pub fn add_share(&mut self, upcoming: &Upcoming, work: usize) {
+        if upcoming.taken.get() < upcoming.listed {
+            let (share, free) = (upcoming.take(work), &mut self.table[self.listed..]);
+            let count = share.len().min(free.len());
+            free[..count].copy_from_slice(&share[..count]);
+            self.listed += count;
+        }
+    }
+
     /// A prefetcher that is done once loops have visited so many points.
     #[inline(always)]
     pub fn paced_over(self, points: usize) -> Prefetcher<'a> {
@@ -113,11 +155,58 @@ impl Prefetcher<'_> {
                 self.wait = isize::MAX;
                 return;
             };
-            for line in 0..BURST_BYTES / CACHE_LINE {
-                let address = (burst + line * CACHE_LINE) as *const u8;
-                if burst & TO_WRITE == 0 { prefetch(address) } else { prefetch_to_write(address) }
-            }
+            prefetch_burst(burst);
             (self.bursts, self.wait) = (rest, self.wait + self.interval);
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_burst(burst: &usize) {
+    for line in 0..BURST_BYTES / CACHE_LINE {
+        let address = (burst + line * CACHE_LINE) as *const u8;
+        if burst & TO_WRITE == 0 { prefetch(address) } else { prefetch_to_write(address) }
+    }
+}
+
+/// The bursts that a pass will need after its present sweeps. Each of their tiles prefetches a share.
+pub(super) struct Upcoming {
+    table: Vec<usize>,
+    listed: usize,
+    taken: Cell<usize>,
+    /// The work over which the bursts that are left are spread.
+    work_left: Cell<usize>,
+}
+
+impl Upcoming {
+    /// An empty list with room for so many `bursts`.
+    pub fn new(bursts: usize) -> Result<Upcoming> {
+        Ok(Upcoming { table: zeros(bursts)?, listed: 0, taken: 0.into(), work_left: 0.into() })
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.table[..])
+    }
+
+    /// Replaces the bursts by those that `list` adds, to be spread over so much `work`.
+    pub fn replace(&mut self, work: usize, list: impl FnOnce(&mut BurstList)) {
+        let mut bursts = BurstList::new(&mut self.table);
+        list(&mut bursts);
+        (self.listed, self.taken, self.work_left) = (bursts.listed, 0.into(), work.into());
+    }
+
+    #[inline]
+    fn take(&self, work: usize) -> &[usize] {
+        let (left, work_left) = (&self.table[self.taken.get()..self.listed], self.work_left.get());
+        let count = if work < work_left { left.len() * work / work_left } else { left.len() };
+        self.work_left.set(work_left.saturating_sub(work));
+        self.taken.set(self.taken.get() + count);
+        &left[..count]
+    }
+
+    /// Prefetches the share of so much `work` at once.
+    #[inline]
+    pub fn prefetch(&self, work: usize) {
+        self.take(work).iter().for_each(prefetch_burst);
     }
 }

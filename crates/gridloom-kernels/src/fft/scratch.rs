@@ -4,6 +4,7 @@ use gridloom_base::Result;
 use gridloom_base::memory::{Buffer, reserved, zeros};
 
 use super::panel::LineSegment;
+use super::prefetcher::Upcoming;
 
 /// The scratch that a pass needs for each of its threads.
 #[derive(Debug, Clone, Copy, Default)]
@@ -12,6 +13,8 @@ pub struct ScratchSize {
     pub bytes: usize,
     /// The entries in a transform's tables of addresses.
     pub(super) addresses: usize,
+    /// The most [upcoming](Upcoming) bursts.
+    pub(super) upcoming: usize,
 }
 
 impl ScratchSize {
@@ -20,6 +23,7 @@ impl ScratchSize {
         ScratchSize {
             bytes: self.bytes.max(other.bytes),
             addresses: self.addresses.max(other.addresses),
+            upcoming: self.upcoming.max(other.upcoming),
         }
     }
 }
@@ -38,6 +42,7 @@ pub struct SweepTables {
     pub(super) targets: Vec<LineSegment>,
     /// Room for the transform's own tables.
     pub(super) addresses: Vec<usize>,
+    pub(super) upcoming: Upcoming,
 }
 
 impl SweepTables {
@@ -48,6 +53,7 @@ impl SweepTables {
             sources: reserved(patches + 1)?,
             targets: reserved(patches + 1)?,
             addresses: zeros(needs.addresses)?,
+            upcoming: Upcoming::new(needs.upcoming)?,
         })
     }
 
@@ -55,6 +61,7 @@ impl SweepTables {
     pub fn bytes(&self) -> usize {
         (self.sources.capacity() + self.targets.capacity()) * size_of::<LineSegment>()
             + size_of_val(&self.addresses[..])
+            + self.upcoming.bytes()
     }
 }
 

@@ -11,6 +11,7 @@ use super::axis::Band;
 use super::lines::{LineSpec, LineTransform};
 use super::panel::{LineSegment, Panel, PanelAxes, PanelSide, merge_levels, spread_over_modes};
 use super::planner::LinePlanner;
+use super::prefetcher::Upcoming;
 use super::scratch::{ScratchSize, SweepTables};
 use crate::KernelOptions;
 use crate::pass_buffer::PassBuffer;
@@ -70,6 +71,10 @@ impl Sweep {
         [self.source.points, self.target.points]
     }
 
+    pub fn source_element_bytes(&self) -> usize {
+        self.source.element_bytes
+    }
+
     pub fn scratch_size(&self) -> ScratchSize {
         self.transform.scratch_size()
     }
@@ -118,7 +123,7 @@ impl Sweep {
         work: Span,
         tables: &mut SweepTables,
     ) {
-        let SweepTables { sources, targets, addresses } = tables;
+        let SweepTables { sources, targets, addresses, upcoming } = tables;
         let find = |side: &SweepSide, storage, segments: &mut _| {
             self.axes.find_segments(panel, side.points, storage, side.element_bytes, segments)
         };
@@ -141,7 +146,8 @@ impl Sweep {
         merge_levels(&mut counts, [sources, targets]);
         let [lines, rows, panels] = counts;
         let fields = self.axes.fields.map_or(1, |axis| panel.count[axis]);
-        let tail = self.transform.tail(&self.panel([sources, targets], [fields, lines, rows]));
+        let tail =
+            self.transform.tail(&self.panel([sources, targets], [fields, lines, rows], upcoming));
         let (body, step) = tail.map_or((lines, rows), |tail| (lines - tail.lines, tail.rows));
         for _ in 0..panels {
             let mut left = rows;
@@ -151,7 +157,7 @@ impl Sweep {
                 // with `work`.
                 let mut apply = |segments: [&[_]; 2], lines, rows| unsafe {
                     self.transform.apply(
-                        &self.panel(segments, [fields, lines, rows]),
+                        &self.panel(segments, [fields, lines, rows], upcoming),
                         work,
                         addresses,
                     )
@@ -176,12 +182,13 @@ impl Sweep {
         &self,
         segments: [&'a [LineSegment]; 2],
         [fields, lines, rows]: [usize; 3],
+        upcoming: &'a Upcoming,
     ) -> Panel<'a> {
         let side = |&SweepSide { element_bytes, exceeds_cache, .. }: &SweepSide, segments| {
             PanelSide { segments, element_bytes, exceeds_cache }
         };
         let (source, target) = (side(&self.source, segments[0]), side(&self.target, segments[1]));
-        Panel { source, target, fields, lines, rows }
+        Panel { source, target, fields, lines, rows, upcoming }
     }
 }
 

@@ -1,17 +1,14 @@
 //! Multiplying the fields at each point by a stored matrix, or by a single factor.
 
 use std::iter::zip;
+use std::ops::Range;
 
 use bytemuck::Pod;
 use gridloom_base::geometry::Patch;
-use gridloom_base::memory::{Buffer, CACHE_LINE};
+use gridloom_base::memory::Buffer;
 
 use super::value::Value;
 use super::{MapBlock, advance_index};
-use crate::simd::prefetch;
-
-/// The factors come from memory in short rows, so they are prefetched about this far ahead.
-const AHEAD_BYTES: usize = 4 << 10;
 
 /// A matrix for each point of a rank's box, with a row for each output and a column for each input.
 pub struct Factors {
@@ -43,47 +40,87 @@ impl Factors {
         outputs: &mut [V],
         times: impl Fn(V, F) -> V,
     ) {
-        let (Patch { region: stored, strides, .. }, region) = (&self.patch, &block.region);
-        let all = self.as_slice::<F>();
-        let (width, entry_len) = (region.count[block.fastest_axis()], stored.volume());
-        let slower = &block.order[..block.order.len() - 1];
-        let rows_ahead = AHEAD_BYTES.div_ceil(width * size_of::<F>());
-        let position = |index: &[usize]| {
-            let along = |(axis, &at): (usize, &usize)| match self.mirrored_axis == Some(axis) {
-                true => at.min(region.count[axis] - at) * strides[axis],
-                false => (at - stored.start[axis]) * strides[axis],
-            };
-            index.iter().enumerate().map(along).sum::<usize>()
-        };
-
-        let (mut index, mut later) = (region.start, region.start);
-        (0..rows_ahead).for_each(|_| advance_index(&mut later, region, slower));
-        for row in (0..region.volume()).step_by(width) {
-            let (mut here, mut ahead) = (position(&index), position(&later));
-            let mut next_entry = || {
-                let upcoming = all.as_ptr().wrapping_add(ahead).cast::<u8>();
-                for byte in (0..width * size_of::<F>()).step_by(CACHE_LINE) {
-                    prefetch(upcoming.wrapping_add(byte));
-                }
-                let factors = &all[here..here + width];
-                (here, ahead) = (here + entry_len, ahead + entry_len);
-                factors
-            };
-            for output in outputs.chunks_mut(block.field_stride) {
-                let results = &mut output[row..row + width];
-                if inputs.is_empty() {
-                    zip(&mut *results, next_entry()).for_each(|(v, &f)| *v = times(*v, f));
-                }
-                for (column, input) in inputs.chunks(block.field_stride).enumerate() {
-                    let terms = zip(&mut *results, zip(&input[row..row + width], next_entry()));
-                    match column {
-                        0 => terms.for_each(|(sum, (&v, &f))| *sum = times(v, f)),
-                        _ => terms.for_each(|(sum, (&v, &f))| *sum = *sum + times(v, f)),
-                    }
-                }
+        let mut entries = self.as_slice::<F>().chunks_exact(self.patch.region.volume());
+        let mut next_entry = || entries.next().expect("the matrix has this entry");
+        for output in outputs.chunks_mut(block.field_stride) {
+            if inputs.is_empty() {
+                self.for_each_row(
+                    block,
+                    next_entry(),
+                    #[inline(always)]
+                    |row, factors| {
+                        update(&mut output[row], factors, factors, |value, _, f| times(value, f))
+                    },
+                );
             }
-            advance_index(&mut index, region, slower);
-            advance_index(&mut later, region, slower);
+            for (column, input) in inputs.chunks(block.field_stride).enumerate() {
+                self.for_each_row(
+                    block,
+                    next_entry(),
+                    #[inline(always)]
+                    |row, factors| {
+                        let (sums, values) = (&mut output[row.clone()], &input[row]);
+                        match column {
+                            0 => update(sums, values, factors, |_, value, f| times(value, f)),
+                            _ => {
+                                update(sums, values, factors, |sum, value, f| sum + times(value, f))
+                            }
+                        }
+                    },
+                );
+            }
         }
     }
+
+    /// Calls `visit` with the place of each row in a field of `block`, and with its factors in `entry`.
+    #[inline(always)]
+    fn for_each_row<F>(
+        &self,
+        block: &MapBlock,
+        entry: &[F],
+        mut visit: impl FnMut(Range<usize>, &[F]),
+    ) {
+        let (Patch { region: stored, strides, .. }, region) = (&self.patch, &block.region);
+        let (width, slower) =
+            (region.count[block.fastest_axis()], &block.order[..block.order.len() - 1]);
+        let Some((&axis, slowest)) = slower.split_last() else {
+            return visit(0..width, &entry[self.patch.select(region).offset..][..width]);
+        };
+        let (stride, mut index, mut row) = (strides[axis], region.start, 0);
+        let place = |axis: usize| {
+            let mirror =
+                if self.mirrored_axis == Some(axis) { region.count[axis] } else { usize::MAX };
+            let first = stored.start[axis];
+            move |at: usize| at.min(mirror - at) - first
+        };
+        while row < region.volume() {
+            let others = (0..index.len()).filter(|&other| other != axis);
+            let start: usize =
+                others.map(|other| place(other)(index[other]) * strides[other]).sum();
+            for at in region.range(axis).map(place(axis)) {
+                visit(row..row + width, &entry[start + at * stride..][..width]);
+                row += width;
+            }
+            advance_index(&mut index, region, slowest);
+        }
+    }
+}
+
+/// Replaces each result by `new` of itself and the same elements of `a` and `b`. The compiler would
+/// vectorize a plain loop by separating real and imaginary parts, which takes twice as long as these groups.
+#[inline(always)]
+fn update<V: Copy, A: Copy, B: Copy>(
+    results: &mut [V],
+    a: &[A],
+    b: &[B],
+    new: impl Fn(V, A, B) -> V,
+) {
+    const GROUP: usize = 8;
+    let (groups, rest) = results.as_chunks_mut::<GROUP>();
+    let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<GROUP>(), b.as_chunks::<GROUP>());
+    for (group, (&a, &b)) in zip(groups, zip(a_groups, b_groups)) {
+        let old = *group;
+        *group = std::array::from_fn(|index| new(old[index], a[index], b[index]));
+    }
+    zip(rest, zip(a_rest, b_rest)).for_each(|(result, (&a, &b))| *result = new(*result, a, b));
 }

@@ -65,10 +65,16 @@ impl InverseLaplacian {
     }
 
     #[inline(always)]
-    pub(super) fn apply<V: Value>(&self, block: &MapBlock, modes: &mut [V], scratch: &mut [f64]) {
+    pub(super) fn apply<V: Value>(
+        &self,
+        block: &MapBlock,
+        modes: &mut [V],
+        scratch: &mut [f64],
+        on_progress: impl Fn(usize),
+    ) {
         match &self.stretched {
             None => self.divide(block, modes),
-            Some(stretched) => self.solve_lines(stretched, block, modes, scratch),
+            Some(stretched) => self.solve_lines(stretched, block, modes, scratch, on_progress),
         }
     }
 
@@ -103,6 +109,7 @@ impl InverseLaplacian {
         block: &MapBlock,
         modes: &mut [V],
         scratch: &mut [f64],
+        on_progress: impl Fn(usize),
     ) {
         let (region, axis) = (&block.region, stretched.axis);
         let (lines, mut across, mut index) = (block.strides()[axis], block.order, region.start);
@@ -115,7 +122,7 @@ impl InverseLaplacian {
             }
             let singular = || (0..lines).filter(|&line| stretched.is_singular(sums[line]));
             singular().for_each(|line| stretched.remove_mean(&mut panel[line..], lines));
-            stretched.solve(panel, sums, scratch);
+            stretched.solve(panel, sums, scratch, &on_progress);
             singular().for_each(|line| stretched.remove_mean(&mut panel[line..], lines));
         }
     }
@@ -142,12 +149,19 @@ impl StretchedAxis {
     /// Heyman's elimination does. So no pivot comes from a subtraction, and a singular line ends with a
     /// pivot of exactly zero. That line's last point becomes zero.
     #[inline(always)]
-    fn solve<V: Value>(&self, panel: &mut [V], sums: &[f64], scratch: &mut [f64]) {
+    fn solve<V: Value>(
+        &self,
+        panel: &mut [V],
+        sums: &[f64],
+        scratch: &mut [f64],
+        on_progress: impl Fn(usize),
+    ) {
         let (lines, cells) = (sums.len(), self.widths.len());
         // For each line, the excess of the cell before as a share of its pivot.
         let (shares, inverses) = scratch.split_at_mut(lines);
         shares.fill(1.0);
         for (cell, &width) in self.widths.iter().enumerate() {
+            on_progress(lines);
             let (below, above) = (self.couplings[cell], self.couplings[cell + 1]);
             let inverses = &mut inverses[cell * lines..][..lines];
             for ((inverse, share), sum) in zip(zip(&mut *inverses, &mut *shares), sums) {

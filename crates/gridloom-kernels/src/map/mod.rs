@@ -22,6 +22,7 @@ pub use products::Term;
 
 use self::value::Value;
 use crate::simd::{CheckedSimd, vectorized};
+use crate::storage::Located;
 
 /// A function that takes some fields to some others, block by block.
 pub struct Map {
@@ -94,25 +95,49 @@ impl Map {
         if let Function::Factors(factors) = &self.function { factors.values.len() } else { 0 }
     }
 
-    /// Fills the outputs of a block on the host.
+    /// Calls `visit` with each part of the map's tables that `region` needs, and the size of its elements.
+    pub(crate) fn for_each_table(&self, region: &Region, mut visit: impl FnMut(&Located, usize)) {
+        if let Function::Factors(factors) = &self.function {
+            let bytes = self.dtype.part_size() * (1 + usize::from(factors.is_complex));
+            let stored = factors.patch.region.intersect(region).expect("the box has factors");
+            for entry in factors.values.span().split(self.inputs * self.outputs) {
+                visit(&Located::new(entry, &factors.patch, &stored), bytes);
+            }
+        }
+    }
+
+    /// Fills the outputs of a block on the host. A map that couples an axis calls `on_progress` as it
+    /// goes, with the number of further points.
     ///
     /// # Safety
     /// The block's memory and `scratch` are initialized, aligned, and used by nobody else. They do not
     /// overlap, except as [`MapBlock::outputs`] says.
-    pub(crate) unsafe fn apply(&self, block: &MapBlock, scratch: Span, simd: CheckedSimd) {
+    pub(crate) unsafe fn apply(
+        &self,
+        block: &MapBlock,
+        scratch: Span,
+        simd: CheckedSimd,
+        on_progress: impl Fn(usize),
+    ) {
         // SAFETY: each call has the map's own type, and the caller lends the memory.
         unsafe {
             match self.dtype {
-                Dtype::Float32 => self.apply_to::<f32>(block, scratch, simd),
-                Dtype::Float64 => self.apply_to::<f64>(block, scratch, simd),
-                Dtype::Complex64 => self.apply_to::<Complex32>(block, scratch, simd),
-                _ => self.apply_to::<Complex64>(block, scratch, simd),
+                Dtype::Float32 => self.apply_to::<f32>(block, scratch, simd, on_progress),
+                Dtype::Float64 => self.apply_to::<f64>(block, scratch, simd, on_progress),
+                Dtype::Complex64 => self.apply_to::<Complex32>(block, scratch, simd, on_progress),
+                _ => self.apply_to::<Complex64>(block, scratch, simd, on_progress),
             }
         }
     }
 
     /// [`Self::apply`] for values of type `V`, with its contract.
-    unsafe fn apply_to<V: Value>(&self, block: &MapBlock, scratch: Span, simd: CheckedSimd) {
+    unsafe fn apply_to<V: Value>(
+        &self,
+        block: &MapBlock,
+        scratch: Span,
+        simd: CheckedSimd,
+        on_progress: impl Fn(usize),
+    ) {
         if let Function::Callback(callback) = &self.function {
             return callback(block);
         }
@@ -129,7 +154,9 @@ impl Map {
                 }
                 Function::Factors(factors) => factors.multiply(block, inputs, outputs, V::scaled),
                 Function::Products(rows) => products::sum(rows, block, inputs, outputs),
-                Function::InverseLaplacian(inverse) => inverse.apply(block, outputs, scratch),
+                Function::InverseLaplacian(inverse) => {
+                    inverse.apply(block, outputs, scratch, &on_progress)
+                }
                 Function::Callback(_) => {}
             },
         );

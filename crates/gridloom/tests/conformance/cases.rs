@@ -42,6 +42,7 @@ pub const SUITE: &[Case] = cases![
     poisson::the_stencil_gives_the_source_back,
     poisson::waves_are_divided_by_their_eigenvalues,
     poisson::free_space_gives_a_gaussians_potential,
+    poisson::free_space_sends_no_padding,
     poisson::larger_channels_are_solved,
     poisson::bad_arguments_are_named,
     redistribute::slabs_pencils_and_bricks,
@@ -80,6 +81,7 @@ pub const SUITE: &[Case] = cases![
     files::copies_of_a_file_must_have_the_same_bytes,
     files::a_name_never_says_another_format,
     memory::a_run_allocates_nothing,
+    memory::round_trips_allocate_nothing,
     memory::workspace_is_one_copy_for_slabs_and_two_for_pencils,
 ];
 

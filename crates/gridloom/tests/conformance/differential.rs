@@ -120,6 +120,9 @@ fn case(comm: &Communicator, random: &mut Rng, most_guards: usize) {
             let earlier = trial::Trial::new(&random_shape(random), Dtype::Complex128);
             trial::Trial { workspace: trial.workspace.clone(), ..earlier }.run(comm);
         }
+        if !is_large && random.u8(..3) == 0 {
+            return crate::maps::check_any(&trial, comm, random);
+        }
         let answers = if is_large { Answers::separable(&trial) } else { Answers::new(&trial, 0) };
         return trial.run_against(&answers, comm);
     }

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use gridloom::internal::threads_with_delays;
 use gridloom::npy::Writer;
-use gridloom::{Communicator, Error, ErrorKind, Fft, Layout, Method, Options, Result, Workspace};
+use gridloom::{
+    Communicator, Error, ErrorKind, Fft, Layout, Map, Method, Options, Result, Workspace,
+};
 use gridloom_testkit::{Missing, Mpi, run};
 use parking_lot::Mutex;
 
@@ -17,9 +19,10 @@ use crate::overlap::Job;
 use crate::{CHILD, methods};
 
 /// What rank 1 does, and what the others are told.
-const FAILURES: [(&str, &str); 7] = [
+const FAILURES: [(&str, &str); 8] = [
     ("wrong buffer", "rank 1 failed: the field has 1 elements"),
     ("panic", "rank 1 panicked"),
+    ("panic in a map", "rank 1 panicked"),
     ("early return", "rank 1 ended while other ranks still had work"),
     ("panic in flight", "rank 1 panicked"),
     ("panic in flight with lent memory", "rank 1 panicked"),
@@ -44,6 +47,11 @@ fn job(comm: &Communicator, failure: &str, method: Method) -> Result<()> {
         return killed_while_saving(comm);
     } else if failure.contains("in flight") {
         return job_in_flight(comm, failure, options);
+    } else if failure == "panic in a map" {
+        let fft = Fft::<f64>::builder(&[64; 3]).comm(comm).options(options.threads(2)).build()?;
+        let rank = comm.rank();
+        let mut map = Map::spectral(&fft, 1, 1, move |_| assert!(rank != 1, "a deliberate panic"))?;
+        return map.apply_in_place(&mut fft.input().zeros()?);
     }
     let mut fft = Fft::<f64>::builder(&[32, 32, 32]).comm(comm).options(options).build()?;
     let (field, mut spectrum) = (fft.input().zeros()?, fft.output().zeros()?);

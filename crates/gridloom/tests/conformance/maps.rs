@@ -284,10 +284,15 @@ fn check_all(trial: &Trial, comm: &Communicator, random: &mut Rng, kinds: std::o
 pub fn random_maps_equal_separate_transforms(comm: &Communicator) {
     let random = &mut Rng::with_seed(19 + comm.size() as u64);
     for _ in 0..trials((300 / comm.size()).max(20)) {
-        let (shape, kind) = (random_shape(random), random.u8(..3));
-        let trial = random_trial(random, shape, comm.size());
-        check_all(&trial, comm, random, kind..kind + 1);
+        let shape = random_shape(random);
+        check_any(&random_trial(random, shape, comm.size()), comm, random);
     }
+}
+
+/// Checks one of the three plans that can be made from a trial's FFT.
+pub fn check_any(trial: &Trial, comm: &Communicator, random: &mut Rng) {
+    let kind = random.u8(..3);
+    check_all(trial, comm, random, kind..kind + 1);
 }
 
 /// These take several passes, chunks and blocks, with streaming stores for the larger.

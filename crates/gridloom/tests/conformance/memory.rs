@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::fs;
 
 use gridloom::{
-    Communicator, Complex64, Fft, GatherScatter, Halo, Kind, Layout, Method, Operator, Options,
-    Redistribute, Sample,
+    Communicator, Complex64, Convolution, Fft, GatherScatter, Halo, Kind, Layout, Method, Operator,
+    Options, Poisson, Products, Redistribute, Sample, Stencil,
 };
 use gridloom_check::schedules;
 use gridloom_testkit::{Missing, run};
@@ -106,6 +106,29 @@ pub fn a_run_allocates_nothing(comm: &Communicator) {
             fft.forward_in_place(&mut both).unwrap();
             assert_eq!(ALLOCATIONS.get(), before, "{fft}");
         }
+    }
+    comm.barrier().unwrap();
+}
+
+pub fn round_trips_allocate_nothing(comm: &Communicator) {
+    let (shape, faces) = ([40, 48, 36], Vec::from_iter((0..=40).map(|it| f64::from(it * it))));
+    for method in methods_that_allocate_nothing() {
+        let options = Options::new().method(method).threads(2);
+        let builder = Fft::<f64>::builder(&shape).padded(&[60, 72, 54]);
+        let fft = builder.comm(comm).options(options.clone()).build().unwrap();
+        let (mut field, spectrum) = (fft.allocate_input().unwrap(), fft.allocate_output().unwrap());
+        let mut convolution = Convolution::new(&fft, &spectrum).unwrap();
+        let mut square = Products::new(&fft, 1, &[[(1.0, 0, 0)]]).unwrap();
+        let builder = Poisson::<f64>::builder(&shape).boundaries(&[gridloom::Boundary::Neumann; 3]);
+        let builder = builder.stencil(Stencil::Differences).faces(0, &faces);
+        let mut poisson = builder.comm(comm).options(options).build().unwrap();
+        let (mut result, mut p) =
+            (fft.allocate_output().unwrap(), poisson.layout().zeros().unwrap());
+        let before = ALLOCATIONS.get();
+        convolution.apply_in_place(&mut field).unwrap();
+        square.apply(&spectrum, &mut result).unwrap();
+        poisson.solve_in_place(&mut p).unwrap();
+        assert_eq!(ALLOCATIONS.get(), before, "{method}");
     }
     comm.barrier().unwrap();
 }

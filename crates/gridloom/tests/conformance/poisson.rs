@@ -319,6 +319,15 @@ pub fn free_space_gives_a_gaussians_potential(comm: &Communicator) {
     }
 }
 
+/// On slabs, only the axis that has been transformed is doubled when the data travels.
+pub fn free_space_sends_no_padding(comm: &Communicator) {
+    let builder = Poisson::<f64>::builder(&[48; 3]).boundaries(&[Free; 3]).grid(&[comm.size()]);
+    let plan = builder.options(Options::new().threads(1)).comm(comm).build().unwrap();
+    let mut sent = [plan.report().exchanges.iter().map(|it| it.bytes as f64).sum()];
+    comm.sum(&mut sent).unwrap();
+    assert!(sent[0] <= f64::from(2 * 48 * 48 * 49 * 16), "{sent:?} {plan:?}");
+}
+
 /// The tuner times the whole solve, and the result still solves.
 pub fn tuning_keeps_the_answer(comm: &Communicator) {
     let random = &mut Rng::with_seed(1);

@@ -212,6 +212,7 @@ impl<'a, V: Vector> PanelRun<'a, V> {
                 bursts.add_lines(self.panel, side.lines, next, lines, fields, is_written);
             }
         }
+        bursts.add_share(self.panel.upcoming, tile.len() * lanes::<V>());
         let other_loops = copies + usize::from(transform.trig.is_some());
         let others = other_loops * transform.input.offsets.len() / 2;
         bursts.paced_over(tile.len() * (transform.fourier.visited_points() + others))

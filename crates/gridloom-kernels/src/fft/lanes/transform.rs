@@ -169,7 +169,7 @@ impl<V: Vector> LineTransform for LaneTransform<V> {
     fn scratch_size(&self) -> ScratchSize {
         let [tile, tables, bursts] = self.table_entries();
         let bytes = self.tile_vectors.most * (size_of::<Point<V>>() + self.bytes);
-        ScratchSize { bytes, addresses: tile + 2 * tables + bursts }
+        ScratchSize { bytes, addresses: tile + 2 * tables + bursts, upcoming: 0 }
     }
 
     fn tail(&self, panel: &Panel) -> Option<Tail> {

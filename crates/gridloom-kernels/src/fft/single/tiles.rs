@@ -106,6 +106,7 @@ impl<T: FftNum> LineTransform for LineByLine<T> {
         ScratchSize {
             bytes: tiles + self.single.scratch_len() * size_of::<Complex<T>>(),
             addresses: tiles.min(2 * MOST_TILE_BYTES) / BURST_BYTES * 2,
+            upcoming: 0,
         }
     }
 

@@ -69,7 +69,7 @@ impl Recipe {
         let mut pending = problem.axes_to_transform();
         let mut form = problem.field();
         for (index, partition) in route.iter().enumerate() {
-            let ready = problem.take_ready(&mut pending, partition);
+            let mut ready = problem.take_ready(&mut pending, partition);
             let mut stage = Stage {
                 partition: partition.clone(),
                 is_in_first_partition: index == 0,
@@ -95,6 +95,17 @@ impl Recipe {
                 stages.push(Stage { after: form, ..stage });
                 continue;
             }
+            // Implied zeros lengthen an axis, so it waits for the next partition if that has it whole too.
+            let waits = |&axis: &usize| {
+                let it = problem.axes[axis];
+                it.implied_zeros > 0
+                    && !it.is_halved
+                    && ready.len() > 1
+                    && route.get(index + 1).is_some_and(|next| next.is_whole(axis))
+            };
+            let waiting: Dims;
+            (waiting, ready) = ready.into_iter().partition(waits);
+            pending.extend(waiting);
             let passes;
             (passes, stage.has_large_blocks) =
                 self::passes(problem, ready, &form, (partition, route.get(index + 1)));
@@ -113,6 +124,12 @@ impl Recipe {
                         }
                         Some(_) => form.order,
                     };
+                }
+                if !waiting.is_empty() {
+                    form.order = with_fastest(
+                        form.order,
+                        problem.order.into_iter().filter(|it| pending.contains(it)).collect(),
+                    );
                 }
                 stages.push(Stage { axes, before, after: form, in_inbox, ..stage.clone() });
             }
