@@ -1,7 +1,7 @@
 """The job that fused.py starts. It checks every contender against a known answer, and times them in turns."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -13,7 +13,7 @@ from mpi_peers import fftw
 from scipy.special import erf
 from timing import Call, Loop, Step, compiled, race
 from variant import Problem, pointer, relative_error
-from worker import COMM, Array, Box, reply
+from worker import COMM, Array, reply
 
 import gridloom as gl
 
@@ -35,7 +35,7 @@ class Way:
     bytes: int
 
 
-def outer(lines: Sequence[Array], box: Box) -> Array:
+def outer(lines: Iterable[Array], box: Sequence[Any]) -> Array:
     """A box of the product of one line for each axis."""
     return reduce(
         np.multiply, np.ix_(*(line[at] for line, at in zip(lines, box[-3:], strict=True)))
@@ -70,7 +70,7 @@ def separate_calls(
         v = u if placement == IN_PLACE else fft.input.zeros()
         corner = tuple(map(slice, field.shape))
         u[corner] = field
-        steps = [
+        steps: list[Step] = [
             partial(fft.forward, u, modes),
             multiplication(modes, factors),
             partial(fft.backward, modes, v),
@@ -110,7 +110,7 @@ def convolution(edge: int, is_complex: bool = False) -> Iterator[Way]:
         factors = like(it.spectrum, outer(spectral, (*it.spectrum_box, slice(None))))
         box = (*it.field_box, slice(None), slice(None))
         it.field[...] = outer(lines, box)
-        steps = [it.forward, multiplication(it.spectrum, factors), it.backward]
+        steps: list[Step] = [it.forward, multiplication(it.spectrum, factors), it.backward]
         yield Way("FFTW-MPI", it.name, steps, it.field, outer(results, box), 0)
 
 
@@ -155,7 +155,11 @@ def products(edge: int) -> Iterator[Way]:
     loop = Call(
         compiled("fused_loops.c").cross, pointer(fields), pointer(fields[3:]), fields[0].size
     )
-    steps = [partial(fft.backward, spectra, fields), loop, partial(fft.forward, fields[:3], result)]
+    steps: list[Step] = [
+        partial(fft.backward, spectra, fields),
+        loop,
+        partial(fft.forward, fields[:3], result),
+    ]
     yield Way(
         "separate calls",
         OUT_OF_PLACE,
@@ -174,7 +178,7 @@ def free(edge: int) -> Iterator[Way]:
         r = np.sqrt(np.maximum(squares, 1e-30))
         return -erf(r / width) / (4 * np.pi * r)  # type: ignore[no-any-return]
 
-    def source_and_potential(box: Box) -> tuple[Array, Array]:
+    def source_and_potential(box: Sequence[Any]) -> tuple[Array, Array]:
         squares = sum(np.ix_(*(((np.arange(edge)[at] + 0.5) / edge - 0.5) ** 2 for at in box[-3:])))
         return np.exp(-squares / a**2) / (np.sqrt(np.pi) * a) ** 3, potential(
             np.asarray(squares), a
@@ -194,7 +198,7 @@ def free(edge: int) -> Iterator[Way]:
     )
 
 
-PLANS = {
+PLANS: dict[str, Callable[[int], Iterator[Way]]] = {
     "convolution": convolution,
     "complex-convolution": partial(convolution, is_complex=True),
     "products": products,

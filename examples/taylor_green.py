@@ -31,7 +31,8 @@ class Flow:
         self.state, self.rate = fft.output.zeros(fields=6), fft.output.zeros(fields=3)
         squared = self.rate[0] - self.ik[0] ** 2 - self.ik[1] ** 2 - self.ik[2] ** 2
         self.inverse, self.damping = 1 / (squared + (squared == 0)), VISCOSITY * squared
-        x, y, z = (2 * np.pi / fft.input.shape[0] * i for i in np.ogrid[fft.input.slices[-3:]])
+        axis = np.linspace(0, 2 * np.pi, fft.input.shape[0], endpoint=False)
+        x, y, z = np.ix_(*(axis[at] for at in fft.input.slices[-3:]))
         u = np.stack([np.sin(x) * np.cos(y) * np.cos(z), -np.cos(x) * np.sin(y) * np.cos(z)])
         fft.forward(u, out=self.state[:2])
 

@@ -36,8 +36,8 @@ class Mapped(Plan):
     def _apply(self, given: Any, out: Any) -> Any:
         """Runs the plan. One from a field to a field takes several fields in turn."""
         if (self.inputs, self.outputs) == (1, 1) and self._spec.fits_as_is(given):
-            read = [_native.address(given)], self._spec.elements
-            if self._ran_directly(FORWARD, self._spec, out, read):
+            source = [_native.address(given)], self._spec.elements
+            if self._ran_directly(FORWARD, self._spec, out, source):
                 return out
         run = self._checked(self._checked_run, (given, out, not self._has_leading_axis))
         (sources, elements), (targets, _) = run.sources, run.targets

@@ -204,7 +204,8 @@ class Map(FromFft):
 
 def address_of(function: Any) -> int:
     pointer = getattr(function, "ctypes", function)
-    if not isinstance(pointer, ctypes._CFuncPtr) or not pointer:
+    # ctypes has no public name for the base of its function pointers.
+    if not isinstance(pointer, ctypes._CFuncPtr) or not pointer:  # type: ignore[attr-defined]
         wanted = "a cfunc of Numba, or a function pointer of ctypes"
         raise ArgumentTypeError(f"function must be {wanted}, not {function!r}")
     if len(pointer.argtypes or range(4)) != 4:
