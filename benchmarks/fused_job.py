@@ -37,9 +37,8 @@ class Way:
 
 def outer(lines: Iterable[Array], box: Sequence[Any]) -> Array:
     """A box of the product of one line for each axis."""
-    return reduce(
-        np.multiply, np.ix_(*(line[at] for line, at in zip(lines, box[-3:], strict=True)))
-    )
+    parts = np.ix_(*(line[at] for line, at in zip(lines, box[-3:], strict=True)))
+    return np.asarray(reduce(np.multiply, parts))
 
 
 def workspace(plan: gl.Plan) -> int:

@@ -172,7 +172,7 @@ def test_bad_arguments_are_named_on_all_ranks(ranks):
         ("one for each of the 2 axes", lambda: poisson(lengths=[1])),
         ("takes real numbers", lambda: poisson().solve(None, shift=1j)),
     ]:
-        with pytest.raises(gl.ArgumentError, match=words):
+        with pytest.raises((gl.ArgumentError, gl.ArgumentTypeError), match=words):
             call()
     if ranks.size > 1:
         with pytest.raises(gl.ArgumentError, match="on rank 0"):

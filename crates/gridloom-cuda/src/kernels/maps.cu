@@ -118,9 +118,9 @@ __global__ void __launch_bounds__(THREADS) divide(const __grid_constant__ Task t
   }
 }
 
-// A thread solves one line, in the output.
+// A thread solves one line, in the output. Asking for only one block on a multiprocessor keeps it from spilling.
 template <class Real, int PARTS, int THREADS>
-__global__ void __launch_bounds__(THREADS) solve_lines(const __grid_constant__ Task task) {
+__global__ void __launch_bounds__(THREADS, 1) solve_lines(const __grid_constant__ Task task) {
   using V = Value<Real, PARTS>;
   using Wide = Value<double, PARTS>;
   const u64 cells = task.cells, stride = task.cell_stride;

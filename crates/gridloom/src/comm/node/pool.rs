@@ -3,9 +3,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{OnceLock, mpsc};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -100,12 +100,15 @@ fn start_worker(workers: &mut Vec<&'static Worker>) -> Result<&'static Worker> {
     let _room = memory::set_aside(THREAD_BYTES)?;
     let worker: &'static Worker = Box::leak(Box::default());
     let builder = thread::Builder::new().name(format!("gridloom {}", workers.len() + 1));
-    let cores = process_cores();
+    let (cores, (is_running, has_begun)) = (process_cores(), mpsc::channel::<()>());
     let started = builder.spawn(move || {
+        drop(is_running);
         cores.bind_this_thread();
         worker.serve()
     });
     let started = started.map_err(|error| ErrorKind::Resources.error(error.to_string()))?;
+    // A new thread maps a stack for signals and aborts if it cannot, so its room stays set aside until then.
+    let _ = has_begun.recv();
     worker.thread.get_or_init(|| started.thread().clone());
     workers.push(worker);
     Ok(worker)
