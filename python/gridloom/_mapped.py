@@ -51,7 +51,7 @@ class Mapped(Plan):
     def _used(self, addresses: list[int]) -> list[int]:
         """Returns the fields that a run reads, among those that it is given."""
         if len(addresses) != self.inputs:
-            raise ArgumentError(f"the plan takes {self.inputs} fields, not {len(addresses)}")
+            raise ArgumentError(f"the number of fields must be {self.inputs}, not {len(addresses)}")
         return addresses
 
     def _checked_run(self, given: Any, out: Any, may_take_turns: bool) -> CheckedRun:
@@ -78,7 +78,9 @@ class Mapped(Plan):
         written = [spec.checked("out", array, is_written=True) for array in as_fields(out)]
         targets, _ = spec.addresses(written)
         if len(targets) != outputs:
-            raise ArgumentError(f"out has {len(targets)} fields, not {outputs}")
+            raise ArgumentError(
+                f"the number of fields in out must be {outputs}, not {len(targets)}"
+            )
         if outputs > self.outputs:
             require_apart(sources, targets, spec.bytes)
         return CheckedRun(FORWARD, (sources, elements), (targets, elements), read + written, out)

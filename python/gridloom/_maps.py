@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
@@ -51,22 +52,19 @@ class Convolution(FromFft):
 
     def __init__(self, fft: FFT, factors: Any) -> None:
         def read() -> Callable[[], _native.Plan]:
-            leading, entries = listed_factors(factors, len(fft.output.shape))
+            leading, entries = listed_factors(
+                with_plain_list_as_array(factors, fft), len(fft.output.shape)
+            )
             if len(leading) > 2 or 0 in leading:
                 raise ArgumentError(
                     f"factors has the leading axes {leading}, but takes (m,) or (m, n)"
                 )
             self._leading, values = leading, laid_out(fft, entries)
             fields = [*leading, 1, 1][1::-1]
-
-            def make() -> _native.Plan:
-                fft._ranks.require_same(
-                    "the factors' leading shape", str(leading), "is making a plan"
-                )
-                memory = _native.address(values), len(entries) * fft.output._elements
-                return fft._native.convolution(fields, memory, element(values.dtype))
-
-            return make
+            elements, kind = len(entries) * fft.output._elements, element(values.dtype)
+            return lambda: fft._native.convolution(
+                fields, (_native.address(values), elements), kind
+            )
 
         self._derive(fft, read)
         outputs, inputs, *_ = [*self._leading, 1, 1]
@@ -75,7 +73,7 @@ class Convolution(FromFft):
 
 def listed_factors(given: Any, axes: int) -> tuple[tuple[int, ...], list[NDArray[Any]]]:
     """Returns the leading shape of some factors, and the array at each of its indices."""
-    if isinstance(given, list | tuple) and not is_plain_list(given):
+    if isinstance(given, list | tuple) and given:
         parts = [listed_factors(part, axes) for part in given]
         if len({leading for leading, _ in parts}) > 1:
             raise ArgumentError("the items of factors differ in their leading axes")
@@ -89,6 +87,22 @@ def listed_factors(given: Any, axes: int) -> tuple[tuple[int, ...], list[NDArray
         raise ArgumentError(f"factors has shape {array.shape}, but the spectrum has {axes} axes")
     leading = array.shape[: max(array.ndim - axes, 0)]
     return leading, [array[(*index, ...)] for index in np.ndindex(leading[:3])]
+
+
+def with_plain_list_as_array(given: Any, fft: FFT) -> Any:
+    """Returns factors as they are, except that a list of only numbers becomes an array.
+
+    Such a list could mean modes or fields, so it does not broadcast.
+    """
+    if not (isinstance(given, list | tuple) and is_plain_list(given)):
+        return given
+    array, count = host_array(given), fft.output.count
+    if array.shape[-len(count) :] != count:
+        raise ArgumentError(
+            f"factors is a list of numbers with shape {array.shape}, but this rank's spectrum has "
+            f"{count}; to broadcast, give an array with an axis for each of the spectrum's"
+        )
+    return array
 
 
 def is_plain_list(given: Any) -> bool:
@@ -126,6 +140,8 @@ class Products(FromFft):
         def read() -> Callable[[], _native.Plan]:
             if not is_sequence(rows) or not all(map(is_sequence, listed := list(rows))):
                 raise ArgumentTypeError("rows must be a list with a list of terms for each result")
+            if not listed:
+                raise ArgumentError("rows is empty, but the plan needs at least one result")
             terms = [[checked_term(term) for term in row] for row in listed]
             named = 1 + max((max(term[2:]) for row in terms for term in row), default=0)
             self.inputs, self.outputs = (
@@ -149,7 +165,7 @@ class Products(FromFft):
 
 def checked_term(term: Any) -> tuple[float, float, int, int]:
     """Returns the parts of a term's coefficient, and its two fields."""
-    if not is_sequence(term) or len(term) != 3 or isinstance(term[0], str):
+    if not is_sequence(term) or len(term) != 3 or not all(isinstance(it, Number) for it in term):
         raise ArgumentTypeError(f"a term must be (coefficient, field, field), not {term!r}")
     if min(term[1:]) < 0:
         raise ArgumentError(f"the term {term!r} names no field, since fields count from 0")
@@ -192,6 +208,10 @@ class Map(FromFft):
             if context is not None and not isinstance(context, np.ndarray):
                 raise ArgumentTypeError(
                     f"context must be a NumPy array, not {type(context).__name__}"
+                )
+            if context is not None and not context.flags.forc:
+                raise ArgumentError(
+                    "context must be contiguous, since the function gets only its address"
                 )
             fields = [size("inputs", inputs), size("outputs", outputs)]
             addresses = [address_of(function), 0 if context is None else _native.address(context)]

@@ -68,7 +68,12 @@ class Poisson(Mapped):
         def read() -> Any:
             plain, cells = plain_dtype(dtype), sizes("shape", shape)
             self._shift = real_number("shift", shift)
-            given = {**options, **stretching(faces), "stencil": stencil, "shift": self._shift}
+            given = {
+                **options,
+                **stretching(faces, len(cells)),
+                "stencil": stencil,
+                "shift": self._shift,
+            }
             given["boundaries"] = boundary_names(boundaries, len(cells))
             if lengths is not None:
                 each = for_each_axis("lengths", lengths, len(cells))
@@ -133,13 +138,15 @@ def boundary_names(given: Any, axes: int) -> list[str]:
     ]
 
 
-def stretching(faces: Any) -> dict[str, Any]:
+def stretching(faces: Any, axes: int) -> dict[str, Any]:
     """Returns the options that describe a stretched axis."""
     if faces is None or (isinstance(faces, Mapping) and not faces):
         return {}
     if not isinstance(faces, Mapping) or len(faces) != 1:
         raise ArgumentError("faces must be {axis: positions} for one axis")
     ((axis, given),) = faces.items()
+    if axis not in range(-axes, axes):
+        raise ArgumentError(f"faces are given for axis {axis!r}, but there are {axes} axes")
     positions = host_array(given)
     if positions.ndim != 1 or positions.dtype.kind not in "iuf":
         raise ArgumentError(

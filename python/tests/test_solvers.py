@@ -50,7 +50,7 @@ def test_gradients_and_matrices(ranks):
     assert (mix.inputs, mix.outputs) == (2, 3)
     assert_holds(mix(u), fft.input, wanted)
     assert_holds(np.stack(mix(list(u))), fft.input, wanted)
-    swap = gl.Convolution(fft, [[0, 1 + 0 * fft.weights()], [1 + 0 * fft.weights(), 0]])
+    swap = gl.Convolution(fft, [[0, 1 + 0 * fft.weights()], [1, 0]])
     assert_holds(swap(u, out=u), fft.input, whole[::-1])
 
 
@@ -157,8 +157,13 @@ def test_bad_arguments_are_named_on_all_ranks(ranks):
         ("factors has shape", lambda: gl.Convolution(fft, ones[1:] if is_last else ones)),
         ("the spectrum has 3 axes", lambda: gl.Convolution(fft, np.ones(5))),
         ("leading axes", lambda: gl.Convolution(fft, ones[None, None, None])),
+        ("list of numbers", lambda: gl.Convolution(fft, [[[1.0, -1.0]]])),
+        ("must be contiguous", lambda: gl.Map(fft, print, context=np.arange(8)[::2])),
+        ("rows is empty", lambda: gl.Products(fft, [])),
+        ("a term must be", lambda: gl.Products(fft, [[(1, 0, "a")]])),
+        ("for axis 2, but", lambda: poisson(faces={2: [0, 1]})),
         ("must be numbers", lambda: gl.Convolution(fft, None)),
-        ("takes 2 fields, not 3", lambda: gl.Convolution(fft, [[ones, ones]])(u)),
+        ("fields must be 2, not 3", lambda: gl.Convolution(fft, [[ones, ones]])(u)),
         ("overlap", lambda: gl.Convolution(fft, ones)(u[:2], out=u[1:])),
         ("names no field", lambda: gl.Products(fft, [[(1, 0, -is_last)]])),
         ("names no field", lambda: gl.Products(fft, CROSS, inputs=5)),
@@ -176,6 +181,6 @@ def test_bad_arguments_are_named_on_all_ranks(ranks):
             call()
     if ranks.size > 1:
         with pytest.raises(gl.ArgumentError, match="on rank 0"):
-            gl.Convolution(fft, ones[None] if is_last else ones)
+            gl.Convolution(fft, [ones, ones] if is_last else ones)
         with pytest.raises(gl.ArgumentError, match="on rank 0"):
             poisson(shift=ranks.rank)

@@ -27,6 +27,7 @@ mod fourier;
 mod lanes;
 mod lines;
 mod long;
+mod map_blocks;
 mod map_pass;
 mod panel;
 mod pass;

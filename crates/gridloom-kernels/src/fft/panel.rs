@@ -57,7 +57,7 @@ pub(super) struct Panel<'a> {
     pub fields: usize,
     pub lines: usize,
     pub rows: usize,
-    /// What to prefetch meanwhile. Its unit of work is a line.
+    /// What to prefetch meanwhile. Each line is one of its steps.
     pub upcoming: &'a Upcoming,
 }
 

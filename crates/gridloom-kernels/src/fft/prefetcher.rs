@@ -25,7 +25,7 @@ pub(super) struct Prefetcher<'a> {
     bursts: &'a [usize],
     /// The visited points from one burst to the next, in [`PARTS_OF_A_POINT`].
     interval: isize,
-    /// The same until the next burst.
+    /// The visited points until the next burst, in the same unit.
     wait: isize,
 }
 
@@ -103,6 +103,7 @@ impl<'a> BurstList<'a> {
         let (runs, stride) = slower.first().map_or((1, 0), |&axis| step(axis));
         let slowest = || slower.iter().skip(1).map(|&axis| step(axis));
         // A run shares its first cache line with the elements before it, which have been fetched.
+        // Adding an even number leaves room for `TO_WRITE`.
         let start = elements.start(element_bytes).addr() + CACHE_LINE - 2;
         let start = start | if is_written { TO_WRITE } else { 0 };
         for mut index in 0..slowest().map(|(length, _)| length).product() {
@@ -114,11 +115,11 @@ impl<'a> BurstList<'a> {
         }
     }
 
-    /// Lists the share of the `upcoming` bursts that goes with so much `work`.
+    /// Lists the share of the `upcoming` bursts that goes with so many `steps`.
     #[inline(always)]
-    pub fn add_share(&mut self, upcoming: &Upcoming, work: usize) {
+    pub fn add_share(&mut self, upcoming: &Upcoming, steps: usize) {
         if upcoming.taken.get() < upcoming.listed {
-            let (share, free) = (upcoming.take(work), &mut self.table[self.listed..]);
+            let (share, free) = (upcoming.take(steps), &mut self.table[self.listed..]);
             let count = share.len().min(free.len());
             free[..count].copy_from_slice(&share[..count]);
             self.listed += count;
@@ -174,39 +175,40 @@ pub(super) struct Upcoming {
     table: Vec<usize>,
     listed: usize,
     taken: Cell<usize>,
-    /// The work over which the bursts that are left are spread.
-    work_left: Cell<usize>,
+    /// The steps over which the bursts that are left are spread.
+    steps_left: Cell<usize>,
 }
 
 impl Upcoming {
     /// An empty list with room for so many `bursts`.
     pub fn new(bursts: usize) -> Result<Upcoming> {
-        Ok(Upcoming { table: zeros(bursts)?, listed: 0, taken: 0.into(), work_left: 0.into() })
+        Ok(Upcoming { table: zeros(bursts)?, listed: 0, taken: 0.into(), steps_left: 0.into() })
     }
 
     pub fn bytes(&self) -> usize {
         size_of_val(&self.table[..])
     }
 
-    /// Replaces the bursts by those that `list` adds, to be spread over so much `work`.
-    pub fn replace(&mut self, work: usize, list: impl FnOnce(&mut BurstList)) {
+    /// Replaces the bursts by those that `list` adds, to be spread over so many `steps`.
+    pub fn replace(&mut self, steps: usize, list: impl FnOnce(&mut BurstList)) {
         let mut bursts = BurstList::new(&mut self.table);
         list(&mut bursts);
-        (self.listed, self.taken, self.work_left) = (bursts.listed, 0.into(), work.into());
+        (self.listed, self.taken, self.steps_left) = (bursts.listed, 0.into(), steps.into());
     }
 
     #[inline]
-    fn take(&self, work: usize) -> &[usize] {
-        let (left, work_left) = (&self.table[self.taken.get()..self.listed], self.work_left.get());
-        let count = if work < work_left { left.len() * work / work_left } else { left.len() };
-        self.work_left.set(work_left.saturating_sub(work));
+    fn take(&self, steps: usize) -> &[usize] {
+        let (left, steps_left) =
+            (&self.table[self.taken.get()..self.listed], self.steps_left.get());
+        let count = if steps < steps_left { left.len() * steps / steps_left } else { left.len() };
+        self.steps_left.set(steps_left.saturating_sub(steps));
         self.taken.set(self.taken.get() + count);
         &left[..count]
     }
 
-    /// Prefetches the share of so much `work` at once.
+    /// Prefetches the share of so many `steps` at once.
     #[inline]
-    pub fn prefetch(&self, work: usize) {
-        self.take(work).iter().for_each(prefetch_burst);
+    pub fn prefetch(&self, steps: usize) {
+        self.take(steps).iter().for_each(prefetch_burst);
     }
 }

@@ -19,7 +19,7 @@ pub struct Factors {
     /// Where the points lie in each array: without gaps, in the order of the map's blocks.
     pub patch: Patch,
     /// An axis of n points, other than the fastest, along which point n − i has the factor of point i.
-    /// Only the points up to n / 2 are stored.
+    /// Only the points up to n / 2 are stored. Every block must hold this axis whole.
     pub mirrored_axis: Option<usize>,
 }
 
@@ -87,6 +87,7 @@ impl Factors {
             return visit(0..width, &entry[self.patch.select(region).offset..][..width]);
         };
         let (stride, mut index, mut row) = (strides[axis], region.start, 0);
+        // The stored position of a global index. The mirror of other axes lies out of reach.
         let place = |axis: usize| {
             let mirror =
                 if self.mirrored_axis == Some(axis) { region.count[axis] } else { usize::MAX };

@@ -95,7 +95,8 @@ impl Recipe {
                 stages.push(Stage { after: form, ..stage });
                 continue;
             }
-            // Implied zeros lengthen an axis, so it waits for the next partition if that has it whole too.
+            // Implied zeros double an axis and so what is sent. It waits for the next partition, if that has
+            // it whole too and this stage has another axis to transform.
             let waits = |&axis: &usize| {
                 let it = problem.axes[axis];
                 it.implied_zeros > 0
@@ -126,10 +127,9 @@ impl Recipe {
                     };
                 }
                 if !waiting.is_empty() {
-                    form.order = with_fastest(
-                        form.order,
-                        problem.order.into_iter().filter(|it| pending.contains(it)).collect(),
-                    );
+                    // The next stage's axes become the fastest, so that its blocks are contiguous.
+                    let later = problem.order.into_iter().filter(|it| pending.contains(it));
+                    form.order = with_fastest(form.order, later.collect());
                 }
                 stages.push(Stage { axes, before, after: form, in_inbox, ..stage.clone() });
             }
