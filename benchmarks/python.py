@@ -1,19 +1,22 @@
-"""Times the smallest calls from Python, and the Taylor-Green solver over two libraries."""
+"""Times the smallest calls from Python, and the Taylor-Green solver over two libraries and against Rust."""
 
 import json
+import re
 import sys
+import tempfile
 import timeit
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir
 from functools import partial
 from statistics import median
 
 import numpy as np
-from harness import RANKS, Job, Peer, gridloom, print_table
+from harness import HERE, ON_RANKS, RANKS, TARGET, Job, Peer, gridloom, print_table
 
 import gridloom as gl
 
 CALLS, ROUNDS, STEPS = 20_000, 5, 2
-POINTS = 128
+POINTS, END = 128, 0.4
 
 
 def calls() -> None:
@@ -54,6 +57,31 @@ def solver() -> None:
     print_table(["", *names, "ratio"], rows)
 
 
+def examples() -> None:
+    """Whole runs of the two Taylor-Green examples, which must end with the same energy."""
+    programs: dict[str, Sequence[object]] = {
+        "Python": [sys.executable, HERE.parent / "examples/taylor_green.py"],
+        "Rust": [TARGET / "release/examples/taylor_green"],
+    }
+    energies = []
+
+    def run(program: Sequence[object]) -> None:
+        output = ON_RANKS.output(*program, POINTS, END)
+        energies.append(float(re.findall(rb"energy ([\d.]+)", output)[-1]))
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        turns = [
+            [timeit.timeit(partial(run, it), number=1) for it in programs.values()]
+            for _ in range(ROUNDS)
+        ]
+    if np.ptp(energies) > 1e-11:
+        sys.exit(f"the energies differ: {energies}")
+    python, rust = map(median, zip(*turns, strict=True))
+    print(f"\nThe examples to time {END}, median in s")
+    print_table([*programs, "ratio"], [[f"{python:.2f}", f"{rust:.2f}", f"{python / rust:.2f}"]])
+
+
 if __name__ == "__main__":
     calls()
     solver()
+    examples()

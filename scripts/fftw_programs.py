@@ -125,10 +125,12 @@ def measure(name: str, program: Program) -> None:
     while len(turns) < LEAST_ROUNDS or time.perf_counter() - began < LEAST_SECONDS:
         turns.append([*times([]), *times([LIBRARY])])
     whole, planning, running, *ours = map(median, zip(*turns, strict=True))
+    # The two runs of a round see about the same machine, so their ratio is the steadier figure.
+    gain, plans_gain = (median(turn[at] / turn[at + 3] for turn in turns) for at in (0, 2))
     print(
         f"{name}: {whole:.2f} s on FFTW, {planning / whole:.1%} of it planning and "
         f"{running / whole:.1%} running MPI plans. With gridloom {ours[0]:.2f} s, "
-        f"{whole / ours[0]:.2f} times as fast; the plans run {running / ours[2]:.2f} times as fast.",
+        f"{gain:.2f} times as fast; the plans run {plans_gain:.2f} times as fast.",
         flush=True,
     )
 
