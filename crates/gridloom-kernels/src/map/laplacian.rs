@@ -145,7 +145,7 @@ impl StretchedAxis {
 
     /// Thomas's algorithm for lines side by side, of which each has one of `sums` as its λ.
     ///
-    /// It tracks how far each pivot exceeds the coupling to the next cell, as Grassmann, Taksar and
+    /// The loop tracks how far each pivot exceeds the coupling to the next cell, as Grassmann, Taksar and
     /// Heyman's elimination does. So no pivot comes from a subtraction, and a singular line ends with a
     /// pivot of exactly zero. That line's last point becomes zero.
     #[inline(always)]

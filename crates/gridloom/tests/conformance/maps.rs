@@ -295,7 +295,7 @@ pub fn check_any(trial: &Trial, comm: &Communicator, random: &mut Rng) {
     check_all(trial, comm, random, kind..kind + 1);
 }
 
-/// These take several passes, chunks and blocks, with streaming stores for the larger.
+/// Larger arrays take several passes, chunks and blocks, and the largest get streaming stores.
 pub fn larger_arrays_take_many_blocks(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
     let (ranks, shape) = (comm.size(), [40, 36, 44]);

@@ -224,7 +224,7 @@ pub fn the_stencil_gives_the_source_back(comm: &Communicator) {
     }
 }
 
-/// These take several passes and blocks.
+/// Larger channels take several passes and blocks.
 pub fn larger_channels_are_solved(comm: &Communicator) {
     let random = &mut Rng::with_seed(comm.size() as u64);
     for axis in 0..3 {

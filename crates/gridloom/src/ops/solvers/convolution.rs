@@ -17,7 +17,7 @@ use crate::{Device, Direction, Dtype, Effort, Elements, Fft, Method, Result, Sam
 
 /// A plan for `fft.backward(factors * fft.forward(field))`, which never stores the spectrum.
 ///
-/// It takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
+/// The plan takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
 /// need afterwards.
 ///
 /// ```

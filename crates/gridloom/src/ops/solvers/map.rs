@@ -28,7 +28,7 @@ choices! {
 /// A plan that transforms arrays of `T`, gives blocks of all fields to your function, and transforms its
 /// results back.
 ///
-/// It takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
+/// The plan takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
 /// need afterwards. Each run gives the function every point of this rank's box once, in any order and
 /// from several threads at once. The function must not call gridloom.
 ///

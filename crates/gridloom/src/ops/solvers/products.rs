@@ -13,7 +13,7 @@ use crate::{Complex64, Direction, Fft, Result, Sample};
 
 /// A plan that takes spectra of `T` to the spectra of sums of their fields' pairwise products.
 ///
-/// It takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
+/// The plan takes its shape, layouts, kinds, padding, norm and options from an [`Fft`], which it does not
 /// need afterwards. With a padded FFT it dealiases, and on the host it never stores the padded fields.
 ///
 /// ```

@@ -24,7 +24,7 @@ choices! {
         Periodic = "periodic",
         /// The solution is zero on both walls.
         Dirichlet = "dirichlet",
-        /// Its slope is zero on both walls.
+        /// The solution's slope is zero on both walls.
         Neumann = "neumann",
         /// Dirichlet at the low wall, and Neumann at the high one.
         DirichletNeumann = "dirichlet-neumann",
