@@ -1,4 +1,4 @@
-//! dtFFT's C interface, served by gridloom. `include/dtfft.h` declares it, and `docs/migrating.md`
+//! dtFFT's C interface, served by gridloom. `include/dtfft.h` declares it, and `docs/dtfft.md`
 //! lists the differences.
 //!
 //! `exports` has the C functions, which find a `plan` through `handles`. A plan takes its boxes
