@@ -111,26 +111,20 @@ pub fn solve(comm: &Communicator, order: usize) -> Result<Solution> {
         }
     }
     let mut copies = GatherScatter::builder(&ids).comm(comm).build()?;
-    let multiplicity = copies.multiplicity()?;
-    let dot = |a: &[f64], b: &[f64]| -> Result<f64> {
-        let own: f64 = (0..a.len()).map(|i| a[i] * b[i] / multiplicity[i] as f64).sum();
-        Ok(comm.all_gather(own)?.iter().sum())
-    };
 
     let load = |(entry, &point)| line.volume(entry) * forcing(point);
     let mut residual: Vec<f64> = points.iter().enumerate().map(load).collect();
     copies.apply(&mut residual, Operator::Add)?;
     let (mut u, mut image) = (vec![0.0; ids.len()], vec![0.0; ids.len()]);
     let (mut direction, mut iterations) = (residual.clone(), 0);
-    let mut squared = dot(&residual, &residual)?;
+    let mut squared = copies.dot(&residual, &residual)?;
     let goal = TOLERANCE * TOLERANCE * squared;
     while squared > goal && iterations < MOST_ITERATIONS {
         line.laplacian(&direction, &mut image);
-        copies.apply(&mut image, Operator::Add)?;
-        let step = squared / dot(&direction, &image)?;
+        let step = squared / copies.apply_dot(&mut image, Operator::Add, &direction)?;
         u.iter_mut().zip(&direction).for_each(|(u, d)| *u += step * d);
         residual.iter_mut().zip(&image).for_each(|(r, a)| *r -= step * a);
-        let before = std::mem::replace(&mut squared, dot(&residual, &residual)?);
+        let before = std::mem::replace(&mut squared, copies.dot(&residual, &residual)?);
         direction.iter_mut().zip(&residual).for_each(|(d, r)| *d = r + squared / before * *d);
         iterations += 1;
     }

@@ -24,6 +24,7 @@ PYTHON_SECTIONS = {
     "_maps": "Plans made from an FFT",
     "_poisson": "Poisson's equation",
     "_redistribute": "Redistributions",
+    "_pencils": "Pencils",
     "_halo": "Halos",
     "_gather_scatter": "Gather-scatter",
     "_files": "Files",

@@ -20,6 +20,7 @@ from ._layout import Box, Layout
 from ._maps import Convolution, Map, Products
 from ._native import VERSION as __version__
 from ._options import Workspace
+from ._pencils import Pencils
 from ._plan import Pending, Plan
 from ._poisson import Poisson
 from ._redistribute import Redistribute
@@ -37,6 +38,7 @@ __all__ = [
     "Halo",
     "Layout",
     "Map",
+    "Pencils",
     "Pending",
     "Plan",
     "PoisonedError",

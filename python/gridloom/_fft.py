@@ -21,6 +21,7 @@ class FftOptions(Options, total=False):
     norm: str | None
     grid: Shape | None
     order: Shape | None
+    output_order: Shape | None
     input: Layout | None
     output: Layout | Literal["input"] | None
     whole_axes: Shape | None
@@ -44,6 +45,8 @@ class FFT(TwoWay):
         This many ranks divide each of the input's leading axes.
     order
         The input's axes lie in memory in this order, from slowest to fastest.
+    output_order
+        The output's axes lie in memory in this order, in place of the cheapest one.
     input
         The field has this Layout, in place of one that the plan chooses.
     output

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._arguments import Dtype, element, indices, integers, numeric_dtype, size
-from ._arrays import c_strides, view
+from ._arrays import View, c_strides, view
 from ._communicator import Comm, native_comm, shared_errors
 from ._errors import ArgumentError
 from ._options import Options
-from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields
+from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields, synchronize
 from ._records import Records, packed, unpacked
 from ._spec import ArraySpec
 
@@ -95,6 +95,23 @@ class GatherScatter(Plan):
         """Begins an `apply` without waiting, and returns its `Pending`. The call is collective."""
         return self._start(self._checked_run, values, operator, transpose)
 
+    def dot(self, a: Any, b: Any) -> Any:
+        """Returns the sum of conj(a) * b over all ranks, in which each shared point counts once.
+
+        Each array is one field of real or complex values, with or without components. The result
+        is a float or a complex, with the same bits on all ranks. The call is collective.
+        """
+        return self._dot(a, b, None)
+
+    def apply_dot(
+        self, values: Any, other: Any, operator: str = "add", *, transpose: bool = False
+    ) -> Any:
+        """Does what `apply` on `values` and then `dot` with `other` do, and returns the product.
+
+        On the host the two share one sweep through the values. The call is collective.
+        """
+        return self._dot(values, other, (str(operator), bool(transpose)))
+
     def flags(self) -> NDArray[np.bool_]:
         """Returns whether each entry is flagged, in an array shaped like the ids."""
         return self._native.flags().reshape(self.shape)
@@ -103,8 +120,40 @@ class GatherScatter(Plan):
         """Returns how many entries on all ranks share each entry's id, shaped like the ids."""
         return self._native.multiplicity().view(np.int64).reshape(self.shape)
 
+    def _components(self, shape: tuple[int, ...]) -> int:
+        return shape[-1] if len(shape) > len(self.shape) else 1
+
     def _action(self, spec: ArraySpec, operator: str, transpose: bool) -> Action:
-        return operator, (spec.shape[-1] if len(spec.shape) > len(self.shape) else 1, transpose)
+        return operator, (self._components(spec.shape), transpose)
+
+    def _dot(self, first: Any, second: Any, applied: tuple[str, bool] | None) -> Any:
+        views = self._checked(self._checked_pair, (first, second, applied is not None))
+        stream, must_wait = self._stream_for(views)
+        if must_wait:
+            synchronize(views)
+        _, dtype, shape, *_ = views[0]
+        fields = [viewed.address for viewed in views], math.prod(shape)
+        parts = self._native.dot(fields, element(dtype), self._components(shape), applied, stream)
+        self._events.clear()
+        return complex(*parts) if dtype.kind == "c" else parts[0]
+
+    def _checked_pair(self, first: Any, second: Any, is_written: bool) -> list[View]:
+        """Checks the two fields of a dot product, and casts what it only reads to their dtype."""
+        (_, dtype, shape, *_), other = view(first), view(second)
+        if self._field_shapes(shape)[:1] != [shape] or other.shape != shape:
+            raise ArgumentError(
+                f"a dot product takes two fields of one shape, but they have {shape} and "
+                f"{other.shape}, and the ids {self.shape}"
+            )
+        spec = self._field_spec(dtype if is_written else np.result_type(dtype, other.dtype), shape)
+        return [
+            spec.checked("the first array", first, is_written),
+            spec.checked("the second array", second, is_written=False),
+        ]
+
+    def _field_spec(self, dtype: Dtype, shape: tuple[int, ...]) -> ArraySpec:
+        strides = c_strides(shape, dtype.itemsize)
+        return ArraySpec(numeric_dtype(dtype), shape, strides, math.prod(shape), self.device)
 
     def _field_shapes(self, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Lists a field's possible shapes: the array may be one field, or several stacked."""
@@ -139,10 +188,8 @@ class GatherScatter(Plan):
                 f"or one with {shape[-1]} components; pass list(values) for fields, or [values] "
                 "for components"
             )
-        field = shapes[0]
-        strides = c_strides(field, dtype.itemsize)
-        spec = ArraySpec(numeric_dtype(dtype), field, strides, math.prod(field), self.device)
-        self._spec = spec if len(self._field_shapes(field)) == 1 else None
+        spec = self._field_spec(dtype, shapes[0])
+        self._spec = spec if len(self._field_shapes(spec.shape)) == 1 else None
         return spec
 
 

@@ -1,8 +1,9 @@
 """Halo exchange: filling a layout's ghost cells from their owners."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeAlias, TypeVar, Unpack
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arguments, _native
@@ -11,9 +12,10 @@ from ._communicator import Comm
 from ._errors import ArgumentError
 from ._layout import Layout, require_layout
 from ._options import Options
-from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields
+from ._plan import NO_FIELDS, CheckedRun, Pending, Plan, as_fields
 
 T = TypeVar("T")
+Sides: TypeAlias = bool | Sequence[bool] | None
 UPDATE, ACCUMULATE = ("update", None), ("accumulate", None)
 
 
@@ -69,28 +71,47 @@ class Halo(Plan):
         self.layout = self._layout(self._create(_native.Plan.halo, comm, read))
         self._spec = self.layout._spec()
 
-    def update(self, array: T) -> T:
-        """Fills each ghost with its owner's value, and returns the array. It is collective."""
-        if not self._ran_directly(UPDATE, self._spec, array):
-            self._run(self._checked_run, UPDATE, array)
+    def update(self, array: T, *, low: Sides = None, high: Sides = None) -> T:
+        """Fills each ghost with its owner's value, and returns the array. The call is collective.
+
+        If `low` or `high` is given, only the sides that they make true take part. Each is True,
+        False, or one of them for each axis, and must be the same on all ranks.
+        """
+        if not (low is high is None and self._ran_directly(UPDATE, self._spec, array)):
+            self._run(self._checked_run, "update", array, low, high)
         return array
 
-    def accumulate(self, array: T) -> T:
+    def accumulate(self, array: T, *, low: Sides = None, high: Sides = None) -> T:
         """Adds each ghost to its owner's value, zeroes the ghost, and returns the array.
 
-        The call is collective.
+        `low` and `high` choose sides, as in `update`. The call is collective.
         """
-        if not self._ran_directly(ACCUMULATE, self._spec, array):
-            self._run(self._checked_run, ACCUMULATE, array)
+        if not (low is high is None and self._ran_directly(ACCUMULATE, self._spec, array)):
+            self._run(self._checked_run, "accumulate", array, low, high)
         return array
 
-    def start(self, array: T, *, accumulate: bool = False) -> Pending[T]:
+    def start(
+        self, array: T, *, accumulate: bool = False, low: Sides = None, high: Sides = None
+    ) -> Pending[T]:
         """Begins an update or an accumulation without waiting, and returns its `Pending`.
 
         The call is collective.
         """
-        return self._start(self._checked_run, ACCUMULATE if accumulate else UPDATE, array)
+        name = "accumulate" if accumulate else "update"
+        return self._start(self._checked_run, name, array, low, high)
 
-    def _checked_run(self, action: Action, given: Any) -> CheckedRun:
+    def _checked_run(self, name: str, given: Any, low: Sides, high: Sides) -> CheckedRun:
+        axes, pairs = len(self.layout.shape), None
+        if not (low is high is None):
+            pairs = list(zip(switches("low", low, axes), switches("high", high, axes), strict=True))
         views = [self._spec.checked("the array", array, True) for array in as_fields(given)]
-        return CheckedRun(action, NO_FIELDS, self._spec.addresses(views), views, given)
+        return CheckedRun((name, pairs), NO_FIELDS, self._spec.addresses(views), views, given)
+
+
+def switches(name: str, given: Any, axes: int) -> list[bool]:
+    """Returns a switch for each axis. Numbers are refused, since they could be axes."""
+    each = list(given) if is_sequence(given) else [False if given is None else given] * axes
+    if len(each) != axes or not all(isinstance(switch, bool | np.bool_) for switch in each):
+        wanted = f"True, False, or one of them for each of the {axes} axes"
+        raise ArgumentError(f"{name} must be {wanted}, not {given!r}")
+    return list(map(bool, each))

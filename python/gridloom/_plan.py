@@ -20,8 +20,9 @@ from ._options import cuda_handle, settings
 from ._spec import ArraySpec
 
 T = TypeVar("T")
-# A method's name and None, or a gather-scatter's operator and (components, is_transposed).
-Action: TypeAlias = tuple[str, tuple[int, bool] | None]
+# A method's name and None or a halo's sides, a gather-scatter's operator and (components,
+# is_transposed), or the two pencils of a transpose.
+Action: TypeAlias = tuple[str, tuple[int, bool] | str | Sequence[tuple[bool, bool]] | None]
 # The address of each field, and the number of elements in one field.
 Fields: TypeAlias = tuple[Sequence[int], int]
 
@@ -120,8 +121,8 @@ class Plan:
         self._events: list[object] = []
         self.device = self.report()["device"]
 
-    def _layout(self, dtype: Dtype | None, is_output: bool = False) -> Layout:
-        native, name = self._native.layout(is_output)
+    def _layout(self, dtype: Dtype | None, side: str = "input") -> Layout:
+        native, name = self._native.layout(side)
         return from_native(native, np.dtype(name) if dtype is None else dtype, self.device)
 
     def report(self) -> dict[str, Any]:
@@ -188,7 +189,7 @@ class Plan:
             raise
         return pending
 
-    def _checked(self, check: Callable[..., CheckedRun], arguments: Sequence[Any]) -> CheckedRun:
+    def _checked(self, check: Callable[..., T], arguments: Sequence[Any]) -> T:
         """Checks a new run's arguments, and tells the other ranks if they are wrong."""
         if self in STARTED_ARRAYS:
             self._finish_abandoned()

@@ -69,18 +69,23 @@ class Redistribute(TwoWay):
         dtype: DTypeLike,
         comm: Comm = None,
         grid: Shape | None = None,
+        *,
+        order: Shape | None = None,
+        output_order: Shape | None = None,
         **options: Unpack[RedistributeOptions],
     ) -> Self:
         """Makes a plan from pencils along `source_axis` to pencils along `target_axis`.
 
         `grid` has the ranks along each axis that a pencil splits; by default the plan chooses them.
-        The call is collective.
+        `order` and `output_order` list the source's and the target's axes from slowest to fastest
+        in memory; by default the whole axis is the fastest. The call is collective.
         """
 
         def read() -> Any:
             axes = size("source_axis", source_axis), size("target_axis", target_axis)
             plain = plain_dtype(dtype)
-            return plain, {**options, "grid": grid}, (sizes("shape", shape), *axes, element(plain))
+            given = {**options, "grid": grid, "order": order, "output_order": output_order}
+            return plain, given, (sizes("shape", shape), *axes, element(plain))
 
         plan = cls.__new__(cls)
         checked = plan._create(_native.Plan.transpose, comm, read)

@@ -95,6 +95,9 @@ def test_any_librarys_arrays(ranks, kind, has_stream):
     values = gs.start(kind(np.array([1, 2, 4]), stream)).finish()
     assert np.asarray(values).tolist() == [3 * ranks.size] * 2 + [4 * ranks.size]
 
+    w, p = kind(np.array([1.0, 2, 4]), stream), kind(np.array([10.0, 10, 100]), stream)
+    assert gs.apply_dot(w, p) == gs.dot(w, p) == 430 * ranks.size
+
     with pytest.raises(ValueError, match="device"):
         fft.forward(part(whole, fft.input, **host), out=spectrum)
     assert copy.deepcopy(fft.input)._device == "cuda"

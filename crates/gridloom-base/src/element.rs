@@ -112,19 +112,25 @@ pub trait Element: Pod + Send + Sync + private::Sealed {
 pub trait Sample: Element {
     /// The complex type of the same precision.
     type Complex: Sample;
+    /// The type of double precision that is real or complex as this one is.
+    type Double: Sample;
 }
 
 impl Sample for f32 {
     type Complex = Complex32;
+    type Double = f64;
 }
 impl Sample for f64 {
     type Complex = Complex64;
+    type Double = f64;
 }
 impl Sample for Complex32 {
     type Complex = Complex32;
+    type Double = Complex64;
 }
 impl Sample for Complex64 {
     type Complex = Complex64;
+    type Double = Complex64;
 }
 
 /// An element that a gather-scatter can combine and a halo can accumulate: `f32`, `f64`, `i32`,

@@ -51,13 +51,31 @@ module gridloom_c
   integer, parameter :: GRIDLOOM_MIN = 7
   !> This action makes a gather-scatter give each entry the maximum over its id.
   integer, parameter :: GRIDLOOM_MAX = 8
+  !> This action makes a plan of pencils move an array from the x pencil to the y pencil.
+  integer, parameter :: GRIDLOOM_X_TO_Y = 9
+  !> This action makes a plan of pencils move an array from the y pencil to the x pencil.
+  integer, parameter :: GRIDLOOM_Y_TO_X = 10
+  !> This action makes a plan of pencils move an array from the y pencil to the z pencil.
+  integer, parameter :: GRIDLOOM_Y_TO_Z = 11
+  !> This action makes a plan of pencils move an array from the z pencil to the y pencil.
+  integer, parameter :: GRIDLOOM_Z_TO_Y = 12
+  !> This action makes a plan of pencils move an array from the x pencil to the z pencil.
+  integer, parameter :: GRIDLOOM_X_TO_Z = 13
+  !> This action makes a plan of pencils move an array from the z pencil to the x pencil.
+  integer, parameter :: GRIDLOOM_Z_TO_X = 14
   !> Adding this to a gather-scatter's action makes flagged entries contribute without getting the result.
   integer, parameter :: GRIDLOOM_TRANSPOSED = 256
 
-  !> This side of a plan is an FFT's field, a redistribution's source or a halo's array.
+  !> This side of a plan is an FFT's field, a redistribution's source, the x pencil or a halo's array.
   integer, parameter :: GRIDLOOM_INPUT = 0
-  !> This side of a plan is an FFT's spectrum, a redistribution's target or a halo's array.
+  !> This side of a plan is an FFT's spectrum, a redistribution's target, the z pencil or a halo's array.
   integer, parameter :: GRIDLOOM_OUTPUT = 1
+  !> This side of a plan of pencils holds the first axis whole. The grid's rows divide y, and its columns z.
+  integer, parameter :: GRIDLOOM_X_PENCIL = 2
+  !> This side of a plan of pencils holds the second axis whole. The grid's rows divide x, and its columns z.
+  integer, parameter :: GRIDLOOM_Y_PENCIL = 3
+  !> This side of a plan of pencils holds the third axis whole. The grid's rows divide x, and its columns y.
+  integer, parameter :: GRIDLOOM_Z_PENCIL = 4
 
   !> A map in this space takes fields, and its subroutine gets blocks of the FFT's spectrum.
   integer, parameter :: GRIDLOOM_SPECTRAL = 0
@@ -133,7 +151,7 @@ module gridloom_c
 
   ! C's gridloom_box.
   type, bind(c) :: c_box
-    integer(c_size_t) :: axes, len, row_padding
+    integer(c_size_t) :: axes = 0, len, row_padding
     integer(c_size_t), dimension(8) :: shape, start, count, order, strides, low_ghosts, high_ghosts
     integer(c_size_t) :: reserved(16)
   end type
@@ -155,13 +173,13 @@ module gridloom_c
     ! Gives the messages of the library's next call Fortran's order of axes, numbering and names.
     subroutine next_call_is_from_fortran() bind(c, name="gridloom_next_call_for_fortran")
     end subroutine
-    integer(c_int) function c_run(plan, form, action, components, from_count, from, to_count, to) &
+    integer(c_int) function c_run(plan, form, action, components, axes, sides, from_count, from, to_count, to) &
       bind(c, name="gridloom_run_for_fortran")
       import
-      type(c_ptr), value :: plan
+      type(c_ptr), value :: plan, sides
       integer(c_int), value :: form, action, components
-      integer(c_size_t), value :: from_count, to_count
-      type(gridloom_array), intent(in), optional :: from(*), to(*)
+      integer(c_size_t), value :: axes, from_count, to_count
+      type(gridloom_array), intent(in) :: from(*), to(*)
     end function
     integer(c_int) function c_route(comm, records, rows, ranks, allocate_records, context) &
       bind(c, name="gridloom_route_for_fortran")
@@ -170,6 +188,18 @@ module gridloom_c
       type(gridloom_array), intent(in) :: records, ranks
       integer(c_size_t), value :: rows
       type(c_funptr), value :: allocate_records
+    end function
+    integer(c_int) function c_bounds(plan, side, layout, fields, is_local, dimensions, lower, upper) &
+      bind(c, name="gridloom_bounds_for_fortran")
+      import
+      type(c_ptr), value :: plan, side, layout, fields
+      logical(c_bool), value :: is_local
+      integer(c_size_t), value :: dimensions
+      integer(c_int64_t), intent(inout) :: lower(*), upper(*)
+    end function
+    integer(c_int) function c_out_of_memory(elements) bind(c, name="gridloom_out_of_memory_for_fortran")
+      import
+      real(c_double), value :: elements
     end function
     subroutine read_descriptor(array, section) bind(c, name="gridloom_read_descriptor")
       import
@@ -242,44 +272,82 @@ contains
 
   !> Runs an action such as GRIDLOOM_DO_FORWARD, reading the arrays `from` and writing the arrays `to`, as in
   !> `to=[gridloom_array(u), gridloom_array(v)]`. Halos and gather-scatters work in `to` alone. `components` is the
-  !> number of values at each entry of a gather-scatter, by default 1. The call is collective.
-  subroutine gridloom_run(plan, action, from, to, components, stat)
+  !> number of values at each entry of a gather-scatter, by default 1. `low` and `high` choose a halo's sides, as in
+  !> gridloom_update. The call is collective.
+  subroutine gridloom_run(plan, action, from, to, components, stat, low, high)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
     type(gridloom_array), intent(in), optional :: from(:)
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
     integer, intent(out), optional :: stat
-    call report(run_as(RUN_ON_LISTS, plan, action, from, to, components), stat)
+    logical, intent(in), optional :: low(:), high(:)
+    call report(run_as(RUN_ON_LISTS, plan, action, from, to, components, low, high), stat)
   end subroutine
 
   !> Begins a run of any plan without waiting for it, with the arguments of gridloom_run. Declare the arrays
   !> `asynchronous`. Until gridloom_finish, the program must neither write them nor read what the run writes. A
   !> section that would need a contiguous copy is refused. The call is collective.
-  subroutine gridloom_start(plan, action, from, to, components, stat)
+  subroutine gridloom_start(plan, action, from, to, components, stat, low, high)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
     type(gridloom_array), intent(in), optional :: from(:)
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
     integer, intent(out), optional :: stat
-    call report(run_as(START_ON_LISTS, plan, action, from, to, components), stat)
+    logical, intent(in), optional :: low(:), high(:)
+    call report(run_as(START_ON_LISTS, plan, action, from, to, components, low, high), stat)
   end subroutine
 
-  integer(c_int) function run_as(form, plan, action, from, to, components)
+  integer(c_int) function run_as(form, plan, action, from, to, components, low, high)
     integer(c_int), intent(in) :: form
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: action
     type(gridloom_array), intent(in), optional :: from(:)
     type(gridloom_array), intent(in) :: to(:)
     integer, intent(in), optional :: components
-    integer(c_int) :: width
-    width = 1
-    if (present(components)) width = components
-    if (present(from)) then
-      run_as = c_run(plan%pointer, form, action, width, size(from, kind=c_size_t), from, size(to, kind=c_size_t), to)
-    else
-      run_as = c_run(plan%pointer, form, action, width, 0_c_size_t, to_count=size(to, kind=c_size_t), to=to)
+    logical, intent(in), optional :: low(:), high(:)
+    integer(c_int), target :: sides(2, 8)
+    type(c_ptr) :: chosen
+    integer(c_size_t) :: axes
+    axes = 0
+    chosen = c_null_ptr
+    if (present(low) .or. present(high)) then
+      call list_sides(low, high, axes, sides)
+      chosen = c_loc(sides)
     end if
+    if (present(from)) then
+      run_as = c_run(plan%pointer, form, action, or_one(components), axes, chosen, size(from, kind=c_size_t), from, &
+                     size(to, kind=c_size_t), to)
+    else
+      run_as = c_run(plan%pointer, form, action, or_one(components), axes, chosen, 0_c_size_t, to, &
+                     size(to, kind=c_size_t), to)
+    end if
+  end function
+
+  ! Lists a halo's sides in C's order of axes. Lists that fit no array give no axes, which the library refuses.
+  subroutine list_sides(low, high, axes, sides)
+    logical, intent(in), optional :: low(:), high(:)
+    integer(c_size_t), intent(inout) :: axes
+    integer(c_int), intent(out) :: sides(:, :)
+    if (present(high)) axes = size(high)
+    if (present(low)) axes = merge(size(low), 0, size(low) == axes .or. .not. present(high))
+    if (axes > size(sides, 2)) axes = 0
+    sides = 0
+    if (present(low)) sides(1, axes:1:-1) = merge(1, 0, low(:axes))
+    if (present(high)) sides(2, axes:1:-1) = merge(1, 0, high(:axes))
+  end subroutine
+
+  ! Returns the address of a number, or null if it is absent.
+  type(c_ptr) function address_of(number)
+    integer(c_int), target, intent(in), optional :: number
+    address_of = c_null_ptr
+    if (present(number)) address_of = c_loc(number)
+  end function
+
+  integer(c_int) function or_one(number)
+    integer, intent(in), optional :: number
+    or_one = 1
+    if (present(number)) or_one = number
   end function
 end module

@@ -6,7 +6,7 @@ module gridloom_plans
   implicit none
   private
   public :: gridloom_list, gridloom_plan_fft, gridloom_plan_redistribute, gridloom_plan_transpose, &
-    gridloom_plan_halo, gridloom_plan_gather_scatter, gridloom_plan_from_lists
+    gridloom_plan_pencils, gridloom_plan_halo, gridloom_plan_gather_scatter, gridloom_plan_from_lists
 
   !> This type lists the entries that a gather-scatter sends to one rank, or receives from one.
   type :: gridloom_list
@@ -46,6 +46,14 @@ module gridloom_plans
       integer(c_int), value :: dtype
       type(c_ptr), intent(out) :: made
     end function
+    integer(c_int) function c_pencils(comm, shape, grid, dtype, options, made) &
+      bind(c, name="gridloom_plan_pencils_for_fortran")
+      import
+      type(c_ptr), value :: comm, options
+      integer(c_size_t), intent(in) :: shape(*), grid(*)
+      integer(c_int), value :: dtype
+      type(c_ptr), intent(out) :: made
+    end function
     integer(c_int) function c_halo(comm, layout, dtype, options, made) bind(c, name="gridloom_plan_halo")
       import
       type(c_ptr), value :: comm, layout, options
@@ -72,9 +80,9 @@ module gridloom_plans
 contains
 
   !> Makes the FFT of a global array of `shape`. A real dtype halves the first axis whose kind is "fft". `options`
-  !> may add "norm", "kinds", "padded", "batch", "pad_rows", "overwrite_padding", "grid", "order", "whole_axes",
-  !> "compression", "input" and "output" to the options of every plan. The call is collective, and fails on all
-  !> ranks or on none.
+  !> may add "norm", "kinds", "padded", "batch", "pad_rows", "overwrite_padding", "grid", "order", "output_order",
+  !> "whole_axes", "compression", "input" and "output" to the options of every plan. The call is collective, and fails
+  !> on all ranks or on none.
   subroutine gridloom_plan_fft(comm, shape, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), dtype
@@ -102,8 +110,8 @@ contains
   end subroutine
 
   !> Makes a redistribution from pencils along the axis `from` to pencils along the axis `to`, and chooses both
-  !> layouts. `options` may add "grid", "fields", "in_place" and "compression" to the options of every plan. The
-  !> call is collective, and fails on all ranks or on none.
+  !> layouts. `options` may add "grid", "order", "output_order", "fields", "in_place" and "compression" to the options
+  !> of every plan. The call is collective, and fails on all ranks or on none.
   subroutine gridloom_plan_transpose(comm, shape, from, to, dtype, plan, options, stat)
     type(gridloom_comm), intent(in) :: comm
     integer, intent(in) :: shape(:), from, to, dtype
@@ -115,6 +123,20 @@ contains
     call next_call_is_from_fortran()
     call report(c_transpose(comm%pointer, axes, reversed(shape, size(shape)), axes - from, axes - to, dtype, &
                             pointer_of(options), plan%pointer), stat)
+  end subroutine
+
+  !> Makes a plan for the x, y and z pencils of an array of `shape`, and for the transposes between them. The ranks
+  !> fill the `grid` of rows and columns in row-major order, and the plan chooses each of those numbers that is 0. It
+  !> is prepared for `dtype`, and takes any other number too. `options` may add "order", "remainder" and "fields" to
+  !> the options of every plan. The call is collective, and fails on all ranks or on none.
+  subroutine gridloom_plan_pencils(comm, shape, grid, dtype, plan, options, stat)
+    type(gridloom_comm), intent(in) :: comm
+    integer, intent(in) :: shape(:), grid(:), dtype
+    type(gridloom_plan), intent(out) :: plan
+    type(gridloom_options), intent(in), optional :: options
+    integer, intent(out), optional :: stat
+    call report(c_pencils(comm%pointer, reversed(shape, 3), reversed(grid, 2), dtype, pointer_of(options), &
+                          plan%pointer), stat)
   end subroutine
 
   !> Makes a plan that exchanges the ghosts of a layout. `options` may add "periodic", "corners", "widths" and

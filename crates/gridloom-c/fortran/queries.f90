@@ -68,7 +68,7 @@ module gridloom_queries
 
 contains
 
-  !> Makes a copy of the layout on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
+  !> Makes a copy of the layout on one side of a plan, such as GRIDLOOM_INPUT.
   subroutine gridloom_plan_layout(plan, side, made, stat)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
@@ -77,8 +77,7 @@ contains
     call report(c_layout(plan%pointer, side, made%pointer), stat)
   end subroutine
 
-  !> Returns the shape, the owned indices and the array bounds on one side of a plan, GRIDLOOM_INPUT or
-  !> GRIDLOOM_OUTPUT.
+  !> Returns the shape, the owned indices and the array bounds on one side of a plan, such as GRIDLOOM_INPUT.
   type(gridloom_box) function gridloom_plan_box(plan, side) result(box)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
@@ -87,23 +86,25 @@ contains
     box = box_of(c)
   end function
 
-  !> Returns the dtype of the arrays on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
+  !> Returns the dtype of the arrays on one side of a plan, such as GRIDLOOM_INPUT.
   integer function gridloom_plan_dtype(plan, side)
     type(gridloom_plan), intent(in) :: plan
     integer, intent(in) :: side
     integer(c_int), target :: dtype
+    dtype = 0
     call report(c_dtype(plan%pointer, side, c_loc(dtype)))
     gridloom_plan_dtype = dtype
   end function
 
   !> Returns the number of ranks along each axis that a transpose's pencils split. Pass the list as the option
-  !> "grid" of the next transpose, so that their pencils match.
+  !> "grid" of the next transpose, so that their pencils match. A plan of pencils gives its rows and columns.
   function gridloom_transpose_grid(plan) result(grid)
     type(gridloom_plan), intent(in) :: plan
     integer, allocatable :: grid(:)
     type(c_box), target :: c
     integer(c_size_t), target :: wide(8)
     call report(c_side_box(plan%pointer, GRIDLOOM_INPUT, c_loc(c)))
+    wide = 0
     call report(c_grid(plan%pointer, c%axes - 1, c_loc(wide)))
     grid = int(wide(c%axes - 1:1:-1))
   end function
@@ -113,6 +114,7 @@ contains
     type(gridloom_plan), intent(in) :: plan
     character(:), allocatable :: text
     type(c_ptr), target :: first
+    first = c_null_ptr
     call report(c_describe(plan%pointer, c_loc(first)))
     text = text_at(first)
   end function
@@ -122,6 +124,7 @@ contains
     type(gridloom_plan), intent(in) :: plan
     character(:), allocatable :: json
     type(c_ptr), target :: first
+    first = c_null_ptr
     call report(c_report(plan%pointer, c_loc(first)))
     json = text_at(first)
   end function
@@ -130,6 +133,7 @@ contains
     procedure(c_describe) :: query
     type(gridloom_plan), intent(in) :: plan
     integer(c_size_t), target :: answer
+    answer = 0
     call report(query(plan%pointer, c_loc(answer)))
     queried_size = answer
   end function
@@ -169,7 +173,8 @@ contains
     integer(c_ptrdiff_t), allocatable, target :: wide(:)
     integer(c_size_t) :: number, first, last
     call spectrum_axis(plan, axis, number, first, last)
-    allocate (wide(first:last + 1), modes(first:last))
+    allocate (wide(first:last + 1), source=0_c_ptrdiff_t)
+    allocate (modes(first:last))
     call report(c_modes(plan%pointer, number, last - first + 1, c_loc(wide)))
     modes(:) = int(wide(first:last))
   end subroutine
@@ -213,7 +218,7 @@ contains
     logical(c_bool), allocatable, target :: narrow(:)
     integer(c_size_t) :: entries
     entries = gridloom_gather_scatter_len(plan)
-    allocate (narrow(entries + 1))
+    allocate (narrow(entries + 1), source=.false._c_bool)
     call report(c_flags(plan%pointer, entries, c_loc(narrow)))
     flags = narrow(:entries)
   end function
@@ -225,7 +230,7 @@ contains
     integer(c_size_t), allocatable, target :: wide(:)
     integer(c_size_t) :: entries
     entries = gridloom_gather_scatter_len(plan)
-    allocate (wide(entries + 1))
+    allocate (wide(entries + 1), source=0_c_size_t)
     call report(c_multiplicity(plan%pointer, entries, c_loc(wide)))
     members = int(wide(:entries))
   end function

@@ -3,12 +3,19 @@ module NAME
   use gridloom_c
   implicit none
   private
-  public :: gridloom_array, gridloom_route
+  public :: gridloom_array, gridloom_allocate, gridloom_route
 
   !> Describes an array for gridloom_run or gridloom_start. The array must have the target attribute, and holds
   !> reals, complex numbers or integers with 4 or 8 bytes a part.
   interface gridloom_array
     module procedure describe_target
+  end interface
+  !> Allocates an array for a side of a plan, for a gather-scatter's entries, or for a layout. Its bounds are the
+  !> box's `lower` and `upper`, so it has global indices. With `local`, the owned points count from 1 instead. `fields`
+  !> is the extent of a further dimension. An array with one dimension for the points is flat, and counts from 1. The
+  !> call frees an array that was allocated, sets no values, and does not communicate.
+  interface gridloom_allocate
+    module procedure allocate_for_plan, allocate_for_layout
   end interface
   !> Sends each column of `records` to the rank that `ranks` names for it, counted from 0. `arrived` is allocated
   !> with the columns that came to this rank, ordered by sender. The call is collective.
@@ -28,6 +35,72 @@ contains
   type(gridloom_array) function describe_target(array)
     ELEMENT, pointer, intent(in) :: array(..)
     describe_target = described_as(array, DTYPE, storage_size(array)/8)
+  end function
+
+  subroutine allocate_for_plan(plan, side, array, fields, local, stat)
+    type(gridloom_plan), intent(in) :: plan
+    integer, intent(in) :: side
+    ELEMENT, allocatable, intent(inout) :: array(..)
+    integer, intent(in), optional :: fields
+    logical, intent(in), optional :: local
+    integer, intent(out), optional :: stat
+    call report(allocate_with_bounds(plan%pointer, side, c_null_ptr, array, fields, local), stat)
+  end subroutine
+
+  subroutine allocate_for_layout(layout, array, fields, local, stat)
+    type(gridloom_layout), intent(in) :: layout
+    ELEMENT, allocatable, intent(inout) :: array(..)
+    integer, intent(in), optional :: fields
+    logical, intent(in), optional :: local
+    integer, intent(out), optional :: stat
+    call report(allocate_with_bounds(c_null_ptr, layout=layout%pointer, array=array, fields=fields, local=local), stat)
+  end subroutine
+
+  integer(c_int) function allocate_with_bounds(plan, side, layout, array, fields, local) result(status)
+    type(c_ptr), intent(in) :: plan, layout
+    integer, target, intent(in), optional :: side, fields
+    ELEMENT, allocatable, intent(inout) :: array(..)
+    logical, intent(in), optional :: local
+    integer(c_int64_t) :: l(15), u(15)
+    integer :: failure
+    logical(c_bool) :: is_local
+    is_local = .false.
+    if (present(local)) is_local = local
+    status = c_bounds(plan, address_of(side), layout, address_of(fields), is_local, int(rank(array), c_size_t), l, u)
+    if (status /= GRIDLOOM_OK) return
+    failure = 0
+    select rank (array)
+    rank (1)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1)), stat=failure)
+    rank (2)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2)), stat=failure)
+    rank (3)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3)), stat=failure)
+    rank (4)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4)), stat=failure)
+    rank (5)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4), l(5):u(5)), stat=failure)
+    rank (6)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4), l(5):u(5), l(6):u(6)), stat=failure)
+    rank (7)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4), l(5):u(5), l(6):u(6), l(7):u(7)), stat=failure)
+    rank (8)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4), l(5):u(5), l(6):u(6), l(7):u(7), l(8):u(8)), &
+                stat=failure)
+    rank (9)
+      if (allocated(array)) deallocate (array)
+      allocate (array(l(1):u(1), l(2):u(2), l(3):u(3), l(4):u(4), l(5):u(5), l(6):u(6), l(7):u(7), l(8):u(8), &
+                      l(9):u(9)), stat=failure)
+    end select
+    if (failure /= 0) status = c_out_of_memory(product(real(u(:rank(array)) - l(:rank(array)) + 1, c_double)))
   end function
 
   subroutine route(comm, records, ranks, arrived, stat)

@@ -234,8 +234,8 @@ int gridloom_workspace_lend(gridloom_workspace workspace, void *memory, size_t b
 
 /** Makes the FFT of a global array of `shape`. A complex dtype gives NumPy's fftn, and a real one rfftn, which
  * halves the last axis. `options` may be null, or may add "norm", "kinds", "padded", "batch", "pad_rows",
- * "overwrite_padding", "grid", "order", "whole_axes", "compression", "input" and "output" to the options of every
- * plan. The call is collective, and fails on all ranks or on none. */
+ * "overwrite_padding", "grid", "order", "output_order", "whole_axes", "compression", "input" and "output" to the
+ * options of every plan. The call is collective, and fails on all ranks or on none. */
 int gridloom_plan_fft(gridloom_comm comm, size_t axes, const size_t *shape, int dtype,
                       gridloom_options options, gridloom_plan *made);
 /** Makes a plan that moves an array from the layout `source` to the layout `target`. `options` may be null, or
@@ -244,10 +244,17 @@ int gridloom_plan_fft(gridloom_comm comm, size_t axes, const size_t *shape, int 
 int gridloom_plan_redistribute(gridloom_comm comm, gridloom_layout source, gridloom_layout target, int dtype,
                                gridloom_options options, gridloom_plan *made);
 /** Makes a redistribution from pencils along the axis `from` to pencils along the axis `to`, and chooses both
- * layouts. `options` may be null, or may add "grid", "fields", "in_place" and "compression" to the options of
- * every plan. The call is collective, and fails on all ranks or on none. */
+ * layouts. `options` may be null, or may add "grid", "order", "output_order", "fields", "in_place" and
+ * "compression" to the options of every plan. The call is collective, and fails on all ranks or on none. */
 int gridloom_plan_transpose(gridloom_comm comm, size_t axes, const size_t *shape, size_t from, size_t to,
                             int dtype, gridloom_options options, gridloom_plan *made);
+/** Makes a plan for the x, y and z pencils of an array of `shape`, and for the transposes between them. The ranks
+ * fill the `grid` of rows and columns in row-major order. The plan chooses each of those numbers that is 0, and
+ * both if `grid` is null. It is prepared for `dtype`, and takes any other number too. `options` may be null, or may
+ * add "order", "remainder" and "fields" to the options of every plan. The call is collective, and fails on all
+ * ranks or on none. */
+int gridloom_plan_pencils(gridloom_comm comm, const size_t shape[3], const size_t grid[2], int dtype,
+                          gridloom_options options, gridloom_plan *made);
 /** Makes a plan that exchanges the ghosts of a layout. `options` may be null, or may add "periodic", "corners",
  * "widths" and "fields" to the options of every plan. The call is collective, and fails on all ranks or on
  * none. */
@@ -348,13 +355,19 @@ int gridloom_plan_map(gridloom_plan fft, int space, size_t inputs, size_t output
 
 /* ---- Asking a plan ---- */
 
-/** A side names one of a plan's two layouts. A halo, and a plan that works between two transforms, have the same
- * layout on both sides. */
+/** A side names one of a plan's layouts. A halo, and a plan that works between two transforms, have the same
+ * input and output. */
 enum {
-  /** The input is an FFT's field, or a redistribution's source. */
+  /** The input is an FFT's field, a redistribution's source, or the x pencil. */
   GRIDLOOM_INPUT = 0,
-  /** The output is an FFT's spectrum, or a redistribution's target. */
-  GRIDLOOM_OUTPUT = 1
+  /** The output is an FFT's spectrum, a redistribution's target, or the z pencil. */
+  GRIDLOOM_OUTPUT = 1,
+  /** This pencil holds the first axis whole. The grid's rows divide y, and its columns z. */
+  GRIDLOOM_X_PENCIL = 2,
+  /** This pencil holds the second axis whole. The grid's rows divide x, and its columns z. */
+  GRIDLOOM_Y_PENCIL = 3,
+  /** This pencil holds the third axis whole. The grid's rows divide x, and its columns y. */
+  GRIDLOOM_Z_PENCIL = 4
 };
 /** Makes a copy of the layout on one side of a plan. A gather-scatter has no layout. */
 int gridloom_plan_layout(gridloom_plan plan, int side, gridloom_layout *made);
@@ -373,7 +386,8 @@ int gridloom_plan_describe(gridloom_plan plan, const char **text);
 int gridloom_plan_report(gridloom_plan plan, const char **json);
 
 /** Gives the number of ranks along each axis that a transpose's pencils split, so `len` must be one less than
- * the axes. Pass the list as the option "grid" of the next transpose, so that their pencils match. */
+ * the axes. Pass the list as the option "grid" of the next transpose, so that their pencils match. A plan of
+ * pencils gives its rows and columns. */
 int gridloom_transpose_grid(gridloom_plan plan, size_t len, size_t *grid);
 
 /** Gives the length, in elements of the spectrum's dtype, of a buffer that holds either one field or its
@@ -420,9 +434,26 @@ enum {
   GRIDLOOM_MIN = 7,
   /** A gather-scatter gives each entry the maximum over its id. */
   GRIDLOOM_MAX = 8,
+  /** A plan of pencils moves an array from the x pencil to the y pencil. */
+  GRIDLOOM_X_TO_Y = 9,
+  /** A plan of pencils moves an array from the y pencil to the x pencil. */
+  GRIDLOOM_Y_TO_X = 10,
+  /** A plan of pencils moves an array from the y pencil to the z pencil. */
+  GRIDLOOM_Y_TO_Z = 11,
+  /** A plan of pencils moves an array from the z pencil to the y pencil. */
+  GRIDLOOM_Z_TO_Y = 12,
+  /** A plan of pencils moves an array from the x pencil to the z pencil. */
+  GRIDLOOM_X_TO_Z = 13,
+  /** A plan of pencils moves an array from the z pencil to the x pencil. */
+  GRIDLOOM_Z_TO_X = 14,
   /** Adding this to a gather-scatter's action makes flagged entries contribute without getting the result. */
   GRIDLOOM_TRANSPOSED = 256
 };
+/** Names the low side of an axis. If sides are added to a halo's action, only their ghosts take part, as in
+ * GRIDLOOM_UPDATE + GRIDLOOM_LOW(0) + GRIDLOOM_HIGH(2). All ranks must name the same sides. */
+#define GRIDLOOM_LOW(axis) (1 << (10 + (axis)))
+/** Names the high side of an axis, as GRIDLOOM_LOW does the low one. */
+#define GRIDLOOM_HIGH(axis) (1 << (18 + (axis)))
 
 /** Runs a plan, which reads the `count` arrays in `from` and writes the `count` arrays in `to`. Halos and
  * gather-scatters work in `to` alone, and ignore `from`. A lone array may hold several fields, one after
@@ -448,6 +479,16 @@ int gridloom_test(gridloom_plan plan, bool *is_done);
 /** Completes the run that gridloom_start began. The call is collective. */
 int gridloom_finish(gridloom_plan plan);
 
+/** Gives the sum of conj(a) b over a gather-scatter's entries on all ranks, in which each shared point counts
+ * once. `a` names a real or complex dtype, and each entry has `components` values. `imaginary` may be null. The
+ * call is collective, and a wrong argument poisons a communicator of several ranks. */
+int gridloom_dot(gridloom_plan plan, size_t components, const gridloom_array *a, const gridloom_array *b,
+                 double *real, double *imaginary);
+/** Runs a gather-scatter in place on `values`, with an action such as GRIDLOOM_ADD, and gives what gridloom_dot
+ * would then give for `values` and `other`. On the host the two share one sweep. The call is collective. */
+int gridloom_apply_dot(gridloom_plan plan, int action, size_t components, const gridloom_array *values,
+                       const gridloom_array *other, double *real, double *imaginary);
+
 /** Orders the next run or start of a GPU plan on a cudaStream_t, in place of the plan's own stream. The
  * stream must live until that run has ended. */
 int gridloom_on_stream(gridloom_plan plan, void *stream);
@@ -467,6 +508,14 @@ static inline int gridloom_forward(gridloom_plan plan, const void *in, size_t in
 static inline int gridloom_backward(gridloom_plan plan, const void *in, size_t in_len, void *out, size_t out_len) {
   const gridloom_array from = {in, in_len, GRIDLOOM_ANY}, to = {out, out_len, GRIDLOOM_ANY};
   return gridloom_run(plan, GRIDLOOM_BACKWARD, 1, 1, &from, &to);
+}
+
+/** Runs a plan of pencils with an action such as GRIDLOOM_X_TO_Y, from one array of `dtype` into another. The
+ * lengths count elements. The call is collective. */
+static inline int gridloom_transpose(gridloom_plan plan, int action, const void *in, size_t in_len, void *out,
+                                     size_t out_len, int dtype) {
+  const gridloom_array from = {in, in_len, dtype}, to = {out, out_len, dtype};
+  return gridloom_run(plan, action, 1, 1, &from, &to);
 }
 
 /** Fills each ghost in an array of `len` elements with its owner's value. The call is collective. */

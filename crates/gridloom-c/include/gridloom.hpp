@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <exception>
 #include <functional>
+#include <initializer_list>
 #include <iterator>
 #include <memory>
 #include <mutex>
@@ -24,8 +25,30 @@
 
 namespace gridloom {
 
-/// Shapes, indices and process grids are lists of this type, with the slowest axis first.
+/// Calls return shapes, indices and process grids as lists of this type, with the slowest axis first.
 using Sizes = std::vector<size_t>;
+
+namespace detail {
+// A whole number of any type. A negative one becomes too large a size, which the library refuses on all ranks.
+struct Size {
+  template <class T, class = std::enable_if_t<std::is_integral_v<T> || std::is_enum_v<T>>>
+  Size(T number) : value(static_cast<size_t>(number)) {}
+  operator size_t() const { return value; }
+  size_t value;
+};
+template <class C>
+using IfIntegers = std::enable_if_t<std::is_integral_v<std::decay_t<decltype(*std::begin(std::declval<const C &>()))>>>;
+}  // namespace detail
+
+/// Calls take such lists as this type, which is made from whole numbers of any type, such as int.
+struct Shape : Sizes {
+  Shape() = default;
+  /// Takes a list in braces, as in {nx, ny, nz}.
+  Shape(std::initializer_list<detail::Size> list) : Sizes(list.begin(), list.end()) {}
+  /// Takes a vector, an array or any other container.
+  template <class C, class = detail::IfIntegers<C>>
+  Shape(const C &list) : Sizes(std::begin(list), std::end(list)) {}
+};
 
 /// Every failure throws this exception, whose what() names the cause.
 struct Error : std::runtime_error {
@@ -117,14 +140,18 @@ struct Out : In {
   Out(C &&values) : Out(detail::contiguous_data(values), values.size()) {}
 };
 
-/// This base class owns a handle of gridloom.h, and destroys it. An owner can be moved, but not copied.
+/// This base class owns a handle of gridloom.h, and destroys it. An owner can be moved, but not copied. A
+/// communicator, a layout or a plan that is default-constructed is empty, and throws on use until one is assigned to it.
 template <class Handle>
 class Owner {
  public:
   /// Returns the handle for use with the C functions. The object still owns it.
   Handle get() const { return handle_.get(); }
+  /// Tells whether the object has a handle.
+  explicit operator bool() const { return get() != nullptr; }
 
  protected:
+  Owner() = default;
   explicit Owner(Handle handle) { handle_.reset(handle); }
 
   // Calls a C function whose last parameter receives the new handle.
@@ -162,6 +189,7 @@ inline Sizes of_length(const Sizes &list, size_t len) { return list.size() == le
 
 /// A communicator is a group of ranks that work together.
 struct Communicator : Owner<gridloom_comm> {
+  Communicator() {}
   /// Returns MPI's world under a launcher, and otherwise this process alone. The call is collective.
   static Communicator world() { return Communicator(gridloom_comm_world); }
   /// Returns a communicator of this process alone.
@@ -178,7 +206,7 @@ struct Communicator : Owner<gridloom_comm> {
     std::once_flag first;
     auto rank = [&](gridloom_comm comm) {
       try {
-        body(Communicator(comm));
+        body(Communicator(Adopted{comm}));
       } catch (...) {
         std::call_once(first, [&] { failure = std::current_exception(); });
       }
@@ -201,7 +229,7 @@ struct Communicator : Owner<gridloom_comm> {
   /// Sends each record to the rank that `ranks` names for it, and returns the records that came to this rank,
   /// ordered by sender. The call is collective.
   template <class T>
-  std::vector<T> route(const std::vector<T> &records, const Sizes &ranks) const {
+  std::vector<T> route(const std::vector<T> &records, const Shape &ranks) const {
     static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= alignof(std::max_align_t));
     void *arrived = nullptr;
     const size_t *targets = ranks.size() == records.size() ? ranks.data() : nullptr;
@@ -212,8 +240,12 @@ struct Communicator : Owner<gridloom_comm> {
   }
 
  private:
-  template <class... Arguments>
-  explicit Communicator(Arguments... arguments) : Owner(arguments...) {}
+  explicit Communicator(int (*make)(gridloom_comm *)) : Owner(make) {}
+  Communicator(int (*make)(uintptr_t, gridloom_comm *), uintptr_t comm) : Owner(make, comm) {}
+  struct Adopted {
+    gridloom_comm comm;
+  };
+  explicit Communicator(Adopted adopted) : Owner(adopted.comm) {}
 };
 
 /// This struct holds the shape and the dtype of a .npy file.
@@ -232,20 +264,21 @@ struct FileHeader {
 
 /// A layout says which box of a global array this rank owns, and how that box lies in memory.
 struct Layout : Owner<gridloom_layout> {
+  Layout() {}
   /// Makes the layout in which this rank owns `count` points from the index `start`, in C order and without ghosts.
-  Layout(const Sizes &shape, const Sizes &start, const Sizes &count)
+  Layout(const Shape &shape, const Shape &start, const Shape &count)
       : Owner(gridloom_layout_create, shape.size(), shape.data(), detail::of_length(start, shape.size()).data(),
               detail::of_length(count, shape.size()).data()) {}
   /// Makes this rank's layout when `grid[a]` ranks divide axis a of `shape` evenly. The call is collective.
-  Layout(const Communicator &comm, const Sizes &shape, const Sizes &grid)
+  Layout(const Communicator &comm, const Shape &shape, const Shape &grid)
       : Owner(gridloom_layout_split, comm.get(), shape.size(), shape.data(), detail::of_length(grid, shape.size()).data()) {}
-  /// Copies the layout on one side of a plan, GRIDLOOM_INPUT or GRIDLOOM_OUTPUT.
+  /// Copies the layout on one side of a plan, such as GRIDLOOM_INPUT.
   Layout(gridloom_plan plan, int side) : Owner(gridloom_plan_layout, plan, side) {}
 
   /// Sets the order in which the axes lie in memory, from slowest to fastest.
-  void set_order(const Sizes &order) { check(gridloom_layout_set_order(get(), order.size(), order.data())); }
+  void set_order(const Shape &order) { check(gridloom_layout_set_order(get(), order.size(), order.data())); }
   /// Sets how many layers of ghosts lie below and above the owned points along each axis.
-  void set_ghosts(const Sizes &low, const Sizes &high) {
+  void set_ghosts(const Shape &low, const Shape &high) {
     check(gridloom_layout_set_ghosts(get(), low.size(), low.data(), detail::of_length(high, low.size()).data()));
   }
   /// Sets how many unused elements follow each line along the fastest axis.
@@ -261,7 +294,7 @@ struct Layout : Owner<gridloom_layout> {
     return {starts, counts};
   }
   /// Returns the rank that owns a global index. The layout must come from a split, or be one that a plan chose.
-  size_t owner(const Sizes &index) const { return query<size_t>(gridloom_layout_owner, index.size(), index.data()); }
+  size_t owner(const Shape &index) const { return query<size_t>(gridloom_layout_owner, index.size(), index.data()); }
   /// Returns zeros for that many fields of this layout, including ghosts and padding.
   template <class T>
   std::vector<T> zeros(size_t fields = 1) const { return std::vector<T>(fields * box().len); }
@@ -307,9 +340,12 @@ struct Options : Owner<gridloom_options> {
   /// Sets an option to a pointer. The option "stream" takes a cudaStream_t, which must outlive the plan.
   Options &set(const char *name, void *pointer) { return checked(gridloom_options_set_pointer(get(), name, pointer)); }
   /// Sets an option, such as "grid", to numbers in braces.
-  Options &set(const char *name, std::initializer_list<size_t> values) { return set(name, Sizes(values)); }
+  Options &set(const char *name, std::initializer_list<size_t> values) { return set(name, Shape(Sizes(values))); }
+  /// Sets an option to a list in braces of another integer type.
+  template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+  Options &set(const char *name, std::initializer_list<T> values) { return set(name, Shape(Sizes(values.begin(), values.end()))); }
   /// Sets an option, such as "grid", to a list of numbers.
-  Options &set(const char *name, const Sizes &values) {
+  Options &set(const char *name, const Shape &values) {
     return checked(gridloom_options_set_sizes(get(), name, values.size(), values.data()));
   }
   /// Sets an option, such as "lengths", to a list of real numbers.
@@ -362,6 +398,7 @@ struct Plan : Owner<gridloom_plan> {
   void finish() { check(gridloom_finish(get())); }
 
  protected:
+  Plan() = default;
   using Owner::Owner;
   void run_one(int action, const In *from, const Out &to, size_t components = 1) {
     check(gridloom_run(get(), action, components, 1, from, &to));
@@ -378,8 +415,9 @@ struct Plan : Owner<gridloom_plan> {
 /// This plan is the FFT of a distributed array of T: NumPy's fftn if T is complex, and rfftn if T is real.
 template <class T>
 struct Fft : Plan {
+  Fft() {}
   /// Makes the FFT of a global array of `shape`. The call is collective.
-  Fft(const Communicator &comm, const Sizes &shape, const Options &options = {})
+  Fft(const Communicator &comm, const Shape &shape, const Options &options = {})
       : Plan(gridloom_plan_fft, comm.get(), shape.size(), shape.data(), dtype_of<T>(), options.get()) {}
   /// Transforms a field into its spectrum, in place if both begin at one address. The call is collective.
   void forward(In field, Out spectrum) { run_one(GRIDLOOM_FORWARD, &field, spectrum); }
@@ -415,6 +453,7 @@ struct MapPlan : Plan {
   void start_fields(const std::vector<In> &from, const std::vector<Out> &to) { on_fields(gridloom_start_fields, from, to); }
 
  protected:
+  MapPlan() = default;
   using Plan::Plan;
 
  private:
@@ -426,6 +465,7 @@ struct MapPlan : Plan {
 
 /// This plan transforms fields, multiplies them by a factor or a matrix for each mode, and transforms back.
 struct Convolution : MapPlan {
+  Convolution() {}
   /// Makes the plan from an FFT. `factors` is copied, and holds an array like the spectrum for each entry of the
   /// matrix, with a row for each output. The call is collective.
   Convolution(const Plan &fft, In factors, size_t inputs = 1, size_t outputs = 1)
@@ -434,6 +474,7 @@ struct Convolution : MapPlan {
 
 /// This plan takes spectra to the spectra of sums of their fields' pairwise products.
 struct Products : MapPlan {
+  Products() {}
   /// Makes the plan from an FFT. Each term is {output, coefficient, first input, second input}. The call is
   /// collective.
   Products(const Plan &fft, size_t inputs, size_t outputs, const std::vector<gridloom_term> &terms)
@@ -443,8 +484,9 @@ struct Products : MapPlan {
 /// This plan solves (laplacian - shift) p = f for values of T at the centres of a box's cells.
 template <class T>
 struct Poisson : MapPlan {
+  Poisson() {}
   /// Makes the solver for `shape` cells. The call is collective.
-  Poisson(const Communicator &comm, const Sizes &shape, const Options &options = {})
+  Poisson(const Communicator &comm, const Shape &shape, const Options &options = {})
       : MapPlan(gridloom_plan_poisson, comm.get(), shape.size(), shape.data(), dtype_of<T>(), options.get()) {}
   /// Solves for `p`, in place if it begins where `f` does. The call is collective.
   void solve(In f, Out p) { apply(f, p); }
@@ -467,6 +509,7 @@ struct MapFunction {
 /// This plan transforms, gives blocks of values of V to your function, and transforms its results back.
 template <class V>
 struct Map : private detail::MapFunction<V>, MapPlan {
+  Map() {}
   /// Makes the plan from an FFT, in GRIDLOOM_SPECTRAL or GRIDLOOM_PHYSICAL space. Several threads may call
   /// body(block, from, to) at once. It must neither throw nor call gridloom. The call is collective.
   template <class Body>
@@ -485,11 +528,12 @@ struct Map : private detail::MapFunction<V>, MapPlan {
 /// This plan moves a distributed array of T from one layout to another, without touching ghosts.
 template <class T>
 struct Redistribute : Plan {
+  Redistribute() {}
   /// Makes the plan from this rank's source and target layouts. The call is collective.
   Redistribute(const Communicator &comm, const Layout &source, const Layout &target, const Options &options = {})
       : Plan(gridloom_plan_redistribute, comm.get(), source.get(), target.get(), dtype_of<T>(), options.get()) {}
   /// Makes a transpose from pencils along the axis `from` to pencils along the axis `to`. The call is collective.
-  Redistribute(const Communicator &comm, const Sizes &shape, size_t from, size_t to, const Options &options = {})
+  Redistribute(const Communicator &comm, const Shape &shape, size_t from, size_t to, const Options &options = {})
       : Plan(gridloom_plan_transpose, comm.get(), shape.size(), shape.data(), from, to, dtype_of<T>(), options.get()) {}
   /// Returns the layout that a forward run reads.
   Layout source() const { return input(); }
@@ -503,20 +547,44 @@ struct Redistribute : Plan {
   Sizes grid() const { return query_list<size_t>(input().box().axes - 1, gridloom_transpose_grid); }
 };
 
+/// This plan has the x, y and z pencils of a 3-d array, and the transposes between them. It is prepared for T, and
+/// takes arrays of any other number too.
+template <class T = double>
+struct Pencils : Plan {
+  Pencils() {}
+  /// Makes the plan on a `grid` of rows and columns, of which it chooses each that is 0. The call is collective.
+  Pencils(const Communicator &comm, const Shape &shape, const Shape &grid = {0, 0}, const Options &options = {})
+      : Plan(gridloom_plan_pencils, comm.get(), detail::of_length(shape, 3).data(), detail::of_length(grid, 2).data(),
+             dtype_of<T>(), options.get()) {}
+  /// Returns the layout of the pencil that holds the first axis whole.
+  Layout x() const { return {get(), GRIDLOOM_X_PENCIL}; }
+  /// Returns the layout of the pencil that holds the second axis whole.
+  Layout y() const { return {get(), GRIDLOOM_Y_PENCIL}; }
+  /// Returns the layout of the pencil that holds the third axis whole.
+  Layout z() const { return {get(), GRIDLOOM_Z_PENCIL}; }
+  /// Moves an array between two pencils, with an action such as GRIDLOOM_X_TO_Y. The call is collective.
+  void transpose(int action, In from, Out to) { run_one(action, &from, to); }
+  /// Returns the rows and the columns of the process grid.
+  Sizes grid() const { return query_list<size_t>(2, gridloom_transpose_grid); }
+};
+
 /// This plan exchanges the ghosts of a distributed array of T.
 template <class T>
 struct Halo : Plan {
+  Halo() {}
   /// Makes the plan for the ghosts of `layout`. The call is collective.
   Halo(const Communicator &comm, const Layout &layout, const Options &options = {})
       : Plan(gridloom_plan_halo, comm.get(), layout.get(), dtype_of<T>(), options.get()) {}
-  /// Fills each ghost with its owner's value. The call is collective.
-  void update(Out array) { run_one(GRIDLOOM_UPDATE, nullptr, array); }
-  /// Adds each ghost to its owner's value, and zeroes the ghost. The call is collective.
-  void accumulate(Out array) { run_one(GRIDLOOM_ACCUMULATE, nullptr, array); }
+  /// Fills each ghost with its owner's value, or only those on `sides` such as GRIDLOOM_LOW(0) + GRIDLOOM_HIGH(2).
+  /// The call is collective.
+  void update(Out array, int sides = 0) { run_one(GRIDLOOM_UPDATE + sides, nullptr, array); }
+  /// Adds each ghost, or each on `sides`, to its owner's value, and zeroes the ghost. The call is collective.
+  void accumulate(Out array, int sides = 0) { run_one(GRIDLOOM_ACCUMULATE + sides, nullptr, array); }
 };
 
 /// This plan combines the entries that share an id, on all ranks, and gives each of them the result.
 struct GatherScatter : Plan {
+  GatherScatter() {}
   /// Each of these lists names a peer, and the indices of the entries that travel to it or from it.
   using Lists = std::vector<gridloom_list>;
   /// Makes the plan from each entry's id. Id 0 takes no part, and a negative id is flagged: its entry gets the
@@ -529,6 +597,21 @@ struct GatherScatter : Plan {
       : Plan(gridloom_plan_from_lists, comm.get(), len, sends.size(), sends.data(), receives.size(), receives.data(), options.get()) {}
   /// Combines the values in place, with `components` of them at each entry. The call is collective.
   void apply(Out values, int action = GRIDLOOM_ADD, size_t components = 1) { run_one(action, nullptr, values, components); }
+  /// Returns the sum of conj(a) b over all ranks, in which each shared point counts once. As a double, that is its
+  /// real part. The call is collective.
+  template <class Product = double>
+  Product dot(In a, In b, size_t components = 1) {
+    double parts[2];
+    check(gridloom_dot(get(), components, &a, &b, &parts[0], &parts[1]));
+    return product_of<Product>(parts);
+  }
+  /// Does what apply() and then dot() with `other` do, in one sweep on the host. The call is collective.
+  template <class Product = double>
+  Product apply_dot(Out values, In other, int action = GRIDLOOM_ADD, size_t components = 1) {
+    double parts[2];
+    check(gridloom_apply_dot(get(), action, components, &values, &other, &parts[0], &parts[1]));
+    return product_of<Product>(parts);
+  }
   /// Returns the number of entries on this rank.
   size_t len() const { return query<size_t>(gridloom_gather_scatter_len); }
   /// Returns whether each entry is flagged.
@@ -539,6 +622,13 @@ struct GatherScatter : Plan {
   /// collective.
   template <class T>
   void reserve(size_t components) { check(gridloom_gather_scatter_reserve(get(), dtype_of<T>(), components)); }
+
+ private:
+  template <class Product>
+  static Product product_of(const double (&parts)[2]) {
+    if constexpr (std::is_floating_point_v<Product>) return Product(parts[0]);
+    else return Product(std::complex<double>(parts[0], parts[1]));
+  }
 };
 
 }  // namespace gridloom

@@ -155,6 +155,10 @@ impl Out<*const c_char> {
 pub struct List<T>(Option<NonNull<T>>);
 
 impl<T> List<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Borrows the `len` values of the argument `name`. The pointer may be null if there are none.
     pub fn get(&self, name: &str, len: usize) -> Result<&[T]> {
         if len == 0 {

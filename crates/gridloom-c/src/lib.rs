@@ -3,6 +3,7 @@
 
 mod boundary;
 mod communicators;
+mod dots;
 mod files;
 mod fortran;
 mod handles;

@@ -82,6 +82,22 @@ extern "C" fn gridloom_plan_transpose(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gridloom_plan_pencils(
+    comm: Comm,
+    shape: List<usize>,
+    grid: List<usize>,
+    dtype: c_int,
+    options: Options,
+    made: Out<Handle<Plan>>,
+) -> c_int {
+    create(comm, options, made, || {
+        let grid = if grid.is_null() { &[0; 2] } else { grid.by_axis("grid", 2)? };
+        let (shape, element) = (shape.by_axis("shape", 3)?, element(dtype)?);
+        Ok(Subject::Pencils { shape, grid, is_reversed: false, element })
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gridloom_plan_halo(
     comm: Comm,
     layout: Handle<Layout>,

@@ -3,16 +3,17 @@
 use std::ffi::{c_char, c_int};
 
 use gridloom::untyped::{Plan, Side};
-use gridloom::{Error, ErrorKind, Layout, Result};
+use gridloom::{Error, ErrorKind, Layout, Pencil, Result};
 
 use crate::boundary::{Out, code_of, element, guard, invalid};
 use crate::handles::Handle;
 use crate::layouts::LayoutBox;
 
-fn checked_side(side: c_int) -> Result<Side> {
+pub fn checked_side(side: c_int) -> Result<Side> {
     match side {
         0 => Ok(Side::Input),
         1 => Ok(Side::Output),
+        2..=4 => Ok(Side::Pencil(Pencil::ALL[side as usize - 2])),
         _ => Err(invalid(format!("{side} is no side"))),
     }
 }

@@ -2,49 +2,85 @@
 
 use std::ffi::{c_int, c_void};
 
-use gridloom::untyped::{Action, Call, Plan, Side};
-use gridloom::{CudaEvent, CudaStream, Operator, Result};
+use gridloom::untyped::{Action, Call, GhostSides, Plan, Side};
+use gridloom::{CudaEvent, CudaStream, Operator, Pencil, Result};
 
-use crate::boundary::{Array, List, Out, guard_unmasked, invalid};
+use crate::boundary::{Array, List, MAX_AXES, Out, guard_unmasked, invalid};
 use crate::handles::Handle;
 
 /// The header's `GRIDLOOM_TRANSPOSED`.
 const TRANSPOSED: c_int = 256;
+/// The header's `GRIDLOOM_FORWARD`.
+const FORWARD: c_int = 1;
+/// The positions of the header's `GRIDLOOM_LOW(0)` and `GRIDLOOM_HIGH(0)` among an action's bits.
+const SIDE_BITS: [usize; 2] = [10, 10 + MAX_AXES];
+/// The pencils of the header's actions from `GRIDLOOM_X_TO_Y` on.
+const TRANSPOSES: [(Pencil, Pencil); 6] = {
+    use Pencil::{X, Y, Z};
+    [(X, Y), (Y, X), (Y, Z), (Z, Y), (X, Z), (Z, X)]
+};
 
-/// Converts one of the header's actions.
-pub fn action(code: c_int, components: usize) -> Result<Action> {
+/// Converts one of the header's actions. `sides` are a halo's, if the caller has chosen them.
+pub fn action(code: c_int, components: usize, sides: Option<GhostSides>) -> Result<Action> {
     let apply = |operator: Operator| {
         let reduction = operator.interleaved(components);
         Action::Apply(if code & TRANSPOSED == 0 { reduction } else { reduction.transposed() })
     };
     Ok(match (code, code & !TRANSPOSED) {
-        (1..=4, _) if components != 1 => {
+        (1..=4 | 9..=14, _) if components != 1 => {
             return Err(invalid("only a gather-scatter takes components"));
         }
+        (3, _) => Action::Update(sides),
+        (4, _) => Action::Accumulate(sides),
+        _ if sides.is_some() => return Err(invalid("only a halo's actions take sides")),
         (1, _) => Action::Forward,
         (2, _) => Action::Backward,
-        (3, _) => Action::Update,
-        (4, _) => Action::Accumulate,
         (_, 5) => apply(Operator::Add),
         (_, 6) => apply(Operator::Mul),
         (_, 7) => apply(Operator::Min),
         (_, 8) => apply(Operator::Max),
+        (9..=14, _) => {
+            let (from, to) = TRANSPOSES[code as usize - 9];
+            Action::Transpose(from, to)
+        }
         _ => return Err(invalid(format!("{code} is no action"))),
     })
 }
 
+/// Checks a (low, high) pair for each axis against the plan's axes.
+pub fn ghost_sides(plan: &Plan, pairs: &[(bool, bool)]) -> Result<GhostSides> {
+    GhostSides::new(pairs, plan.layout(Side::Input)?.0.shape().len())
+}
+
+/// Converts an action of C's, whose code may also name a halo's sides.
+fn action_with_sides(plan: &Plan, code: c_int, components: usize) -> Result<Action> {
+    let own_code = code % (1 << SIDE_BITS[0]);
+    if own_code == code || ![3, 4].contains(&own_code) || code >> (SIDE_BITS[1] + MAX_AXES) != 0 {
+        return action(code, components, None);
+    }
+    let pair = |axis: usize| SIDE_BITS.map(|first| code >> (first + axis) & 1 == 1).into();
+    let (pairs, axes): ([(bool, bool); MAX_AXES], _) =
+        (std::array::from_fn(pair), plan.layout(Side::Input)?.0.shape().len());
+    if let Some(axis) = (axes..MAX_AXES).find(|&axis| pairs[axis] != (false, false)) {
+        return Err(invalid(format!(
+            "the action names a side of axis {axis}, but there are {axes} axes"
+        )));
+    }
+    action(own_code, components, Some(ghost_sides(plan, &pairs[..axes])?))
+}
+
 fn run(
     plan: Handle<Plan>,
-    action: Result<Action>,
+    (code, components): (c_int, usize),
     (from_count, from): (usize, List<Array>),
     (to_count, to): (usize, List<Array>),
     is_start: bool,
 ) -> c_int {
     let read = |plan: &Plan| -> Result<_> {
-        let action = action?;
+        let action = action_with_sides(plan, code, components)?;
         // A plan that takes records has the same element on both sides.
         let element = plan.layout(Side::Input).ok().map(|(_, element)| element);
-        let sources = if let Action::Forward | Action::Backward = action { from_count } else { 0 };
+        let sources = if action.has_sources() { from_count } else { 0 };
         let memories = |list: &[Array]| {
             list.iter().map(|array| array.memory_for(element)).collect::<Result<Vec<_>>>()
         };
@@ -71,7 +107,7 @@ extern "C" fn gridloom_run(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), (count, from), (count, to), false)
+    run(plan, (code, components), (count, from), (count, to), false)
 }
 
 #[unsafe(no_mangle)]
@@ -83,7 +119,7 @@ extern "C" fn gridloom_start(
     from: List<Array>,
     to: List<Array>,
 ) -> c_int {
-    run(plan, action(code, components), (count, from), (count, to), true)
+    run(plan, (code, components), (count, from), (count, to), true)
 }
 
 #[unsafe(no_mangle)]
@@ -94,7 +130,7 @@ extern "C" fn gridloom_run_fields(
     to_count: usize,
     to: List<Array>,
 ) -> c_int {
-    run(plan, Ok(Action::Forward), (from_count, from), (to_count, to), false)
+    run(plan, (FORWARD, 1), (from_count, from), (to_count, to), false)
 }
 
 #[unsafe(no_mangle)]
@@ -105,7 +141,7 @@ extern "C" fn gridloom_start_fields(
     to_count: usize,
     to: List<Array>,
 ) -> c_int {
-    run(plan, Ok(Action::Forward), (from_count, from), (to_count, to), true)
+    run(plan, (FORWARD, 1), (from_count, from), (to_count, to), true)
 }
 
 #[unsafe(no_mangle)]

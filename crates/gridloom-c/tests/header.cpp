@@ -205,10 +205,55 @@ static void suite(const Communicator &comm) {
   neighbours(comm);
 }
 
+// A solver as programs write it: its plans are members, and its sizes are of type int.
+struct Solver {
+  Communicator comm;
+  Layout layout;
+  Pencils<> pencils;
+  Halo<double> halo;
+  GatherScatter sums;
+  Fft<double> fft;
+};
+
+static void members_and_ints() {
+  const int nx = 5, one = atoi("1"), negative = -one;
+  Solver solver;
+  EXPECT(!solver.comm && !solver.layout && !solver.fft);
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "the plan is null", solver.pencils.x());
+  const Communicator &comm = solver.comm = Communicator::world();
+  const int ranks = int(comm.size()), shape[] = {nx, 6 * one, 4};
+  solver.pencils = Pencils<>(comm, shape, {one, comm.size()});
+  solver.fft = Fft<double>(comm, std::vector<int>{nx, 6}, Options().set("grid", {one, ranks}));
+  EXPECT(solver.fft && solver.fft.input().box().count[0] == 5 && solver.pencils.grid() == (Sizes{1, comm.size()}));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "negative", Fft<float>(comm, {nx, negative}));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "shape needs 3", Pencils<>(comm, std::array<int, 2>{nx, nx}));
+
+  auto along_z = solver.pencils.z().zeros<Complex>();
+  solver.pencils.transpose(GRIDLOOM_Y_TO_Z, numbered<Complex>(solver.pencils.y()), along_z);
+  EXPECT(along_z == numbered<Complex>(solver.pencils.z()));
+
+  solver.layout = Layout({ranks}, {comm.rank()}, {one});
+  solver.layout.set_ghosts({one}, {one});
+  solver.halo = Halo<double>(comm, solver.layout, Options().set("periodic", true));
+  std::vector<double> line = {-1, double(comm.rank()), -1};
+  solver.halo.update(line, GRIDLOOM_HIGH(0));
+  EXPECT(line[0] == -1 && line[2] == double((comm.rank() + 1) % comm.size()));
+
+  solver.sums = GatherScatter(comm, {4, 4});
+  std::vector<Complex> values = {1.0, Complex(0, 1)};
+  EXPECT(solver.sums.apply_dot<Complex>(values, std::vector<Complex>(2, 3.0)) == Complex(3 * ranks, -3 * ranks));
+  EXPECT(solver.sums.dot(values, values) == 2 * ranks * ranks);
+}
+
+template <class... Plans>
+constexpr bool can_be_members = ((std::is_default_constructible_v<Plans> && std::is_move_assignable_v<Plans>) && ...);
+static_assert(can_be_members<Redistribute<int>, Convolution, Products, Poisson<float>, Map<double>>);
+
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   const auto comm = Communicator::from_mpi(MPI_COMM_WORLD);
   suite(comm);
+  members_and_ints();
   if (Communicator::world().rank() == 0) {
     Communicator::threads(2, suite);
     suite(Communicator::solo());

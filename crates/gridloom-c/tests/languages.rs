@@ -23,7 +23,15 @@ const LONG_LINES: &str = "-ffree-line-length-none";
 
 fn main() {
     let mut tests = vec![test("the_header_declares_what_is_exported", exports)];
-    let c = ["c/main.c", "c/ffts.c", "c/solvers.c", "c/moves.c", "c/neighbours.c", "c/refusals.c"];
+    let c = [
+        "c/main.c",
+        "c/ffts.c",
+        "c/solvers.c",
+        "c/moves.c",
+        "c/pencils.c",
+        "c/neighbours.c",
+        "c/refusals.c",
+    ];
     for mpi in Mpi::ABIS {
         tests.push(test(format!("c_under_{mpi:?}"), move || suite(mpi, "mpicc", C, &c)));
     }
@@ -129,7 +137,7 @@ fn examples(mpi: Mpi) -> Outcome {
     }
     run(cmake.arg("-DCMAKE_BUILD_TYPE=Strict")).success();
     run(Command::new("cmake").arg("--build").arg(folder.path())).success();
-    for example in ["poisson", "diffusion", "pressure"] {
+    for example in ["poisson", "diffusion", "pressure", "pencils"] {
         let output = run(&mut mpi.launch(RANKS, folder.path().join(example))?).success();
         let error: f64 = output.trim().rsplit(' ').next().unwrap().parse().unwrap();
         assert!(error < 1e-13, "{example}: {output}");

@@ -5,7 +5,8 @@ use std::ffi::{OsString, c_void};
 use std::ptr;
 
 use gridloom::untyped::{
-    self, Action, Arguments, Between, Call, ForeignBlock, Memory, Side, Subject, Value,
+    self, Action, Arguments, Between, Call, DotCall, ForeignBlock, GhostSides, Memory, Side,
+    Subject, Value,
 };
 use gridloom::{Complex64, CudaEvent, CudaStream, Operator, Result, Space};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
@@ -62,19 +63,44 @@ fn arguments(settings: Settings) -> Arguments {
     arguments
 }
 
-/// Reads the package's `Action`: a method's name, or an operator's name with its components and
-/// whether it is transposed.
-fn parse_action(name: &str, reduction: Option<(usize, bool)>) -> Result<Action> {
-    Ok(match (name, reduction) {
-        ("forward", None) => Action::Forward,
-        ("backward", None) => Action::Backward,
-        ("update", None) => Action::Update,
-        (_, None) => Action::Accumulate,
-        (operator, Some((components, is_transposed))) => {
-            let reduction = operator.parse::<Operator>()?.interleaved(components);
-            Action::Apply(if is_transposed { reduction.transposed() } else { reduction })
+/// What the package's `Action` has beside its name.
+#[derive(FromPyObject)]
+pub enum ActionDetail {
+    /// An operator's components, and whether it is transposed.
+    Reduction(usize, bool),
+    /// The pencil that a transpose goes to. The action's name is the one that it comes from.
+    Pencil(String),
+    /// A halo's (low, high) pair of switches for each axis.
+    Sides(Vec<(bool, bool)>),
+}
+
+fn parse_action(name: &str, detail: Option<ActionDetail>) -> Result<Action> {
+    let sides = match detail {
+        Some(ActionDetail::Reduction(components, is_transposed)) => {
+            let reduction = name.parse::<Operator>()?.interleaved(components);
+            return Ok(Action::Apply(if is_transposed {
+                reduction.transposed()
+            } else {
+                reduction
+            }));
         }
+        Some(ActionDetail::Pencil(to)) => return Ok(Action::Transpose(name.parse()?, to.parse()?)),
+        Some(ActionDetail::Sides(pairs)) => Some(GhostSides::new(&pairs, pairs.len())?),
+        None => None,
+    };
+    Ok(match name {
+        "forward" => Action::Forward,
+        "backward" => Action::Backward,
+        "update" => Action::Update(sides),
+        _ => Action::Accumulate(sides),
     })
+}
+
+/// Orders the plan's next run on the stream that its arrays name, if they do.
+fn order_on(plan: &mut untyped::Plan, stream: Option<usize>) -> Result<()> {
+    // SAFETY: the run's arrays name this stream, and the package holds them.
+    let adopt = |handle| unsafe { CudaStream::from_raw(ptr::with_exposed_provenance_mut(handle)) };
+    stream.map_or(Ok(()), |handle| plan.on_stream(adopt(handle)))
 }
 
 /// A plan, or `None` once it has been closed.
@@ -149,6 +175,18 @@ impl Plan {
     ) -> PyResult<Plan> {
         let (from, to, element) = (source_axis, target_axis, element.0);
         Plan::new(comm, settings, Subject::Transpose { shape: &shape, from, to, element })
+    }
+
+    #[staticmethod]
+    fn pencils(
+        comm: &Bound<Comm>,
+        settings: Settings,
+        shape: Vec<usize>,
+        grid: Vec<usize>,
+        element: &Element,
+    ) -> PyResult<Plan> {
+        let (shape, grid, element) = (&shape, &grid, element.0);
+        Plan::new(comm, settings, Subject::Pencils { shape, grid, is_reversed: false, element })
     }
 
     #[staticmethod]
@@ -244,7 +282,7 @@ impl Plan {
     fn run(
         &self,
         py: Python,
-        action: (String, Option<(usize, bool)>),
+        action: (String, Option<ActionDetail>),
         sources: Fields,
         targets: Fields,
         element: Option<&Element>,
@@ -256,15 +294,33 @@ impl Plan {
         let memories = |(addresses, elements): Fields| -> Vec<_> {
             addresses.into_iter().map(|address| Memory { address, elements, dtype }).collect()
         };
-        let ((name, reduction), from, to) = (action, &memories(sources), &memories(targets));
+        let ((name, detail), from, to) = (action, &memories(sources), &memories(targets));
         self.with(py, |plan| {
-            let action = parse_action(&name, reduction).map_err(|reason| plan.refuse(reason))?;
-            if let Some(stream) = stream.map(ptr::with_exposed_provenance_mut) {
-                // SAFETY: the run's arrays name this stream, and the package holds them.
-                plan.on_stream(unsafe { CudaStream::from_raw(stream) })?;
-            }
+            let action = parse_action(&name, detail).map_err(|reason| plan.refuse(reason))?;
+            order_on(plan, stream)?;
             // SAFETY: the package has checked the arrays, and holds them until the run has ended.
             unsafe { plan.run(&Call { action, from, to, may_be_stacked: is_stacked, is_start }) }
+        })
+    }
+
+    /// Takes the dot product of two fields. `applied` is an operator for the first, and whether it is transposed.
+    fn dot(
+        &self,
+        py: Python,
+        fields: ([usize; 2], usize),
+        element: &Element,
+        components: usize,
+        applied: Option<(String, bool)>,
+        stream: Option<usize>,
+    ) -> PyResult<(f64, f64)> {
+        let ((addresses, elements), dtype) = (fields, element.0.dtype);
+        let arrays = addresses.map(|address| Memory { address, elements, dtype });
+        self.with(py, |plan| {
+            let applied = applied.map(|(name, is_transposed)| Ok((name.parse()?, is_transposed)));
+            let applied = applied.transpose().map_err(|reason| plan.refuse(reason))?;
+            order_on(plan, stream)?;
+            // SAFETY: the package has checked the arrays, and holds them during the call.
+            unsafe { plan.dot(DotCall { arrays, components, applied }) }.map(|sum| (sum.re, sum.im))
         })
     }
 
@@ -301,10 +357,14 @@ impl Plan {
         })
     }
 
-    /// Returns the layout on one side, with the name of its dtype.
-    fn layout(&self, py: Python, is_output: bool) -> PyResult<(Layout, String)> {
-        let side = if is_output { Side::Output } else { Side::Input };
+    /// Returns the layout on one side, with the name of its dtype. A side is `input`, `output` or a pencil.
+    fn layout(&self, py: Python, side: &str) -> PyResult<(Layout, String)> {
         self.with(py, |plan| {
+            let side = match side {
+                "input" => Side::Input,
+                "output" => Side::Output,
+                pencil => Side::Pencil(pencil.parse()?),
+            };
             let (layout, element) = plan.layout(side)?;
             Ok((Layout(layout.clone()), element.to_string()))
         })

@@ -2,7 +2,7 @@
 //! process, on CPUs and CUDA GPUs.
 //!
 //! A [`Communicator`] names the ranks, a [`Layout`] says which box of the array a rank holds, a
-//! [`Redistribute`] moves it to another layout, an [`Fft`] transforms it, a [`Halo`] fills its
+//! [`Redistribute`] moves it to another layout, as [`Pencils`] do, an [`Fft`] transforms it, a [`Halo`] fills its
 //! ghost cells, and [`npy`] reads and writes it. A [`GatherScatter`] combines the copies of the
 //! points of an unstructured mesh. A [`Convolution`], [`Products`], a [`Poisson`] solver and your own
 //! [`Map`] work between two transforms. MPI and CUDA are loaded at run time, so building needs only Rust.
@@ -49,10 +49,11 @@ pub use exchange::Workspace;
 pub use exec::{Pending, Refused, Started};
 pub use gridloom_base::Reduction;
 pub use io::npy;
-pub use layout::Layout;
+pub use layout::{Layout, Remainder};
 pub use ops::fft::{Fft, FftBuilder, Norm};
 pub use ops::gather_scatter::{GatherScatter, GatherScatterBuilder};
 pub use ops::halo::{Halo, HaloBuilder};
+pub use ops::pencils::{Pencil, Pencils, PencilsBuilder};
 pub use ops::redistribute::{Redistribute, RedistributeBuilder};
 pub use ops::solvers::{
     Block, Boundary, Convolution, Map, Poisson, PoissonBuilder, Products, Space, Stencil,

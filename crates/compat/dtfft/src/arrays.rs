@@ -48,7 +48,7 @@ impl InOut {
         let memory = |address: Address, side| -> Result<_> {
             Ok([Memory { address: address.0, elements: plan.layout(side)?.0.len(), dtype: None }])
         };
-        let (read, written) = (action.written_side().opposite(), action.written_side());
+        let [read, written] = action.sides();
         let (from, to) = (&memory(self.source, read)?, &memory(self.target, written)?);
         // SAFETY: `new` requires the arrays to be left to the run, and to have the allocation size,
         // which is that of the largest layout.

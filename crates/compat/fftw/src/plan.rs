@@ -55,8 +55,8 @@ impl Plan {
                 let elements = plan.layout(side)?.0.len();
                 gridloom::Result::Ok([Memory { address, elements, dtype: None }])
             };
-            let written = action.written_side();
-            let (from, to) = (&memory(input, written.opposite())?, &memory(output, written)?);
+            let [read, written] = action.sides();
+            let (from, to) = (&memory(input, read)?, &memory(output, written)?);
             let call = Call { action, from, to, may_be_stacked: false, is_start: false };
             // SAFETY: the caller leaves both arrays to this call, and the run ends within it.
             unsafe { plan.run(&call) }

@@ -2,6 +2,8 @@
 //! it, `extents` compares it with a layout, and `argument` copies it if a plan cannot use it in place.
 
 mod argument;
+mod bounds;
+mod dots;
 mod extents;
 mod runs;
 mod section;

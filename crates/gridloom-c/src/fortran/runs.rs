@@ -10,7 +10,7 @@ use super::extents::{has_room, placement, placement_of_values};
 use super::section::{Placement, Section};
 use crate::boundary::{List, guard_unmasked, invalid, next_call_is_from_fortran};
 use crate::handles::Handle;
-use crate::runs::action;
+use crate::runs::{action, ghost_sides};
 
 /// The values of `form` in `fortran/c.f90`. Any other value marks a call such as
 /// `gridloom_forward`.
@@ -37,8 +37,7 @@ impl<'a> FortranRun<'a> {
 
     /// Returns the side of the plan that an array is on.
     fn side(&self, number: usize) -> Side {
-        let written = self.action.written_side();
-        if self.is_written(number) { written } else { written.opposite() }
+        self.action.sides()[usize::from(self.is_written(number))]
     }
 
     /// Returns the name that the Fortran module gives an array, for error messages.
@@ -51,7 +50,10 @@ impl<'a> FortranRun<'a> {
             (_, Action::Forward | Action::Backward) => {
                 if self.side(number) == Side::Input { "input" } else { "output" }.into()
             }
-            (_, Action::Update | Action::Accumulate) => "array".into(),
+            (_, Action::Transpose(..)) => {
+                if self.is_written(number) { "to" } else { "from" }.into()
+            }
+            (_, Action::Update(_) | Action::Accumulate(_)) => "array".into(),
             (_, Action::Apply(_)) => "values".into(),
         }
     }
@@ -62,7 +64,8 @@ impl<'a> FortranRun<'a> {
             return placement_of_values(name, array, gather_scatter.flags().len(), self.components);
         }
         let (layout, _) = plan.layout(self.side(number))?;
-        let (opposite, _) = plan.layout(self.side(number).opposite())?;
+        let (opposite, _) =
+            plan.layout(self.action.sides()[usize::from(!self.is_written(number))])?;
         let may_lack_ghosts = !self.from.is_empty();
         placement(name, array, layout, may_lack_ghosts).or_else(|refusal| {
             // One array that is given for both sides cannot have the extents of both.
@@ -139,22 +142,33 @@ impl<'a> FortranRun<'a> {
     }
 }
 
+pub fn checked_components(components: c_int) -> Result<usize> {
+    usize::try_from(components).map_err(|_| invalid(format!("components cannot be {components}")))
+}
+
+/// Runs or starts a plan. Unless `sides` is null, it has a low and a high switch for each of `axes`, with
+/// the slowest axis first.
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_run_for_fortran(
     plan: Handle<Plan>,
     form: c_int,
     code: c_int,
     components: c_int,
+    axes: usize,
+    sides: List<c_int>,
     from_count: usize,
     from: List<Section>,
     to_count: usize,
     to: List<Section>,
 ) -> c_int {
     let prepare = |plan: &Plan| -> Result<_> {
-        let negative = |_| invalid(format!("components cannot be {components}"));
-        let components = usize::try_from(components).map_err(negative)?;
-        let action = action(code, components)?;
-        let sources = if let Action::Forward | Action::Backward = action { from_count } else { 0 };
+        let components = checked_components(components)?;
+        let chosen = || {
+            let pairs = sides.get("the sides", 2 * axes)?.chunks(2);
+            ghost_sides(plan, &pairs.map(|pair| (pair[0] != 0, pair[1] != 0)).collect::<Vec<_>>())
+        };
+        let action = action(code, components, (!sides.is_null()).then(chosen).transpose()?)?;
+        let sources = if action.has_sources() { from_count } else { 0 };
         let (from, to) = (from.get("from", sources)?, to.get("to", to_count)?);
         let mut arguments = FortranRun { action, components, form, from, to }.arguments(plan)?;
         // A plan that takes records has the same element on both sides.

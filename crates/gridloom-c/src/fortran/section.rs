@@ -91,6 +91,14 @@ impl Section {
         Placement { offset: 0, strides, len: self.len }
     }
 
+    /// Tells whether two sections are one and the same.
+    pub fn has_the_elements_of(&self, other: &Section) -> bool {
+        let dimensions = self.described_extents().len();
+        (self.data, self.len, self.dtype) == (other.data, other.len, other.dtype)
+            && self.described_extents() == other.described_extents()
+            && self.strides[..dimensions] == other.strides[..dimensions]
+    }
+
     pub fn is_contiguous(&self) -> bool {
         self.has_strides_of(&self.packed())
     }

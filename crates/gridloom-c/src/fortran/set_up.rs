@@ -1,4 +1,4 @@
-//! Saves, loads and routes Fortran's arrays, and makes gather-scatters from them.
+//! Saves, loads and routes Fortran's arrays, and makes the plans whose arguments differ from C's.
 
 use std::ffi::{c_int, c_void};
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::argument::Argument;
 use super::extents::placement;
 use super::section::Section;
 use crate::boundary::{
-    List, Out, Text, guard_fortran, invalid, next_call_is_from_fortran, out_of_memory,
+    List, Out, Text, element, guard_fortran, invalid, next_call_is_from_fortran, out_of_memory,
 };
 use crate::communicators::Comm;
 use crate::handles::Handle;
@@ -104,6 +104,23 @@ extern "C" fn gridloom_route_for_fortran(
         let filled =
             (!room.is_null()).then(|| unsafe { room.copy_from(bytes.as_ptr(), bytes.len()) });
         comm.agree(filled.ok_or_else(|| out_of_memory(bytes.len(), "arrived")))
+    })
+}
+
+/// Makes a plan of pencils from lists in C's order, in which x is the last axis.
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_plan_pencils_for_fortran(
+    comm: Comm,
+    shape: List<usize>,
+    grid: List<usize>,
+    dtype: c_int,
+    options: Options,
+    made: Out<Handle<Plan>>,
+) -> c_int {
+    next_call_is_from_fortran();
+    create(comm, options, made, || {
+        let (shape, grid) = (shape.by_axis("shape", 3)?, grid.by_axis("grid", 2)?);
+        Ok(Subject::Pencils { shape, grid, is_reversed: true, element: element(dtype)? })
     })
 }
 

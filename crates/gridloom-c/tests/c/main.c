@@ -23,6 +23,7 @@ static void suite(gridloom_comm comm, void *size) {
   ffts(all);
   solvers(all);
   moves(all);
+  pencils(all);
   halos(all);
   groups(all);
   files(all);

@@ -18,6 +18,7 @@ group group_of(gridloom_comm comm);
 void ffts(group all);
 void solvers(group all);
 void moves(group all);
+void pencils(group all);
 void halos(group all);
 void groups(group all);
 void files(group all);

@@ -1,5 +1,6 @@
 //! The kernels. Each `.cu` file has a Rust file that instantiates it and fills in its arguments.
 
+mod dots;
 mod folds;
 mod maps;
 mod moves;
@@ -7,6 +8,7 @@ mod sums;
 mod symmetry;
 mod table;
 
+pub use dots::DotKernels;
 pub use folds::{Entries, FoldKernels, FoldTable, Run};
 pub use maps::{MapKernel, MapKind, MapTask, ProductTerm};
 pub use moves::{Action, Move, MoveKernels, TileShape};
@@ -35,6 +37,13 @@ fn unit(file: &'static str, source: &str, names: impl Iterator<Item = String>) -
 /// Every module that a GPU with these limits may be given.
 pub fn all_units(limits: &Limits) -> Vec<Unit> {
     let candidates = moves::WORDS.map(|word| moves::candidates_unit(word, limits));
-    let usual = [moves::usual_unit(), folds::unit(), symmetry::unit(), sums::unit(), maps::unit()];
+    let usual = [
+        moves::usual_unit(),
+        folds::unit(),
+        dots::unit(),
+        symmetry::unit(),
+        sums::unit(),
+        maps::unit(),
+    ];
     usual.into_iter().chain(candidates).collect()
 }

@@ -119,8 +119,12 @@ impl Folds {
 
     /// The indices that each row writes.
     pub fn writes(&self) -> impl Iterator<Item = &[u32]> {
-        let runs = (0..self.blocks()).flat_map(|block| self.block(block));
-        runs.flat_map(|Rows { shape, count, indices, .. }| {
+        (0..self.blocks()).flat_map(|block| self.writes_of_block(block))
+    }
+
+    /// The indices that each row of one block writes.
+    pub fn writes_of_block(&self, block: usize) -> impl Iterator<Item = &[u32]> {
+        self.block(block).flat_map(|Rows { shape, count, indices, .. }| {
             indices[shape.written()].chunks(shape.lengths[shape.written()]).take(count)
         })
     }

@@ -31,7 +31,8 @@ pub(crate) trait Kernels: Send + Sync {
     /// elements and to `alignment`. Nobody else writes what the pass reads, or uses what it writes.
     unsafe fn run(&self, pass: usize, memory: &PassMemory, part: Part);
 
-    /// The number of [slices](Part::Slice) in which a pass is done beside an exchange.
+    /// The number of [slices](Part::Slice) in which a pass is done beside an exchange. They take its work in
+    /// order, and are equally large but for the last, which may be smaller.
     fn slices(&self, _pass: usize) -> usize {
         1
     }

@@ -5,6 +5,7 @@
 
 mod copies;
 pub(crate) mod cuda;
+mod dot;
 mod host;
 mod kernels;
 mod pass;
@@ -15,6 +16,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use dot::{DotKernel, DotOperands, SEGMENT_ENTRIES};
 pub(crate) use host::HostBackend;
 pub(crate) use kernels::{
     BufferMemory, Combination, Kernels, Lowering, MessageMemory, Part, PassMemory, PieceId,
@@ -56,6 +58,14 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     /// Makes the kernels that run these passes.
     fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>>;
+
+    /// Makes the kernel for dot products over the entries that are `counted`.
+    fn dot_kernel(
+        self: Arc<Self>,
+        comm: &Communicator,
+        settings: &Settings,
+        counted: Vec<bool>,
+    ) -> Result<Box<dyn DotKernel>>;
 
     /// The tilings that the tuner should time, the usual one first. The host tries each size in
     /// `tile_bytes`, and a GPU tries shapes for permuting elements of `permuted_bytes`. Collective.

@@ -8,7 +8,7 @@ use super::program::Placement;
 use super::signature::Signature;
 use crate::arrays::{read, written};
 use crate::backend::Combination;
-use crate::comm::MinMax;
+use crate::comm::AllReduce;
 use crate::error::require;
 use crate::geometry::Index;
 use crate::memory::{self, Span};
@@ -52,6 +52,10 @@ impl<const IS_WRITABLE: bool> Borrowed<'_, IS_WRITABLE> {
 
     pub fn bytes(&self) -> usize {
         self.span.len()
+    }
+
+    pub fn span(&self) -> Span {
+        self.span
     }
 }
 
@@ -192,11 +196,11 @@ pub(super) struct Checked {
     /// Whether the caller could touch an array from the host as soon as the run has ended.
     pub has_host_slices: bool,
     /// Lets the ranks compare their numbers of fields, if runs can differ in that.
-    poll: Option<MinMax>,
+    poll: Option<AllReduce<[usize; 2]>>,
 }
 
 impl Checked {
-    pub fn new(interface: &Interface, poll: Option<MinMax>) -> Result<Checked> {
+    pub fn new(interface: &Interface, poll: Option<AllReduce<[usize; 2]>>) -> Result<Checked> {
         let fields = match interface.fields {
             FieldCount::Records => interface.output.element_bytes / size_of::<f32>(),
             fields => fields.most_in_a_buffer(),

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::arguments::Run;
 use super::program::Program;
-use super::run::Pace;
+use super::run::{Pace, SliceObserver};
 use super::usage::Usage;
 use crate::comm::InFlight;
 use crate::error::require;
@@ -72,13 +72,13 @@ impl Executor {
     }
 
     /// A whole run. Collective.
-    pub fn run(&self, run: Run) -> Result<()> {
+    pub fn run(&self, run: Run, observer: SliceObserver) -> Result<()> {
         let mut state = self.lock();
         state.require_idle()?;
         self.measure(1, || {
             // SAFETY: the arrays are borrowed for this call, and a finish ends the run or abandons it.
             unsafe { state.program.begin(run, false) }?;
-            state.program.advance(Pace::Finish).map(drop)
+            state.program.advance_observed(Pace::Finish, observer).map(drop)
         })
     }
 

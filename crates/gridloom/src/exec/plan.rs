@@ -6,6 +6,7 @@ use super::arguments::Run;
 use super::executor::{Executor, Request, StartNumber};
 use super::pending::{Pending, Started};
 use super::program::Program;
+use super::run::SliceObserver;
 use super::usage::Usage;
 use crate::backend::Backend;
 use crate::exchange::Mode;
@@ -49,7 +50,12 @@ impl Plan {
 
     /// A whole run. Collective.
     pub fn run(&self, run: Run) -> Result<()> {
-        self.executor.run(run)
+        self.run_observed(run, &|_, _| ())
+    }
+
+    /// A whole run that calls `observer` between the slices of its local work. Collective.
+    pub fn run_observed(&self, run: Run, observer: SliceObserver) -> Result<()> {
+        self.executor.run(run, observer)
     }
 
     /// Starts a run, calls `work`, and finishes the run. Collective.

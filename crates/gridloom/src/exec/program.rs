@@ -8,7 +8,7 @@ use super::run::Progress;
 use super::steps::{NamedExchange, NamedPass, PassStep, ProgramSpec, Step, StepBuffer, Steps};
 use crate::backend::timer::{Activity, Timer};
 use crate::backend::{BlockPass, Kernels, Lowering, Operand, Overlap, Pass, Tiling};
-use crate::comm::MinMax;
+use crate::comm::AllReduce;
 use crate::exchange::{Context, Exchange, Mode, Staging};
 use crate::memory::{self, CACHE_LINE, Span};
 use crate::{ByDirection, Communicator, Direction, Engine, Report, Result};
@@ -129,7 +129,7 @@ impl Program {
 
         let activity = || context.name.activity("counting its fields");
         let poll = matches!(interface.fields, FieldCount::UpTo(2..))
-            .then(|| MinMax::new(comm, activity()))
+            .then(|| AllReduce::new(comm, activity()))
             .transpose()?;
         let most_temporaries =
             all_variants().map(|it| it.steps.temporaries.len()).fold(0, usize::max);

@@ -49,6 +49,9 @@ pub(super) enum Pace {
     Background,
 }
 
+/// Is told after each slice of an exchange's local work how many slices are done, and how many there are.
+pub(crate) type SliceObserver<'a> = &'a dyn Fn(usize, usize);
+
 /// Why `take_steps` has stopped.
 enum Pause {
     /// An exchange has yet to hear from other ranks.
@@ -148,10 +151,16 @@ impl Program {
 
     /// Advances the run, and returns whether it has nothing left to wait for. An error abandons it.
     pub(super) fn advance(&mut self, pace: Pace) -> Result<bool> {
+        self.advance_observed(pace, &|_, _| ())
+    }
+
+    /// Advances the run as `advance` does, and calls `observer` between the slices of local work.
+    pub(super) fn advance_observed(&mut self, pace: Pace, observer: SliceObserver) -> Result<bool> {
         // Held here, the run is abandoned by a panic too.
         let Some(mut progress) = self.progress.take() else { return Ok(true) };
         self.comm.require_own_process()?;
-        let pause = self.take_steps(&mut progress, pace).map_err(|error| self.fail(error))?;
+        let pause =
+            self.take_steps(&mut progress, pace, observer).map_err(|error| self.fail(error))?;
         if let Pause::Done = pause {
             let Progress { lease, device_wait, .. } = progress;
             let waited = || device_wait.iter().try_for_each(|wait| wait.0.wait_until_idle());
@@ -176,7 +185,8 @@ impl Program {
         let is_allowed = !self.staging.backend.is_gpu()
             && (self.comm.is_thread_multiple()
                 || !self.variant(&progress).steps.exchanges().any(needs_mpi));
-        let pause = is_allowed.then(|| self.take_steps(&mut progress, Pace::Background));
+        let pause =
+            is_allowed.then(|| self.take_steps(&mut progress, Pace::Background, &|_, _| ()));
         // After an error, the caller's next call finds the communicator poisoned and abandons the run.
         self.progress = Some(progress);
         matches!(
@@ -216,7 +226,12 @@ impl Program {
         &self.variants[progress.direction][progress.variant]
     }
 
-    fn take_steps(&mut self, progress: &mut Progress, pace: Pace) -> Result<Pause> {
+    fn take_steps(
+        &mut self,
+        progress: &mut Progress,
+        pace: Pace,
+        observer: SliceObserver,
+    ) -> Result<Pause> {
         loop {
             let (steps, count) = (&self.variant(progress).steps.list, self.arguments.targets.len());
             match steps.get(progress.step) {
@@ -225,7 +240,9 @@ impl Program {
                     let has_later =
                         steps[progress.step + 1..].iter().any(|step| step.exchange().is_some());
                     let is_last = progress.fields.end == count && !has_later;
-                    if let Some(pause) = self.run_exchange(step, progress, pace, is_last)? {
+                    if let Some(pause) =
+                        self.run_exchange(step, progress, pace, is_last, observer)?
+                    {
                         return Ok(pause);
                     }
                 }
@@ -266,6 +283,7 @@ impl Program {
         progress: &mut Progress,
         pace: Pace,
         is_last: bool,
+        observer: SliceObserver,
     ) -> Result<Option<Pause>> {
         let Program {
             kernels,
@@ -310,7 +328,7 @@ impl Program {
         }
         let all_slices = || 0..step.local.map_or(0, |local| kernels.slices(local.pass));
         let slices = progress.open_slices.get_or_insert_with(all_slices);
-        let mut packer = StepPacker { step, runner: &runner, packed, slices };
+        let mut packer = StepPacker { step, runner: &runner, packed, slices, observer };
         // SAFETY: `progress` holds the lease, and is dropped before the borrow of the arrays ends.
         let is_complete = exchange.timed(|exchange| unsafe {
             match must_wait {
@@ -468,6 +486,7 @@ struct StepPacker<'a> {
     /// The buffer that is packed.
     packed: BufferMemory<'a>,
     slices: &'a mut Range<usize>,
+    observer: SliceObserver<'a>,
 }
 
 impl Packer for StepPacker<'_> {
@@ -501,6 +520,7 @@ impl Packer for StepPacker<'_> {
         {
             let ends = [from, to].map(|buffer| BufferMemory::Arrays(self.runner.arrays(buffer)));
             self.runner.run(pass, ends, &[], Part::Slice(slice));
+            (self.observer)(slice + 1, self.slices.end);
         }
     }
 }

@@ -34,14 +34,22 @@ impl Signature {
     pub fn record_bytes(self) -> usize {
         (self.0 >> 8) as usize * self.dtype().map_or(0, Dtype::size)
     }
+
+    /// The values of an entry in words, such as `3 float64 an entry`.
+    pub fn values(self) -> String {
+        match (self.dtype(), self.0 >> 8) {
+            (None, _) | (_, 0) => "something else".into(),
+            (Some(dtype), 1) => dtype.to_string(),
+            (Some(dtype), count) => format!("{count} {dtype} an entry"),
+        }
+    }
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.dtype(), self.0 >> 8, Operator::ALL[(self.0 & 3) as usize]) {
-            (None, ..) | (_, 0, _) => f.write_str("something else"),
-            (Some(dtype), 1, operator) => write!(f, "{operator} to {dtype}"),
-            (Some(dtype), count, operator) => write!(f, "{operator} to {count} {dtype} an entry"),
+        if self.record_bytes() > 0 {
+            write!(f, "{} to ", Operator::ALL[(self.0 & 3) as usize])?;
         }
+        f.write_str(&self.values())
     }
 }

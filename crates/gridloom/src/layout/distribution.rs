@@ -8,6 +8,17 @@ use super::{ByAxis, Dims, MAX_AXES, Notation, Region, filled};
 use crate::Result;
 use crate::error::require;
 
+gridloom_base::choices! {
+    /// Which ranks get one point more, where the ranks along an axis do not divide it evenly.
+    pub enum Remainder("remainder") {
+        /// The last ranks, as in 2DECOMP&FFT and dtFFT.
+        #[default]
+        Last = "last",
+        /// The first ranks, as in CaNS and mpi4py-fft.
+        First = "first",
+    }
+}
+
 /// One dimension of the process grid, and the array axis that it divides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 struct GridDimension {
@@ -25,14 +36,19 @@ struct GridDimension {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Distribution {
     cuts: ArrayVec<[GridDimension; MAX_AXES]>,
+    pub remainder: Remainder,
 }
 
 impl Distribution {
     /// The distribution in which `grid[axis]` ranks divide each of the leading axes.
     pub fn new(grid: &[usize]) -> Distribution {
-        let divided = grid.iter().enumerate().filter(|&(_, &parts)| parts > 1);
-        let cut = |(axis, &parts)| GridDimension { parts, axis: Some(axis) };
-        Distribution { cuts: divided.map(cut).collect() }
+        Distribution::along(grid.iter().copied().zip(0..), Remainder::Last)
+    }
+
+    /// The distribution whose grid has these dimensions, each a number of ranks and the axis that they divide.
+    pub fn along(grid: impl Iterator<Item = (usize, usize)>, remainder: Remainder) -> Distribution {
+        let cut = |(parts, axis)| GridDimension { parts, axis: Some(axis) };
+        Distribution { cuts: grid.filter(|&(parts, _)| parts > 1).map(cut).collect(), remainder }
     }
 
     /// Checks a grid that a user gave against the array's `axes` and the job's `ranks`, and makes
@@ -58,7 +74,11 @@ impl Distribution {
     }
 
     /// The distribution that [`cuts`](Self::cuts) described, for an array with this many axes.
-    pub fn from_cuts(cuts: &[(usize, Option<usize>)], axes: usize) -> Result<Distribution> {
+    pub fn from_cuts(
+        cuts: &[(usize, Option<usize>)],
+        remainder: Remainder,
+        axes: usize,
+    ) -> Result<Distribution> {
         let fits = |&(parts, axis): &(usize, Option<usize>)| parts > 1 && axis < Some(axes);
         require!(
             cuts.len() <= MAX_AXES && cuts.iter().all(fits),
@@ -66,6 +86,7 @@ impl Distribution {
         );
         Ok(Distribution {
             cuts: cuts.iter().map(|&(parts, axis)| GridDimension { parts, axis }).collect(),
+            remainder,
         })
     }
 
@@ -116,7 +137,8 @@ impl Distribution {
         }
         let mut region = Region::whole(shape);
         for (axis, &length) in shape.iter().enumerate() {
-            region = region.with_range(axis, points_of_part(length, self.parts(axis), part[axis]));
+            let points = self.remainder.points_of_part(length, self.parts(axis), part[axis]);
+            region = region.with_range(axis, points);
         }
         if idle {
             region.count[0] = 0;
@@ -124,14 +146,15 @@ impl Distribution {
         region
     }
 
-    /// The extents of the last rank's box, which is the largest along every axis.
+    /// The extents of the box that is the largest along every axis.
     pub fn largest(&self, shape: &[usize]) -> Dims {
-        self.region(shape, self.ranks() - 1).count
+        shape.iter().enumerate().map(|(axis, length)| length.div_ceil(self.parts(axis))).collect()
     }
 
     /// The rank whose box holds `index`.
     pub fn owner(&self, shape: &[usize], index: &[usize]) -> usize {
-        let part_along = |axis: usize| part_of_point(shape[axis], self.parts(axis), index[axis]);
+        let part_along =
+            |axis: usize| self.remainder.part_of_point(shape[axis], self.parts(axis), index[axis]);
         let mut part: Dims = (0..shape.len()).map(part_along).collect();
         let (mut rank, mut ranks_within) = (0, 1);
         for cut in self.cuts.iter().rev() {
@@ -170,19 +193,31 @@ pub(crate) fn shape_text(lengths: &[usize]) -> String {
     texts.join("x")
 }
 
-/// The points of one part. The last `points % parts` parts get one more than the others.
-fn points_of_part(points: usize, parts: usize, part: usize) -> Range<usize> {
-    let (least, short_parts) = (points / parts, parts - points % parts);
-    let start = |part: usize| part * least + part.saturating_sub(short_parts);
-    start(part)..start(part + 1)
-}
+impl Remainder {
+    /// The parts that come first and are equally long: their number, and the points of each. Then the
+    /// points of each other part.
+    fn lengths(self, points: usize, parts: usize) -> (usize, [usize; 2]) {
+        let (least, long_parts) = (points / parts, points % parts);
+        match self {
+            Remainder::Last => (parts - long_parts, [least, least + 1]),
+            Remainder::First => (long_parts, [least + 1, least]),
+        }
+    }
 
-/// The part that holds `point`; the inverse of `points_of_part`.
-fn part_of_point(points: usize, parts: usize, point: usize) -> usize {
-    let (least, short_parts) = (points / parts, parts - points % parts);
-    match point.checked_sub(least * short_parts) {
-        None => point / least,
-        Some(beyond) => short_parts + beyond / (least + 1),
+    /// The points of one part.
+    fn points_of_part(self, points: usize, parts: usize, part: usize) -> Range<usize> {
+        let (leading, [first, later]) = self.lengths(points, parts);
+        let start = |part: usize| part.min(leading) * first + part.saturating_sub(leading) * later;
+        start(part)..start(part + 1)
+    }
+
+    /// The part that holds `point`; the inverse of `points_of_part`.
+    fn part_of_point(self, points: usize, parts: usize, point: usize) -> usize {
+        let (leading, [first, later]) = self.lengths(points, parts);
+        match point.checked_sub(first * leading) {
+            None => point / first,
+            Some(beyond) => leading + beyond / later,
+        }
     }
 }
 
@@ -190,14 +225,16 @@ fn part_of_point(points: usize, parts: usize, point: usize) -> usize {
 mod tests {
     use super::*;
 
-    fn shares(points: usize, parts: usize) -> Vec<Range<usize>> {
-        (0..parts).map(|part| points_of_part(points, parts, part)).collect()
+    fn shares(remainder: Remainder, points: usize, parts: usize) -> Vec<Range<usize>> {
+        (0..parts).map(|part| remainder.points_of_part(points, parts, part)).collect()
     }
 
     #[test]
-    fn the_last_ranks_get_the_remainder() {
-        assert_eq!(shares(10, 4), [0..2, 2..4, 4..7, 7..10]);
-        assert_eq!(shares(3, 5), [0..0, 0..0, 0..1, 1..2, 2..3]);
+    fn the_last_or_the_first_ranks_get_the_remainder() {
+        assert_eq!(shares(Remainder::Last, 10, 4), [0..2, 2..4, 4..7, 7..10]);
+        assert_eq!(shares(Remainder::Last, 3, 5), [0..0, 0..0, 0..1, 1..2, 2..3]);
+        assert_eq!(shares(Remainder::First, 10, 4), [0..3, 3..6, 6..8, 8..10]);
+        assert_eq!(shares(Remainder::First, 3, 5), [0..1, 1..2, 2..3, 3..3, 3..3]);
     }
 
     #[test]
@@ -215,6 +252,7 @@ mod tests {
             let shape: Dims = (0..axes).map(|_| random.usize(1..=6)).collect();
             let grid: Dims = (0..axes).map(|_| random.usize(1..=3)).collect();
             let mut distribution = Distribution::new(&grid);
+            distribution.remainder = *random.choice(Remainder::ALL).unwrap();
             for _ in 0..random.usize(..3) {
                 let to = random.usize(..=axes).checked_sub(1);
                 distribution = distribution.moved(random.usize(..axes), to);

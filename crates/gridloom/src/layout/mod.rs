@@ -17,12 +17,16 @@ pub(crate) use crate::geometry::{
 };
 pub(crate) use crate::geometry::{Region, Tiles, grow, tile_extent};
 pub use bounds::Bounds;
+pub use distribution::Remainder;
 pub(crate) use distribution::{Distribution, factor_pairs, shape_text};
 pub(crate) use partition::Partition;
 
 use crate::error::require;
 use crate::geometry::Patch;
 use crate::{ErrorKind, Result, memory};
+
+/// The parts of one dimension of a process grid, and the axis that it divides.
+type Cut = (usize, Option<usize>);
 
 /// The box of a global array that one rank holds, with its memory order, ghost cells and padding.
 ///
@@ -205,14 +209,15 @@ impl Layout {
 
     /// The process grid behind [`boxes`](Self::boxes) as plain data, for Python's pickles.
     #[doc(hidden)]
-    pub fn cuts(&self) -> Option<Vec<(usize, Option<usize>)>> {
-        Some(self.distribution?.cuts())
+    pub fn cuts(&self) -> Option<(Vec<Cut>, Remainder)> {
+        self.distribution.map(|grid| (grid.cuts(), grid.remainder))
     }
 
     /// The same box in the process grid that [`cuts`](Self::cuts) gave.
     #[doc(hidden)]
-    pub fn with_cuts(self, cuts: &[(usize, Option<usize>)]) -> Result<Layout> {
-        Ok(Layout { distribution: Some(Distribution::from_cuts(cuts, self.shape.len())?), ..self })
+    pub fn with_cuts(self, cuts: &[Cut], remainder: Remainder) -> Result<Layout> {
+        let grid = Distribution::from_cuts(cuts, remainder, self.shape.len())?;
+        Ok(Layout { distribution: Some(grid), ..self })
     }
 
     /// A zeroed array for this layout.

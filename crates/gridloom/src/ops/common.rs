@@ -109,6 +109,12 @@ impl Agreed {
         Plan::new(program, tuning, Usage::of_new_plan(&self.comm, heading, self.began.elapsed()))
     }
 
+    /// The arguments of a variant of this plan, which has its ranks and shares its workspace.
+    pub fn common(&self, given: &Common) -> Common {
+        let (comm, workspace) = (Some(self.comm.clone()), Some(self.workspace.clone()));
+        Common { comm, workspace, ..given.clone() }
+    }
+
     pub fn context(&self) -> Context<'_> {
         let Agreed { name, comm, settings, workspace, backend, .. } = self;
         Context { name, comm, settings, workspace, backend }

@@ -1,17 +1,23 @@
 //! Turns options by name into an operation's arguments.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use super::Action;
 use super::arguments::{Arguments, Value, wrong_kind};
 use super::plan::{Operation, Plan};
 use super::solvers;
+use super::variant::{Remake, Variant};
 use crate::error::require;
 use crate::ops::common::Common;
 use crate::ops::fft::FftArguments;
 use crate::ops::halo::HaloArguments;
 use crate::ops::redistribute::{Endpoints, RedistributeArguments};
 use crate::options::Switch;
-use crate::{Communicator, Compression, Dtype, GatherScatter, Kind, Layout, Result};
+use crate::{
+    Communicator, Compression, Dtype, GatherScatter, Kind, Layout, Pencil, Pencils, PencilsBuilder,
+    Result,
+};
 
 /// What lies at each point of an array.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +71,10 @@ pub enum Subject<'a> {
     /// A transpose, with the arguments of
     /// [`Redistribute::transpose`](crate::Redistribute::transpose).
     Transpose { shape: &'a [usize], from: usize, to: usize, element: Element },
+    /// A plan of pencils, with the argument of [`Pencils::builder`] and its builder's `grid`. For Fortran both
+    /// lists are reversed, so that x is the last axis. The transposes between x and y and between y and z are
+    /// made at once, for this element.
+    Pencils { shape: &'a [usize], grid: &'a [usize], is_reversed: bool, element: Element },
     /// A halo exchange, with the argument of [`Halo::builder`](crate::Halo::builder).
     Halo { layout: &'a Layout, element: Element },
     /// A Poisson solver, with the argument of [`Poisson::builder`](crate::Poisson::builder). The two
@@ -75,9 +85,6 @@ pub enum Subject<'a> {
     /// A gather-scatter, with the arguments of [`GatherScatter::from_lists`].
     Lists { len: usize, sends: Lists<'a>, receives: Lists<'a> },
 }
-
-/// Makes the operation, for another number of fields if one is given. Collective.
-pub(super) type Remake = Box<dyn Fn(Option<usize>) -> Result<Operation> + Send + Sync>;
 
 /// Makes the plan, once all ranks have read their arguments. Collective.
 type Make<'a> = Box<dyn FnOnce() -> Result<Plan> + 'a>;
@@ -106,6 +113,7 @@ fn read<'a>(
     if let Subject::Fft { element, .. }
     | Subject::Redistribute { element, .. }
     | Subject::Transpose { element, .. }
+    | Subject::Pencils { element, .. }
     | Subject::Poisson { element, .. }
     | Subject::Halo { element, .. } = subject
     {
@@ -116,12 +124,13 @@ fn read<'a>(
         );
     }
     let options = arguments.options()?;
-    // The plans for other numbers of fields share the workspace, but those made from an FFT do not.
+    // The variants of a plan share the workspace, but those made from an FFT do not.
     let own_workspace = || (!matches!(subject, Subject::Fft { .. })).then(Default::default);
     let workspace = arguments.workspace()?.or_else(own_workspace);
     let common = Common { comm: Some(comm.clone()), options, workspace, compression: None };
-    let remakable =
-        |remake, element| -> Make<'a> { Box::new(move || Plan::remakable(comm, remake, element)) };
+    let remakable = |(remake, fields), element| -> Make<'a> {
+        Box::new(move || Plan::remakable(comm, remake, Variant::new(fields, element)))
+    };
     let mut builder = match subject {
         Subject::Fft { shape, element } => {
             let fft = fft(common, shape, element, arguments)?;
@@ -137,6 +146,17 @@ fn read<'a>(
         Subject::Transpose { shape, from, to, element } => {
             let endpoints = Endpoints::Pencils { shape: shape.to_vec(), axes: [from, to] };
             return Ok(remakable(redistribution(common, endpoints, element, arguments)?, element));
+        }
+        Subject::Pencils { shape, grid, is_reversed, element } => {
+            let mut builder = Pencils::builder(shape)
+                .grid(grid)
+                .remainder(arguments.one("remainder")?.unwrap_or_default())
+                .fields(arguments.one("fields")?.unwrap_or(1));
+            if let Some(order) = arguments.axes("order", shape.len())? {
+                builder = builder.order(&order);
+            }
+            (builder.common, builder.is_reversed) = (common, is_reversed);
+            return Ok(Box::new(move || pencils(comm, builder, element)));
         }
         Subject::Halo { layout, element } => {
             return Ok(remakable(halo(common, layout, element, arguments)?, element));
@@ -179,6 +199,7 @@ fn fft(
         padded: arguments.by_axis("padded")?,
         grid: arguments.by_axis("grid")?,
         order: arguments.axes("order", axes)?,
+        output_order: arguments.axes("output_order", axes)?,
         whole_axes: arguments.axes("whole_axes", axes)?.unwrap_or_default(),
         pads_rows: arguments.switch("pad_rows")?.unwrap_or_default(),
         overwrites_padding: arguments.switch("overwrite_padding")?.unwrap_or_default(),
@@ -205,19 +226,27 @@ pub(super) fn for_all<T: Clone>(list: Option<Vec<T>>, axes: usize) -> Option<Vec
     list.map(|list| if let [one] = &list[..] { vec![one.clone(); axes] } else { list })
 }
 
+/// Returns the maker of a redistribution's variants, and the number of fields that was asked for.
 fn redistribution(
     common: Common,
     endpoints: Endpoints,
     element: Element,
     arguments: &mut Arguments,
-) -> Result<Remake> {
+) -> Result<(Remake, usize)> {
+    let (grid, orders) = match &endpoints {
+        Endpoints::Pencils { shape, .. } => {
+            let orders = [
+                arguments.axes("order", shape.len())?,
+                arguments.axes("output_order", shape.len())?,
+            ];
+            (arguments.by_axis("grid")?, orders)
+        }
+        Endpoints::Layouts(_) => Default::default(),
+    };
     let with_dtype = |how: Compression| element.sample("compression").map(|dtype| (how, dtype));
     let asked = RedistributeArguments {
-        grid: if let Endpoints::Pencils { .. } = endpoints {
-            arguments.by_axis("grid")?
-        } else {
-            None
-        },
+        grid,
+        orders,
         common: Common {
             compression: arguments.one("compression")?.map(with_dtype).transpose()?,
             ..common
@@ -227,22 +256,40 @@ fn redistribution(
         ..RedistributeArguments::new(endpoints, element.bytes, element.to_string())
     };
     // Tuning must not give another number of fields other layouts.
-    let first_grid = std::sync::OnceLock::new();
-    Ok(Box::new(move |fields| {
-        let (fields, grid) =
-            (fields.unwrap_or(asked.fields), first_grid.get().unwrap_or(&asked.grid).clone());
+    let (first_grid, fields) = (std::sync::OnceLock::new(), asked.fields);
+    let remake = move |&Variant { fields, .. }: &Variant| {
+        let grid = first_grid.get().unwrap_or(&asked.grid).clone();
         let plan = RedistributeArguments { fields, grid, ..asked.clone() }.build()?;
         first_grid.get_or_init(|| plan.grid().map(<[usize]>::to_vec));
         Ok(Operation::Redistribute(plan))
-    }))
+    };
+    Ok((Box::new(remake), fields))
 }
 
+/// Collective.
+fn pencils(comm: &Communicator, builder: PencilsBuilder, element: Element) -> Result<Plan> {
+    let pencils = Arc::new(builder.build()?);
+    let pair = Some([Pencil::X, Pencil::Y]);
+    let (usual, maker) =
+        (Variant { pencils: pair, ..Variant::new(pencils.fields(), element) }, pencils.clone());
+    let remake = move |&Variant { fields, element, pencils, .. }: &Variant| {
+        let (pair, element) =
+            (pencils.expect("a transpose has two"), (element.bytes, element.to_string()));
+        maker.make_transpose(pair, element, fields).map(Operation::Redistribute)
+    };
+    let mut plan = Plan::remakable(comm, Box::new(remake), usual)?;
+    plan.pencils = Some(pencils);
+    plan.select(Action::Transpose(Pencil::Y, Pencil::Z), None, element)?;
+    Ok(plan)
+}
+
+/// Returns the maker of a halo's variants, and the number of fields that was asked for.
 fn halo(
     common: Common,
     layout: &Layout,
     element: Element,
     arguments: &mut Arguments,
-) -> Result<Remake> {
+) -> Result<(Remake, usize)> {
     let switches = |list: Vec<Switch>| list.into_iter().map(|Switch(is_on)| is_on).collect();
     let usual = HaloArguments::new(layout, element.bytes, element.to_string());
     let asked = HaloArguments {
@@ -254,11 +301,12 @@ fn halo(
         fields: arguments.one("fields")?.unwrap_or(usual.fields),
         ..usual
     };
-    Ok(Box::new(move |fields| {
-        HaloArguments { fields: fields.unwrap_or(asked.fields), ..asked.clone() }
-            .build()
-            .map(Operation::Halo)
-    }))
+    let fields = asked.fields;
+    let remake = move |&Variant { fields, sides, .. }: &Variant| {
+        let narrowed = sides.map_or_else(|| asked.clone(), |sides| asked.on_sides(sides));
+        HaloArguments { fields, ..narrowed }.build().map(Operation::Halo)
+    };
+    Ok((Box::new(remake), fields))
 }
 
 #[cfg(test)]

@@ -27,25 +27,30 @@
 //! # Ok::<(), gridloom::Error>(())
 //! ```
 
+mod action;
 mod arguments;
 mod block;
 mod build;
 mod data;
+mod dot;
 mod plan;
 mod report;
 mod solvers;
+mod variant;
 
+pub use action::{Action, Call, Side};
 pub use arguments::{Arguments, Value};
 pub use block::{ForeignBlock, foreign_function};
 pub use build::{Element, Subject};
 pub use data::{
     Memory, dtype_named, is_on_gpu, lend, load, require_same, route, save, synchronize,
 };
-pub use plan::{Action, Call, Plan, Side};
+pub use dot::DotCall;
+pub use plan::Plan;
 pub use solvers::{Between, MapFunction};
 
 // The bindings write their own messages in the caller's notation with these.
 #[doc(hidden)]
 pub use crate::layout::{Bounds, ByAxis, Index, Notation};
-pub use crate::ops::fft::FftPlan;
+pub use crate::ops::{fft::FftPlan, halo::GhostSides};
 pub use crate::{comm::MpiComm, exec::add_to_report};

@@ -1,10 +1,12 @@
 //! A plan of any operation, and its runs on raw memory.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::build::{Element, Remake};
-use super::data::{Memory, require_apart};
+use super::data::require_apart;
+use super::variant::{Remake, Variant};
+use super::{Action, Call, Element, GhostSides, Side};
 use crate::error::require;
 use crate::exec::{self, Fields, Readable, Run, RunArrays, Signature, Writable};
 use crate::memory::Span;
@@ -12,9 +14,10 @@ use crate::ops::fft::FftPlan;
 use crate::ops::halo::{self, HaloPlan};
 use crate::ops::redistribute::RedistributePlan;
 use crate::ops::solvers::{MapPlan, PoissonPlan};
+use crate::ops::variants::Variants;
 use crate::{
     Communicator, CudaEvent, CudaStream, Device, Direction, Dtype, Error, ErrorKind, GatherScatter,
-    Layout, Reduction, Result,
+    Layout, Pencil, Pencils, Result,
 };
 
 /// How long a rank with wrong arguments waits to hear that all have them. Ranks that needed nothing
@@ -65,88 +68,54 @@ impl Operation {
 /// A plan of any operation, whose element type was chosen at run time.
 pub struct Plan {
     pub(super) comm: Communicator,
-    /// The operation that was asked for, and then its copies for other numbers of fields.
-    pub(super) operations: Vec<Operation>,
+    /// The operation that was asked for, and then those for other kinds of run.
+    pub(super) operations: Variants<Variant, Operation>,
     /// The index of the operation of the latest run.
-    current: usize,
-    remake: Option<Remake>,
+    pub(super) current: usize,
+    pub(super) remake: Option<Remake>,
+    /// The layouts of a plan of pencils, whose operations are its transposes.
+    pub(super) pencils: Option<Arc<Pencils>>,
     /// The element of the input, and that of the output.
     elements: [Element; 2],
-    next_stream: Option<CudaStream>,
-    next_events: Vec<CudaEvent>,
+    next_order: RunOrder,
     refuses_at_once: bool,
 }
 
-/// One of a plan's two layouts. A halo and a plan with a map have the same layout on both sides.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    /// An FFT's field, or a redistribution's source.
-    Input,
-    /// An FFT's spectrum, or a redistribution's target.
-    Output,
+/// What a run on a GPU is ordered behind, beside the plan's own settings.
+#[derive(Default)]
+pub(super) struct RunOrder {
+    stream: Option<CudaStream>,
+    events: Vec<CudaEvent>,
 }
 
-impl Side {
-    /// Returns the other side.
-    pub fn opposite(self) -> Side {
-        if self == Side::Input { Side::Output } else { Side::Input }
+impl RunOrder {
+    /// Makes this the order of the next run of `plan`.
+    pub fn pass_to(self, plan: &exec::Plan) -> Result<()> {
+        self.stream.into_iter().try_for_each(|stream| plan.backend.set_next_stream(stream))?;
+        self.events.into_iter().try_for_each(|event| plan.backend.add_next_event(event))
     }
-}
-
-/// What a run does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    /// An FFT or a redistribution goes from its input to its output, or a plan with a map runs.
-    Forward,
-    /// An FFT or a redistribution goes from its output back to its input.
-    Backward,
-    /// A halo fills its ghosts.
-    Update,
-    /// A halo adds its ghosts to the points that they stand for.
-    Accumulate,
-    /// A gather-scatter combines its groups.
-    Apply(Reduction),
-}
-
-impl Action {
-    /// Returns the side of the plan that the action writes.
-    pub fn written_side(self) -> Side {
-        if self == Action::Backward { Side::Input } else { Side::Output }
-    }
-}
-
-/// The arguments of one run.
-pub struct Call<'a> {
-    /// What the run does.
-    pub action: Action,
-    /// The arrays to read. Empty for the actions that work in place.
-    pub from: &'a [Memory],
-    /// The arrays to write.
-    pub to: &'a [Memory],
-    /// Whether a lone array holds all the plan's fields, one after another.
-    pub may_be_stacked: bool,
-    /// Whether only to start the run, which [`Plan::finish`] then ends.
-    pub is_start: bool,
 }
 
 impl Plan {
     pub(super) fn of(comm: &Communicator, operation: Operation, elements: [Element; 2]) -> Plan {
-        let (comm, operations) = (comm.clone(), vec![operation]);
+        let (comm, operations) =
+            (comm.clone(), Variants(vec![(Variant::new(1, elements[0]), operation)]));
         Plan {
             comm,
             operations,
             current: 0,
             remake: None,
+            pencils: None,
             elements,
-            next_stream: None,
-            next_events: Vec::new(),
+            next_order: RunOrder::default(),
             refuses_at_once: false,
         }
     }
 
-    pub(super) fn remakable(comm: &Communicator, remake: Remake, element: Element) -> Result<Plan> {
-        let operation = remake(None)?;
-        Ok(Plan { remake: Some(remake), ..Plan::of(comm, operation, [element; 2]) })
+    pub(super) fn remakable(comm: &Communicator, remake: Remake, usual: Variant) -> Result<Plan> {
+        let mut plan = Plan::of(comm, remake(&usual)?, [usual.element; 2]);
+        (plan.operations.0[0].0, plan.remake) = (usual, Some(remake));
+        Ok(plan)
     }
 
     /// Makes [`refuse`](Self::refuse) poison the communicator without asking the other ranks.
@@ -155,21 +124,36 @@ impl Plan {
     }
 
     pub(super) fn operation(&self) -> &Operation {
-        &self.operations[self.current]
+        &self.operations.0[self.current].1
+    }
+
+    pub(super) fn operation_mut(&mut self) -> &mut Operation {
+        &mut self.operations.0[self.current].1
     }
 
     /// Returns the layout and the element on one side. A gather-scatter has no layout.
     pub fn layout(&self, side: Side) -> Result<(&Layout, Element)> {
+        let (end, pencil) = match side {
+            Side::Input => (0, Pencil::X),
+            Side::Output => (1, Pencil::Z),
+            Side::Pencil(pencil) => {
+                require!(self.pencils.is_some(), "only a plan of pencils has the side {pencil}");
+                (0, pencil)
+            }
+        };
+        if let Some(pencils) = &self.pencils {
+            return Ok((pencils.layout(pencil), self.elements[end]));
+        }
         let layouts = match self.operation() {
             Operation::Fft(fft) => [fft.input(), fft.output()],
             Operation::Redistribute(plan) => plan.source_and_target(),
-            Operation::Halo(halo) => [&halo.layout; 2],
+            Operation::Halo(halo) => [&halo.arguments.layout; 2],
             Operation::Mapped(map) | Operation::Poisson(PoissonPlan { map, .. }) => {
                 [map.layout(); 2]
             }
             Operation::GatherScatter(_) => return Err(invalid("a gather-scatter has no layout")),
         };
-        Ok((layouts[side as usize], self.elements[side as usize]))
+        Ok((layouts[end], self.elements[end]))
     }
 
     /// The plan as an FFT, or an error if it is none.
@@ -188,14 +172,18 @@ impl Plan {
         }
     }
 
-    /// A transpose's process grid.
+    /// The process grid of a transpose, or of a plan of pencils.
     pub fn grid(&self) -> Option<&[usize]> {
-        if let Operation::Redistribute(plan) = self.operation() { plan.grid() } else { None }
+        match (&self.pencils, self.operation()) {
+            (Some(pencils), _) => Some(pencils.grid()),
+            (None, Operation::Redistribute(plan)) => plan.grid(),
+            _ => None,
+        }
     }
 
     /// Makes room in a gather-scatter for this many values an entry. Collective.
     pub fn reserve(&mut self, given: Result<(Element, usize)>) -> Result<()> {
-        let Operation::GatherScatter(plan) = &mut self.operations[self.current] else {
+        let Operation::GatherScatter(plan) = &mut self.operations.0[0].1 else {
             return Err(invalid("the plan is no gather-scatter"));
         };
         let checked = |(element, components)| Ok((combinable(element)?, components));
@@ -210,17 +198,18 @@ impl Plan {
 
     /// The bytes of staging and tiles that the plan needs on this rank.
     pub fn workspace_bytes(&self) -> usize {
-        self.operation().plan().workspace_bytes()
+        let each = self.operations.0.iter().map(|(_, it)| it.plan().workspace_bytes());
+        each.fold(0, usize::max)
     }
 
     /// Orders the next run of a plan on a GPU on this stream, in place of the plan's own.
     pub fn on_stream(&mut self, stream: CudaStream) -> Result<()> {
-        self.require_gpu().map(|()| self.next_stream = Some(stream))
+        self.require_gpu().map(|()| self.next_order.stream = Some(stream))
     }
 
     /// Makes the next run of a plan on a GPU wait for an event that has been recorded.
     pub fn after(&mut self, event: CudaEvent) -> Result<()> {
-        self.require_gpu().map(|()| self.next_events.push(event))
+        self.require_gpu().map(|()| self.next_order.events.push(event))
     }
 
     fn require_gpu(&self) -> Result<()> {
@@ -256,18 +245,24 @@ impl Plan {
         reason
     }
 
+    /// Takes the stream and the events that were given for the next run, or refuses that run.
+    pub(super) fn take_order(&mut self) -> Result<RunOrder> {
+        let order = std::mem::take(&mut self.next_order);
+        require!(!self.is_in_flight(), "the plan is in flight already; finish it first");
+        Ok(order)
+    }
+
     /// Runs or starts the plan. Collective.
     ///
     /// # Safety
     /// The arrays are valid during the call or, after a start, until the finish or until the plan is
     /// dropped. Meanwhile nothing else writes them, or reads what the run writes.
     pub unsafe fn run(&mut self, call: &Call) -> Result<()> {
-        let (stream, events) = (self.next_stream.take(), std::mem::take(&mut self.next_events));
-        require!(!self.is_in_flight(), "the plan is in flight already; finish it first");
-        let (dtype, [from, to]) = self.checked(call).map_err(|reason| self.refuse(reason))?;
+        let order = self.take_order()?;
+        let (element, [from, to]) = self.checked(call).map_err(|reason| self.refuse(reason))?;
         let is_stacked = call.may_be_stacked && to.len() == 1;
-        self.select(Some(to.len()).filter(|_| !is_stacked))?;
-        let operation = &mut self.operations[self.current];
+        let action = self.select(call.action, Some(to.len()).filter(|_| !is_stacked), element)?;
+        let operation = self.operation_mut();
 
         // SAFETY: the caller leaves the arrays to the run, and `checked` has found them aligned and apart.
         let (readable, writable) = unsafe {
@@ -283,8 +278,8 @@ impl Plan {
         } else {
             Fields::Separate(&mut each_target)
         };
-        let combined = || dtype.expect("it was checked");
-        let run = match (&mut *operation, call.action) {
+        let combined = || element.dtype.expect("it was checked");
+        let run = match (&mut *operation, action) {
             (Operation::GatherScatter(plan), Action::Apply(how)) => {
                 plan.inner.prepare(combined(), how, targets, to[0].len())?
             }
@@ -295,8 +290,8 @@ impl Plan {
                 };
                 Run::new(Direction::Forward, RunArrays::Apart(sources, targets))
             }
-            (_, Action::Update) => halo::update(targets),
-            (_, Action::Accumulate) => halo::accumulation(combined(), targets),
+            (_, Action::Update(_)) => halo::update(targets),
+            (_, Action::Accumulate(_)) => halo::accumulation(combined(), targets),
             (operation, action) => {
                 let direction = match operation {
                     _ if action == Action::Forward => Direction::Forward,
@@ -324,27 +319,29 @@ impl Plan {
         };
 
         let plan = operation.plan_mut();
-        stream.into_iter().try_for_each(|stream| plan.backend.set_next_stream(stream))?;
-        events.into_iter().try_for_each(|event| plan.backend.add_next_event(event))?;
+        order.pass_to(plan)?;
         // SAFETY: after a start, the caller keeps the arrays until the finish or until the plan is dropped.
         if call.is_start { unsafe { plan.start_raw(run) } } else { plan.run(run) }
     }
 
-    /// Checks a call on this rank alone. Returns the type of the values, and the memory of `from` and `to`.
-    fn checked(&self, call: &Call) -> Result<(Option<Dtype>, [Vec<Span>; 2])> {
+    /// Checks a call on this rank alone. Returns the element that it writes, and the memory of `from` and `to`.
+    fn checked(&self, call: &Call) -> Result<(Element, [Vec<Span>; 2])> {
         let Call { action, from, to, .. } = *call;
         let (plan, serves) = match self.operation() {
+            _ if self.pencils.is_some() => ("a plan of pencils", action.has_sources()),
             Operation::Fft(_) => ("an FFT", matches!(action, Action::Forward | Action::Backward)),
             Operation::Redistribute(_) => {
                 ("a redistribution", matches!(action, Action::Forward | Action::Backward))
             }
-            Operation::Halo(_) => ("a halo", matches!(action, Action::Update | Action::Accumulate)),
+            Operation::Halo(_) => {
+                ("a halo", matches!(action, Action::Update(_) | Action::Accumulate(_)))
+            }
             Operation::GatherScatter(_) => ("a gather-scatter", matches!(action, Action::Apply(_))),
             Operation::Mapped(_) => ("a plan with a map", action == Action::Forward),
             Operation::Poisson(_) => ("a Poisson solver", action == Action::Forward),
         };
         require!(serves, "{plan} cannot take that action");
-        let sources = if let Action::Forward | Action::Backward = action { to.len() } else { 0 };
+        let sources = if action.has_sources() { to.len() } else { 0 };
         if let Some(fields) = self.mapped_fields() {
             for (verb, given, needed) in
                 [("reads", from.len(), fields[0]), ("writes", to.len(), fields[1])]
@@ -364,6 +361,9 @@ impl Plan {
         );
         let mut elements = self.elements;
         match action {
+            _ if self.pencils.is_some() => {
+                elements = to[0].dtype.map_or(elements, |dtype| [dtype.into(); 2])
+            }
             Action::Backward => elements.reverse(),
             Action::Apply(_) => {
                 elements[1] = to[0]
@@ -374,7 +374,8 @@ impl Plan {
             _ => {}
         }
         match action {
-            Action::Accumulate => _ = combinable(elements[1])?,
+            Action::Transpose(from, to) => _ = Pencil::pair(from, to)?,
+            Action::Accumulate(_) => _ = combinable(elements[1])?,
             Action::Apply(how) => {
                 _ = Signature::checked(
                     combinable(elements[1])?,
@@ -383,6 +384,9 @@ impl Plan {
                 )?
             }
             _ => {}
+        }
+        if let Action::Update(Some(sides)) | Action::Accumulate(Some(sides)) = action {
+            GhostSides::new(sides.pairs(), self.layout(Side::Input)?.0.shape().len())?;
         }
         let (fields, batch) = (to.len(), self.fft().map_or(usize::MAX, FftPlan::batch));
         require!(fields <= batch, "{fields} fields are given, but the plan's batch is {batch}");
@@ -405,32 +409,13 @@ impl Plan {
                 || !spans[0].iter().zip(&spans[1]).any(is_shared),
             "separate fields cannot be redistributed in place"
         );
-        Ok((elements[1].dtype, spans))
-    }
-
-    /// Selects the operation for this many fields, and makes it if need be. With no number, selects the
-    /// one that was asked for. Collective.
-    fn select(&mut self, fields: Option<usize>) -> Result<()> {
-        let (Some(remake), Some(fields)) = (&self.remake, fields) else {
-            self.current = 0;
-            return Ok(());
-        };
-        let serves = |operation: &Operation| match operation {
-            Operation::Redistribute(plan) => plan.fields() == fields,
-            Operation::Halo(halo) => halo.fields == fields,
-            _ => true,
-        };
-        if !self.operations.iter().any(serves) {
-            self.comm.meet_to_grow(format!("is in its first run with {fields} fields"))?;
-            self.operations.push(remake(Some(fields))?);
-        }
-        self.current = self.operations.iter().position(serves).expect("it was just made");
-        Ok(())
+        Ok((elements[1], spans))
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.pencils.iter().try_for_each(|pencils| writeln!(f, "{pencils}"))?;
         match self.operation() {
             Operation::Fft(fft) => fft.fmt(f),
             Operation::Redistribute(redistribute) => redistribute.fmt(f),

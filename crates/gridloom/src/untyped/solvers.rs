@@ -75,7 +75,7 @@ impl Plan {
 
     /// Changes the shift of a Poisson solver. Collective.
     pub fn set_shift(&mut self, shift: f64) -> Result<()> {
-        match &mut self.operations[0] {
+        match self.operation_mut() {
             Operation::Poisson(poisson) => poisson.set_shift(shift),
             _ => Err(invalid("the plan is no Poisson solver")),
         }

@@ -111,6 +111,7 @@ pub fn bad_layouts_and_transposes_are_named(comm: &Communicator) {
         (fft().input(&nothing), "no rank holds [0..8, 0..8] of the input"),
         (fft().input(&slab).order(&[1, 0]), "cannot be given together"),
         (fft().output(&slab).output_like_input(), "cannot be given together"),
+        (fft().output(&slab).output_order(&[1, 0]), "output_order cannot be given together"),
     ] {
         assert_fails(comm, builder.build(), expected);
     }

@@ -4,8 +4,8 @@ use gridloom::Communicator;
 use gridloom_testkit::timed;
 
 use crate::{
-    agreement, compression, fft, files, gather_scatter, halo, maps, memory, overlap, poisson,
-    process, redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
+    agreement, compression, dots, fft, files, gather_scatter, halo, maps, memory, overlap, pencils,
+    poisson, process, redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
 };
 
 /// A case's name and its function, which all ranks call.
@@ -52,6 +52,13 @@ pub const SUITE: &[Case] = cases![
     redistribute::boxes_that_do_not_fit_are_named,
     redistribute::sizes_are_64_bit,
     redistribute::one_rank_copies_with_every_method,
+    pencils::every_grid_has_its_boxes_and_transposes,
+    pencils::the_plan_chooses_what_the_grid_leaves_open,
+    pencils::a_transpose_takes_both_orders,
+    pencils::bad_arguments_are_named,
+    dots::products_equal_their_definition,
+    dots::bad_arguments_are_named,
+    halo::a_run_chooses_its_sides,
     gather_scatter::random_ids_equal_the_serial_reference,
     gather_scatter::ids_zeros_and_an_empty_rank,
     gather_scatter::flags_identities_and_wrapping,
@@ -102,6 +109,7 @@ pub const SLOW_SUITE: &[Case] = cases![
     gather_scatter::tuning_tries_each_method_once_and_is_saved,
     halo::accumulating_gives_the_same_bits_by_every_method,
     halo::tuning_tries_each_method,
+    dots::a_fused_product_has_the_bits_of_two_calls,
     overlap::a_plan_is_in_flight_from_start_to_finish,
     overlap::a_start_waits_for_no_other_rank,
     overlap::plans_in_flight_together_finish_in_any_order,

@@ -121,6 +121,8 @@ pub fn random_trial(random: &mut Rng, shape: Vec<usize>, ranks: usize) -> Trial 
         let modes: Vec<_> = trial.lines().iter().map(Line::modes).collect();
         (trial.whole_axes, trial.output_like_input) = (Vec::new(), false);
         trial.outputs = Some(layouts::tiling(random, &modes, ranks));
+    } else if !output_like_input && random.u8(..3) == 0 {
+        random.shuffle(trial.output_order.insert((0..axes).collect()));
     }
     trial
 }

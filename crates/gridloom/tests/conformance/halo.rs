@@ -72,6 +72,41 @@ pub fn accumulating_gives_the_same_bits_by_every_method(comm: &Communicator) {
     }
 }
 
+/// A run on some sides does what a plan without widths on the others does.
+pub fn a_run_chooses_its_sides(comm: &Communicator) {
+    let (layout, random) = (&slabs(comm, &[9, 4, 5], 2)[comm.rank()], &mut Rng::with_seed(2));
+    let builder = || Halo::<i64>::builder(layout).periodic(&[true, false, true]).comm(comm);
+    let run = |plan: &mut Halo<i64>, is_update: bool| {
+        let mut array: Vec<_> =
+            (0..layout.len()).map(|place| (1000 * comm.rank() + place) as i64).collect();
+        let mut placed = Placed::new(plan.device(), &mut array).unwrap();
+        let (plan, values) = (plan.ordered().unwrap(), &mut placed.within(0));
+        if is_update { plan.update(values) } else { plan.accumulate(values) }.unwrap();
+        placed.fetch().unwrap().to_vec()
+    };
+    let mut halo = builder().build().unwrap();
+    let some = [(); 3].map(|()| [(); 3].map(|()| (random.bool(), random.bool())));
+    for sides in [&some[..], &[[(false, false); 3], some[0], [(true, true); 3]]].concat() {
+        let widths = sides.map(|(low, high)| (2 * usize::from(low), 2 * usize::from(high)));
+        let mut narrow = builder().widths(&widths).build().unwrap();
+        for is_update in [true, false] {
+            assert!(
+                run(halo.sides(&sides).unwrap(), is_update) == run(&mut narrow, is_update),
+                "{sides:?}"
+            );
+        }
+    }
+    if comm.size() > 1 {
+        let mut halo = builder().build().unwrap();
+        let differing = halo.sides(&[(true, comm.rank() == 0), (false, false), (false, false)]);
+        assert_fails(
+            comm,
+            differing.map(drop),
+            "the choice of sides is low [true, false, false] and high [false,",
+        );
+    }
+}
+
 pub fn tuning_tries_each_method(comm: &Communicator) {
     let frames = HaloCase::of(slabs(comm, &[12, 5], 1), &[true, false]);
     let options = Options::new().effort(Effort::Exhaustive);

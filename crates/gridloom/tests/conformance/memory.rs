@@ -75,10 +75,17 @@ pub fn halos_and_gather_scatters_allocate_nothing(comm: &Communicator) {
         let mut array = halo.allocate().unwrap();
         let mut sums = GatherScatter::builder(&ids).comm(comm).options(options).build().unwrap();
         sums.reserve::<f64>(3).unwrap();
+        // Ranks add their products by message, and the queues of thread ranks may grow.
+        let other = wide.clone();
+        let takes_products = crate::ranks_are_processes() || comm.size() == 1;
+        sums.dot_interleaved(&wide, &other, 3).unwrap();
         let before = ALLOCATIONS.get();
         halo.overlap(&mut array, |halo, _| halo.test()).unwrap();
         halo.accumulate(&mut array).unwrap();
         sums.apply(&mut wide, Operator::Add.interleaved(3)).unwrap();
+        if takes_products {
+            sums.apply_dot(&mut wide, Operator::Add.interleaved(3), &other).unwrap();
+        }
         sums.overlap(&mut narrow, Operator::Max.transposed(), |sums| sums.test()).unwrap();
         assert_eq!(ALLOCATIONS.get(), before, "{method}");
     }

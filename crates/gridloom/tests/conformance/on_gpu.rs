@@ -13,9 +13,9 @@ use crate::agreement::{self, assert_fails};
 use crate::cases::{self, Case, cases, run_on_threads, run_on_world};
 use crate::settings::{is_long, rank_counts};
 use crate::{
-    CHILD, again, compression, cuda, exits, fft, gather_scatter, halo, managed, maps, methods,
-    mismatches, poisson, ranks_are_processes, redistribute, router, solvers, started_fft, tuning,
-    tuning_file,
+    CHILD, again, compression, cuda, dots, exits, fft, gather_scatter, halo, managed, maps,
+    methods, mismatches, pencils, poisson, ranks_are_processes, redistribute, router, solvers,
+    started_fft, tuning, tuning_file,
 };
 
 /// The cases that run on thread ranks and under MPI, on the stand-in and on a real GPU.
@@ -41,6 +41,10 @@ const SUITE: &[Case] = cases![
     halo::own_neighbours_and_threads,
     halo::one_peer_on_both_sides_and_halos_wider_than_a_block,
     halo::accumulating_gives_the_same_bits_by_every_method,
+    halo::a_run_chooses_its_sides,
+    pencils::every_grid_has_its_boxes_and_transposes,
+    dots::products_equal_their_definition,
+    dots::a_fused_product_has_the_bits_of_two_calls,
     router::joined_messages_respect_the_cap,
     router::messages_and_bytes_are_counted,
     started_fft::a_started_fft_gives_the_bits_of_a_run,

@@ -59,6 +59,7 @@ pub struct Trial {
     pub norm: Norm,
     pub grid: Option<Vec<usize>>,
     pub order: Option<Vec<usize>>,
+    pub output_order: Option<Vec<usize>>,
     pub whole_axes: Vec<usize>,
     pub output_like_input: bool,
     /// The layouts of all ranks, if they are the caller's.
@@ -86,6 +87,7 @@ impl Trial {
             norm: Norm::Backward,
             grid: None,
             order: None,
+            output_order: None,
             whole_axes: Vec::new(),
             output_like_input: false,
             inputs: None,
@@ -162,6 +164,7 @@ impl Trial {
         builder = self.compression.into_iter().fold(builder, |builder, it| builder.compression(it));
         builder = self.workspace.iter().fold(builder, |builder, it| builder.workspace(it));
         builder = self.grid.iter().fold(builder, |builder, grid| builder.grid(grid));
+        builder = self.output_order.iter().fold(builder, |builder, it| builder.output_order(it));
         builder = self.order.iter().fold(builder, |builder, order| builder.order(order));
         builder = self.inputs.iter().fold(builder, |builder, all| builder.input(&all[comm.rank()]));
         builder =
@@ -200,6 +203,7 @@ impl Trial {
             let asked = Layout::split(&self.padded, grid, comm).unwrap();
             assert_eq!(input.boxes(), asked.boxes(), "{self:?}");
         }
+        assert!(self.output_order.as_ref().is_none_or(|it| it == output.order()), "{self:?}");
         assert!(self.order.as_ref().is_none_or(|order| order == input.order()), "{self:?}");
         let is_whole = |&axis: &usize| output.count()[axis] == output.shape()[axis];
         assert!(output.is_empty() || self.whole_axes.iter().all(is_whole), "{self:?}");

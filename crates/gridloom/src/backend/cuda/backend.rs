@@ -7,15 +7,16 @@ use std::any::Any;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use gridloom_cuda::kernels::{Action, Move, MoveKernels, Scratch, TileShape};
+use gridloom_cuda::kernels::{Action, DotKernels, Move, MoveKernels, Scratch, TileShape};
 use gridloom_cuda::nvtx::Ranges;
 use gridloom_cuda::{Gpu, Handle, Limits, Location, Memory, OwnStream, Pinned, Stream};
 use parking_lot::Mutex;
 
+use super::dot::DeviceDot;
 use super::kernels::{CudaKernels, FoldTables};
 use super::memory::gpu_of;
 use crate::backend::{
-    Allocation, Backend, Event, GpuInfo, GpuTile, Kernels, Lowering, Pass, Registration,
+    Allocation, Backend, DotKernel, Event, GpuInfo, GpuTile, Kernels, Lowering, Pass, Registration,
     StreamRole, Tiling,
 };
 use crate::comm::finalize_before_cuda;
@@ -128,6 +129,16 @@ impl Backend for CudaBackend {
 
     fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>> {
         Ok(Box::new(CudaKernels::new(self, lowering, passes)?))
+    }
+
+    fn dot_kernel(
+        self: Arc<Self>,
+        _: &Communicator,
+        _: &Settings,
+        counted: Vec<bool>,
+    ) -> Result<Box<dyn DotKernel>> {
+        let kernels = DotKernels::load(self.gpu, bytemuck::cast_slice(&counted))?;
+        Ok(Box::new(DeviceDot { kernels, backend: self }))
     }
 
     fn tilings(

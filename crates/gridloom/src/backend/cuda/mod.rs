@@ -2,6 +2,7 @@
 //! `gridloom-cuda`.
 
 mod backend;
+mod dot;
 mod kernels;
 mod map;
 mod memory;

@@ -2,17 +2,20 @@
 
 mod boxes;
 mod copier;
+mod dot;
 mod kernels;
 mod long;
 mod specs;
 
 use std::sync::Arc;
 
+use dot::HostDot;
 use kernels::HostKernels;
 
-use super::{Allocation, Backend, Event, Kernels, Lowering, Pass, StreamRole, Tiling};
+use super::{Allocation, Backend, DotKernel, Event, Kernels, Lowering, Pass, StreamRole, Tiling};
 use crate::error::require;
 use crate::memory::{Buffer, Span};
+use crate::options::Settings;
 use crate::{Communicator, CudaEvent, CudaStream, Device, ErrorKind, Result};
 
 pub(crate) struct HostBackend;
@@ -24,6 +27,15 @@ impl Backend for HostBackend {
 
     fn lower(self: Arc<Self>, lowering: &Lowering, passes: &[&Pass]) -> Result<Box<dyn Kernels>> {
         Ok(Box::new(HostKernels::new(lowering, passes)?))
+    }
+
+    fn dot_kernel(
+        self: Arc<Self>,
+        comm: &Communicator,
+        settings: &Settings,
+        counted: Vec<bool>,
+    ) -> Result<Box<dyn DotKernel>> {
+        Ok(Box::new(HostDot::new(comm, settings, counted)?))
     }
 
     fn tilings(&self, _: &Communicator, sizes: &[usize], _: Option<usize>) -> Result<Vec<Tiling>> {

@@ -57,6 +57,7 @@ pub(crate) struct FftArguments {
     pub norm: Norm,
     pub grid: Option<Vec<usize>>,
     pub order: Option<Vec<usize>>,
+    pub output_order: Option<Vec<usize>>,
     pub whole_axes: Vec<usize>,
     pub output_like_input: bool,
     pub input: Option<Layout>,
@@ -125,6 +126,12 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
         self
     }
 
+    /// The output's axes from slowest to fastest in memory. Default: the cheapest order.
+    pub fn output_order(mut self, order: &[usize]) -> Self {
+        self.arguments.output_order = Some(order.to_vec());
+        self
+    }
+
     /// Axes that the output must not split. This may cost another exchange.
     pub fn whole_axes(mut self, axes: &[usize]) -> Self {
         self.arguments.whole_axes = axes.to_vec();
@@ -145,7 +152,8 @@ impl<T: Sample, S: Sample> FftBuilder<T, S> {
         self
     }
 
-    /// This rank's own layout of the spectrum, in place of `whole_axes` and `output_like_input`.
+    /// This rank's own layout of the spectrum, in place of `output_order`, `whole_axes` and
+    /// `output_like_input`.
     pub fn output(mut self, layout: &Layout) -> Self {
         self.arguments.output = Some(layout.clone());
         self
@@ -206,6 +214,7 @@ impl FftArguments {
             norm: Norm::default(),
             grid: None,
             order: None,
+            output_order: None,
             whole_axes: Vec::new(),
             output_like_input: false,
             input: None,
@@ -217,7 +226,8 @@ impl FftArguments {
     pub fn build(&self) -> Result<FftPlan> {
         let shape_of =
             |layout: &Option<Layout>| given(&layout.as_ref().map(|it| ByAxis(it.shape())));
-        let order = self.order.as_deref().map(|list| self.axis_list(list));
+        let [order, output_order] = [&self.order, &self.output_order]
+            .map(|it| it.as_deref().map(|list| self.axis_list(list)));
         let agreed = self.common.agree(&comparable(|| {
             [
                 ("the operation", "an FFT".into()),
@@ -232,6 +242,7 @@ impl FftArguments {
                 ("norm", self.norm.to_string()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
                 ("order", given(&order)),
+                ("output_order", given(&output_order)),
                 ("whole_axes", format!("{:?}", self.axis_list(&self.whole_axes))),
                 ("output_like_input", self.output_like_input.to_string()),
                 ("the input's shape", shape_of(&self.input)),
@@ -363,6 +374,12 @@ impl FftArguments {
             self.axis_list(&self.whole_axes),
             ByAxis(&shape)
         );
+        require!(
+            self.output_order.is_none() || (self.output.is_none() && !self.output_like_input),
+            "output_order cannot be given together with the output's layout, or an output like the input"
+        );
+        let output_order =
+            self.output_order.as_ref().map(|order| checked_order(order, shape.len()));
         let grid = self.grid.as_ref().map(|grid| Distribution::checked(grid, shape.len(), ranks));
         let problem = Problem {
             shape,
@@ -375,6 +392,7 @@ impl FftArguments {
             },
             input: grid.transpose()?.map(Partition::Grid),
             output: None,
+            output_order: output_order.transpose()?,
             whole_axes: self.whole_axes.clone(),
             output_like_input: self.output_like_input,
             coupled_axis: None,

@@ -92,7 +92,10 @@ impl Tunable for Planner {
         };
         let planned = input.as_ref().map_or("free".into(), |grid| grid.describe(shape.len()));
         let input = own(&self.input)?.unwrap_or(format!("{planned} in order {order:?}"));
-        let planned = if *output_like_input { "like the input" } else { "free" };
+        let planned = match self.problem.output_order {
+            Some(order) => format!("in order {order:?}"),
+            None => if *output_like_input { "like the input" } else { "free" }.into(),
+        };
         let output =
             own(&self.output)?.unwrap_or(format!("{planned} with axes {whole_axes:?} whole"));
         let compression = self.compression.map_or("none".into(), |how| how.to_string());

@@ -19,6 +19,8 @@ pub(super) struct Problem {
     pub input: Option<Partition>,
     /// The output's boxes and memory order, if the caller has fixed them.
     pub output: Option<(Partition, Dims)>,
+    /// The output's memory order, if the caller has fixed that alone.
+    pub output_order: Option<Dims>,
     /// The axes that the output must not split.
     pub whole_axes: Vec<usize>,
     pub output_like_input: bool,

@@ -65,6 +65,13 @@ pub(super) struct Recipe {
 impl Recipe {
     /// The passes along a route in which every axis is whole at some point.
     pub fn along(problem: &Problem, route: &[Partition]) -> Recipe {
+        if let Some(order) = problem.output_order {
+            let output = route.last().map(|boxes| (boxes.clone(), order));
+            return Recipe::along(
+                &Problem { output, output_order: None, ..problem.clone() },
+                route,
+            );
+        }
         let mut stages: Vec<Stage> = Vec::new();
         let mut pending = problem.axes_to_transform();
         let mut form = problem.field();

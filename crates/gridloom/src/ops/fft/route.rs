@@ -192,6 +192,7 @@ mod tests {
             order: (0..shape.len()).collect(),
             input: None,
             output: None,
+            output_order: None,
             whole_axes: Vec::new(),
             output_like_input: false,
             coupled_axis: None,

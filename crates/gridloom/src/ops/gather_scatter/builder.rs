@@ -69,6 +69,6 @@ impl<'a> GatherScatterBuilder<'a> {
             GatherScatterProblem { topology: Arc::new(topology), record_bytes: size_of::<f64>() };
         let Tuned { program, choices, report } = tune::plan(&problem, &agreed.context())?;
         let plan = agreed.plan(program, report, || format!("gather-scatter by {source}"));
-        Ok(GatherScatter { inner: GatherScatterPlan { plan, problem, choices, agreed } })
+        Ok(GatherScatter { inner: GatherScatterPlan { plan, problem, choices, agreed, dot: None } })
     }
 }

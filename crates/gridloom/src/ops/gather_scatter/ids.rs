@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::grouping::{Grouping, require_indexable};
 use super::pages::Pages;
 use super::rendezvous::{Holder, Sharing};
-use super::tables::{Messages, Tables, TablesBuilder, Topology};
+use super::tables::{Messages, Tables, TablesBuilder, Topology, first_unflagged};
 use super::walk::cache_friendly_order;
 use crate::error::require;
 use crate::layout::Index;
@@ -50,9 +50,10 @@ pub(super) fn topology(
     let tables = [Direction::Forward, Direction::Backward][..directions]
         .iter()
         .map(|&direction| local.tables(direction, has_flags));
-    let both = tables.collect::<Result<_>>().and_then(|tables| Ok((tables, local.shared_sizes()?)));
-    let (tables, shared_sizes) = comm.agree(both)?;
-    Ok(Topology { tables, shared_sizes, flags: local.flags })
+    let with_lists = |tables| Ok((tables, local.shared_sizes()?, Some(local.counted_elsewhere()?)));
+    let (tables, shared_sizes, counted_elsewhere) =
+        comm.agree(tables.collect::<Result<_>>().and_then(with_lists))?;
+    Ok(Topology { tables, shared_sizes, counted_elsewhere, flags: local.flags })
 }
 
 /// Checks the ids, and returns their pages and whether each entry is flagged.
@@ -87,13 +88,13 @@ impl LocalGroups {
         for (group, members) in self.groups.iter().enumerate() {
             let range = self.sharing.of(group);
             let holders = &mut self.sharing.holders[range];
-            let first = holders.iter().position(|holder| holder.has_unflagged == 1).unwrap_or(0);
+            let first = first_holder(holders);
             for (index, holder) in holders.iter_mut().enumerate() {
                 holder.has_unflagged = (index == first).into();
             }
             let is_here = holders.get(first).is_none_or(|holder| holder.rank == self.rank);
-            let kept = members.iter().find(|&&m| !self.flags[m as usize]).unwrap_or(&members[0]);
-            members.iter().for_each(|m| self.flags[*m as usize] = !(is_here && m == kept));
+            let kept = first_unflagged(members, &self.flags);
+            members.iter().for_each(|&m| self.flags[m as usize] = !(is_here && m == kept));
         }
     }
 
@@ -104,6 +105,15 @@ impl LocalGroups {
             (members[0], holders.map(|holder| holder.members as usize).sum())
         };
         memory::collected(self.groups.iter().enumerate().map(size).filter(|&(_, size)| size > 0))
+    }
+
+    /// The first member here of each group whose first holder is another rank.
+    fn counted_elsewhere(&self) -> Result<Vec<u32>> {
+        let is_elsewhere = |&(group, _): &(usize, &[u32])| {
+            let holders = &self.sharing.holders[self.sharing.of(group)];
+            holders.get(first_holder(holders)).is_some_and(|holder| holder.rank != self.rank)
+        };
+        memory::collected(self.groups.iter().enumerate().filter(is_elsewhere).map(|(_, it)| it[0]))
     }
 
     /// Lays out the messages that this rank sends or, unless `is_sender`, receives. Returns them by
@@ -195,6 +205,11 @@ impl LocalGroups {
         }
         tables.finish()
     }
+}
+
+/// The index of the first holder that has an unflagged member, or else 0.
+fn first_holder(holders: &[Holder]) -> usize {
+    holders.iter().position(|holder| holder.has_unflagged == 1).unwrap_or(0)
 }
 
 /// Whether a run reads any of the holder's members.

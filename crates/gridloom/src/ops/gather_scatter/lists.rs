@@ -45,7 +45,8 @@ pub(super) fn topology(
         receives.values().for_each(|list| received.extend(list));
         received.sort_unstable();
         let sizes = received.chunk_by(u32::eq).map(|run| (run[0], 1 + run.len()));
-        Ok(Topology { shared_sizes: collected(sizes)?, tables, flags: memory::filled(false, len)? })
+        let flags = memory::filled(false, len)?;
+        Ok(Topology { shared_sizes: collected(sizes)?, counted_elsewhere: None, tables, flags })
     };
     comm.agree(build())
 }

@@ -2,6 +2,7 @@
 //! turns those into steps. Ranks find their shared ids by way of `pages` and a `rendezvous`.
 
 mod builder;
+mod dot;
 mod grouping;
 mod ids;
 mod lists;
@@ -17,9 +18,9 @@ pub use builder::GatherScatterBuilder;
 use plan::GatherScatterPlan;
 
 use super::common::printed_as;
-use crate::exec::{Fields, Writable, plan_methods};
+use crate::exec::{Fields, Readable, Writable, plan_methods};
 use crate::memory::Span;
-use crate::{ElementsMut, Reducible, Reduction, Result, Started};
+use crate::{Complex64, Elements, ElementsMut, Reducible, Reduction, Result, Sample, Started};
 
 /// A plan that combines the values of all entries that have the same id, on any rank, as
 /// spectral-element and finite-element codes do with the copies of a shared point.
@@ -125,6 +126,48 @@ impl GatherScatter {
         self.inner.plan.run(run)
     }
 
+    /// The sum of conj(`a`) `b` over all ranks, in which each group counts once. Collective.
+    ///
+    /// A group counts by the member that [`unique`](GatherScatterBuilder::unique) would leave unflagged,
+    /// and each entry of id 0 counts. The sum is in double precision, and all ranks get the same bits.
+    ///
+    /// ```
+    /// let mut plan = gridloom::GatherScatter::builder(&[1, 2, 2]).build()?;
+    /// assert_eq!(plan.dot(&[1.0, 3.0, 3.0], &[2.0, 10.0, 10.0])?, 32.0);
+    /// # Ok::<(), gridloom::Error>(())
+    /// ```
+    pub fn dot<T: Sample>(
+        &mut self,
+        a: &(impl Elements<T> + ?Sized),
+        b: &(impl Elements<T> + ?Sized),
+    ) -> Result<T::Double> {
+        self.dot_interleaved(a, b, 1)
+    }
+
+    /// As [`dot`](Self::dot), for entries of `components` values side by side, which are all summed.
+    pub fn dot_interleaved<T: Sample>(
+        &mut self,
+        a: &(impl Elements<T> + ?Sized),
+        b: &(impl Elements<T> + ?Sized),
+        components: usize,
+    ) -> Result<T::Double> {
+        self.inner
+            .dot(T::DTYPE, components, [Readable::new(a), Readable::new(b)])
+            .map(real_or_complex)
+    }
+
+    /// Does what [`apply`](Self::apply) and then [`dot`](Self::dot) with `other` do, with the same bits. On
+    /// the host, the two share one sweep through the values.
+    pub fn apply_dot<T: Sample>(
+        &mut self,
+        values: &mut (impl ElementsMut<T> + ?Sized),
+        how: impl Into<Reduction>,
+        other: &(impl Elements<T> + ?Sized),
+    ) -> Result<T::Double> {
+        let (values, other) = (Writable::new(values), Readable::new(other));
+        self.inner.apply_dot(T::DTYPE, how.into(), values, other).map(real_or_complex)
+    }
+
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call
     /// [`test`](Self::test) now and then.
     pub fn overlap<T: Reducible, R>(
@@ -184,6 +227,11 @@ impl GatherScatter {
     }
 
     plan_methods!(inner.plan);
+}
+
+/// A product as a `Complex64`, or its real part as an `f64`.
+fn real_or_complex<T: Sample>(product: Complex64) -> T {
+    bytemuck::cast_slice(&[product])[0]
 }
 
 printed_as!([] GatherScatter);

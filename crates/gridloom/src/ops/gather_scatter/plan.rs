@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::dot::DotProduct;
 use super::problem::GatherScatterProblem;
 use crate::exec::{Fields, Plan, Run, RunArrays, Signature, Writable};
 use crate::ops::common::Agreed;
@@ -14,6 +15,7 @@ pub(crate) struct GatherScatterPlan {
     /// The tuner's choices and the common arguments, with which the plan is bound again when it grows.
     pub(super) choices: Choices,
     pub(super) agreed: Agreed,
+    pub(super) dot: Option<DotProduct>,
 }
 
 impl GatherScatterPlan {

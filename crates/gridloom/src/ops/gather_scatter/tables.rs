@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use crate::Result;
+use crate::error::require;
 use crate::memory::{self, TryGrow};
 use crate::pattern::Pattern;
 use gridloom_kernels::fold::{Folds, FoldsBuilder, Row};
@@ -133,6 +134,8 @@ pub(super) struct Topology {
     pub flags: Vec<bool>,
     /// For each group that spans ranks: one of its entries here, and its size over all ranks.
     pub shared_sizes: Vec<(u32, usize)>,
+    /// The first entry here of each group that another rank counts in a dot product. Lists have no groups.
+    pub counted_elsewhere: Option<Vec<u32>>,
 }
 
 impl Topology {
@@ -147,4 +150,27 @@ impl Topology {
         }
         Ok(sizes)
     }
+
+    /// Whether a dot product counts each entry. Of each group it counts the member that `unique` would
+    /// leave unflagged.
+    pub fn counted(&self) -> Result<Vec<bool>> {
+        require!(
+            self.counted_elsewhere.is_some(),
+            "a dot product needs ids, since lists have no groups"
+        );
+        let mut counted = memory::filled(true, self.flags.len())?;
+        self.counted_elsewhere.iter().flatten().for_each(|&entry| counted[entry as usize] = false);
+        let Tables { local, unpack, .. } = &self.tables[0];
+        for members in local.writes().chain(unpack.writes()) {
+            let is_here = counted[members[0] as usize];
+            let kept = first_unflagged(members, &self.flags);
+            members.iter().for_each(|&member| counted[member as usize] = is_here && member == kept);
+        }
+        Ok(counted)
+    }
+}
+
+/// The first of a group's members that is unflagged, or else its first.
+pub(super) fn first_unflagged(members: &[u32], flags: &[bool]) -> u32 {
+    *members.iter().find(|&&member| !flags[member as usize]).unwrap_or(&members[0])
 }

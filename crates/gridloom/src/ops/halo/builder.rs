@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::Halo;
 use super::links::Links;
 use super::plan::HaloPlan;
 use super::problem::HaloProblem;
+use super::{GhostSides, Halo};
 use crate::element::type_name_of;
 use crate::error::require;
 use crate::exec::checked_fields;
@@ -43,6 +43,8 @@ pub(crate) struct HaloArguments {
     pub common: Common,
     pub layout: Layout,
     pub widths: Vec<(usize, usize)>,
+    /// The sides to which `widths` has been narrowed, for the ranks to compare.
+    pub sides: Option<GhostSides>,
     pub periodic: Vec<bool>,
     pub corners: bool,
     pub element_bytes: usize,
@@ -88,7 +90,7 @@ impl<T: Pod> HaloBuilder<T> {
     ///
     /// The boxes of the ranks must hold each point of the array once.
     pub fn build(self) -> Result<Halo<T>> {
-        Ok(Halo { inner: self.arguments.build()?, element: PhantomData })
+        self.arguments.build().map(Halo::of)
     }
 }
 
@@ -98,12 +100,22 @@ impl HaloArguments {
             common: Common::default(),
             layout: layout.clone(),
             widths: layout.ghosts().to_vec(),
+            sides: None,
             periodic: vec![false; layout.shape().len()],
             corners: true,
             element_bytes,
             element_type,
             fields: 1,
         }
+    }
+
+    /// The same arguments, with no width on the other sides than these.
+    pub fn on_sides(&self, sides: GhostSides) -> HaloArguments {
+        let narrowed = |(&(low, high), &(has_low, has_high)): (&(usize, usize), &(bool, bool))| {
+            (low * usize::from(has_low), high * usize::from(has_high))
+        };
+        let widths = self.widths.iter().zip(sides.pairs()).map(narrowed).collect();
+        HaloArguments { widths, sides: Some(sides), ..self.clone() }
     }
 
     /// The periodic axes and the corners, in words.
@@ -124,6 +136,7 @@ impl HaloArguments {
                 ("the element's type", self.element_type.clone()),
                 ("periodic", format!("{:?}", ByAxis(periodic))),
                 ("corners", corners.to_string()),
+                ("the choice of sides", self.sides.map_or("all".into(), |sides| sides.to_string())),
                 ("fields", fields.to_string()),
             ]
         }))?;
@@ -157,7 +170,8 @@ impl HaloArguments {
         let description = format!("widths {:?}, {}", self.widths, self.boundaries());
         let heading = || format!("halo of {}, {description}", shape_text(layout.shape()));
         let plan = agreed.plan(program, report, heading);
-        Ok(HaloPlan { plan, layout: layout.clone(), element_bytes, fields: *fields, description })
+        let arguments = HaloArguments { common: agreed.common(&self.common), ..self.clone() };
+        Ok(HaloPlan { plan, arguments, comm: comm.clone(), description })
     }
 
     /// The low and high width of each axis, in a form that ranks can gather.

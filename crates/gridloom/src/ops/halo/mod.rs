@@ -4,6 +4,7 @@ mod builder;
 mod links;
 mod plan;
 mod problem;
+mod sides;
 
 use std::marker::PhantomData;
 
@@ -11,8 +12,10 @@ pub(crate) use builder::HaloArguments;
 pub use builder::HaloBuilder;
 use bytemuck::Pod;
 pub(crate) use plan::{HaloPlan, accumulation, update};
+pub use sides::GhostSides;
 
 use super::common::printed_as;
+use super::variants::Variants;
 use crate::exec::{Fields, Run, Writable, plan_methods};
 use crate::memory::Span;
 use crate::{Array, ElementsMut, Layout, Reducible, Result, Started};
@@ -41,10 +44,15 @@ use crate::{Array, ElementsMut, Layout, Reducible, Result, Started};
 /// ```
 pub struct Halo<T: Pod> {
     inner: HaloPlan,
+    by_sides: Variants<GhostSides, Halo<T>>,
     element: PhantomData<T>,
 }
 
 impl<T: Pod> Halo<T> {
+    fn of(inner: HaloPlan) -> Halo<T> {
+        Halo { inner, by_sides: Variants(Vec::new()), element: PhantomData }
+    }
+
     /// Begins a plan for the ghosts of this rank's `layout`.
     pub fn builder(layout: &Layout) -> HaloBuilder<T> {
         HaloBuilder::new(layout)
@@ -52,17 +60,42 @@ impl<T: Pod> Halo<T> {
 
     /// This rank's part of the array.
     pub fn layout(&self) -> &Layout {
-        &self.inner.layout
+        &self.inner.arguments.layout
     }
 
     /// How many arrays each run serves.
     pub fn fields(&self) -> usize {
-        self.inner.fields
+        self.inner.arguments.fields
     }
 
     /// Zeros for all fields.
     pub fn allocate(&self) -> Result<Array<T>> {
         Array::zeros(self.fields() * self.layout().len())
+    }
+
+    /// The plan for only some sides of the box: a (low, high) pair for each axis, the same on all ranks.
+    /// It shares this plan's workspace. The first call with each choice makes it, and is collective.
+    ///
+    /// ```
+    /// use gridloom::{Halo, Layout};
+    ///
+    /// let layout = Layout::new(&[3], &[0], &[3])?.with_ghosts(&[(1, 1)])?;
+    /// let mut halo = Halo::<i32>::builder(&layout).periodic(&[true]).build()?;
+    /// let mut line = [0, 1, 2, 3, 0];
+    /// halo.sides(&[(false, true)])?.update(&mut line)?;
+    /// assert_eq!(line, [0, 1, 2, 3, 1]);
+    /// # Ok::<(), gridloom::Error>(())
+    /// ```
+    pub fn sides(&mut self, sides: &[(bool, bool)]) -> Result<&mut Halo<T>> {
+        let HaloPlan { arguments, comm, .. } = &self.inner;
+        let sides = comm.collectively(|| GhostSides::new(sides, arguments.widths.len()))?;
+        if sides.are_all() {
+            return Ok(self);
+        }
+        let run = |sides: &GhostSides| format!("run on the sides {sides}");
+        let make = |&sides: &GhostSides| arguments.on_sides(sides).build().map(Halo::of);
+        let index = self.by_sides.find_or_make(comm, sides, run, make)?;
+        Ok(&mut self.by_sides.0[index].1)
     }
 
     /// Fills the ghosts. With several fields, `array` holds them one after another.

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
+use super::HaloArguments;
 use crate::exec::{Fields, Plan, Run, RunArrays, Writable};
 use crate::layout::shape_text;
-use crate::{Direction, Dtype, Layout, Operator};
+use crate::{Communicator, Direction, Dtype, Operator};
 
 pub(crate) struct HaloPlan {
     pub plan: Plan,
-    pub layout: Layout,
-    pub(super) element_bytes: usize,
-    pub fields: usize,
+    pub arguments: HaloArguments,
+    pub(super) comm: Communicator,
     /// The widths, periodic axes and corners, in words.
     pub(super) description: String,
 }
@@ -28,7 +28,8 @@ pub(crate) fn accumulation<'a>(dtype: Dtype, fields: Fields<'a, Writable<'a>>) -
 
 impl fmt::Display for HaloPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let HaloPlan { plan, layout, element_bytes, fields, description } = self;
+        let HaloPlan { plan, arguments, description, .. } = self;
+        let HaloArguments { layout, element_bytes, fields, .. } = arguments;
         write!(f, "halo of {}, elements of {element_bytes} bytes", shape_text(layout.shape()))?;
         if *fields > 1 {
             write!(f, ", {fields} fields")?;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::Redistribute;
-use super::geometry::{Geometry, Pencils};
+use super::geometry::{Geometry, Transpose};
 use super::plan::{Facts, RedistributePlan};
 use super::problem::{RedistributeProblem, Sides};
 use crate::element::type_name_of;
 use crate::error::require;
 use crate::exec::checked_fields;
-use crate::layout::{AxisNumber, ByAxis, comparable};
+use crate::layout::{AxisList, AxisNumber, ByAxis, comparable};
 use crate::ops::common::{Common, common_arguments};
 use crate::ops::reshape::Reshape;
 use crate::options::given;
@@ -41,7 +41,11 @@ pub struct RedistributeBuilder<T: Pod> {
 pub(crate) struct RedistributeArguments {
     pub common: Common,
     pub endpoints: Endpoints,
+    /// What the ranks call the operation, if its endpoints do not say enough.
+    pub name: Option<String>,
     pub grid: Option<Vec<usize>>,
+    /// The memory orders of a transpose's source and target.
+    pub orders: [Option<Vec<usize>>; 2],
     pub element_bytes: usize,
     /// The element's name, which the ranks compare.
     pub element_type: String,
@@ -74,6 +78,19 @@ impl<T: Pod> RedistributeBuilder<T> {
         self
     }
 
+    /// For a [`transpose`](Redistribute::transpose): the source's axes from slowest to fastest in
+    /// memory. Default: its whole axis is the fastest.
+    pub fn order(mut self, order: &[usize]) -> Self {
+        self.arguments.orders[0] = Some(order.to_vec());
+        self
+    }
+
+    /// As [`order`](Self::order), for the target.
+    pub fn output_order(mut self, order: &[usize]) -> Self {
+        self.arguments.orders[1] = Some(order.to_vec());
+        self
+    }
+
     /// How many arrays of these layouts each run moves, in the same messages. Default: one.
     pub fn fields(mut self, fields: usize) -> Self {
         self.arguments.fields = fields;
@@ -89,7 +106,7 @@ impl<T: Pod> RedistributeBuilder<T> {
 
     /// Makes the plan. Collective: it fails on all ranks or on none.
     pub fn build(self) -> Result<Redistribute<T>> {
-        Ok(Redistribute { inner: self.arguments.build()?, element: PhantomData })
+        self.arguments.build().map(Redistribute::of)
     }
 }
 
@@ -107,7 +124,9 @@ impl RedistributeArguments {
         RedistributeArguments {
             common,
             endpoints,
+            name: None,
             grid: None,
+            orders: [None, None],
             element_bytes,
             element_type,
             fields: 1,
@@ -123,12 +142,14 @@ impl RedistributeArguments {
             Endpoints::Pencils { shape, .. } => [&shape[..]; 2],
         };
         let operation = || match &self.endpoints {
-            Endpoints::Layouts(_) => "a redistribution".into(),
+            Endpoints::Layouts(_) => self.name.clone().unwrap_or("a redistribution".into()),
             Endpoints::Pencils { shape, axes } => {
                 let [from, to] = axes.map(|axis| AxisNumber { axis, axes: shape.len() });
                 format!("a transpose from axis {from:?} to axis {to:?}")
             }
         };
+        let axis_list = |list| AxisList { list, axes: shapes[0].len() };
+        let order = |side: usize| given(&self.orders[side].as_deref().map(axis_list));
         let agreed = self.common.agree(&comparable(|| {
             [
                 ("the operation", operation()),
@@ -137,6 +158,8 @@ impl RedistributeArguments {
                 ("the element's size", format!("{element_bytes} bytes")),
                 ("the element's type", self.element_type.clone()),
                 ("grid", given(&self.grid.as_deref().map(ByAxis))),
+                ("order", order(0)),
+                ("output_order", order(1)),
                 ("fields", self.fields.to_string()),
                 ("in_place", self.in_place.to_string()),
             ]
@@ -146,13 +169,17 @@ impl RedistributeArguments {
         let sides = match self.endpoints {
             Endpoints::Layouts(both) => {
                 require!(self.grid.is_none(), "a grid cannot be given together with layouts");
+                require!(
+                    self.orders == [None, None],
+                    "an order cannot be given together with layouts"
+                );
                 Sides::Given(Box::new(Geometry::checked(comm, *both)?))
             }
             Endpoints::Pencils { shape, axes } => {
-                let pencils = Pencils::checked(&shape, axes)?;
+                let pencils = Transpose::checked(&shape, axes, &self.orders)?;
                 let grid =
                     self.grid.map(|grid| pencils.checked_grid(&grid, comm.size())).transpose()?;
-                Sides::Pencils(pencils, grid)
+                Sides::Pencils(Box::new(pencils), grid)
             }
         };
         let (compression, threads) = (self.common.compression, agreed.most_threads);

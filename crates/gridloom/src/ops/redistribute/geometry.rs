@@ -2,7 +2,8 @@
 
 use crate::error::require;
 use crate::layout::{
-    AxisNumber, ByAxis, Dims, Distribution, Partition, checked_shape, factor_pairs, filled,
+    AxisNumber, ByAxis, Dims, Distribution, Partition, checked_order, checked_shape, factor_pairs,
+    filled,
 };
 use crate::pattern::Decomposition;
 use crate::{Communicator, Error, ErrorKind, Layout, Result};
@@ -10,7 +11,7 @@ use crate::{Communicator, Error, ErrorKind, Layout, Result};
 /// The most process grids that tuning times.
 const MOST_GRIDS: usize = 8;
 /// A message costs about as much as moving this many points.
-const MESSAGE_POINTS: usize = 512;
+pub(in crate::ops) const MESSAGE_POINTS: usize = 512;
 
 /// Where the points lie before and after a redistribution.
 #[derive(Clone)]
@@ -57,15 +58,21 @@ impl Geometry {
 }
 
 /// A transpose from pencils along one axis to pencils along another.
-pub(super) struct Pencils {
+pub(super) struct Transpose {
     pub shape: Dims,
     /// The axis that the source holds whole, and then the one that the target does.
     pub axes: [usize; 2],
+    /// The memory orders of the source and the target, where the caller has fixed them.
+    pub orders: [Option<Dims>; 2],
 }
 
-impl Pencils {
+impl Transpose {
     /// Checks that the shape can be transposed, and has both axes.
-    pub fn checked(shape: &[usize], axes: [usize; 2]) -> Result<Pencils> {
+    pub fn checked(
+        shape: &[usize],
+        axes: [usize; 2],
+        orders: &[Option<Vec<usize>>; 2],
+    ) -> Result<Transpose> {
         let shape = checked_shape(shape)?;
         let (shown, [from, to]) =
             (ByAxis(&shape), axes.map(|axis| AxisNumber { axis, axes: shape.len() }));
@@ -74,7 +81,10 @@ impl Pencils {
             axes.iter().all(|&axis| axis < shape.len()),
             "a transpose from axis {from:?} to axis {to:?} names an axis that shape {shown:?} does not have"
         );
-        Ok(Pencils { shape, axes })
+        let order = |side: usize| {
+            orders[side].as_ref().map(|order| checked_order(order, shape.len())).transpose()
+        };
+        Ok(Transpose { shape, axes, orders: [order(0)?, order(1)?] })
     }
 
     /// Checks the caller's grid, and pads it with ones to an entry for each axis that is split.
@@ -118,10 +128,11 @@ impl Pencils {
         })
     }
 
-    /// The pencils of `rank` on `grid`. Each side stores its whole axis fastest.
+    /// The pencils of `rank` on `grid`. By default each side stores its whole axis fastest.
     pub fn geometry(&self, grid: &[usize], rank: usize) -> Geometry {
         let (partitions, axes) = (self.partitions(grid), self.shape.len());
-        let order = |side: usize| (1..=axes).map(|step| (self.axes[side] + step) % axes).collect();
+        let cyclic = |side: usize| (1..=axes).map(|step| (self.axes[side] + step) % axes).collect();
+        let order = |side: usize| self.orders[side].unwrap_or_else(|| cyclic(side));
         Geometry {
             layouts: [0, 1]
                 .map(|side| Layout::of_rank(self.shape, &partitions[side], rank, order(side))),

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 pub use builder::RedistributeBuilder;
 pub(crate) use builder::{Endpoints, RedistributeArguments};
 use bytemuck::Pod;
+pub(super) use geometry::MESSAGE_POINTS;
 pub(crate) use plan::RedistributePlan;
 
 use super::common::printed_as;
@@ -47,6 +48,11 @@ pub struct Redistribute<T: Pod> {
 }
 
 impl<T: Pod> Redistribute<T> {
+    /// Gives a plan for elements of the size of `T` that type.
+    pub(super) fn of(inner: RedistributePlan) -> Redistribute<T> {
+        Redistribute { inner, element: PhantomData }
+    }
+
     /// Begins a plan from this rank's `source` layout to its `target` layout.
     pub fn builder(source: &Layout, target: &Layout) -> RedistributeBuilder<T> {
         RedistributeBuilder::new(Endpoints::Layouts(Box::new([source.clone(), target.clone()])))
@@ -55,7 +61,7 @@ impl<T: Pod> Redistribute<T> {
     /// Begins a plan from pencils along axis `from` to pencils along axis `to`, on a process grid
     /// that the plan can choose.
     ///
-    /// A pencil holds its axis whole and fastest in memory, and the other axes follow it
+    /// A pencil holds its axis whole. By default that axis is the fastest in memory, and the others follow it
     /// cyclically. The grid divides those other axes in ascending order, so plans with the same
     /// [`grid`](Self::grid) agree on each pencil.
     pub fn transpose(shape: &[usize], from: usize, to: usize) -> RedistributeBuilder<T> {
@@ -140,7 +146,7 @@ impl<T: Pod> Redistribute<T> {
     ///
     /// The error, the same on all ranks, says why there is no reverse.
     pub fn reversed(&self) -> Result<Redistribute<T>> {
-        Ok(Redistribute { inner: self.inner.reversed()?, element: PhantomData })
+        self.inner.reversed().map(Redistribute::of)
     }
 
     /// Starts a run, calls `work` while the data travels, and finishes the run. `work` should call

@@ -55,8 +55,12 @@ impl RedistributePlan {
     }
 
     pub fn reversed(&self) -> Result<RedistributePlan> {
-        let direction = self.reverse_direction()?;
-        Ok(RedistributePlan { plan: self.plan.share(), facts: self.facts.clone(), direction })
+        self.reverse_direction().map(|direction| self.shared(direction))
+    }
+
+    /// Another handle on the same program, which runs in this direction.
+    pub fn shared(&self, direction: Direction) -> RedistributePlan {
+        RedistributePlan { plan: self.plan.share(), facts: self.facts.clone(), direction }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::geometry::{Geometry, Pencils};
+use super::geometry::{Geometry, Transpose};
 use crate::backend::{BlockPass, Operand, Parts};
 use crate::exchange::Context;
 use crate::exec::{
@@ -27,7 +27,7 @@ pub(super) enum Sides {
     /// The caller's layouts.
     Given(Box<Geometry>),
     /// Pencils, with their process grid if the caller gave it.
-    Pencils(Pencils, Option<Vec<usize>>),
+    Pencils(Box<Transpose>, Option<Vec<usize>>),
 }
 
 impl RedistributeProblem {
@@ -50,9 +50,15 @@ impl Tunable for RedistributeProblem {
                 let shape = shape_text(geometry.layouts[0].shape());
                 format!("redistribution of {shape} between layouts {}", digest(comm, &layouts)?)
             }
-            Sides::Pencils(Pencils { shape, axes: [from, to] }, grid) => {
+            Sides::Pencils(transpose, grid) => {
+                let Transpose { shape, axes: [from, to], orders } = &**transpose;
                 let grid = grid.as_deref().map_or("free".into(), shape_text);
-                format!("transpose of {} from axis {from} to {to}, grid {grid}", shape_text(shape))
+                let orders = Some(orders).filter(|&orders| orders != &[None; 2]);
+                let orders = orders.map_or(String::new(), |orders| format!(", orders {orders:?}"));
+                format!(
+                    "transpose of {} from axis {from} to {to}, grid {grid}{orders}",
+                    shape_text(shape)
+                )
             }
         };
         let Reshape { element_bytes, fields, compression, .. } = self.reshape;
