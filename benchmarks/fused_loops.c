@@ -1,4 +1,4 @@
-/* What a program does between two transforms, for the contenders of fused_job.py. */
+/* The loops that a program has in place of a fused plan, for the contenders of fused_job.py and dot_job.py. */
 #include <stddef.h>
 
 #ifdef __x86_64__
@@ -28,4 +28,14 @@ VECTORIZED void cross(double *restrict u, const double *restrict w, size_t n) {
     u[n + i] = z * w[i] - x * w[2 * n + i];
     u[2 * n + i] = x * w[n + i] - y * w[i];
   }
+}
+
+VECTORIZED double weighted_dot(const double *a, const double *b, const double *weights, size_t count) {
+  double sums[16] = {0}, sum = 0;
+  size_t i = 0;
+  for (; i + 16 <= count; i += 16)
+    for (size_t lane = 0; lane < 16; lane++) sums[lane] += a[i + lane] * b[i + lane] * weights[i + lane];
+  for (; i < count; i++) sum += a[i] * b[i] * weights[i];
+  for (size_t lane = 0; lane < 16; lane++) sum += sums[lane];
+  return sum;
 }

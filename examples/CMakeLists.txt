@@ -13,3 +13,6 @@ target_link_libraries(diffusion gridloom::gridloom MPI::MPI_CXX)
 
 add_executable(pressure pressure.f90)
 target_link_libraries(pressure gridloom::fortran MPI::MPI_Fortran)
+
+add_executable(pencils pencils.f90)
+target_link_libraries(pencils gridloom::fortran MPI::MPI_Fortran)

@@ -28,8 +28,8 @@ program pressure
   call gridloom_plan_halo(comm, layout, GRIDLOOM_FLOAT64, halo, halo_options)
 
   in = gridloom_plan_box(poisson, GRIDLOOM_INPUT)
-  allocate (f(in%lower(1):in%upper(1), in%lower(2):in%upper(2), in%lower(3):in%upper(3)))
-  allocate (p, mold=f)
+  call gridloom_allocate(poisson, GRIDLOOM_INPUT, f)
+  call gridloom_allocate(poisson, GRIDLOOM_OUTPUT, p)
   ! Any source will do whose mean is zero.
   do concurrent(i=1:n(1), j=in%first(2):in%last(2), k=1:n(3))
     f(i, j, k) = (i - (n(1) + 1)/2.0_dp)*cos(real(j*k, dp))/n(1)
