@@ -1,4 +1,4 @@
-/* dtFFT's C interface, served by gridloom. Link with -lgridloom; see docs/dtfft.md.
+/* dtFFT's C interface, served by gridloom. pkg-config knows it as gridloom-dtfft; see docs/dtfft.md.
  *
  * Axes are listed fastest first, and starts count from 0. Nothing is normalized. Creating a plan,
  * executing, transposing and reshaping are collective, and refuse arguments on all ranks or none. */

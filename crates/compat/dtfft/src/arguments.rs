@@ -26,10 +26,10 @@ const WIDEST_BYTES: usize = 16;
 pub struct MpiComm {
     pub handle: usize,
     /// The dimensions of a Cartesian topology. It is 0 with no topology, and -1 with another kind.
-    ndims: c_int,
-    dims: [c_int; 3],
-    dims_create: extern "C" fn(c_int, c_int, &mut [c_int; 2]) -> c_int,
-    finalized: extern "C" fn(&mut c_int) -> c_int,
+    pub ndims: c_int,
+    pub dims: [c_int; 3],
+    pub dims_create: extern "C" fn(c_int, c_int, &mut [c_int; 2]) -> c_int,
+    pub finalized: extern "C" fn(&mut c_int) -> c_int,
 }
 
 impl MpiComm {

@@ -4,12 +4,18 @@ use gridloom::Result;
 use gridloom::untyped::{self, Action, Call, Memory};
 
 use crate::address::Address;
+use crate::code::Code;
+use crate::storage::Storage;
 
 /// The addresses of a call's input and output.
 #[derive(Clone, Copy)]
 pub struct InOut {
     source: Address,
     target: Address,
+    /// What is known of the input's memory, and of the output's.
+    pub storage: [Storage; 2],
+    /// The fault that the Fortran module has found in these arrays on this rank.
+    pub refusal: Option<Code>,
 }
 
 impl InOut {
@@ -17,7 +23,21 @@ impl InOut {
     /// Each array is null, or has the plan's allocation size on the plan's platform and is left to
     /// the run until that has ended.
     pub unsafe fn new(source: Address, target: Address) -> InOut {
-        InOut { source, target }
+        // SAFETY: the arrays have the allocation size, and nothing else is claimed of them.
+        unsafe { InOut::described(source, target, [Storage::UNKNOWN; 2], None) }
+    }
+
+    /// # Safety
+    /// Each array is as [`new`](Self::new) needs, except that it may have the size that its storage
+    /// states.
+    pub unsafe fn described(
+        source: Address,
+        target: Address,
+        storage: [Storage; 2],
+        refusal: Option<Code>,
+    ) -> InOut {
+        let storage = [storage[0].at(source), storage[1].at(target)];
+        InOut { source, target, storage, refusal }
     }
 
     /// Tells whether both are one array. Two nulls are not, since a rank without points may give them.
@@ -37,6 +57,13 @@ impl InOut {
         [self.source, self.target].into_iter().zip(are_empty).all(is_usable)
     }
 
+    /// Tells whether arrays of these lengths share memory without being one array.
+    pub fn overlap(self, [source_bytes, target_bytes]: [usize; 2]) -> bool {
+        let (source, target) = (self.source.0, self.target.0);
+        let end = source.saturating_add(source_bytes).min(target.saturating_add(target_bytes));
+        source != target && source.max(target) < end
+    }
+
     /// Tells whether each array that holds any points is in device memory.
     pub fn are_on_gpu(self, are_empty: [bool; 2]) -> bool {
         let mut arrays = [self.source, self.target].into_iter().zip(are_empty);
@@ -50,8 +77,8 @@ impl InOut {
         };
         let [read, written] = action.sides();
         let (from, to) = (&memory(self.source, read)?, &memory(self.target, written)?);
-        // SAFETY: `new` requires the arrays to be left to the run, and to have the allocation size,
-        // which is that of the largest layout.
+        // SAFETY: `new` requires the arrays to be left to the run. Each has the allocation size, which is
+        // that of the largest layout, or a size that the plan has compared with its layout.
         unsafe { plan.run(&Call { action, from, to, may_be_stacked: true, is_start }) }
     }
 }

@@ -59,6 +59,11 @@ c_enum! {
 }
 
 c_enum! {
+    /// The calls on arrays, as `fortran/runs.f90` numbers them.
+    Run { Execute = 0; Transpose = 1; Reshape = 2; TransposeStart = 3; ReshapeStart = 4; }
+}
+
+c_enum! {
     Platform { Host = 1; Cuda = 2; }
 }
 

@@ -29,7 +29,7 @@ c_enum! {
         InplaceTranspose = 14, c"This transpose needs two different arrays";
         InvalidAux = 15, c"aux must differ from the input and the output";
         InvalidLayout = 16, c"The plan has no such layout";
-        InvalidUsage = 17, c"A null or misaligned pointer, ranks that disagree, or a failure printed to stderr";
+        InvalidUsage = 17, c"A null or misaligned pointer, an unfit array, ranks that disagree, or a failure printed to stderr";
         PlanIsCreated = 18, c"The plan has been created already";
         AllocFailed = 19, c"There is not enough memory";
         FreeFailed = 20, c"The memory is not from dtfft_mem_alloc, or has been freed";

@@ -1,5 +1,5 @@
 //! dtFFT's C interface, served by gridloom. `include/dtfft.h` declares it, and `docs/dtfft.md`
-//! lists the differences.
+//! lists the differences. The module in `fortran/` calls it, and two exports of its own.
 //!
 //! `exports` has the C functions, which find a `plan` through `handles`. A plan takes its boxes
 //! from `decomposition` and its options from `config`, and does its work with the
@@ -8,6 +8,7 @@
 
 mod address;
 mod agreement;
+mod allocations;
 mod arguments;
 mod arrays;
 mod backend;
@@ -18,10 +19,12 @@ mod config;
 mod decomposition;
 mod environment;
 mod exports;
+mod fortran_comm;
 mod grid;
 mod handles;
 mod options;
 mod plan;
 mod report;
 mod route;
+mod storage;
 mod subplans;

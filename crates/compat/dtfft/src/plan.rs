@@ -20,11 +20,12 @@ use crate::arrays::InOut;
 use crate::backend::Backend;
 use crate::boxes::volume;
 use crate::choices::{Direction, Executor, Family, Precision, Stage};
-use crate::code::{Code, Result, require};
+use crate::code::{Code, Result, require, warn};
 use crate::config::Config;
 use crate::decomposition::Decomposition;
 use crate::handles;
 use crate::route::{Operation, Route};
+use crate::storage::Contents;
 use crate::subplans::SubplanBuilder;
 
 /// What a subplan is for.
@@ -169,7 +170,7 @@ impl Plan {
         require(self.requests.is_empty(), Code::TransposeActive)?;
         let whole = self.whole_route();
         let route = if direction == Direction::Forward { whole } else { whole.reversed() };
-        self.require_usable(route, arrays).map(|()| direction)
+        self.require_usable(route, arrays, !only_moves).map(|()| direction)
     }
 
     fn whole_route(&self) -> Route {
@@ -208,7 +209,7 @@ impl Plan {
         require(!arrays.contains(aux), Code::InvalidAux)?;
         // dtFFT has this code for reshapes too.
         require(!self.requests.contains_key(&route), Code::TransposeActive)?;
-        self.require_usable(route, arrays).map(|()| route)
+        self.require_usable(route, arrays, false).map(|()| route)
     }
 
     /// Transposes or reshapes along a route that has been checked. Collective.
@@ -252,9 +253,22 @@ impl Plan {
             .map_err(|error| Code::of(error, refusal))
     }
 
-    fn require_usable(&self, route: Route, arrays: InOut) -> Result<()> {
-        let is_empty = |stage| self.boxes.region(stage).map(volume) == Some(0);
-        let are_empty = [route.from, route.to].map(is_empty);
+    fn require_usable(&self, route: Route, arrays: InOut, is_transformed: bool) -> Result<()> {
+        arrays.refusal.map_or(Ok(()), Err)?;
+        let contents = [route.from, route.to].map(|stage| Contents {
+            points: self.boxes.region(stage).map_or(0, volume),
+            element_bytes: self.element_bytes() << usize::from(self.boxes.is_halved(stage)),
+            part_bytes: self.part_bytes(),
+            is_transformed,
+        });
+        let mut sides = ["in", "out"].into_iter().zip(arrays.storage).zip(&contents);
+        let misfit = sides.find_map(|((name, storage), contents)| storage.misfit(name, contents));
+        let overlap = arrays.overlap(contents.each_ref().map(Contents::bytes));
+        if let Some(fault) = misfit.or_else(|| overlap.then(|| "`in` and `out` overlap".into())) {
+            warn(&format!("on rank {}, {fault}", self.comm.rank()));
+            return Err(Code::InvalidUsage);
+        }
+        let are_empty = contents.map(|contents| contents.points == 0);
         require(arrays.are_usable(are_empty, self.part_bytes()), Code::InvalidUsage)?;
         require(!self.config.is_on_gpu() || arrays.are_on_gpu(are_empty), Code::NotDevicePtr)
     }

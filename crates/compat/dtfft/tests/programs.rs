@@ -22,7 +22,7 @@ fn prefix() -> &'static Path {
         let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dtfft");
         let library = env::current_exe().unwrap().with_file_name("libgridloom_c.so");
         let mut install = Command::new(repository().join("scripts/install-c"));
-        // The Fortran module would only take time.
+        // C programs must find the package also where there is no Fortran compiler.
         run(install.arg(&prefix).arg(library).env("FC", "no-fortran")).success();
         prefix
     });
@@ -60,11 +60,14 @@ struct Program {
 impl Program {
     fn compile(mpi: Mpi, source: &Path, more: &[&str]) -> Result<Program, Missing> {
         let folder = tempfile::tempdir().unwrap();
-        let (headers, libraries) = (installed("include"), installed("lib"));
-        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I", &headers];
-        let search = format!("-Wl,-rpath,{libraries}");
-        let files = [source.to_str().unwrap(), "-L", &libraries, &search, "-lgridloom", "-lm"];
-        let arguments = [&strict[..], &files, more].concat();
+        let mut ask = Command::new("pkg-config");
+        ask.env("PKG_CONFIG_PATH", installed("lib/pkgconfig"));
+        ask.args(["--cflags", "--libs", "gridloom-dtfft"]);
+        ask.output().map_err(|_| Missing("pkg-config".into()))?;
+        let found = run(&mut ask).success();
+        let found: Vec<_> = found.split_whitespace().collect();
+        let strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"];
+        let arguments = [&strict[..], &[source.to_str().unwrap(), "-lm"], &found, more].concat();
         mpi.compile(&arguments, &folder.path().join("program"))?;
         Ok(Program { mpi, folder })
     }

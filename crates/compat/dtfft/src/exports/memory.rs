@@ -1,19 +1,14 @@
 //! Allocates and frees memory on a plan's platform.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 
 use gridloom::{Array, DeviceArray};
-use parking_lot::Mutex;
 
 use super::{Out, required, with_plan};
 use crate::address::Address;
+use crate::allocations;
 use crate::code::{Code, require};
-
-/// The owner of each allocation. Programs keep arrays after destroying their plan, so no plan owns
-/// them.
-static ALLOCATIONS: Mutex<BTreeMap<Address, Box<dyn Any + Send>>> = Mutex::new(BTreeMap::new());
 
 #[unsafe(no_mangle)]
 extern "C" fn dtfft_mem_alloc(handle: Address, bytes: usize, memory: Out<Address>) -> c_int {
@@ -29,7 +24,7 @@ extern "C" fn dtfft_mem_alloc(handle: Address, bytes: usize, memory: Out<Address
             (array.as_mut_ptr(), Box::new(array))
         };
         *address = Address(start.expose_provenance());
-        ALLOCATIONS.lock().insert(*address, owner);
+        allocations::keep(*address, bytes, owner);
         Ok(())
     })
 }
@@ -38,7 +33,6 @@ extern "C" fn dtfft_mem_alloc(handle: Address, bytes: usize, memory: Out<Address
 extern "C" fn dtfft_mem_free(handle: Address, address: Address) -> c_int {
     with_plan(handle, |_| {
         require(!address.is_null(), Code::InvalidUsage)?;
-        let owner = ALLOCATIONS.lock().remove(&address);
-        require(owner.is_some(), Code::FreeFailed)
+        allocations::free(address)
     })
 }

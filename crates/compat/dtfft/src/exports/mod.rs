@@ -1,5 +1,5 @@
-//! The functions of `dtfft.h`, which documents them. The header requires each pointer to be null or
-//! valid.
+//! The functions of `dtfft.h`, which documents them, and two that only the Fortran module calls. The
+//! header requires each pointer to be null or valid.
 
 mod create;
 mod memory;
