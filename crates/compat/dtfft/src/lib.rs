@@ -1,5 +1,5 @@
 //! dtFFT's C interface, served by gridloom. `include/dtfft.h` declares it, and `docs/dtfft.md`
-//! lists the differences. The module in `fortran/` calls it, and two exports of its own.
+//! lists the differences. The Fortran module in `fortran/` is a layer over it.
 //!
 //! `exports` has the C functions, which find a `plan` through `handles`. A plan takes its boxes
 //! from `decomposition` and its options from `config`, and does its work with the

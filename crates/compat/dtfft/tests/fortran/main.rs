@@ -7,7 +7,9 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use gridloom_testkit::{Finished, Missing, Mpi, on_stand_in, repository, run, stand_in, test};
+use gridloom_testkit::{
+    Finished, Missing, Mpi, long_test, on_stand_in, repository, run, stand_in, test,
+};
 use tempfile::TempDir;
 
 type Outcome = Result<(), Missing>;
@@ -30,16 +32,18 @@ fn main() {
         test("c_needs_no_fortran_runtime", c_needs_no_fortran_runtime),
         test("fortran_on_a_gpu", on_a_gpu),
     ];
-    for (compiler, mpi, module, flags) in [
-        (Gfortran, Mpi::OpenMpi, "mpi", "-O0"),
-        (Gfortran, Mpi::OpenMpi, "mpi_f08", "-O2"),
-        (Gfortran, Mpi::Mpich, "mpi", "-O0"),
-        (Gfortran, Mpi::Mpich, "mpi_f08", "-O0"),
-        (Flang, Mpi::OpenMpi, "mpi_f08", "-O0"),
-        (Flang, Mpi::Mpich, "mpi", "-O0"),
-    ] {
-        let name = format!("{compiler:?}_with_{module}_under_{mpi:?}");
-        tests.push(test(name, move || suite(compiler, mpi, module, flags)));
+    for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
+        for (compiler, module) in
+            [(Gfortran, "mpi"), (Gfortran, "mpi_f08"), (Flang, "mpi"), (Flang, "mpi_f08")]
+        {
+            let name = format!("{compiler:?}_with_{module}_under_{mpi:?}");
+            let optimized = move || suite(compiler, mpi, module, "-O2");
+            tests.push(long_test(format!("optimized_{name}"), optimized));
+            // flang takes three times as long to compile.
+            if compiler == Gfortran || (mpi, module) == (Mpi::OpenMpi, "mpi_f08") {
+                tests.push(test(name, move || suite(compiler, mpi, module, "-O0")));
+            }
+        }
     }
     gridloom_testkit::main(tests)
 }
