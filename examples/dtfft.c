@@ -1,6 +1,6 @@
 /* A program for dtFFT, served by gridloom: it finds a plane wave in its spectrum, and goes back.
  *
- *   mpicc dtfft.c $(pkg-config --cflags --libs gridloom) -lm && mpirun -n 4 ./a.out */
+ *   mpicc dtfft.c $(pkg-config --cflags --libs gridloom-dtfft) -lm && mpirun -n 4 ./a.out */
 #include <dtfft.h>
 #include <math.h>
 

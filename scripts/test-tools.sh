@@ -1,7 +1,7 @@
 # Sourced by scripts/test and scripts/soak: installs what the tests need.
 source scripts/install.sh
 
-debian_packages gcc g++ gfortran make cmake pkg-config libc6-dev libclang-dev \
+debian_packages gcc g++ gfortran flang-22 make cmake pkg-config libc6-dev libclang-dev \
   openmpi-bin libopenmpi-dev mpich libmpich-dev libfftw3-dev libfftw3-mpi-dev \
   mpb-mpi mpb-scm mpb-doc
 # PyPI's mpich is MPICH 5, which has the standard ABI. NVIDIA's wheels have NVRTC and the headers.

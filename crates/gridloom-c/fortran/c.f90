@@ -193,7 +193,7 @@ module gridloom_c
       bind(c, name="gridloom_bounds_for_fortran")
       import
       type(c_ptr), value :: plan, side, layout, fields
-      logical(c_bool), value :: is_local
+      integer(c_int), value :: is_local
       integer(c_size_t), value :: dimensions
       integer(c_int64_t), intent(inout) :: lower(*), upper(*)
     end function
@@ -338,11 +338,13 @@ contains
     if (present(high)) sides(2, axes:1:-1) = merge(1, 0, high(:axes))
   end subroutine
 
-  ! Returns the address of a number, or null if it is absent.
-  type(c_ptr) function address_of(number)
-    integer(c_int), target, intent(in), optional :: number
+  ! Returns the address of a copy of a number, or null if the number is absent.
+  type(c_ptr) function address_of(number, copy)
+    integer, intent(in), optional :: number
+    integer(c_int), target, intent(out) :: copy
+    copy = or_one(number)
     address_of = c_null_ptr
-    if (present(number)) address_of = c_loc(number)
+    if (present(number)) address_of = c_loc(copy)
   end function
 
   integer(c_int) function or_one(number)

@@ -58,15 +58,17 @@ contains
 
   integer(c_int) function allocate_with_bounds(plan, side, layout, array, fields, local) result(status)
     type(c_ptr), intent(in) :: plan, layout
-    integer, target, intent(in), optional :: side, fields
+    integer, intent(in), optional :: side, fields
     ELEMENT, allocatable, intent(inout) :: array(..)
     logical, intent(in), optional :: local
     integer(c_int64_t) :: l(15), u(15)
     integer :: failure
-    logical(c_bool) :: is_local
-    is_local = .false.
-    if (present(local)) is_local = local
-    status = c_bounds(plan, address_of(side), layout, address_of(fields), is_local, int(rank(array), c_size_t), l, u)
+    integer(c_int) :: is_local
+    integer(c_int), target :: room(2)
+    is_local = 0
+    if (present(local)) is_local = merge(1, 0, local)
+    status = c_bounds(plan, address_of(side, room(1)), layout, address_of(fields, room(2)), &
+                      is_local, int(rank(array), c_size_t), l, u)
     if (status /= GRIDLOOM_OK) return
     failure = 0
     select rank (array)

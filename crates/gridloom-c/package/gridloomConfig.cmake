@@ -1,4 +1,4 @@
-# Defines gridloom::gridloom for C and C++ and, if they were installed, gridloom::fortran and gridloom::fftw.
+# Defines gridloom::gridloom for C and C++, gridloom::dtfft and, if they were installed, gridloom::fortran and gridloom::fftw.
 if(NOT TARGET gridloom::gridloom)
   get_filename_component(_gridloom "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
   add_library(gridloom::gridloom SHARED IMPORTED)
@@ -15,6 +15,12 @@ if(NOT TARGET gridloom::gridloom)
       INTERFACE_INCLUDE_DIRECTORIES "${_gridloom}/include/gridloom"
       INTERFACE_LINK_LIBRARIES gridloom::gridloom)
   endif()
+  add_library(gridloom::dtfft INTERFACE IMPORTED)
+  if(EXISTS "${_gridloom}/lib/libgridloom_dtfft.a")
+    target_include_directories(gridloom::dtfft INTERFACE "${_gridloom}/include/gridloom")
+    target_link_libraries(gridloom::dtfft INTERFACE "${_gridloom}/lib/libgridloom_dtfft.a")
+  endif()
+  target_link_libraries(gridloom::dtfft INTERFACE gridloom::gridloom)
   if(EXISTS "${_gridloom}/lib/libgridloom_fftw.so")
     add_library(gridloom::fftw SHARED IMPORTED)
     set_target_properties(gridloom::fftw PROPERTIES IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_fftw.so")

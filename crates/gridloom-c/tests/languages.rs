@@ -3,12 +3,13 @@
 mod manual;
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
-use std::{env, fs};
 
-use gridloom_testkit::{Missing, Mpi, long_test, on_stand_in, repository, run, test, valgrind};
+use gridloom_testkit::{
+    Compiler, Missing, Mpi, long_test, on_stand_in, repository, run, test, tool, valgrind,
+};
 use tempfile::TempDir;
 
 type Outcome = Result<(), Missing>;
@@ -19,7 +20,6 @@ const C: &str = "-std=c99";
 /// Open MPI's own C++ bindings do not pass the warnings.
 const CPP: &str = "-std=c++17 -DOMPI_SKIP_MPICXX";
 const FORTRAN: &str = "-std=f2018 -fcheck=all,no-array-temps";
-const LONG_LINES: &str = "-ffree-line-length-none";
 
 fn main() {
     let mut tests = vec![test("the_header_declares_what_is_exported", exports)];
@@ -35,16 +35,29 @@ fn main() {
     for mpi in Mpi::ABIS {
         tests.push(test(format!("c_under_{mpi:?}"), move || suite(mpi, "mpicc", C, &c)));
     }
-    // The optimizer must not keep values that the library changes through a descriptor.
-    let optimized = format!("-std=f2018 -O1 {LONG_LINES}");
-    let sections = move || suite(Mpi::OpenMpi, "mpifort", &optimized, &["sections.F90"]);
-    tests.push(test("fortran_serves_sections", sections));
-    let checked = format!("{FORTRAN} {LONG_LINES}");
-    let messages = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["messages.F90"]);
-    tests.push(test("fortran_is_refused_in_its_own_terms", messages));
-    let checked = format!("{FORTRAN} {LONG_LINES}");
-    let solvers = move || suite(Mpi::OpenMpi, "mpifort", &checked, &["solvers.F90"]);
-    tests.push(test("fortran_solves", solvers));
+    for compiler in [Compiler::Gfortran, Compiler::Flang] {
+        // The optimizer must not keep values that the library changes through a descriptor.
+        let (optimized, checked) = (format!("{} -O1", compiler.strict()), compiler.checked());
+        for (name, flags) in [
+            ("sections", optimized),
+            ("messages", checked.clone()),
+            ("solvers", checked.clone()),
+            ("pencils", checked),
+        ] {
+            let body = move || fortran_suite(compiler, Mpi::OpenMpi, name, &flags);
+            tests.push(test(format!("fortran_{name}_by_{compiler:?}"), body));
+        }
+        for (mpi, module) in
+            [Mpi::OpenMpi, Mpi::Mpich].into_iter().flat_map(|it| [(it, "mpi"), (it, "mpi_f08")])
+        {
+            let name = format!("fortran_with_{module}_by_{compiler:?}_under_{mpi:?}");
+            let flags = format!("{} -DMPI_MODULE={module}", compiler.checked());
+            let body = move || fortran_suite(compiler, mpi, "module", &flags);
+            // flang takes three times as long to compile.
+            let is_quick = compiler == Compiler::Gfortran || (mpi, module) == (Mpi::Mpich, "mpi");
+            tests.push(if is_quick { test(name, body) } else { long_test(name, body) });
+        }
+    }
     tests.push(test("fortran_copies_no_device_memory", sections_on_a_gpu));
     tests.push(test("cmake_projects_of_one_language", cmake_projects_of_one_language));
     tests.push(long_test("c_under_valgrind", move || under_valgrind(&c)));
@@ -54,46 +67,26 @@ fn main() {
         tests.push(test(format!("traps_under_{mpi:?}"), traps));
         let cpp = move || suite(mpi, "mpicxx", CPP, &["header.cpp"]);
         tests.push(test(format!("cpp_under_{mpi:?}"), cpp));
-        for module in ["mpi", "mpi_f08"] {
-            let flags = format!("{FORTRAN} {LONG_LINES} -DMPI_MODULE={module}");
-            let fortran = move || suite(mpi, "mpifort", &flags, &["module.F90"]);
-            tests.push(test(format!("fortran_with_{module}_under_{mpi:?}"), fortran));
-        }
     }
     tests.extend(manual::tests());
     gridloom_testkit::main(tests)
 }
 
-/// Installs the library once, and returns its prefix. The prefix is moved, which must do no harm.
-fn prefix() -> Result<&'static Path, Missing> {
-    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
-        let [first, prefix] =
-            ["first", "c"].map(|n| Path::new(env!("CARGO_TARGET_TMPDIR")).join(n));
-        let library = env::current_exe().unwrap().with_file_name("libgridloom_c.so");
-        let mut install = Command::new(repository().join("scripts/install-c"));
-        run(install.arg(&first).arg(library).env("FFLAGS", format!("{STRICT} {FORTRAN}")))
-            .success();
-        let _ = fs::remove_dir_all(&prefix);
-        fs::rename(first, &prefix).unwrap();
-        prefix
-    });
-    for tool in ["gfortran", "cmake", "pkg-config"] {
-        Command::new(tool).arg("--version").output().map_err(|_| Missing(tool.into()))?;
-    }
-    Ok(&PREFIX)
+fn prefix() -> Result<PathBuf, Missing> {
+    tool("cmake")?;
+    Compiler::Gfortran.prefix()
+}
+
+fn source(name: &str) -> PathBuf {
+    repository().join("crates/gridloom-c/tests").join(name)
 }
 
 /// Compiles a program, and returns the folder that holds it as `a.out`.
 fn compiled(mpi: Mpi, wrapper: &str, flags: &str, sources: &[&str]) -> Result<TempDir, Missing> {
     let package = if wrapper == "mpifort" { "gridloom-fortran" } else { "gridloom" };
-    let mut ask = Command::new("pkg-config");
-    ask.env("PKG_CONFIG_PATH", prefix()?.join("lib/pkgconfig"));
-    let found = run(ask.args(["--cflags", "--libs", package])).success();
-
-    let (folder, tests) =
-        (tempfile::tempdir().unwrap(), repository().join("crates/gridloom-c/tests"));
+    let (folder, found) = (tempfile::tempdir().unwrap(), Compiler::Gfortran.package(package)?);
     let mut compiler = Command::new(mpi.wrapper(wrapper)?);
-    compiler.current_dir(&folder).args(sources.iter().map(|source| tests.join(source)));
+    compiler.current_dir(&folder).args(sources.iter().copied().map(source));
     run(compiler.args(format!("{STRICT} {flags} {found} -lm").split_whitespace())).success();
     Ok(folder)
 }
@@ -108,15 +101,26 @@ fn under_valgrind(sources: &[&str]) -> Outcome {
 }
 
 fn suite(mpi: Mpi, wrapper: &str, flags: &str, sources: &[&str]) -> Outcome {
-    let folder = compiled(mpi, wrapper, flags, sources)?;
-    let output = run(mpi.launch(RANKS, "./a.out")?.current_dir(&folder)).success();
-    assert_eq!(output.matches("done").count(), RANKS, "{output}");
+    all_are_done(mpi, RANKS, &compiled(mpi, wrapper, flags, sources)?)
+}
+
+fn fortran_suite(compiler: Compiler, mpi: Mpi, name: &str, flags: &str) -> Outcome {
+    let folder =
+        compiler.compile(mpi, "gridloom-fortran", [source(&format!("{name}.F90"))], flags)?;
+    // Pencils need a grid of two dimensions.
+    all_are_done(mpi, if name == "pencils" { 4 } else { RANKS }, &folder)
+}
+
+fn all_are_done(mpi: Mpi, ranks: usize, folder: &TempDir) -> Outcome {
+    let output = run(mpi.launch(ranks, "./a.out")?.current_dir(folder)).success();
+    assert_eq!(output.matches("done").count(), ranks, "{output}");
     Ok(())
 }
 
 fn sections_on_a_gpu() -> Outcome {
-    let flags = format!("{FORTRAN} {LONG_LINES}");
-    let folder = compiled(Mpi::OpenMpi, "mpifort", &flags, &["device.F90"])?;
+    let (compiler, sources) = (Compiler::Gfortran, [source("device.F90")]);
+    let folder =
+        compiler.compile(Mpi::OpenMpi, "gridloom-fortran", sources, &compiler.checked())?;
     run(on_stand_in(&mut Command::new(folder.path().join("a.out")))?).success();
     Ok(())
 }
@@ -128,7 +132,7 @@ fn examples(mpi: Mpi) -> Outcome {
     };
     let mut cmake = Command::new("cmake");
     cmake.current_dir(&folder).arg(repository().join("examples"));
-    cmake.arg(setting("CMAKE_PREFIX_PATH", prefix()?));
+    cmake.arg(setting("CMAKE_PREFIX_PATH", &prefix()?));
     let languages = [("C", "mpicc", C), ("CXX", "mpicxx", CPP), ("Fortran", "mpifort", FORTRAN)];
     for (language, wrapper, flags) in languages {
         cmake.arg(setting(&format!("MPI_{language}_COMPILER"), &mpi.wrapper(wrapper)?));

@@ -1,6 +1,7 @@
 //! What gridloom's tests share: MPI launchers, NumPy, a stand-in for CUDA, timeouts, and skips that say why.
 
 mod cuda;
+mod fortran;
 mod manual;
 mod mpi;
 mod process;
@@ -16,6 +17,7 @@ pub use libtest_mimic::Trial;
 use libtest_mimic::{Arguments, Completion};
 
 pub use cuda::{compiler_with_nvidia_headers, nvidia_folders, on_stand_in, stand_in};
+pub use fortran::{Compiler, tool};
 pub use manual::{Snippet, snippets};
 pub use mpi::Mpi;
 pub use process::{Finished, run, valgrind, with_small_folder};

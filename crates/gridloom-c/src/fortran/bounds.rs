@@ -47,7 +47,7 @@ extern "C" fn gridloom_bounds_for_fortran(
     side: List<c_int>,
     layout: Handle<Layout>,
     fields: List<c_int>,
-    is_local: bool,
+    is_local: c_int,
     dimensions: usize,
     lower: Out<i64>,
     upper: Out<i64>,
@@ -60,7 +60,7 @@ extern "C" fn gridloom_bounds_for_fortran(
         let [side, fields] = [side, fields].map(|it| it.get("", 1).ok().map(|given| given[0]));
         let layout =
             side.map_or_else(|| layout.cloned(), |side| plan.with(|it| of_plan(it, side)))?;
-        let ranges = bounds(&layout, dimensions, fields, is_local)?;
+        let ranges = bounds(&layout, dimensions, fields, is_local != 0)?;
         lower.fill(dimensions, ranges.iter().map(|range| range[0]))?;
         upper.fill(dimensions, ranges.iter().map(|range| range[1]))
     })

@@ -127,7 +127,7 @@ static void runs(gridloom_comm comm, gridloom_layout layout) {
   REFUSED("not in flight", gridloom_finish(fft));
   REFUSED("on the CPU", gridloom_on_stream(fft, NULL));
   REFUSED("on the CPU", gridloom_after_event(halo, NULL));
-  REFUSED("no side", gridloom_plan_box(fft, 2, &box));
+  REFUSED("no side", gridloom_plan_box(fft, 5, &box));
   REFUSED("no layout", gridloom_plan_box(sums, GRIDLOOM_INPUT, &box));
   REFUSED("no FFT", gridloom_fft_in_place_len(move, &n));
   REFUSED("no transpose", gridloom_transpose_grid(move, 1, &n));

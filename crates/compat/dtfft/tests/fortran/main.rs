@@ -2,13 +2,11 @@
 //! that find the layer.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::OnceLock;
-use std::{env, fs};
 
 use gridloom_testkit::{
-    Finished, Missing, Mpi, long_test, on_stand_in, repository, run, stand_in, test,
+    Compiler, Finished, Missing, Mpi, long_test, on_stand_in, repository, run, stand_in, test, tool,
 };
 use tempfile::TempDir;
 
@@ -16,13 +14,8 @@ type Outcome = Result<(), Missing>;
 
 /// The programs of this folder are written for this many.
 const RANKS: usize = 4;
+const PACKAGE: &str = "gridloom-dtfft";
 const SUITE: [&str; 5] = ["check.F90", "transforms.F90", "moves.F90", "errors.F90", "suite.F90"];
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Compiler {
-    Gfortran,
-    Flang,
-}
 
 fn main() {
     use Compiler::*;
@@ -52,85 +45,15 @@ fn in_crate(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Returns a command for a program that is installed.
-fn tool(name: &str) -> Result<Command, Missing> {
-    Command::new(name).arg("--version").output().map_err(|_| Missing(name.into()))?;
-    Ok(Command::new(name))
-}
-
-impl Compiler {
-    fn name(self) -> &'static str {
-        match self {
-            Compiler::Gfortran => "gfortran",
-            Compiler::Flang => "flang-new-19",
-        }
-    }
-
-    /// The flags that make every warning an error. flang has no `-Wall`.
-    fn strict(self) -> &'static str {
-        match self {
-            Compiler::Gfortran => {
-                "-Wall -Wextra -Werror -pedantic -std=f2018 -fcheck=all,no-array-temps"
-            }
-            Compiler::Flang => "-Werror -pedantic -std=f2018",
-        }
-    }
-
-    /// Installs the library once for this compiler, and returns its prefix.
-    fn prefix(self) -> Result<&'static Path, Missing> {
-        static PREFIXES: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-        tool(self.name())?;
-        Ok(PREFIXES[self as usize].get_or_init(|| {
-            let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("dtfft-{self:?}"));
-            let _ = fs::remove_dir_all(&prefix);
-            let library = env::current_exe().unwrap().with_file_name("libgridloom_c.so");
-            let mut install = Command::new(repository().join("scripts/install-c"));
-            install.arg(&prefix).arg(library).env("FC", self.name()).env("FFLAGS", self.strict());
-            if self == Compiler::Flang {
-                install.env("FFLAGS", format!("{} -mmlir -allow-assumed-rank", self.strict()));
-                install.env("CFI_CC", "cc -I/usr/lib/llvm-19/include/flang");
-            }
-            run(&mut install).success();
-            prefix
-        }))
-    }
-
-    /// The flags of `pkg-config gridloom-dtfft`.
-    fn package(self) -> Result<String, Missing> {
-        let mut ask = tool("pkg-config")?;
-        ask.env("PKG_CONFIG_PATH", self.prefix()?.join("lib/pkgconfig"));
-        Ok(run(ask.args(["--cflags", "--libs", "gridloom-dtfft"])).success())
-    }
-
-    /// Compiles sources of this folder, and returns the folder that holds the program as `a.out`.
-    fn compile(self, mpi: Mpi, sources: &[&str], more: &str) -> Result<TempDir, Missing> {
-        let folder = tempfile::tempdir().unwrap();
-        let source = |name: &&str| in_crate("tests/fortran").join(name);
-        let mut wrapper = Command::new(mpi.wrapper("mpifort")?);
-        let (mut compiler, own_flags) = if self == Compiler::Gfortran {
-            (wrapper, "-ffree-line-length-none".into())
-        } else {
-            // Debian's wrappers and modules are for gfortran, but its libraries serve any compiler.
-            let shown = run(wrapper.arg("-show")).success();
-            let libraries = shown.split_whitespace().filter(|word| word.starts_with("-l"));
-            let package = if mpi == Mpi::Mpich { "mpich" } else { "ompi-c" };
-            let headers = run(tool("pkg-config")?.args(["--cflags-only-I", package])).success();
-            let mut modules = tool(self.name())?;
-            modules.current_dir(&folder).arg("-c").arg(source(&"flang_mpi.f90"));
-            run(modules.args(headers.split_whitespace())).success();
-            let libraries = libraries.collect::<Vec<_>>().join(" ");
-            (tool(self.name())?, format!("flang_mpi.o {libraries}"))
-        };
-        let flags = format!("{} {more} {} {own_flags}", self.strict(), self.package()?);
-        compiler.current_dir(&folder).args(sources.iter().map(source));
-        run(compiler.args(flags.split_whitespace())).success();
-        Ok(folder)
-    }
+/// Compiles sources of this folder, and returns the folder that holds the program as `a.out`.
+fn compile(compiler: Compiler, mpi: Mpi, sources: &[&str], more: &str) -> Result<TempDir, Missing> {
+    let sources = sources.iter().map(|name| in_crate("tests/fortran").join(name));
+    compiler.compile(mpi, PACKAGE, sources, &format!("{} {more}", compiler.checked()))
 }
 
 fn suite(compiler: Compiler, mpi: Mpi, module: &str, flags: &str) -> Outcome {
     let flags = format!("{flags} -DWITH_{}", module.to_uppercase());
-    let folder = compiler.compile(mpi, &SUITE, &flags)?;
+    let folder = compile(compiler, mpi, &SUITE, &flags)?;
     let launch = |mistake| Ok(run(mpi.launch(RANKS, "./a.out")?.arg(mistake).current_dir(&folder)));
     let Finished { status, stdout, stderr } = launch("none")?;
     assert!(status == Some(0) && stdout.ends_with("checked\n"), "{status:?}\n{stdout}\n{stderr}");
@@ -162,7 +85,7 @@ fn suite(compiler: Compiler, mpi: Mpi, module: &str, flags: &str) -> Outcome {
 
 fn on_a_gpu() -> Outcome {
     let driver = format!("-L{0} -Wl,-rpath,{0} -l:libcuda.so.1", stand_in()?.display());
-    let folder = Compiler::Gfortran.compile(Mpi::Mpich, &["check.F90", "gpu.F90"], &driver)?;
+    let folder = compile(Compiler::Gfortran, Mpi::Mpich, &["check.F90", "gpu.F90"], &driver)?;
     let mut command = Mpi::Mpich.launch(1, "./a.out")?;
     assert_eq!(run(on_stand_in(&mut command)?.current_dir(&folder)).success(), "checked\n");
     Ok(())
@@ -193,7 +116,7 @@ fn example_by_cmake() -> Outcome {
 
 /// `mpicc` links no Fortran runtime. The test `programs` covers a prefix without the module.
 fn c_needs_no_fortran_runtime() -> Outcome {
-    let (folder, flags) = (tempfile::tempdir().unwrap(), Compiler::Gfortran.package()?);
+    let (folder, flags) = (tempfile::tempdir().unwrap(), Compiler::Gfortran.package(PACKAGE)?);
     let (source, program) = (repository().join("examples/dtfft.c"), folder.path().join("example"));
     let mut arguments = vec![source.to_str().unwrap(), "-lm"];
     arguments.extend(flags.split_whitespace());
