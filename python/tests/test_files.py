@@ -51,8 +51,48 @@ def test_files_are_numpys(ranks, leading, tmp_path):
         gl.load(path, mine, ranks.comm, dtype="float16")
     with pytest.raises(gl.Error, match="u.missing"):
         gl.load(path.with_suffix(".missing"), mine, ranks.comm)
-    with pytest.raises(gl.Error, match=r"the name says \.h5"):
-        gl.save(path.with_suffix(".h5"), fields, rows, ranks.comm)
+    with pytest.raises(gl.Error, match=r"the name says \.nc"):
+        gl.save(path.with_suffix(".nc"), fields, rows, ranks.comm)
+
+
+@pytest.mark.parametrize("name", ["u.npy", "u.h5"])
+@on_ranks(sizes=[1, 4])
+def test_tensors_load_into_out(ranks, name, tmp_path):
+    path, (rows, mine), comm = shared(tmp_path, ranks) / name, layouts(ranks), ranks.comm
+    whole = noise((2, 3, *SHAPE), "float32")
+    gl.save(path, [[part(each, mine) for each in row] for row in whole], mine, comm)
+    assert gl.file_header(path, comm) == (whole.shape, whole.dtype)
+    np.testing.assert_array_equal(gl.load(path, mine, comm), whole[mine.slices], strict=True)
+
+    wanted = np.full((2, 3, *rows.zeros(int).shape), 7.0)
+    wanted[rows.interior] = whole[rows.slices]
+    made = gl.load(path, rows, comm, "float64")
+    for out in [made, made.astype("f4", "F"), made.astype(">c16"), [list(made[0]), list(made[1])]]:
+        for row in out:
+            for field in row:
+                field[...] = 7
+        assert gl.load(path, rows, comm, out=out) is out
+        np.testing.assert_array_equal(out, wanted)
+
+    made[...] = 7
+    for bad, words in [
+        (made[0], "leading axes"),
+        (made[..., 1:], "has shape"),
+        (made.astype("f2"), "not converted to float16"),
+        (np.broadcast_to(0.0, made.shape), "read-only"),
+    ]:
+        with pytest.raises(gl.ArgumentError, match=words):
+            gl.load(path, rows, comm, out=bad if ranks.rank == ranks.size - 1 else made)
+    assert (made == 7).all()
+
+
+@on_ranks
+def test_records_follow_each_other_by_rank(ranks, tmp_path):
+    path, whole = shared(tmp_path, ranks) / "u.npy", noise((sum(range(ranks.size)), 2))
+    gl.save(path, whole[sum(range(ranks.rank)) :][: ranks.rank], None, ranks.comm)
+    np.testing.assert_array_equal(np.load(path), whole, strict=True)
+    even = gl.Layout.split(whole.shape, comm=ranks.comm)
+    np.testing.assert_array_equal(gl.load(path, None, ranks.comm), whole[even.slices], strict=True)
 
 
 @pytest.mark.parametrize("dtype", NUMBERS + OTHERS, ids=str)
