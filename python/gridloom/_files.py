@@ -210,7 +210,7 @@ def destination(
         raise ArgumentError(f"{label} has shape {shape}, but the layout has {layout.shape}")
     share = None if out is None else field_share("out", out, layout)
     wanted = plain_dtype((share or stored).dtype if dtype is None else dtype)
-    if not casts_safely(stored.dtype, wanted):
+    if not converts(stored.dtype, wanted):
         raise ArgumentError(f"{label} holds {stored.dtype}, which is not converted to {wanted}")
     if share is None:
         layout = with_leading_axes(layout, shape[:-axes])
@@ -224,6 +224,15 @@ def destination(
     if not all(item.flags.writeable for item in share.items):
         raise ArgumentError(f"out is read-only, so it cannot take {label}")
     return out, share
+
+
+def converts(source: Dtype, target: Dtype) -> bool:
+    """Applies the rule for safe casts, to each member if both dtypes have the same members."""
+    if source.names and source.names == target.names:
+        return all(converts(source[member], target[member]) for member in source.names)
+    if source.shape or target.shape:
+        return source.shape == target.shape and converts(source.base, target.base)
+    return casts_safely(source, target)
 
 
 def even_rows(shape: tuple[int, ...], ranks: _native.Comm) -> Layout:

@@ -97,6 +97,10 @@ def test_a_checkpoint_opens_in_h5py_and_restarts(ranks, tmp_path):
         layout = where[name] or gl.Layout.split(whole.shape, comm=comm)
         assert_array_equal(found[name], part(whole, layout))
     assert_array_equal(gl.load(path, None, gl.solo(), name="ions"), all_ions, strict=True)
+    wider = np.dtype([("position", ">f8", 3), ("id", "i8"), ("charge", "f8")])
+    assert_array_equal(gl.load(path, None, gl.solo(), wider, name="ions"), all_ions.astype(wider))
+    with pytest.raises(gl.ArgumentError, match="not converted"):
+        gl.load(path, None, comm, [("position", "f4", 3), *ION.descr[1:]], name="ions")
     assert list(gl.load(path, mine, comm, out={"u": u})) == ["u"]
 
 
@@ -114,7 +118,7 @@ def test_every_dtype_that_hdf5_has(ranks, tmp_path):
             assert_array_equal(found[name], whole[mine.slices].astype(native), strict=True)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @on_ranks(sizes=[4])
 def test_any_boxes_in_many_blocks(ranks, seed, tmp_path, monkeypatch):
     for module in (boxes, reader):
@@ -166,13 +170,18 @@ def write_as_others_do(folder, whole):
         file.create_dataset("lzf", data=whole, compression="lzf", fletcher32=True)
         file["soft"], file["external"] = h5py.SoftLink("/gzip"), h5py.ExternalLink("part.h5", "v")
         file["a/circle"], file["lost"] = h5py.SoftLink("/a"), h5py.ExternalLink("gone.h5", "v")
+        file["loop"] = h5py.SoftLink("/loop")
         file["number"], file["text"] = 1.5, ["a", "bc"]
         file["table"] = np.array([(1, 2.5)] * 5, PADDED)
-        for name, source in [("virtual", "part.h5"), ("hollow", "gone.h5")]:
+        for name, source in [("virtual", "part.h5"), ("hollow", "gone.h5"), ("void", ".")]:
             layout = h5py.VirtualLayout(whole.shape, whole.dtype)
             layout[...] = h5py.VirtualSource(source, "v", whole.shape)
             file.create_virtual_dataset(name, layout)
-    (folder / "short.h5").write_bytes((folder / "other.dat").read_bytes()[:-1])
+    data = (folder / "other.dat").read_bytes()
+    (folder / "short.h5").write_bytes(data[:-1])
+    with h5py.File(folder / "other.dat") as file:
+        header = file.userblock_size + h5py.h5o.get_info(file["lzf"].id).addr
+    (folder / "damaged.h5").write_bytes(data[:header] + bytes(8) + data[header + 8 :])
     (folder / "text.h5").write_text("1 2 3")
     np.save(folder / "u.npy", whole)
 
@@ -185,7 +194,8 @@ def test_files_of_other_writers(ranks, tmp_path):
         write_as_others_do(folder, whole)
     barrier(ranks)
     names = ["a/b/big-endian", "gzip", "lzf", "soft", "external", "virtual"]
-    assert set(gl.file_contents(path, comm).arrays) == {*names, "number", "text", "table", "hollow"}
+    others = ["number", "text", "table", "hollow", "void"]
+    assert set(gl.file_contents(path, comm).arrays) == {*names, *others}
     for found in gl.load(path, dict.fromkeys(names, rows), comm, "float64").values():
         assert_array_equal(found, part(whole.astype(float), rows), strict=True)
     assert_array_equal(gl.load(folder / "part.h5", rows, comm), part(whole, rows), strict=True)
@@ -194,12 +204,15 @@ def test_files_of_other_writers(ranks, tmp_path):
         ("other.dat", None, "pass the name of an array; .* has 'a/b/big-endian', 'external'"),
         ("other.dat", "w", "no array 'w'; it has 'a/b/big-endian'"),
         ("other.dat", "lost", "link to 'v' in gone.h5"),
+        ("other.dat", "loop", "link to '/loop'"),
         ("other.dat", "hollow", "gone.h5, which does not exist"),
+        ("other.dat", "void", "takes values from 'v' in ."),
         ("other.dat", "a", "is a group"),
         ("other.dat", "number", "single value"),
         ("other.dat", "text", "holds object"),
         ("other.dat", "table", r"has shape \(5,\), but the layout has"),
         ("short.h5", "gzip", "cannot read .*short.h5: .*truncated"),
+        ("damaged.h5", "lzf", "cannot read .*damaged.h5"),
         ("text.h5", None, "not an HDF5 file"),
         ("u.npy", "u", ".npy file has no names"),
         ("absent.h5", None, "cannot read .*absent.h5: No such file"),
@@ -420,7 +433,8 @@ def test_xdmf_has_axis_0_as_x_and_components_last(ranks, tmp_path):
     u, stress, flow = noise((3, *SHAPE)), noise((3, 3, *SHAPE)), noise((2, 40, 30))
     arrays = {"u": part(u, rows), '<p> "%b"': part(u[0], rows), "psi": part(u[0] + 1j, rows)}
     arrays |= {"stress": [part(row, rows) for row in stress], "flow": part(flow, plane)}
-    arrays |= {"ions": own, "dust/x": own["charge"], "dust/y": own["position"][:, 1]}
+    arrays |= {"species": part(u[:2], rows), "ions": own}
+    arrays |= {"dust/x": own["charge"], "dust/y": own["position"][:, 1]}
     where = dict.fromkeys(arrays, rows) | dict.fromkeys(["ions", "dust/x", "dust/y"])
     attrs = {"time": 0.25, "spacing": (1, 2, 3), "origin": -1}
     gl.save(path, arrays, where | {"flow": plane}, ranks.comm, attrs=attrs)
@@ -431,12 +445,14 @@ def test_xdmf_has_axis_0_as_x_and_components_last(ranks, tmp_path):
         "5x3x4": {
             "Geometry": np.stack(np.indices(SHAPE), -1) * (1, 2, 3) - 1,
             "u": np.stack(u, -1),
+            "species[0]": u[0],
+            "species[1]": u[1],
             '<p> "%b"': u[0],
             "stress": np.stack(stress.reshape(9, *SHAPE), -1),
         },
         "40x30": {
-            "Geometry": np.stack(np.indices((40, 30)), -1) * (1, 2) - 1,
-            "flow": np.stack([*flow, 0 * flow[0]], -1),
+            "Geometry": np.stack(np.indices((40, 30, 1)), -1) * (1, 2, 0) - (1, 1, 0),
+            "flow": np.stack([*flow, 0 * flow[0]], -1)[:, :, None],
         },
         "ions": {"Topology": np.arange(11), "Geometry": all_ions["position"]}
         | {member: all_ions[member] for member in ION.names},

@@ -16,8 +16,10 @@ from .._layout import Box
 from . import import_h5py
 from .blocks import BLOCK_BYTES, Blocks
 
-# Writing a chunk takes about as long as compressing this many points.
-POINTS_PER_WRITE = 500
+# A grid of n points gets chunks of about the square root of n times this many points.
+CHUNK_SCALE = 30
+# Faster levels of deflate leave up to ten times the bytes.
+LEVEL = 6
 
 
 def add_coordinates(
@@ -27,20 +29,20 @@ def add_coordinates(
     h5py, whole = import_h5py(), Box((0,) * len(shape), shape)
     # A chunk of one coordinate equals all chunks beside it, so only a row of them along each axis
     # is compressed. This size balances that work against the writing of all chunks.
-    points = min(math.sqrt(POINTS_PER_WRITE * math.prod(shape)) / 4, BLOCK_BYTES / 8)
+    points = min(math.sqrt(CHUNK_SCALE * math.prod(shape)), BLOCK_BYTES / 8)
     chunk = near_cube(shape, points)
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_chunk((*chunk, 1))
     # One pass of deflate shrinks data 1,000-fold at best.
-    properties.set_deflate(1)
-    properties.set_deflate(1)
+    properties.set_deflate(LEVEL)
+    properties.set_deflate(LEVEL)
     dataset = file.create_dataset(name, (*shape, len(shape)), np.float64, dcpl=properties)
 
     @cache
     def compressed(axis: int, first: int) -> bytes:
         indices = first + np.indices(chunk, sparse=True)[axis]
         values = np.broadcast_to(origin[axis] + spacing[axis] * indices, chunk)
-        return zlib.compress(zlib.compress(values.tobytes(), 1), 1)
+        return zlib.compress(zlib.compress(values.tobytes(), LEVEL), LEVEL)
 
     for block in Blocks(whole, 1, chunk):
         for axis, first in enumerate(block.start):

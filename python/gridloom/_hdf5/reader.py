@@ -86,7 +86,7 @@ class Hdf5File:
         """Finds the array of a name, or else the file's only one."""
         with file_errors(self.ranks, "read", self.path):
             name = self.only_name() if name is None else name
-            found, label = self.file.get(name), f"{name!r} in {self.path}"
+            found, label = entry(self.file, name), f"{name!r} in {self.path}"
             if is_array(found):
                 array = Hdf5Array(label, found.shape, native(found.dtype), {...: found}, self.ranks)
             elif is_group(found):
@@ -98,7 +98,7 @@ class Hdf5File:
                     f"{label} holds {array.dtype}, not numbers or plain records"
                 )
             for dataset in array.datasets.values():
-                require_sources(dataset)
+                require_sources(dataset, self.ranks)
         # An external link may lead each rank to another file.
         self.ranks.require_same("a file's array", f"{array.dtype} of shape {array.shape}", READING)
         for dataset in array.datasets.values():
@@ -117,21 +117,14 @@ class Hdf5File:
         return Hdf5Array(label, lengths.pop(), dtype, datasets, self.ranks)
 
     def only_name(self) -> str:
-        name, found, above = "", self.file, []
-        while is_group(found) and found not in above and len(entries := [*children(found)]) == 1:
-            above.append(found)
-            ((key, found),) = entries
-            name = f"{name}/{key}"
-        if not name:
+        if len(names := [name for name, _ in islice(children(self.file), 2)]) != 1:
             raise ArgumentError(f"pass the name of an array; {self.path} has {listing(self.file)}")
-        return name[1:]
+        return names[0]
 
     def why_not(self, name: str) -> str:
-        with suppress(KeyError, RuntimeError):
-            link = self.file.get(name, getlink=True)
-            if hasattr(link, "path"):
-                where = getattr(link, "filename", "the same file")
-                return f"it is a link to {link.path!r} in {where}, which cannot be opened"
+        if hasattr(link := link_of(self.file, name), "path"):
+            where = getattr(link, "filename", "the same file")
+            return f"it is a link to {link.path!r} in {where}, which cannot be opened"
         return f"it has {listing(self.file)}"
 
 
@@ -143,15 +136,17 @@ def opened(path: str, ranks: _native.Comm) -> Iterator[Hdf5File]:
             if (found := signature(path)) != SIGNATURE:
                 advice = "; a .npy file has no names or attributes" if found else ""
                 raise OSError(f"it is not an HDF5 file{advice}")
-            h5py = import_h5py()
-            try:
-                # Locks fail on many cluster file systems, and a save never changes a file in place.
-                file = h5py.File(path, "r", locking=False)
-            except OSError:
-                # If the program has the file open too, HDF5 insists on the same setting.
-                file = h5py.File(path, "r")
-            stack.enter_context(file)
+            file = stack.enter_context(open_for_reading(path))
         yield Hdf5File(path, file, ranks)
+
+
+def open_for_reading(path: str) -> Any:
+    try:
+        # Locks fail on many cluster file systems, and a save never changes a file in place.
+        return import_h5py().File(path, "r", locking=False)
+    except OSError:
+        # If the program has the file open too, HDF5 insists on the same setting.
+        return import_h5py().File(path, "r")
 
 
 def is_group(found: object) -> bool:
@@ -166,9 +161,25 @@ def native(dtype: Dtype) -> Dtype:
     return dtype if dtype.isnative or dtype.names else dtype.newbyteorder("=")
 
 
+def entry(group: Any, name: str) -> Any:
+    """Returns None if there is no such name, or its link leads nowhere or to itself."""
+    try:
+        return group[name]
+    except (KeyError, RuntimeError):
+        # An entry of the file itself that cannot be opened is damaged.
+        if isinstance(link_of(group, name), import_h5py().HardLink):
+            raise
+    return None
+
+
+def link_of(group: Any, name: str) -> Any:
+    with suppress(KeyError, RuntimeError):
+        return group.get(name, getlink=True)
+    return None
+
+
 def children(group: Any) -> Iterator[tuple[str, Any]]:
-    """Yields a group's entries, with None for a link that leads nowhere."""
-    return ((key, group.get(key)) for key in group if key != XDMF_GROUP)
+    return ((key, entry(group, key)) for key in group if key != XDMF_GROUP)
 
 
 def walk(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -185,13 +196,23 @@ def listing(group: Any) -> str:
     return ", ".join(names[:LISTED_NAMES] + ["..."] * (len(names) > LISTED_NAMES)) or "no arrays"
 
 
-def require_sources(dataset: Any) -> None:
-    """Refuses a virtual dataset that has lost a source file, whose part HDF5 would give as zeros."""
+def require_sources(dataset: Any, ranks: _native.Comm) -> None:
+    """Checks this rank's share of a virtual dataset's sources. HDF5 reads a lost one as zeros."""
     if not dataset.is_virtual or "HDF5_VDS_PREFIX" in os.environ:
         return
-    folder, properties = os.path.dirname(dataset.file.filename), dataset.id.get_create_plist()
-    for name in map(properties.get_virtual_filename, range(properties.get_virtual_count())):
-        places = (os.path.join(a, b) for a in (folder, "") for b in (name, os.path.basename(name)))
-        # A name with % is a pattern for any number of files.
-        if "%" not in name and not any(map(os.path.exists, places)):
-            raise OSError(f"{dataset.name!r} takes values from {name}, which does not exist")
+    own, mappings = dataset.file.filename, dataset.id.get_create_plist()
+    for number in range(mappings.get_virtual_count())[ranks.rank() :: ranks.size()]:
+        path, name = mappings.get_virtual_filename(number), mappings.get_virtual_dsetname(number)
+        # A name with % is a pattern for any number of sources.
+        if "%" in path + name:
+            continue
+        tails = (own,) if path == "." else (path, os.path.basename(path))
+        folders = ("",) if path == "." else (os.path.dirname(own), "")
+        places = (os.path.join(folder, tail) for tail in tails for folder in folders)
+        if place := next(filter(os.path.exists, places), None):
+            with open_for_reading(place) as source:
+                if is_array(entry(source, name)):
+                    continue
+        raise OSError(
+            f"{dataset.name!r} takes values from {name!r} in {path}, which does not exist"
+        )

@@ -24,6 +24,8 @@ from .names import XDMF_GROUP
 # A component is a dataset and an index into it, or None for zeros.
 Component: TypeAlias = tuple[Dataset, tuple[Any, ...]] | None
 
+# Values of any other shape are shown as one scalar for each component.
+KINDS: dict[tuple[int, ...], str] = {(): "Scalar", (3,): "Vector", (3, 3): "Tensor"}
 MOST_COMPONENTS = 64
 POSITION_NAMES = ("position", "positions", "pos", "coordinates", "xyz", "x")
 NOT_IN_XML = "[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]"
@@ -82,7 +84,7 @@ def clouds(datasets: Sequence[Dataset]) -> Iterator[tuple[list[Dataset], list[Da
 
 
 def vertex_numbers(datasets: Sequence[Dataset]) -> list[Dataset]:
-    """Numbers each set of particles, since the reader of XDMF 3 draws only those that are listed."""
+    """Numbers each set of particles, since the reader of XDMF 3 draws only listed ones."""
     numbered = []
     for number, ((first, *_), _) in enumerate(clouds(datasets)):
         layout = first.share.layout
@@ -141,25 +143,26 @@ class Description:
         return np.resize(value.astype(np.float64), count)
 
     def mesh(self, shape: tuple[int, ...], fields: Sequence[Dataset]) -> Element:
-        origin, spacing = (self.numbers(name, len(shape)) for name in ("origin", "spacing"))
-        origin = np.zeros(len(shape)) if origin is None else origin
-        spacing = np.ones(len(shape)) if spacing is None else spacing
+        axes, origin, spacing = len(shape), np.zeros(3), np.ones(3)
+        for name, values in (("origin", origin), ("spacing", spacing)):
+            if (given := self.numbers(name, axes)) is not None:
+                values[:axes] = given
         grid = Element("Grid", Name="x".join(map(str, shape)))
-        if len(shape) == 1:
+        # The reader of XDMF 2 loses the vectors of a grid that has fewer than three axes.
+        shape = (1, 1, *shape) if axes == 1 else (*shape, 1)[:3]
+        kind = "3DCoRectMesh" if axes == 1 else "3DSMesh"
+        SubElement(grid, "Topology", TopologyType=kind, Dimensions=words(shape))
+        if axes == 1:
             # A line needs no coordinates, since its only axis is also its last.
-            shape = (1, 1, *shape)
-            SubElement(grid, "Topology", TopologyType="3DCoRectMesh", Dimensions=words(shape))
             geometry = SubElement(grid, "Geometry", GeometryType="ORIGIN_DXDYDZ")
-            for values in ((0, 0, *origin), (1, 1, *spacing)):
+            for values in (origin, spacing):
                 item = SubElement(geometry, "DataItem", Format="XML", Dimensions="3", Precision="8")
-                item.text = words(values)
+                item.text = words(values[::-1].tolist())
         else:
-            SubElement(
-                grid, "Topology", TopologyType=f"{len(shape)}DSMesh", Dimensions=words(shape)
-            )
             points = add_coordinates(self.file, next(self.names), shape, origin, spacing)
-            SubElement(grid, "Geometry", GeometryType="XYZ"[: len(shape)]).append(self.item(points))
-        grid.extend(self.attribute(each.name, each, shape, len(origin)) for each in fields)
+            SubElement(grid, "Geometry", GeometryType="XYZ").append(self.item(points))
+        for each in fields:
+            grid.extend(self.attributes(each.name, each, shape, axes))
         return grid
 
     def cloud(
@@ -174,10 +177,12 @@ class Description:
         points = self.view(shape, [*parts, None, None][:3])
         SubElement(grid, "Geometry", GeometryType="XYZ").append(self.item(points))
         for each in members:
-            grid.append(self.attribute(posixpath.basename(each.name), each, shape, len(parts)))
+            grid.extend(self.attributes(posixpath.basename(each.name), each, shape, len(parts)))
         return grid
 
-    def attribute(self, name: str, dataset: Dataset, shape: tuple[int, ...], axes: int) -> Element:
+    def attributes(
+        self, name: str, dataset: Dataset, shape: tuple[int, ...], axes: int
+    ) -> Iterator[Element]:
         """Describes the values of a dataset, on points of `shape` in a space of `axes` axes."""
         parts, value = components(dataset), extents(dataset)[1]
         # ParaView's vectors and tensors have three axes.
@@ -185,11 +190,15 @@ class Description:
             parts, value = [*parts, None], (3,)
         if axes == 2 and value == (2, 2):
             parts, value = [*parts[:2], None, *parts[2:], *[None] * 4], (3, 3)
-        kinds: dict[tuple[int, ...], str] = {(3,): "Vector", (3, 3): "Tensor"}
-        kind = "Scalar" if len(parts) == 1 else kinds.get(value, "Matrix")
-        element = Element("Attribute", Name=name, AttributeType=kind, Center="Node")
-        element.append(self.item(self.view(shape, parts)))
-        return element
+        named = {name: parts}
+        if value not in KINDS:
+            indices = (f"{name}{list(index)}" for index in np.ndindex(value))
+            named = {each: [part] for each, part in zip(indices, parts, strict=True)}
+        for each, its_parts in named.items():
+            element = Element("Attribute", Name=each, Center="Node")
+            element.set("AttributeType", KINDS.get(value, "Scalar"))
+            element.append(self.item(self.view(shape, its_parts)))
+            yield element
 
     def view(self, shape: tuple[int, ...], parts: Sequence[Component]) -> Any:
         """Returns a dataset with a plain name that has these components at each point."""
@@ -209,7 +218,7 @@ class Description:
         return self.file.create_virtual_dataset(next(self.names), layout, fillvalue=0)
 
     def item(self, dataset: Any) -> Element:
-        # HDF5 converts to these types, which the readers all take without loss.
+        # HDF5 converts to these types, since the readers cut unsigned numbers to 32 bits.
         dtype = dataset.dtype
         kind = "Float" if dtype.kind == "f" else "Int"
         precision = "4" if np.can_cast(dtype, f"{kind[0].lower()}4") else "8"
