@@ -13,7 +13,7 @@ A call that is described as collective must be made by all ranks, in the same or
 from ._communicator import Communicator, solo, threads, world
 from ._errors import ArgumentError, ArgumentTypeError, Error, PoisonedError
 from ._fft import FFT
-from ._files import FileHeader, file_header, load, save
+from ._files import FileContents, FileHeader, file_contents, file_header, load, save
 from ._gather_scatter import GatherScatter, route
 from ._halo import Halo
 from ._layout import Box, Layout
@@ -33,6 +33,7 @@ __all__ = [
     "Communicator",
     "Convolution",
     "Error",
+    "FileContents",
     "FileHeader",
     "GatherScatter",
     "Halo",
@@ -47,6 +48,7 @@ __all__ = [
     "Redistribute",
     "Workspace",
     "__version__",
+    "file_contents",
     "file_header",
     "load",
     "route",
