@@ -19,7 +19,7 @@ program pencils
   edge = argument(1)
   grid = [argument(2), argument(3)]
   decomp_log = D2D_LOG_QUIET
-  call decomp_2d_init(edge, edge, edge, grid(1), grid(2))
+  call decomp_2d_init(edge, edge, edge, grid(1), grid(2), complex_pool=.true.)
   call gridloom_comm_from_mpi(MPI_COMM_WORLD, comm)
   call gridloom_plan_pencils(comm, [edge, edge, edge], grid, GRIDLOOM_FLOAT64, plan)
   call gridloom_allocate(plan, GRIDLOOM_X_PENCIL, x)

@@ -19,8 +19,8 @@ impl MaskedDot {
         MaskedDot(simd.checked())
     }
 
-    /// The real and the imaginary part of the sum of conj(a) b over the `counted` entries. The others are
-    /// not computed with, so they may hold anything. Panics unless `dtype` is real or complex.
+    /// The real and the imaginary part of the sum of conj(a) b over the `counted` entries. The others
+    /// may hold anything. Panics unless `dtype` is real or complex.
     ///
     /// # Safety
     /// Both arrays are live and aligned for `dtype`, and nobody writes them. Each has equally many values
@@ -44,33 +44,35 @@ impl MaskedDot {
         }
     }
 
-    fn real<T: Copy + Into<f64> + Default>(self, [a, b]: [&[T]; 2], counted: &[bool]) -> f64 {
-        let mut sums = [0.0; LANES];
+    fn real<T: Copy + Into<f64>>(self, [a, b]: [&[T]; 2], counted: &[bool]) -> f64 {
+        let mut sum = 0.0;
         let whole = if a.len() == counted.len() { a.len() / LANES * LANES } else { 0 };
+        // The flags are read as bytes because the compiler turns masks made of bools into branches.
+        // SAFETY: a bool is one initialized byte.
+        let flags: &[u8] = unsafe { std::slice::from_raw_parts(counted.as_ptr().cast(), whole) };
         vectorized(
             self.0,
             #[inline(always)]
             || {
-                let [a, b] = [a, b].map(|values| values[..whole].as_chunks::<LANES>().0);
+                let [a, b] = [a, b].map(|values| values.as_chunks::<LANES>().0);
                 let mut lanes = [0.0; LANES];
-                for ((a, b), counted) in a.iter().zip(b).zip(counted.as_chunks::<LANES>().0) {
-                    let (mut a, mut b) = (*a, *b);
+                for ((a, b), flags) in a.iter().zip(b).zip(flags.as_chunks::<LANES>().0) {
                     for lane in 0..LANES {
-                        a[lane] = if counted[lane] { a[lane] } else { T::default() };
-                        b[lane] = if counted[lane] { b[lane] } else { T::default() };
-                    }
-                    for lane in 0..LANES {
-                        lanes[lane] += a[lane].into() * b[lane].into();
+                        let mask = u64::from(flags[lane]).wrapping_neg();
+                        let kept = |value: T| f64::from_bits(value.into().to_bits() & mask);
+                        lanes[lane] += kept(a[lane]) * kept(b[lane]);
                     }
                 }
-                sums = lanes;
+                sum = lanes.iter().sum();
             },
         );
+        if whole == counted.len() {
+            return sum;
+        }
         let products = |(a, b): (&[T], &[T])| -> f64 {
             a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
         };
-        let rest = counted_entries([a, b], counted, whole).map(products);
-        sums.into_iter().chain(rest).sum()
+        sum + counted_entries([a, b], counted, whole).map(products).sum::<f64>()
     }
 }
 
