@@ -38,7 +38,7 @@ impl Target {
         }
         if let Some(ending) = other_format(given).or_else(|| other_format(&path)) {
             return Err(io::Error::other(format!(
-                "the name says .{ending}, but gridloom writes only .npy files; end it in .npy"
+                "the name says .{ending}, but this call writes only .npy files; end it in .npy"
             )));
         }
         let folder = match path.as_os_str().as_bytes().ends_with(b"/") {
