@@ -449,10 +449,12 @@ enum {
   /** Adding this to a gather-scatter's action makes flagged entries contribute without getting the result. */
   GRIDLOOM_TRANSPOSED = 256
 };
-/** Names the low side of an axis. If sides are added to a halo's action, only their ghosts take part, as in
- * GRIDLOOM_UPDATE + GRIDLOOM_LOW(0) + GRIDLOOM_HIGH(2). All ranks must name the same sides. */
+/** Limits a halo's action to the ghosts of the sides that follow, which may be none, as in
+ * GRIDLOOM_UPDATE | GRIDLOOM_ONLY | GRIDLOOM_LOW(0) | GRIDLOOM_HIGH(2). All ranks must name the same sides. */
+#define GRIDLOOM_ONLY 512
+/** Names the low side of an axis. */
 #define GRIDLOOM_LOW(axis) (1 << (10 + (axis)))
-/** Names the high side of an axis, as GRIDLOOM_LOW does the low one. */
+/** Names the high side of an axis. */
 #define GRIDLOOM_HIGH(axis) (1 << (18 + (axis)))
 
 /** Runs a plan, which reads the `count` arrays in `from` and writes the `count` arrays in `to`. Halos and

@@ -568,6 +568,26 @@ struct Pencils : Plan {
   Sizes grid() const { return query_list<size_t>(2, gridloom_transpose_grid); }
 };
 
+/// These are the sides whose ghosts take part in a halo's run, as in Sides().low(0).high(2). At first there are none.
+class Sides {
+ public:
+  /// Returns these sides and the low side of `axis`.
+  Sides low(size_t axis) const { return with(GRIDLOOM_LOW(0), axis); }
+  /// Returns these sides and the high side of `axis`.
+  Sides high(size_t axis) const { return with(GRIDLOOM_HIGH(0), axis); }
+  /// Returns `action` on these sides only, for run() and start().
+  int of(int action) const { return action | GRIDLOOM_ONLY | bits; }
+
+ private:
+  int bits = 0;
+  // An axis beyond the limit spoils the action, so that the run tells all ranks.
+  Sides with(int first, size_t axis) const {
+    Sides more = *this;
+    more.bits |= axis < GRIDLOOM_MAX_AXES ? first << axis : 1 << 30;
+    return more;
+  }
+};
+
 /// This plan exchanges the ghosts of a distributed array of T.
 template <class T>
 struct Halo : Plan {
@@ -575,11 +595,14 @@ struct Halo : Plan {
   /// Makes the plan for the ghosts of `layout`. The call is collective.
   Halo(const Communicator &comm, const Layout &layout, const Options &options = {})
       : Plan(gridloom_plan_halo, comm.get(), layout.get(), dtype_of<T>(), options.get()) {}
-  /// Fills each ghost with its owner's value, or only those on `sides` such as GRIDLOOM_LOW(0) + GRIDLOOM_HIGH(2).
-  /// The call is collective.
-  void update(Out array, int sides = 0) { run_one(GRIDLOOM_UPDATE + sides, nullptr, array); }
-  /// Adds each ghost, or each on `sides`, to its owner's value, and zeroes the ghost. The call is collective.
-  void accumulate(Out array, int sides = 0) { run_one(GRIDLOOM_ACCUMULATE + sides, nullptr, array); }
+  /// Fills each ghost with its owner's value. The call is collective.
+  void update(Out array) { run_one(GRIDLOOM_UPDATE, nullptr, array); }
+  /// Fills only the ghosts on `sides`. The call is collective.
+  void update(Out array, Sides sides) { run_one(sides.of(GRIDLOOM_UPDATE), nullptr, array); }
+  /// Adds each ghost to its owner's value, and zeroes the ghost. The call is collective.
+  void accumulate(Out array) { run_one(GRIDLOOM_ACCUMULATE, nullptr, array); }
+  /// Accumulates only the ghosts on `sides`. The call is collective.
+  void accumulate(Out array, Sides sides) { run_one(sides.of(GRIDLOOM_ACCUMULATE), nullptr, array); }
 };
 
 /// This plan combines the entries that share an id, on all ranks, and gives each of them the result.

@@ -10,6 +10,8 @@ use crate::handles::Handle;
 
 /// The header's `GRIDLOOM_TRANSPOSED`.
 const TRANSPOSED: c_int = 256;
+/// The header's `GRIDLOOM_ONLY`.
+const ONLY: c_int = 512;
 /// The header's `GRIDLOOM_FORWARD`.
 const FORWARD: c_int = 1;
 /// The positions of the header's `GRIDLOOM_LOW(0)` and `GRIDLOOM_HIGH(0)` among an action's bits.
@@ -54,9 +56,12 @@ pub fn ghost_sides(plan: &Plan, pairs: &[(bool, bool)]) -> Result<GhostSides> {
 
 /// Converts an action of C's, whose code may also name a halo's sides.
 fn action_with_sides(plan: &Plan, code: c_int, components: usize) -> Result<Action> {
-    let own_code = code % (1 << SIDE_BITS[0]);
+    let own_code = code % ONLY;
     if own_code == code || ![3, 4].contains(&own_code) || code >> (SIDE_BITS[1] + MAX_AXES) != 0 {
         return action(code, components, None);
+    }
+    if code & ONLY == 0 {
+        return Err(invalid("an action that names sides needs GRIDLOOM_ONLY"));
     }
     let pair = |axis: usize| SIDE_BITS.map(|first| code >> (first + axis) & 1 == 1).into();
     let (pairs, axes): ([(bool, bool); MAX_AXES], _) =

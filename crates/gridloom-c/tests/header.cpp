@@ -236,7 +236,9 @@ static void members_and_ints() {
   solver.layout.set_ghosts({one}, {one});
   solver.halo = Halo<double>(comm, solver.layout, Options().set("periodic", true));
   std::vector<double> line = {-1, double(comm.rank()), -1};
-  solver.halo.update(line, GRIDLOOM_HIGH(0));
+  solver.halo.update(line, Sides());
+  EXPECT(line[0] == -1 && line[2] == -1);
+  solver.halo.update(line, Sides().high(0));
   EXPECT(line[0] == -1 && line[2] == double((comm.rank() + 1) % comm.size()));
 
   solver.sums = GatherScatter(comm, {4, 4});
@@ -244,6 +246,8 @@ static void members_and_ints() {
   EXPECT(solver.sums.apply_dot<Complex>(values, std::vector<Complex>(2, 3.0)) == Complex(3 * ranks, -3 * ranks));
   EXPECT(solver.sums.dot(values, values) == 2 * ranks * ranks);
 }
+
+static_assert(!std::is_convertible_v<int, Sides>);
 
 template <class... Plans>
 constexpr bool can_be_members = ((std::is_default_constructible_v<Plans> && std::is_move_assignable_v<Plans>) && ...);

@@ -118,6 +118,7 @@ impl<'a> FortranRun<'a> {
 
     /// Checks every array, and copies those that the library cannot use where they lie.
     fn arguments(&self, plan: &Plan) -> Result<Vec<Argument<'a>>> {
+        plan.require_action(self.action)?;
         let numbers = 0..self.from.len() + self.to.len();
         let checked =
             |number| Ok(Argument::new(self.section(number), self.placement(plan, number)?));

@@ -26,6 +26,11 @@ static void transposes(group all) {
   FOR_POINTS(p, x) EXPECT(wide[1][p.place] == p.number * I);
   OK(gridloom_transpose(plan, GRIDLOOM_Y_TO_X, real[1], y.len, real[1], x.len, GRIDLOOM_FLOAT64));
   FOR_POINTS(p, x) EXPECT(real[1][p.place] == p.number);
+  if (all.size == 1) {
+    float two[2][280] = {{0}};
+    REFUSED("pencils cannot take that action", gridloom_forward(plan, real[0], x.len, real[1], z.len));
+    REFUSED("made for one field", gridloom_transpose(plan, GRIDLOOM_X_TO_Y, two[0], 280, two[1], 280, GRIDLOOM_FLOAT32));
+  }
   OK(gridloom_destroy(plan));
   REFUSED("does not fit", gridloom_plan_pencils(all.comm, SIZES(5, 7, 4), SIZES(5, 7), GRIDLOOM_INT8, NULL, &plan));
 }
@@ -39,12 +44,15 @@ static void sides(group all) {
   OK(gridloom_layout_set_ghosts(layout, 2, SIZES(1, 1), SIZES(1, 1)));
   OK(gridloom_plan_halo(all.comm, layout, GRIDLOOM_INT32, OPTIONS("periodic", "1"), &halo));
   const gridloom_array array = {u, 12, GRIDLOOM_INT32};
-  OK(gridloom_run(halo, GRIDLOOM_UPDATE + GRIDLOOM_HIGH(0) + GRIDLOOM_LOW(1), 1, 1, NULL, &array));
+  const int only = GRIDLOOM_UPDATE | GRIDLOOM_ONLY;
+  OK(gridloom_run(halo, only | GRIDLOOM_HIGH(0) | GRIDLOOM_LOW(1), 1, 1, NULL, &array));
+  OK(gridloom_run(halo, only, 1, 1, NULL, &array));
   const int own = 10 * all.rank, next = 10 * ((all.rank + 1) % all.size);
   const int expected[3][4] = {{-1, -1, -1, -1}, {own + 1, own, own + 1, -1}, {next + 1, next, next + 1, -1}};
   EXPECT(!memcmp(u, expected, sizeof u));
   if (all.size > 1) return;
-  REFUSED("a side of axis 2", gridloom_run(halo, GRIDLOOM_UPDATE + GRIDLOOM_LOW(2), 1, 1, NULL, &array));
+  REFUSED("a side of axis 2", gridloom_run(halo, only | GRIDLOOM_LOW(2), 1, 1, NULL, &array));
+  REFUSED("needs GRIDLOOM_ONLY", gridloom_run(halo, GRIDLOOM_UPDATE | GRIDLOOM_LOW(0), 1, 1, NULL, &array));
   REFUSED("is no action", gridloom_run(halo, GRIDLOOM_ADD + GRIDLOOM_LOW(0), 1, 1, NULL, &array));
   REFUSED("a halo cannot take that action", gridloom_run(halo, GRIDLOOM_X_TO_Y, 1, 1, &array, &array));
   REFUSED("only a plan of pencils", gridloom_plan_layout(halo, GRIDLOOM_Y_PENCIL, &layout));

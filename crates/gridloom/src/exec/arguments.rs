@@ -394,6 +394,11 @@ impl<const IS_WRITABLE: bool> Fields<'_, Borrowed<'_, IS_WRITABLE>> {
                     count == 1 || len == count * each,
                     "{name} has {len} elements, but the plan has {count} fields of {each}"
                 );
+                require!(
+                    count > 1 || len <= each || !len.is_multiple_of(each),
+                    "{name} has {len} elements, as {} fields of {each} would, but the plan was made for one field",
+                    len / each
+                );
             }
             Fields::Separate(arrays) => {
                 let given = arrays.len();

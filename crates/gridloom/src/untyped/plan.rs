@@ -324,11 +324,10 @@ impl Plan {
         if call.is_start { unsafe { plan.start_raw(run) } } else { plan.run(run) }
     }
 
-    /// Checks a call on this rank alone. Returns the element that it writes, and the memory of `from` and `to`.
-    fn checked(&self, call: &Call) -> Result<(Element, [Vec<Span>; 2])> {
-        let Call { action, from, to, .. } = *call;
+    /// Returns an error unless a plan of this kind takes `action`.
+    pub fn require_action(&self, action: Action) -> Result<()> {
         let (plan, serves) = match self.operation() {
-            _ if self.pencils.is_some() => ("a plan of pencils", action.has_sources()),
+            _ if self.pencils.is_some() => ("a plan of pencils", matches!(action, Action::Transpose(..))),
             Operation::Fft(_) => ("an FFT", matches!(action, Action::Forward | Action::Backward)),
             Operation::Redistribute(_) => {
                 ("a redistribution", matches!(action, Action::Forward | Action::Backward))
@@ -341,6 +340,13 @@ impl Plan {
             Operation::Poisson(_) => ("a Poisson solver", action == Action::Forward),
         };
         require!(serves, "{plan} cannot take that action");
+        Ok(())
+    }
+
+    /// Checks a call on this rank alone. Returns the element that it writes, and the memory of `from` and `to`.
+    fn checked(&self, call: &Call) -> Result<(Element, [Vec<Span>; 2])> {
+        let Call { action, from, to, .. } = *call;
+        self.require_action(action)?;
         let sources = if action.has_sources() { to.len() } else { 0 };
         if let Some(fields) = self.mapped_fields() {
             for (verb, given, needed) in

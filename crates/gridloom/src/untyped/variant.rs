@@ -58,7 +58,7 @@ impl Plan {
                 known_as = if is_forward { Action::Forward } else { Action::Backward };
                 variant.pencils = Some(pair);
             }
-            _ => variant.pencils = self.pencils.is_some().then_some([Pencil::X, Pencil::Z]),
+            _ => {}
         }
         self.current =
             self.operations.find_or_make(&self.comm, variant, Variant::to_string, remake)?;
