@@ -114,7 +114,7 @@ class Row(NamedTuple):
     first_ratio: float | None
 
 
-def measure(case: Case, options: argparse.Namespace, pool: Any) -> Row:
+def measure(case: Case, options: argparse.Namespace) -> Row:
     call = case.call(options.workers)
     wanted = call()
     PLANS.idle.clear()
@@ -129,7 +129,8 @@ def measure(case: Case, options: argparse.Namespace, pool: Any) -> Row:
 
     def first(has_backend: bool) -> float:
         if options.fresh:
-            return float(pool.apply(first_seconds, (case, options.workers, has_backend)))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return pool.apply(first_seconds, (case, options.workers, has_backend))
         forget_plans()
         return seconds(call, has_backend)
 
@@ -165,28 +166,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", nargs="+", choices=list(SHAPES), default=list(SHAPES))
     parser.add_argument("--functions", nargs="+", default=FUNCTIONS)
+    parser.add_argument("--shapes", nargs="+", help="in place of the groups, as in 200x150x90")
     parser.add_argument("--random", type=int, metavar="CASES", help="in place of the groups")
     parser.add_argument("--points", nargs=2, type=float, default=[3e4, 3e6], help="for --random")
     parser.add_argument("--workers", type=int, default=RANKS)
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side")
     parser.add_argument("--fresh", action="store_true", help="a process for each first call")
     options = parser.parse_args()
+    shapes = {group: SHAPES[group] for group in options.groups}
+    if options.shapes:
+        shapes = {"case": [tuple(map(int, shape.split("x"))) for shape in options.shapes]}
     groups = {
         group: [
             Case(function, shape, precision)
             for precision in ["float64", "float32"]
-            for shape in SHAPES[group]
+            for shape in listed
             for function in options.functions
         ]
-        for group in options.groups
+        for group, listed in shapes.items()
     }
     if options.random:
         groups = {"random": list(random_cases(options.random, *options.points))}
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["gridloom.scipy_fft"])
-    with context.Pool(1, maxtasksperchild=1) if options.fresh else nullcontext() as pool:
-        for title, cases in groups.items():
-            report(title, [measure(case, options, pool) for case in cases])
+    for title, cases in groups.items():
+        report(title, [measure(case, options) for case in cases])
 
 
 if __name__ == "__main__":

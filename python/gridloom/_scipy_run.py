@@ -39,19 +39,23 @@ class PlanKey(NamedTuple):
 
 
 def make_plan(key: PlanKey) -> SizedPlan:
+    is_reordered = key.spectrum_order != key.field_order
     fft = FFT(
         key.field_shape,
         key.dtype,
         solo(),
-        input=Layout(key.field_shape, order=key.field_order),
-        output=Layout(key.spectrum_shape, order=key.spectrum_order),
+        order=key.field_order,
+        output=Layout(key.spectrum_shape, order=key.spectrum_order) if is_reordered else "input",
         kinds=key.kinds,
         norm=key.norm,
         threads=key.threads,
         **FIXED_OPTIONS,
     )
-    # A plan does not report its tables, which take at most about as much as its workspace.
-    return SizedPlan(fft, 2 * fft.report()["workspace_bytes"])
+    # A plan reports its workspace but not its tables. Those of a long line take up to twice the
+    # workspace, and those of shorter lines up to 256 bytes a point besides.
+    axes = zip(key.field_shape, key.kinds, strict=True)
+    points = sum(min(length, 1 << 16) for length, kind in axes if kind != "none")
+    return SizedPlan(fft, 3 * fft.report()["workspace_bytes"] + 256 * points)
 
 
 PLANS = PlanCache(make_plan, MOST_PLANS, MOST_BYTES)
