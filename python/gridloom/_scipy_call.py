@@ -161,7 +161,7 @@ FOURIER = {
     "hfft": Function("c2r", "fft", is_inverse=False),
     "ihfft": Function("r2c", "fft", is_inverse=True),
 }
-BY_SUFFIX: dict[str, Callable[..., Call]] = {"": read_1d, "2": read_2d, "n": read_nd}
+BY_SUFFIX: dict[str, Any] = {"": read_1d, "2": read_2d, "n": read_nd}
 # The reader of each function's arguments, by the function's name.
 READERS: dict[str, Callable[..., Call]] = {
     name + suffix: partial(read, function)

@@ -63,8 +63,8 @@ def __ua_function__(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _is_faster(call: Call) -> bool:
     """Tells whether gridloom beats SciPy, and from a million points on does so with its planning.
 
-    The answer depends on the call alone, so that repeating a call repeats its bits. The option --random
-    of benchmarks/scipy_backend.py tries these limits.
+    The answer depends on the call alone, so that repeating a call repeats its bits. The option
+    --random of benchmarks/scipy_backend.py tries these limits.
     """
     points, lengths = math.prod(call.shape), [call.shape[axis] for axis in call.axes]
     longest = max(lengths)
