@@ -14,5 +14,6 @@ mod queries;
 mod runs;
 mod solvers;
 
-// This links dtFFT's interface into the library.
+// These link other libraries' interfaces into this one.
 use gridloom_dtfft as _;
+use gridloom_gslib as _;
