@@ -11,13 +11,13 @@ use gridloom::untyped::require_same;
 use crate::arguments::{Ids, Method, Run};
 use crate::call::{Call, invalid, print_line};
 use crate::handle::Handle;
-use crate::ranks::Ranks;
+use crate::ranks::GivenRanks;
 use crate::{handles, holders};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gridloom_gslib_setup(
     call: &Call,
-    ranks: Ranks,
+    ranks: GivenRanks,
     ids: *mut c_void,
     count: i64,
     unique: c_int,
@@ -26,20 +26,25 @@ unsafe extern "C" fn gridloom_gslib_setup(
 ) -> i64 {
     let set_up = || {
         // SAFETY: the program gives so many ids, and a communicator.
-        let (comm, (mut ids, method)) = unsafe {
+        let (ranks, (mut ids, method)) = unsafe {
             let ids = Ids::new(call, ids, count).and_then(Ids::read);
             ranks.agree(call, ids.and_then(|ids| Ok((ids, Method::numbered(method)?))))
         }?;
+        let comm = &ranks.comm;
         let with = if unique != 0 { "with" } else { "without" };
-        require_same(&comm, "the method", format!("{method:?} {with} unique"))?;
+        require_same(comm, "the method", format!("{method:?} {with} unique"))?;
         if unique != 0 {
-            holders::leave_one_unflagged(&comm, &mut ids)?;
+            holders::leave_one_unflagged(comm, &mut ids)?;
         }
-        let handle = Handle::new(&comm, &ids, method)?;
+        let handle = Handle::new(comm, &ids, method)?;
         if verbose != 0 && comm.rank() == 0 {
-            print_line(&format!("gs_setup by gridloom: {}", handle.summary()));
+            print_line(&format!(
+                "gs_setup by gridloom: {} ids on rank 0 of {}",
+                ids.len(),
+                comm.size()
+            ));
         }
-        Ok(handles::keep(call, handle))
+        Ok(handles::keep(call, ranks.as_struct(call), handle))
     };
     call.serve(|| masked(set_up))
 }
@@ -47,15 +52,15 @@ unsafe extern "C" fn gridloom_gslib_setup(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gridloom_gslib_unique(
     call: &Call,
-    ranks: Ranks,
+    ranks: GivenRanks,
     ids: *mut c_void,
     count: i64,
 ) {
     // SAFETY: the program gives so many writable ids, and a communicator.
     let flag = || unsafe {
         let read = Ids::new(call, ids, count).and_then(|given| Ok((given, given.read()?)));
-        let (comm, (given, mut ids)) = ranks.agree(call, read)?;
-        holders::leave_one_unflagged(&comm, &mut ids).map(|()| given.write(&ids))
+        let (ranks, (given, mut ids)) = ranks.agree(call, read)?;
+        holders::leave_one_unflagged(&ranks.comm, &mut ids).map(|()| given.write(&ids))
     };
     call.serve(|| masked(flag))
 }
@@ -106,14 +111,14 @@ extern "C" fn gridloom_gslib_free(call: &Call, number: i64) {
         let mut handle = shared.lock();
         handle.finish()?;
         handle.ticket.map(handles::redeem);
-        handles::remove(call, number);
+        handles::remove(&shared);
         Ok(())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_gslib_c_handle(call: &Call, number: i64) -> i64 {
-    call.serve(|| handles::find(call, number).map(|_| handles::in_c(call, number)))
+    call.serve(|| handles::in_c(call, number))
 }
 
 /// Returns the number of messages that this rank receives, and writes their `sizes` unless that is null.

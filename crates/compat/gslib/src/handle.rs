@@ -21,6 +21,9 @@ pub struct Handle {
     unread: Vec<usize>,
     /// For `gs_pairwise`: the values that each peer sends to this rank, by ascending peer.
     message_sizes: Option<Vec<c_int>>,
+    /// Whether ranks pass on each other's messages. A start then completes its run, since a rank may go on to
+    /// block in the program's own MPI calls.
+    is_routed: bool,
     started: Option<Started>,
     /// The ticket of the latest start, until it is used.
     pub ticket: Option<c_int>,
@@ -85,17 +88,24 @@ impl Handle {
             }
             _ => None,
         };
+        let exchanges = plan.gather_scatter()?.report().exchanges;
+        let is_routed =
+            exchanges.iter().any(|exchange| exchange.method == gridloom::Method::Crystal);
         let (ranks, entries) = (comm.size(), ids.len());
-        Ok(Handle { plan, ranks, entries, unread, message_sizes, started: None, ticket: None })
+        Ok(Handle {
+            plan,
+            ranks,
+            entries,
+            unread,
+            message_sizes,
+            is_routed,
+            started: None,
+            ticket: None,
+        })
     }
 
     pub fn ranks(&self) -> usize {
         self.ranks
-    }
-
-    /// What a verbose set-up prints.
-    pub fn summary(&self) -> String {
-        self.plan.to_string().lines().take(2).map(str::trim).collect::<Vec<_>>().join("; ")
     }
 
     pub fn message_sizes(&self) -> Result<&[c_int]> {
@@ -119,6 +129,7 @@ impl Handle {
         if how.fields == 0 || how.components == 0 {
             return Ok(());
         }
+        let is_start = is_start && !self.is_routed;
         let mut run = |to: &[Memory], operator, components| {
             let action = Action::Apply(reduction(operator, components, how.is_transposed));
             // SAFETY: the caller keeps its fields until the run is complete, and so does this handle its prefixes.

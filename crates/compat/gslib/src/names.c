@@ -40,7 +40,7 @@ typedef int64_t id;
 typedef int32_t id;
 #endif
 
-/* The start of gslib's struct comm. An MPI_Comm of this or a larger size lies at `handle`. */
+/* The start of gslib's struct comm. Its MPI_Comm, which may be larger than an int, begins at `handle`. */
 struct comm {
   length rank, size;
   int handle;

@@ -27,6 +27,7 @@ int main(int count, char **words) {
   fgslib_gs_op_(&handle, values, &(int){makes("type") ? 4 : 1}, &(int){1}, &(int){0});
 
   /* C can use a handle of Fortran's. */
+  CHECK(comm_of(((const struct comm *)gs_hf2c(handle))->handle).rank == world.rank);
   gs(values, DOUBLE, ADD, 0, gs_hf2c(handle), NULL);
   CHECK(values[1] == 2.0 * world.size * world.size * world.size);
   /* Here the other ranks need nothing from rank 1, and wait where gridloom cannot reach them. */

@@ -81,7 +81,9 @@ static void check_messages(const struct mesh *mesh) {
 
 static void set_up(struct mesh *mesh, MPI_Comm parent) {
   enum { AS_GIVEN, BY_OPTION, BY_CALL };
-  const int points = 8 + below(80), flagged = below(3) * 30, unique = below(2) ? AS_GIVEN : 1 + below(2);
+  const int points = 8 + below(80), unique = below(2) ? AS_GIVEN : 1 + below(2);
+  /* gslib's option unique goes wrong where ids are flagged already. */
+  const int flagged = is_peer && unique == BY_OPTION ? 0 : below(3) * 30;
   const id spacing = below(2) ? 1 : sizeof(id) == 8 ? (id)1099511627791 : 1000003;
   id ids[MOST_ENTRIES];
   MPI_Comm own;
@@ -101,6 +103,9 @@ static void set_up(struct mesh *mesh, MPI_Comm parent) {
   mesh->handle = gs_setup(count ? ids : NULL, count, &mesh->comm, unique == BY_OPTION, mesh->method, 0);
   CHECK(memcmp(ids, expected, count * sizeof(id)) == 0);
   if (unique == BY_OPTION) leave_one_unflagged(mesh);
+  /* Nek5000 takes a handle to begin with its communicator. */
+  const struct comm *start = (const struct comm *)mesh->handle;
+  CHECK(start->rank == mesh->comm.rank && start->size == mesh->comm.size && comm_of(start->handle).size == start->size);
   /* The handle needs neither the ids nor the communicator any more. */
   memset(ids, 1, sizeof ids);
   MPI_Comm_free(&own);
@@ -144,7 +149,7 @@ static int array_length(const struct run *run) {
 static void begin(struct run *run, const struct mesh *mesh, int is_start) {
   *run = (struct run){.mesh = mesh, .form = below(FORMS)};
   run->type = below(TYPES), run->op = below(OPERATORS), run->transpose = below(2);
-  run->width = run->form == PLAIN ? 1 : below(MOST_VALUES + 1);
+  run->width = run->form == PLAIN ? 1 : is_peer + below(MOST_VALUES + 1 - is_peer);
   for (int array = 0; array < MOST_VALUES; array++) {
     run->arrays[array] = calloc(array_length(run) + 1, 8);
     store(run->type, run->arrays[array], array_length(run), GUARD);
@@ -226,7 +231,7 @@ static void wait_beside_a_barrier(void) {
   static id ids[COUNT];
   static double values[COUNT];
   const struct comm world = comm_of(MPI_COMM_WORLD);
-  for (int i = 0; i < COUNT; i++) ids[i] = i + 1, values[i] = i;
+  for (int i = 0; i < COUNT; i++) ids[i] = i + 1;
   for (int method = PAIRWISE; method <= (is_peer ? PAIRWISE : CRYSTAL_ROUTER); method++) {
     struct gs_data *handle = gs_setup(ids, COUNT, &world, 0, method, 0);
     int request;
