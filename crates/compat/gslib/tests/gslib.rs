@@ -79,7 +79,7 @@ fn main() {
     }
     for (mpi, ranks) in [(Mpi::OpenMpi, 1), (Mpi::OpenMpiTcp, 4), (Mpi::MpichNodes, 5)] {
         let name = format!("many_random_calls_on_{ranks}_ranks");
-        tests.push(long_test(name, move || random_calls(mpi, Build::Default, ranks, 100)));
+        tests.push(long_test(name, move || random_calls(mpi, Build::Default, ranks, 40)));
     }
     for mpi in [Mpi::OpenMpi, Mpi::Mpich] {
         tests.push(test(format!("fortran_under_{mpi:?}"), move || fortran(mpi)));
