@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use gridloom_base::memory::Span;
+use gridloom_base::memory::{CACHE_LINE, Span};
 use gridloom_base::{Dtype, Operator};
 
 use super::number::{Number, with_part_type};
 use super::table::{ARRIVALS, Folds, PREFETCH_INDICES, READS, RowShape, Rows, WRITES};
 use crate::simd::prefetch;
+
+/// How much of each message a small table prefetches. The hardware follows from there.
+const PREFETCHED_MESSAGE_BYTES: usize = 16 << 10;
 
 /// The memory that the indices of a table refer to.
 #[derive(Clone, Copy)]
@@ -40,7 +43,7 @@ pub struct ReduceKernel {
     parts: usize,
 }
 
-type FoldFn = unsafe fn(Rows, [ListMemory; 3], usize);
+type FoldFn = unsafe fn(&Rows, &[ListMemory; 3], usize, bool);
 
 impl ReduceKernel {
     /// Chooses the kernel. Panics unless `dtype` is reducible.
@@ -64,14 +67,41 @@ impl ReduceKernel {
                 // SAFETY: the caller lends the entries, and `list_memories` checks that the rows
                 // stay within them.
                 unsafe {
-                    (self.kernel)(rows, self.list_memories(&rows, entries, array), self.parts)
+                    (self.kernel)(
+                        &rows,
+                        &self.list_memories(&rows, entries, array),
+                        self.parts,
+                        false,
+                    )
                 };
+            }
+        }
+    }
+
+    /// Runs all rows of a [small](Folds::is_small) table, field after field.
+    ///
+    /// # Safety
+    /// The entries are as [`run_block`](Self::run_block) demands.
+    pub unsafe fn run_whole(&self, folds: &Folds, entries: Entries) {
+        // Messages lie in another core's cache, however small the table is.
+        for message in entries.sources {
+            for offset in (0..message.len().min(PREFETCHED_MESSAGE_BYTES)).step_by(CACHE_LINE) {
+                prefetch(message.start().wrapping_add(offset).cast());
+            }
+        }
+        for array in 0..entries.arrays.len() {
+            for rows in folds.joined() {
+                let memories = self.list_memories(&rows, entries, array);
+                // SAFETY: the caller lends the entries, and `list_memories` has checked that the rows
+                // stay within them.
+                unsafe { (self.kernel)(&rows, &memories, self.parts, true) };
             }
         }
     }
 
     /// The memory that each list of `rows` indexes, for one field. Panics unless it has every
     /// index.
+    #[inline(always)]
     fn list_memories(&self, rows: &Rows, entries: Entries, array: usize) -> [ListMemory; 3] {
         let in_array = (entries.arrays[array], 0, self.parts);
         let in_message = |messages: &[Span], message: usize| {
@@ -95,9 +125,10 @@ impl ReduceKernel {
 /// Each index of the rows is a valid, aligned entry of `parts` numbers in its list's memory. Nobody
 /// else writes what the rows read, or uses what they write.
 unsafe fn fold<T: Number, const OPERATOR: usize>(
-    rows: Rows,
-    memories: [ListMemory; 3],
+    rows: &Rows,
+    &memories: &[ListMemory; 3],
     parts: usize,
+    is_cached: bool,
 ) {
     let RowShape { lengths, arrivals_before, .. } = rows.shape;
     let fits =
@@ -106,15 +137,21 @@ unsafe fn fold<T: Number, const OPERATOR: usize>(
     assert!(arrivals_before <= lengths[ARRIVALS]);
     macro_rules! by_lengths {
         ($($lengths:tt),*) => {
-            match (lengths, parts) {
-                $(($lengths, 1) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, 1),
-                ($lengths, _) => fold_rows::<T, OPERATOR>(&rows, memories, $lengths, 0, parts),)*
-                _ => fold_rows::<T, OPERATOR>(&rows, memories, lengths, arrivals_before, parts),
+            match (lengths, parts, is_cached) {
+                ([2, 0, 0], 1, true) => fold_groups::<T, OPERATOR, 2, 4>(rows, memories[READS]),
+                ([3, 0, 0], 1, true) => fold_groups::<T, OPERATOR, 3, 2>(rows, memories[READS]),
+                ([4, 0, 0], 1, true) => fold_groups::<T, OPERATOR, 4, 2>(rows, memories[READS]),
+                $(($lengths, 1, true) => fold_rows::<T, OPERATOR>(rows, memories, $lengths, 0, 1, false),
+                ($lengths, 1, _) => fold_rows::<T, OPERATOR>(rows, memories, $lengths, 0, 1, true),
+                ($lengths, ..) => fold_rows::<T, OPERATOR>(rows, memories, $lengths, 0, parts, true),)*
+                (_, 1, true) => fold_rows::<T, OPERATOR>(rows, memories, lengths, arrivals_before, 1, false),
+                _ => fold_rows::<T, OPERATOR>(rows, memories, lengths, arrivals_before, parts, true),
             }
         };
     }
     // SAFETY: the caller lends the entries, and the assertions cover the lists and
     // `arrivals_before`.
+    #[allow(unreachable_patterns, reason = "`fold_groups` takes some cases of the listed shapes")]
     unsafe {
         by_lengths!(
             [2, 0, 0],
@@ -126,6 +163,58 @@ unsafe fn fold<T: Number, const OPERATOR: usize>(
             [2, 1, 0],
             [3, 1, 0]
         )
+    }
+}
+
+/// Combines groups of `MEMBERS` cached numbers in place. It reads `TOGETHER` groups before it writes them, so that
+/// fewer loads follow a store whose address is not known yet.
+///
+/// # Safety
+/// The rows only read, `MEMBERS` indices each, and their entries are valid as [`fold`] demands.
+#[inline(always)]
+unsafe fn fold_groups<
+    T: Number,
+    const OPERATOR: usize,
+    const MEMBERS: usize,
+    const TOGETHER: usize,
+>(
+    rows: &Rows,
+    memory: ListMemory,
+) {
+    #[inline(always)]
+    unsafe fn together<T: Number, const MEMBERS: usize, const COUNT: usize>(
+        groups: [[u32; MEMBERS]; COUNT],
+        first: *mut T,
+        operator: Operator,
+    ) {
+        let mut totals = [T::IDENTITIES[0]; COUNT];
+        // SAFETY: each index is a valid entry, and no two rows share one.
+        unsafe {
+            for (total, members) in totals.iter_mut().zip(&groups) {
+                *total = *first.add(members[0] as usize);
+                for &member in &members[1..] {
+                    *total = total.combine(*first.add(member as usize), operator);
+                }
+            }
+            for (total, members) in totals.iter().zip(&groups) {
+                let total = total.canonical();
+                for &member in members {
+                    *first.add(member as usize) = total;
+                }
+            }
+        }
+    }
+    let (first, operator) = (memory.first.cast::<T>(), Operator::ALL[OPERATOR]);
+    let groups = &rows.indices[READS].as_chunks::<MEMBERS>().0[..rows.count];
+    let (batches, rest) = groups.as_chunks::<TOGETHER>();
+    // SAFETY: the caller lends the entries.
+    unsafe {
+        for &batch in batches {
+            together(batch, first, operator);
+        }
+        for &group in rest {
+            together([group], first, operator);
+        }
     }
 }
 
@@ -142,6 +231,7 @@ unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
     lengths: [usize; 3],
     arrivals_before: usize,
     parts: usize,
+    prefetches: bool,
 ) {
     let operator = Operator::ALL[OPERATOR];
     let mut reads = List::<T>::new(
@@ -156,9 +246,11 @@ unsafe fn fold_rows<T: Number, const OPERATOR: usize>(
         // SAFETY: the lists have this row's indices and the spare ones, and each index is a valid
         // entry of `parts` numbers.
         unsafe {
-            reads.prefetch_later();
-            arrivals.prefetch_later();
-            writes.prefetch_later();
+            if prefetches {
+                reads.prefetch_later();
+                arrivals.prefetch_later();
+                writes.prefetch_later();
+            }
             for part in 0..parts {
                 let own = reads.fold(None, 0..reads.len, part, operator);
                 let before = arrivals.fold(None, 0..arrivals_before, part, operator);

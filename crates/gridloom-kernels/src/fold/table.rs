@@ -16,6 +16,11 @@ const BLOCK_INDICES: usize = 1024;
 /// How many indices ahead the kernel prefetches elements.
 pub(super) const PREFETCH_INDICES: usize = 384;
 
+/// A table is *small* if it has fewer blocks than threads would share, and reaches so few entries that they stay
+/// in a core's own caches. Blocks and prefetches then only cost time.
+const SMALL_BLOCKS: usize = 32;
+const SMALL_REACH: usize = 1 << 16;
+
 /// The positions of a row's three lists of indices, in arrays with an entry for each list.
 pub(super) const READS: usize = 0;
 pub(super) const ARRIVALS: usize = 1;
@@ -30,6 +35,8 @@ pub struct Folds {
     runs: Vec<Run>,
     /// For each block, the end of its entries in `runs`.
     blocks: Vec<usize>,
+    /// If the table is small, all its rows again as one run of each shape.
+    joined: Vec<Run>,
     _counted: PlanBytes,
 }
 
@@ -71,7 +78,7 @@ impl RowShape {
 }
 
 /// Consecutive rows of one shape, as the table stores them.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 struct Run {
     shape: RowShape,
     rows: usize,
@@ -104,7 +111,50 @@ impl Folds {
     #[inline]
     pub fn block(&self, block: usize) -> impl Iterator<Item = Rows<'_>> {
         let first = block.checked_sub(1).map_or(0, |before| self.blocks[before]);
-        self.runs[first..self.blocks[block]].iter().map(|run| Rows {
+        self.rows(&self.runs[first..self.blocks[block]])
+    }
+
+    /// Whether the table is best run [whole](super::ReduceKernel::run_whole), and not block by block.
+    #[inline]
+    pub fn is_small(&self) -> bool {
+        !self.joined.is_empty()
+    }
+
+    /// All rows of a small table, by shape.
+    #[inline]
+    pub(super) fn joined(&self) -> impl Iterator<Item = Rows<'_>> {
+        self.rows(&self.joined)
+    }
+
+    /// Moves the indices of all runs of one shape together, and lists them in `joined`.
+    fn join_runs(&mut self) -> Result<()> {
+        let key =
+            |RowShape { lengths, arrivals_before, messages }| (lengths, arrivals_before, messages);
+        let mut by_shape = memory::collected(self.runs.iter_mut().enumerate())?;
+        by_shape.sort_unstable_by_key(|(position, run)| (key(run.shape), *position));
+        let mut moved: [Vec<u32>; 3] = Default::default();
+        for (_, run) in by_shape {
+            for (list, moved) in moved.iter_mut().enumerate() {
+                let start = std::mem::replace(&mut run.starts[list], moved.len());
+                let indices = &self.indices[list][start..][..run.rows * run.shape.lengths[list]];
+                moved.try_extend(indices.iter().copied())?;
+            }
+            match self.joined.last_mut().filter(|joined| joined.shape == run.shape) {
+                Some(joined) => {
+                    joined.rows += run.rows;
+                    joined.reach =
+                        std::array::from_fn(|list| joined.reach[list].max(run.reach[list]));
+                }
+                None => self.joined.try_push(*run)?,
+            }
+        }
+        self.indices = moved;
+        Ok(())
+    }
+
+    #[inline]
+    fn rows<'a>(&'a self, runs: &'a [Run]) -> impl Iterator<Item = Rows<'a>> {
+        runs.iter().map(|run| Rows {
             shape: run.shape,
             count: run.rows,
             reach: run.reach,
@@ -132,7 +182,10 @@ impl Folds {
     /// The size of the table.
     pub fn bytes(&self) -> usize {
         let indices: usize = self.indices.iter().map(|list| size_of_val(&list[..])).sum();
-        indices + size_of_val(&self.runs[..]) + size_of_val(&self.blocks[..])
+        indices
+            + size_of_val(&self.runs[..])
+            + size_of_val(&self.joined[..])
+            + size_of_val(&self.blocks[..])
     }
 }
 
@@ -201,6 +254,10 @@ impl FoldsBuilder {
     pub fn finish(mut self) -> Result<Folds> {
         if self.open_indices > 0 {
             self.close_block()?;
+        }
+        let mut reaches = self.folds.runs.iter().flat_map(|run| run.reach);
+        if self.folds.blocks() < SMALL_BLOCKS && reaches.all(|reach| reach <= SMALL_REACH) {
+            self.folds.join_runs()?;
         }
         for list in &mut self.folds.indices {
             list.try_extend(std::iter::repeat_n(

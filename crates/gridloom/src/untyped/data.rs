@@ -64,6 +64,9 @@ impl Memory {
 /// Refuses a run in which a written array overlaps any other array, unless that is its own source
 /// and both begin at one address.
 pub(super) fn require_apart([from, to]: &[Vec<Span>; 2]) -> Result<()> {
+    if from.len() + to.len() < 2 {
+        return Ok(());
+    }
     let is_in_place = |field: usize| {
         from.get(field).zip(to.get(field)).is_some_and(|(a, b)| a.start() == b.start())
     };

@@ -229,6 +229,10 @@ impl HostKernels {
         }
         let kernel = ReduceKernel::new(how.dtype, how.operator, how.components);
         let entries = Entries { arrays: memory.source.spans(), sources: memory.also_used, targets };
+        if pass.table.is_small() && blocks.len() == pass.table.blocks() {
+            // SAFETY: the caller lends the entries.
+            return unsafe { kernel.run_whole(&pass.table, entries) };
+        }
         // Threads take tasks in the table's order, in which neighbouring blocks share cache lines.
         let next = AtomicUsize::new(blocks.start);
         let work = |_| {
