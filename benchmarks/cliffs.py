@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import geometric_mean, median
+from typing import Any
 
 import ducc0
 import numpy as np
@@ -17,7 +18,7 @@ from harness import RANKS, print_table
 import gridloom as gl
 
 # A shape, a dtype, the kind of all axes, and the memory orders of the input and of the output.
-Case = tuple[tuple[int, ...], str, str, tuple[int, ...], tuple[int, ...]]
+Case = tuple[tuple[int, ...], str, Any, tuple[int, ...], tuple[int, ...]]
 SHAPES = {
     "odd lengths": [(120, 100, 75), (99, 105, 81), (1001, 1001), (97, 101, 103)],
     "short lines": [

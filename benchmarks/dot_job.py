@@ -37,8 +37,13 @@ def measure(edge: int, rounds: int) -> dict[str, dict[str, float]]:
         plan.apply(values)
         return product()
 
-    products = {"dot": partial(plan.dot, values, other), "loop": loop}
-    with_sums = {name: partial(after_a_sum, product) for name, product in products.items()}
+    products: dict[str, Callable[[], float]] = {
+        "dot": partial(plan.dot, values, other),
+        "loop": loop,
+    }
+    with_sums: dict[str, Callable[[], float]] = {
+        name: partial(after_a_sum, product) for name, product in products.items()
+    }
     with_sums["apply_dot"] = partial(plan.apply_dot, values, other)
     contenders = {"product": products, "sum and product": with_sums}
     for ways, of_id in zip(contenders.values(), [copies > 0, copies], strict=True):

@@ -42,7 +42,7 @@ def of_scipy(kind: str) -> Transform:
     return partial(getattr(scipy.fft, kind[:3]), type=int(kind[3]))
 
 
-def of_gridloom(kind: str, like: Array, threads: int) -> Transform:
+def of_gridloom(kind: Any, like: Array, threads: int) -> Transform:
     return gl.FFT(like.shape, like.dtype, kinds=kind.removeprefix("r"), threads=threads).forward
 
 

@@ -19,6 +19,7 @@ PYTHON = ROOT / "python/gridloom"
 PYTHON_SECTIONS = {
     "_communicator": "Communicators",
     "_layout": "Layouts",
+    "_on_root": "Whole arrays on one rank",
     "_plan": "Plans",
     "_fft": "FFTs",
     "_maps": "Plans made from an FFT",
@@ -28,7 +29,7 @@ PYTHON_SECTIONS = {
     "_halo": "Halos",
     "_gather_scatter": "Gather-scatter",
     "_files": "Files",
-    "_options": "Workspaces",
+    "_options": "Workspaces and options",
     "_errors": "Errors",
 }
 
@@ -239,7 +240,7 @@ def python_class(node: ast.ClassDef, hidden: dict[str, ast.ClassDef]) -> Iterato
     for function in functions:
         if function.name.startswith("_") and function.name != "__call__":
             continue
-        if any("setter" in ast.unparse(each) for each in function.decorator_list):
+        if any(re.search("setter|overload", ast.unparse(it)) for it in function.decorator_list):
             continue
         if any("property" in ast.unparse(each) for each in function.decorator_list):
             attributes.append((function.name, joined(python_text(function)[0])))

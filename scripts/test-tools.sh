@@ -6,7 +6,7 @@ debian_packages gcc g++ gfortran flang-22 make cmake pkg-config libc6-dev libcla
   mpb-mpi mpb-scm mpb-doc
 # PyPI's mpich is MPICH 5, which has the standard ABI. NVIDIA's wheels have NVRTC and the headers.
 python_environment target/test-env numpy scipy 'mkl==2026.*' 'mpich>=5,<6' \
-  'ruff==0.17.*' 'mypy==2.5.*' 'maturin>=1.13,<2' 'mpi4py>=4.1' h5py numba pytest \
+  'ruff==0.17.*' 'mypy==2.5.*' 'maturin>=1.13,<2' 'mpi4py>=4.1' h5py matplotlib numba pytest \
   'nvidia-cuda-'{nvrtc,runtime,crt,cccl}'==13.0.*' 'nvidia-cufft==12.0.*' 'nvidia-nvtx==13.0.*' \
   'nvidia-nccl-cu13==2.28.*' 'nvidia-nvshmem-cu13==3.4.*'
 python_environment target/dtfft-env numpy scipy mpi4py 'dtfft-fftw-openmpi==3.2.0'

@@ -19,7 +19,8 @@ from ._halo import Halo
 from ._layout import Box, Layout
 from ._maps import Convolution, Map, Products
 from ._native import VERSION as __version__
-from ._options import Workspace
+from ._on_root import gather, scatter
+from ._options import Options, Workspace
 from ._pencils import Pencils
 from ._plan import Pending, Plan
 from ._poisson import Poisson
@@ -39,6 +40,7 @@ __all__ = [
     "Halo",
     "Layout",
     "Map",
+    "Options",
     "Pencils",
     "Pending",
     "Plan",
@@ -50,9 +52,11 @@ __all__ = [
     "__version__",
     "file_contents",
     "file_header",
+    "gather",
     "load",
     "route",
     "save",
+    "scatter",
     "solo",
     "threads",
     "world",

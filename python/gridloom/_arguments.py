@@ -49,6 +49,35 @@ def widths(name: str, given: Any, axes: int) -> list[tuple[int, int]]:
     return [(pair[0], pair[-1]) for pair in pairs]
 
 
+def real_number(name: str, value: Any) -> float:
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+        raise ArgumentTypeError(f"{name} takes real numbers, not {value!r}")
+    return float(value)
+
+
+def for_each_axis(name: str, given: Any, axes: int) -> list[Any]:
+    listed = list(given) if is_sequence(given) else [given] * axes
+    if len(listed) != axes:
+        raise ArgumentError(
+            f"{name} must be one value, or one for each of the {axes} axes, not {given!r}"
+        )
+    return listed
+
+
+def real_numbers(name: str, given: Any, axes: int) -> list[float]:
+    """Reads a number for each axis, or one for all."""
+    return [real_number(name, value) for value in for_each_axis(name, given, axes)]
+
+
+def switches(name: str, given: Any, axes: int) -> list[bool]:
+    """Returns a switch for each axis. Numbers are refused, since they could be axes."""
+    each = list(given) if is_sequence(given) else [False if given is None else given] * axes
+    if len(each) != axes or not all(isinstance(switch, bool | np.bool_) for switch in each):
+        wanted = f"True, False, or one of them for each of the {axes} axes"
+        raise ArgumentError(f"{name} must be {wanted}, not {given!r}")
+    return list(map(bool, each))
+
+
 def refuse_masked(array: object) -> None:
     """Refuses an array with masked values, since gridloom would take them for data."""
     if hasattr(array, "_mask") and np.ma.isMaskedArray(array):

@@ -29,7 +29,7 @@ class View(NamedTuple):
     is_writable: bool
     device: str
     stream: int | None
-    owner: object
+    owner: Any
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -4,16 +4,18 @@ import atexit
 import ctypes
 import sys
 import threading
+from ast import literal_eval
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import size
+from ._arguments import element, host_array, plain_dtype, size
 from ._errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -27,6 +29,9 @@ from ._errors import (
 T = TypeVar("T")
 # Ranks tell each other an exception's class by its place in this list, counted from 1.
 ERROR_CLASSES = (ArgumentError, ArgumentTypeError, Error)
+NUMBERS = tuple(np.dtype(code).name for code in "?bBhHiIqQefdFD")
+# The compiled module does not compute with these two types.
+COMBINED_AS = {"bool": "uint8", "float16": "float32"}
 # Interrupted thread ranks get this long to unwind. A thread that sleeps cannot be woken.
 UNWINDING_SECONDS = 1.0
 
@@ -56,13 +61,63 @@ class Communicator:
         self._native.barrier()
 
     def sum(self, values: ArrayLike) -> Any:
-        """Returns the sum over the ranks of a real number, or of each of a few in an array.
+        """Returns the sum over the ranks of a number, or of each number in an array.
 
-        The call is collective.
+        The result has the values' type, and the same bits on all ranks. Booleans are counted, and
+        types that differ between ranks are promoted as in NumPy. The call is collective.
         """
-        with shared_errors(self._native, "is in a sum"):
-            array = np.asarray(values).astype(np.float64, casting="same_kind")
-        return np.reshape(self._native.sum(array.ravel().tolist()), array.shape)[()]
+        return self._reduced(values, "add", "is in a sum")
+
+    def min(self, values: ArrayLike) -> Any:
+        """Returns the minimum over the ranks, as `sum` does the sum. A NaN gives NaN."""
+        return self._reduced(values, "min", "is in a minimum")
+
+    def max(self, values: ArrayLike) -> Any:
+        """Returns the maximum over the ranks, as `sum` does the sum. A NaN gives NaN."""
+        return self._reduced(values, "max", "is in a maximum")
+
+    def _reduced(self, values: ArrayLike, operator: str, activity: str) -> Any:
+        with shared_errors(self._native, activity):
+            array = host_array(values)
+            if array.dtype.name not in NUMBERS:
+                raise ArgumentTypeError(f"values must be numbers up to float64, not {array.dtype}")
+        self._native.require_same("the values' shape", str(array.shape), activity)
+        # A rank with nothing to add often has the integer 0 where the others have floats.
+        are_given = np.array([name == array.dtype.name for name in NUMBERS], np.uint8)
+        self._reduce_in_place(are_given, "max")
+        dtype = np.result_type(*compress(NUMBERS, are_given))
+        if dtype == np.bool_ and operator == "add":
+            dtype = np.dtype(np.int64)
+        with shared_errors(self._native, activity):
+            results = array.astype(COMBINED_AS.get(dtype.name, dtype.name), order="C")
+        self._reduce_in_place(results, operator)
+        return results.astype(dtype, copy=False)[()]
+
+    def _reduce_in_place(self, array: NDArray[Any], operator: str) -> None:
+        self._native.reduce(_native.address(array), array.size, element(array.dtype), operator)
+
+    def broadcast(self, value: ArrayLike | None, root: int = 0) -> Any:
+        """Returns a copy of the number, text or array of the rank `root`, with its dtype and shape.
+
+        The other ranks' `value` is not read, and may be None. The call is collective.
+        """
+
+        def from_root(array: NDArray[Any]) -> NDArray[Any]:
+            self._native.broadcast(_native.address(array), array.nbytes, root)
+            return array
+
+        activity, array = "is in a broadcast", np.empty(0)
+        with shared_errors(self._native, activity):
+            if size("root", root) == self.rank:
+                array = host_array(value).copy()  # type: ignore[arg-type]
+                plain_dtype(array.dtype)
+        header = np.array(repr((np.lib.format.dtype_to_descr(array.dtype), array.shape)))
+        letters = int(from_root(np.array(len(header.item()))))
+        descr, shape = literal_eval(from_root(header.astype(f"U{letters}")).item())
+        with shared_errors(self._native, activity):
+            if root != self.rank:
+                array = np.empty(shape, np.lib.format.descr_to_dtype(descr))
+        return from_root(array)[()]
 
     def all_gather(self, value: ArrayLike) -> NDArray[Any]:
         """Returns every rank's number or small array, along a leading axis of ranks.

@@ -1,36 +1,38 @@
 """Distributed FFTs, and cosine and sine transforms."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._arguments import Shape, element, is_sequence, numeric_dtype, plain_dtype, sizes
-from ._communicator import Comm
-from ._errors import as_gridloom_error
+from ._arguments import Shape, element, is_sequence, numeric_dtype, plain_dtype, real_number, sizes
+from ._communicator import Comm, shared_errors
+from ._errors import ArgumentError, as_gridloom_error
 from ._layout import Layout
-from ._options import Compression, Options
+from ._options import Options
+from ._plan import as_fields
 from ._two_way import BACKWARD, FORWARD, TwoWay
+from ._types import Arrays, Compression, Kind, Norm, NumPyArrays
 
 
 class FftOptions(Options, total=False):
     """An FFT takes these keywords besides the options of every plan. `FFT` describes them."""
 
-    norm: str | None
+    norm: Norm | None
     grid: Shape | None
     order: Shape | None
     output_order: Shape | None
     input: Layout | None
     output: Layout | Literal["input"] | None
     whole_axes: Shape | None
-    kinds: str | Sequence[str] | None
+    kinds: Kind | Sequence[Kind] | None
     batch: int | None
     padded: Shape | None
     pad_rows: bool | None
     overwrite_padding: bool | None
-    compression: Compression
+    compression: Compression | None
 
 
 class FFT(TwoWay):
@@ -83,14 +85,22 @@ class FFT(TwoWay):
         self._create(_native.Plan.fft, comm, read)
         self.input, self.output = self._init_sides(None)
 
-    def forward(self, field: Any, out: Any = None) -> Any:
+    @overload
+    def forward(self, field: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    @overload
+    def forward(self, field: Arrays, out: Arrays | None = None) -> Any: ...
+    def forward(self, field: Arrays, out: Arrays | None = None) -> Any:
         """Transforms a field, and returns its spectrum in `out` or in a new array.
 
         Several fields may lie along a leading axis, or in a list. The call is collective.
         """
         return self._run_toward(FORWARD, field, out)
 
-    def backward(self, spectrum: Any, out: Any = None) -> Any:
+    @overload
+    def backward(self, spectrum: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    @overload
+    def backward(self, spectrum: Arrays, out: Arrays | None = None) -> Any: ...
+    def backward(self, spectrum: Arrays, out: Arrays | None = None) -> Any:
         """Transforms a spectrum back, and returns its field in `out` or in a new array.
 
         The spectrum is left unchanged, unless `out` lies over it. The call is collective.
@@ -109,19 +119,22 @@ class FFT(TwoWay):
         """Returns each axis's whole-numbered modes on this rank, shaped to broadcast together."""
         return along_axes(self._native.modes(), np.int64)
 
-    def wavenumbers(self, lengths: float | Sequence[float] | None = None) -> tuple[Any, ...]:
+    def wavenumbers(
+        self, lengths: float | Sequence[float] | None = None
+    ) -> tuple[NDArray[Any], ...]:
         """Returns each axis's angular wavenumbers on this rank, shaped to broadcast together.
 
         `lengths` has the domain's physical length along each axis or along all, by default 2π.
         """
-        each: Any = lengths if is_sequence(lengths) else [lengths] * len(self.output.shape)
+        real = np.finfo(self._specs[FORWARD].target.dtype).dtype
+        return along_axes(self._native.wavenumbers(self._domain(lengths)), real)
+
+    def _domain(self, lengths: Any) -> list[float] | None:
+        each = lengths if is_sequence(lengths) else [lengths] * len(self.output.shape)
         try:
-            domain = None if lengths is None else [float(length) for length in each]
+            return None if lengths is None else [float(length) for length in each]
         except (TypeError, ValueError) as error:
             raise as_gridloom_error(error) from error
-        return along_axes(
-            self._native.wavenumbers(domain), np.finfo(self._specs[FORWARD].target.dtype).dtype
-        )
 
     def weights(self) -> NDArray[Any]:
         """Returns how many modes each point of this rank's spectrum stands for.
@@ -133,6 +146,38 @@ class FFT(TwoWay):
         for weights in along_axes(self._native.weights(), real):
             product = product * weights if np.any(weights != 1) else product
         return product
+
+    def shell_sums(
+        self,
+        spectrum: Arrays,
+        other: Arrays | None = None,
+        *,
+        lengths: float | Sequence[float] | None = None,
+        width: float | None = None,
+    ) -> NDArray[np.float64]:
+        """Returns the power spectrum: the sum of weight * |spectrum|² in each shell, over all ranks.
+
+        Shell s, counted from 0, has the modes whose |k| / `width` is nearest to s. The default
+        `width` is the widest step between an axis's wavenumbers. With `other`, the terms are the
+        real part of conj(spectrum) * other. Several fields are summed too. The spectra must be on
+        the host, and the call is collective.
+        """
+        with shared_errors(self._ranks, "is summing shells"):
+            spec = self.output._spec(device="cpu")
+            given = [spectrum] if other is None else [spectrum, other]
+            views = [
+                [spec.checked("a spectrum", it, False) for it in as_fields(each)] for each in given
+            ]
+            (first, elements), (second, _) = spec.addresses(views[0]), spec.addresses(views[-1])
+            if len(first) != len(second):
+                raise ArgumentError(f"the spectra have {len(first)} and {len(second)} fields")
+            domain, width = (
+                self._domain(lengths),
+                None if width is None else real_number("width", width),
+            )
+        return self._native.shell_sums(
+            list(zip(first, second, strict=True)), elements, domain, width
+        )
 
 
 def along_axes(lists: Iterable[NDArray[Any]], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:

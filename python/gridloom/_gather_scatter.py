@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypeAlias, TypeVar, Unpack
+from typing import Any, Self, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,8 +16,8 @@ from ._options import Options
 from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields, synchronize
 from ._records import Records, packed, unpacked
 from ._spec import ArraySpec
+from ._types import Array, InPlace, Operator
 
-T = TypeVar("T")
 Lists: TypeAlias = Mapping[int, ArrayLike] | Iterable[tuple[int, ArrayLike]]
 
 
@@ -76,7 +76,9 @@ class GatherScatter(Plan):
         plan._spec = None
         return plan
 
-    def apply(self, values: T, operator: str = "add", *, transpose: bool = False) -> T:
+    def apply(
+        self, values: InPlace, operator: Operator = "add", *, transpose: bool = False
+    ) -> InPlace:
         """Combines the values in place by "add", "mul", "min" or "max", and returns them.
 
         A field is a C-contiguous array shaped like the ids, or with one more axis at the end for
@@ -91,11 +93,13 @@ class GatherScatter(Plan):
         self._run(self._checked_run, values, operator, transpose)
         return values
 
-    def start(self, values: T, operator: str = "add", *, transpose: bool = False) -> Pending[T]:
+    def start(
+        self, values: InPlace, operator: Operator = "add", *, transpose: bool = False
+    ) -> Pending[InPlace]:
         """Begins an `apply` without waiting, and returns its `Pending`. The call is collective."""
         return self._start(self._checked_run, values, operator, transpose)
 
-    def dot(self, a: Any, b: Any) -> Any:
+    def dot(self, a: Array, b: Array) -> Any:
         """Returns the sum of conj(a) * b over all ranks, in which each shared point counts once.
 
         Each array is one field of real or complex values, with or without components. The result
@@ -104,7 +108,7 @@ class GatherScatter(Plan):
         return self._dot(a, b, None)
 
     def apply_dot(
-        self, values: Any, other: Any, operator: str = "add", *, transpose: bool = False
+        self, values: Array, other: Array, operator: Operator = "add", *, transpose: bool = False
     ) -> Any:
         """Does what `apply` on `values` and then `dot` with `other` do, and returns the product.
 

@@ -1,20 +1,19 @@
 """Halo exchange: filling a layout's ghost cells from their owners."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias, TypeVar, Unpack
+from typing import Any, TypeAlias, Unpack
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arguments, _native
-from ._arguments import Ghosts, element, is_sequence, plain_dtype
+from ._arguments import Ghosts, element, is_sequence, plain_dtype, switches
 from ._communicator import Comm
 from ._errors import ArgumentError
 from ._layout import Layout, require_layout
 from ._options import Options
 from ._plan import NO_FIELDS, CheckedRun, Pending, Plan, as_fields
+from ._types import InPlace
 
-T = TypeVar("T")
 Sides: TypeAlias = bool | Sequence[bool] | None
 UPDATE, ACCUMULATE = ("update", None), ("accumulate", None)
 
@@ -71,7 +70,7 @@ class Halo(Plan):
         self.layout = self._layout(self._create(_native.Plan.halo, comm, read))
         self._spec = self.layout._spec()
 
-    def update(self, array: T, *, low: Sides = None, high: Sides = None) -> T:
+    def update(self, array: InPlace, *, low: Sides = None, high: Sides = None) -> InPlace:
         """Fills each ghost with its owner's value, and returns the array. The call is collective.
 
         If `low` or `high` is given, only the sides that they make true take part. Each is True,
@@ -81,7 +80,7 @@ class Halo(Plan):
             self._run(self._checked_run, "update", array, low, high)
         return array
 
-    def accumulate(self, array: T, *, low: Sides = None, high: Sides = None) -> T:
+    def accumulate(self, array: InPlace, *, low: Sides = None, high: Sides = None) -> InPlace:
         """Adds each ghost to its owner's value, zeroes the ghost, and returns the array.
 
         `low` and `high` choose sides, as in `update`. The call is collective.
@@ -91,8 +90,8 @@ class Halo(Plan):
         return array
 
     def start(
-        self, array: T, *, accumulate: bool = False, low: Sides = None, high: Sides = None
-    ) -> Pending[T]:
+        self, array: InPlace, *, accumulate: bool = False, low: Sides = None, high: Sides = None
+    ) -> Pending[InPlace]:
         """Begins an update or an accumulation without waiting, and returns its `Pending`.
 
         The call is collective.
@@ -106,12 +105,3 @@ class Halo(Plan):
             pairs = list(zip(switches("low", low, axes), switches("high", high, axes), strict=True))
         views = [self._spec.checked("the array", array, True) for array in as_fields(given)]
         return CheckedRun((name, pairs), NO_FIELDS, self._spec.addresses(views), views, given)
-
-
-def switches(name: str, given: Any, axes: int) -> list[bool]:
-    """Returns a switch for each axis. Numbers are refused, since they could be axes."""
-    each = list(given) if is_sequence(given) else [False if given is None else given] * axes
-    if len(each) != axes or not all(isinstance(switch, bool | np.bool_) for switch in each):
-        wanted = f"True, False, or one of them for each of the {axes} axes"
-        raise ArgumentError(f"{name} must be {wanted}, not {given!r}")
-    return list(map(bool, each))

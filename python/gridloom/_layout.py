@@ -1,10 +1,13 @@
 """Which part of a global array a rank holds, and how it lies in memory."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property, partial
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
-from numpy.typing import ArrayLike, DTypeLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
 from ._arguments import (
@@ -13,14 +16,17 @@ from ._arguments import (
     Shape,
     integers,
     plain_dtype,
+    real_numbers,
     separate_arrays,
     size,
     sizes,
+    switches,
     widths,
 )
 from ._arrays import library_for
 from ._communicator import Comm, native_comm, shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
+from ._picture import svg
 from ._spec import ArraySpec
 
 Index = tuple[EllipsisType | slice, ...]
@@ -133,19 +139,40 @@ class Layout:
 
     @cached_property
     def boxes(self) -> tuple[Box, ...] | None:
-        """This tuple has every rank's box if they form the even grid of a split, or is None."""
+        """This tuple has every rank's box if the layout knows them, and is None otherwise."""
         boxes = self._native.boxes()
         return None if boxes is None else tuple(Box(tuple(s), tuple(n)) for s, n in boxes)
 
-    def owner(self, indices: ArrayLike) -> Any:
-        """Returns the rank that owns a global index.
+    def coordinates(
+        self, lengths: float | Sequence[float] = math.tau, offsets: float | Sequence[float] = 0.0
+    ) -> tuple[NDArray[np.float64], ...]:
+        """Returns each axis's positions of the points and ghosts, shaped to broadcast together.
+
+        Along an axis of n points and length L, point i lies at (i + offset) * L / n. So an FFT's
+        points have the offset 0, and the centres of cells have 0.5.
+        """
+        axes = len(self.shape)
+        given = real_numbers("lengths", lengths, axes), real_numbers("offsets", offsets, axes)
+        lists = map(self._native.coordinates, range(axes), *given)
+        return tuple(np.meshgrid(*lists, indexing="ij", sparse=True))
+
+    def with_owners(self, comm: Comm) -> "Layout":
+        """Returns the same layout, which also knows `boxes` and each point's `owner`.
+
+        A layout from `split`, or one that a plan chose, knows them already. The boxes may leave
+        gaps, but must not overlap. The call is collective.
+        """
+        return from_native(self._native.with_owners(native_comm(comm)), self.dtype, self._device)
+
+    def owner(self, indices: ArrayLike, periodic: bool | Sequence[bool] = False) -> Any:
+        """Returns the rank that owns a global index, which wraps round along the `periodic` axes.
 
         Given an array with indices along its last axis, it returns an array of ranks. The layout
-        must come from `split`, or be one that a plan chose.
+        must know its `boxes`.
         """
         array, axes = integers("indices", indices), len(self.shape)
         if self.boxes is None:
-            raise ArgumentError("only a layout from split, or that a plan chose, knows its owners")
+            raise ArgumentError("the layout does not know its owners; use its with_owners(comm)")
         if array.shape[-1:] != (axes,):
             raise ArgumentError(f"indices has shape {array.shape}, but an index has {axes} numbers")
         if len(separate_arrays(indices)) == axes > 1:
@@ -153,7 +180,7 @@ class Layout:
                 f"{axes} arrays may each be an index, or hold the indices along one axis; join "
                 "them with numpy.stack, with axis=0 for the first and axis=-1 for the second"
             )
-        ranks = self._native.owners(array.ravel())
+        ranks = self._native.owners(array.ravel(), switches("periodic", periodic, axes))
         return ranks.reshape(array.shape[:-1]) if array.ndim > 1 else int(ranks[0])
 
     def with_ghosts(self, ghosts: Ghosts) -> "Layout":
@@ -166,6 +193,17 @@ class Layout:
         native = with_storage(self._native, order, self.ghosts, self.row_padding)
         return from_native(native, self.dtype, self._device)
 
+    @overload
+    def empty(
+        self,
+        dtype: DTypeLike | None = None,
+        fields: int | None = None,
+        like: NDArray[Any] | None = None,
+    ) -> NDArray[Any]: ...
+    @overload
+    def empty(
+        self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
+    ) -> Any: ...
     def empty(
         self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
     ) -> Any:
@@ -178,6 +216,17 @@ class Layout:
         library = library_for(self._device, like)
         return self._spec(dtype).make(library, leading_axis(fields), is_zeroed=False)
 
+    @overload
+    def zeros(
+        self,
+        dtype: DTypeLike | None = None,
+        fields: int | None = None,
+        like: NDArray[Any] | None = None,
+    ) -> NDArray[Any]: ...
+    @overload
+    def zeros(
+        self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
+    ) -> Any: ...
     def zeros(
         self, dtype: DTypeLike | None = None, fields: int | None = None, like: object = None
     ) -> Any:
@@ -208,16 +257,28 @@ class Layout:
         storage = partial(
             Layout, order=self.order, ghosts=self.ghosts, row_padding=self.row_padding
         )
-        state = self._native.cuts(), self.dtype, self._device
+        cuts = self._native.cuts()
+        state = cuts, None if cuts else self._native.boxes(), self.dtype, self._device
         return storage, (self.shape, self.start, self.count), state
 
-    def __setstate__(self, state: tuple[Any, Dtype | None, str]) -> None:
-        cuts, dtype, device = state
-        self._adopt(self._native if cuts is None else self._native.with_cuts(cuts), dtype, device)
+    def __setstate__(self, state: tuple[Any, Any, Dtype | None, str]) -> None:
+        cuts, boxes, dtype, device = state
+        native = self._native.with_cuts(cuts) if cuts else self._native
+        self._adopt(native.with_boxes(boxes) if boxes else native, dtype, device)
 
     def __repr__(self) -> str:
         text = "Layout({}, start={}, count={}, order={}, ghosts={}, row_padding={})"
         return text.format(*self._key())
+
+    def _repr_svg_(self) -> str:
+        ranks = f" on {len(self.boxes)} ranks" if self.boxes and len(self.boxes) > 1 else ""
+        ghosts = f", ghosts {self.ghosts}" if any(map(any, self.ghosts)) else ""
+        captions = [
+            f"shape {self.shape}{ranks}",
+            f"this rank: start {self.start}, count {self.count}",
+            f"order {self.order}{ghosts}",
+        ]
+        return svg(self.shape, (self.start, self.count), self.boxes or (), captions)
 
 
 def with_storage(

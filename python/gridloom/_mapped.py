@@ -1,6 +1,6 @@
 """What the plans that work between two transforms share: one layout, and fixed numbers of fields."""
 
-from typing import Any
+from typing import Any, overload
 
 from . import _native
 from ._arrays import library_for
@@ -8,6 +8,7 @@ from ._errors import ArgumentError
 from ._layout import Layout
 from ._plan import CheckedRun, Pending, Plan, as_fields
 from ._two_way import FORWARD
+from ._types import Arrays, NumPyArrays
 
 
 class Mapped(Plan):
@@ -20,7 +21,11 @@ class Mapped(Plan):
     outputs: int
     """A run writes this many fields."""
 
-    def start(self, array: Any, out: Any = None) -> Pending[Any]:
+    @overload
+    def start(self, array: NumPyArrays, out: NumPyArrays | None = None) -> Pending[NumPyArrays]: ...
+    @overload
+    def start(self, array: Arrays, out: Arrays | None = None) -> Pending[Any]: ...
+    def start(self, array: Arrays, out: Arrays | None = None) -> Pending[Any]:
         """Begins a run, and returns without waiting.
 
         The returned `Pending` finishes the run, and gives `out` or a new array. The call is

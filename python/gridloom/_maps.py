@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from numbers import Number
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from ._communicator import shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
 from ._fft import FFT
 from ._mapped import Mapped
+from ._types import Arrays, NumPyArrays
 
 # A coefficient, and the indices of two fields.
 Term = tuple[complex, int, int]
@@ -24,7 +25,11 @@ MAX_AXES = 8
 class FromFft(Mapped):
     """This base class makes a plan that takes its shape, layouts and options from an FFT."""
 
-    def __call__(self, array: Any, out: Any = None) -> Any:
+    @overload
+    def __call__(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    @overload
+    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Runs the plan, and returns the result in `out` or in a new array.
 
         Several fields lie along a leading axis, or in a list. `out` may begin where `array` does.

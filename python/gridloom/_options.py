@@ -1,10 +1,10 @@
 """Workspaces, and the options of plans. Most options are passed on as text and checked in Rust."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from ._arguments import is_sequence, size
 from ._arrays import c_strides, view
 from ._errors import ArgumentError
 from ._layout import Layout
+from ._types import Device, Effort, Engine, Method, Permutation, Schedule
 
-Compression: TypeAlias = str | tuple[str, float] | None
 # The lists of these options have no order, and so may be sets.
 UNORDERED = ("allowed_methods", "allowed_engines", "whole_axes")
 
@@ -57,19 +57,19 @@ class Workspace:
 
 
 class Options(TypedDict, total=False):
-    """Every plan takes these keywords. `Plan` describes them."""
+    """This type of dictionary holds the keywords that every plan takes. `Plan` describes them."""
 
-    method: str | None
-    schedule: str | None
-    permutation: str | None
-    effort: str | None
+    method: Method | None
+    schedule: Schedule | None
+    permutation: Permutation | None
+    effort: Effort | None
     tuning_file: str | os.PathLike[str] | None
     tuning_seconds: float | None
-    allowed_methods: Sequence[str] | None
-    engine: str | None
-    allowed_engines: Sequence[str] | None
+    allowed_methods: Collection[Method] | None
+    engine: Engine | None
+    allowed_engines: Collection[Engine] | None
     threads: int | None
-    device: str | None
+    device: Device | None
     stream: Any
     cuda_aware_mpi: bool | None
     max_message_bytes: int | None

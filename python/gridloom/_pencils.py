@@ -1,6 +1,6 @@
 """The x, y and z pencils of a 3-d array, and the transposes between them."""
 
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +14,7 @@ from ._layout import Layout
 from ._moving import Moving, RunSpecs
 from ._options import Options
 from ._plan import CheckedRun, Pending, as_fields
+from ._types import Arrays, NumPyArrays
 
 Pencil: TypeAlias = Literal["x", "y", "z"]
 
@@ -67,19 +68,43 @@ class Pencils(Moving):
         self.grid = tuple(self.report()["grid"])
         self._specs: dict[tuple[str, str, Dtype], RunSpecs] = {}
 
-    def transpose(self, source: Pencil, target: Pencil, array: Any, out: Any = None) -> Any:
+    @overload
+    def transpose(
+        self, source: Pencil, target: Pencil, array: NumPyArrays, out: NumPyArrays | None = None
+    ) -> NumPyArrays: ...
+    @overload
+    def transpose(
+        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+    ) -> Any: ...
+    def transpose(
+        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+    ) -> Any:
         """Moves an array from the pencil `source` to `target`, and returns `out` or a new array.
 
         Several fields may lie along a leading axis, or in a list. The call is collective.
         """
-        is_plain = type(array) is np.ndarray and type(source) is type(target) is str
-        if is_plain and (specs := self._specs.get((source, target, array.dtype))):
+        are_names = type(source) is type(target) is str
+        if (
+            type(array) is np.ndarray
+            and are_names
+            and (specs := self._specs.get((source, target, array.dtype)))
+        ):
             result = self._ran_plainly((source, target), specs, array, out, element(array.dtype))
             if result is not None:
                 return result
         return self._run(self._checked_run, source, target, array, out)
 
-    def start(self, source: Pencil, target: Pencil, array: Any, out: Any = None) -> Pending[Any]:
+    @overload
+    def start(
+        self, source: Pencil, target: Pencil, array: NumPyArrays, out: NumPyArrays | None = None
+    ) -> Pending[NumPyArrays]: ...
+    @overload
+    def start(
+        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+    ) -> Pending[Any]: ...
+    def start(
+        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+    ) -> Pending[Any]:
         """Begins a `transpose` without waiting, and returns its `Pending`.
 
         The call is collective.

@@ -18,6 +18,7 @@ from ._errors import ArgumentError, Error, as_gridloom_error, foreign_cause, mes
 from ._layout import Layout, from_native
 from ._options import cuda_handle, settings
 from ._spec import ArraySpec
+from ._types import Device
 
 T = TypeVar("T")
 # A method's name and None or a halo's sides, a gather-scatter's operator and (components,
@@ -93,7 +94,7 @@ class Plan:
         The plan shares this Workspace's staging memory with other plans.
     """
 
-    device: str
+    device: Device
     """The plan's arrays lie on this device, "cpu" or "cuda"."""
 
     def _create(
@@ -152,6 +153,9 @@ class Plan:
             return self._native.describe()
         except ArgumentError as error:
             return f"<gridloom.{type(self).__name__}: {error}>"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
 
     def _ran_directly(
         self,

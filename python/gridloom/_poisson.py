@@ -1,20 +1,30 @@
 """Poisson's equation in a box, with walls, periodic axes or free space."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, Unpack, overload
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import Shape, element, host_array, is_sequence, numeric_dtype, plain_dtype, sizes
+from ._arguments import (
+    Shape,
+    element,
+    for_each_axis,
+    host_array,
+    is_sequence,
+    numeric_dtype,
+    plain_dtype,
+    real_number,
+    real_numbers,
+    sizes,
+)
 from ._communicator import Comm, shared_errors
-from ._errors import ArgumentError, ArgumentTypeError
+from ._errors import ArgumentError
 from ._layout import Layout
 from ._mapped import Mapped
 from ._options import Options
+from ._types import Arrays, Boundary, NumPyArrays, Wall
 
-Boundary: TypeAlias = str | tuple[str, str]
 WALLS = ("dirichlet", "neumann")
 
 
@@ -59,7 +69,7 @@ class Poisson(Mapped):
         comm: Comm = None,
         *,
         lengths: float | Sequence[float] | None = None,
-        boundaries: str | Sequence[Boundary] = "periodic",
+        boundaries: Boundary | Sequence[Boundary | tuple[Wall, Wall]] = "periodic",
         stencil: Literal["spectral", "differences"] = "spectral",
         faces: Mapping[int, ArrayLike] | None = None,
         shift: float = 0.0,
@@ -76,8 +86,7 @@ class Poisson(Mapped):
             }
             given["boundaries"] = boundary_names(boundaries, len(cells))
             if lengths is not None:
-                each = for_each_axis("lengths", lengths, len(cells))
-                given["lengths"] = [real_number("lengths", length) for length in each]
+                given["lengths"] = real_numbers("lengths", lengths, len(cells))
             return plain, given, (cells, element(numeric_dtype(plain)))
 
         self._create(_native.Plan.poisson, comm, read)
@@ -95,7 +104,13 @@ class Poisson(Mapped):
         self._native.set_shift(number)
         self._shift = number
 
-    def solve(self, f: Any, out: Any = None, *, shift: float | None = None) -> Any:
+    @overload
+    def solve(
+        self, f: NumPyArrays, out: NumPyArrays | None = None, *, shift: float | None = None
+    ) -> NumPyArrays: ...
+    @overload
+    def solve(self, f: Arrays, out: Arrays | None = None, *, shift: float | None = None) -> Any: ...
+    def solve(self, f: Arrays, out: Arrays | None = None, *, shift: float | None = None) -> Any:
         """Returns p in `out`, which may be `f`, or in a new array.
 
         Several sources may lie along a leading axis, or in a list. A `shift` becomes the plan's, for
@@ -104,21 +119,6 @@ class Poisson(Mapped):
         if shift is not None:
             self.shift = shift
         return self._apply(f, out)
-
-
-def real_number(name: str, value: Any) -> float:
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
-        raise ArgumentTypeError(f"{name} takes real numbers, not {value!r}")
-    return float(value)
-
-
-def for_each_axis(name: str, given: Any, axes: int) -> list[Any]:
-    listed = list(given) if is_sequence(given) else [given] * axes
-    if len(listed) != axes:
-        raise ArgumentError(
-            f"{name} must be one value, or one for each of the {axes} axes, not {given!r}"
-        )
-    return listed
 
 
 def boundary_names(given: Any, axes: int) -> list[str]:

@@ -1,6 +1,6 @@
 """Moving an array from one layout to another."""
 
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, overload
 
 from numpy.typing import DTypeLike
 
@@ -8,9 +8,10 @@ from . import _native
 from ._arguments import Shape, element, plain_dtype, size, sizes
 from ._communicator import Comm
 from ._layout import Layout, require_layout
-from ._options import Compression, Options
+from ._options import Options
 from ._plan import Action, CheckedRun
 from ._two_way import BACKWARD, FORWARD, TwoWay
+from ._types import Arrays, Compression, NumPyArrays
 
 
 class RedistributeOptions(Options, total=False):
@@ -18,7 +19,7 @@ class RedistributeOptions(Options, total=False):
 
     fields: int | None
     in_place: bool | None
-    compression: Compression
+    compression: Compression | None
 
 
 class Redistribute(TwoWay):
@@ -92,14 +93,22 @@ class Redistribute(TwoWay):
         plan.source, plan.target = plan._init_sides(checked)
         return plan
 
-    def __call__(self, array: Any, out: Any = None) -> Any:
+    @overload
+    def __call__(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    @overload
+    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Moves an array from the source to the target, and returns `out` or a new array.
 
         Several fields may lie along a leading axis, or in a list. The call is collective.
         """
         return self._run_toward(FORWARD, array, out)
 
-    def reverse(self, array: Any, out: Any = None) -> Any:
+    @overload
+    def reverse(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    @overload
+    def reverse(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def reverse(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Moves an array from the target back to the source, and returns `out` or a new array.
 
         The call is collective.

@@ -33,8 +33,8 @@ class PlanKey(NamedTuple):
     field_order: tuple[int, ...]
     spectrum_shape: tuple[int, ...]
     spectrum_order: tuple[int, ...]
-    kinds: tuple[str, ...]
-    norm: str
+    kinds: tuple[Any, ...]
+    norm: Any
     threads: int
 
 

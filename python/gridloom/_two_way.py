@@ -1,12 +1,13 @@
 """What FFTs and redistributions share: they run between two layouts, either way round."""
 
-from typing import Any
+from typing import Any, overload
 
 from ._arguments import Dtype
 from ._arrays import library_for
 from ._layout import Layout, leading_axis
 from ._moving import Moving, RunSpecs
 from ._plan import Action, CheckedRun, Pending
+from ._types import Arrays, NumPyArrays
 
 FORWARD: Action = ("forward", None)
 BACKWARD: Action = ("backward", None)
@@ -17,7 +18,17 @@ WIDEST_BYTES = 16
 class TwoWay(Moving):
     """This base class of `FFT` and `Redistribute` runs a plan forward and backward."""
 
-    def start(self, array: Any, out: Any = None, *, reverse: bool = False) -> Pending[Any]:
+    @overload
+    def start(
+        self, array: NumPyArrays, out: NumPyArrays | None = None, *, reverse: bool = False
+    ) -> Pending[NumPyArrays]: ...
+    @overload
+    def start(
+        self, array: Arrays, out: Arrays | None = None, *, reverse: bool = False
+    ) -> Pending[Any]: ...
+    def start(
+        self, array: Arrays, out: Arrays | None = None, *, reverse: bool = False
+    ) -> Pending[Any]:
         """Begins a forward run, or with `reverse` a backward run, and returns without waiting.
 
         The returned `Pending` finishes the run, and gives `out` or a new array. The call is

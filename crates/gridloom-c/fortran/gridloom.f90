@@ -15,6 +15,7 @@ module gridloom
     GRIDLOOM_X_PENCIL, GRIDLOOM_Y_PENCIL, GRIDLOOM_Z_PENCIL, &
     GRIDLOOM_X_TO_Y, GRIDLOOM_Y_TO_X, GRIDLOOM_Y_TO_Z, GRIDLOOM_Z_TO_Y, GRIDLOOM_X_TO_Z, GRIDLOOM_Z_TO_X
   use gridloom_arrays
+  use gridloom_collectives
   use gridloom_layouts
   use gridloom_plans
   use gridloom_queries
@@ -22,5 +23,5 @@ module gridloom
   use gridloom_solvers
   use gridloom_typed
   implicit none
-  private :: reversed, box_of, pointer_of
+  private :: reversed, box_of, c_box_of, pointer_of
 end module

@@ -4,9 +4,10 @@ module gridloom_layouts
   implicit none
   private
   public :: gridloom_box, gridloom_comm_world, gridloom_comm_solo, gridloom_comm_from_mpi, gridloom_comm_rank, &
-    gridloom_comm_size, gridloom_comm_sum, gridloom_layout_create, gridloom_layout_split, gridloom_layout_set_order, &
+    gridloom_comm_size, gridloom_layout_create, gridloom_layout_split, gridloom_layout_set_order, &
     gridloom_layout_set_ghosts, gridloom_layout_set_row_padding, gridloom_layout_box, gridloom_layout_boxes, &
-    gridloom_layout_owner, gridloom_file_header, gridloom_destroy, reversed, box_of
+    gridloom_layout_coordinates, gridloom_layout_find_owners, gridloom_layout_owner, gridloom_file_header, &
+    gridloom_destroy, reversed, box_of, c_box_of
 
   !> This type describes a layout in numbers. Allocate the rank's array with the bounds `lower` and `upper`.
   type :: gridloom_box
@@ -56,12 +57,6 @@ module gridloom_layouts
       type(c_ptr), value :: comm
       integer(c_size_t), intent(inout) :: rank
     end function
-    integer(c_int) function c_sum(comm, values, len) bind(c, name="gridloom_comm_sum")
-      import
-      type(c_ptr), value :: comm
-      real(c_double), intent(inout) :: values(*)
-      integer(c_size_t), value :: len
-    end function
     integer(c_int) function c_layout_create(axes, shape, start, count, made) bind(c, name="gridloom_layout_create")
       import
       integer(c_size_t), value :: axes
@@ -110,12 +105,24 @@ module gridloom_layouts
       integer(c_size_t), intent(inout) :: axes, shape(*)
       integer(c_int), intent(inout) :: dtype
     end function
-    integer(c_int) function c_owner(layout, axes, index, rank) bind(c, name="gridloom_layout_owner")
+    integer(c_int) function c_find_owners(comm, layout) bind(c, name="gridloom_layout_find_owners")
+      import
+      type(c_ptr), value :: comm, layout
+    end function
+    integer(c_int) function c_owner(layout, axes, index, periodic, rank) bind(c, name="gridloom_layout_periodic_owner")
+      import
+      type(c_ptr), value :: layout, periodic
+      integer(c_size_t), value :: axes
+      integer(c_ptrdiff_t), intent(in) :: index(*)
+      integer(c_size_t), intent(inout) :: rank
+    end function
+    integer(c_int) function c_coordinates(layout, axis, length, offset, len, positions) &
+      bind(c, name="gridloom_layout_coordinates")
       import
       type(c_ptr), value :: layout
-      integer(c_size_t), value :: axes
-      integer(c_size_t), intent(in) :: index(*)
-      integer(c_size_t), intent(inout) :: rank
+      integer(c_size_t), value :: axis, len
+      real(c_double), value :: length, offset
+      real(c_double), intent(inout) :: positions(*)
     end function
   end interface
   procedure(c_world), bind(c, name="gridloom_comm_solo") :: c_solo
@@ -187,14 +194,6 @@ contains
     call report(c_size(comm%pointer, ranks))
     gridloom_comm_size = int(ranks)
   end function
-
-  !> Replaces each value with its sum over the ranks. The call is collective.
-  subroutine gridloom_comm_sum(comm, values, stat)
-    type(gridloom_comm), intent(in) :: comm
-    real(c_double), intent(inout) :: values(:)
-    integer, intent(out), optional :: stat
-    call report(c_sum(comm%pointer, values, size(values, kind=c_size_t)), stat)
-  end subroutine
 
   !> Makes the layout in which this rank owns the indices from `first` to `last` of a global array of `shape`. An
   !> empty box has last = first - 1 along an axis.
@@ -273,7 +272,7 @@ contains
   end function
 
   !> Gives the first and last owned indices of all `ranks`, in a column for each rank, numbered from 0. The layout
-  !> must come from gridloom_layout_split, or be one that a plan chose.
+  !> must know them.
   subroutine gridloom_layout_boxes(layout, ranks, first, last, stat)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: ranks
@@ -281,7 +280,7 @@ contains
     integer, intent(out), optional :: stat
     integer(c_size_t), allocatable :: starts(:, :), counts(:, :)
     type(c_box) :: c
-    if (c_layout_box(layout%pointer, c) /= GRIDLOOM_OK) c%axes = 0
+    c = c_box_of(layout)
     allocate (starts(c%axes, ranks), counts(c%axes, ranks), source=0_c_size_t)
     call report(c_boxes(layout%pointer, size(starts, kind=c_size_t), starts, counts), stat)
     allocate (first(c%axes, 0:ranks - 1), last(c%axes, 0:ranks - 1))
@@ -289,19 +288,71 @@ contains
     last(c%axes:1:-1, :) = int(starts + counts)
   end subroutine
 
-  !> Gives the rank that owns a global index. The layout must come from gridloom_layout_split, or be one that a plan
-  !> chose.
-  subroutine gridloom_layout_owner(layout, index, rank, stat)
+  !> Makes a layout know the boxes of all ranks, which may leave gaps but must not overlap. A layout from
+  !> gridloom_layout_split, or one that a plan chose, knows them already. The call is collective.
+  subroutine gridloom_layout_find_owners(comm, layout, stat)
+    type(gridloom_comm), intent(in) :: comm
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(out), optional :: stat
+    call next_call_is_from_fortran()
+    call report(c_find_owners(comm%pointer, layout%pointer), stat)
+  end subroutine
+
+  !> Gives the rank that owns a global index, which wraps round along the `periodic` axes. The layout must know the
+  !> boxes of all ranks.
+  subroutine gridloom_layout_owner(layout, index, rank, stat, periodic)
     type(gridloom_layout), intent(in) :: layout
     integer, intent(in) :: index(:)
     integer, intent(out) :: rank
     integer, intent(out), optional :: stat
+    logical, intent(in), optional :: periodic(:)
+    logical(c_bool), target :: switches(size(index) + 1)
+    type(c_ptr) :: address
     integer(c_size_t) :: found
     found = -1
+    switches = .false.
+    address = c_loc(switches)
+    if (present(periodic)) then
+      if (size(periodic) == size(index)) switches(:size(index)) = periodic(size(index):1:-1)
+      if (size(periodic) /= size(index)) address = c_null_ptr
+    end if
     call next_call_is_from_fortran()
-    call report(c_owner(layout%pointer, size(index, kind=c_size_t), reversed(index, size(index)) - 1, found), stat)
+    call report(c_owner(layout%pointer, size(index, kind=c_size_t), int(reversed(index, size(index)) - 1, c_ptrdiff_t), &
+                        address, found), stat)
     rank = int(found)
   end subroutine
+
+  !> Gives the position along `axis` of each point that this rank stores, ghosts included. In a domain of that
+  !> `length`, point i of n lies at (i - 1 + offset) * length / n, and `offset` is 0 by default. The list is allocated
+  !> with the points' global indices as its bounds.
+  subroutine gridloom_layout_coordinates(layout, axis, length, positions, offset, stat)
+    type(gridloom_layout), intent(in) :: layout
+    integer, intent(in) :: axis
+    real(c_double), intent(in) :: length
+    real(c_double), allocatable, intent(out) :: positions(:)
+    real(c_double), intent(in), optional :: offset
+    integer, intent(out), optional :: stat
+    type(c_box) :: c
+    real(c_double) :: shift
+    integer(c_size_t) :: a
+    c = c_box_of(layout)
+    a = c%axes + 1 - axis
+    if (a < 1 .or. a > c%axes) then
+      allocate (positions(0))
+    else
+      allocate (positions(c%start(a) + 1 - c%low_ghosts(a):c%start(a) + c%count(a) + c%high_ghosts(a)))
+    end if
+    shift = 0
+    if (present(offset)) shift = offset
+    call next_call_is_from_fortran()
+    call report(c_coordinates(layout%pointer, a - 1, length, shift, size(positions, kind=c_size_t), positions), stat)
+  end subroutine
+
+  ! Returns C's description of a layout. A null layout gets no axes, and is left for the next call to refuse.
+  type(c_box) function c_box_of(layout) result(c)
+    type(gridloom_layout), intent(in) :: layout
+    if (c_layout_box(layout%pointer, c) /= GRIDLOOM_OK) c%axes = 0
+  end function
 
   !> Gives the shape of a .npy file, fastest axis first, and its dtype. The call is collective.
   subroutine gridloom_file_header(comm, path, shape, dtype, stat)

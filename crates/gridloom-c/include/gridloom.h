@@ -124,6 +124,12 @@ int gridloom_comm_rank(gridloom_comm comm, size_t *rank);
 int gridloom_comm_size(gridloom_comm comm, size_t *size);
 /** Replaces each of `len` values with its sum over the ranks. The call is collective. */
 int gridloom_comm_sum(gridloom_comm comm, double *values, size_t len);
+/** Replaces each value with its sum, product, minimum or maximum over the ranks, by an action such as GRIDLOOM_MAX.
+ * The array must be on the host, and must name its dtype. The call is collective. */
+int gridloom_comm_reduce(gridloom_comm comm, int action, const gridloom_array *values);
+/** Replaces the values with those of the rank `root`. The array must be on the host, and must name its dtype. The
+ * call is collective. */
+int gridloom_comm_broadcast(gridloom_comm comm, const gridloom_array *values, size_t root);
 
 /** Sends each of `count` records, of `record_bytes` bytes each, to the rank that `ranks` names for it.
  * `*arrived` receives the records that came to this rank, ordered by sender, and the caller must free() it.
@@ -179,12 +185,30 @@ int gridloom_layout_set_ghosts(gridloom_layout layout, size_t axes, const size_t
 int gridloom_layout_set_row_padding(gridloom_layout layout, size_t elements);
 /** Gives a layout's shape, box, strides and ghosts. */
 int gridloom_layout_box(gridloom_layout layout, gridloom_box *box);
+/** Gives the position along `axis` of each of the `len` points that this rank stores, ghosts included. In a domain
+ * of that `length`, point i of n lies at (i + offset) * length / n. */
+int gridloom_layout_coordinates(gridloom_layout layout, size_t axis, double length, double offset, size_t len,
+                                double *positions);
+/** Makes a layout know the boxes of all ranks, which may leave gaps but must not overlap. A layout from
+ * gridloom_layout_split, or one that a plan chose, knows them already. The call is collective. */
+int gridloom_layout_find_owners(gridloom_comm comm, gridloom_layout layout);
 /** Gives the boxes of all ranks, one after another, so `len` must be the ranks times the axes. The layout must
- * come from gridloom_layout_split, or be one that a plan chose. */
+ * know them. */
 int gridloom_layout_boxes(gridloom_layout layout, size_t len, size_t *starts, size_t *counts);
-/** Gives the rank that owns a global index. The layout must come from gridloom_layout_split, or be one that a
- * plan chose. */
+/** Gives the rank that owns a global index. The layout must know the boxes of all ranks. */
 int gridloom_layout_owner(gridloom_layout layout, size_t axes, const size_t *index, size_t *rank);
+/** Gives the rank that owns a global index, which wraps round along the `periodic` axes. */
+int gridloom_layout_periodic_owner(gridloom_layout layout, size_t axes, const ptrdiff_t *index, const bool *periodic,
+                                   size_t *rank);
+/** Copies the global array into `whole` on the rank `root`, in C order. Unless `start` and `count` are null, only
+ * that box is copied. The arrays must be on the host and name their dtype, but `whole` may be null on the other
+ * ranks. The call is collective. */
+int gridloom_layout_gather(gridloom_comm comm, gridloom_layout layout, const gridloom_array *array,
+                           const gridloom_array *whole, size_t root, const size_t *start, const size_t *count);
+/** Does the inverse of gridloom_layout_gather. The ghosts, and the points outside the box, stay as they are. The
+ * call is collective. */
+int gridloom_layout_scatter(gridloom_comm comm, gridloom_layout layout, const gridloom_array *whole,
+                            const gridloom_array *array, size_t root, const size_t *start, const size_t *count);
 
 /* ---- Files ---- */
 
@@ -402,6 +426,14 @@ int gridloom_fft_wavenumbers(gridloom_plan plan, size_t axis, double length, siz
 /** Gives the weight of each of this rank's `len` indices along one axis of an FFT's spectrum. With the product
  * of the axes' weights, sums over half a spectrum obey Parseval's theorem. */
 int gridloom_fft_weights(gridloom_plan plan, size_t axis, size_t len, double *weights);
+/** Gives the number of shells that gridloom_fft_shell_sums has with these arguments. */
+int gridloom_fft_shell_count(gridloom_plan plan, const double *lengths, double width, size_t *count);
+/** Gives, for each shell s from 0 on, the sum of weight * Re(conj(a) b) over the modes on all ranks whose
+ * |k| / width is nearest to s. The spectra lie on the host, and may hold several fields, which are summed too.
+ * `lengths` has the domain's length along each axis, or is null for 2 pi. A width of 0 stands for the widest step
+ * between an axis's wavenumbers. The call is collective. */
+int gridloom_fft_shell_sums(gridloom_plan plan, const gridloom_array *a, const gridloom_array *b,
+                            const double *lengths, double width, size_t len, double *sums);
 
 /** Gives the number of entries that a gather-scatter has on this rank. */
 int gridloom_gather_scatter_len(gridloom_plan plan, size_t *len);

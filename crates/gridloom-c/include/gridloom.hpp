@@ -7,6 +7,7 @@
 #include <gridloom.h>
 
 #include <algorithm>
+#include <array>
 #include <complex>
 #include <cstddef>
 #include <cstdlib>
@@ -220,9 +221,20 @@ struct Communicator : Owner<gridloom_comm> {
   size_t rank() const { return query<size_t>(gridloom_comm_rank); }
   /// Returns the number of ranks.
   size_t size() const { return query<size_t>(gridloom_comm_size); }
-  /// Returns the sum over the ranks of each value. The call is collective.
-  std::vector<double> sum(std::vector<double> values) const {
-    check(gridloom_comm_sum(get(), values.data(), values.size()));
+  /// Returns the sum over the ranks of a number, or of each number in a vector. The call is collective.
+  template <class V = std::vector<double>>
+  V sum(V values) const { return reduced(GRIDLOOM_ADD, std::move(values)); }
+  /// Returns the minimum over the ranks of a number, or of each number in a vector. The call is collective.
+  template <class V = std::vector<double>>
+  V min(V values) const { return reduced(GRIDLOOM_MIN, std::move(values)); }
+  /// Returns the maximum over the ranks of a number, or of each number in a vector. The call is collective.
+  template <class V = std::vector<double>>
+  V max(V values) const { return reduced(GRIDLOOM_MAX, std::move(values)); }
+  /// Returns the value of the rank `root`, or its vector, whose length all ranks must have. The call is collective.
+  template <class V>
+  V broadcast(V values, size_t root = 0) const {
+    const Out array = as_array(values);
+    check(gridloom_comm_broadcast(get(), &array, root));
     return values;
   }
 
@@ -240,6 +252,18 @@ struct Communicator : Owner<gridloom_comm> {
   }
 
  private:
+  template <class T>
+  static Out as_array(T &value) { return {&value, 1}; }
+  template <class T>
+  static Out as_array(std::vector<T> &values) { return values; }
+  template <class T, size_t N>
+  static Out as_array(std::array<T, N> &values) { return values; }
+  template <class V>
+  V reduced(int action, V values) const {
+    const Out array = as_array(values);
+    check(gridloom_comm_reduce(get(), action, &array));
+    return values;
+  }
   explicit Communicator(int (*make)(gridloom_comm *)) : Owner(make) {}
   Communicator(int (*make)(uintptr_t, gridloom_comm *), uintptr_t comm) : Owner(make, comm) {}
   struct Adopted {
@@ -286,15 +310,39 @@ struct Layout : Owner<gridloom_layout> {
 
   /// Returns the layout's shape, box, strides and ghosts.
   gridloom_box box() const { return query<gridloom_box>(gridloom_layout_box); }
-  /// Returns the starts and the counts of the boxes of all `ranks`, one rank after another. The layout must come
-  /// from a split, or be one that a plan chose.
+  /// Returns the position along `axis` of each point that this rank stores, ghosts included. In a domain of that
+  /// `length`, point i of n lies at (i + offset) * length / n.
+  std::vector<double> coordinates(size_t axis, double length = 6.283185307179586, double offset = 0) const {
+    const gridloom_box own = box();
+    const size_t len = axis < own.axes ? own.low_ghosts[axis] + own.count[axis] + own.high_ghosts[axis] : 0;
+    return query_list<double>(len, gridloom_layout_coordinates, axis, length, offset);
+  }
+  /// Makes the layout know the boxes of all ranks, as one from a split or a plan's choice does. The call is collective.
+  void find_owners(const Communicator &comm) { check(gridloom_layout_find_owners(comm.get(), get())); }
+  /// Returns the starts and the counts of the boxes of all `ranks`, one rank after another.
   std::pair<Sizes, Sizes> boxes(size_t ranks) const {
     Sizes starts(ranks * box().axes), counts(starts);
     check(gridloom_layout_boxes(get(), starts.size(), starts.data(), counts.data()));
     return {starts, counts};
   }
-  /// Returns the rank that owns a global index. The layout must come from a split, or be one that a plan chose.
+  /// Returns the rank that owns a global index.
   size_t owner(const Shape &index) const { return query<size_t>(gridloom_layout_owner, index.size(), index.data()); }
+  /// Returns the rank that owns a global index, which wraps round along the `periodic` axes.
+  size_t owner(const std::vector<ptrdiff_t> &index, const std::vector<bool> &periodic) const {
+    bool switches[GRIDLOOM_MAX_AXES] = {};
+    const bool fits = periodic.size() == index.size() && index.size() <= GRIDLOOM_MAX_AXES;
+    if (fits) std::copy(periodic.begin(), periodic.end(), switches);
+    return query<size_t>(gridloom_layout_periodic_owner, index.size(), index.data(), fits ? switches : nullptr);
+  }
+  /// Copies the global array, or its box of `count` points from `start`, into `whole` on the rank `root`, in C order.
+  /// The other ranks do not use `whole`. The call is collective.
+  void gather(const Communicator &comm, In array, Out whole, size_t root = 0, const Shape &start = {}, const Shape &count = {}) const {
+    move(gridloom_layout_gather, comm, array, whole, root, start, count);
+  }
+  /// Does the inverse of gather(). The ghosts, and the points outside the box, stay as they are. The call is collective.
+  void scatter(const Communicator &comm, In whole, Out array, size_t root = 0, const Shape &start = {}, const Shape &count = {}) const {
+    move(gridloom_layout_scatter, comm, whole, array, root, start, count);
+  }
   /// Returns zeros for that many fields of this layout, including ghosts and padding.
   template <class T>
   std::vector<T> zeros(size_t fields = 1) const { return std::vector<T>(fields * box().len); }
@@ -306,6 +354,14 @@ struct Layout : Owner<gridloom_layout> {
   /// Reads this rank's box of a .npy file into an array on the host, and zeroes the ghosts. The call is collective.
   void load(const Communicator &comm, const std::string &path, Out array) const {
     check(gridloom_load(comm.get(), path.c_str(), get(), &array));
+  }
+
+ private:
+  void move(decltype(gridloom_layout_gather) *function, const Communicator &comm, const In &from, const In &to, size_t root,
+            const Shape &start, const Shape &count) const {
+    const size_t axes = start.empty() && count.empty() ? 0 : box().axes;
+    const Sizes starts = detail::of_length(start, axes), counts = detail::of_length(count, axes);
+    check(function(comm.get(), get(), &from, &to, root, axes ? starts.data() : nullptr, axes ? counts.data() : nullptr));
   }
 };
 
@@ -434,6 +490,16 @@ struct Fft : Plan {
   /// that physical length. The default length is 2 pi.
   std::vector<double> wavenumbers(size_t axis, double length = 6.283185307179586) const {
     return query_list<double>(spectrum_count(axis), gridloom_fft_wavenumbers, axis, length);
+  }
+  /// Returns, for each shell s from 0 on, the sum of weight * Re(conj(a) b) over the modes on all ranks whose
+  /// |k| / width is nearest to s. The defaults are those of gridloom_fft_shell_sums. The call is collective.
+  std::vector<double> shell_sums(In a, In b, std::vector<double> lengths = {}, double width = 0) const {
+    // A list of the wrong length becomes zeros. The second call then fails, and on all ranks.
+    if (const size_t axes = output().box().axes; !lengths.empty() && lengths.size() != axes) lengths.assign(axes, 0);
+    const double *given = lengths.empty() ? nullptr : lengths.data();
+    size_t count = 0;
+    gridloom_fft_shell_count(get(), given, width, &count);
+    return query_list<double>(count, gridloom_fft_shell_sums, &a, &b, given, width);
   }
 
  private:

@@ -1,4 +1,5 @@
-# Defines gridloom::gridloom for C and C++, gridloom::dtfft and, if they were installed, gridloom::fortran and gridloom::fftw.
+# Defines gridloom::gridloom for C and C++, gridloom::dtfft and, if they were installed, gridloom::fortran,
+# gridloom::fftw and gridloom::gslib.
 if(NOT TARGET gridloom::gridloom)
   get_filename_component(_gridloom "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
   add_library(gridloom::gridloom SHARED IMPORTED)
@@ -24,6 +25,13 @@ if(NOT TARGET gridloom::gridloom)
   if(EXISTS "${_gridloom}/lib/libgridloom_fftw.so")
     add_library(gridloom::fftw SHARED IMPORTED)
     set_target_properties(gridloom::fftw PROPERTIES IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_fftw.so")
+  endif()
+  if(EXISTS "${_gridloom}/lib/libgridloom_gslib.a")
+    add_library(gridloom::gslib STATIC IMPORTED)
+    set_target_properties(gridloom::gslib PROPERTIES
+      IMPORTED_LOCATION "${_gridloom}/lib/libgridloom_gslib.a"
+      INTERFACE_LINK_OPTIONS "LINKER:-u,gridloom_gslib_check_order"
+      INTERFACE_LINK_LIBRARIES gridloom::gridloom)
   endif()
   unset(_gridloom)
 endif()

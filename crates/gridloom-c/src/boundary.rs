@@ -130,11 +130,6 @@ impl<T> Out<T> {
         }
         Ok(())
     }
-
-    /// Reads the same memory, for an argument that is both input and output.
-    pub fn as_list(&self) -> List<T> {
-        List(self.0)
-    }
 }
 
 impl Out<*const c_char> {

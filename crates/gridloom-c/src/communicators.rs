@@ -3,7 +3,6 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use gridloom::internal::{collected, while_doing};
 use gridloom::{Communicator, untyped};
 
 use crate::boundary::{List, Out, guard, guard_unmasked, invalid, out_of_memory};
@@ -60,18 +59,6 @@ extern "C" fn gridloom_comm_rank(comm: Comm, rank: Out<usize>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn gridloom_comm_size(comm: Comm, size: Out<usize>) -> c_int {
     guard(|| size.put(comm.cloned()?.size()))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gridloom_comm_sum(comm: Comm, values: Out<f64>, len: usize) -> c_int {
-    guard_unmasked(|| {
-        let comm = comm.cloned()?;
-        let copy = |values: &[f64]| collected(values.iter().copied());
-        let given = values.as_list().get("values", len).and_then(copy);
-        let mut sums = while_doing(&comm, "is in a sum", || comm.agree(given))?;
-        comm.sum(&mut sums)?;
-        values.fill(len, sums.into_iter())
-    })
 }
 
 #[unsafe(no_mangle)]

@@ -3,10 +3,11 @@
 use std::array;
 use std::ffi::c_int;
 
+use gridloom::internal::while_doing;
 use gridloom::untyped::{ByAxis, Index, Notation};
-use gridloom::{Layout, Result};
+use gridloom::{Error, Layout, Result, bytemuck};
 
-use crate::boundary::{List, MAX_AXES, Out, guard, invalid};
+use crate::boundary::{List, MAX_AXES, Out, guard, invalid, require_axes};
 use crate::communicators::Comm;
 use crate::handles::Handle;
 
@@ -137,10 +138,44 @@ extern "C" fn gridloom_layout_boxes(
     counts: Out<usize>,
 ) -> c_int {
     guard(|| {
-        let unknown = || invalid("the layout knows only this rank's box");
-        let ranges = layout.cloned()?.boxes().ok_or_else(unknown)?.concat();
+        let ranges = layout.cloned()?.boxes().ok_or_else(unknown_boxes)?.concat();
         starts.fill(len, ranges.iter().map(|range| range.start))?;
         counts.fill(len, ranges.iter().map(|range| range.len()))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_find_owners(comm: Comm, layout: Handle<Layout>) -> c_int {
+    guard(|| {
+        let comm = comm.cloned()?;
+        let own =
+            while_doing(&comm, "is finding a layout's owners", || comm.agree(layout.cloned()))?;
+        let found = own.with_owners(&comm)?;
+        layout.with(|layout| {
+            *layout = found;
+            Ok(())
+        })
+    })
+}
+
+fn unknown_boxes() -> Error {
+    invalid("the layout knows only this rank's box; call gridloom_layout_find_owners first")
+}
+
+/// Gives the owner that `find` finds for `index`, or says why there is none.
+fn owner(
+    layout: Handle<Layout>,
+    index: &[usize],
+    rank: Out<usize>,
+    find: impl FnOnce(&Layout) -> Option<usize>,
+) -> Result<()> {
+    layout.with(|layout| {
+        let unknown = || {
+            let index: Vec<_> = index.iter().copied().map(Index).collect();
+            let outside = |_| invalid(format!("the layout knows no owner of {:?}", ByAxis(&index)));
+            layout.boxes().map_or_else(unknown_boxes, outside)
+        };
+        rank.put(find(layout).ok_or_else(unknown)?)
     })
 }
 
@@ -153,10 +188,41 @@ extern "C" fn gridloom_layout_owner(
 ) -> c_int {
     guard(|| {
         let index = index.at_most_axes("index", axes)?;
-        let unknown = || {
-            let index: Vec<_> = index.iter().copied().map(Index).collect();
-            invalid(format!("the layout knows no owner of {:?}", ByAxis(&index)))
-        };
-        rank.put(layout.with(|layout| layout.owner(index).ok_or_else(unknown))?)
+        owner(layout, index, rank, |layout| layout.owner(index))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_periodic_owner(
+    layout: Handle<Layout>,
+    axes: usize,
+    index: List<isize>,
+    periodic: List<bool>,
+    rank: Out<usize>,
+) -> c_int {
+    guard(|| {
+        require_axes(axes)?;
+        let wrong = |_| invalid("periodic needs a switch for each axis");
+        let (index, periodic) =
+            (index.get("index", axes)?, periodic.get("periodic", axes).map_err(wrong)?);
+        owner(layout, bytemuck::cast_slice(index), rank, |layout| {
+            layout.periodic_owner(index, periodic)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gridloom_layout_coordinates(
+    layout: Handle<Layout>,
+    axis: usize,
+    length: f64,
+    offset: f64,
+    len: usize,
+    positions: Out<f64>,
+) -> c_int {
+    guard(|| {
+        layout.with(|layout| {
+            positions.fill(len, layout.coordinates(axis, length, offset)?.into_iter())
+        })
     })
 }

@@ -2,6 +2,7 @@
 //! `gridloom::untyped`; this crate only reads C's arguments.
 
 mod boundary;
+mod collectives;
 mod communicators;
 mod dots;
 mod files;

@@ -249,6 +249,28 @@ static void members_and_ints() {
 
 static_assert(!std::is_convertible_v<int, Sides>);
 
+static void collectives() {
+  const auto comm = Communicator::world();
+  const size_t rank = comm.rank(), ranks = comm.size();
+  EXPECT(comm.max(rank) == ranks - 1 && comm.min(float(rank) - 1) == -1 && comm.sum({1, 2})[1] == 2.0 * double(ranks));
+  EXPECT(comm.sum(std::array<int, 2>{1, 3})[1] == 3 * int(ranks) && comm.broadcast(Sizes{rank}, ranks - 1)[0] == ranks - 1);
+
+  Layout rows({ranks, 2}, {ranks - 1 - rank, 0}, {1, 2});
+  rows.find_owners(comm);
+  EXPECT(rows.owner({-1, 1}, {true, false}) == 0 && rows.coordinates(1, 1, 0.5) == (std::vector<double>{0.25, 0.75}));
+  Sizes row = {7, rank}, column(rank == 0 ? ranks : 0);
+  rows.gather(comm, row, column, 0, {0, 1}, {ranks, 1});
+  EXPECT(rank > 0 || (column.front() == ranks - 1 && column.back() == 0));
+  rows.scatter(comm, Sizes(2 * ranks, 9), row);
+  EXPECT(row == (Sizes{9, 9}));
+
+  Fft<double> fft(comm, {4, 4});
+  auto spectrum = fft.output().zeros<Complex>();
+  fft.forward(std::vector<double>(fft.input().box().len, 1), spectrum);
+  EXPECT(fft.shell_sums(spectrum, spectrum) == (std::vector<double>{256, 0, 0, 0}));
+  THROWS(GRIDLOOM_ERROR_ARGUMENT, "lengths", fft.shell_sums(spectrum, spectrum, {1.0}));
+}
+
 template <class... Plans>
 constexpr bool can_be_members = ((std::is_default_constructible_v<Plans> && std::is_move_assignable_v<Plans>) && ...);
 static_assert(can_be_members<Redistribute<int>, Convolution, Products, Poisson<float>, Map<double>>);
@@ -258,6 +280,7 @@ int main(int argc, char **argv) {
   const auto comm = Communicator::from_mpi(MPI_COMM_WORLD);
   suite(comm);
   members_and_ints();
+  collectives();
   if (Communicator::world().rank() == 0) {
     Communicator::threads(2, suite);
     suite(Communicator::solo());

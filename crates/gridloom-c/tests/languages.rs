@@ -29,6 +29,7 @@ fn main() {
         "c/solvers.c",
         "c/moves.c",
         "c/pencils.c",
+        "c/collectives.c",
         "c/neighbours.c",
         "c/refusals.c",
     ];
@@ -42,6 +43,7 @@ fn main() {
             ("sections", optimized),
             ("messages", checked.clone()),
             ("solvers", checked.clone()),
+            ("collectives", checked.clone()),
             ("pencils", checked),
         ] {
             let body = move || fortran_suite(compiler, Mpi::OpenMpi, name, &flags);
@@ -198,7 +200,9 @@ fn exports() -> Outcome {
     let symbols = run(list.env("LC_ALL", "C")).success();
     let exported: Vec<_> = symbols
         .lines()
-        .filter(|name| !name.contains("dtfft_") && !name.ends_with("_for_fortran"))
+        .filter(|name| {
+            !name.contains("dtfft_") && !name.contains("gslib_") && !name.ends_with("_for_fortran")
+        })
         .collect();
     assert_eq!(exported, declared);
     Ok(())

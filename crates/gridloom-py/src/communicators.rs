@@ -1,8 +1,10 @@
 //! Communicators, their small collective calls, and thread ranks.
 
-use gridloom::{Communicator, internal, untyped};
+use gridloom::untyped::{self, Memory};
+use gridloom::{Communicator, Dtype, internal};
 use pyo3::prelude::*;
 
+use crate::data::Element;
 use crate::errors::{detached, invalid};
 use crate::interrupts::Stop;
 
@@ -46,8 +48,27 @@ impl Comm {
         detached(py, || self.0.barrier())
     }
 
-    fn sum(&self, py: Python, mut values: Vec<f64>) -> PyResult<Vec<f64>> {
-        detached(py, || self.0.sum(&mut values).map(|()| values))
+    fn reduce(
+        &self,
+        py: Python,
+        address: usize,
+        elements: usize,
+        element: &Element,
+        operator: &str,
+    ) -> PyResult<()> {
+        let values = Memory { address, elements, dtype: element.0.dtype };
+        // SAFETY: the package gives the address and the length of an array that it has just made.
+        detached(py, || unsafe {
+            untyped::reduce(&self.0, operator.parse().map(|it| (values, it)))
+        })
+    }
+
+    fn broadcast(&self, py: Python, address: usize, elements: usize, root: usize) -> PyResult<()> {
+        let bytes = Memory { address, elements, dtype: None };
+        // SAFETY: the package gives the address and the bytes of an array that it has just made.
+        detached(py, || unsafe {
+            untyped::broadcast(&self.0, Ok((bytes, Dtype::Uint8.into(), root)))
+        })
     }
 
     fn all_gather(&self, py: Python, value: &[u8], activity: &str) -> PyResult<Vec<u8>> {

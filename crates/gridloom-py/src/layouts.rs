@@ -53,6 +53,28 @@ impl Layout {
         cuts.1.parse().and_then(with_cuts).map(Layout).map_err(exception)
     }
 
+    fn with_boxes(&self, boxes: Vec<(Sizes, Sizes)>) -> PyResult<Layout> {
+        let each =
+            boxes.iter().map(|(start, count)| gridloom::Layout::new(self.0.shape(), start, count));
+        Ok(Layout(
+            self.0.clone().with_boxes(&each.collect::<Result<Vec<_>, _>>().map_err(exception)?),
+        ))
+    }
+
+    fn with_owners(&self, py: Python, comm: &Comm) -> PyResult<Layout> {
+        detached(py, || self.0.clone().with_owners(&comm.0)).map(Layout)
+    }
+
+    fn coordinates<'py>(
+        &self,
+        py: Python<'py>,
+        axis: usize,
+        length: f64,
+        offset: f64,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(self.0.coordinates(axis, length, offset).map_err(exception)?.into_pyarray(py))
+    }
+
     /// Returns each rank's start and count.
     fn boxes(&self) -> Option<Vec<(Sizes, Sizes)>> {
         let boxes = self.0.boxes()?.into_iter();
@@ -63,13 +85,14 @@ impl Layout {
     fn owners<'py>(
         &self,
         indices: PyReadonlyArray1<'py, i64>,
+        periodic: Vec<bool>,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
-        let (shape, mut sizes) = (self.0.shape(), Sizes::new());
+        let shape = self.0.shape();
         let owner = |index: &[i64]| {
-            sizes.clear();
-            sizes.extend(index.iter().map(|&i| i as usize));
-            let outside = || invalid(format!("index {index:?} lies outside shape {shape:?}"));
-            self.0.owner(&sizes).map(|rank| rank as i64).ok_or_else(outside)
+            let outside =
+                || invalid(format!("index {index:?} lies outside all boxes of shape {shape:?}"));
+            let found = self.0.periodic_owner(gridloom::bytemuck::cast_slice(index), &periodic);
+            found.map(|rank| rank as i64).ok_or_else(outside)
         };
         let ranks = indices.as_slice()?.chunks(shape.len()).map(owner);
         Ok(ranks.collect::<Result<Vec<_>, _>>().map_err(exception)?.into_pyarray(indices.py()))

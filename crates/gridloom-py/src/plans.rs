@@ -5,8 +5,8 @@ use std::ffi::{OsString, c_void};
 use std::ptr;
 
 use gridloom::untyped::{
-    self, Action, Arguments, Between, Call, DotCall, ForeignBlock, GhostSides, Memory, Side,
-    Subject, Value,
+    self, Action, Arguments, Between, Call, DotCall, ForeignBlock, GhostSides, Memory, ShellCall,
+    Side, Subject, Value,
 };
 use gridloom::{Complex64, CudaEvent, CudaStream, Operator, Result, Space};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
@@ -388,6 +388,23 @@ impl Plan {
 
     fn weights<'py>(&self, py: Python<'py>) -> ByAxis<'py, f64> {
         by_axis(py, self.with(py, |plan| plan.fft()?.try_weights())?)
+    }
+
+    /// Sums the shells of the fields at these pairs of addresses, each of which has `elements`.
+    fn shell_sums<'py>(
+        &self,
+        py: Python<'py>,
+        pairs: Vec<[usize; 2]>,
+        elements: usize,
+        lengths: Option<Vec<f64>>,
+        width: Option<f64>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let pairs = pairs
+            .into_iter()
+            .map(|pair| pair.map(|address| Memory { address, elements, dtype: None }));
+        let call = ShellCall { pairs: pairs.collect(), lengths: lengths.as_deref(), width };
+        // SAFETY: the package has checked the arrays against the spectrum's layout, and holds them.
+        Ok(self.with(py, |plan| unsafe { plan.shell_sums(Ok(call)) })?.into_pyarray(py))
     }
 
     fn flags<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<bool>>> {

@@ -54,8 +54,10 @@ fn site() -> &'static Path {
 
 fn interpreter(ranks: Option<(Mpi, usize)>) -> Result<Command, Missing> {
     let mut command = python()?;
-    if run(python()?.args(["-c", "import h5py, mpi4py, mypy, pytest"])).status != Some(0) {
-        return Err(Missing("h5py, mpi4py, mypy and pytest".into()));
+    if run(python()?.args(["-c", "import h5py, matplotlib, mpi4py, mypy, pytest"])).status
+        != Some(0)
+    {
+        return Err(Missing("h5py, matplotlib, mpi4py, mypy and pytest".into()));
     }
     if let Some((mpi, ranks)) = ranks {
         command = mpi.launch(ranks, command.get_program())?;

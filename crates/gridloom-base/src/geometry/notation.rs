@@ -58,8 +58,8 @@ pub struct Index(pub usize);
 impl fmt::Debug for Index {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match Notation::current() {
-            Notation::C => self.0.fmt(f),
-            // A caller's index below 1 has wrapped round, and this gives it back.
+            // A caller's index below the first has wrapped round, and the casts give it back.
+            Notation::C => self.0.cast_signed().fmt(f),
             Notation::Fortran => self.0.wrapping_add(1).cast_signed().fmt(f),
         }
     }

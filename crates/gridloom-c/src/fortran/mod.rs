@@ -3,6 +3,7 @@
 
 mod argument;
 mod bounds;
+mod collectives;
 mod dots;
 mod extents;
 mod runs;

@@ -31,7 +31,8 @@ const STRUCTS: [(&str, &[&str]); 12] = [
 ];
 
 /// The Fortran sources with interfaces to the library. A module follows those that it uses.
-const FORTRAN: [&str; 7] = ["c", "arrays", "layouts", "options", "plans", "queries", "solvers"];
+const FORTRAN: [&str; 8] =
+    ["c", "arrays", "layouts", "options", "plans", "queries", "collectives", "solvers"];
 
 fn main() {
     gridloom_testkit::main(vec![

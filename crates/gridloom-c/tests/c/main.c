@@ -24,6 +24,7 @@ static void suite(gridloom_comm comm, void *size) {
   solvers(all);
   moves(all);
   pencils(all);
+  collectives(all);
   halos(all);
   groups(all);
   files(all);

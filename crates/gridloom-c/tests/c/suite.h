@@ -19,6 +19,7 @@ void ffts(group all);
 void solvers(group all);
 void moves(group all);
 void pencils(group all);
+void collectives(group all);
 void halos(group all);
 void groups(group all);
 void files(group all);

@@ -31,7 +31,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub(crate) use collectives::{
-    AllReduce, AllToAll, Blocks, RankItems, Routable, Stage, Strided, Style,
+    AllReduce, AllToAll, Blocks, RankItems, Routable, Stage, Strided, Style, reducing,
 };
 pub(crate) use lifecycle::finalize_before_cuda;
 pub use lifecycle::{MpiComm, exit_in_failure, omitted_communicator, threads_with_delays};

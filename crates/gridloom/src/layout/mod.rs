@@ -2,9 +2,11 @@
 
 mod bounds;
 mod distribution;
+mod owners;
 mod partition;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use ndarray::{ArrayViewD, ArrayViewMutD, Dimension, IxDyn, ShapeBuilder, StrideShape};
@@ -19,6 +21,7 @@ pub(crate) use crate::geometry::{Region, Tiles, grow, tile_extent};
 pub use bounds::Bounds;
 pub use distribution::Remainder;
 pub(crate) use distribution::{Distribution, factor_pairs, shape_text};
+use owners::{BoxTree, Owners};
 pub(crate) use partition::Partition;
 
 use crate::error::require;
@@ -52,8 +55,8 @@ pub struct Layout {
     row_padding: usize,
     strides: Dims,
     len: usize,
-    /// The process grid that the box is part of, if that is known.
-    distribution: Option<Distribution>,
+    /// The boxes of all ranks, if they are known.
+    owners: Option<Owners>,
 }
 
 impl Layout {
@@ -77,7 +80,7 @@ impl Layout {
     /// The layout of the box that `rank` has in `partition`.
     pub(crate) fn of_rank(shape: Dims, partition: &Partition, rank: usize, order: Dims) -> Layout {
         Layout {
-            distribution: partition.grid(),
+            owners: partition.grid().map(Owners::Grid),
             ..Layout::dense(shape, partition.region(&shape, rank), order)
         }
     }
@@ -92,7 +95,7 @@ impl Layout {
             row_padding: 0,
             strides: dense_strides(&region.count, &order),
             len: region.volume(),
-            distribution: None,
+            owners: None,
         }
     }
 
@@ -192,32 +195,84 @@ impl Layout {
         self.len == 0
     }
 
-    /// Every rank's box, for a layout from [`split`](Self::split) or that a plan chose.
+    /// Every rank's box, for a layout from [`split`](Self::split) or [`with_owners`](Self::with_owners), or that
+    /// a plan chose.
     pub fn boxes(&self) -> Option<Vec<Vec<Range<usize>>>> {
-        let grid = self.distribution?;
-        let ranges = |rank| grid.region(&self.shape, rank).ranges();
-        Some((0..grid.ranks()).map(ranges).collect())
+        Some(self.owners.as_ref()?.regions(&self.shape).iter().map(Region::ranges).collect())
     }
 
-    /// The rank that holds a global index, for a layout from [`split`](Self::split) or that a plan
-    /// chose. `None` for an index outside the array.
+    /// The rank that holds a global index, for a layout that knows its [`boxes`](Self::boxes). `None` for an
+    /// index that no rank holds.
     pub fn owner(&self, index: &[usize]) -> Option<usize> {
-        let grid = self.distribution?;
         let inside = index.iter().zip(&self.shape).all(|(i, length)| i < length);
-        (index.len() == self.shape.len() && inside).then(|| grid.owner(&self.shape, index))
+        let owners = self.owners.as_ref().filter(|_| index.len() == self.shape.len() && inside);
+        owners?.of(&self.shape, index)
+    }
+
+    /// The [`owner`](Self::owner) of an index that wraps round along the `periodic` axes.
+    pub fn periodic_owner(&self, index: &[isize], periodic: &[bool]) -> Option<usize> {
+        if [index.len(), periodic.len()] != [self.shape.len(); 2] {
+            return None;
+        }
+        let wrapped = |axis: usize| match periodic[axis] {
+            true => index[axis].rem_euclid(self.shape[axis] as isize) as usize,
+            false => index[axis] as usize,
+        };
+        self.owner(&(0..index.len()).map(wrapped).collect::<Dims>())
     }
 
     /// The process grid behind [`boxes`](Self::boxes) as plain data, for Python's pickles.
     #[doc(hidden)]
     pub fn cuts(&self) -> Option<(Vec<Cut>, Remainder)> {
-        self.distribution.map(|grid| (grid.cuts(), grid.remainder))
+        let Some(Owners::Grid(grid)) = self.owners else { return None };
+        Some((grid.cuts(), grid.remainder))
     }
 
     /// The same box in the process grid that [`cuts`](Self::cuts) gave.
     #[doc(hidden)]
     pub fn with_cuts(self, cuts: &[Cut], remainder: Remainder) -> Result<Layout> {
         let grid = Distribution::from_cuts(cuts, remainder, self.shape.len())?;
-        Ok(Layout { distribution: Some(grid), ..self })
+        Ok(Layout { owners: Some(Owners::Grid(grid)), ..self })
+    }
+
+    /// The same box among the disjoint boxes of all ranks, as [`boxes`](Self::boxes) gave them.
+    #[doc(hidden)]
+    pub fn with_boxes(self, boxes: &[Layout]) -> Layout {
+        self.among(boxes.iter().map(|layout| layout.region).collect())
+    }
+
+    /// The same box among the disjoint `regions` of all ranks.
+    pub(crate) fn among(self, regions: Vec<Region>) -> Layout {
+        Layout { owners: Some(Owners::Boxes(Arc::new(BoxTree::new(regions)))), ..self }
+    }
+
+    /// The points of this layout that lie in `part`, in the same array. The others count as ghosts.
+    pub(crate) fn within(&self, part: &Region) -> Layout {
+        let nothing = Region { start: self.region.start, count: filled(0, self.shape.len()) };
+        let (own, region) = (self.region, self.region.intersect(part).unwrap_or(nothing));
+        let widened = |(axis, (low, high)): (usize, &(usize, usize))| {
+            let (own, kept) = (own.range(axis), region.range(axis));
+            (low + kept.start - own.start, high + own.end - kept.end)
+        };
+        let ghosts = self.ghosts.iter().enumerate().map(widened).collect();
+        Layout { region, ghosts, owners: None, ..self.clone() }
+    }
+
+    /// The position along `axis` of each point that this rank stores, from its first low ghost to its last high
+    /// one. In a domain of this `length`, point i of n lies at (i + `offset`) · `length` / n. So the offset is 0
+    /// for an FFT's points, and ½ for the centres of cells.
+    pub fn coordinates(&self, axis: usize, length: f64, offset: f64) -> Result<Vec<f64>> {
+        let axes = self.shape.len();
+        require!(axis < axes, "the layout has no axis {:?}", AxisNumber { axis, axes });
+        require!(
+            length > 0.0 && length.is_finite(),
+            "a length must be a positive number, not {length}"
+        );
+        require!(offset.is_finite(), "an offset must be a finite number, not {offset}");
+        let ((low, high), points) = (self.ghosts[axis], self.shape[axis] as f64);
+        let first = self.region.start[axis] as f64 - low as f64;
+        let stored = 0..low + self.region.count[axis] + high;
+        memory::collected(stored.map(|i| (first + i as f64 + offset) * length / points))
     }
 
     /// A zeroed array for this layout.

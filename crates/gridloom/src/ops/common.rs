@@ -44,7 +44,9 @@ impl Common {
         let shape = given("shape").map_or(String::new(), |shape| format!(" of shape {shape}"));
         let fields = given("fields").filter(|&fields| fields != "1");
         let fields = fields.map_or(String::new(), |fields| format!(" with {fields} fields"));
-        let operation = format!("{}{shape}{fields}", shown(&own[0].1));
+        let sides = given("the choice of sides").filter(|&sides| sides != "all");
+        let sides = sides.map_or(String::new(), |sides| format!(" on the sides {sides}"));
+        let operation = format!("{}{shape}{fields}{sides}", shown(&own[0].1));
         comm.while_doing(format!("is making {operation}"), || {
             self.agree_on(comm.clone(), operation, own)
         })

@@ -8,6 +8,7 @@ pub(crate) mod common;
 pub(crate) mod fft;
 pub(crate) mod gather_scatter;
 pub(crate) mod halo;
+pub(crate) mod on_root;
 pub(crate) mod pencils;
 mod records;
 pub(crate) mod redistribute;

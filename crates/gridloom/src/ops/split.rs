@@ -1,6 +1,7 @@
-//! Divides an array among the ranks of a communicator.
+//! Divides an array among the ranks of a communicator, or learns how the caller has divided it.
 
 use crate::layout::{ByAxis, Distribution, Partition, checked_shape, comparable};
+use crate::pattern::Decomposition;
 use crate::{Communicator, Layout, Result};
 
 impl Layout {
@@ -33,5 +34,19 @@ impl Layout {
             .map_err(|error| comm.blame_omission(error))?;
         let order = (0..shape.len()).collect();
         Ok(Layout::of_rank(shape, &Partition::Grid(distribution), comm.rank(), order))
+    }
+
+    /// The same layout, which also knows all ranks' [`boxes`](Self::boxes) and each point's
+    /// [`owner`](Self::owner). The boxes may leave gaps, but must not overlap. Collective.
+    pub fn with_owners(self, comm: &Communicator) -> Result<Layout> {
+        comm.require_given("the search for owners")?;
+        comm.while_doing("is finding a layout's owners", || {
+            comm.require_same(&comparable(|| {
+                [("the layout's shape", format!("{:?}", ByAxis(self.shape())))]
+            }))?;
+            let all = Decomposition::gather(&self, comm)?;
+            all.require_disjoint(comm, "the array")?;
+            Ok(self.among(all.boxes))
+        })
     }
 }

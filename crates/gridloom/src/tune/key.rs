@@ -50,7 +50,7 @@ pub(super) fn machine(context: &Context) -> Result<String> {
         settings.threads
     );
     let digest = digest(comm, &format!("{own} {}", node.ranks[0]))?;
-    Ok(format!("{}; {digest}", String::from_utf8_lossy(&comm.broadcast(0, own.as_bytes())?)))
+    Ok(format!("{}; {digest}", String::from_utf8_lossy(&comm.broadcast_bytes(0, own.as_bytes())?)))
 }
 
 /// The processor's model. AArch64 gives a part number where x86-64 gives a name.

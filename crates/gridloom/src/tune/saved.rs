@@ -197,6 +197,6 @@ fn on_rank_0<R: Serialize + DeserializeOwned>(
     work: impl FnOnce() -> R,
 ) -> Result<R> {
     let json = (comm.rank() == 0).then(|| serde_json::to_vec(&work()).expect("it is plain data"));
-    let json = comm.broadcast(0, &json.unwrap_or_default())?;
+    let json = comm.broadcast_bytes(0, &json.unwrap_or_default())?;
     Ok(serde_json::from_slice(&json).expect("rank 0 wrote this type"))
 }

@@ -31,6 +31,7 @@ mod action;
 mod arguments;
 mod block;
 mod build;
+mod collectives;
 mod data;
 mod dot;
 mod plan;
@@ -42,6 +43,7 @@ pub use action::{Action, Call, Side};
 pub use arguments::{Arguments, Value};
 pub use block::{ForeignBlock, foreign_function};
 pub use build::{Element, Subject};
+pub use collectives::{RootCall, ShellCall, broadcast, gather_or_scatter, reduce};
 pub use data::{
     Memory, dtype_named, is_on_gpu, lend, load, require_same, route, save, synchronize,
 };

@@ -327,7 +327,9 @@ impl Plan {
     /// Returns an error unless a plan of this kind takes `action`.
     pub fn require_action(&self, action: Action) -> Result<()> {
         let (plan, serves) = match self.operation() {
-            _ if self.pencils.is_some() => ("a plan of pencils", matches!(action, Action::Transpose(..))),
+            _ if self.pencils.is_some() => {
+                ("a plan of pencils", matches!(action, Action::Transpose(..)))
+            }
             Operation::Fft(_) => ("an FFT", matches!(action, Action::Forward | Action::Backward)),
             Operation::Redistribute(_) => {
                 ("a redistribution", matches!(action, Action::Forward | Action::Backward))

@@ -33,7 +33,11 @@ pub fn collectives_deliver_in_rank_order(comm: &Communicator) {
     assert_eq!(sums[..2], [ranks, ranks * (ranks - 1.0) / 2.0]);
     assert_same_on_all(comm, &sums[2].to_string());
     if comm.size() > 1 {
-        assert_fails(comm, comm.sum(&mut sums[..comm.rank().min(2)]), "values to sum is 1, but 0");
+        assert_fails(
+            comm,
+            comm.sum(&mut sums[..comm.rank().min(2)]),
+            "number of values is 1, but 0",
+        );
     }
     for culprit in 0..comm.size() {
         let own = Error::new(ErrorKind::File, "no mesh");

@@ -4,8 +4,9 @@ use gridloom::Communicator;
 use gridloom_testkit::timed;
 
 use crate::{
-    agreement, compression, dots, fft, files, gather_scatter, halo, maps, memory, overlap, pencils,
-    poisson, process, redistribute, router, solvers, started_fft, tuning, tuning_file, workspace,
+    agreement, collectives, compression, dots, fft, files, gather_scatter, halo, maps, memory,
+    overlap, pencils, poisson, process, redistribute, router, solvers, started_fft, tuning,
+    tuning_file, workspace,
 };
 
 /// A case's name and its function, which all ranks call.
@@ -56,6 +57,10 @@ pub const SUITE: &[Case] = cases![
     pencils::the_plan_chooses_what_the_grid_leaves_open,
     pencils::a_transpose_takes_both_orders,
     pencils::bad_arguments_are_named,
+    collectives::reductions_and_broadcasts_keep_their_type,
+    collectives::a_gather_and_a_scatter_move_any_part,
+    collectives::any_layout_finds_its_owners,
+    collectives::shell_sums_equal_their_definition,
     dots::products_equal_their_definition,
     dots::bad_arguments_are_named,
     halo::a_run_chooses_its_sides,

@@ -35,6 +35,7 @@
 mod agreement;
 mod cases;
 mod children;
+mod collectives;
 mod compression;
 mod cuda;
 mod differential;

@@ -104,12 +104,16 @@ pub fn bad_arguments_are_named(comm: &Communicator) {
         assert_fails(comm, builder().remainder(remainder).build(), "remainder is first, but last");
         let mut pencils = builder().build().unwrap();
         let other = pencils.between::<f32>(Pencil::Y, if is_last { Pencil::Z } else { Pencil::X });
-        assert_fails(comm, other, "the y and z pencils, but a transpose between the x and y");
+        assert_fails(
+            comm,
+            other,
+            "the y and z pencils, but a transpose of f32 between the x and y",
+        );
         let mistyped = match is_last {
             true => pencils.between::<i32>(Pencil::X, Pencil::Y).map(drop),
             false => pencils.between::<f32>(Pencil::X, Pencil::Y).map(drop),
         };
-        assert_fails(comm, mistyped, "the element's type is i32, but f32");
+        assert_fails(comm, mistyped, "of i32 between the x and y pencils, but a transpose of f32");
     }
     let same =
         builder().comm(&Communicator::solo()).build().unwrap().between::<u8>(Pencil::Y, Pencil::Y);

@@ -43,7 +43,7 @@ impl Communicator {
             return result;
         };
         let mine = result.err().map(|e| e.to_bytes()).unwrap_or_default();
-        let error = Error::from_bytes(&self.broadcast(first, &mine)?);
+        let error = Error::from_bytes(&self.broadcast_bytes(first, &mine)?);
         Err(if failed.contains(&0) { attribute(first, error) } else { error })
     }
 
@@ -55,7 +55,7 @@ impl Communicator {
         let call = [activity.as_str(), values[0].0];
         let texts: Vec<&str> =
             call.into_iter().chain(values.iter().map(|(_, value)| &**value)).collect();
-        let reference = self.broadcast(0, texts.join("\0").as_bytes())?;
+        let reference = self.broadcast_bytes(0, texts.join("\0").as_bytes())?;
         let reference = String::from_utf8_lossy(&reference);
         let mut reference = reference.split('\0');
         let first_activity = reference.next().unwrap_or_default();

@@ -5,10 +5,12 @@ mod all_reduce;
 mod all_to_all;
 mod bisection;
 mod memory_check;
+mod reduce;
 mod router;
 mod small;
 
 pub(crate) use all_reduce::AllReduce;
 pub(crate) use all_to_all::{AllToAll, Blocks, Strided, Style};
 pub(crate) use bisection::Stage;
+pub(crate) use reduce::reducing;
 pub(crate) use router::{RankItems, Routable};

@@ -1,4 +1,4 @@
-//! Small collectives for set-up: all-gather, broadcast, sum and barrier. They are built on
+//! Small collectives for set-up: all-gather, broadcast and barrier. They are built on
 //! point-to-point messages, so that they are the same on threads and MPI and notice a failed rank.
 
 use bytemuck::Pod;
@@ -56,54 +56,6 @@ impl Communicator {
         Ok(bytes)
     }
 
-    /// Replaces each value with its sum over the ranks, which all get the same bits.
-    /// Collective; meant for a solver's statistics.
-    ///
-    /// ```
-    /// let energies = gridloom::Communicator::threads(2, |comm| {
-    ///     let mut energy = [1.0 + comm.rank() as f64];
-    ///     comm.sum(&mut energy).map(|()| energy)
-    /// })?;
-    /// assert_eq!(energies, [Ok([3.0]), Ok([3.0])]);
-    /// # Ok::<(), gridloom::Error>(())
-    /// ```
-    pub fn sum(&self, values: &mut [f64]) -> Result<()> {
-        self.while_doing("is in a sum", || self.sum_in_rank_order(values))
-    }
-
-    /// Adds along a binomial tree to rank 0, which broadcasts the sums.
-    fn sum_in_rank_order(&self, values: &mut [f64]) -> Result<()> {
-        self.require_same(&[("the number of values to sum", values.len().to_string())])?;
-        let (rank, size, len) = (self.rank(), self.size(), size_of_val(values));
-        // A long list goes in parts, so small that their buffers cannot fail on one rank alone.
-        let most = crate::memory::SMALL_BYTES / size_of::<[f64; 2]>();
-        if values.len() > most {
-            return values.chunks_mut(most).try_for_each(|part| self.sum(part));
-        }
-        let (kind, own) = (CollectiveKind::Sum, bytemuck::cast_slice(values));
-        let bytes = self.in_rounds(kind, own, 2 * len, |rounds| {
-            for distance in doublings(size).take_while(|distance| rank.is_multiple_of(*distance)) {
-                if !rank.is_multiple_of(2 * distance) {
-                    rounds.send(0..len, rank - distance)?;
-                    rounds.wait(|| kind.activity())?;
-                } else if rank + distance < size {
-                    rounds.receive(len..2 * len, rank + distance)?;
-                    let (own, received) = rounds.wait(|| kind.activity())?.split_at_mut(len);
-                    for (own, received) in
-                        own.as_chunks_mut().0.iter_mut().zip(received.as_chunks().0)
-                    {
-                        *own = (f64::from_ne_bytes(*own) + f64::from_ne_bytes(*received))
-                            .to_ne_bytes();
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        let sums = self.broadcast_exactly(0, &bytes[..len], len)?;
-        bytemuck::cast_slice_mut(values).copy_from_slice(&sums);
-        Ok(())
-    }
-
     /// Returns once every rank has called it.
     pub fn barrier(&self) -> Result<()> {
         self.synchronize(CollectiveKind::Barrier)
@@ -155,13 +107,18 @@ impl Communicator {
     }
 
     /// The bytes of rank `root`, on every rank.
-    pub(crate) fn broadcast(&self, root: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) fn broadcast_bytes(&self, root: usize, bytes: &[u8]) -> Result<Vec<u8>> {
         let len = self.broadcast_exactly(root, &bytes.len().to_ne_bytes(), size_of::<usize>())?;
         self.broadcast_exactly(root, bytes, bytemuck::pod_read_unaligned(&len))
     }
 
     /// Broadcasts along a binomial tree, when all ranks know that the root has `len` bytes.
-    fn broadcast_exactly(&self, root: usize, bytes: &[u8], len: usize) -> Result<Vec<u8>> {
+    pub(super) fn broadcast_exactly(
+        &self,
+        root: usize,
+        bytes: &[u8],
+        len: usize,
+    ) -> Result<Vec<u8>> {
         let size = self.size();
         let place = (self.rank() + size - root) % size;
         let (kind, first) = (CollectiveKind::Broadcast, if place == 0 { bytes } else { &[] });
@@ -180,7 +137,7 @@ impl Communicator {
 
     /// Runs a collective's `algorithm` on a buffer of `len` bytes that begins with `first`, and
     /// returns the buffer once all messages are complete.
-    fn in_rounds(
+    pub(super) fn in_rounds(
         &self,
         kind: CollectiveKind,
         first: &[u8],

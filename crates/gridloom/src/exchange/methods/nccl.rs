@@ -48,7 +48,7 @@ fn start(comm: &Communicator, cuda: &CudaBackend) -> Result<Comm> {
         cause.kind().error(format!("method nccl cannot start: {cause}"))
     };
     let id = comm.agree(Id::new(cuda.gpu, comm.rank() == 0).map_err(explain))?;
-    let id = bytemuck::pod_read_unaligned(&comm.broadcast(0, bytemuck::bytes_of(&id))?);
+    let id = bytemuck::pod_read_unaligned(&comm.broadcast_bytes(0, bytemuck::bytes_of(&id))?);
     comm.agree(Comm::new(cuda.gpu, id, comm.rank(), comm.size()).map_err(explain))
 }
 

@@ -48,7 +48,7 @@ fn world(comm: &Communicator, cuda: &CudaBackend) -> Result<World> {
         return Ok(world);
     }
     let id = comm.agree(Id::new(cuda.gpu, comm.rank() == 0).map_err(explain))?;
-    let id = bytemuck::pod_read_unaligned(&comm.broadcast(0, bytemuck::bytes_of(&id))?);
+    let id = bytemuck::pod_read_unaligned(&comm.broadcast_bytes(0, bytemuck::bytes_of(&id))?);
     let world =
         comm.agree(World::start(cuda.gpu, id, comm.rank(), comm.size()).map_err(explain))?;
     Ok(STARTED.get_or_init(|| (world, comm.clone())).0)

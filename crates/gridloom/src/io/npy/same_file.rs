@@ -40,7 +40,7 @@ pub(super) fn require_same_bytes(
         let of_copy = files.iter().zip(&shares).filter(|&(&file, _)| file == copy);
         of_copy.fold(0u64, |sum, (_, &share)| sum.wrapping_add(share))
     };
-    let first = comm.broadcast(0, absolute_text(path).as_bytes())?;
+    let first = comm.broadcast_bytes(0, absolute_text(path).as_bytes())?;
     comm.agree(if digest(own) == digest(files[0]) {
         Ok(())
     } else {

@@ -108,7 +108,7 @@ impl Writer {
         let (comm, folder) = (&self.comm, &self.target.folder);
         let path_on_rank_0 = |draft: &Option<Draft>| {
             let path = draft.as_ref().map(Draft::path).unwrap_or_default();
-            let bytes = comm.broadcast(0, path.as_os_str().as_bytes());
+            let bytes = comm.broadcast_bytes(0, path.as_os_str().as_bytes());
             bytes.map(|bytes| PathBuf::from(OsStr::from_bytes(&bytes)))
         };
         let path = path_on_rank_0(draft)?;

@@ -19,6 +19,7 @@ mod problem;
 mod recipe;
 mod round_trip;
 mod route;
+mod shells;
 
 use std::marker::PhantomData;
 

@@ -133,7 +133,9 @@ fn transpose(
     let both = [first, second].map(|pencil| layouts[pencil as usize].clone());
     let arguments = RedistributeArguments {
         common: common.clone(),
-        name: Some(format!("a transpose between the {first} and {second} pencils")),
+        name: Some(format!(
+            "a transpose of {element_type} between the {first} and {second} pencils"
+        )),
         fields,
         ..RedistributeArguments::new(
             Endpoints::Layouts(Box::new(both)),
