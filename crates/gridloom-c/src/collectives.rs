@@ -57,8 +57,15 @@ pub fn part(
         return Ok(None);
     }
     let axes = layout.shape().len();
-    let ranges = start.by_axis("start", axes)?.iter().zip(count.by_axis("count", axes)?);
-    Ok(Some(ranges.map(|(&start, &count)| start..start + count).collect()))
+    let part =
+        Layout::new(layout.shape(), start.by_axis("start", axes)?, count.by_axis("count", axes)?)?;
+    Ok(Some(
+        part.start()
+            .iter()
+            .zip(part.count())
+            .map(|(&start, &count)| start..start + count)
+            .collect(),
+    ))
 }
 
 /// Pairs a rank's array with the root's, which the other ranks need not give.

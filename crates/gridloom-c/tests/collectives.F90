@@ -70,7 +70,7 @@ contains
     call gridloom_layout_gather(comm, layout, u, turned, 0, stat=stat)
     REFUSED("whole has the extents [2, 3, ")
     call gridloom_layout_gather(comm, layout, u, whole, 0, last=[4, 2, ranks], stat=stat)
-    REFUSED("to last [4, 2, ")
+    REFUSED("a box within the shape")
   end subroutine
 
   ! In a box that is 2 pi by pi, cos(x) has the wavenumber 1 and 3 cos(4 y) the wavenumber 4.

@@ -81,7 +81,9 @@ extern "C" fn gridloom_gather_for_fortran(
         let mut given = || {
             let layout = layout.as_ref().map_err(Error::clone)?;
             let wrong = |_| {
-                invalid("first and last need an entry for each axis, with 1 <= first <= last + 1")
+                invalid(
+                    "first and last must have an entry for each axis, and be a box within the shape",
+                )
             };
             let part = part(layout, &start, &count).map_err(wrong)?;
             arguments.push(laid_out("array", array, layout)?);

@@ -67,7 +67,7 @@ static void plans(gridloom_comm comm, gridloom_layout layout) {
   REFUSED("does not lie", gridloom_layout_create(1, SIZES(4), SIZES(2), SIZES(3), &made));
   REFUSED("too wide", gridloom_layout_set_row_padding(layout, SIZE_MAX));
   REFUSED("too wide", gridloom_layout_set_ghosts(layout, 1, SIZES(HUGE_SIZE), SIZES(HUGE_SIZE)));
-  REFUSED("no owner", gridloom_layout_owner(layout, 1, SIZES(0), n));
+  REFUSED("only this rank's box", gridloom_layout_owner(layout, 1, SIZES(0), n));
   REFUSED("only this rank's", gridloom_layout_boxes(layout, 1, n, n + 1));
   REFUSED("ids cannot have", gridloom_plan_gather_scatter(comm, SIZE_MAX, (int64_t[]){1}, NULL, &plan));
   REFUSED("entries", gridloom_plan_from_lists(comm, SIZE_MAX, 0, NULL, 0, NULL, NULL, &plan));
