@@ -14,7 +14,9 @@ def main() -> int:
     # Python ignores this signal, and so would a program that `gridloom run` starts.
     if sys.argv[1:2] == ["run"]:
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    return _native.command(["gridloom", *sys.argv[1:]], os.path.dirname(__file__))
+    # The package's folder is also the prefix of the C libraries.
+    home = os.path.join(os.path.dirname(__file__), "lib")
+    return _native.command(["gridloom", *sys.argv[1:]], home)
 
 
 if __name__ == "__main__":

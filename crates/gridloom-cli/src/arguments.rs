@@ -38,8 +38,42 @@ pub enum Command {
     ///
     /// Start it under mpirun, as in: mpirun -n 4 gridloom run -- PROGRAM ARGUMENTS
     Run(RunArguments),
+    /// Print the flags that compile and link a program in C, C++ or Fortran
+    ///
+    /// For example: mpifort solver.f90 $(gridloom config fortran)
+    Config(ConfigArguments),
     /// Show the MPI, instruction set and GPU found, and how to get what is missing
     Info,
+}
+
+#[derive(Args)]
+pub struct ConfigArguments {
+    /// The interface that the program uses
+    #[arg(value_enum, ignore_case = true, default_value = "c")]
+    pub part: Part,
+    /// Print only the flags for compiling
+    #[arg(long)]
+    pub cflags: bool,
+    /// Print only the flags for linking
+    #[arg(long)]
+    pub libs: bool,
+    /// Print the folder for CMAKE_PREFIX_PATH instead
+    #[arg(long, exclusive = true)]
+    pub prefix: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    /// gridloom.h and gridloom.hpp
+    C,
+    /// The Fortran module, for the compiler $FC [default: gfortran]
+    Fortran,
+    /// dtFFT's header and Fortran module
+    Dtfft,
+    /// FFTW's MPI interface
+    Fftw,
+    /// gslib's gather-scatter interface
+    Gslib,
 }
 
 #[derive(Args)]

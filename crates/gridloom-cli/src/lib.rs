@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod check;
+mod config;
 mod fft;
 mod hexahedra;
 mod info;
@@ -29,11 +30,15 @@ use arguments::{Bench, Command};
 /// for a wrong command line. `home` is the folder in which the command is installed.
 pub fn main(words: impl IntoIterator<Item = OsString>, home: &Path) -> u8 {
     let words: Vec<_> = words.into_iter().collect();
-    // The program must be the first to start MPI, and gets its arguments as they were typed.
-    if let Ok(Command::Run(arguments)) = Command::try_parse_from(&words) {
-        let Err(error) = preload::run(&arguments, home);
-        eprintln!("gridloom: {error:#}");
-        return 1;
+    let without_mpi = match Command::try_parse_from(&words) {
+        // The program must be the first to start MPI, and gets its arguments as they were typed.
+        Ok(Command::Run(arguments)) => Some(preload::run(&arguments, home).map(drop)),
+        // Programs are compiled on login nodes, where MPI may be unable to start.
+        Ok(Command::Config(arguments)) => Some(config::run(&arguments, home)),
+        _ => None,
+    };
+    if let Some(result) = without_mpi {
+        return result.inspect_err(|error| eprintln!("gridloom: {error:#}")).is_err().into();
     }
     // MPI starts before the parsing, so that only rank 0 reports a wrong command line.
     let world = Communicator::world();
@@ -86,7 +91,7 @@ fn run(command: &Command, world: gridloom::Result<Communicator>) -> Result<Strin
         }
         Command::Plan(arguments) => plan::run(arguments, &world?),
         Command::Check(arguments) => check::run(arguments, &world?),
-        Command::Run(_) => unreachable!("it has run before MPI was started"),
+        Command::Run(_) | Command::Config(_) => unreachable!("it has run before MPI was started"),
         Command::Info => info::report(world),
     }
 }
