@@ -57,6 +57,6 @@ pub struct Call<'a> {
     pub to: &'a [Memory],
     /// Whether a lone array holds all the plan's fields, one after another.
     pub may_be_stacked: bool,
-    /// Whether only to start the run, which [`Plan::finish`] then ends.
+    /// Whether only to start the run, which [`Plan::finish`](super::Plan::finish) then ends.
     pub is_start: bool,
 }
