@@ -14,7 +14,7 @@ from ._layout import Layout
 from ._options import Options
 from ._plan import as_fields
 from ._two_way import BACKWARD, FORWARD, TwoWay
-from ._types import Arrays, Compression, Kind, Norm, NumPyArrays
+from ._types import Arrays, Compression, Kind, Norm, NumPyArrays, OtherArrays, Written
 
 
 class FftOptions(Options, total=False):
@@ -86,9 +86,11 @@ class FFT(TwoWay):
         self.input, self.output = self._init_sides(None)
 
     @overload
-    def forward(self, field: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    def forward(self, field: NumPyArrays, out: None = None) -> NumPyArrays: ...
     @overload
-    def forward(self, field: Arrays, out: Arrays | None = None) -> Any: ...
+    def forward(self, field: OtherArrays, out: None = None) -> Any: ...
+    @overload
+    def forward(self, field: Arrays, out: Written) -> Written: ...
     def forward(self, field: Arrays, out: Arrays | None = None) -> Any:
         """Transforms a field, and returns its spectrum in `out` or in a new array.
 
@@ -97,9 +99,11 @@ class FFT(TwoWay):
         return self._run_toward(FORWARD, field, out)
 
     @overload
-    def backward(self, spectrum: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    def backward(self, spectrum: NumPyArrays, out: None = None) -> NumPyArrays: ...
     @overload
-    def backward(self, spectrum: Arrays, out: Arrays | None = None) -> Any: ...
+    def backward(self, spectrum: OtherArrays, out: None = None) -> Any: ...
+    @overload
+    def backward(self, spectrum: Arrays, out: Written) -> Written: ...
     def backward(self, spectrum: Arrays, out: Arrays | None = None) -> Any:
         """Transforms a spectrum back, and returns its field in `out` or in a new array.
 

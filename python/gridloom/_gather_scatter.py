@@ -16,7 +16,7 @@ from ._options import Options
 from ._plan import NO_FIELDS, Action, CheckedRun, Pending, Plan, as_fields, synchronize
 from ._records import Records, packed, unpacked
 from ._spec import ArraySpec
-from ._types import Array, InPlace, Operator
+from ._types import Array, Operator, Written
 
 Lists: TypeAlias = Mapping[int, ArrayLike] | Iterable[tuple[int, ArrayLike]]
 
@@ -77,8 +77,8 @@ class GatherScatter(Plan):
         return plan
 
     def apply(
-        self, values: InPlace, operator: Operator = "add", *, transpose: bool = False
-    ) -> InPlace:
+        self, values: Written, operator: Operator = "add", *, transpose: bool = False
+    ) -> Written:
         """Combines the values in place by "add", "mul", "min" or "max", and returns them.
 
         A field is a C-contiguous array shaped like the ids, or with one more axis at the end for
@@ -94,8 +94,8 @@ class GatherScatter(Plan):
         return values
 
     def start(
-        self, values: InPlace, operator: Operator = "add", *, transpose: bool = False
-    ) -> Pending[InPlace]:
+        self, values: Written, operator: Operator = "add", *, transpose: bool = False
+    ) -> Pending[Written]:
         """Begins an `apply` without waiting, and returns its `Pending`. The call is collective."""
         return self._start(self._checked_run, values, operator, transpose)
 

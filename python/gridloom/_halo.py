@@ -12,7 +12,7 @@ from ._errors import ArgumentError
 from ._layout import Layout, require_layout
 from ._options import Options
 from ._plan import NO_FIELDS, CheckedRun, Pending, Plan, as_fields
-from ._types import InPlace
+from ._types import Written
 
 Sides: TypeAlias = bool | Sequence[bool] | None
 UPDATE, ACCUMULATE = ("update", None), ("accumulate", None)
@@ -70,7 +70,7 @@ class Halo(Plan):
         self.layout = self._layout(self._create(_native.Plan.halo, comm, read))
         self._spec = self.layout._spec()
 
-    def update(self, array: InPlace, *, low: Sides = None, high: Sides = None) -> InPlace:
+    def update(self, array: Written, *, low: Sides = None, high: Sides = None) -> Written:
         """Fills each ghost with its owner's value, and returns the array. The call is collective.
 
         If `low` or `high` is given, only the sides that they make true take part. Each is True,
@@ -80,7 +80,7 @@ class Halo(Plan):
             self._run(self._checked_run, "update", array, low, high)
         return array
 
-    def accumulate(self, array: InPlace, *, low: Sides = None, high: Sides = None) -> InPlace:
+    def accumulate(self, array: Written, *, low: Sides = None, high: Sides = None) -> Written:
         """Adds each ghost to its owner's value, zeroes the ghost, and returns the array.
 
         `low` and `high` choose sides, as in `update`. The call is collective.
@@ -90,8 +90,8 @@ class Halo(Plan):
         return array
 
     def start(
-        self, array: InPlace, *, accumulate: bool = False, low: Sides = None, high: Sides = None
-    ) -> Pending[InPlace]:
+        self, array: Written, *, accumulate: bool = False, low: Sides = None, high: Sides = None
+    ) -> Pending[Written]:
         """Begins an update or an accumulation without waiting, and returns its `Pending`.
 
         The call is collective.

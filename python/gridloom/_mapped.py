@@ -8,7 +8,7 @@ from ._errors import ArgumentError
 from ._layout import Layout
 from ._plan import CheckedRun, Pending, Plan, as_fields
 from ._two_way import FORWARD
-from ._types import Arrays, NumPyArrays
+from ._types import Arrays, NumPyArrays, OtherArrays, Written
 
 
 class Mapped(Plan):
@@ -22,9 +22,11 @@ class Mapped(Plan):
     """A run writes this many fields."""
 
     @overload
-    def start(self, array: NumPyArrays, out: NumPyArrays | None = None) -> Pending[NumPyArrays]: ...
+    def start(self, array: NumPyArrays, out: None = None) -> Pending[NumPyArrays]: ...
     @overload
-    def start(self, array: Arrays, out: Arrays | None = None) -> Pending[Any]: ...
+    def start(self, array: OtherArrays, out: None = None) -> Pending[Any]: ...
+    @overload
+    def start(self, array: Arrays, out: Written) -> Pending[Written]: ...
     def start(self, array: Arrays, out: Arrays | None = None) -> Pending[Any]:
         """Begins a run, and returns without waiting.
 

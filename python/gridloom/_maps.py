@@ -15,7 +15,7 @@ from ._communicator import shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
 from ._fft import FFT
 from ._mapped import Mapped
-from ._types import Arrays, NumPyArrays
+from ._types import Arrays, NumPyArrays, OtherArrays, Written
 
 # A coefficient, and the indices of two fields.
 Term = tuple[complex, int, int]
@@ -26,9 +26,11 @@ class FromFft(Mapped):
     """This base class makes a plan that takes its shape, layouts and options from an FFT."""
 
     @overload
-    def __call__(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    def __call__(self, array: NumPyArrays, out: None = None) -> NumPyArrays: ...
     @overload
-    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def __call__(self, array: OtherArrays, out: None = None) -> Any: ...
+    @overload
+    def __call__(self, array: Arrays, out: Written) -> Written: ...
     def __call__(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Runs the plan, and returns the result in `out` or in a new array.
 

@@ -14,7 +14,7 @@ from ._layout import Layout
 from ._moving import Moving, RunSpecs
 from ._options import Options
 from ._plan import CheckedRun, Pending, as_fields
-from ._types import Arrays, NumPyArrays
+from ._types import Arrays, NumPyArrays, OtherArrays, Written
 
 Pencil: TypeAlias = Literal["x", "y", "z"]
 
@@ -70,12 +70,14 @@ class Pencils(Moving):
 
     @overload
     def transpose(
-        self, source: Pencil, target: Pencil, array: NumPyArrays, out: NumPyArrays | None = None
+        self, source: Pencil, target: Pencil, array: NumPyArrays, out: None = None
     ) -> NumPyArrays: ...
     @overload
     def transpose(
-        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+        self, source: Pencil, target: Pencil, array: OtherArrays, out: None = None
     ) -> Any: ...
+    @overload
+    def transpose(self, source: Pencil, target: Pencil, array: Arrays, out: Written) -> Written: ...
     def transpose(
         self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
     ) -> Any:
@@ -96,12 +98,16 @@ class Pencils(Moving):
 
     @overload
     def start(
-        self, source: Pencil, target: Pencil, array: NumPyArrays, out: NumPyArrays | None = None
+        self, source: Pencil, target: Pencil, array: NumPyArrays, out: None = None
     ) -> Pending[NumPyArrays]: ...
     @overload
     def start(
-        self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
+        self, source: Pencil, target: Pencil, array: OtherArrays, out: None = None
     ) -> Pending[Any]: ...
+    @overload
+    def start(
+        self, source: Pencil, target: Pencil, array: Arrays, out: Written
+    ) -> Pending[Written]: ...
     def start(
         self, source: Pencil, target: Pencil, array: Arrays, out: Arrays | None = None
     ) -> Pending[Any]:

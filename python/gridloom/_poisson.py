@@ -23,7 +23,7 @@ from ._errors import ArgumentError
 from ._layout import Layout
 from ._mapped import Mapped
 from ._options import Options
-from ._types import Arrays, Boundary, NumPyArrays, Wall
+from ._types import Arrays, Boundary, NumPyArrays, OtherArrays, Wall, Written
 
 WALLS = ("dirichlet", "neumann")
 
@@ -106,10 +106,12 @@ class Poisson(Mapped):
 
     @overload
     def solve(
-        self, f: NumPyArrays, out: NumPyArrays | None = None, *, shift: float | None = None
+        self, f: NumPyArrays, out: None = None, *, shift: float | None = None
     ) -> NumPyArrays: ...
     @overload
-    def solve(self, f: Arrays, out: Arrays | None = None, *, shift: float | None = None) -> Any: ...
+    def solve(self, f: OtherArrays, out: None = None, *, shift: float | None = None) -> Any: ...
+    @overload
+    def solve(self, f: Arrays, out: Written, *, shift: float | None = None) -> Written: ...
     def solve(self, f: Arrays, out: Arrays | None = None, *, shift: float | None = None) -> Any:
         """Returns p in `out`, which may be `f`, or in a new array.
 

@@ -11,7 +11,7 @@ from ._layout import Layout, require_layout
 from ._options import Options
 from ._plan import Action, CheckedRun
 from ._two_way import BACKWARD, FORWARD, TwoWay
-from ._types import Arrays, Compression, NumPyArrays
+from ._types import Arrays, Compression, NumPyArrays, OtherArrays, Written
 
 
 class RedistributeOptions(Options, total=False):
@@ -94,9 +94,11 @@ class Redistribute(TwoWay):
         return plan
 
     @overload
-    def __call__(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    def __call__(self, array: NumPyArrays, out: None = None) -> NumPyArrays: ...
     @overload
-    def __call__(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def __call__(self, array: OtherArrays, out: None = None) -> Any: ...
+    @overload
+    def __call__(self, array: Arrays, out: Written) -> Written: ...
     def __call__(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Moves an array from the source to the target, and returns `out` or a new array.
 
@@ -105,9 +107,11 @@ class Redistribute(TwoWay):
         return self._run_toward(FORWARD, array, out)
 
     @overload
-    def reverse(self, array: NumPyArrays, out: NumPyArrays | None = None) -> NumPyArrays: ...
+    def reverse(self, array: NumPyArrays, out: None = None) -> NumPyArrays: ...
     @overload
-    def reverse(self, array: Arrays, out: Arrays | None = None) -> Any: ...
+    def reverse(self, array: OtherArrays, out: None = None) -> Any: ...
+    @overload
+    def reverse(self, array: Arrays, out: Written) -> Written: ...
     def reverse(self, array: Arrays, out: Arrays | None = None) -> Any:
         """Moves an array from the target back to the source, and returns `out` or a new array.
 

@@ -7,7 +7,7 @@ from ._arrays import library_for
 from ._layout import Layout, leading_axis
 from ._moving import Moving, RunSpecs
 from ._plan import Action, CheckedRun, Pending
-from ._types import Arrays, NumPyArrays
+from ._types import Arrays, NumPyArrays, OtherArrays, Written
 
 FORWARD: Action = ("forward", None)
 BACKWARD: Action = ("backward", None)
@@ -20,12 +20,14 @@ class TwoWay(Moving):
 
     @overload
     def start(
-        self, array: NumPyArrays, out: NumPyArrays | None = None, *, reverse: bool = False
+        self, array: NumPyArrays, out: None = None, *, reverse: bool = False
     ) -> Pending[NumPyArrays]: ...
     @overload
     def start(
-        self, array: Arrays, out: Arrays | None = None, *, reverse: bool = False
+        self, array: OtherArrays, out: None = None, *, reverse: bool = False
     ) -> Pending[Any]: ...
+    @overload
+    def start(self, array: Arrays, out: Written, *, reverse: bool = False) -> Pending[Written]: ...
     def start(
         self, array: Arrays, out: Arrays | None = None, *, reverse: bool = False
     ) -> Pending[Any]:

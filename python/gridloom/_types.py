@@ -21,8 +21,10 @@ Array: TypeAlias = NDArray[Any] | DlpackArray | CudaArray
 Arrays: TypeAlias = Array | Sequence[Array]
 # A run on NumPy's arrays returns the same form, though perhaps with another dtype.
 NumPyArrays = TypeVar("NumPyArrays", NDArray[Any], list[NDArray[Any]])
-# A run in place returns what it was given.
-InPlace = TypeVar("InPlace", bound=Arrays)
+# These must not overlap with `NumPyArrays`, or mypy would infer Any for both.
+OtherArrays: TypeAlias = CudaArray | Sequence[CudaArray] | tuple[Array, ...]
+# A run returns the arrays that it was given to write.
+Written = TypeVar("Written", bound=Arrays)
 Index: TypeAlias = (
     SupportsIndex | slice | EllipsisType | tuple[SupportsIndex | slice | EllipsisType, ...]
 )

@@ -20,7 +20,8 @@ import gridloom as gl
 options: gl.Options = {"method": "p2p", "allowed_engines": {"mkl"}}
 fft = gl.FFT((4, 4), "float64", norm="ortho", kinds=["dct2", "fft"], **options)
 u = assert_type(fft.input.zeros(), NDArray[Any])
-assert_type(fft.forward(np.ones((4, 4))), NDArray[Any])
+assert_type(fft.backward(fft.forward(np.ones((4, 4)))), NDArray[Any])
+assert_type(fft.forward([u, u], out=u), NDArray[Any])
 assert_type(fft.start([u, u]).finish(), list[NDArray[Any]])
 assert_type(gl.Halo(fft.input).update(u), NDArray[Any])
 gl.Poisson(4, "f8", boundaries=["free", ("neumann", "dirichlet")])
@@ -51,7 +52,7 @@ def test_mypy_refuses_just_the_wrong_lines(tmp_path, monkeypatch):
 def test_a_type_lists_the_values_that_the_library_does(name):
     with pytest.raises(gl.ArgumentError) as caught:
         gl.FFT(4, "float64", **{name.lower().replace("kind", "kinds"): "?"})
-    listed = set(re.findall(r"\w+", str(caught.value).rsplit("one of", 1)[1])) - {"or", "and"}
+    listed = set(re.findall(r"\w+", str(caught.value).rsplit("choose from", 1)[1]))
     assert listed == set(get_args(getattr(_types, name)))
 
 

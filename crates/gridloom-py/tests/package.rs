@@ -41,7 +41,7 @@ fn site() -> &'static Path {
         let _ = fs::remove_dir_all(&site);
         fs::create_dir_all(&package).unwrap();
         for entry in fs::read_dir(repository().join("python/gridloom")).unwrap().flatten() {
-            if entry.path().extension().is_some_and(|ending| ending != "so") {
+            if entry.path().extension().is_none_or(|ending| ending != "so") {
                 symlink(entry.path(), package.join(entry.file_name())).unwrap();
             }
         }

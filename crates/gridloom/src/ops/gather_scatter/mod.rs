@@ -133,7 +133,7 @@ impl GatherScatter {
     ///
     /// ```
     /// let mut plan = gridloom::GatherScatter::builder(&[1, 2, 2]).build()?;
-    /// assert_eq!(plan.dot(&[1.0, 3.0, 3.0], &[2.0, 10.0, 10.0])?, 32.0);
+    /// assert_eq!(plan.dot(&[1.0_f64, 3.0, 3.0], &[2.0, 10.0, 10.0])?, 32.0);
     /// # Ok::<(), gridloom::Error>(())
     /// ```
     pub fn dot<T: Sample>(
