@@ -17,7 +17,7 @@ Field: TypeAlias = NDArray[Any]
 
 points = int(sys.argv[1]) if len(sys.argv) > 1 else 256
 end = float(sys.argv[2]) if len(sys.argv) > 2 else 3.0
-viscosity, comm = 20 / points**2, gl.world()
+viscosity, comm = 50 / points**2, gl.world()
 
 # The spectrum keeps two thirds of the modes along each axis, so that products have no aliases.
 modes = 2 * ((points - 1) // 3) + 1

@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _native
 from ._errors import ArgumentError, ArgumentTypeError
 
-Shape: TypeAlias = int | Sequence[int]
+Shape: TypeAlias = int | Sequence[int] | NDArray[np.integer[Any]]
+# A number for each axis, or one for all.
+Reals: TypeAlias = float | Sequence[float] | NDArray[Any]
 Ghosts: TypeAlias = int | Sequence[int | Sequence[int]]
 Dtype: TypeAlias = np.dtype[Any]
 

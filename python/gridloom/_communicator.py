@@ -2,9 +2,9 @@
 
 import atexit
 import ctypes
+import pickle
 import sys
 import threading
-from ast import literal_eval
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -30,6 +30,8 @@ T = TypeVar("T")
 # Ranks tell each other an exception's class by its place in this list, counted from 1.
 ERROR_CLASSES = (ArgumentError, ArgumentTypeError, Error)
 NUMBERS = tuple(np.dtype(code).name for code in "?bBhHiIqQefdFD")
+# As in NumPy, these take the precision of the other values.
+SCALARS = (int, float, complex)
 # The compiled module does not compute with these two types.
 COMBINED_AS = {"bool": "uint8", "float16": "float32"}
 # Interrupted thread ranks get this long to unwind. A thread that sleeps cannot be woken.
@@ -82,14 +84,15 @@ class Communicator:
             if array.dtype.name not in NUMBERS:
                 raise ArgumentTypeError(f"values must be numbers up to float64, not {array.dtype}")
         self._native.require_same("the values' shape", str(array.shape), activity)
-        # A rank with nothing to add often has the integer 0 where the others have floats.
-        are_given = np.array([name == array.dtype.name for name in NUMBERS], np.uint8)
+        # A rank with nothing to add often has Python's 0 where the others have NumPy's floats.
+        own = type(values) if type(values) in SCALARS else array.dtype.name
+        are_given = np.array([own == each for each in (*NUMBERS, *SCALARS)], np.uint8)
         self._reduce_in_place(are_given, "max")
-        dtype = np.result_type(*compress(NUMBERS, are_given))
+        dtype = np.result_type(*compress([*NUMBERS, *(each() for each in SCALARS)], are_given))
         if dtype == np.bool_ and operator == "add":
             dtype = np.dtype(np.int64)
         with shared_errors(self._native, activity):
-            results = array.astype(COMBINED_AS.get(dtype.name, dtype.name), order="C")
+            results = np.array(values, COMBINED_AS.get(dtype.name, dtype.name), order="C")
         self._reduce_in_place(results, operator)
         return results.astype(dtype, copy=False)[()]
 
@@ -109,14 +112,13 @@ class Communicator:
         activity, array = "is in a broadcast", np.empty(0)
         with shared_errors(self._native, activity):
             if size("root", root) == self.rank:
-                array = host_array(value).copy()  # type: ignore[arg-type]
-                plain_dtype(array.dtype)
-        header = np.array(repr((np.lib.format.dtype_to_descr(array.dtype), array.shape)))
-        letters = int(from_root(np.array(len(header.item()))))
-        descr, shape = literal_eval(from_root(header.astype(f"U{letters}")).item())
+                array = roots_array(value).copy()
+            header = np.frombuffer(pickle.dumps((array.shape, array.dtype)), np.uint8)
+        header = np.resize(header, int(from_root(np.array(header.size))))
+        shape, dtype = pickle.loads(from_root(header).tobytes())
         with shared_errors(self._native, activity):
             if root != self.rank:
-                array = np.empty(shape, np.lib.format.descr_to_dtype(descr))
+                array = np.empty(shape, dtype)
         return from_root(array)[()]
 
     def all_gather(self, value: ArrayLike) -> NDArray[Any]:
@@ -150,6 +152,14 @@ class Communicator:
 
     def __repr__(self) -> str:
         return f"<gridloom.Communicator: rank {self.rank} of {self.size}>"
+
+
+def roots_array(given: ArrayLike | None) -> NDArray[Any]:
+    if given is None:
+        raise ArgumentTypeError("the root must give a value, but has given None")
+    array = host_array(given)
+    plain_dtype(array.dtype)
+    return array
 
 
 class MpiComm(Protocol):

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._arguments import Shape, element, is_sequence, numeric_dtype, plain_dtype, real_number, sizes
+from ._arguments import (
+    Reals,
+    Shape,
+    element,
+    is_sequence,
+    numeric_dtype,
+    plain_dtype,
+    real_number,
+    sizes,
+)
 from ._communicator import Comm, shared_errors
 from ._errors import ArgumentError, as_gridloom_error
 from ._layout import Layout
@@ -123,9 +132,7 @@ class FFT(TwoWay):
         """Returns each axis's whole-numbered modes on this rank, shaped to broadcast together."""
         return along_axes(self._native.modes(), np.int64)
 
-    def wavenumbers(
-        self, lengths: float | Sequence[float] | None = None
-    ) -> tuple[NDArray[Any], ...]:
+    def wavenumbers(self, lengths: Reals | None = None) -> tuple[NDArray[Any], ...]:
         """Returns each axis's angular wavenumbers on this rank, shaped to broadcast together.
 
         `lengths` has the domain's physical length along each axis or along all, by default 2π.
@@ -156,7 +163,7 @@ class FFT(TwoWay):
         spectrum: Arrays,
         other: Arrays | None = None,
         *,
-        lengths: float | Sequence[float] | None = None,
+        lengths: Reals | None = None,
         width: float | None = None,
     ) -> NDArray[np.float64]:
         """Returns the power spectrum: the sum of weight * |spectrum|² in each shell, over all ranks.

@@ -20,7 +20,6 @@ from ._shares import (
     WRITING,
     Share,
     field_share,
-    require_given,
     rows,
     share_to_save,
     with_leading_axes,
@@ -237,7 +236,7 @@ def converts(source: Dtype, target: Dtype) -> bool:
 
 def even_rows(shape: tuple[int, ...], ranks: _native.Comm) -> Layout:
     """Returns the layout that `Layout.split` gives by default, without communication."""
-    require_given(ranks)
+    ranks.require_given("a load")
     each, rest = divmod(shape[0], ranks.size())
     longer_before = ranks.rank() - (ranks.size() - rest)
     return rows(shape, ranks.rank() * each + max(longer_before, 0), each + (longer_before >= 0))

@@ -13,6 +13,7 @@ from . import _native
 from ._arguments import (
     Dtype,
     Ghosts,
+    Reals,
     Shape,
     integers,
     plain_dtype,
@@ -144,7 +145,7 @@ class Layout:
         return None if boxes is None else tuple(Box(tuple(s), tuple(n)) for s, n in boxes)
 
     def coordinates(
-        self, lengths: float | Sequence[float] = math.tau, offsets: float | Sequence[float] = 0.0
+        self, lengths: Reals = math.tau, offsets: Reals = 0.0
     ) -> tuple[NDArray[np.float64], ...]:
         """Returns each axis's positions of the points and ghosts, shaped to broadcast together.
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arguments import casts_safely, host_array, plain_dtype, size
-from ._communicator import Comm, Communicator, native_comm, shared_errors
+from ._communicator import Comm, Communicator, native_comm, roots_array, shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
 from ._layout import Layout, require_layout
 from ._redistribute import Redistribute
@@ -50,12 +50,12 @@ def scatter(
     `out`, and are zero in a new array. The call is collective.
     """
     ranks, activity = Communicator(native_comm(comm)), "is in a scatter"
+    ranks._native.require_given("a scatter")
     with shared_errors(ranks._native, activity):
         chosen, given = Selection.of(layout, index, root, ranks), np.empty(0)
         leading: tuple[int, ...] = ()
         if ranks.rank == root:
-            given, shape = host_array(whole), chosen.result_shape  # type: ignore[arg-type]
-            plain_dtype(given.dtype)
+            given, shape = roots_array(whole), chosen.result_shape
             leading = given.shape[: max(given.ndim - len(shape), 0)]
             if given.shape != leading + shape:
                 raise ArgumentError(f"whole has shape {given.shape}, but must have {shape}")

@@ -61,9 +61,7 @@ def svg(shape: Sequence[int], own: Box, boxes: Sequence[Box], captions: Sequence
     )
     for place, (index, right, down, anchor) in list(enumerate(places))[missing:]:
         x, y = at(index)
-        parts.append(
-            label(x + right, y + down, f"{len(shape) - 3 + place}: {points[place]}", anchor)
-        )
+        parts.append(label(x + right, y + down, f"axis {len(shape) - 3 + place}", anchor))
     bottom = top + edges[1] + 38
     parts += [label(8, bottom + 16 * row, text) for row, text in enumerate(captions)]
     width = max(left + edges[2] + edges[0] / 2 + MARGIN, 16 + 7 * max(map(len, captions)))

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._arguments import (
+    Reals,
     Shape,
     element,
     for_each_axis,
@@ -68,7 +69,7 @@ class Poisson(Mapped):
         dtype: DTypeLike,
         comm: Comm = None,
         *,
-        lengths: float | Sequence[float] | None = None,
+        lengths: Reals | None = None,
         boundaries: Boundary | Sequence[Boundary | tuple[Wall, Wall]] = "periodic",
         stencil: Literal["spectral", "differences"] = "spectral",
         faces: Mapping[int, ArrayLike] | None = None,

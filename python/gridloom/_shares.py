@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from . import _native
 from ._arguments import Dtype, plain_dtype
 from ._arrays import view
-from ._communicator import Communicator, shared_errors
+from ._communicator import shared_errors
 from ._errors import ArgumentError, ArgumentTypeError
-from ._gather_scatter import route
 from ._layout import Layout, require_layout
 
 READING, WRITING = "is reading a file", "is writing a file"
@@ -68,7 +67,7 @@ def share_to_save(label: str, given: Any, layout: object, ranks: _native.Comm) -
     ranks.require_same(label, kind, WRITING)
     if layout is not None:
         return share
-    require_given(ranks)
+    ranks.require_given("a save")
     counts = gathered(len(records), ranks)
     shape = (counts.sum(), *records.shape[1:])
     return Share([records], (), rows(shape, counts[: ranks.rank()].sum(), len(records)))
@@ -102,13 +101,3 @@ def gathered(numbers: Any, ranks: _native.Comm) -> NDArray[np.int64]:
     """Returns every rank's whole numbers, along a leading axis of ranks. It is collective."""
     own = np.asarray(numbers, np.int64)
     return np.frombuffer(ranks.all_gather(own.tobytes(), WRITING), np.int64).reshape(-1, *own.shape)
-
-
-def require_given(ranks: _native.Comm) -> None:
-    """Raises if the caller is one of several ranks, but has left out `comm`."""
-    if ranks.size() == 1:
-        # Only the library knows of the other ranks, and it refuses a route for the same reason.
-        try:
-            route(np.empty(0), [], Communicator(ranks))
-        except ArgumentError as error:
-            raise ArgumentError(str(error).partition(": ")[2]) from None

@@ -34,6 +34,8 @@ def test_reductions_keep_the_type():
                 np.testing.assert_array_equal(comm.max(each[comm.rank]), each.max(0), strict=True)
         assert comm.sum(2**60 + 1) == 3 * (2**60 + 1)
         assert comm.sum(0.25 if comm.rank else 0) == 0.5
+        assert comm.sum(np.uint64(2**60 + 1) if comm.rank else 0) == np.uint64(2**61 + 2)
+        assert comm.max(np.float32(1) if comm.rank else 0.5).dtype == "float32"
         assert np.isnan(comm.max(np.nan if comm.rank == 1 else 1.0))
         with pytest.raises(gl.ArgumentError, match="cannot be combined by max"):
             comm.max(1j)
@@ -49,7 +51,12 @@ def test_reductions_keep_the_type():
 def test_a_broadcast_carries_dtype_and_shape():
     records = np.array([(1, (2.0, 3.0))], [("id", "i2"), ("é", "f4", 2)])
 
+    aligned = np.ones((3, 2), np.dtype([("a", "u1"), ("b", "f8")], align=True))
+
     def body(comm):
+        for whole in aligned, aligned[["b", "a"]], aligned.view(np.recarray):
+            own = gl.scatter(whole, gl.Layout.split((3, 2), comm=comm), comm)
+            assert own.dtype == whole.dtype and own.tolist() == [[(1, 1)] * 2]
         for value in [np.float32(2), "run 7", "", records, noise((3, 4)).T, np.empty((0, 2), "i1")]:
             got = comm.broadcast(value if comm.rank == 2 else None, root=2)
             np.testing.assert_array_equal(got, value, strict=True)
@@ -121,6 +128,8 @@ def test_any_layout_has_coordinates_and_owners(ranks):
     assert is_own.tolist() == [i % 7 in range(7)[own.slices[1]] for i in range(-14, 14)]
     with pytest.raises(gl.ArgumentError, match="outside"):
         layout.owner((0, 5, 0), periodic=(True, False, True))
+    with pytest.raises(gl.ArgumentError, match="outside"):
+        gl.Layout.split((0, 3)).owner((0, 0), periodic=True)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
@@ -151,5 +160,5 @@ def test_the_example_of_turbulence_loses_energy_at_the_viscous_rate(tmp_path):
     squares = np.add.outer(np.arange(-12, 13) ** 2, np.arange(1, 13) ** 2)
     squares = squares[(64 <= squares) & (squares <= 144)]
     assert first == pytest.approx(np.sum(1 / (4 * squares)), abs=1e-11)
-    assert (first - last) / 1e-4 == pytest.approx(20 / 48**2 * len(squares) / 2, rel=1e-3)
+    assert (first - last) / 1e-4 == pytest.approx(50 / 48**2 * len(squares) / 2, rel=1e-3)
     assert (tmp_path / "turbulence_2d.png").read_bytes().startswith(b"\x89PNG")

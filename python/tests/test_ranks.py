@@ -46,6 +46,7 @@ def test_a_forgotten_communicator_is_an_error(ranks):
         lambda: gl.GatherScatter([1]),
         lambda: gl.route(np.zeros(1), [0]),
         lambda: gl.Halo(slab, float),
+        lambda: gl.scatter(np.zeros(6), slab),
         lambda: gl.save("never.npy", slab.zeros(float), slab),
     ):
         with pytest.raises(gl.ArgumentError, match="no `comm` was given"):

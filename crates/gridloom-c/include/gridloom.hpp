@@ -184,6 +184,12 @@ class Owner {
 };
 
 namespace detail {
+// A view's bytes are an address, which means nothing on another rank.
+template <class T, class = void>
+constexpr bool is_view = false;
+template <class T>
+constexpr bool is_view<T, std::void_t<decltype(std::declval<T &>().data())>> = true;
+
 // A list of the wrong length becomes an impossible one, so that the library refuses it on all ranks.
 inline Sizes of_length(const Sizes &list, size_t len) { return list.size() == len ? list : Sizes(len, SIZE_MAX); }
 }  // namespace detail
@@ -223,16 +229,16 @@ struct Communicator : Owner<gridloom_comm> {
   size_t size() const { return query<size_t>(gridloom_comm_size); }
   /// Returns the sum over the ranks of a number, or of each number in a vector. The call is collective.
   template <class V = std::vector<double>>
-  V sum(V values) const { return reduced(GRIDLOOM_ADD, std::move(values)); }
+  [[nodiscard]] V sum(V values) const { return reduced(GRIDLOOM_ADD, std::move(values)); }
   /// Returns the minimum over the ranks of a number, or of each number in a vector. The call is collective.
   template <class V = std::vector<double>>
-  V min(V values) const { return reduced(GRIDLOOM_MIN, std::move(values)); }
+  [[nodiscard]] V min(V values) const { return reduced(GRIDLOOM_MIN, std::move(values)); }
   /// Returns the maximum over the ranks of a number, or of each number in a vector. The call is collective.
   template <class V = std::vector<double>>
-  V max(V values) const { return reduced(GRIDLOOM_MAX, std::move(values)); }
+  [[nodiscard]] V max(V values) const { return reduced(GRIDLOOM_MAX, std::move(values)); }
   /// Returns the value of the rank `root`, or its vector, whose length all ranks must have. The call is collective.
   template <class V>
-  V broadcast(V values, size_t root = 0) const {
+  [[nodiscard]] V broadcast(V values, size_t root = 0) const {
     const Out array = as_array(values);
     check(gridloom_comm_broadcast(get(), &array, root));
     return values;
@@ -253,7 +259,10 @@ struct Communicator : Owner<gridloom_comm> {
 
  private:
   template <class T>
-  static Out as_array(T &value) { return {&value, 1}; }
+  static Out as_array(T &value) {
+    static_assert(!std::is_pointer_v<T> && !detail::is_view<T>, "pass a number, a struct, a std::vector or a std::array");
+    return {&value, 1};
+  }
   template <class T>
   static Out as_array(std::vector<T> &values) { return values; }
   template <class T, size_t N>

@@ -248,6 +248,7 @@ static void members_and_ints() {
 }
 
 static_assert(!std::is_convertible_v<int, Sides>);
+static_assert(detail::is_view<std::string_view> && !detail::is_view<Complex>);
 
 static void collectives() {
   const auto comm = Communicator::world();

@@ -5,7 +5,7 @@ use gridloom::{Communicator, Dtype, internal};
 use pyo3::prelude::*;
 
 use crate::data::Element;
-use crate::errors::{detached, invalid};
+use crate::errors::{detached, exception, invalid};
 use crate::interrupts::Stop;
 
 #[pyclass(frozen)]
@@ -94,6 +94,10 @@ impl Comm {
             first.map(|class| Some((class, error.to_string()))).ok_or(error)
         };
         detached(py, || internal::while_doing(&self.0, activity, agree))
+    }
+
+    fn require_given(&self, operation: &str) -> PyResult<()> {
+        internal::require_given(&self.0, operation).map_err(exception)
     }
 
     fn require_same(&self, py: Python, name: &str, value: String, activity: &str) -> PyResult<()> {

@@ -12,7 +12,7 @@ from .._communicator import Communicator, shared_errors
 from .._errors import ArgumentError
 from .._layout import Box, Layout
 from .._redistribute import Redistribute
-from .._shares import WRITING, Share, gathered, require_given
+from .._shares import WRITING, Share, gathered
 from . import file_errors
 from .blocks import BLOCK_BYTES, Blocks, within
 from .draft import write_at
@@ -43,7 +43,7 @@ def tiling_boxes(label: str, layout: Layout, ranks: _native.Comm) -> NDArray[np.
         if others := [other for other in np.flatnonzero(do_meet) if other != rank]:
             raise ArgumentError(f"ranks {rank} and {others[0]} both hold a part of {label}")
     if (held := boxes[:, 1].prod(axis=1).sum()) != (points := math.prod(layout.shape)):
-        require_given(ranks)
+        ranks.require_given("a save")
         raise ArgumentError(f"the ranks hold only {held} of the {points} points of {label}")
     return boxes
 

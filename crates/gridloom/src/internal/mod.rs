@@ -19,6 +19,11 @@ pub fn require_memory(comm: &Communicator, what: &str, bytes: usize) -> Result<(
     comm.require_memory(what, bytes)
 }
 
+/// Refuses a forgotten communicator, for an `operation` that would give a wrong result without one.
+pub fn require_given(comm: &Communicator, operation: &str) -> Result<()> {
+    comm.require_given(operation)
+}
+
 /// Runs `work`. Meanwhile, reports of a deadlock describe this rank by `activity`, such as "is in a sum".
 pub fn while_doing<T>(comm: &Communicator, activity: &str, work: impl FnOnce() -> T) -> T {
     comm.while_doing(activity, work)

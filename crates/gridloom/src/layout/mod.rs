@@ -215,7 +215,7 @@ impl Layout {
             return None;
         }
         let wrapped = |axis: usize| match periodic[axis] {
-            true => index[axis].rem_euclid(self.shape[axis] as isize) as usize,
+            true => index[axis].rem_euclid(self.shape[axis].max(1) as isize) as usize,
             false => index[axis] as usize,
         };
         self.owner(&(0..index.len()).map(wrapped).collect::<Dims>())

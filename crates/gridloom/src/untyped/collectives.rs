@@ -30,8 +30,9 @@ unsafe fn bytes<'a>(span: Span) -> &'a mut [u8] {
 pub unsafe fn reduce(comm: &Communicator, given: Result<(Memory, Operator)>) -> Result<()> {
     let activity = given.as_ref().map_or("is in a reduction", |&(_, operator)| reducing(operator));
     let checked = given.and_then(|(values, operator)| {
-        let dtype =
-            values.dtype.ok_or(invalid("the values must be numbers that name their dtype"))?;
+        let dtype = values.dtype.ok_or(invalid(
+            "the values must be numbers with a dtype, such as int32, int64, float32 or float64",
+        ))?;
         Ok((values.span(dtype.into())?, dtype, operator))
     });
     let (span, dtype, operator) = comm.while_doing(activity, || comm.agree(checked))?;

@@ -76,7 +76,7 @@ impl FftPlan {
         let mut shells = Shells { lengths, width, count: 0 };
         shells.count = shells.holding(corner).saturating_add(1);
         let most = MOST_SHELLS.max(shape.iter().sum());
-        require!(shells.count <= most, "a width of {width} gives more than {most} shells");
+        require!(shells.count <= most, "a width of {width:?} gives more than {most} shells");
         Ok(shells)
     }
 
