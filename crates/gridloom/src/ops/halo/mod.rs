@@ -74,7 +74,7 @@ impl<T: Pod> Halo<T> {
     }
 
     /// The plan for only some sides of the box: a (low, high) pair for each axis, the same on all ranks.
-    /// It shares this plan's workspace. The first call with each choice makes it, and is collective.
+    /// The result shares this plan's workspace. The first call with each choice makes it, and is collective.
     ///
     /// ```
     /// use gridloom::{Halo, Layout};
